@@ -1,0 +1,1 @@
+"""Fortran offload at build time."""

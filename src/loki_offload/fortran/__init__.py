@@ -1,0 +1,42 @@
+"""The IR that passes read, and the edits that they hand back."""
+
+from loki_offload.fortran.conditions import compiled_when, under
+from loki_offload.fortran.constructs import Associate, Block, Forall, Header, If, Loop, Select, SelectType, Where
+from loki_offload.fortran.declarations import Declaration, Specification, Use
+from loki_offload.fortran.editing import (
+    add_use,
+    append,
+    declare,
+    insert_after,
+    insert_before,
+    remove,
+    replace,
+    replace_lines,
+)
+from loki_offload.fortran.edits import Edit
+from loki_offload.fortran.expressions import Keyword, Literal, Operation, Parenthesised, Range, Reference
+from loki_offload.fortran.nodes import Branch, Construct, Element, Expression, Node, Statement
+from loki_offload.fortran.source import Source
+from loki_offload.fortran.statements import (
+    Allocation,
+    Assignment,
+    Call,
+    Directive,
+    Include,
+    InputOutput,
+    Jump,
+    PointerAssignment,
+    Preprocessor,
+    Unknown,
+)
+from loki_offload.fortran.style import cased
+from loki_offload.fortran.units import File, Interface, Module, Routine, TypeDefinition
+
+__all__ = [
+    "Allocation", "Assignment", "Associate", "Block", "Branch", "Call", "Construct", "Declaration", "Directive", "Edit",
+    "Element", "Expression", "File", "Forall", "Header", "If", "Include", "InputOutput", "Interface", "Jump", "Keyword",
+    "Literal", "Loop", "Module", "Node", "Operation", "Parenthesised", "PointerAssignment", "Preprocessor", "Range",
+    "Reference", "Routine", "Select", "SelectType", "Source", "Specification", "Statement", "TypeDefinition", "Unknown",
+    "Use", "Where", "add_use", "append", "cased", "compiled_when", "declare", "insert_after", "insert_before", "remove",
+    "replace", "replace_lines", "under",
+]  # fmt: skip

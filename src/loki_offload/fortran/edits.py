@@ -1,0 +1,61 @@
+"""Splices of source text: all that a pass hands back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from loki_offload.diagnostics import Diagnostic, Refusal
+from loki_offload.fortran.source import Origin, Source
+from loki_offload.fortran.wrapping import line_breaks
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Put `text` in the place of `source.text[start:end]`.
+
+    Insertions at one offset go by `order`, then in the order given. `needs` are edits that make room, such as
+    opening up a one-line IF; each is applied once however many edits need it.
+    """
+
+    source: Source
+    start: int
+    end: int
+    text: str
+    order: int = 0
+    needs: tuple[Edit, ...] = ()
+    origin: int | None = None  # the offset that messages about the new text should name
+
+
+def apply_edits(source: Source, edits: Iterable[Edit]) -> Source:
+    """The edited source, with the lines that grew too long broken."""
+    given = list(edits)
+    needed = dict.fromkeys(need for edit in given for need in edit.needs)
+    edited, touched = _splice(source, [*given, *needed])
+    breaks = [Edit(edited, *each) for each in line_breaks(edited, touched)]
+    return _splice(edited, breaks)[0] if breaks else edited
+
+
+def _splice(source: Source, edits: list[Edit]) -> tuple[Source, list[tuple[int, int]]]:
+    pieces: list[str] = []
+    origins: list[Origin] = []
+    touched = []
+    position = length = 0
+    previous = None
+    for edit in sorted(edits, key=lambda edit: (edit.start, edit.end, edit.order)):
+        if edit == previous and edit.end > edit.start:
+            continue
+        if edit.start < position:
+            message = "one pass changes this text in two ways at once"
+            way_out = "put each statement here on a line of its own, and report this to the author of the pass"
+            raise Refusal(Diagnostic("overlapping-edits", message, source.locate(edit.start), way_out))
+        kept = source.text[position : edit.start]
+        origins.append(Origin(length, source, position, True))
+        length += len(kept)
+        origins.append(Origin(length, source, edit.start if edit.origin is None else edit.origin, False))
+        touched.append((length, length + len(edit.text)))
+        length += len(edit.text)
+        pieces += [kept, edit.text]
+        position, previous = edit.end, edit
+    origins.append(Origin(length, source, position, True))
+    return replace(source, text="".join([*pieces, source.text[position:]]), origins=tuple(origins)), touched

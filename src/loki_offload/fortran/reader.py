@@ -1,0 +1,215 @@
+"""Turns physical lines of either source form into logical lines that remember their offsets."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from dataclasses import dataclass
+
+from loki_offload.fortran.conditions import Condition, ConditionStack
+from loki_offload.fortran.source import Source
+
+_PHYSICAL = re.compile(r"([^\r\n]*)(?:\r\n?|\n|$)")
+_SPECIAL = re.compile(r"""['"!]""")
+_STRING = re.compile(r"""'[^']*'|"[^"]*\"""")
+_PREPROCESSOR = re.compile(r"\s*#\s*(\w*)(.*)", re.S)
+_FREE_SENTINEL = re.compile(r"\s*!\$(omp|acc|loki|(?=[\s&]))(?![a-z])", re.I)
+_FIXED_SENTINEL = re.compile(r"(?:[c*!]\$|\s+!\$(?=loki))(omp|acc|loki|(?=[\s\d]{3}|\t))", re.I)
+_FIXED_TAB = re.compile(r"[ \d]{0,5}\t([1-9]?)")
+_SEQUENCE_NUMBER = re.compile(r"[\w ]{7}\d\s*")
+_LABEL = re.compile(r"(\d+)\s*")
+
+
+@dataclass(slots=True)
+class Line:
+    """One statement or directive, with its continuation lines joined and its comments dropped."""
+
+    code: str
+    mask: str  # `code` in lower case, with the insides of strings blanked
+    pieces: list[tuple[int, int]]  # (index in code, offset in the source) wherever the two jump
+    kind: str  # "" for Fortran, "#" for the preprocessor, else the sentinel: omp, acc or loki
+    conditions: tuple[Condition, ...]
+    label: int | None = None
+    openmp_only: bool = False  # behind the `!$` sentinel
+    spliced: bool = False  # a conditional stands between its lines, so `code` joins text of several builds
+
+    def offset(self, index: int) -> int:
+        """The source offset of a character of `code`."""
+        pieces = self.pieces
+        start, offset = pieces[0] if len(pieces) == 1 else pieces[bisect_right(pieces, (index + 1,)) - 1]
+        return offset + index - start
+
+
+def code_end(text: str, start: int = 0, quote: str = "") -> tuple[int, str]:
+    """Where the comment of a physical line starts, and the quote of a string that is still open there."""
+    position = start
+    while True:
+        if quote:
+            position = text.find(quote, position) + 1
+            if not position:
+                return len(text), quote
+        found = _SPECIAL.search(text, position)
+        if not found:
+            return len(text), ""
+        if found.group() == "!":
+            return found.start(), ""
+        quote, position = found.group(), found.end()
+
+
+def masked(code: str) -> str:
+    lowered = code.lower() if code.isascii() else code.encode("ascii", "replace").decode().lower()
+    if "'" in code or '"' in code:
+        return _STRING.sub(lambda found: "'" + " " * (len(found.group()) - 2) + "'", lowered)
+    return lowered
+
+
+def read_lines(source: Source) -> list[Line]:
+    return _Reader(source).read()
+
+
+class _Reader:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.lines: list[Line] = []
+        self.stack = ConditionStack()
+        self.open: Line | None = None
+        self.continued = False  # the open line ended with an ampersand
+        self.quote = ""
+        self.held: list[Line] = []  # preprocessor lines that may turn out to stand inside the open line
+
+    def read(self) -> list[Line]:
+        text = self.source.text
+        take = self._fixed if self.source.fixed_form else self._free
+        physical = _PHYSICAL.finditer(text, int(text.startswith("\ufeff")))
+        for found in physical:
+            line = found.group(1)
+            stripped = line.lstrip()
+            if not stripped:
+                continue
+            if stripped[0] == "#" and not (self.source.fixed_form and line.startswith("     #")):
+                end = found.end(1)
+                while text[end - 1] == "\\" and (more := next(physical, None)):
+                    end = more.end(1)
+                self._preprocessor(text[found.start() : end], found.start())
+            elif not self.stack.dead:
+                take(line, stripped, found.start())
+        self._close()
+        return self.lines
+
+    def _preprocessor(self, text: str, offset: int) -> None:
+        found = _PREPROCESSOR.match(text)
+        assert found
+        before = self.stack.current
+        if self.stack.follow(found.group(1), found.group(2), offset) or not self.stack.dead:
+            line = Line(text, text, [(0, offset)], "#", min(before, self.stack.current, key=len))
+            (self.held if self.open else self.lines).append(line)
+
+    def _free(self, line: str, stripped: str, offset: int) -> None:
+        start, kind, openmp_only = len(line) - len(stripped), "", False
+        if stripped[0] == "!":
+            sentinel = _FREE_SENTINEL.match(line) if stripped[1:2] == "$" else None
+            if not sentinel:
+                return
+            kind = sentinel.group(1).lower()
+            start, openmp_only = len(line) - len(line[sentinel.end() :].lstrip()), not kind
+        continues = self.continued and self.open is not None and self.open.kind == kind
+        if self.continued and not continues and kind and self.open and not self.open.kind:
+            return  # a directive between the lines of a statement is a comment
+        if continues:
+            start += 1 if line[start : start + 1] == "&" else -min(start, int(line[start - 1] != "$" and not kind))
+        end, quote = code_end(line, start, self.quote if continues else "")
+        code = line[start:end].rstrip()
+        if not code and not kind and line[start - 1 : start] != "&":
+            return
+        more = code.endswith("&")
+        self._add(code[:-1] if more else code, offset + start, kind, continues, openmp_only)
+        self.continued, self.quote = more, quote
+        if not more:
+            self._close()
+
+    def _fixed(self, line: str, stripped: str, offset: int) -> None:
+        kind, openmp_only = "", False
+        if line[0] in "cC*!dD" or (stripped[0] == "!" and not line.startswith("     !")):
+            sentinel = _FIXED_SENTINEL.match(line)
+            if not sentinel:
+                return
+            kind, openmp_only = sentinel.group(1).lower(), not sentinel.group(1)
+            if kind:
+                self._fixed_directive(line, sentinel.end(), kind, offset)
+                return
+            line = "  " + line[2:]
+        if tab := _FIXED_TAB.match(line):
+            start, continues = tab.end(), bool(tab.group(1))
+        else:
+            start, continues = 6, line[5:6] not in ("", " ", "0")
+            if _SEQUENCE_NUMBER.fullmatch(line, 72):
+                line = line[:72]
+        continues = continues and self.open is not None and not self.open.kind
+        end, self.quote = code_end(line, start, self.quote if continues else "")
+        code = line[start:end].rstrip()
+        if not self.quote and code.endswith("&"):
+            code = code[:-1]  # written to be valid in both forms
+        if code or continues:
+            opened = self._add(code, offset + start, "", continues, openmp_only)
+            digits = "".join(line[: min(5, start)].split())
+            if not continues and digits.isdecimal():
+                opened.label = int(digits)
+
+    def _fixed_directive(self, line: str, start: int, kind: str, offset: int) -> None:
+        marked = line[start : start + 1] not in ("", " ", "\t", "0")
+        continues = (marked or self.continued) and self.open is not None and self.open.kind == kind
+        code = line[start + 1 : code_end(line, start + 1)[0]].rstrip()
+        self._add(code.removesuffix("&"), offset + start + 1, kind, continues, False)
+        self.continued = code.endswith("&")
+
+    def _add(self, code: str, offset: int, kind: str, continues: bool, openmp_only: bool) -> Line:
+        if not continues or self.open is None:
+            self._close()
+            self.open = Line(code, "", [(0, offset)], kind, self.stack.current, None, openmp_only)
+            return self.open
+        line = self.open
+        if self.held or openmp_only != line.openmp_only:
+            line.spliced = True
+            self.held.clear()
+        line.code += " " if kind else ""
+        line.pieces.append((len(line.code), offset))
+        line.code += code
+        return line
+
+    def _close(self) -> None:
+        line, self.open, self.continued = self.open, None, False
+        if line is None:
+            return
+        line.mask = masked(line.code)
+        if ";" in line.mask and not line.kind:
+            start = 0
+            for part in line.mask.split(";"):
+                self._emit(cut(line, start, start + len(part)))
+                start += len(part) + 1
+        else:
+            self._emit(line)
+        if self.held:
+            self.lines += self.held
+            self.held.clear()
+
+    def _emit(self, line: Line) -> None:
+        mask = line.mask
+        if mask and (mask[0] in " \t\f0123456789" or mask[-1] in " \t\f"):
+            start = len(mask) - len(mask.lstrip())
+            label = None if line.kind else _LABEL.match(mask, start)
+            number = int(label.group(1)[:9]) if label else line.label
+            line = cut(line, label.end() if label else start, len(mask.rstrip()))
+            line.label = number
+        if line.code:
+            self.lines.append(line)
+
+
+def cut(line: Line, start: int, end: int) -> Line:
+    """A span of a line as a line of its own."""
+    pieces = [
+        (0, line.offset(start)),
+        *((index - start, offset) for index, offset in line.pieces if start < index < end),
+    ]
+    label = None if start else line.label
+    code, mask = line.code[start:end], line.mask[start:end]
+    return Line(code, mask, pieces, line.kind, line.conditions, label, line.openmp_only, line.spliced)

@@ -1,0 +1,92 @@
+"""The text of a file, and the way back from edited text to the line that the user wrote."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from bisect import bisect_right
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from loki_offload.diagnostics import Diagnostic, Location, Refusal
+
+FIXED_SUFFIXES = frozenset({".f", ".for", ".ftn", ".f77", ".fpp"})
+SUFFIXES = FIXED_SUFFIXES | {".f90", ".f95", ".f03", ".f08", ".f18"}
+_WIDE_ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_LINE_END = re.compile(r"\r\n?|\n")
+
+
+class Origin(NamedTuple):
+    """From `start` on, text is a copy of `source` from `offset`, or else new text that stands for that place."""
+
+    start: int
+    source: Source
+    offset: int
+    copied: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Fortran text. Bytes that are not UTF-8 are kept as surrogates, so `encode` gives the file back exactly."""
+
+    path: Path
+    text: str
+    fixed_form: bool = False
+    encoding: str = "utf-8"
+    origins: tuple[Origin, ...] = ()
+
+    @classmethod
+    def from_text(cls, path: Path | str, text: str) -> Source:
+        """Text whose source form follows from the suffix of its name."""
+        return cls(Path(path), text, Path(path).suffix.lower() in FIXED_SUFFIXES)
+
+    @classmethod
+    def read(cls, path: Path) -> Source:
+        try:
+            data = path.read_bytes()
+            encoding = _WIDE_ENCODINGS.get(data[:2], "utf-8")
+            text = data.decode(encoding, "surrogateescape")
+        except (OSError, UnicodeError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            way_out = "repair the file, or move it out of the source folders"
+            raise Refusal(Diagnostic("unreadable-file", f"cannot read it: {cause}", Location(path), way_out)) from None
+        return replace(cls.from_text(path, text), encoding=encoding)
+
+    def encode(self) -> bytes:
+        return self.text.encode(self.encoding, "surrogateescape")
+
+    @cached_property
+    def line_starts(self) -> list[int]:
+        return [int(self.text.startswith("\ufeff")), *(found.end() for found in _LINE_END.finditer(self.text))]
+
+    def line_start(self, offset: int) -> int:
+        return self.line_starts[max(bisect_right(self.line_starts, offset) - 1, 0)]
+
+    def line_end(self, offset: int) -> int:
+        """Where the line that holds the offset ends, before its line break."""
+        found = _LINE_END.search(self.text, offset)
+        return found.start() if found else len(self.text)
+
+    def next_line(self, offset: int) -> int:
+        found = _LINE_END.search(self.text, offset)
+        return found.end() if found else len(self.text)
+
+    def newline(self, offset: int) -> str:
+        """The line break in use at a place."""
+        found = _LINE_END.search(self.text, offset) or _LINE_END.search(self.text)
+        return found.group() if found else "\n"
+
+    def locate(self, offset: int, width: int = 1) -> Location:
+        """The place in the user's own file that an offset comes from."""
+        source = self
+        while source.origins:
+            origin = source.origins[max(bisect_right(source.origins, offset, key=lambda each: each.start) - 1, 0)]
+            offset = origin.offset + (offset - origin.start if origin.copied else 0)
+            source = origin.source
+        start = source.line_start(offset)
+        line = bisect_right(source.line_starts, start)
+        return Location(
+            source.path, line, max(offset - start, 0) + 1, source.text[start : source.line_end(start)], width
+        )

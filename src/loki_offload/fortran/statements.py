@@ -1,0 +1,197 @@
+"""Simple executable statements, directives and preprocessor lines."""
+
+from __future__ import annotations
+
+import re
+
+from loki_offload.fortran.brackets import closing, items, outside
+from loki_offload.fortran.expressions import Keyword, Reference, parse, parse_list, syntax_error
+from loki_offload.fortran.nodes import Expression, Statement
+
+NAME = re.compile(r"(?<![\w$.])[a-z_][\w$]*|(?<=[a-z]\.)[a-z_][\w$]*")
+_JUMP = re.compile(r"(return|exit|cycle|go\s*to|(?:error\s*)?stop|if)\s*")
+_BRANCH_SPECIFIER = re.compile(r"[(,]\s*(?:err|end|eor)\s*=\s*(\d+)")
+_ALTERNATE_RETURN = re.compile(r"[(,]\s*[*&]\s*(\d+)")
+_INPUT_OUTPUT = re.compile(r"(print|write|read|open|close|inquire|rewind|backspace|end\s*file|flush|wait|pause)\s*")
+
+
+class Unknown(Statement):
+    """A statement that is not understood, such as a macro. Whatever it names may be read and written."""
+
+
+class Continue(Statement):
+    pass
+
+
+class Assignment(Statement):
+    """`target = value`, which is also the look of a statement function."""
+
+    def _parse(self) -> tuple[Expression, ...]:
+        return _two_sides(self, "=")
+
+    @property
+    def target(self) -> Reference:
+        return _reference(self.expressions[0])
+
+    @property
+    def value(self) -> Expression:
+        return self.expressions[1]
+
+
+class PointerAssignment(Statement):
+    def _parse(self) -> tuple[Expression, ...]:
+        return _two_sides(self, "=>")
+
+    @property
+    def pointer(self) -> Reference:
+        return _reference(self.expressions[0])
+
+    @property
+    def target(self) -> Expression:
+        return self.expressions[1]
+
+
+class Call(Statement):
+    def _parse(self) -> tuple[Expression, ...]:
+        return (_reference(parse(self, len("call"), len(self.mask))),)
+
+    @property
+    def callee(self) -> Reference:
+        """All that follows CALL; the last part holds the procedure's name and the arguments."""
+        return _reference(self.expressions[0])
+
+    @property
+    def name(self) -> str:
+        """The name of the procedure or binding, in lower case."""
+        start = len("call")
+        while (index := outside(self.mask, "%", start)) >= 0:
+            start = index + 1
+        return self.mask[start:].partition("(")[0].strip()
+
+    @property
+    def arguments(self) -> tuple[Expression, ...]:
+        return self.callee.parts[-1].arguments or ()
+
+
+class Jump(Statement):
+    """RETURN, EXIT, CYCLE, any GO TO, an arithmetic IF, or a STOP."""
+
+    @property
+    def keyword(self) -> str:
+        """One of return, exit, cycle, goto, if, stop and errorstop."""
+        return "".join(self._head.group(1).split())
+
+    @property
+    def construct_name(self) -> str:
+        return self.mask[self._head.end() :] if self.keyword in ("exit", "cycle") else ""
+
+    @property
+    def _head(self) -> re.Match[str]:
+        head = _JUMP.match(self.mask)
+        assert head
+        return head
+
+    def _parse(self) -> tuple[Expression, ...]:
+        start, mask = self._head.end(), self.mask
+        if self.keyword == "if":
+            return parse_list(self, start + 1, closing(mask, start))
+        if self.keyword == "goto" and mask.startswith("(", start):
+            return _list_after(self, closing(mask, start) + 1)
+        return () if self.construct_name else _list_after(self, start)
+
+
+class InputOutput(Statement):
+    @property
+    def keyword(self) -> str:
+        head = _INPUT_OUTPUT.match(self.mask)
+        assert head
+        return "".join(head.group(1).split())
+
+    def _parse(self) -> tuple[Expression, ...]:
+        head = _INPUT_OUTPUT.match(self.mask)
+        assert head
+        if not self.mask.startswith("(", head.end()):
+            return _list_after(self, head.end())
+        end = closing(self.mask, head.end())
+        return parse_list(self, head.end() + 1, end) + _list_after(self, end + 1)
+
+
+class Allocation(Statement):
+    """ALLOCATE, DEALLOCATE or NULLIFY."""
+
+    def _parse(self) -> tuple[Expression, ...]:
+        opening = self.mask.index("(")
+        end = closing(self.mask, opening)
+        type_end = outside(self.mask, "::", opening + 1, end)
+        return parse_list(self, type_end + 2 if type_end >= 0 else opening + 1, end)
+
+    @property
+    def objects(self) -> list[Reference]:
+        return [_reference(each) for each in self.expressions if not isinstance(each, Keyword)]
+
+
+class Directive(Statement):
+    """An `!$acc`, `!$omp` or `!$loki` line. Its code starts after the sentinel."""
+
+    executable = False
+
+    @property
+    def sentinel(self) -> str:
+        return self.line.kind
+
+    def starts_with(self, sentinel: str, words: str) -> bool:
+        """Whether it opens with these words; blanks between the words are optional."""
+        pattern = r"\s*".join(words.split()) + r"(?![\w-])"
+        return self.sentinel == sentinel and re.match(pattern, self.mask) is not None
+
+
+class Preprocessor(Statement):
+    executable = False
+
+    @property
+    def keyword(self) -> str:
+        found = re.match(r"\s*#\s*(\w*)", self.code)
+        return found.group(1) if found else ""
+
+
+class Include(Statement):
+    """A Fortran INCLUDE line or a preprocessor `#include`."""
+
+    executable = False
+
+    @property
+    def file_name(self) -> str:
+        found = re.search(r"""["'<](.+?)["'>]""", self.code)
+        return found.group(1) if found else ""
+
+
+def jump_labels(statement: Statement) -> list[int]:
+    """The labels that control may pass to from a statement."""
+    mask = statement.mask
+    if isinstance(statement, InputOutput):
+        return [int(label) for label in _BRANCH_SPECIFIER.findall(mask)]
+    if isinstance(statement, Call):
+        return [int(label) for label in _ALTERNATE_RETURN.findall(mask)]
+    if not isinstance(statement, Jump) or statement.keyword not in ("goto", "if"):
+        return []
+    if "(" in mask:
+        end = closing(mask, mask.index("("))
+        mask = mask[end:] if statement.keyword == "if" else mask[mask.index("(") : end]
+    return [int(label) for label in re.findall(r"\d+", mask)]
+
+
+def _two_sides(statement: Statement, sign: str) -> tuple[Expression, ...]:
+    index = outside(statement.mask, sign)
+    left = _reference(parse(statement, 0, len(statement.mask[:index].rstrip())))
+    return left, parse(statement, index + len(sign), len(statement.mask))
+
+
+def _list_after(statement: Statement, start: int) -> tuple[Expression, ...]:
+    spans = items(statement.mask, start)
+    return parse_list(statement, spans[0][0], spans[-1][1]) if spans else ()
+
+
+def _reference(expression: Expression) -> Reference:
+    if not isinstance(expression, Reference):
+        raise syntax_error(expression.statement, expression.begin, expression.stop)
+    return expression
