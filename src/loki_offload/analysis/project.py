@@ -1,0 +1,59 @@
+"""One way in to all analyses of a set of sources. Each answer is worked out on first use."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from loki_offload.analysis.access import Access, Effects, Summary
+from loki_offload.analysis.call_tree import CallTree
+from loki_offload.analysis.calls import Invocation, invocation_of
+from loki_offload.analysis.designators import Designator, rank_of, resolve
+from loki_offload.analysis.scopes import Meaning, Scope, Scopes
+from loki_offload.analysis.selection import Selection
+from loki_offload.analysis.sources import Sources
+from loki_offload.analysis.summaries import Summaries
+from loki_offload.fortran.expressions import Reference
+from loki_offload.fortran.nodes import Construct, Element, Expression, Statement
+from loki_offload.fortran.units import Routine
+
+
+class Project:
+    """The sources as they stand between two passes."""
+
+    def __init__(self, sources: Sources, selection: Selection) -> None:
+        self.sources, self.selection = sources, selection
+        self.scopes = Scopes(sources)
+        self.summaries = Summaries(self.scopes)
+
+    @cached_property
+    def call_tree(self) -> CallTree:
+        return CallTree(self.selection, self.scopes, self.summaries)
+
+    def scope(self, owner: Construct) -> Scope:
+        return self.scopes.of(owner)
+
+    def lookup(self, name: str, place: Element) -> Meaning | None:
+        """What a lower-case name means at a statement."""
+        return self.scopes.lookup(name, place)
+
+    def resolve(self, expression: Expression) -> Designator | None:
+        """The data that an expression designates, if it does."""
+        return resolve(expression, self.scopes) if isinstance(expression, Reference) else None
+
+    def rank(self, expression: Expression) -> int | None:
+        return rank_of(expression, self.scopes)
+
+    def invocation(self, reference: Reference) -> Invocation | None:
+        """What a function reference, or the `callee` of a CALL, reaches."""
+        return invocation_of(reference, self.scopes)
+
+    def effects(self, statement: Statement) -> Effects:
+        return self.summaries.effects(statement)
+
+    def accesses(self, *elements: Element) -> list[Access]:
+        """All accesses in some statements and constructs, in source order."""
+        statements = (statement for element in elements for statement in element.find(Statement))
+        return [access for statement in statements for access in self.effects(statement).accesses]
+
+    def summary(self, routine: Routine) -> Summary:
+        return self.summaries.of(routine)

@@ -1,0 +1,241 @@
+"""Scopes, and name lookup through USE, host association and included files."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from loki_offload.analysis.sources import Sources
+from loki_offload.analysis.symbols import Association, Procedure, Symbol
+from loki_offload.fortran.constructs import Associate, AssociateHeader, Block
+from loki_offload.fortran.declarations import Binding, Declaration, Storage, Use
+from loki_offload.fortran.nodes import Construct, Element
+from loki_offload.fortran.statements import Assignment, Include, Unknown
+from loki_offload.fortran.units import File, Interface, Module, Routine, TypeDefinition
+
+Meaning = Symbol | Procedure | TypeDefinition | Association
+_STATEMENT_FUNCTION = re.compile(r"([\w$]+)\s*\([\w\s,$]*\)\s*=")
+
+
+class Scope:
+    """The names of one unit or BLOCK."""
+
+    def __init__(self, owner: Construct, scopes: Scopes) -> None:
+        self.owner, self.scopes = owner, scopes
+        self.symbols: dict[str, Symbol] = {}
+        self.procedures: dict[str, Procedure] = {}
+        self.types: dict[str, TypeDefinition] = {}
+        self.uses: list[Use] = []
+        self.storage: list[Storage] = []
+        self.macros: dict[str, str] = {}
+        self.statement_functions: dict[str, Assignment] = {}
+        self._executing = False
+        self._visibility: dict[str, bool] = {}
+        self._found: dict[str, Meaning | None] = {}
+        self._undeclared: dict[str, Symbol] = {}
+        if isinstance(owner, Routine):
+            for name in owner.dummies:
+                self._symbol(name).attributes.add("dummy")
+            if owner.is_function:
+                result = self._symbol(owner.signature.result)
+                result.attributes.add("result")
+                result.type = owner.signature.type
+        for element in scopes.expanded(owner, self):
+            self._take(element)
+
+    @cached_property
+    def host(self) -> Scope | None:
+        if isinstance(self.owner, Module):
+            parent = self.scopes.module(self.owner.extends, self.owner) if self.owner.extends else None
+            return self.scopes.of(parent) if parent else None
+        return None if isinstance(self.owner, File) else self.scopes.around(self.owner)
+
+    def lookup(self, name: str) -> Meaning | None:
+        """What a name means here, or None if no available source declares it."""
+        if name not in self._found:
+            found = self._own_or_used(name, set())
+            if self.host and (found is None or (isinstance(found, Procedure) and found.specifics)):
+                found = _merged(found, self.host.lookup(name))
+            self._found[name] = found
+        return self._found[name]
+
+    def derived_type(self, name: str) -> TypeDefinition | None:
+        """A type by name, also where a generic procedure shares the name."""
+        found = self._own_or_used(name, set(), types_only=True)
+        if isinstance(found, TypeDefinition):
+            return found
+        return self.host.derived_type(name) if self.host else None
+
+    def undeclared(self, name: str) -> Symbol:
+        """The symbol for a name that nothing declares. Internal routines share it with their host."""
+        if self.host and isinstance(self.host.owner, Routine | Block):
+            return self.host.undeclared(name)
+        return self._undeclared.setdefault(name, Symbol(name, self, {"undeclared"}))
+
+    def chain(self) -> Iterator[Scope]:
+        scope: Scope | None = self
+        while scope:
+            yield scope
+            scope = scope.host
+
+    def exports(self, name: str) -> bool:
+        symbol = self.symbols.get(name)
+        if symbol and not symbol.attributes.isdisjoint(("public", "private")):
+            return "public" in symbol.attributes
+        return self._visibility.get(name, self._visibility.get("", True))
+
+    def _own_or_used(self, name: str, seen: set[tuple[Scope, str]], types_only: bool = False) -> Meaning | None:
+        found: Meaning | None = self.types.get(name)
+        if not types_only:
+            found = self.procedures.get(name) or self.symbols.get(name) or found
+            if name in self.symbols and "dummy" in self.symbols[name].attributes:
+                found = self.symbols[name]
+        if (found and not isinstance(found, Procedure)) or (self, name) in seen:
+            return found
+        seen.add((self, name))
+        for use in self.uses:
+            remote = use.names.get(name)
+            if remote is None and (use.only or name in use.names.values()):
+                continue
+            module = self.scopes.module(use.module, use)
+            if module is None:
+                found = found or (self.scopes.imported(use.module, remote, self) if remote and not types_only else None)
+            elif (scope := self.scopes.of(module)).exports(remote or name):
+                found = _merged(found, scope._own_or_used(remote or name, seen, types_only))
+        return found
+
+    def _symbol(self, name: str) -> Symbol:
+        if name not in self.symbols:
+            self.symbols[name] = Symbol(name, self)
+        return self.symbols[name]
+
+    def _take(self, element: Element) -> None:
+        if isinstance(element, Declaration):
+            self._declare(element)
+        elif not self._executing and isinstance(element, Assignment) and self._defines_function(element):
+            self.statement_functions[element.mask.partition("(")[0].strip()] = element
+        elif element.first.executable:
+            self._executing = self._executing or not isinstance(element, Unknown)
+        elif isinstance(element, Use):
+            self.uses.append(element)
+        elif isinstance(element, TypeDefinition):
+            self.types.setdefault(element.name, element)
+            if access := re.search(r",\s*(public|private)\b", element.header.mask):
+                self._visibility[element.name] = access.group(1) == "public"
+        elif isinstance(element, Routine) and not isinstance(self.owner, File):
+            self.procedures.setdefault(element.name, Procedure()).routines.append(element)
+        elif isinstance(element, Interface):
+            specifics = []
+            for inner in self.scopes.expanded(element, self):
+                if isinstance(inner, Routine):
+                    self._take(inner)
+                    specifics.append(inner.name)
+                elif isinstance(inner, Binding):
+                    specifics += inner.targets
+            if element.name:
+                self.procedures.setdefault(element.name, Procedure()).specifics += [(self, name) for name in specifics]
+
+    def _defines_function(self, assignment: Assignment) -> bool:
+        found = _STATEMENT_FUNCTION.match(assignment.mask)
+        symbol = self.symbols.get(found.group(1)) if found else None
+        return symbol is not None and not symbol.rank
+
+    def _declare(self, declaration: Declaration) -> None:
+        if declaration.type is None and (access := {"public", "private"} & set(declaration.attributes)):
+            for name in [entity.name for entity in declaration.entities] or [""]:
+                self._visibility[name] = "public" in access
+            return
+        for entity in declaration.entities:
+            self._symbol(entity.name).declare(entity)
+        if isinstance(declaration, Storage):
+            self.storage.append(declaration)
+            for group, entities in declaration.groups:
+                if declaration.keyword == "namelist" and group:
+                    self._symbol(group).attributes.add("namelist")
+                for entity in entities if declaration.keyword == "common" else ():
+                    self.symbols[entity.name].common = group
+
+
+def _merged(first: Meaning | None, second: Meaning | None) -> Meaning | None:
+    if isinstance(first, Procedure) and isinstance(second, Procedure) and first is not second:
+        return Procedure(list(dict.fromkeys(first.routines + second.routines)), first.specifics + second.specifics)
+    return first or second
+
+
+class Scopes:
+    """The scopes of a set of sources, each built on first use."""
+
+    def __init__(self, sources: Sources) -> None:
+        self.sources = sources
+        self._scopes: dict[Construct, Scope] = {}
+        self._modules: dict[str, Module | None] = {}
+        self._imported: dict[tuple[str, str], Symbol] = {}
+        self._includers: dict[File, Scope] = {}
+
+    def of(self, owner: Construct) -> Scope:
+        if owner not in self._scopes:
+            self._scopes[owner] = Scope(owner, self)
+        return self._scopes[owner]
+
+    def around(self, element: Element) -> Scope:
+        """The innermost scope that holds an element."""
+        owner = next(each for each in element.ancestors() if isinstance(each, Routine | Module | Block | File))
+        return self._includers[owner] if isinstance(owner, File) and owner in self._includers else self.of(owner)
+
+    def lookup(self, name: str, place: Element) -> Meaning | None:
+        """What a name means at a place, ASSOCIATE names included."""
+        for construct in place.ancestors():
+            if isinstance(construct, Associate):
+                header = construct.header
+                if header is not place and isinstance(header, AssociateHeader) and name in header.selector_spans:
+                    return Association(construct.selectors[name], construct)
+            elif isinstance(construct, Block) and name in self.of(construct).symbols:
+                return self.of(construct).symbols[name]
+            elif construct.is_unit:
+                break
+        return self.around(place).lookup(name)
+
+    def module(self, name: str, asker: Element) -> Module | None:
+        """The module of a name, or None if it is not among the sources."""
+        if name not in self._modules:
+            files = self.sources.defining(name)
+            found = [unit for file in files for unit in file.body if isinstance(unit, Module) and unit.name == name]
+            rivals = [unit for unit in found if unit.source is not found[0].source and unit.text != found[0].text]
+            if rivals:
+                way_out = "give only one of the two files with --source"
+                notes = [f"it is defined at {unit.location}" for unit in (found[0], *rivals)]
+                raise asker.first.refusal("ambiguous-module", f"two modules are named `{name}`", way_out, *notes)
+            self._modules[name] = found[0] if found else None
+        return self._modules[name]
+
+    def imported(self, module: str, name: str, scope: Scope) -> Symbol:
+        """The one symbol for a name from a module that is not among the sources."""
+        return self._imported.setdefault((module, name), Symbol(name, scope, {"undeclared", "imported"}))
+
+    def included(self, include: Include, scope: Scope) -> File | None:
+        """The file behind an include line, with its names looked up in `scope` from now on."""
+        file = self.sources.include(include.file_name, include.source.path) if include.file_name else None
+        if file:
+            self._includers[file] = scope
+            scope.macros.update(file.macros)
+        return file
+
+    def expanded(self, owner: Construct, scope: Scope) -> Iterator[Element]:
+        """The elements directly in a construct, with those of included files in place. Each file comes once."""
+        pending = [element for branch in reversed(owner.branches) for element in reversed(branch.body)]
+        seen = set()
+        while pending:
+            element = pending.pop()
+            yield element
+            if isinstance(element, Include) and (file := self.included(element, scope)) and file not in seen:
+                seen.add(file)
+                pending += reversed(file.body)
+
+    def macros(self, place: Element) -> dict[str, str]:
+        """The macros defined in the file of an element, or in files included around it."""
+        found: dict[str, str] = {}
+        for scope in self.around(place).chain():
+            found.update(scope.macros)
+        file = place.enclosing(File)
+        return {**found, **(file.macros if file else {})}
