@@ -1,0 +1,71 @@
+"""What a pass is given besides the code: the analyses, the dimensions, and the facts that earlier passes left."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypeVar
+
+from loki_offload.diagnostics import Diagnostic
+
+if TYPE_CHECKING:
+    from loki_offload.analysis.project import Project
+    from loki_offload.fortran.units import Routine
+    from loki_offload.passes.transformation import Transformation
+
+F = TypeVar("F")
+T = TypeVar("T", bound="Transformation")
+Model = Literal["openacc", "openmp"]
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """The names that a model uses for one dimension of its arrays, in lower case. The usual one is first."""
+
+    name: str = ""
+    indices: tuple[str, ...] = ()
+    sizes: tuple[str, ...] = ()
+    lowers: tuple[str, ...] = ()
+    uppers: tuple[str, ...] = ()
+    steps: tuple[str, ...] = ()
+
+
+class Facts:
+    """Values that passes leave for later ones, found by routine and class. They hold text, never nodes."""
+
+    def __init__(self) -> None:
+        self._facts: list[tuple[str, object]] = []
+
+    def add(self, routine: Routine, fact: object) -> None:
+        self._facts.append((routine.qualified_name, fact))
+
+    def find(self, kind: type[F], routine: Routine | None = None) -> Iterator[F]:
+        for name, fact in self._facts:
+            if isinstance(fact, kind) and (routine is None or name == routine.qualified_name):
+                yield fact
+
+
+@dataclass
+class Context:
+    project: Project
+    directive: Model = "openacc"
+    dimensions: Mapping[str, Dimension] = field(default_factory=dict)
+    facts: Facts = field(default_factory=Facts)
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    new_files: dict[Path, str] = field(default_factory=dict)
+
+    def report(self, diagnostic: Diagnostic) -> None:
+        """Note a warning, or an error that stops the run once this pass has seen every routine."""
+        if diagnostic not in self.diagnostics:
+            self.diagnostics.append(diagnostic)
+
+    def add_file(self, name: str, text: str) -> None:
+        """Have a new source written out with the others. Later passes can see it."""
+        self.new_files[Path(name)] = text
+
+    def options_for(self, step: T, routine: Routine) -> T:
+        """A pass with the options that the configuration gives it for one routine."""
+        by_pass = self.project.selection.keys_for(routine.qualified_name).get("options", {})
+        options = by_pass.get(type(step).__name__)
+        return replace(step, **options) if options else step

@@ -1,0 +1,78 @@
+"""The base class of passes, and pipelines of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from loki_offload.diagnostics import Refusal
+
+if TYPE_CHECKING:
+    from loki_offload.fortran.edits import Edit
+    from loki_offload.fortran.units import Routine
+    from loki_offload.passes.context import Context, Model
+
+
+@dataclass(frozen=True)
+class Transformation:
+    """A pass is a frozen dataclass whose typed fields are its options. It reads the IR and yields edits.
+
+    To refuse, raise a Refusal or report an error. To reject options, raise ValueError in `__post_init__`.
+    """
+
+    def transform_driver(self, driver: Routine, context: Context) -> Iterable[Edit]:
+        return ()
+
+    def transform_kernel(self, kernel: Routine, context: Context) -> Iterable[Edit]:
+        return ()
+
+    def transform(self, context: Context) -> Iterable[Edit]:
+        """Visit every driver and kernel. Override this to work on the whole call tree at once."""
+        for item in context.project.call_tree.items.values():
+            step = context.options_for(self, item.routine)
+            try:
+                if item.role == "driver":
+                    yield from step.transform_driver(item.routine, context)
+                elif item.role == "kernel":
+                    yield from step.transform_kernel(item.routine, context)
+            except Refusal as refusal:
+                for diagnostic in refusal.diagnostics:
+                    context.report(diagnostic)
+
+    def steps(self) -> Sequence[Transformation]:
+        """What runs for this pass, with the code parsed afresh between them. It may list the pass itself."""
+        return (self,)
+
+    def chosen_directive(self) -> Model | None:
+        """The directive model that this pass sets for its whole pipeline, if it does."""
+        return None
+
+    def __or__(self, other: Transformation) -> Pipeline:
+        return Pipeline([self, other])
+
+
+@dataclass(frozen=True)
+class Pipeline(Transformation):
+    """Passes and pipelines run in order. Directives that are still neutral at the end are lowered to `directive`."""
+
+    transformations: Sequence[Transformation] = ()
+    directive: Model | None = None
+
+    def steps(self) -> Sequence[Transformation]:
+        return tuple(self.transformations)
+
+    def chosen_directive(self) -> Model | None:
+        return self.directive
+
+
+def flattened(step: Transformation) -> Iterator[tuple[Transformation, bool]]:
+    """A pass and all that it is composed of, in order, each with whether it runs itself."""
+    parts = step.steps()
+    if not any(part is step for part in parts):
+        yield step, False
+    for part in parts:
+        if part is step:
+            yield step, True
+        else:
+            yield from flattened(part)

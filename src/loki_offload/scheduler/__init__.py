@@ -1,0 +1,1 @@
+"""Runs pipelines over files: configuration, discovery, running and writing."""

@@ -1,0 +1,99 @@
+"""Applies a pipeline to sources in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from loki_offload.analysis.project import Project
+from loki_offload.analysis.selection import Selection
+from loki_offload.analysis.sources import Sources
+from loki_offload.diagnostics import Diagnostic, Refusal, refuse_on_errors
+from loki_offload.fortran.edits import Edit, apply_edits
+from loki_offload.fortran.source import Source
+from loki_offload.passes.context import Context, Dimension, Facts, Model
+from loki_offload.passes.transformation import Transformation, flattened
+from loki_offload.transformations.pragma_model import PragmaModel
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`files` are all those of the call tree and all that changed, by the path of their input; `added` are new."""
+
+    files: dict[Path, Source]
+    added: dict[Path, Source]
+    warnings: tuple[Diagnostic, ...]
+    facts: Facts
+    before: Project
+    after: Project
+
+
+def run_pipeline(
+    pipeline: Transformation, sources: Sources, selection: Selection, dimensions: Mapping[str, Dimension] | None = None
+) -> Outcome:
+    """Run every step, parsing again what each one changed. Raises a Refusal after the first step with errors."""
+    before = Project(sources, selection)
+    context = Context(before, directive_of(pipeline), dimensions or {})
+    context.diagnostics += before.call_tree.diagnostics
+    paths = [item.routine.source.path for item in before.call_tree.items.values() if item.role]
+    if not paths:
+        way_out = "name a driver under `routines`, and check that --source holds it"
+        context.report(Diagnostic("nothing-to-do", "no routine was selected", None, way_out, severity="warning"))
+    for step in [*(step for step, runs in flattened(pipeline) if runs), PragmaModel()]:
+        _run_step(step, context)
+    after = context.project
+    written = {path: after.sources.file(path).source for path in dict.fromkeys([*paths, *after.sources.edited])}
+    added = {path: written.pop(path) for path in context.new_files}
+    return Outcome(written, added, tuple(context.diagnostics), context.facts, before, after)
+
+
+def directive_of(pipeline: Transformation) -> Model:
+    chosen = {model: type(step).__name__ for step, _ in flattened(pipeline) if (model := step.chosen_directive())}
+    if len(chosen) > 1:
+        message = f"{chosen['openacc']} asks for OpenACC and {chosen['openmp']} for OpenMP"
+        raise Refusal(
+            Diagnostic("mixed-directives", message, None, "one program can use only one: set the same `directive`")
+        )
+    return next(iter(chosen), "openacc")
+
+
+def _run_step(step: Transformation, context: Context) -> None:
+    project, known_files = context.project, dict(context.new_files)
+    by_source: dict[Source, list[Edit]] = {}
+    changes = {}
+    try:
+        for edit in step.transform(context):
+            by_source.setdefault(edit.source, []).append(edit)
+        _report_guesses(context)
+        refuse_on_errors(context.diagnostics)
+        for source, edits in by_source.items():
+            edited = apply_edits(source, edits)
+            if edited.text != source.text:
+                _check_writable(source, edits[0], project.sources)
+                changes[source.path] = edited
+    except Refusal as refusal:
+        raise Refusal(*context.diagnostics, *refusal.diagnostics) from None
+    for path, text in context.new_files.items():
+        if known_files.get(path) != text:
+            changes[path] = Source.from_text(path, text)
+    if changes:
+        context.project = Project(project.sources.with_changes(changes), project.selection)
+
+
+def _report_guesses(context: Context) -> None:
+    """Warn of code that a summary had to take at its worst."""
+    reported = set(context.diagnostics)
+    for summary in context.project.summaries.known.values():
+        for problem in summary.problems:
+            if problem not in reported:
+                note = "so the routine is taken to read and write all that it could"
+                context.report(replace(problem, severity="warning", notes=(note,)))
+
+
+def _check_writable(source: Source, edit: Edit, sources: Sources) -> None:
+    if source.path not in sources.originals and source.path not in sources.edited:
+        way_out = "pass --cpp, so that the text becomes part of the file that includes it"
+        raise Refusal(
+            Diagnostic("hidden-code", "an included file would have to change", source.locate(edit.start), way_out)
+        )

@@ -1,0 +1,56 @@
+"""Lowering of neutral directives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from loki_offload.diagnostics import Refusal
+from loki_offload.directives import lower, neutral_name
+from loki_offload.fortran import Directive, Edit, File, Module, remove, replace_lines
+from loki_offload.passes import Context, Model, Transformation
+
+
+@dataclass(frozen=True)
+class PragmaModel(Transformation):
+    """Spell neutral `!$loki` directives in OpenACC or OpenMP target.
+
+    `directive` is the model (`omp-gpu` is Loki's name for `openmp`); the default is the pipeline's.
+    With `keep_loki_pragmas` off, the `!$loki` lines that are only markers are removed.
+    """
+
+    directive: Literal["openacc", "openmp", "omp-gpu", False] | None = None
+    keep_loki_pragmas: bool = True
+
+    def chosen_directive(self) -> Model | None:
+        return ("openacc" if self.directive == "openacc" else "openmp") if self.directive else None
+
+    def transform(self, context: Context) -> Iterator[Edit]:
+        project = context.project
+        routines = [item.routine for item in project.call_tree.items.values() if item.role]
+        modules = [module for routine in routines if (module := routine.enclosing(Module))]
+        edited: list[File] = [project.sources.file(path) for path in project.sources.edited]
+        modules += [unit for file in edited for unit in file.body if isinstance(unit, Module)]
+        routines += [routine for file in edited for routine in file.all_routines()]
+        for unit in dict.fromkeys([*routines, *modules]):
+            try:
+                yield from self._lower([each for each in unit.find(Directive) if each.sentinel == "loki"], context)
+            except Refusal as refusal:
+                context.report(refusal.diagnostics[0])
+
+    def _lower(self, directives: list[Directive], context: Context) -> Iterator[Edit]:
+        opened: dict[str, list[bool]] = {}
+        for directive in directives:
+            name = neutral_name(directive)
+            if not name:
+                if not self.keep_loki_pragmas:
+                    yield remove(directive)
+                continue
+            lines = lower(directive, context.directive)
+            # A region with nothing to move is dropped, and its end with it.
+            if not name.startswith("end "):
+                opened.setdefault(name, []).append(bool(lines))
+            elif (starts := opened.get(name.removeprefix("end "))) and not starts.pop():
+                lines = []
+            yield replace_lines(directive, lines)
