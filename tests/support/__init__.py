@@ -1,0 +1,19 @@
+"""Helpers for tests that compile and run Fortran, given as a dict of file name to text."""
+
+from support.compiling import Run, compile_fortran, run_fortran
+from support.toolchains import (
+    FLANG_DEVICE,
+    NVPTX_OPENACC,
+    NVPTX_OPENMP,
+    OPENACC,
+    OPENMP,
+    PLAIN,
+    Toolchain,
+    require,
+)
+from support.transforming import Checked, assert_same, case_files, read_files, refusal_of, transformed
+
+__all__ = [
+    "FLANG_DEVICE", "NVPTX_OPENACC", "NVPTX_OPENMP", "OPENACC", "OPENMP", "PLAIN", "Checked", "Run", "Toolchain",
+    "assert_same", "case_files", "compile_fortran", "read_files", "refusal_of", "require", "run_fortran", "transformed",
+]  # fmt: skip

@@ -1,0 +1,69 @@
+"""Transforms Fortran given as text, and compares the result with the original by running both."""
+
+import functools
+from dataclasses import dataclass
+
+import pytest
+
+from loki_offload.api import Result, transform_text
+from loki_offload.diagnostics import Diagnostic, Refusal
+from support.compiling import TESTS, Run, run_fortran, stand_in_files, uses_stand_in
+from support.toolchains import PLAIN
+
+_FIELD_API = ("field_module", "field_factory_module", "sample_mod", "*%update_view")
+_FIELD_CALLS = ("*%get_device_data_*", "*%get_host_data_*", "*%sync_host_*")
+
+
+@dataclass(frozen=True)
+class Checked:
+    """The whole transformed program, the warnings, and its run with the last toolchain."""
+
+    files: dict[str, str]
+    warnings: tuple[Diagnostic, ...]
+    run: Run
+
+
+def read_files(folder):
+    """The Fortran files and headers under a folder."""
+    paths = (path for path in sorted(folder.rglob("*")) if path.suffix.lower() in (".f90", ".f", ".h", ".inc"))
+    return {str(path.relative_to(folder)): path.read_text() for path in paths}
+
+
+def case_files(name):
+    """The sources of a conformance case."""
+    return read_files(TESTS / "conformance" / "cases" / name)
+
+
+def transformed(pipeline, files, drivers=("driver",), *, disable=(), **options):
+    """The whole program after a pipeline, unchanged files included. Options are those of `transform_text`."""
+    hidden = {f"stand-in/{name}": text for name, text in stand_in_files().items()} if uses_stand_in(files) else {}
+    disable = (*disable, *_FIELD_API, *_FIELD_CALLS) if hidden else disable
+    result = transform_text(pipeline, {**hidden, **files}, drivers, disable=disable, **options)
+    written = {name: text for name, text in result.files.items() if hidden.get(name) != text}
+    assert not written.keys() & hidden.keys(), "the pipeline changed the stand-in"
+    return Result({**files, **written}, result.warnings)
+
+
+def assert_same(pipeline, files, drivers=("driver",), *, toolchains=(PLAIN,), flags=(), args=(), **options):
+    """Check that with each toolchain the transformed program prints what the original does with that compiler."""
+    result = transformed(pipeline, files, drivers, **options)
+    for toolchain in toolchains:
+        serial = PLAIN if toolchain.compiler == PLAIN.compiler else toolchain
+        expected = _printed_by(tuple(files.items()), serial, tuple(flags), tuple(args))
+        assert expected.strip(), "the original prints nothing, so there is nothing to compare"
+        run = run_fortran(result.files, toolchain, flags=flags, args=args)
+        changed = "\n".join(text for name, text in result.files.items() if files.get(name) != text)
+        assert run.stdout == expected, f"the {toolchain} results changed. Generated code:\n{changed}"
+    return Checked(result.files, result.warnings, run)
+
+
+def refusal_of(pipeline, files, drivers=("driver",), **options):
+    """The first error of a transformation that must be refused."""
+    with pytest.raises(Refusal) as caught:
+        transformed(pipeline, files, drivers, **options)
+    return next(each for each in caught.value.diagnostics if each.severity == "error")
+
+
+@functools.cache
+def _printed_by(files, toolchain, flags, args):
+    return run_fortran(dict(files), toolchain, flags=flags, args=args, threads=1).stdout
