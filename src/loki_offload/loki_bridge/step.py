@@ -1,0 +1,121 @@
+"""The step that stands for a Loki pass, and the stages that neighbouring steps form."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from loki_offload.passes import Context, Model, Transformation
+
+if TYPE_CHECKING:
+    from loki_offload.fortran import Edit
+
+# To Loki, `openmp` means threads on the host, which go with either model.
+_MODELS: dict[str, Model] = {"openacc": "openacc", "omp-gpu": "openmp"}
+
+
+@dataclass(frozen=True)
+class LokiSettings:
+    """How Loki is run. Neighbouring steps share a process if their settings are equal."""
+
+    python: str | None = None  # an interpreter that has Loki; else $LOKI_OFFLOAD_PYTHON, else this one
+    timeout: float | None = None  # seconds for one step on one unit; else $LOKI_OFFLOAD_TIMEOUT, else 600
+    headers: tuple[Path, ...] = ()  # sources whose definitions Loki is to know, whatever the call tree
+    dimensions: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # as a Loki configuration has them
+    output_dir: Path | None = None  # for passes that write files of their own
+    style: Literal["fortran", "ifs"] | None = None  # print all that Loki is handed in this style
+    cuf: bool = False  # print CUDA Fortran
+    speedups: bool = True  # off runs Loki without the patches that make it faster
+
+
+@dataclass(frozen=True)
+class LokiRun:
+    """The fact that a stage leaves: the Python files that it ran, and its items' data as JSON, for a later stage."""
+
+    depends: tuple[str, ...]
+    item_data: str
+
+
+class ReplyStore(Protocol):
+    """Where the answers of Loki's process are kept between runs. A key is a hexadecimal digest."""
+
+    def get(self, key: str) -> str | None: ...
+
+    def put(self, key: str, text: str) -> None: ...
+
+
+@dataclass(frozen=True)
+class LokiStep(Transformation):
+    """Run the Loki Transformation or Pipeline `module.classname(**options)`. `path` is searched for the module."""
+
+    module: str
+    classname: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+    path: str | Path | None = None
+    settings: LokiSettings = field(default_factory=LokiSettings, kw_only=True)
+    given: object = field(default=None, kw_only=True, repr=False)  # the class or instance, if it came from Python
+
+    @classmethod
+    def of(cls, transformation: object, /, *, settings: LokiSettings | None = None, **options: Any) -> LokiStep:
+        """The step for an instance of a Loki Transformation or Pipeline, or for such a class and its options."""
+        maker = transformation.func if isinstance(transformation, partial) else transformation
+        kind = maker if isinstance(maker, type) else type(maker)
+        if not any(base.__module__.startswith("loki.batch.") for base in kind.__mro__):
+            raise TypeError(f"{transformation!r} is neither an instance of a pass nor a Loki Transformation")
+        if options and maker is not kind:
+            raise TypeError(f"options go with a class, but this {kind.__name__} is already made")
+        return cls(kind.__module__, kind.__name__, options, settings=settings or LokiSettings(), given=transformation)
+
+    def chosen_directive(self) -> Model | None:
+        members = getattr(self.given, "transformations", [self.given])
+        asked = [self.options.get("directive"), *(getattr(member, "directive", None) for member in members)]
+        return next((_MODELS[name] for name in asked if isinstance(name, str) and name in _MODELS), None)
+
+    def transform(self, context: Context) -> Iterable[Edit]:
+        return LokiStage((self,), followed=True).transform(context)
+
+
+@dataclass(frozen=True)
+class LokiStage(Transformation):
+    """Loki steps that run in one process. If it is `followed` by another stage, it leaves its items' data."""
+
+    members: tuple[LokiStep, ...]
+    store: ReplyStore | None = None
+    followed: bool = False
+
+    @property
+    def name(self) -> str:
+        return ", ".join(member.classname for member in self.members)
+
+    def transform(self, context: Context) -> Iterable[Edit]:
+        from loki_offload.loki_bridge.stage import run_stage
+
+        return run_stage(self, context)
+
+
+def staged(pipeline: object, store: ReplyStore | None = None) -> tuple[list[Transformation], list[Transformation]]:
+    """All the parts of a pipeline, and the steps to run, with neighbouring Loki steps joined into stages."""
+    parts = list(_flattened(pipeline))
+    steps: list[Transformation] = []
+    for step in (step for step, runs in parts if runs):
+        last = steps[-1] if steps else None
+        if not isinstance(step, LokiStep):
+            steps.append(step)
+        elif isinstance(last, LokiStage) and last.members[0].settings == step.settings:
+            steps[-1] = replace(last, members=(*last.members, step))
+        else:
+            steps = [replace(each, followed=True) if isinstance(each, LokiStage) else each for each in steps]
+            steps.append(LokiStage((step,), store))
+    return [step for step, _ in parts], steps
+
+
+def _flattened(given: object) -> Iterator[tuple[Transformation, bool]]:
+    step = given if isinstance(given, Transformation) else LokiStep.of(given)
+    parts = step.steps()
+    if not any(part is step for part in parts):
+        yield step, False
+    for part in parts:
+        yield from [(step, True)] if part is step else _flattened(part)
