@@ -71,3 +71,20 @@ def refuse_on_errors(diagnostics: Iterable[Diagnostic]) -> None:
     found = list(diagnostics)
     if any(diagnostic.severity == "error" for diagnostic in found):
         raise Refusal(*found)
+
+
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The known name that a word is most likely a misspelling of."""
+    import difflib
+
+    by_lower = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word[:200].lower(), by_lower, 1, cutoff)
+    return by_lower[close[0]] if close else None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A `help` for an unknown name: the nearest right spelling, or else the choices."""
+    names = sorted(known)
+    if close := nearest(word, names):
+        return f"did you mean `{close}`?"
+    return f"choose from {', '.join(f'`{name}`' for name in names)}" if names else "remove it"

@@ -1,0 +1,5 @@
+"""The `loki-transform` command."""
+
+from loki_offload.cli.main import main
+
+__all__ = ["main"]

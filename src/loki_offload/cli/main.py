@@ -1,0 +1,117 @@
+"""Finds the command, runs it, and turns what goes wrong into a message and an exit status."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import NoReturn
+
+from loki_offload.diagnostics import Diagnostic, Refusal, nearest
+
+# Each is a module of this package with `add_arguments(parser)` and `run(args)`, imported only when it is used.
+COMMANDS = {
+    "convert": "transform sources and write the results",
+    "plan": "list the files that a conversion would read and write, for CMake",
+    "explain": "show what would be moved to and from the device, and why",
+    "verify": "build and run the original and the transformed code, and compare them",
+    "passes": "list the passes and their options",
+    "config": "show a merged configuration, turn TOML into YAML, or print the JSON Schema",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized arguments: "):
+            flag = message.split()[2].partition("=")[0]
+            close = nearest(flag, self._option_string_actions, 0.75)
+            message += f"\nhelp: did you mean `{close}`?" if close else ""
+        self.exit(2, f"{self.prog}: error: {message}\nRun `{self.prog} --help` for usage.\n")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """The exit status is 0 for success, 1 for a refusal and 2 for wrong usage."""
+    parser = _top_parser()
+    top = parser.parse_args(arguments)
+    if top.version or top.cmake_dir:
+        print(f"loki-transform {_version()}" if top.version else Path(__file__).parents[1] / "cmake")
+        return 0
+    if top.command not in COMMANDS:
+        close = nearest(top.command or "", COMMANDS)
+        hint = f"did you mean `{close}`?" if close else f"choose from {', '.join(COMMANDS)}"
+        parser.error(f"unknown command `{top.command}`; {hint}" if top.command else f"no command; {hint}")
+    try:
+        status = _run(top.command, top.arguments)
+        sys.stdout.flush()
+        return status
+    except Refusal as refusal:
+        print(refusal, file=sys.stderr)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
+        return 141
+    except Exception as error:
+        if top.debug:
+            _debug(error)
+        else:
+            print(_internal_error(error), file=sys.stderr)
+    return 1
+
+
+def _top_parser() -> _Parser:
+    listing = "commands:\n" + "\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items())
+    parser = _Parser(
+        prog="loki-transform",
+        description="Rewrite Fortran drivers and kernels for GPUs.",
+        epilog=listing,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="store_true", help="print the version")
+    parser.add_argument("--cmake-dir", action="store_true", help="print the folder of the CMake package")
+    parser.add_argument(
+        "--debug",
+        action=argparse.BooleanOptionalAction,
+        default=bool(os.environ.get("LOKI_DEBUG")),
+        help="on an internal error, show the traceback and, at a terminal, open the debugger",
+    )
+    parser.add_argument("command", nargs="?", help="one of those below")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="see `loki-transform COMMAND --help`")
+    return parser
+
+
+def _run(name: str, arguments: list[str]) -> int:
+    command = import_module(f"loki_offload.cli.{name}")
+    parser = _Parser(prog=f"loki-transform {name}", description=COMMANDS[name], add_help=False, allow_abbrev=False)
+    command.add_arguments(parser)
+    short = [] if "-h" in parser._option_string_actions else ["-h"]  # Loki's -h names a header
+    parser.add_argument(*short, "--help", action="help", help="show this message")
+    return int(command.run(parser.parse_args(arguments)))
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("loki-offload")
+
+
+def _internal_error(error: Exception) -> Diagnostic:
+    import traceback
+
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    notes = (f"raised at {frame.filename}:{frame.lineno}",)
+    way_out = "this is a fault in loki-offload or a plug-in; `loki-transform --debug ...` shows the details to report"
+    return Diagnostic("internal-error", f"{type(error).__name__}: {error}", None, way_out, notes)
+
+
+def _debug(error: Exception) -> None:
+    import pdb
+    import traceback
+
+    traceback.print_exception(error)
+    if sys.stdin.isatty():
+        pdb.post_mortem(error.__traceback__)

@@ -1,0 +1,146 @@
+"""From the steps that a pipeline lists to passes: ours, a plug-in's, or Loki's behind the bridge."""
+
+from __future__ import annotations
+
+import os
+import traceback
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from loki_offload.diagnostics import Diagnostic, Location, Refusal, suggest
+from loki_offload.passes import Transformation, registry
+from loki_offload.scheduler.config.options import Converter, option_types
+from loki_offload.scheduler.config.plug_ins import NeedsLoki, files_of, import_plug_in
+from loki_offload.scheduler.config.sections import IDLE_OPTIONS, StepKeys
+from loki_offload.scheduler.config.tree import Value, merged
+
+if TYPE_CHECKING:
+    from loki_offload.loki_bridge import LokiSettings
+
+WRITER = "FileWriteTransformation"
+# Loki's classes that ours replace, unless a step says `engine: loki`.
+REPLACED = {
+    f"{name}Transformation": name
+    for name in ("FieldOffload", "FieldOffloadBlocked", "DataOffload", "PragmaModel", "Idem")
+}
+
+
+class Steps:
+    """Builds the steps that are asked for, and loads no others. `files` are those of the plug-ins loaded."""
+
+    def __init__(
+        self,
+        entries: dict[str, Value],
+        converter: Converter,
+        loki_settings: Callable[[], LokiSettings],
+        problems: list[Diagnostic],
+    ) -> None:
+        self._loki_settings = loki_settings
+        self.entries = entries
+        self.files: list[Path] = []
+        self.built: dict[str, Transformation] = {}
+        self._converter, self._problems = converter, problems
+
+    def build(self, listed: Value) -> Transformation:
+        """The pass for one element of a pipeline: a name, or a name with options. Raises a Refusal."""
+        if len(listed.table) == 1:
+            ((name, inline),) = listed.table.items()
+            place = inline.place
+        elif listed.text:
+            name, inline, place = listed.text, Value(None, listed.location), listed.location
+        else:
+            way_out = "write `Name` or `{Name: {option: value}}`, and indent options below the name"
+            raise Refusal(listed.error("wrong-type", "a step is a name, or one name with its options", way_out))
+        entry = self.entries.get(name, Value({}, place))
+        keys = self._converter.build(StepKeys, entry, f"the step `{name}`", "key")
+        options = merged(entry.table.get("options", Value({}, entry.place)), inline)
+        self.built[name] = self._step(name, keys, entry, options)
+        return self.built[name]
+
+    def _step(self, name: str, keys: StepKeys, entry: Value, options: Value) -> Transformation:
+        classname = keys.classname or name
+        at_class = entry.table["classname"].location if keys.classname else entry.place
+        stock = keys.module.partition(".")[0] == "loki"
+        if keys.engine == "loki":
+            return self._loki_step(keys.module or "loki.transformations", classname, keys, entry, options)
+        if stock and classname not in REPLACED and keys.engine is None:
+            return self._loki_step(keys.module, classname, keys, entry, options)
+        if stock or not keys.module:
+            short = classname.removesuffix("Transformation")
+            found = registry.target(classname) or registry.target(short)
+            if found is None:
+                known = [*registry.names(), *(each for each in self.entries if each != name)]
+                raise Refusal(
+                    Diagnostic("unknown-pass", f"no pass is named `{classname}`", at_class, suggest(short, known))
+                )
+            module, classname = found
+        else:
+            module = keys.module
+        try:
+            kind = self._import(module, classname, keys, entry, at_class)
+        except NeedsLoki:
+            return self._loki_step(module, classname, keys, entry, options)
+        if isinstance(kind, Transformation):
+            return self._converter.build(type(kind), options, name, base=kind)
+        return self._converter.build(kind, self._without_idle(options, kind), name)
+
+    def _import(
+        self, name: str, classname: str, keys: StepKeys, entry: Value, at_class: Location
+    ) -> Transformation | type[Transformation]:
+        folder = _folder(keys, entry)
+        try:
+            module = import_plug_in(name, folder, allow_loki=keys.engine == "native")
+        except (Exception, SystemExit) as error:
+            place = entry.table["module"].location if keys.module else entry.place
+            raise Refusal(_import_failure(name, error, place)) from None
+        if not name.startswith("loki_offload."):
+            self.files += files_of(module, folder)
+        kind = getattr(module, classname, None)
+        if isinstance(kind, Transformation) or (isinstance(kind, type) and issubclass(kind, Transformation)):
+            return kind
+        if kind is None:
+            classes = [key for key, each in vars(module).items() if isinstance(each, type)]
+            message = f"the module `{name}` has no class `{classname}`"
+            raise Refusal(Diagnostic("unknown-pass", message, at_class, suggest(classname, classes)))
+        bases = getattr(getattr(kind, "func", kind), "__mro__", ())  # Loki's pipelines are partials
+        if any(base.__module__.partition(".")[0] == "loki" for base in bases):
+            raise NeedsLoki
+        way_out = "derive it from loki_offload.Transformation, or set `engine: loki` if it makes a pass of Loki's"
+        raise Refusal(Diagnostic("bad-plug-in", f"`{name}.{classname}` is not a pass", at_class, way_out))
+
+    def _loki_step(self, module: str, classname: str, keys: StepKeys, entry: Value, options: Value) -> Transformation:
+        from loki_offload.loki_bridge import LokiStep
+
+        plain = self._converter.convert(options, dict[str, Any], "options")
+        folder = _folder(keys, entry)
+        self.files += sorted(folder.glob(f"{module.partition('.')[0]}.py")) if folder else []
+        return LokiStep(module, classname, plain, folder, settings=self._loki_settings())
+
+    def _without_idle(self, options: Value, kind: type[Transformation]) -> Value:
+        idle = [key for key in options.table if key in IDLE_OPTIONS and key not in option_types(kind)]
+        for key in idle:
+            message = f"`{key}` has no effect, here or in Loki"
+            self._problems.append(
+                Diagnostic("ignored-key", message, options.table[key].place, "remove it", (), "warning")
+            )
+        kept = {key: value for key, value in options.table.items() if key not in idle}
+        return replace(options, data=kept) if idle else options
+
+
+def _folder(keys: StepKeys, entry: Value) -> Path | None:
+    """`path` starts at the file that holds it, or else, as in Loki, at the working directory."""
+    if keys.path is None or os.path.exists(keys.path):  # noqa: PTH110 - unlike Path.exists, it never raises
+        return keys.path
+    return Path(entry.table["path"].text or "")
+
+
+def _import_failure(name: str, error: BaseException, place: Location) -> Diagnostic:
+    failure = Diagnostic("bad-plug-in", f"cannot import `{name}`: {type(error).__name__}: {error}", place)
+    if isinstance(error, ModuleNotFoundError):
+        way_out = "install it, give its folder as `path`, or set `engine: loki` if only Loki's interpreter has it"
+        return replace(failure, help=way_out)
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    notes = () if frame.filename.startswith("<") else (f"raised at {frame.filename}:{frame.lineno}",)
+    return replace(failure, help="correct the module, so that Python can import it", notes=notes)

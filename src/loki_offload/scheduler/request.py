@@ -1,0 +1,26 @@
+"""What one conversion is asked to do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `convert`, which `plan`, `explain` and `verify` share. Paths are as the user gave them."""
+
+    config: Path
+    mode: str = "idem"
+    sources: tuple[Path, ...] = ()
+    headers: tuple[Path, ...] = ()
+    build: Path | None = None
+    cpp: bool = False
+    includes: tuple[Path, ...] = ()
+    defines: tuple[str, ...] = ()
+    multipipeline: bool = False
+    loki_python: str | None = None
+    root: Path | None = None
+    plan_file: Path | None = None
+    callgraph: Path | None = None
+    depfile: Path | None = None
