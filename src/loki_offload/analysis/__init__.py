@@ -2,14 +2,20 @@
 
 from loki_offload.analysis.access import Access, Effects, Mode, Summary
 from loki_offload.analysis.calls import Invocation, Target
+from loki_offload.analysis.derived_types import components, holds_pointers, lineage, type_of
 from loki_offload.analysis.designators import Designator, Step
+from loki_offload.analysis.field_groups import FieldGroups, ViewSource
+from loki_offload.analysis.flow import Flow, branches_around, condition_of
 from loki_offload.analysis.naming import NameMaker
+from loki_offload.analysis.openmp import openmp_directives, parallel_around
 from loki_offload.analysis.placement import Placement
 from loki_offload.analysis.project import Project
-from loki_offload.analysis.regions import Region, data_regions
+from loki_offload.analysis.regions import Region, data_regions, jump_target
 from loki_offload.analysis.symbols import Association, Procedure, Symbol, Variable
 
 __all__ = [
-    "Access", "Association", "Designator", "Effects", "Invocation", "Mode", "NameMaker", "Placement", "Procedure",
-    "Project", "Region", "Step", "Summary", "Symbol", "Target", "Variable", "data_regions",
+    "Access", "Association", "Designator", "Effects", "FieldGroups", "Flow", "Invocation", "Mode", "NameMaker",
+    "Placement", "Procedure", "Project", "Region", "Step", "Summary", "Symbol", "Target", "Variable", "ViewSource",
+    "branches_around", "components", "condition_of", "data_regions", "holds_pointers", "jump_target", "lineage",
+    "openmp_directives", "parallel_around", "type_of",
 ]  # fmt: skip

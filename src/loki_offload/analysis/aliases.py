@@ -20,7 +20,7 @@ class Aliases:
     """Follows pointer assignments, EQUIVALENCE and NAMELIST."""
 
     def __init__(self, routine: Routine, scopes: Scopes) -> None:
-        self._links: list[tuple[Variable, Variable]] = []
+        self.links: list[tuple[Variable, Variable]] = []
         for assignment in routine.find(PointerAssignment):
             try:
                 pointer, target = assignment.pointer, assignment.target
@@ -28,20 +28,20 @@ class Aliases:
                 continue  # its effects count all that it names as read and written
             ends = [resolve(each, scopes) if isinstance(each, Reference) else None for each in (pointer, target)]
             if ends[0] and ends[1]:
-                self._links.append((ends[0].variable, ends[1].variable))
+                self.links.append((ends[0].variable, ends[1].variable))
         for scope in scopes.of(routine).chain():
             for storage in scope.storage:
                 for group, entities in storage.groups if storage.keyword != "common" else ():
                     meanings = [scope.lookup(entity.name) for entity in entities]
                     members = [Variable(each) for each in meanings if isinstance(each, Symbol)]
                     heads = [Variable(scope.symbols[group])] if group else members
-                    self._links += [(head, member) for head in heads for member in members if head != member]
+                    self.links += [(head, member) for head in heads for member in members if head != member]
 
     def targets(self, variable: Variable) -> list[Variable]:
         """The other variables that a use of this one may touch."""
         found = [variable]
         for current in found:
-            for pointer, target in self._links:
+            for pointer, target in self.links:
                 if pointer.overlaps(current):
                     reached = target / current.members[len(pointer.members) :]
                     if reached not in found and len(reached.members) <= _LONGEST_PATH:
@@ -50,7 +50,7 @@ class Aliases:
 
     def spread(self, access: Access) -> list[Access]:
         """The accesses to other variables that an access may amount to."""
-        mode = access.mode & Mode.UPDATE if self._links else Mode.NONE
+        mode = access.mode & Mode.UPDATE if self.links else Mode.NONE
         if not mode or (access.mode & Mode.REPOINT and access.statement.mask.startswith(("nullify", "allocate"))):
             return []
         return [replace(access, variable=each, mode=mode, designator=None) for each in self.targets(access.variable)]

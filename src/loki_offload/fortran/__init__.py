@@ -28,15 +28,16 @@ from loki_offload.fortran.statements import (
     PointerAssignment,
     Preprocessor,
     Unknown,
+    jump_labels,
 )
 from loki_offload.fortran.style import cased
 from loki_offload.fortran.units import File, Interface, Module, Routine, TypeDefinition
 
 __all__ = [
-    "Allocation", "Assignment", "Associate", "Block", "Branch", "Call", "Construct", "Declaration", "Directive", "Edit",
-    "Element", "Expression", "File", "Forall", "Header", "If", "Include", "InputOutput", "Interface", "Jump", "Keyword",
-    "Literal", "Loop", "Module", "Node", "Operation", "Parenthesised", "PointerAssignment", "Preprocessor", "Range",
-    "Reference", "Routine", "Select", "SelectType", "Source", "Specification", "Statement", "TypeDefinition", "Unknown",
-    "Use", "Where", "add_use", "append", "cased", "compiled_when", "declare", "insert_after", "insert_before", "remove",
-    "replace", "replace_lines", "under",
+    "Allocation", "Assignment", "Associate", "Block", "Branch", "Call", "Construct", "Declaration", "Directive",
+    "Edit", "Element", "Expression", "File", "Forall", "Header", "If", "Include", "InputOutput", "Interface", "Jump",
+    "Keyword", "Literal", "Loop", "Module", "Node", "Operation", "Parenthesised", "PointerAssignment", "Preprocessor",
+    "Range", "Reference", "Routine", "Select", "SelectType", "Source", "Specification", "Statement", "TypeDefinition",
+    "Unknown", "Use", "Where", "add_use", "append", "cased", "compiled_when", "declare", "insert_after",
+    "insert_before", "jump_labels", "remove", "replace", "replace_lines", "under",
 ]  # fmt: skip

@@ -54,6 +54,7 @@ class Context:
     facts: Facts = field(default_factory=Facts)
     diagnostics: list[Diagnostic] = field(default_factory=list)
     new_files: dict[Path, str] = field(default_factory=dict)
+    deferred: list[Transformation] = field(default_factory=list)
 
     def report(self, diagnostic: Diagnostic) -> None:
         """Note a warning, or an error that stops the run once this pass has seen every routine."""
@@ -63,6 +64,11 @@ class Context:
     def add_file(self, name: str, text: str) -> None:
         """Have a new source written out with the others. Later passes can see it."""
         self.new_files[Path(name)] = text
+
+    def defer(self, step: Transformation) -> None:
+        """Have a pass run once, just before neutral directives are next lowered, when all of them are in place."""
+        if step not in self.deferred:
+            self.deferred.append(step)
 
     def options_for(self, step: T, routine: Routine) -> T:
         """A pass with the options that the configuration gives it for one routine."""

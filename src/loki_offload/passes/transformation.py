@@ -51,6 +51,9 @@ class Transformation:
     def __or__(self, other: Transformation) -> Pipeline:
         return Pipeline([self, other])
 
+    def __ror__(self, other: Transformation) -> Pipeline:
+        return Pipeline([other, self])
+
 
 @dataclass(frozen=True)
 class Pipeline(Transformation):
