@@ -1,0 +1,136 @@
+"""Keeps the host statements of a region in step with the data that is on the device."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from loki_offload.analysis import (
+    Access,
+    Mode,
+    Placement,
+    Project,
+    Region,
+    components,
+    holds_pointers,
+    jump_target,
+    type_of,
+)
+from loki_offload.directives import neutral
+from loki_offload.fortran import (
+    Construct,
+    Directive,
+    Edit,
+    Element,
+    Loop,
+    Statement,
+    compiled_when,
+    insert_after,
+    insert_before,
+    jump_labels,
+    under,
+)
+from loki_offload.transformations.data_offload.mapping import Mapping
+
+
+class HostCode:
+    """Updates go around the largest piece of pure host code, so that a host loop does not copy in every turn."""
+
+    def __init__(self, region: Region, project: Project, placement: Placement, mappings: list[Mapping]) -> None:
+        self._region, self._project, self._placement = region, project, placement
+        self._device_code = [each for each in region.statements if each.executable and placement.on_device(each)]
+        self.touches: dict[Element, dict[Mapping, list[Access]]] = {}
+        for statement in region.statements:
+            if statement.executable and not placement.on_device(statement):
+                for mapping in mappings:
+                    if accesses := self._accesses(statement, mapping):
+                        piece = self.touches.setdefault(self._piece(statement), {})
+                        piece.setdefault(mapping, []).extend(accesses)
+
+    def updates(self) -> Iterator[Edit]:
+        for piece, touched in self.touches.items():
+            before: list[str] = []
+            after: list[str] = []
+            for mapping, accesses in touched.items():
+                writes = any(access.mode & Mode.WRITE for access in accesses)
+                self._check(piece, mapping, accesses[0], writes)
+                compiled = compiled_when((access.statement.conditions for access in accesses), piece.conditions)
+                compiled = " && ".join(f"({each})" for each in (compiled, mapping.compiled) if each)
+                # A write may be partial, so it too starts from the device's values.
+                if mapping.clause != "in":
+                    before += under(compiled, mapping.within(neutral("update", {"host": [mapping.text]})))
+                if writes:
+                    after += under(compiled, mapping.within(neutral("update", {"device": [mapping.text]})))
+            whole = piece.parent if piece.parent and piece.parent.header is piece else piece
+            yield insert_before(_with_directives(whole, -1), before)
+            yield insert_after(_with_directives(whole, 1), after)
+
+    def _accesses(self, statement: Statement, mapping: Mapping) -> list[Access]:
+        effects, item = self._project.effects(statement), mapping.item
+        found = [each for each in effects.accesses if each.mode & Mode.UPDATE and self._reaches(each, mapping)]
+        if effects.unseen and item.variable.root.is_global and item.symbol and not item.symbol.is_derived:
+            found.append(Access(item.variable, Mode.UPDATE, statement))
+        return found
+
+    def _reaches(self, access: Access, mapping: Mapping) -> bool:
+        """Whether an access touches an item's own bytes, rather than those of a member that hangs from it."""
+        variable, root = mapping.item.variable, access.variable.root
+        if root.common is not None and root.scope is not variable.root.scope:
+            return root.common == variable.root.common
+        if not variable.holds(access.variable):
+            return access.variable.holds(variable)
+        symbol = mapping.item.symbol
+        for name in access.variable.members[len(variable.members) :]:
+            definition = type_of(symbol) if symbol else None
+            symbol = components(definition, self._project.scopes).get(name) if definition else None
+            if symbol and symbol.is_indirect:
+                return False
+        return True
+
+    def _piece(self, statement: Statement) -> Element:
+        piece: Element = statement
+        for construct in self._region.around(statement):
+            if any(construct.holds(each) for each in self._device_code):
+                break
+            piece = construct
+        return piece
+
+    def _check(self, piece: Element, mapping: Mapping, access: Access, writes: bool) -> None:
+        symbol, parent, why = mapping.item.symbol, piece.parent, ""
+        if not writes and mapping.clause == "in":
+            return
+        if mapping.clause == "deviceptr":
+            why = "it has no copy on the host"
+        elif symbol and symbol.is_derived and holds_pointers(symbol, ("pointer", "allocatable")):
+            why = "copying the object would overwrite the addresses in it"
+        elif parent and any(branch.header is piece for branch in parent.branches):
+            if writes or piece is not parent.header or (isinstance(parent, Loop) and not parent.control):
+                why = "no update can be placed at this test"
+        elif writes and any(_leaves(each, piece) for each in piece.find(Statement)):
+            why = "a jump could skip the update after it"
+        if why:
+            place = access.designator.reference if access.designator else access.statement
+            message = f"host code uses `{mapping.item.text}` while it is on the device, and {why}"
+            way_out = "move this out of the region, or copy the value to a scalar in a statement of its own"
+            raise place.refusal("host-uses-data", message, way_out, self._region.note)
+
+
+def _leaves(statement: Statement, piece: Element) -> bool:
+    target = jump_target(statement)
+    inside = {each.label for each in piece.find(Statement)}
+    return (target is not None and not piece.holds(target)) or not inside.issuperset(jump_labels(statement))
+
+
+def _with_directives(element: Element, direction: int) -> Element:
+    """The outermost of the loop directives that cling to a construct, before or after it."""
+    siblings = element.branch.body if element.branch and isinstance(element, Construct) else []
+    index = siblings.index(element) + direction if siblings else -1
+    while 0 <= index < len(siblings):
+        other = siblings[index]
+        if (
+            not isinstance(other, Directive)
+            or other.sentinel == "loki"
+            or other.mask.startswith("end") != (direction > 0)
+        ):
+            break
+        element, index = other, index + direction
+    return element

@@ -1,0 +1,195 @@
+"""Works out what device code needs mapped: each array or object, and each pointer or allocatable member in it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from loki_offload.analysis import (
+    Access,
+    Flow,
+    Mode,
+    Placement,
+    Project,
+    Region,
+    Symbol,
+    Variable,
+    components,
+    type_of,
+)
+from loki_offload.fortran import Associate, Expression, PointerAssignment, Range, Statement
+
+
+@dataclass(frozen=True)
+class Link:
+    """One name on the way to an item. `element` is the fixed subscript of an array of objects, if it has one."""
+
+    spelling: str
+    symbol: Symbol | None
+    element: str = ""
+
+
+@dataclass(eq=False)
+class Item:
+    """One contiguous piece of data, which takes one entry in a clause."""
+
+    variable: Variable
+    links: tuple[Link, ...]
+    level: int  # deeper levels lie in, or hang from, shallower ones, and are mapped later
+    mode: Mode = Mode.NONE
+    accesses: list[Access] = field(default_factory=list)
+
+    @property
+    def symbol(self) -> Symbol | None:
+        return self.links[-1].symbol
+
+    @property
+    def text(self) -> str:
+        return "%".join([*(link.spelling + link.element for link in self.links[:-1]), self.links[-1].spelling])
+
+    @property
+    def place(self) -> Expression | Statement:
+        access = self.accesses[0]
+        return access.designator.reference if access.designator else access.statement
+
+
+class Items:
+    def __init__(self, region: Region, project: Project, placement: Placement) -> None:
+        self._region, self._project, self._placement = region, project, placement
+        self._flow = Flow(region.routine, project)
+        self._items: dict[str, Item] = {}
+        accesses = project.accesses(*region.body)
+        self._repointing = [access for access in accesses if access.mode & Mode.REPOINT]
+        on_device = {statement for statement in region.statements if placement.on_device(statement)}
+        for access in accesses:
+            if access.statement in on_device and self._is_device_data(access):
+                self._add(access)
+        unseen = [each for each in on_device if self._calls_unseen_kernel(each)]
+        for item in self._items.values():
+            item.mode |= Mode.UPDATE if unseen and item.variable.root.is_global else Mode.NONE
+            item.mode |= Mode.UPDATE & _mode_of_common(item.variable.root, accesses)
+        self.all = self._with_elements_merged()
+
+    def _calls_unseen_kernel(self, statement: Statement) -> bool:
+        effects = self._project.effects(statement)
+        return bool(effects.unseen) and any(map(self._placement.is_kernel_call, effects.invocations))
+
+    def _is_device_data(self, access: Access) -> bool:
+        root, designator, call = access.variable.root, access.designator, access.invocation
+        parent = access.statement.parent
+        if "parameter" in root.attributes or self._region.holds(root.owner):
+            return False
+        if isinstance(parent, Associate) and parent.header is access.statement and access.mode == Mode.INQUIRE:
+            return False
+        if call and not call.intrinsic and not self._placement.is_kernel_call(call):
+            # A timer or the like: its own objects stay on the host.
+            return bool(
+                designator and designator.symbol and designator.symbol.rank and not designator.symbol.is_derived
+            )
+        if call and call.intrinsic and call.name in ("present", "kind"):
+            return False
+        if "undeclared" in root.attributes and not access.variable.members:
+            subscripted = designator is not None and designator.steps[0].subscripts is not None
+            return subscripted or (
+                "imported" in root.attributes
+                and bool(access.dummy and access.dummy.rank)
+                and bool(access.mode & Mode.WRITE)
+            )
+        return bool(root.rank or root.is_derived or access.variable.members)
+
+    def _add(self, access: Access) -> None:
+        links = self._links(access)
+        change = next((each for each in self._repointing if each.variable.holds(access.variable)), None)
+        if links is None or (change and self._is_followed_pointer(change.variable)):
+            return
+        if change:
+            message = f"`{change.variable}` may be allocated or pointed elsewhere here, after the region has mapped it"
+            way_out = "do that before the region; for a view, list its type in FieldOffload's `field_group_types`"
+            raise change.statement.refusal("moves-in-region", message, way_out, self._region.note)
+        self._add_path(links, access)
+
+    def _is_followed_pointer(self, variable: Variable) -> bool:
+        """Whether the region only aims a local pointer at other variables, which are mapped in its place."""
+        statements = [each.statement for each in self._repointing if each.variable.overlaps(variable)]
+        aimed = all(
+            self._project.resolve(each.target)
+            if isinstance(each, PointerAssignment)
+            else each.mask.startswith("nullify")
+            for each in statements
+        )
+        return aimed and variable.root.is_local_to(self._region.routine)
+
+    def _links(self, access: Access) -> list[Link] | None:
+        """The way to a variable in the driver's own names, or None if it has no name for it."""
+        root, opening = access.variable.root, self._region.opening
+        steps = access.designator.steps if access.designator else ()
+        if not steps and self._project.lookup(root.name, opening) is not root:
+            return None
+        links = []
+        for step in steps:
+            subscripts = step.subscripts or ()
+            fixed = (
+                subscripts and access.designator and access.designator.exact and all(map(self._is_fixed, subscripts))
+            )
+            links.append(
+                Link(step.spelling, step.symbol, f"({','.join(each.code for each in subscripts)})" if fixed else "")
+            )
+        links = links or [Link(root.spelling, root)]
+        for name in access.variable.members[len(links) - 1 :]:
+            member = self._members(links[-1].symbol).get(name)
+            if member is None and type_of(links[-1].symbol or root):
+                message = f"a callee uses `{name}`, which the declared type of this object does not have"
+                raise access.statement.refusal("cannot-map", message, "declare the object with its actual type")
+            links.append(Link(member.spelling if member else name, member))
+        return links
+
+    def _is_fixed(self, subscript: Expression) -> bool:
+        region = self._region
+        steady = self._flow.is_steady(subscript, region.statements) and not isinstance(subscript, Range)
+        return steady and self._flow.means_the_same(subscript, region.opening) and not self._project.rank(subscript)
+
+    def _members(self, symbol: Symbol | None) -> dict[str, Symbol]:
+        definition = type_of(symbol) if symbol else None
+        return components(definition, self._project.scopes) if definition else {}
+
+    def _add_path(self, links: list[Link], access: Access) -> None:
+        root = access.variable.root
+        ends = [
+            1,
+            *(count for count, link in enumerate(links[1:], 2) if link.symbol is None or link.symbol.is_indirect),
+        ]
+        # A pointer may lie within an array that is mapped too, and that must come first.
+        offset = int(bool(self._project.summaries.aliases(self._region.routine).targets(Variable(root))))
+        holder = ends[-1] if links[ends[-1] - 1].symbol else 1
+        for level, count in enumerate(ends):
+            names = tuple(link.symbol.name if link.symbol else link.spelling.lower() for link in links[1:count])
+            item = Item(Variable(root, names), tuple(links[:count]), level + offset)
+            item = self._items.setdefault(item.text.lower(), item)
+            item.mode |= access.mode if count >= holder else Mode.READ
+            item.accesses.append(access)
+        if access.mode & Mode.UPDATE:
+            self._add_members(links, access)
+
+    def _add_members(self, links: list[Link], access: Access) -> None:
+        """An object that is used as a whole needs all that hangs from it."""
+        for member in self._members(links[-1].symbol).values():
+            if any(link.symbol is member for link in links):
+                message = f"`{access.variable}` is used as a whole, and its type refers to itself"
+                raise access.statement.refusal("cannot-map", message, "pass the members that the kernel needs")
+            if member.type and member.type.keyword != "procedure" and (member.is_indirect or member.is_derived):
+                self._add_path([*links, Link(member.spelling, member)], access)
+
+    def _with_elements_merged(self) -> list[Item]:
+        """Two subscripts may pick the same element, so all that share a variable are mapped alike."""
+        for item in self._items.values():
+            for other in self._items.values() if len(item.links) > 1 else ():
+                item.mode |= other.mode if other.variable == item.variable else Mode.NONE
+        return list(self._items.values())
+
+
+def _mode_of_common(symbol: Symbol, accesses: list[Access]) -> Mode:
+    """What callees do to a COMMON block under their own names for it."""
+    mode = Mode.NONE
+    for access in accesses if symbol.common is not None else ():
+        root = access.variable.root
+        mode |= access.mode if root.common == symbol.common and root.scope is not symbol.scope else Mode.NONE
+    return mode

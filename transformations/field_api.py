@@ -1,0 +1,50 @@
+"""The text of FIELD API calls, for any pass that needs them. All work with versions 0.3.4 to 0.3.9."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+
+from loki_offload.analysis import Designator
+
+__all__ = ["existence_tests", "get_device_data", "get_host_data", "guarded", "reject_thread_buffer", "sync_host"]
+
+
+def get_device_data(field: str, pointer: str, access: Literal["rdonly", "rdwr", "wronly"]) -> str:
+    return f"call {field}%get_device_data_{access}({pointer})"
+
+
+def get_host_data(field: str, pointer: str, access: Literal["rdonly", "rdwr"]) -> str:
+    return f"call {field}%get_host_data_{access}({pointer})"
+
+
+def sync_host(field: str, access: Literal["rdonly", "rdwr"]) -> str:
+    return f"call {field}%sync_host_{access}()"
+
+
+def reject_thread_buffer(field: str) -> str:
+    """A run-time check, as no declaration tells whether a field has a slab for each block or for each thread."""
+    name = field.replace("'", "''")
+    return f"if ({field}%thread_buffer) error stop '{name} needs PERSISTENT=.TRUE.'"
+
+
+def existence_tests(designator: Designator, length: int) -> list[str]:
+    """The tests, in order, that must hold before the first steps of a designator may be evaluated."""
+    tests = []
+    for count, step in enumerate(designator.steps[:length], 1):
+        attributes = step.symbol.attributes if step.symbol else set()
+        for attribute, test in (("optional", "present"), ("pointer", "associated"), ("allocatable", "allocated")):
+            if attribute in attributes:
+                tests.append(f"{test}({designator.spelt(count, last_subscripts=False)})")
+    return tests
+
+
+def guarded(tests: Sequence[str], lines: Sequence[str]) -> list[str]:
+    """Lines that run only if all tests hold. The IFs are nested, as `.and.` need not stop at the first failure."""
+    result = list(lines)
+    for test in reversed(tests if lines else ()):
+        if len(result) == 1 and not result[0].startswith(("if", "!", "#")):
+            result = [f"if ({test}) {result[0]}"]
+        else:
+            result = [f"if ({test}) then", *(f"  {line}" for line in result), "end if"]
+    return result

@@ -1,0 +1,117 @@
+"""The uses of views and groups that cannot be moved to the device."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from loki_offload.analysis import Access, Mode, Placement, Variable, parallel_around
+from loki_offload.diagnostics import Diagnostic
+from loki_offload.fortran import PointerAssignment, Range
+from loki_offload.transformations.field_offload.views import RegionViews, ViewUse
+
+
+def check_region(views: RegionViews, placement: Placement) -> Iterator[Diagnostic]:
+    """Also adds to each use what is done through a pointer to it."""
+    region = views.region
+    if views.uses and (parallel := parallel_around(region.opening)):
+        message = "several threads would fetch the same fields at once"
+        way_out = "put `!$loki data` outside the OpenMP construct"
+        yield region.opening.error("region-in-parallel", message, way_out, f"the threads start at {parallel.location}")
+    pointers: dict[Variable, list[ViewUse]] = {}
+    for use in views.uses:
+        yield from _check_use(use, views, placement)
+        statement = use.reference.statement
+        if isinstance(statement, PointerAssignment) and statement.target is use.reference:
+            pointer = views.project.resolve(statement.pointer)
+            if pointer and _stays_inside(pointer.variable, views):
+                pointers.setdefault(pointer.variable, []).append(use)
+            else:
+                message = "this pointer would still point to device memory outside the region"
+                yield statement.pointer.error("view-escapes", message, "use a local pointer that only the region uses")
+    for access in views.other_accesses:
+        for use in pointers.get(access.variable, ()) if access.mode & Mode.UPDATE else ():
+            use.accesses.append(access)
+            if not placement.on_device(access.statement):
+                yield _on_host(access)
+        yield from _check_other(access, views, placement, pointers)
+
+
+def _check_use(use: ViewUse, views: RegionViews, placement: Placement) -> Iterator[Diagnostic]:
+    reference, region = use.reference, views.region
+    if obstacle := use.source.obstacle:
+        message = f"`{use.designator.variable}` is not simply one block of one field"
+        way_out = "use a view that UPDATE_VIEW takes straight from GET_VIEW"
+        yield reference.error("unclear-view", message, way_out, f"see {obstacle.location}")
+    if use.mode & Mode.REPOINT:
+        yield reference.error(
+            "view-repointed", "the region may point this view elsewhere", "do that outside the region"
+        )
+    if use.mode & Mode.UPDATE and not placement.on_device(reference.statement):
+        yield _on_host(use.accesses[0])
+    if not region.holds(use.named_at.statement) and (use.source.blocked or use.named_at.parts[-1].arguments):
+        message = "this name is tied to host memory before the region starts"
+        way_out = "associate the group instead, or move the ASSOCIATE into the block loop"
+        yield reference.error("hidden-view", message, way_out, f"it is given at {use.named_at.location}")
+    for subscript in (each for step in use.designator.steps[:-1] for each in step.subscripts or ()):
+        steady = views.flow.is_steady(subscript, region.statements) and not isinstance(subscript, Range)
+        if not steady or not views.flow.means_the_same(subscript, region.opening):
+            message = "this subscript picks different groups within the region, and each would need its own pointer"
+            yield subscript.error("varying-group", message, "put the loop over the groups around the region")
+    for access in use.accesses:
+        if access.dummy and access.dummy.rank and views.project.rank(reference) == 0:
+            message = "an element of a device pointer cannot stand for an array"
+            yield reference.error("element-as-array", message, "pass an array section")
+
+
+def _check_other(
+    access: Access, views: RegionViews, placement: Placement, pointers: dict[Variable, list[ViewUse]]
+) -> Iterator[Diagnostic]:
+    variable, designator = access.variable, access.designator
+    place = designator.reference if designator else access.statement
+    only_asked = access.mode == Mode.INQUIRE
+    view = next((each for each in sorted(views.views, key=str) if each.overlaps(variable)), None)
+    if view and not (only_asked and variable != view) and not _through_pointer(access, views, pointers):
+        message = f"this reaches the view `{view}` in a way that cannot be redirected to the device"
+        way_out = "pass each view as an argument of its own, straight from the group"
+        yield place.error("hidden-view", message, way_out, views.region.note)
+    elif not only_asked and (use := next((u for u in views.uses if u.field_variable.overlaps(variable)), None)):
+        message = f"the field `{use.field_text}` is on the device here"
+        yield place.error("field-in-region", message, "move this out of the region", views.region.note)
+    elif designator and access.invocation and placement.is_kernel_call(access.invocation):
+        symbol = designator.symbol
+        plain_array = symbol and symbol.rank and "parameter" not in symbol.attributes and variable not in pointers
+        if plain_array and not views.is_listed(designator):
+            message = f"no group in `field_group_types` holds `{designator.variable}`"
+            yield place.warning("not-a-field", message, "DataOffload moves it; list its type if it is a view")
+
+
+def _through_pointer(access: Access, views: RegionViews, pointers: dict[Variable, list[ViewUse]]) -> bool:
+    """Whether an access that names no view comes from a pointer that the region itself aims at one."""
+    effects = views.project.effects(access.statement)
+    callees = (routine for call in effects.invocations for routine in call.routines)
+    if access.designator or any(views.project.summary(callee).mode(access.variable) for callee in callees):
+        return False
+    aliases = views.project.summaries.aliases(views.region.routine)
+    named = [each.variable for each in effects.accesses if each.designator]
+    sources = [each for each in named if access.variable in aliases.targets(each)]
+    return bool(sources) and all(each in pointers for each in sources)
+
+
+def _stays_inside(pointer: Variable, views: RegionViews) -> bool:
+    routine = views.region.routine
+    outside = [each for each in routine.statements if not views.region.holds(each) and pointer.root.name in each.mask]
+    outside += [each for inner in routine.routines for each in inner.statements]
+    accesses = [each for each in views.project.accesses(*outside) if each.variable.overlaps(pointer)]
+    nullified = all(each.statement.mask.replace(" ", "").startswith("nullify(") for each in accesses)
+    copied = any(each.variable.overlaps(pointer) and _is_target(each) for each in views.other_accesses)
+    return pointer.root.is_local_to(routine) and nullified and not copied
+
+
+def _is_target(access: Access) -> bool:
+    return isinstance(access.statement, PointerAssignment) and not access.mode & Mode.REPOINT
+
+
+def _on_host(access: Access) -> Diagnostic:
+    place = access.designator.reference if access.designator else access.statement
+    message = "this statement runs on the host, while the field is on the device"
+    return place.error("host-uses-view", message, "move it into the block loop or out of the region")

@@ -1,0 +1,90 @@
+"""Works out which block a view shows where it is used."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from itertools import islice, permutations
+
+from loki_offload.analysis import Mode, NameMaker, Symbol
+from loki_offload.fortran import Element, If, Statement
+from loki_offload.passes import Context
+from loki_offload.transformations.field_offload.views import RegionViews, Update, ViewUse, squeezed
+
+
+class BlockIndices:
+    """The argument of UPDATE_VIEW is used as it stands where that is safe. Otherwise a new variable records it."""
+
+    def __init__(self, views: RegionViews, fallback: str, new_name: NameMaker, context: Context) -> None:
+        self._views, self._fallback, self._new_name, self._context = views, fallback, new_name, context
+        self.recorders: dict[str, str] = {}  # by the squeezed text of the group
+
+    def of(self, use: ViewUse) -> str | None:
+        """The index as Fortran text, or None if only the view's shape is asked for and no block is known."""
+        views, flow = self._views, self._views.flow
+        anchor, statement = use.named_at.statement, use.reference.statement
+        updates = [each for each in views.updates if each.sets(use)]
+        if not any(use.designator.variable in each.views for each in views.updates):
+            return self._by_fallback(use) if use.mode & Mode.UPDATE else None
+        latest = next((each for each in reversed(updates) if each.call.start < anchor.start), None)
+        if latest and flow.dominates(latest.call, anchor):
+            on_the_way = flow.between(latest.call, statement)
+            if not any(each.call in on_the_way for each in updates):
+                index = latest.index
+                if index is None:
+                    return self._by_fallback(use)
+                if flow.is_steady(index, on_the_way) and flow.means_the_same(index, statement):
+                    return index.code
+        inside = [each for each in updates if each in views.removed]
+        moved_on = anchor is not statement and any(each.call in flow.between(anchor, statement) for each in updates)
+        if len({squeezed(each.text) for each in inside}) == 1 and not moved_on and self._surely_set(inside, anchor):
+            return self.recorder(inside[0])
+        if not use.mode & Mode.UPDATE:
+            return None
+        message = "it is not certain which UPDATE_VIEW this view comes from"
+        way_out = "call UPDATE_VIEW on this group in the block loop, on every path to here"
+        raise use.reference.refusal("unknown-block", message, way_out, views.region.note)
+
+    def recorder(self, update: Update) -> str:
+        """The variable that holds the latest index of a group. Every update of that group then sets it."""
+        key = squeezed(update.text)
+        if key not in self.recorders:
+            self.recorders[key] = self._new_name(f"loki_block_{update.text}")
+        return self.recorders[key]
+
+    def given_to(self, update: Update) -> str:
+        return update.index.code if update.index else self._fallback
+
+    def _surely_set(self, updates: list[Update], anchor: Statement) -> bool:
+        calls = {update.call for update in updates}
+
+        def always_updates(element: Element) -> bool:
+            if isinstance(element, If) and element.exhaustive:
+                return all(any(map(always_updates, branch.body)) for branch in element.branches)
+            return element in calls and element.parent is not None and element.conditions == element.parent.conditions
+
+        flow = self._views.flow
+        choices = (each for element in self._views.region.body for each in element.find(If) if always_updates(each))
+        if any(not each.holds(anchor) and flow.dominates(each.header, anchor) for each in choices):
+            return True
+        return any(flow.dominates(each, anchor) for each in (*calls, *_ends_of_alternatives(calls)))
+
+    def _by_fallback(self, use: ViewUse) -> str:
+        group = use.designator.spelt(use.depth)
+        meaning = self._views.project.lookup(self._fallback.lower(), use.reference.statement)
+        if meaning is None or (isinstance(meaning, Symbol) and meaning.rank):
+            message = f"no UPDATE_VIEW gives the block of `{group}`, and there is no scalar `{self._fallback}`"
+            way_out = "call UPDATE_VIEW in the block loop, or set `offload_index`"
+            raise use.reference.refusal("unknown-block", message, way_out)
+        first = next(each for each in self._views.uses if each.designator.root is use.designator.root)
+        message = f"no UPDATE_VIEW gives the block of `{group}`, so it is taken to be `{self._fallback}`"
+        self._context.report(first.reference.warning("assumed-block", message, "call UPDATE_VIEW in the block loop"))
+        return self._fallback
+
+
+def _ends_of_alternatives(calls: Collection[Statement]) -> Iterator[Statement]:
+    """The `#endif` of each conditional that has one of the calls under its `#if` and one under its `#else`."""
+    for first, second in permutations([call for call in calls if call.conditions], 2):
+        opposite = (first.conditions[-1].conditional, f"!({first.conditions[-1].test})")
+        if first.branch and first.branch is second.branch and second.conditions[-1] == opposite:
+            later = (each.first for each in first.branch.body if each.start > second.start)
+            yield from islice((each for each in later if each.conditions == second.conditions[:-1]), 1)

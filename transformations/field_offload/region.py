@@ -1,0 +1,138 @@
+"""Puts together the edits for one region."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from loki_offload.analysis import Mode, Placement, parallel_around
+from loki_offload.diagnostics import Refusal
+from loki_offload.directives import clauses_of, neutral
+from loki_offload.fortran import (
+    Call,
+    Directive,
+    Edit,
+    Statement,
+    append,
+    cased,
+    insert_after,
+    insert_before,
+    remove,
+    replace,
+)
+from loki_offload.passes import Context
+from loki_offload.transformations.facts import OnDevice, Transfer
+from loki_offload.transformations.field_offload.checks import check_region
+from loki_offload.transformations.field_offload.driver import DriverVariables
+from loki_offload.transformations.field_offload.indices import BlockIndices
+from loki_offload.transformations.field_offload.pointers import FieldPointer, lines_after, lines_before
+from loki_offload.transformations.field_offload.restoring import NO_BLOCK, restoring_lines
+from loki_offload.transformations.field_offload.rewriting import rewrite
+from loki_offload.transformations.field_offload.views import RegionViews, ViewUse, squeezed
+
+
+class RegionOffload:
+    def __init__(
+        self, views: RegionViews, variables: DriverVariables, fallback: str, by_directives: bool, context: Context
+    ) -> None:
+        self.views, self.region, self.variables, self.context = views, views.region, variables, context
+        self.by_directives = by_directives
+        self.placement = Placement(views.region, views.project)
+        self.indices = BlockIndices(views, fallback, variables.new_name, context)
+        self.pointers: dict[str, FieldPointer] = {}
+        self.sharing: dict[Directive, dict[str, list[str]]] = {}
+
+    def edits(self) -> Iterator[Edit]:
+        found = list(check_region(self.views, self.placement))
+        for diagnostic in found:
+            self.context.report(diagnostic)
+        if any(diagnostic.severity == "error" for diagnostic in found):
+            return
+        for use in self.views.uses:
+            try:
+                yield from self._redirect(use)
+            except Refusal as refusal:
+                self.context.report(refusal.diagnostics[0])
+        restoring = restoring_lines(self.views, self.indices)
+        yield from self._without_updates()
+        pointers = list(self.pointers.values())
+        for pointer in pointers:
+            self._register(pointer)
+        resets = [f"{name} = {NO_BLOCK}" for name in self.indices.recorders.values()]
+        yield insert_before(self.region.opening, [*lines_before(pointers, self.views), *resets])
+        yield insert_after(self.region.closing, [*lines_after(pointers, self.views), *restoring])
+        yield from self._marks_on_block_loops()
+        for directive, clauses in self.sharing.items():
+            text = "".join(f" {clause}({', '.join(dict.fromkeys(names))})" for clause, names in clauses.items())
+            yield append(directive, text.upper() if directive.code[:8].isupper() else text)
+
+    def _redirect(self, use: ViewUse) -> Iterator[Edit]:
+        index = self.indices.of(use) if use.source.blocked else ""
+        updates = [each.call for each in self.views.removed if each.sets(use)]
+        if index is None and not any(call.start < use.reference.start for call in updates):
+            return  # asks about the view as it was before the region
+        pointer = self._pointer(use)
+        index = f"lbound({pointer.name},{pointer.rank})" if index is None else index
+        self._share(use.reference.statement, "shared", pointer.name)
+        yield from rewrite(use, pointer, index, partial(self._block_pointer, use, pointer))
+
+    def _pointer(self, use: ViewUse) -> FieldPointer:
+        key, variables = squeezed(use.field_text), self.variables
+        if key not in self.pointers:
+            view = use.designator.spelt(len(use.designator.steps), last_subscripts=False)
+            host_name = variables.named(f"host {key}", f"loki_hostptr_{view}") if self.by_directives else ""
+            self.pointers[key] = FieldPointer(variables.named(key, variables.prefix + view), host_name)
+        self.pointers[key].uses.append(use)
+        return self.pointers[key]
+
+    def _block_pointer(self, use: ViewUse, pointer: FieldPointer) -> str:
+        name, statement = self.variables.new_name(f"loki_view_{use.designator.variable}"), use.reference.statement
+        declaration = pointer.declaration(name, pointer.view.rank, self.region.routine, self.views.project)
+        self.variables.add(name, declaration, [statement])
+        self._share(statement, "private", name)
+        return name
+
+    def _without_updates(self) -> Iterator[Edit]:
+        for update in self.views.removed:
+            name = self.indices.recorders.get(squeezed(update.text))
+            if name is None:
+                yield remove(update.call)
+                continue
+            self.variables.add(name, f"integer :: {name}", [self.region.opening])
+            self._share(update.call, "firstprivate", name)
+            yield replace(update.call, f"{cased(update.call, name)} = {self.indices.given_to(update)}")
+
+    def _share(self, statement: Statement, clause: str, name: str) -> None:
+        """Give a new variable its place in the OpenMP construct that the host may still run the loop with."""
+        directive = parallel_around(statement)
+        if directive and (
+            clause != "shared"
+            or any(each.name == "default" and each.argument.lower() != "shared" for each in clauses_of(directive))
+        ):
+            self.sharing.setdefault(directive, {}).setdefault(clause, []).append(name)
+
+    def _marks_on_block_loops(self) -> Iterator[Edit]:
+        """Without its updates, a block loop that calls no kernel could be taken for host code."""
+        removed = {update.call for update in self.views.removed}
+        for loop in self.placement.block_loops:
+            calls = [call for call in loop.find(Call) if call not in removed]
+            takes_view = any(use.reference.statement in calls for use in self.views.uses)
+            if not takes_view and any(loop.holds(call) for call in removed):
+                yield insert_before(loop, [neutral("driver-loop")])
+
+    def _register(self, pointer: FieldPointer) -> None:
+        driver, users = self.region.routine, [use.reference.statement for use in pointer.uses]
+        for name in filter(None, (pointer.name, pointer.host_name)):
+            self.variables.add(name, pointer.declaration(name, pointer.rank, driver, self.views.project), users)
+        read_at, written_at = (
+            next((use.reference.location for use in pointer.uses if use.mode & mode), None)
+            for mode in (Mode.READ, Mode.WRITE)
+        )
+        by_call = f"GET_DEVICE_DATA_{'RDWR' if pointer.written else 'RDONLY'}"
+        how = ("copy" if pointer.written else "copyin") if pointer.host_name else by_call
+        declared = pointer.view.type.code if pointer.view.type else ""
+        place = self.region.opening.location
+        self.context.facts.add(driver, OnDevice(pointer.name))
+        self.context.facts.add(
+            driver, Transfer(place, pointer.field, how, True, pointer.written, read_at, written_at, declared)
+        )

@@ -1,0 +1,182 @@
+"""Points the views, after a region, at the block where the removed updates would have left them."""
+
+from __future__ import annotations
+
+from itertools import groupby
+from typing import NamedTuple
+
+from loki_offload.analysis import Mode, Symbol, branches_around, condition_of, jump_target
+from loki_offload.fortran import (
+    Assignment,
+    Associate,
+    Block,
+    Expression,
+    Literal,
+    Loop,
+    Reference,
+    Statement,
+    compiled_when,
+    jump_labels,
+    under,
+)
+from loki_offload.transformations.field_api import guarded
+from loki_offload.transformations.field_offload.indices import BlockIndices
+from loki_offload.transformations.field_offload.views import RegionViews, Update, squeezed
+
+NO_BLOCK = "-huge(0)"
+
+
+class _Restore(NamedTuple):
+    compiled: str
+    tests: tuple[str, ...]
+    call: str
+
+
+def restoring_lines(views: RegionViews, indices: BlockIndices) -> list[str]:
+    """The last index is worked out from the loop bounds where it can be, which keeps the block loop parallel."""
+    restores = {update: _from_bounds(update, views) for update in views.removed}
+    for update in [update for update, restore in restores.items() if restore is None]:
+        _check_recordable(update, views)
+        name = indices.recorder(update)
+        same_group = [each for each in views.removed if squeezed(each.text) == squeezed(update.text)]
+        compiled = compiled_when((each.call.conditions for each in same_group), views.region.opening.conditions)
+        restore = _Restore(compiled, (f"{name} /= {NO_BLOCK}",), _call(update, name))
+        restores.update(dict.fromkeys(same_group, restore))
+    last_of_each = reversed(dict.fromkeys(filter(None, reversed(restores.values()))))
+    lines = []
+    for (compiled, tests), group in groupby(last_of_each, lambda restore: restore[:2]):
+        lines += under(compiled, guarded(tests, [restore.call for restore in group]))
+    return lines
+
+
+def _call(update: Update, index: str) -> str:
+    parent = update.call.callee.parts[-2].name
+    through_parent = f"%{parent}" if update.group.type and parent == update.group.type.name else ""
+    through_parent = "" if parent == update.group.steps[-1].name else through_parent
+    return f"call {update.text}{through_parent}%update_view({index if update.index else ''})"
+
+
+def _check_recordable(update: Update, views: RegionViews) -> None:
+    for other in views.removed:
+        if other.views & update.views and len(other.group.steps) != len(update.group.steps):
+            message = "it is not certain whether this update or that of the enclosing or enclosed group comes last"
+            way_out = "update these views through one group only"
+            raise update.call.refusal("unknown-block", message, way_out, f"the other is at {other.call.location}")
+
+
+def _from_bounds(update: Update, views: RegionViews) -> _Restore | None:
+    region, call = views.region, update.call
+    for subscript in (each for step in update.group.steps for each in step.subscripts or ()):
+        if not _is_fixed(subscript, views):
+            message = "this subscript picks different groups within the region, and each would need its own pointer"
+            raise subscript.refusal("varying-group", message, "put the loop over the groups around the region")
+    tests = []
+    for branch in branches_around(call):
+        construct = branch.construct
+        if not region.holds(construct) or type(construct) in (Associate, Block):
+            continue
+        if (
+            isinstance(construct, Loop)
+            and construct.control
+            and all(_is_fixed(e, views) for e in construct.control[1:])
+        ):
+            tests.append(_runs(construct))
+        elif (condition := condition_of(branch)) and _is_fixed(condition, views):
+            tests.append(condition.code)
+        else:
+            return None
+    if call.line.openmp_only or any(_may_skip(statement, call, views) for statement in region.statements):
+        return None
+    index = _last_value(update.index, views) if update.index else ""
+    if index is None:
+        return None
+    return _Restore(compiled_when([call.conditions], region.opening.conditions), tuple(tests), _call(update, index))
+
+
+def _is_fixed(expression: Expression, views: RegionViews) -> bool:
+    region, flow = views.region, views.flow
+    return flow.is_steady(expression, region.statements) and flow.means_the_same(expression, region.closing)
+
+
+def _may_skip(jump: Statement, call: Statement, views: RegionViews) -> bool:
+    if (target := jump_target(jump)) and target.holds(call):
+        return jump.start < call.start or jump.mask.startswith("exit")
+    for landing in (each for each in views.region.statements if each.label in jump_labels(jump)):
+        loops = [each for each in call.ancestors() if isinstance(each, Loop) and each.holds(jump)]
+        if (jump.start < call.start) != (landing.start <= call.start) or not all(each.holds(landing) for each in loops):
+            return True
+    return False
+
+
+def _term(expression: Expression) -> str:
+    return expression.code if isinstance(expression, Literal | Reference) else f"({expression.code})"
+
+
+def _runs(loop: Loop) -> str:
+    if loop.step is None:
+        return f"{loop.upper.code} >= {loop.lower.code}"
+    return f"({loop.upper.code} - {_term(loop.lower)} + {_term(loop.step)})/{_term(loop.step)} > 0"
+
+
+def _last_turn(loop: Loop) -> str:
+    if loop.step is None:
+        return loop.upper.code
+    step = _term(loop.step)
+    return f"{loop.lower.code} + ({loop.upper.code} - {_term(loop.lower)})/{step}*{step}"
+
+
+def _last_value(expression: Expression, views: RegionViews) -> str | None:
+    """An expression in the last turn of the loops around it, in terms that hold after the region."""
+    if _is_fixed(expression, views):
+        return expression.code
+    if isinstance(expression, Reference) and expression.is_name:
+        return _last_of_variable(expression, views)
+    if isinstance(expression, Reference):
+        call = views.project.invocation(expression)
+        if not (call.intrinsic if call else _is_lookup_table(expression, views)):
+            return None
+    code, text, position = expression.statement.code, "", expression.begin
+    for operand in expression.operands:
+        value = _last_value(operand, views)
+        if value is None:
+            return None
+        substituted = isinstance(operand, Reference) and operand.is_name and not value.isidentifier()
+        text += code[position : operand.begin] + (f"({value})" if substituted else value)
+        position = operand.stop
+    return text + code[position : expression.stop]
+
+
+def _is_lookup_table(reference: Reference, views: RegionViews) -> bool:
+    designator = views.project.resolve(reference)
+    if designator is None or len(designator.steps) != len(reference.parts):
+        return False
+    changes = (each for each in views.project.accesses(*views.region.body) if each.mode & (Mode.WRITE | Mode.REPOINT))
+    return not any(each.variable.overlaps(designator.variable) for each in changes)
+
+
+def _last_of_variable(name: Reference, views: RegionViews) -> str | None:
+    statement, flow = name.statement, views.flow
+    symbol = views.project.lookup(name.name, statement)
+    loop = next((e for e in views.region.around(statement) if isinstance(e, Loop) and e.variable == name.name), None)
+    if loop:
+        return _in_kind_of(symbol, _last_turn(loop), list(loop.control[1:]), views)
+    for each in reversed(views.region.statements):
+        if isinstance(each, Assignment) and each.start < statement.start and each.target.key == name.name:
+            same_turn = all(outer.holds(statement) for outer in each.ancestors())
+            if same_turn and flow.dominates(each, statement) and flow.is_steady(name, flow.between(each, statement)):
+                value = _last_value(each.value, views)
+                return value and _in_kind_of(symbol, value, [each.value], views)
+            break
+    return None
+
+
+def _in_kind_of(symbol: object, value: str, sources: list[Expression], views: RegionViews) -> str | None:
+    """A value converted as assigning it to a variable would, if its operands are declared otherwise."""
+    if not isinstance(symbol, Symbol) or symbol.type is None or symbol.type.keyword != "integer":
+        return None
+    designators = [views.project.resolve(each) for source in sources for each in source.find(Reference)]
+    types = [each.symbol.type if each and each.symbol else None for each in designators]
+    whole_numbers = all(each.code.isdecimal() for source in sources for each in source.find(Literal))
+    if whole_numbers and all(each and squeezed(each.code) == squeezed(symbol.type.code) for each in types):
+        return value
+    return f"int({value}, kind({symbol.name}))" if symbol.owner.is_unit else None

@@ -1,0 +1,78 @@
+"""The FieldOffload pass."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from loki_offload.analysis import FieldGroups, NameMaker, data_regions
+from loki_offload.fortran import Edit, Routine
+from loki_offload.passes import Context, Transformation
+from loki_offload.transformations.field_offload.driver import DriverVariables
+from loki_offload.transformations.field_offload.region import RegionOffload
+from loki_offload.transformations.field_offload.views import RegionViews
+
+_NAME = re.compile(r"[a-z]\w{0,62}", re.I | re.ASCII)
+
+
+@dataclass(frozen=True)
+class FieldOffload(Transformation):
+    """Move the FIELD API fields of each `!$loki data` region to the device, and use them there in place of views.
+
+    `field_group_types` are the derived types that hold views. `offload_index` is the block index of a group that no
+    UPDATE_VIEW gives one. `field_prefix` leads from a view's name to its field's where the body of UPDATE_VIEW is not
+    available; give a mapping to set it for each type. With `transfers: directives` FIELD API only hands out host
+    pointers, and directives move them.
+    """
+
+    field_group_types: tuple[str, ...] = ()
+    devptr_prefix: str = "loki_devptr_"
+    offload_index: str = "IBL"
+    field_prefix: str | Mapping[str, str] = "F_"
+    transfers: Literal["field_api", "directives"] = "field_api"
+
+    def __post_init__(self) -> None:
+        listed = self.field_group_types
+        object.__setattr__(self, "field_group_types", (listed,) if isinstance(listed, str) else tuple(listed))
+        prefixes = [self.field_prefix] if isinstance(self.field_prefix, str) else self.field_prefix.values()
+        given = [("devptr_prefix", self.devptr_prefix), ("offload_index", self.offload_index)]
+        for option, value in [*given, *(("field_prefix", each) for each in prefixes)]:
+            if not _NAME.fullmatch(value):
+                raise ValueError(f"`{option}` must be a Fortran name, not {value!r}")
+
+    def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
+        project = context.project
+        regions = data_regions(driver, project)
+        groups = FieldGroups(project, self._prefix_for)
+        listed = {name.lower() for name in self.field_group_types}
+        variables = DriverVariables(driver, NameMaker(driver, project), self.devptr_prefix)
+        if regions:
+            self._check_spelling(listed, driver, context)
+        for region in regions:
+            views = RegionViews(region, project, groups, listed)
+            yield from RegionOffload(
+                views, variables, self.offload_index, self.transfers == "directives", context
+            ).edits()
+        yield from variables.declarations()
+
+    def _prefix_for(self, type_names: list[str]) -> str:
+        if isinstance(self.field_prefix, str):
+            return self.field_prefix
+        prefixes = {name.lower(): prefix for name, prefix in self.field_prefix.items()}
+        return next((prefixes[name] for name in type_names if name in prefixes), "F_")
+
+    def _check_spelling(self, listed: set[str], driver: Routine, context: Context) -> None:
+        """A listed type that no source knows, beside a like one that the driver uses, is a typing error."""
+        symbols = context.project.scope(driver).symbols.values()
+        used = {each.type.name: each for each in symbols if each.is_derived and each.type and each.entities}
+        for name in sorted(listed - set(used)):
+            close = difflib.get_close_matches(name, set(used) - listed, 1, 0.85)
+            texts = (each.text for each in context.project.sources.originals.values())
+            if close and not any(re.search(rf"\b{re.escape(name)}\b", text, re.I) for text in texts):
+                message = f"`field_group_types` lists `{name}`, which no source defines"
+                context.report(
+                    used[close[0]].entities[0].declaration.error("missing-type", message, f"did you mean `{close[0]}`?")
+                )
