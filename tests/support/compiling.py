@@ -89,7 +89,8 @@ def stand_in_files():
 def uses_stand_in(files):
     text = "\n".join(files.values()).lower()
     modules = ("parkind1", "field_module", "field_factory_module", "state_mod", "sample_mod")
-    return any(name in text and not re.search(rf"^\s*module\s+{name}\b", text, re.M) for name in modules)
+    named = (name for name in modules if re.search(rf"\b{name}\b", text))
+    return any(not re.search(rf"^\s*module\s+{name}\b", text, re.M) for name in named)
 
 
 def _compile(files, toolchain, flags, folder):

@@ -35,7 +35,7 @@ def in_module_order(sources: Mapping[P, str], headers: Mapping[P, str]) -> list[
 
 
 def _with_includes(text: str, included: Mapping[str, str]) -> str:
-    parts, seen = [text], set()
+    parts, seen = [text], set[str]()
     for part in parts:
         names = {PurePath(name).name for name in _INCLUDE.findall(part)} - seen
         seen |= names

@@ -1,0 +1,11 @@
+# Offloads the driver that is given plain arrays.
+extends: common.yaml
+
+routines:
+  array_driver: {role: driver}
+
+pipelines:
+  # The data alone.
+  offload:
+    transformations:
+      - DataOffload: {remove_openmp: true}

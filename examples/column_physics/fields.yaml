@@ -1,0 +1,12 @@
+# Offloads the driver that keeps its data in FIELD API groups.
+extends: common.yaml
+
+routines:
+  field_driver: {role: driver}
+
+pipelines:
+  # The data alone.
+  offload:
+    transformations:
+      - FieldOffload: {field_group_types: [state_type, output_type], offload_index: ibl}
+      - DataOffload: {remove_openmp: true}
