@@ -83,7 +83,7 @@ contains
           p(jl,jk,ibl) = depth * (99000.0_jprb + 3000.0_jprb * wetness)
           if (jk > nlev) cycle
           t(jl,jk,ibl) = 205.0_jprb + 85.0_jprb * depth + 4.0_jprb * wetness
-          q(jl,jk,ibl) = (0.004_jprb + 0.011_jprb * wetness) * depth**4
+          q(jl,jk,ibl) = (0.006_jprb + 0.016_jprb * wetness) * depth**4
         end do
       end do
     end do
