@@ -1,0 +1,315 @@
+"""Points calls, USE statements and declarations at routines that have moved."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from loki_offload.analysis import Invocation, NameMaker, Procedure, Project, Symbol
+from loki_offload.fortran import (
+    Edit,
+    Element,
+    Expression,
+    Include,
+    Keyword,
+    Module,
+    Routine,
+    Statement,
+    TypeDefinition,
+    Use,
+    add_use,
+    compiled_when,
+    declare,
+    remove,
+    replace,
+    replace_lines,
+    under,
+)
+from loki_offload.fortran.units import Unit
+from loki_offload.transformations.relinking import interfaces
+from loki_offload.transformations.relinking.moves import Move, outermost
+from loki_offload.transformations.relinking.text import mentions, spelt_like, units_in, without
+
+
+@dataclass
+class Relinking:
+    """`modules` are renamed as a whole, and `follows` tells which USE statements go with them.
+
+    `dropped` are the parts of those modules that stay behind in the original.
+    """
+
+    project: Project
+    moves: Mapping[Routine, Move]
+    modules: Mapping[str, str] = field(default_factory=dict)
+    follows: Callable[[Use], bool] = lambda _: False
+    dropped: Collection[Element] = ()
+    imported: set[Routine] = field(default_factory=set)  # moved routines that a new USE statement names
+
+    def __post_init__(self) -> None:
+        self.externals = {each.name: each for each in self.moves if not isinstance(each.parent, Module)}
+
+    def edits(self, unit: Unit) -> Iterator[Edit]:
+        """The changes to a routine, interface block or type, and to all that it holds."""
+        for inner in units_in(unit):
+            if isinstance(inner, TypeDefinition):
+                yield from self._bindings(inner)
+            elif isinstance(inner, Routine) and not inner.is_interface:
+                yield from _Caller(inner, self).edits()
+            else:
+                yield from self.declarations(inner.statements)
+
+    def declarations(self, statements: Collection[Statement]) -> Iterator[Edit]:
+        """The changes to statements outside the routines that run."""
+        for statement in statements:
+            if isinstance(statement, Use):
+                yield from self.follow(statement)
+                continue
+            for place in mentions(statement, {routine.name for routine in self.moves}):
+                routine = self.meant(place.key, statement)
+                if routine and self.moves[routine].name != place.key and self._in_reach(routine, statement):
+                    yield from self.rename(place, routine)
+
+    def rename(self, place: Expression, routine: Routine) -> Iterator[Edit]:
+        """Give a mention of a routine its new name. In a first statement, the name for C changes with it."""
+        statement, name = place.statement, self.moves[routine].name
+        yield replace(place, spelt_like(place.code, name))
+        heads = isinstance(statement.parent, Routine) and statement.parent.header is statement
+        if heads and (label := interfaces.BINDING_LABEL.search(statement.code)):
+            yield replace(statement.fragment(*label.span(3)), label.group(3) + name.removeprefix(routine.name))
+
+    def meant(self, name: str, place: Statement, called: Collection[str] = ()) -> Routine | None:
+        """The moved routine that a name stands for. `called` are names known to be those of external routines."""
+        meaning = self.project.lookup(name, place)
+        if isinstance(meaning, Procedure):
+            found = (self.externals.get(each.name) if each.is_interface else each for each in meaning.routines)
+            return next((each for each in found if each in self.moves), None)
+        if isinstance(meaning, Symbol) and "result" in meaning.attributes and isinstance(meaning.owner, Routine):
+            owner = self.externals.get(name) if meaning.owner.is_interface else meaning.owner
+            return owner if owner in self.moves and name == meaning.owner.name else None
+        if isinstance(meaning, Symbol) and meaning.attributes.isdisjoint(("dummy", "pointer", "imported")):
+            is_procedure = "external" in meaning.attributes or (meaning.type and meaning.type.keyword == "procedure")
+            return self.externals.get(name) if is_procedure or name in called else None
+        return self.externals.get(name) if meaning is None and name in called else None
+
+    def follow(self, use: Use) -> Iterator[Edit]:
+        """Turn a USE of a renamed module to its new name, with the routines in its list."""
+        if not self.follows(use):
+            return
+        place = next(mentions(use, {use.module}))
+        yield replace(place, spelt_like(place.code, self.modules[use.module]))
+        moved = {each.name: move.name for each, move in self.moves.items() if move.module == self.modules[use.module]}
+        for item in use.items:
+            if (remote := item.key.rpartition(">")[2]) in moved:
+                place = use.fragment(item.stop - len(remote), item.stop)
+                yield replace(place, spelt_like(place.code, moved[remote]))
+
+    def reaches(self, name: str, module: str, place: Statement) -> bool:
+        """Whether a name at a place comes from the new `module` once USE statements have followed."""
+        for scope in self.project.scopes.around(place).chain():
+            if isinstance(scope.owner, Module) and self.modules.get(scope.owner.name) == module:
+                return True
+            uses = [use for use in scope.uses if name in use.names or not use.only]
+            if any(self.modules.get(use.module) == module and self.follows(use) for use in uses):
+                return True
+            if any(name in use.names for use in uses):
+                break
+        return False
+
+    def _in_reach(self, routine: Routine, statement: Statement) -> bool:
+        if routine.name in self.externals and not self.moves[routine].module:
+            return statement.enclosing(Routine) is not None and routine.name not in blocked_for(statement, self.project)
+        return self.reaches(routine.name, self.moves[routine].module, statement)
+
+    def _bindings(self, definition: TypeDefinition) -> Iterator[Edit]:
+        for statement in (each for branch in definition.branches[1:] for each in branch.body):
+            if not isinstance(statement, Statement) or not (head := re.match(r"procedure(.*::|\s)", statement.mask)):
+                continue
+            for found in re.compile(r"(?:[\w$]+\s*(=>)\s*)?([\w$]+)").finditer(statement.mask, head.end()):
+                place, meaning = statement.fragment(*found.span(2)), self.project.scopes.around(definition)
+                target = meaning.lookup(place.key)
+                routine = (
+                    next((r for r in target.routines if r in self.moves), None)
+                    if isinstance(target, Procedure)
+                    else None
+                )
+                if routine and self.moves[routine].name != place.key:
+                    name = spelt_like(place.code, self.moves[routine].name)
+                    colons = "" if "::" in head.group() or found.start() > head.end() else ":: "
+                    yield replace(place, name if found.group(1) else f"{colons}{place.code} => {name}")
+
+
+def blocked_for(place: Element, project: Project) -> set[str]:
+    """The routines that the code around a place calls but blocks, and so goes on calling as they were."""
+    routine = place if isinstance(place, Routine) else place.enclosing(Routine)
+    while routine and (host := routine.enclosing(Routine)):
+        routine = host
+    callers = (routine, *routine.routines) if routine else ()
+    invocations = (each for caller in callers for each in project.summaries.invocations(caller))
+    return {target.name for each in invocations if project.call_tree.excludes(each) for target in each.routines}
+
+
+class _Caller:
+    """The changes to one routine's own statements."""
+
+    def __init__(self, routine: Routine, relinking: Relinking) -> None:
+        self.routine, self.all, self.project = routine, relinking, relinking.project
+        self.scope = self.project.scope(routine)
+        self.invocations = self.project.summaries.invocations(routine)
+        self.blocked = blocked_for(routine, self.project)
+        self.places: dict[tuple[Statement, int], tuple[Expression, Routine]] = {}
+        self.unreached: dict[Routine, list[Expression]] = {}
+        self.generics: dict[tuple[str, str], list[Expression]] = {}
+
+    def edits(self) -> Iterator[Edit]:
+        for invocation in self.invocations:
+            if targets := [each for each in invocation.routines if self._moves(each)]:
+                yield from self._call(invocation, targets)
+        family = (outermost(self.routine), *outermost(self.routine).routines)
+        called = {
+            each.name for caller in family for each in self.project.summaries.invocations(caller) if each.routines
+        }
+        names = {each.name for each in self.all.moves} | {
+            n for scope in self.scope.chain() for u in scope.uses for n in u.names if u.names[n] != n
+        }
+        own = {self.routine.name} if self.routine in self.all.moves else set()
+        for statement in self.project.summaries.statements(self.routine):
+            if isinstance(statement, Use):
+                yield from self.all.follow(statement)
+            elif not statement.line.kind or interfaces.names_routine(statement):
+                for place in mentions(statement, names):
+                    routine = self.all.meant(place.key, statement, called | own)
+                    if routine and self._moves(routine):
+                        self.places.setdefault((statement, place.begin), (place, routine))
+        for place, routine in self.places.values():
+            if not self._is_reached(place, routine):
+                self.unreached.setdefault(routine, []).append(place)
+            elif place.key == routine.name != self.all.moves[routine].name:
+                yield from self.all.rename(place, routine)
+        yield from self._introduce()
+
+    def _moves(self, routine: Routine) -> bool:
+        together = isinstance(routine.parent, Module) and routine.parent.holds(self.routine)
+        return routine in self.all.moves and (together or routine.name not in self.blocked)
+
+    def _call(self, invocation: Invocation, targets: list[Routine]) -> Iterator[Edit]:
+        reference, last = invocation.reference, invocation.reference.parts[-1]
+        statement, module = reference.statement, self.all.moves[targets[0]].module
+        place = statement.fragment(reference.begin, last.name_stop)
+        meaning = None if invocation.object else self.project.lookup(last.name, statement)
+        generic = isinstance(meaning, Procedure) and bool(meaning.specifics)
+        if invocation.object and (definition := invocation.object.type):
+            home = definition.enclosing(Module)
+            if home and home.name in self.all.modules and definition not in self.all.dropped:
+                return
+        elif isinstance(meaning, Procedure) and generic:
+            owners = [scope.owner for scope, _ in meaning.specifics]
+            if all(isinstance(owner, Routine) for owner in owners):
+                self._note_local_specifics(meaning)
+                return
+            if homes := [self.all.modules[owner.name] for owner in owners if owner.name in self.all.modules]:
+                if not self.all.reaches(last.name, homes[0], statement):
+                    self.generics.setdefault((homes[0], last.name), []).append(place)
+                return
+        if len({each.qualified_name for each in invocation.routines}) > 1:
+            message = f"`{invocation.name}` may reach several routines, so it cannot follow `{targets[0].name}`"
+            raise place.refusal("unclear-callee", message, "call the specific routine by its own name")
+        if invocation.object or generic:
+            self.unreached.setdefault(targets[0], []).append(place)
+            yield from _object_as_argument(invocation)
+        elif module or targets[0].name in self.all.externals:
+            self.places[statement, place.begin] = place, targets[0]
+
+    def _note_local_specifics(self, generic: Procedure) -> None:
+        """A generic interface of the routine's own needs each specific that now comes from a module."""
+        for scope, name in generic.specifics:
+            routine = self.all.externals.get(name)
+            if scope is self.scope and routine and self._moves(routine) and self.all.moves[routine].module:
+                self.unreached.setdefault(routine, [])
+
+    def _is_reached(self, place: Expression, routine: Routine) -> bool:
+        """Whether the new name is known at a place without a new USE or interface."""
+        move = self.all.moves[routine]
+        if routine.holds(self.routine):
+            return True
+        if move.module:
+            return self.all.reaches(place.key, move.module, place.statement)
+        meaning = self.project.lookup(place.key, place.statement)
+        if isinstance(meaning, Procedure):
+            return all(outermost(self.routine).holds(body) for body in meaning.routines)
+        if isinstance(meaning, Symbol):
+            return all(outermost(self.routine).holds(entity.declaration) for entity in meaning.entities)
+        hosts = {self.routine, outermost(self.routine)}
+        return not any(interfaces.replaceable_includes(host, {routine.name}, self.project) for host in hosts)
+
+    def _introduce(self) -> Iterator[Edit]:
+        """Make known the routines that were not, and withdraw what stood for them before."""
+        if not self.unreached and not self.generics:
+            return
+        moves, fresh = self.all.moves, NameMaker(self.routine, self.project)
+        names = {routine.name for routine in self.unreached}
+        includes = interfaces.replaceable_includes(self.routine, names, self.project)
+        wrapped = {each.name for each in self.unreached if each.name in self.all.externals and moves[each].module}
+        yield from interfaces.forget(self.routine, wrapped)
+        for use in self.routine.find(Use):
+            if use.only and not self.all.follows(use):
+                stale = [i for i, item in enumerate(use.items) if self.all.meant(item.key, use) in self.unreached]
+                yield from without(use, use.items, stale)
+        uses, blocks = [], {}
+        for routine, places in self.unreached.items():
+            move = moves[routine]
+            places = [each for each in places if routine.name not in wrapped or each.statement.executable]
+            clashes = move.name == routine.name and self._stays_declared(routine.name, includes)
+            local = fresh(move.name) if clashes else move.name
+            yield from (replace(each, spelt_like(each.code, local)) for each in places if each.key != local)
+            test = compiled_when([each.statement.conditions for each in places], self.routine.conditions)
+            if move.module:
+                self.all.imported.add(routine)
+                uses += under(test, [f"use {move.module}, only: {f'{local} => ' * clashes}{move.name}"])
+            else:
+                blocks[routine.name] = interfaces.interface_of(routine, move.name, self.project, self.all.modules)
+        for (module, name), places in self.generics.items():
+            local = fresh(name)
+            yield from (replace(each, spelt_like(each.code, local)) for each in places)
+            uses.append(f"use {module}, only: {local} => {name}")
+        placed = {name for declared in includes.values() for name in declared}
+        for include, declared in includes.items():
+            lines = [line for name in sorted(declared) for line in blocks.get(name, ())]
+            yield replace_lines(include, lines) if lines else remove(include)
+        if uses:
+            yield add_use(self.routine, uses)
+        if rest := [line for name, block in blocks.items() if name not in placed for line in block]:
+            yield declare(self.routine, rest)
+
+    def _stays_declared(self, name: str, includes: Mapping[Include, set[str]]) -> bool:
+        """Whether a name stays taken in the routine's scope by text that cannot be changed."""
+        if any(name in declared for declared in includes.values()):
+            return False
+        bodies = self.scope.procedures.get(name, Procedure()).routines
+        entities = self.scope.symbols[name].entities if name in self.scope.symbols else []
+        if any(each.source is not self.routine.source for each in (*bodies, *(e.declaration for e in entities))):
+            return True
+        modules = (self.project.scopes.module(use.module, use) for use in self.scope.uses if not use.only)
+        return any(module and self.project.scope(module).lookup(name) for module in modules)
+
+
+def _object_as_argument(invocation: Invocation) -> Iterator[Edit]:
+    """Turn the object of a type-bound call into an argument, for a call of the routine by its name."""
+    reference, target = invocation.reference, invocation.targets[0]
+    passed = [(dummy, actual) for dummy, actual in target.arguments.items() if actual.begin == reference.begin]
+    if not invocation.object or not passed:
+        return
+    (dummy, owner), statement, source = passed[0], reference.statement, reference.source
+    in_order = dummy == target.routine.dummies[0]
+    text = owner.code if in_order else f"{dummy}={owner.code}"
+    if invocation.arguments:
+        start = invocation.arguments[0].start
+        yield Edit(source, start, start, f"{text}, ", -1)
+    elif reference.parts[-1].arguments is None:
+        yield Edit(source, reference.end, reference.end, f"({text})")
+    else:
+        yield replace(statement.fragment(reference.stop - 1, reference.stop), f"{text})")
+    positional = [each for each in invocation.arguments if not isinstance(each, Keyword)]
+    for name, actual in target.arguments.items():
+        if not in_order and actual in positional:
+            yield Edit(source, actual.start, actual.start, f"{name}=")

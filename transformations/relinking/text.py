@@ -1,0 +1,56 @@
+"""Names in statements, and edits of the lists that hold them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from loki_offload.fortran import Edit, Expression, Statement, remove
+from loki_offload.fortran.units import Unit
+
+# Members and keyword arguments are matched too, so that they can be told from free names.
+_NAME = re.compile(r"(%\s*)?(?<![\w$])([a-z_][\w$]*)")
+_KEYWORD_VALUE = re.compile(r"\s*=(?![=>])")
+
+
+def units_in(unit: Unit) -> Iterator[Unit]:
+    """A unit and all those nested in it: routines, interface blocks with their bodies, and types."""
+    pending = [unit]
+    while pending:
+        current = pending.pop()
+        yield current
+        pending += reversed([inner for inner in current.find(Unit) if inner is not current])
+
+
+def statements_in(unit: Unit) -> Iterator[Statement]:
+    return (statement for inner in units_in(unit) for statement in inner.statements)
+
+
+def words_of(statements: Iterable[Statement]) -> set[str]:
+    """Every name in some statements, outside strings and comments."""
+    return {name for statement in statements for _, name in _NAME.findall(statement.mask)}
+
+
+def mentions(statement: Statement, names: Collection[str]) -> Iterator[Expression]:
+    """The places where a statement has one of the names, other than as a member or an argument keyword."""
+    mask = statement.mask
+    for found in _NAME.finditer(mask):
+        if found.group(2) in names and not found.group(1):
+            in_brackets = mask.count("(", 0, found.start()) > mask.count(")", 0, found.start())
+            if not (in_brackets and _KEYWORD_VALUE.match(mask, found.end())):
+                yield statement.fragment(*found.span(2))
+
+
+def without(statement: Statement, items: Sequence[Expression], dropped: Collection[int]) -> Iterator[Edit]:
+    """Take some entries, given by position, out of a statement's list. The statement goes with its last one."""
+    kept = [index for index in range(len(items)) if index not in dropped]
+    if dropped and not kept:
+        yield remove(statement)
+    elif dropped:
+        yield from (Edit(statement.source, items[i].start, items[i + 1].start, "") for i in dropped if i < kept[-1])
+        if kept[-1] < len(items) - 1:
+            yield Edit(statement.source, items[kept[-1]].end, items[-1].end, "")
+
+
+def spelt_like(sample: str, name: str) -> str:
+    return name.upper() if sample.isupper() else name

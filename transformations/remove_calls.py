@@ -1,0 +1,90 @@
+"""Removal of calls that cannot run on a device, such as timers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from loki_offload.analysis import Invocation, Mode
+from loki_offload.fortran import Call, Edit, Element, If, InputOutput, Jump, Reference, Routine, Statement, Use, remove
+from loki_offload.passes import Context, Transformation
+from loki_offload.transformations.relinking.text import statements_in, without, words_of
+
+
+@dataclass(frozen=True)
+class RemoveCalls(Transformation):
+    """Remove calls of the routines in `call_names`, which may be patterns such as `timer%*`.
+
+    `intrinsic_names` are the starts of I/O and STOP statements to remove, such as `write(iu06`. With `remove_imports`,
+    the routines leave ONLY lists too. With `kernel_only`, drivers keep their calls.
+    """
+
+    call_names: tuple[str, ...] = ("dr_hook",)
+    intrinsic_names: tuple[str, ...] = ()
+    remove_imports: bool = True
+    kernel_only: bool = False
+
+    def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
+        if not self.kernel_only:
+            yield from self.transform_kernel(driver, context)
+
+    def transform_kernel(self, kernel: Routine, context: Context) -> Iterator[Edit]:
+        doomed: set[Element] = {statement for statement in kernel.statements if self._matches(statement, context)}
+        # An IF with nothing left in it would still read its flag, which the device may not have.
+        for construct in reversed(list(kernel.find(If))) if doomed else ():
+            if _is_emptied(construct, doomed, context):
+                doomed.add(construct)
+        gone = [each for each in kernel.walk() if each in doomed and each.parent not in doomed]
+        yield from map(remove, gone)
+        if not gone:
+            return
+        removed = {statement for element in gone for statement in element.find(Statement)}
+        remaining = [each for each in statements_in(kernel) if each not in removed and not isinstance(each, Use)]
+        calls = [each for each in kernel.find(Call) if each in removed]
+        _warn_of_results(calls, [each for each in remaining if each.executable], kernel, context)
+        unused = {call.name for call in calls} - words_of(remaining) if self.remove_imports else set()
+        for use in (each for each in kernel.find(Use) if each.only):
+            stale = [index for index, item in enumerate(use.items) if item.key.partition("=>")[0] in unused]
+            yield from without(use, use.items, stale)
+
+    def _matches(self, statement: Statement, context: Context) -> bool:
+        if isinstance(statement, InputOutput | Jump):
+            text = "".join(statement.code.lower().split())
+            return any(text.startswith("".join(start.lower().split())) for start in self.intrinsic_names)
+        if not isinstance(statement, Call):
+            return False
+        path = "%".join(part.name for part in statement.callee.parts) if "%" in statement.mask else statement.name
+        uses = (use for scope in context.project.scopes.around(statement).chain() for use in scope.uses)
+        names = {statement.name, path, *(use.names[path] for use in uses if path in use.names)}
+        return any(fnmatchcase(name, pattern.lower()) for name in names for pattern in self.call_names)
+
+
+def _is_emptied(construct: If, doomed: set[Element], context: Context) -> bool:
+    body = [element for branch in construct.branches for element in branch.body]
+    statements = list(construct.find(Statement))
+    return (
+        bool(body)
+        and all(element in doomed for element in body)
+        and all(each.label is None and each.conditions == construct.conditions for each in statements)
+        and all(each.intrinsic for branch in construct.branches for each in _functions(branch.header, context))
+    )
+
+
+def _functions(header: Statement, context: Context) -> Iterator[Invocation]:
+    references = (each for expression in header.expressions for each in expression.find(Reference))
+    return filter(None, map(context.project.invocation, references))
+
+
+def _warn_of_results(calls: list[Call], remaining: list[Statement], routine: Routine, context: Context) -> None:
+    """Warn where a removed call is known to set a variable that other code goes on to use."""
+    used = words_of(remaining) | set(routine.dummies)
+    for call in calls:
+        invocation = context.project.invocation(call.callee)
+        if not invocation or not invocation.targets or re.match(r"call\s*[\w$]+\s*%", call.mask):
+            continue
+        for access in context.project.effects(call).accesses:
+            if access.mode & Mode.WRITE and access.designator and access.variable.root.name in used:
+                message = f"`{access.variable}` is no longer set by the call of `{call.name}`, but is still used"
+                context.report(call.warning("removed-result", message, "remove its uses too, or keep this call"))
