@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +14,13 @@ from loki_offload.fortran.source import Source
 from loki_offload.scheduler.config.sections import FrontendKeys
 from loki_offload.scheduler.discovery import Discovery
 from loki_offload.scheduler.request import Request
+
+# A macro may be a routine's name, and a file included first, or between routines, may hold whole ones.
+_HIDES_ROUTINES = re.compile(
+    r"^[ \t]*\#[ \t]*define | (?:\A|^[ \t]*(?:contains|end[ \t]*(?:subroutine|function|module))\b.*\n)"
+    r"(?:[ \t]*(?:!.*|\#[ \t]*(?:if|el|en|un).*)?\r?\n)*+ [ \t]*\#[ \t]*include",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
 
 
 def read_files(
@@ -26,4 +35,46 @@ def read_files(
             if path in (*request.sources, *request.headers):
                 raise
             warnings += [replace(each, severity="warning") for each in refusal.diagnostics]
-    return Sources(found, request.includes)
+    preparer = _Preparer(request, frontend_for, warnings)
+    sources = Sources([preparer.early(source) for source in found], request.includes, preparer.prepare)
+    sources.included.update(preparer.included)
+    preparer.included = sources.included
+    return sources
+
+
+class _Preparer:
+    """Preprocesses the files for which --cpp or `frontend_args` asks it."""
+
+    def __init__(
+        self, request: Request, frontend_for: Callable[[Path], FrontendKeys], warnings: list[Diagnostic]
+    ) -> None:
+        self._request, self._frontend_for, self._warnings = request, frontend_for, warnings
+        self._early_warnings: dict[Path, list[Diagnostic]] = {}
+        self.included: dict[Path, Source] = {}
+
+    def early(self, source: Source) -> Source:
+        """Preprocess at once a file whose routines cannot be found otherwise. Its messages wait until it is used."""
+        if self._wanted(source.path) and "#" in source.text and _HIDES_ROUTINES.search(source.text):
+            warnings: list[Diagnostic] = []
+            with suppress(Refusal):
+                source = self._preprocessed(source, warnings)
+                self._early_warnings[source.path] = warnings
+        return source
+
+    def prepare(self, source: Source) -> Source:
+        if source.path in self._early_warnings:
+            self._warnings += [each for each in self._early_warnings[source.path] if each not in self._warnings]
+            return source
+        return self._preprocessed(source, self._warnings) if self._wanted(source.path) else source
+
+    def _wanted(self, path: Path) -> bool:
+        chosen = self._frontend_for(path).preprocess
+        return self._request.cpp if chosen is None else chosen
+
+    def _preprocessed(self, source: Source, warnings: list[Diagnostic]) -> Source:
+        from loki_offload.fortran.preprocess import preprocess
+
+        keys = self._frontend_for(source.path)
+        defines = self._request.defines if keys.defines is None else keys.defines
+        folders = self._request.includes if keys.includes is None else map(Path, keys.includes)
+        return preprocess(source, defines, folders, self.included, warnings)

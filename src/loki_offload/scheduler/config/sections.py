@@ -22,6 +22,7 @@ LOKI_ITEM_KEYS = (
 IDLE_ITEM_KEYS = ("seed_routine", "real_kind")
 IDLE_OPTIONS = ("claw_data_offload",)
 _EXPRESSION = re.compile(r"[A-Za-z0-9_$%()+\-*/:, ]+")
+MACRO_DEFINITION = r"[A-Za-z_]\w*(\([\w, .]*\))?(=[^\r\n]*)?"
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,11 @@ class FrontendKeys:
     defines: tuple[str, ...] | None = None
     xmods: tuple[str, ...] | None = None
     omni_includes: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        for text in self.defines or ():
+            if not re.fullmatch(MACRO_DEFINITION, text):
+                raise ValueError(f"each of `defines` must be NAME or NAME=VALUE, not {text!r}")
 
 
 @dataclass(frozen=True)

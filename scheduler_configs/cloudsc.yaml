@@ -1,0 +1,29 @@
+# CLOUDSC's FIELD API driver (ecmwf-ifs/dwarf-p-cloudsc 1.5.3, cloudsc_driver_field_loki_mod.F90).
+version: 1
+
+default:
+  role: kernel
+  expand: true
+  # Timers and power monitors stay on the host; the rest are statement functions.
+  disable: [timer_mod, ec_pmon_mod, abor1, foe*, fokoop]
+
+routines:
+  cloudsc_driver_field: {role: driver}
+
+dimensions:
+  horizontal: {index: JL, size: [KLON, NPROMA], lower: KIDIA, upper: KFDIA}
+  vertical: {index: JK, size: KLEV}
+  block_dim: {index: IBL, size: NGPBLKS}
+
+transformations:
+  FieldOffload:
+    options:
+      field_group_types: [cloudsc_state_type, cloudsc_aux_type, cloudsc_flux_type]
+  DataOffload:
+    options: {remove_openmp: true}
+
+pipelines:
+  idem:
+    transformations: [Idem]
+  offload:
+    transformations: [FieldOffload, DataOffload, PragmaModel]
