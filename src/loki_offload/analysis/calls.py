@@ -160,13 +160,15 @@ def _type_bound(reference: Reference, scopes: Scopes) -> Invocation:
 def _chosen(candidates: list[tuple[Routine, str]], reference: Reference, scopes: Scopes) -> tuple[Target, ...]:
     """The candidates that the arguments do not rule out."""
     targets = [target for routine, dummy in candidates if (target := _bound(routine, dummy, reference))]
-    if len(targets) > 1:
+    if len(targets) > 1 and not reference.statement.line.spliced:
         targets = [target for target in targets if _fits(target, scopes)] or targets
     return tuple(targets)
 
 
 def _bound(routine: Routine, passed: str, reference: Reference) -> Target | None:
     arguments: dict[str, Expression] = {passed: reference.prefix(len(reference.parts) - 1)} if passed else {}
+    if reference.statement.line.spliced:
+        return Target(routine, arguments)  # which dummy an argument meets depends on the build
     free = iter(dummy for dummy in routine.dummies if dummy != passed)
     for argument in reference.parts[-1].arguments or ():
         name = argument.name if isinstance(argument, Keyword) else next(free, "")

@@ -15,6 +15,10 @@ from loki_offload.diagnostics import Diagnostic, Location, Refusal
 FIXED_SUFFIXES = frozenset({".f", ".for", ".ftn", ".f77", ".fpp"})
 SUFFIXES = FIXED_SUFFIXES | {".f90", ".f95", ".f03", ".f08", ".f18"}
 _WIDE_ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+# Some models keep free form in `.F` files. A keyword in the label columns gives that away.
+_ONLY_FREE = re.compile(
+    r"^\ufeff? {0,4}(?:module|subroutine|function|program|use|implicit|integer|real|end)\b", re.I | re.M
+)
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
@@ -39,8 +43,8 @@ class Source:
 
     @classmethod
     def from_text(cls, path: Path | str, text: str) -> Source:
-        """Text whose source form follows from the suffix of its name."""
-        return cls(Path(path), text, Path(path).suffix.lower() in FIXED_SUFFIXES)
+        """Text in the form that its suffix gives, unless that is fixed form and the text cannot be."""
+        return cls(Path(path), text, Path(path).suffix.lower() in FIXED_SUFFIXES and not _ONLY_FREE.search(text))
 
     @classmethod
     def read(cls, path: Path) -> Source:
