@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from loki_offload.analysis import Project
 from loki_offload.diagnostics import Refusal
@@ -82,6 +83,9 @@ class Dependency(Transformation):
             yield from self._ignored_imports(routine, names, context.project)
         moving.carry_settings(project, moves)
 
+    def _files(self, active: Mapping[Routine, str]) -> list[File]:
+        return moving.kernel_files(active)
+
     def _move(self, routine: Routine, names: GlobalNames) -> Move:
         module = self._module_name(routine.parent.name, names) if isinstance(routine.parent, Module) else ""
         return Move(module, names(routine.qualified_name, routine.name, self.suffix))
@@ -104,7 +108,7 @@ class Dependency(Transformation):
 
     def _variants(self, active: Mapping[Routine, str], outside: Outside, context: Context) -> dict[File, Variant]:
         """The files that are renamed. One whose original stays in the program shares its data with it."""
-        items, files = context.project.call_tree.items.values(), moving.kernel_files(active)
+        items, files = context.project.call_tree.items.values(), self._files(active)
         replicated = {moving.file_of(item.routine) for item in items if item.role and item.keys.get("replicate")}
         staying = [file for file in files if file in replicated or outside.uses(file)]
         while more := [file for file in files if file not in staying and needed_by(file, staying)]:
@@ -116,7 +120,8 @@ class Dependency(Transformation):
                 place, cause = variant.obstacle
                 message = f"the kernels of this file cannot be renamed: {cause}"
                 if file in replicated:
-                    context.report(place.error("cannot-rename", message, "set `replicate: false` for its kernels"))
+                    way_out = "move the kernels to a file of their own, or build only one variant, without `replicate`"
+                    context.report(place.error("cannot-rename", message, way_out))
                 else:
                     context.report(place.warning("cannot-rename", message, "compile the output in place of this file"))
                 continue
@@ -127,6 +132,16 @@ class Dependency(Transformation):
                     way_out = "compile this file beside the output; `replicate: true` on its kernels tells the plan so"
                     context.report(module.header.warning("needs-original", message, way_out))
         return variants
+
+
+@dataclass(frozen=True)
+class RenameFiles(Dependency):
+    """Dependency for the kernels of some files alone."""
+
+    paths: frozenset[Path] = frozenset()
+
+    def _files(self, active: Mapping[Routine, str]) -> list[File]:
+        return [file for file in super()._files(active) if file.source.path in self.paths]
 
 
 def _relinked(

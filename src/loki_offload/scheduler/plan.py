@@ -1,0 +1,116 @@
+"""The plan: which sources a conversion will read, write and replace, as CMake lists."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from loki_offload.analysis.selection import Selection
+from loki_offload.analysis.sources import Sources
+from loki_offload.diagnostics import Diagnostic, Location, Refusal
+from loki_offload.loki_bridge import LokiStep
+from loki_offload.passes import Dimension, Pipeline, Transformation
+from loki_offload.scheduler.build_files import build_files
+from loki_offload.scheduler.conversion import configure, read_sources
+from loki_offload.scheduler.discovery import discover
+from loki_offload.scheduler.engine import Outcome, run_pipeline
+from loki_offload.scheduler.file_set import Placing
+from loki_offload.scheduler.modes import Products, run_modes
+from loki_offload.scheduler.request import Request
+from loki_offload.scheduler.writing import Output, check_outputs, write_outputs
+
+
+def write_plan(request: Request) -> tuple[Products, list[Diagnostic]]:
+    """Write `request.plan_file`, and the call graph and depfile if asked. Returns what is planned, and warnings."""
+    assert request.plan_file
+    configuration = configure(request)
+    warnings = list(configuration.warnings)
+    try:
+        discovery = discover(request)
+        warnings += discovery.warnings
+        sources = read_sources(request, configuration, discovery, warnings)
+        products = run_modes(request, configuration, sources, _rehearse)
+        warnings += products.warnings
+        plan = Output(request.plan_file, os.fsencode(plan_text(products.placings, request.root)))
+        trees = (outcome.before.call_tree for outcome in products.outcomes.values())
+        in_tree = [item.routine.source.path for tree in trees for item in tree.items.values()]
+        planned = [output.source for output in products.outputs if output.source]
+        inputs = list(dict.fromkeys([*configuration.files, *in_tree, *planned, *sources.included]))
+        files = [plan, *build_files(request, products, [plan], inputs, warnings)]
+        check_outputs([*products.outputs, *files], [*inputs, *discovery.files])
+        write_outputs(files)
+    except Refusal as refusal:
+        raise Refusal(*warnings, *refusal.diagnostics) from None
+    return products, warnings
+
+
+def _rehearse(
+    pipeline: Pipeline, sources: Sources, selection: Selection, dimensions: Mapping[str, Dimension]
+) -> Outcome:
+    """Run the native passes, as they may add files or change modules outside the call tree. Loki is not started.
+
+    What the passes have to say is left to the conversion, which may have generated files that are not there yet.
+    """
+    try:
+        outcome = run_pipeline(_native(pipeline), sources, selection, dimensions)
+    except Refusal:
+        return run_pipeline(Pipeline(), sources, selection, dimensions)
+    kept = (each for each in outcome.warnings if each in outcome.before.call_tree.diagnostics or not each.location)
+    return replace(outcome, warnings=tuple(kept))
+
+
+def _native(step: Transformation) -> Transformation:
+    if isinstance(step, Pipeline) and type(step) is Pipeline:
+        return replace(step, transformations=tuple(map(_native, step.transformations)))
+    return Pipeline() if isinstance(step, LokiStep) else step
+
+
+def plan_text(placings: Mapping[Output, Placing], root: Path | None) -> str:
+    """Three lists for all files, and three more for each `lib`.
+
+    The lists to transform and to append pair up by position. New files come last, and have no partner.
+    """
+    groups = {"": dict(placings)}
+    for output, placing in placings.items():
+        if placing.lib:
+            groups.setdefault(f"_{_variable_name(placing.lib)}", {})[output] = placing
+    lines = []
+    for ending, group in groups.items():
+        origins = [(_from_root(output.source, root), placing) for output, placing in group.items() if output.source]
+        lists = {
+            "TRANSFORM": [path for path, _ in origins],
+            "APPEND": [output.path for output in group],
+            "REMOVE": [path for path, placing in origins if not placing.replicate],
+        }
+        for name, paths in lists.items():
+            lines += [f"set( LOKI_SOURCES_TO_{name}{ending}", *(f"    {_argument(path)}" for path in paths), "   )"]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _from_root(path: Path, root: Path | None) -> Path:
+    """Links are followed only if the path as given does not lie under the root: the build knows it as given."""
+    if root is None:
+        return path
+    for spell in (os.path.abspath, os.path.realpath):
+        if Path(spell(path)).is_relative_to(spell(root)):
+            return Path(spell(path)).relative_to(spell(root))
+    return path.absolute()
+
+
+def _variable_name(lib: str) -> str:
+    if not re.fullmatch(r"[\w.+-]+", lib, re.ASCII):
+        way_out = "use only letters, digits, `_`, `.`, `+` and `-` in `lib`"
+        raise Refusal(Diagnostic("unusable-name", f"{lib!r} cannot name a CMake target", None, way_out))
+    return lib.replace(".", "_")
+
+
+def _argument(path: Path) -> str:
+    """A path as one CMake argument. Plain ones stay unquoted, as Loki writes them."""
+    text = str(path)
+    if re.search(r"[;\\\r\n]|\$<", text) or text.count("[") != text.count("]"):
+        message = "CMake cannot carry a path with `;`, `\\`, `$<`, a line break or an unpaired square bracket"
+        raise Refusal(Diagnostic("unusable-name", message, Location(path), "rename the file or folder"))
+    return text if re.fullmatch(r"[\w./+:-]+", text) else '"' + re.sub(r'["$]', r"\\\g<0>", text) + '"'
