@@ -1,1 +1,43 @@
-"""Fortran offload at build time."""
+"""Fortran offload at build time. Each name here is imported when it is first used."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from loki_offload.api import Result, transform_files, transform_text
+    from loki_offload.diagnostics import Diagnostic, Location, Refusal
+    from loki_offload.loki_bridge import LokiStep
+    from loki_offload.passes import Context, Dimension, Pipeline, Transformation
+    from loki_offload.transformations.data_offload import DataOffload
+    from loki_offload.transformations.dependency import Dependency
+    from loki_offload.transformations.field_offload import FieldOffload
+    from loki_offload.transformations.idem import Idem
+    from loki_offload.transformations.module_wrap import ModuleWrap
+    from loki_offload.transformations.pragma_model import PragmaModel
+    from loki_offload.transformations.remove_calls import RemoveCalls
+
+__all__ = [
+    "Context", "DataOffload", "Dependency", "Diagnostic", "Dimension", "FieldOffload", "Idem", "Location", "LokiStep",
+    "ModuleWrap", "Pipeline", "PragmaModel", "Refusal", "RemoveCalls", "Result", "Transformation", "transform_files",
+    "transform_text",
+]  # fmt: skip
+
+_HOMES = {
+    "api": ("Result", "transform_files", "transform_text"),
+    "diagnostics": ("Diagnostic", "Location", "Refusal"),
+    "loki_bridge": ("LokiStep",),
+    "passes": ("Context", "Dimension", "Pipeline", "Transformation"),
+}
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        home = next((module for module, names in _HOMES.items() if name in names), None)
+        if home is None:
+            return import_module("loki_offload.passes.registry").load(name)
+        return getattr(import_module(f"loki_offload.{home}"), name)
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -22,6 +21,7 @@ from loki_offload.scheduler.config.sections import (
     LokiKeys,
     StepKeys,
     WriterOptions,
+    is_mode_name,
 )
 from loki_offload.scheduler.config.steps import WRITER, Steps
 from loki_offload.scheduler.config.tree import Value, merged, unknown_key
@@ -126,7 +126,7 @@ class _Loader:
             self._problems.append(Diagnostic("unknown-mode", f"no pipeline is named `{mode}`", asked_at, way_out))
             return Pipeline()
         entry = defined[mode]
-        if not re.fullmatch(r"[\w.+-]+", mode):
+        if not is_mode_name(mode):
             way_out = "use only letters, digits, `_`, `-`, `+` and `.`"
             self._problems.append(
                 Diagnostic("bad-option", f"`{mode}` cannot be part of a file name", entry.place, way_out)
@@ -149,7 +149,7 @@ class _Loader:
 
         shared = self._section("default")
         default = {**items.keys(shared, "`default`"), **({} if mode is None else {"mode": mode})}
-        routines, locations = {}, {}
+        routines, locations = {}, dict(self._steps.places)
         for name, value in self._section("routines").items():
             with self._collecting():
                 keys = table_of(value, f"the routine `{name}`")

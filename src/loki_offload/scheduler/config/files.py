@@ -39,7 +39,7 @@ class Files:
 
     def document(self, path: Path, named_at: Location) -> Value:
         """One file as it is written."""
-        text = _text_of(path, named_at)
+        text = text_of(path, named_at)
         self.read.append(path)
         start = _TOML_START.search(text)
         if path.suffix.lower() == ".toml" or (path.suffix.lower() not in (".yaml", ".yml") and start and start[1]):
@@ -130,7 +130,8 @@ def _or_bundled(path: Path, name: Path) -> Path:
     return BUNDLED / name.name if name.suffix == ".yaml" and os.path.lexists(BUNDLED / name.name) else path
 
 
-def _text_of(path: Path, named_at: Location) -> str:
+def text_of(path: Path, named_at: Location) -> str:
+    """The text of a file, with plain blanks and line ends."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)

@@ -48,6 +48,8 @@ def describe(hint: Any) -> str:
         return " or ".join(describe(each) for each in arguments if each is not types.NoneType)
     if origin in SEQUENCES:
         count = f" of {len(arguments)}" if _has_fixed_length(hint) else ""
+        if arguments[:1] == (str,):
+            return f"a list{count}{'' if count else ' of'} names"
         return f"a list{count}" + (f", each {describe(arguments[0])}" if arguments else "")
     if hint is Dimension:
         return "a dimension, as '%dimensions.<name>%'"

@@ -5,11 +5,14 @@ from __future__ import annotations
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module, invalidate_caches
 from pathlib import Path
 from types import ModuleType
+
+from loki_offload.diagnostics import Diagnostic
+from loki_offload.passes import Transformation, registry
 
 
 class NeedsLoki(BaseException):
@@ -41,6 +44,23 @@ def import_plug_in(name: str, folder: Path | None, allow_loki: bool) -> ModuleTy
             finally:
                 sys.meta_path.remove(guard)
         return import_module(name)
+
+
+def registered_passes(
+    names: Iterable[str], warnings: list[Diagnostic]
+) -> dict[str, Transformation | type[Transformation]]:
+    """The passes behind registered names. A plug-in that does not load is left out, with a warning."""
+    passes = {}
+    for name in names:
+        try:
+            step = registry.load(name)
+            if not (isinstance(step, Transformation) or (isinstance(step, type) and issubclass(step, Transformation))):
+                raise TypeError("it is not a loki_offload.Transformation")
+            passes[name] = step
+        except Exception as error:
+            message = f"cannot load `{name}`: {type(error).__name__}: {error}"
+            warnings.append(Diagnostic("bad-plug-in", message, None, "repair or uninstall its package", (), "warning"))
+    return passes
 
 
 def files_of(module: ModuleType, folder: Path | None) -> list[Path]:

@@ -133,6 +133,11 @@ class LokiKeys:
             raise ValueError("`timeout` must be above 0 and below a million seconds")
 
 
+def is_mode_name(text: str) -> bool:
+    """Whether text can be part of a file name on any system, and needs no quoting in a build file."""
+    return bool(re.fullmatch(r"[\w.+-]+", text))
+
+
 def is_expression(text: str) -> bool:
     """Whether text can stand in a statement as one operand, with no way to end it or comment it out."""
     depth = 0

@@ -41,6 +41,7 @@ class Steps:
         self.entries = entries
         self.files: list[Path] = []
         self.built: dict[str, Transformation] = {}
+        self.places: dict[str, Location] = {}  # of `option=` and `option=value`, for faults that only a run can find
         self._converter, self._problems = converter, problems
 
     def build(self, listed: Value) -> Transformation:
@@ -56,8 +57,17 @@ class Steps:
         entry = self.entries.get(name, Value({}, place))
         keys = self._converter.build(StepKeys, entry, f"the step `{name}`", "key")
         options = merged(entry.table.get("options", Value({}, entry.place)), inline)
+        self._note_places(
+            {**entry.table, **options.table, "classname": entry.table.get("classname", Value(name, place))}
+        )
         self.built[name] = self._step(name, keys, entry, options)
         return self.built[name]
+
+    def _note_places(self, keys: dict[str, Value]) -> None:
+        for key, value in keys.items():
+            self.places.setdefault(f"{key}=", value.place)
+            for each in value.items:
+                self.places.setdefault(f"{key}={(each.text or '').lower()}", each.location)
 
     def _step(self, name: str, keys: StepKeys, entry: Value, options: Value) -> Transformation:
         classname = keys.classname or name

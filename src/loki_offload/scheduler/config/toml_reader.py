@@ -30,6 +30,16 @@ def read_toml(text: str, path: Path) -> Value:
     return places.attach(data, (), Location(path, 1))
 
 
+def comments_of(text: str) -> dict[int, str]:
+    """The comments of valid TOML, by line."""
+    comments, line = {}, 1
+    for token in _TOKEN.findall(text):
+        if token[0] == "#":
+            comments[line] = token.rstrip()
+        line += token.count("\n")
+    return comments
+
+
 class _Places:
     """Where each key and value is. Invalid text gives some places too, as it is scanned before it is checked."""
 

@@ -12,7 +12,7 @@ import yaml
 from loki_offload.diagnostics import Diagnostic, Location, Refusal, suggest
 from loki_offload.scheduler.config.tree import MAX_DEPTH, MAX_VALUES, Value, duplicate_key, too_complex
 
-_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "null": None, "~": None}
+WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "null": None, "~": None}
 _INTEGER = re.compile(r"[-+]?[0-9][0-9_]{0,40}")
 _REAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _STANDARD_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")}
@@ -131,8 +131,10 @@ class _Reader:
 
 
 def _scalar(text: str) -> object:
-    if not text or text.lower() in _WORDS:
-        return _WORDS.get(text.lower())
+    if not text or text.lower() in WORDS:
+        return WORDS.get(text.lower())
+    if text in (".inf", "-.inf", ".nan"):
+        return float(text.replace(".", ""))
     if _INTEGER.fullmatch(text):
         return int(text.replace("_", ""))
     return float(text) if len(text) < 60 and _REAL.fullmatch(text) else text
