@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -10,6 +11,8 @@ from loki_offload.diagnostics import Refusal
 from loki_offload.directives import lower, neutral_name
 from loki_offload.fortran import Directive, Edit, File, Module, remove, replace_lines
 from loki_offload.passes import Context, Model, Transformation
+
+_SENTINEL = re.compile(r"\$[lL][oO][kK][iI]")  # files without it are not parsed
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,8 @@ class PragmaModel(Transformation):
 
     def transform(self, context: Context) -> Iterator[Edit]:
         project = context.project
-        routines = [item.routine for item in project.call_tree.items.values() if item.role]
+        items = (item for item in project.call_tree.items.values() if item.role)
+        routines = [item.routine for item in items if _SENTINEL.search(project.sources.source(item.path).text)]
         modules = [module for routine in routines if (module := routine.enclosing(Module))]
         edited: list[File] = [project.sources.file(path) for path in project.sources.edited]
         modules += [unit for file in edited for unit in file.body if isinstance(unit, Module)]

@@ -6,6 +6,7 @@ from loki_offload.analysis.derived_types import components, holds_pointers, line
 from loki_offload.analysis.designators import Designator, Step
 from loki_offload.analysis.field_groups import FieldGroups, ViewSource
 from loki_offload.analysis.flow import Flow, branches_around, condition_of
+from loki_offload.analysis.intrinsics import ELEMENTAL_FUNCTIONS, INQUIRIES
 from loki_offload.analysis.naming import NameMaker
 from loki_offload.analysis.openmp import openmp_directives, parallel_around
 from loki_offload.analysis.placement import Placement
@@ -14,6 +15,7 @@ from loki_offload.analysis.regions import Region, data_regions, jump_target
 from loki_offload.analysis.symbols import Association, Procedure, Symbol, Variable
 
 __all__ = [
+    "ELEMENTAL_FUNCTIONS", "INQUIRIES",
     "Access", "Association", "Designator", "Effects", "FieldGroups", "Flow", "Invocation", "Mode", "NameMaker",
     "Placement", "Procedure", "Project", "Region", "Step", "Summary", "Symbol", "Target", "Variable", "ViewSource",
     "branches_around", "components", "condition_of", "data_regions", "holds_pointers", "jump_target", "lineage",

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntFlag
+from functools import cached_property
 
 from loki_offload.analysis import intrinsics
 from loki_offload.analysis.calls import Invocation, Target, invocation_of
@@ -49,17 +50,19 @@ class Summary:
     """What a routine and its callees may do to its dummies and to data outside it. Unlisted variables are unused."""
 
     modes: dict[Variable, Mode] = field(default_factory=dict)
-    causes: dict[tuple[Variable, Mode], Access] = field(default_factory=dict)  # the first access of each mode
+    accesses: Callable[[], Iterable[Access]] = tuple  # finds those behind the modes, by reading the routine
     host_only: Statement | None = None  # a statement that no device can run, such as I/O
     unseen: Statement | None = None  # a statement with effects that are not known, on any global data too
     problems: list[Diagnostic] = field(default_factory=list)
 
-    def add(self, access: Access) -> None:
-        known = self.modes.get(access.variable, Mode.NONE)
-        if access.mode != known:
-            self.modes[access.variable] = known | access.mode
-            for mode in access.mode & ~known:
-                self.causes[access.variable, mode] = access
+    @cached_property
+    def causes(self) -> dict[tuple[Variable, Mode], Access]:
+        """The first access of each mode."""
+        found: dict[tuple[Variable, Mode], Access] = {}
+        for access in self.accesses():
+            for mode in access.mode & self.modes.get(access.variable, Mode.NONE):
+                found.setdefault((access.variable, mode), access)
+        return found
 
     def mode(self, variable: Variable) -> Mode:
         """All that may happen to a variable, to a part of it, or to something that holds it."""
@@ -191,15 +194,20 @@ class Effects:
         effects: dict[Symbol, list[tuple[Variable, Mode]]] = {}
         for variable, mode in summary.modes.items():
             effects.setdefault(variable.root, []).append((variable, mode))
-        for name, actual in target.arguments.items():
+        for name, designator in self._passed(invocation, target):
             dummy = symbols[name]
+            for variable, mode in effects.get(dummy) or [(Variable(dummy), Mode.INQUIRE)]:
+                reached = designator.variable / variable.members
+                self.accesses.append(Access(reached, mode, self.statement, designator, invocation, dummy))
+
+    def _passed(self, invocation: Invocation, target: Target) -> Iterator[tuple[str, Designator]]:
+        """The data handed to each dummy. Subscripts, and arguments that are values, are read."""
+        for name, actual in target.arguments.items():
             designator = resolve(actual, self._scopes) if isinstance(actual, Reference) else None
             if designator is None:
                 self._use(actual, Mode.READ, invocation)
                 continue
-            for variable, mode in effects.get(dummy) or [(Variable(dummy), Mode.INQUIRE)]:
-                reached = designator.variable / variable.members
-                self.accesses.append(Access(reached, mode, self.statement, designator, invocation, dummy))
+            yield name, designator
             for operand in actual.operands:
                 self._use(operand, Mode.READ)
 

@@ -2,63 +2,94 @@
 
 from __future__ import annotations
 
-import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, ValuesView
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
+from loki_offload.analysis.addresses import AddressedScopes, home_of, name_of
+from loki_offload.analysis.callee_names import callee_names, routine_names
 from loki_offload.analysis.calls import Invocation
-from loki_offload.analysis.scopes import Scopes
-from loki_offload.analysis.selection import Selection, listed
-from loki_offload.analysis.summaries import Summaries
+from loki_offload.analysis.ledger import Ledger
+from loki_offload.analysis.selection import FIELD_API, Selection, listed
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran.units import Module, Routine
 
-# FIELD API's own procedures run on the host, whatever the configuration lists.
-_FIELD_API = (
-    "*%update_view", "*%get_view", "*%get_dims", "*%get_device_data_*", "*%get_host_data_*", "*%sync_host_*",
-    "*%sync_device_*", "*%delete_device_data", "*%create_device_data", "field_new", "field_delete", "field_resize",
-    "sget_device_data_*", "sget_host_data_*", "wait_for_async_queue",
-)  # fmt: skip
+_FIELD_API = FIELD_API
 
 
 @dataclass(eq=False)
 class Item:
-    """A routine of the call tree, with the keys that the configuration gives it."""
+    """A routine of the call tree, with the keys that the configuration gives it. Only `routine` parses its file."""
 
-    routine: Routine
+    address: str
+    scopes: AddressedScopes = field(repr=False)
     keys: Mapping[str, Any]
     ignored: bool = False  # followed and analysed, but not transformed
     callees: list[Item] = field(default_factory=list, repr=False)
+
+    @cached_property
+    def routine(self) -> Routine:
+        return self.scopes.routine(self.address)
+
+    @property
+    def name(self) -> str:
+        """The qualified name."""
+        return name_of(self.address)
+
+    @property
+    def path(self) -> Path:
+        """The source that holds the routine, itself or by including it."""
+        return self.scopes.sources.path(home_of(self.address))
 
     @property
     def role(self) -> str:
         return "" if self.ignored else str(self.keys.get("role") or "")
 
 
+class _Items(Mapping[Routine, Item]):
+    """Items by routine. Going through the values parses nothing."""
+
+    def __init__(self, by_address: dict[str, Item], scopes: AddressedScopes) -> None:
+        self._by_address, self._scopes = by_address, scopes
+
+    def __getitem__(self, routine: Routine) -> Item:
+        if not isinstance(routine, Routine) or routine.is_interface:
+            raise KeyError(routine)
+        return self._by_address[self._scopes.address(routine)]
+
+    def __iter__(self) -> Iterator[Routine]:
+        return (item.routine for item in self._by_address.values())
+
+    def __len__(self) -> int:
+        return len(self._by_address)
+
+    def values(self) -> ValuesView[Item]:
+        return self._by_address.values()
+
+
 class CallTree:
     """`items` are in the order found, callers first unless there is recursion or sharing."""
 
-    def __init__(self, selection: Selection, scopes: Scopes, summaries: Summaries) -> None:
-        self._selection, self._scopes = selection, scopes
-        self.items: dict[Routine, Item] = {}
+    def __init__(self, selection: Selection, scopes: AddressedScopes, ledger: Ledger) -> None:
+        self._selection, self._scopes, self._ledger = selection, scopes, ledger
         self.diagnostics: list[Diagnostic] = []
-        queue = [self._add(routine, False) for routine in dict.fromkeys(self._seeds())]
+        seeds = dict.fromkeys(map(scopes.address, self._seeds()))
+        found, edges = self._explore(list(seeds))
+        by_address = {address: found[address] for address in seeds}
+        queue = list(by_address.values())
         for item in queue:
-            for invocation in summaries.invocations(item.routine) if item.keys.get("expand") else ():
-                if invocation.intrinsic or self.excludes(invocation):
-                    continue
-                if not invocation.routines:
-                    self._report_missing(item, invocation)
-                for routine in invocation.routines:
-                    ignored = item.ignored or listed(_names_of_routine(routine), item.keys.get("ignore", ()))
-                    if routine not in self.items:
-                        queue.append(self._add(routine, ignored))
-                    elif self.items[routine].ignored and not ignored:
-                        self.items[routine].ignored = False
-                        queue.append(self.items[routine])
-                    if self.items[routine] not in item.callees:
-                        item.callees.append(self.items[routine])
+            for names, callees, *call in edges[item.address]:
+                if call:
+                    self._report_missing(item, names, *call)
+                for address in callees:
+                    callee, patterns = found[address], item.keys.get("ignore")
+                    ignored = item.ignored or bool(patterns and listed(routine_names(callee.name), patterns))
+                    if address not in by_address or (callee.ignored and not ignored):
+                        by_address[address], callee.ignored = callee, ignored
+                        queue.append(callee)
+        self.items: Mapping[Routine, Item] = _Items(by_address, scopes)
 
     def with_role(self, role: str) -> list[Routine]:
         return [item.routine for item in self.items.values() if item.role == role]
@@ -67,13 +98,28 @@ class CallTree:
         """Whether a callee is disabled or blocked for its caller, or belongs to FIELD API."""
         caller = invocation.reference.statement.enclosing(Routine)
         keys = self._selection.keys_for(caller.qualified_name if caller else "")
-        patterns = (*_FIELD_API, *self._selection.default.get("disable", ()), *keys.get("disable", ()))
-        return listed(self._names(invocation), (*patterns, *keys.get("block", ())))
+        return listed(callee_names(invocation, self._scopes), self._selection.excluded_by(keys))
 
-    def _add(self, routine: Routine, ignored: bool) -> Item:
-        keys = self._selection.keys_for(routine.qualified_name)
-        self.items[routine] = Item(routine, keys, ignored)
-        return self.items[routine]
+    def _explore(self, seeds: list[str]) -> tuple[dict[str, Item], dict[str, list[Any]]]:
+        """Every routine reached, and its edges. Depth first, so that a callee's tree is still at hand in its turn."""
+        found = {address: self._item(address) for address in seeds}
+        edges: dict[str, list[Any]] = {}
+        pending, stopwatch = list(found.values()), self._scopes.sources.stopwatch
+        while pending:
+            item = pending.pop()
+            stopwatch.position = ("analysing routines", len(edges), len(found))
+            excluded = self._selection.excluded_by(item.keys)
+            own = self._ledger.digest(item.address)["edges"] if item.keys.get("expand") else ()
+            edges[item.address] = [edge for edge in own if not listed(edge[0], excluded)]
+            for address in dict.fromkeys(address for edge in edges[item.address] for address in edge[1]):
+                if address not in found:
+                    found[address] = self._item(address)
+                    pending.append(found[address])
+                item.callees.append(found[address])
+        return found, edges
+
+    def _item(self, address: str) -> Item:
+        return Item(address, self._scopes, self._selection.keys_for(name_of(address)))
 
     def _seeds(self) -> Iterator[Routine]:
         sources = self._scopes.sources
@@ -87,6 +133,8 @@ class CallTree:
                 self._report_missing_seed(seed, name)
 
     def _report_missing_seed(self, seed: str, name: str) -> None:
+        import difflib
+
         close = difflib.get_close_matches(name, self._scopes.sources.names, 1)
         way_out = f"did you mean `{close[0]}`?" if close and close != [name] else "add its folder with --source"
         message = f"no source defines the routine `{seed}`"
@@ -96,37 +144,11 @@ class CallTree:
         severity: Literal["error", "warning"] = "error" if misspelt else "warning"
         self.diagnostics.append(Diagnostic("missing-routine", message, location, way_out, (), severity))
 
-    def _report_missing(self, item: Item, invocation: Invocation) -> None:
-        # A function from a module that is not available cannot be told from an array, so only a CALL is an error.
-        expected = listed(self._names(invocation), (*item.keys.get("generated", ()), *item.keys.get("ignore", ())))
-        if (
-            item.keys.get("strict", True)
-            and invocation.is_call
-            and not (invocation.indirect or expected or item.ignored)
-        ):
-            place = invocation.reference.statement.fragment(*invocation.reference.parts[-1][1:3])
+    def _report_missing(self, item: Item, names: list[str], name: str, path: str, offset: int) -> None:
+        expected = listed(names, (*item.keys.get("generated", ()), *item.keys.get("ignore", ())))
+        if item.keys.get("strict", True) and not (expected or item.ignored):
+            sources = self._scopes.sources
+            place = sources.source(sources.path(path)).locate(offset, len(name))
             way_out = "add its folder with --source, list it under `disable`, or set `strict: false`"
-            message = f"no source defines `{invocation.name}` with these arguments"
-            self.diagnostics.append(place.error("missing-callee", message, way_out))
-
-    def _names(self, invocation: Invocation) -> set[str]:
-        """The names that a pattern may match: the callee's own, and those of its module and type."""
-        name, statement = invocation.name, invocation.reference.statement
-        names = {name, *(each for routine in invocation.routines for each in _names_of_routine(routine))}
-        imported = name
-        if owner := invocation.object:
-            declared = next((step.symbol for step in reversed(owner.steps) if step.symbol), None)
-            imported = declared.type.name if declared and declared.type else owner.root.name
-            names |= {imported, f"{imported}%{name}", "%".join(part.name for part in invocation.reference.parts)}
-            if owner.type and (home := owner.type.enclosing(Module)):
-                names |= {home.name, f"{home.name}#{imported}", f"{home.name}#{imported}%{name}"}
-        for scope in self._scopes.around(statement).chain():
-            for use in scope.uses:
-                unseen_wildcard = not use.only and not invocation.targets and not self._scopes.module(use.module, use)
-                if imported in use.names or unseen_wildcard:
-                    names |= {use.module, f"{use.module}#{use.names.get(imported, imported)}"}
-        return names
-
-
-def _names_of_routine(routine: Routine) -> list[str]:
-    return [routine.qualified_name, *filter(None, routine.qualified_name.split("#"))]
+            message = f"no source defines `{name}` with these arguments"
+            self.diagnostics.append(Diagnostic("missing-callee", message, place, way_out))

@@ -5,10 +5,12 @@ from __future__ import annotations
 from functools import cached_property
 
 from loki_offload.analysis.access import Access, Effects, Summary
+from loki_offload.analysis.addresses import AddressedScopes
 from loki_offload.analysis.call_tree import CallTree
 from loki_offload.analysis.calls import Invocation, invocation_of
 from loki_offload.analysis.designators import Designator, rank_of, resolve
-from loki_offload.analysis.scopes import Meaning, Scope, Scopes
+from loki_offload.analysis.ledger import Ledger
+from loki_offload.analysis.scopes import Meaning, Scope
 from loki_offload.analysis.selection import Selection
 from loki_offload.analysis.sources import Sources
 from loki_offload.analysis.summaries import Summaries
@@ -22,12 +24,15 @@ class Project:
 
     def __init__(self, sources: Sources, selection: Selection) -> None:
         self.sources, self.selection = sources, selection
-        self.scopes = Scopes(sources)
-        self.summaries = Summaries(self.scopes)
+        self.scopes = AddressedScopes(sources)
+        self.store = sources.store
+        self.ledger = Ledger(sources)
+        self.summaries = Summaries(self.scopes, self.ledger)
 
     @cached_property
     def call_tree(self) -> CallTree:
-        return CallTree(self.selection, self.scopes, self.summaries)
+        with self.sources.stopwatch.phase("call tree"):
+            return CallTree(self.selection, self.scopes, self.ledger)
 
     def scope(self, owner: Construct) -> Scope:
         return self.scopes.of(owner)

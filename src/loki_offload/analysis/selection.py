@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
+from fnmatch import translate
+from functools import lru_cache
 from typing import Any
 
 from loki_offload.diagnostics import Location
+
+# FIELD API's own procedures run on the host, whatever the configuration lists.
+FIELD_API = (
+    "*%update_view", "*%get_view", "*%get_dims", "*%get_device_data_*", "*%get_host_data_*", "*%sync_host_*",
+    "*%sync_device_*", "*%delete_device_data", "*%create_device_data", "field_new", "field_delete", "field_resize",
+    "sget_device_data_*", "sget_host_data_*", "wait_for_async_queue",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,16 @@ class Selection:
         short = qualified_name.rpartition("#")[2]
         return {**self.default, **self.routines.get(short, {}), **self.routines.get(qualified_name, {})}
 
+    def excluded_by(self, keys: Mapping[str, Any]) -> tuple[str, ...]:
+        """The patterns of the callees that are not followed from a routine with these keys."""
+        return (*FIELD_API, *self.default.get("disable", ()), *keys.get("disable", ()), *keys.get("block", ()))
+
 
 def listed(names: Iterable[str], patterns: Iterable[str]) -> bool:
     """Whether any of the names that a callee goes by matches a pattern."""
-    return any(fnmatchcase(name, pattern.lower()) for pattern in patterns for name in names)
+    return any(map(_any_of(tuple(patterns)).match, names))
+
+
+@lru_cache(maxsize=256)
+def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(translate(pattern.lower()) for pattern in dict.fromkeys(patterns)) or "(?!)")

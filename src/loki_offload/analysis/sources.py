@@ -8,13 +8,24 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
+from loki_offload.analysis.shelf import Shelf
+from loki_offload.analysis.store import Store
 from loki_offload.fortran.source import Source
-from loki_offload.fortran.structure import parse_file
 from loki_offload.fortran.units import File
+from loki_offload.hashing import fingerprint
+from loki_offload.stopwatch import Stopwatch
 
-# Finds more than definitions (comments, END statements); parsing a candidate settles it.
-_DEFINITION = re.compile(r"(?:subroutine|function|module(?:\s*\([^)]*\)|\s+procedure)?|program)[\s&]*([a-z_][\w$]*)")
+_AFTER_MODULE = r"(?:\s*\([^)]*\)|\s+procedure)?"
+# These find more than definitions (comments, say); parsing a candidate settles it. Each starts with a plain word,
+# which is many times faster to search for than a choice of words.
+_DEFINITIONS = [
+    re.compile(rf"{word}(?={between}[\s&]*([a-z_][\w$]*))")
+    for word, between in {"subroutine": "", "function": "", "program": "", "module": _AFTER_MODULE}.items()
+]
 _EXTENSION = re.compile(r"extends\s*\(\s*([\w$]+)")
+
+# ("defines", name), or ("include", name, includer): the only two ways in which one file leads to another.
+Question = tuple[str, ...]
 
 
 class Sources:
@@ -29,72 +40,133 @@ class Sources:
         include_dirs: Iterable[Path] = (),
         prepare: Callable[[Source], Source] | None = None,
         headers: Iterable[Source] = (),
+        store: Store | None = None,
+        stopwatch: Stopwatch | None = None,
     ) -> None:
         self.originals = {source.path: source for source in sources}
         self.include_dirs = tuple(include_dirs)
+        self.store, self.stopwatch = store or Store(), stopwatch or Stopwatch()
         self.edited: dict[Path, Source] = {}
         self.included: dict[Path, Source] = {header.path: header for header in headers}
+        self.generation = 0  # how often files have been replaced
+        self.asked: dict[Question, None] = {}
         self._prepare = prepare
-        self._files: dict[Path, File] = {}
-        self._found_includes: dict[tuple[str, Path], Path | None] = {}
+        self._prepared: dict[Path, Source] = {}
+        self._headers: dict[tuple[Path, bool, Path | None], Source] = {}
+        self._fingerprints: dict[Source, str] = {}
+        self._shelf = Shelf(self.stopwatch)
+        self._files: dict[Source, File] = {}
+        self._paths = {str(path): path for path in self.originals}
+        self._folders = list(dict.fromkeys(os.path.dirname(name) for name in self._paths))  # noqa: PTH120
+        self._found_includes: dict[tuple[str, str], Path | None] = {}
         self._index: dict[str, list[Path]] = {}
-        for source in self.originals.values():
-            self._scan(source)
+        with self.stopwatch.phase("indexing"):
+            for source in self.originals.values():
+                for name in self._names_in(source):
+                    self._index.setdefault(name, []).append(source.path)
+
+    def source(self, path: Path) -> Source:
+        """The text of a file as it now stands, without parsing it."""
+        found = self.edited.get(path) or self._prepared.get(path)
+        if found is None and (found := self.originals.get(path)) and self._prepare:
+            with self.stopwatch.phase("preprocessing", str(path)):
+                found = self._prepared[path] = self._prepare(found)
+        return found or self.included[path]
 
     def file(self, path: Path) -> File:
-        if path not in self._files:
-            source = self.edited.get(path)
-            if source is None:
-                source = self.originals[path]
-                source = self._prepare(source) if self._prepare else source
-            self._files[path] = parse_file(source)
-        return self._files[path]
+        return self._parsed(self.source(path))
+
+    def path(self, name: str) -> Path:
+        """The same as `Path(name)`, but much faster for one of the sources."""
+        return self._paths.get(name) or Path(name)
+
+    def fingerprint(self, source: Source) -> str:
+        """Changes with the text, and with the places that messages about it would name."""
+        if source not in self._fingerprints:
+            earlier = dict.fromkeys(origin.source for origin in source.origins)
+            form = f"{source.path} {source.fixed_form}"
+            self._fingerprints[source] = fingerprint(form, source.text, *map(self.fingerprint, earlier))
+        return self._fingerprints[source]
 
     @property
     def names(self) -> list[str]:
         """Every name that may be that of a module or routine."""
         return sorted(self._index)
 
+    def candidates(self, name: str) -> list[Path]:
+        """The paths of the files that may define a module or routine of this name."""
+        return self._index.get(name, [])
+
     def defining(self, name: str) -> list[File]:
         """The files that may define a module or routine of this name."""
-        return [self.file(path) for path in self._index.get(name, ())]
+        self.asked["defines", name] = None
+        return [self.file(path) for path in self.candidates(name)]
 
     def extending(self, type_name: str) -> list[File]:
         """The files that may extend a derived type."""
         return self.defining(f"extends {type_name}")
 
-    def include(self, name: str, includer: Path) -> File | None:
-        """An included file: beside its includer, in an include folder, or else in any source folder."""
-        key = name, includer.parent
+    def find_include(self, name: str, includer: str) -> Path | None:
+        """Where an included file is: beside its includer, in an include folder, or else in any source folder."""
+        key = name, os.path.dirname(includer)  # noqa: PTH120
         if key not in self._found_includes:
-            folders = dict.fromkeys([includer.parent, *self.include_dirs, *(path.parent for path in self.originals)])
-            paths = (Path(os.path.normpath(folder / name)) for folder in folders)
-            self._found_includes[key] = next((p for p in paths if p in self.included or os.path.isfile(p)), None)  # noqa: PTH113
-        path = self._found_includes[key]
-        if path is None:
-            return None
-        if path not in self.included:
-            self.included[path] = Source.read(path)
-        if path not in self._files and path not in self.originals:
-            header = self.included[path]
-            fixed_form = includer in self.originals and self.originals[includer].fixed_form
-            self._files[path] = parse_file(Source(path, header.text, fixed_form, header.encoding))
-        return self.file(path)
+            folders = [key[1], *map(str, self.include_dirs), *self._folders]
+            paths = (os.path.normpath(os.path.join(folder, name)) for folder in folders)  # noqa: PTH118
+            self._found_includes[key] = next(filter(None, map(self._header_at, paths)), None)
+        return self._found_includes[key]
+
+    def include(self, name: str, includer: Path) -> File | None:
+        self.asked["include", name, str(includer)] = None
+        path = self.find_include(name, str(includer))
+        if path is None or path in self.originals:
+            return self.file(path) if path else None
+        fixed_form = includer in self.originals and self.originals[includer].fixed_form
+        file = self._parsed(self._header(path, fixed_form, None))
+        # Routines in it belong to their host, so each includer needs its own.
+        return self._parsed(self._header(path, fixed_form, includer)) if file.routines else file
 
     def with_changes(self, changes: Mapping[Path, Source]) -> Sources:
         """The same files with some replaced or added. The others are not parsed again."""
         changed = copy.copy(self)
+        changed.generation += 1
         changed.edited = {**self.edited, **changes}
-        changed._files = {path: file for path, file in self._files.items() if path not in changes}
+        changed._files = {source: file for source, file in self._files.items() if source.path not in changes}
         changed._index = dict(self._index)
         for source in changes.values():
-            changed._scan(source)
+            for name in self._names_in(source):
+                if source.path not in changed.candidates(name):
+                    changed._index[name] = [*changed.candidates(name), source.path]
         return changed
 
-    def _scan(self, source: Source) -> None:
+    def view(self) -> Sources:
+        """The same files, for a task whose syntax trees may go when it ends. `asked` shows what it looked up."""
+        view = copy.copy(self)
+        view._files, view.asked = {}, {}
+        return view
+
+    def _parsed(self, source: Source) -> File:
+        if source not in self._files:
+            self._files[source] = self._shelf.parsed(source)
+        return self._files[source]
+
+    def _header_at(self, name: str) -> Path | None:
+        if name in self.store.absent:
+            return None
+        path = Path(name)
+        if path not in self.included:
+            if not os.path.isfile(name):  # noqa: PTH113 - unlike Path.is_file, it never raises
+                self.store.absent.add(name)
+                return None
+            self.included[path] = Source.read(path)
+        return path
+
+    def _header(self, path: Path, fixed_form: bool, includer: Path | None) -> Source:
+        header = self.included[path]
+        own = Source(path, header.text, fixed_form, header.encoding)
+        return self._headers.setdefault((path, fixed_form, includer), own)
+
+    def _names_in(self, source: Source) -> list[str]:
         text = source.text.lower()
-        names = {*_DEFINITION.findall(text), *(f"extends {name}" for name in _EXTENSION.findall(text))}
-        for name in names:
-            paths = self._index.get(name, [])
-            if source.path not in paths:
-                self._index[name] = [*paths, source.path]
+        names = [name for pattern in _DEFINITIONS for name in pattern.findall(text)]
+        names += (f"extends {name}" for name in _EXTENSION.findall(text))
+        return list(dict.fromkeys(names))

@@ -29,12 +29,17 @@ class Transformation:
 
     def transform(self, context: Context) -> Iterable[Edit]:
         """Visit every driver and kernel. Override this to work on the whole call tree at once."""
+        # A routine that no hook would look at is not even parsed.
+        hooks = {role: f"transform_{role}" for role in ("driver", "kernel")}
+        roles = [role for role, hook in hooks.items() if getattr(type(self), hook) is not getattr(Transformation, hook)]
         for item in context.project.call_tree.items.values():
+            if item.role not in roles:
+                continue
             step = context.options_for(self, item.routine)
             try:
                 if item.role == "driver":
                     yield from step.transform_driver(item.routine, context)
-                elif item.role == "kernel":
+                else:
                     yield from step.transform_kernel(item.routine, context)
             except Refusal as refusal:
                 for diagnostic in refusal.diagnostics:

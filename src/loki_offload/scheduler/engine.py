@@ -12,8 +12,9 @@ from loki_offload.analysis.sources import Sources
 from loki_offload.diagnostics import Diagnostic, Refusal, refuse_on_errors
 from loki_offload.fortran.edits import Edit, apply_edits
 from loki_offload.fortran.source import Source
+from loki_offload.loki_bridge.step import LokiStage, staged
 from loki_offload.passes.context import Context, Dimension, Facts, Model
-from loki_offload.passes.transformation import Transformation, flattened
+from loki_offload.passes.transformation import Transformation
 from loki_offload.transformations.pragma_model import PragmaModel
 
 
@@ -36,20 +37,26 @@ def run_pipeline(
     before = Project(sources, selection)
     context = Context(before, directive_of(pipeline), dimensions or {})
     context.diagnostics += before.call_tree.diagnostics
-    paths = [item.routine.source.path for item in before.call_tree.items.values() if item.role]
+    paths = [item.path for item in before.call_tree.items.values() if item.role]
     if not paths:
         way_out = "name a driver under `routines`, and check that --source holds it"
         context.report(Diagnostic("nothing-to-do", "no routine was selected", None, way_out, severity="warning"))
-    for step in [*(step for step, runs in flattened(pipeline) if runs), PragmaModel()]:
-        _run_step(step, context)
+    steps = [*staged(pipeline)[1], PragmaModel()]
+    for done, step in enumerate(steps):
+        while isinstance(step, PragmaModel) and context.deferred:
+            _run_step(context.deferred.pop(0), context)
+        name = step.name if isinstance(step, LokiStage) else type(step).__name__
+        sources.stopwatch.position = (name, done, len(steps))
+        with sources.stopwatch.step(name):
+            _run_step(step, context)
     after = context.project
-    written = {path: after.sources.file(path).source for path in dict.fromkeys([*paths, *after.sources.edited])}
+    written = {path: after.sources.source(path) for path in dict.fromkeys([*paths, *after.sources.edited])}
     added = {path: written.pop(path) for path in context.new_files}
     return Outcome(written, added, tuple(context.diagnostics), context.facts, before, after)
 
 
 def directive_of(pipeline: Transformation) -> Model:
-    chosen = {model: type(step).__name__ for step, _ in flattened(pipeline) if (model := step.chosen_directive())}
+    chosen = {model: type(step).__name__ for step in staged(pipeline)[0] if (model := step.chosen_directive())}
     if len(chosen) > 1:
         message = f"{chosen['openacc']} asks for OpenACC and {chosen['openmp']} for OpenMP"
         raise Refusal(
@@ -78,17 +85,16 @@ def _run_step(step: Transformation, context: Context) -> None:
         if known_files.get(path) != text:
             changes[path] = Source.from_text(path, text)
     if changes:
-        context.project = Project(project.sources.with_changes(changes), project.selection)
+        context.project = Project(project.sources.with_changes(changes), context.project.selection)
 
 
 def _report_guesses(context: Context) -> None:
     """Warn of code that a summary had to take at its worst."""
     reported = set(context.diagnostics)
-    for summary in context.project.summaries.known.values():
-        for problem in summary.problems:
-            if problem not in reported:
-                note = "so the routine is taken to read and write all that it could"
-                context.report(replace(problem, severity="warning", notes=(note,)))
+    for problem in context.project.summaries.problems():
+        if problem not in reported:
+            note = "so the routine is taken to read and write all that it could"
+            context.report(replace(problem, severity="warning", notes=(note,)))
 
 
 def _check_writable(source: Source, edit: Edit, sources: Sources) -> None:

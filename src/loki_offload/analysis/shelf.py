@@ -1,0 +1,36 @@
+"""Keeps the syntax trees that are in use or were lately, so that a large model need not fit in memory."""
+
+from __future__ import annotations
+
+from weakref import WeakValueDictionary
+
+from loki_offload.fortran.source import Source
+from loki_offload.fortran.structure import parse_file
+from loki_offload.fortran.units import File
+from loki_offload.stopwatch import Stopwatch
+
+# A tree takes about 50 times the memory of its text. The least number of files keeps huge shared modules at hand.
+_CHARACTERS, _LEAST_FILES = 1_000_000, 64
+
+
+class Shelf:
+    def __init__(self, stopwatch: Stopwatch) -> None:
+        self._stopwatch = stopwatch
+        self._alive: WeakValueDictionary[Source, File] = WeakValueDictionary()
+        self._recent: dict[Source, File] = {}
+        self._characters = 0
+
+    def parsed(self, source: Source) -> File:
+        file = self._alive.get(source)
+        if file is None:
+            with self._stopwatch.phase("parsing", str(source.path)):
+                file = self._alive[source] = parse_file(source)
+            self._stopwatch.counts["files parsed"] += 1
+        if self._recent.pop(source, None) is None:
+            self._characters += len(source.text)
+        self._recent[source] = file
+        while self._characters > _CHARACTERS and len(self._recent) > _LEAST_FILES:
+            oldest = next(iter(self._recent))
+            self._characters -= len(oldest.text)
+            del self._recent[oldest]
+        return file

@@ -1,0 +1,68 @@
+"""What one run leaves for the next: plain data by key, and the files that the run depends on."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from loki_offload.hashing import file_fingerprint, fingerprint
+
+__all__ = ["Store", "fingerprint"]
+
+
+class Store:
+    """Values are what JSON can hold. They are decoded on first use, and those that a run does not use are dropped.
+
+    A key must name all that its value depends on, most simply as a `fingerprint`.
+    """
+
+    def __init__(self, saved: Mapping[str, bytes] | None = None) -> None:
+        self.files: dict[str, str] = {}  # inputs besides the sources, with their fingerprints
+        self.absent: set[str] = set()  # files that were looked for, and would change the result by appearing
+        self.changed: set[str] = set()  # the keys put in this run
+        self._saved = dict(saved or {})
+        self._values: dict[str, Any] = {}
+
+    def get(self, key: str) -> Any:
+        """The value under a key, or None if there is none or one of its files has changed."""
+        if key not in self._values and key in self._saved:
+            self._values[key] = json.loads(self._saved[key])
+        if key not in self._values:
+            return None
+        value, files = self._values[key]
+        if any(file_fingerprint(name) != known for name, known in files.items()):
+            return None
+        self.files.update({name: known for name, known in files.items() if known})
+        return value
+
+    def put(self, key: str, value: Any, files: Iterable[str | os.PathLike[str]] = ()) -> None:
+        """Keep a value for as long as some files stay as they are. It is encoded when the run ends."""
+        self._values[key] = value, {os.fspath(path): self.depend_on(path) for path in files}
+        self.changed.add(key)
+
+    def depend_on(self, path: str | os.PathLike[str]) -> str:
+        """Name a file that a pass is about to read, so that a change to it makes the next run do the work again."""
+        name = os.fspath(path)
+        if name not in self.files:
+            if found := file_fingerprint(name):
+                self.files[name] = found
+            else:
+                self.absent.add(name)
+        return self.files.get(name, "")
+
+    def encoded(self, keys: Iterable[str] | None = None) -> dict[str, bytes]:
+        """The JSON text of some entries, or of all that this run used."""
+        encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+        return {
+            key: encode(self._values[key]).encode() if key in self.changed else self._saved[key]
+            for key in (self._values if keys is None else keys)
+        }
+
+    def absorb(self, entries: Mapping[str, bytes]) -> None:
+        """Take over the encoded entries of another process."""
+        self._saved.update(entries)
+        for key in entries:
+            self._values.pop(key, None)
+            self.changed.discard(key)
