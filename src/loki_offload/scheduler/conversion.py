@@ -5,19 +5,22 @@ The parser and the passes are imported only by the steps that need them.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from loki_offload.diagnostics import Diagnostic, Refusal
+from loki_offload.scheduler.build_files import build_files
 from loki_offload.scheduler.discovery import Discovery, discover
 from loki_offload.scheduler.request import Request
-from loki_offload.scheduler.writing import Output, check_outputs, output_path, write_outputs
+from loki_offload.scheduler.writing import Output, check_outputs, write_outputs
 
 if TYPE_CHECKING:
     from loki_offload.analysis.sources import Sources
     from loki_offload.scheduler.config import Configuration
     from loki_offload.scheduler.engine import Outcome
+    from loki_offload.scheduler.modes import Products
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,9 @@ class Conversion:
     request: Request
     configuration: Configuration
     discovery: Discovery
-    outcome: Outcome
+    outcomes: Mapping[str, Outcome]  # by mode
     outputs: tuple[Output, ...]
+    extras: tuple[Output, ...]  # the depfile and the call graph
     inputs: tuple[Path, ...]
     warnings: tuple[Diagnostic, ...]
 
@@ -36,7 +40,7 @@ class Conversion:
 def convert(request: Request) -> Conversion:
     """Transform and write. Raises a Refusal, with nothing written, if that cannot be done."""
     conversion = transform(request)
-    write_outputs(conversion.outputs, conversion.discovery.folders)
+    write_outputs((*conversion.outputs, *conversion.extras), conversion.discovery.folders)
     return conversion
 
 
@@ -48,14 +52,15 @@ def transform(request: Request) -> Conversion:
         discovery = discover(request)
         warnings += discovery.warnings
         sources = read_sources(request, configuration, discovery, warnings)
-        outcome = run(request, configuration, sources)
-        warnings += outcome.warnings
-        outputs = name_outputs(request, configuration, outcome)
+        products = run(request, configuration, sources)
+        warnings += products.warnings
+        outputs, outcomes = products.outputs, products.outcomes
         inputs = tuple(dict.fromkeys([*configuration.files, *discovery.files, *sources.included]))
-        check_outputs(outputs, inputs)
+        extras = tuple(build_files(request, products, outputs, inputs, warnings))
+        check_outputs((*outputs, *extras), inputs)
     except Refusal as refusal:
         raise Refusal(*warnings, *refusal.diagnostics) from None
-    return Conversion(request, configuration, discovery, outcome, outputs, inputs, tuple(warnings))
+    return Conversion(request, configuration, discovery, outcomes, outputs, extras, inputs, tuple(warnings))
 
 
 def configure(request: Request) -> Configuration:
@@ -72,18 +77,7 @@ def read_sources(
     return read_files(request, configuration.frontend_for, discovery, warnings)
 
 
-def run(request: Request, configuration: Configuration, sources: Sources) -> Outcome:
-    from loki_offload.scheduler.engine import run_pipeline
+def run(request: Request, configuration: Configuration, sources: Sources) -> Products:
+    from loki_offload.scheduler.modes import run_modes
 
-    pipeline = configuration.pipelines[request.mode]
-    return run_pipeline(pipeline, sources, configuration.selection, configuration.dimensions)
-
-
-def name_outputs(request: Request, configuration: Configuration, outcome: Outcome) -> tuple[Output, ...]:
-    """New files keep the name that their pass gave them, and go beside the other outputs."""
-    outputs = [
-        Output(output_path(path, request.mode, request.build, configuration.writer.suffix), source.encode(), path)
-        for path, source in outcome.files.items()
-    ]
-    folder = request.build or (outputs[0].path.parent if outputs else Path())
-    return (*outputs, *(Output(folder / path.name, source.encode()) for path, source in outcome.added.items()))
+    return run_modes(request, configuration, sources)

@@ -24,3 +24,4 @@ class Request:
     plan_file: Path | None = None
     callgraph: Path | None = None
     depfile: Path | None = None
+    depfile_target: Path | None = None
