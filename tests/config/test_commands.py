@@ -1,0 +1,150 @@
+"""The command line and the Python entry points."""
+
+import json
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+
+import loki_offload
+from loki_offload import DataOffload, Idem, Refusal, transform_files, transform_text
+
+FORMAT_1 = Path(__file__).parent / "format_1"
+
+
+def test_lokis_flags_and_their_other_spellings(work):
+    run = work.run(
+        "--no-debug", "convert", "--config=config.yaml", "-m", "offload", "--path", "src", "--out-path", "out",
+        "--frontend", "fp", "--no-cpp", "-Isrc", "-DA=1", "-M", "xmod", "--omni-include", "x", "-l", "warning",
+    )  # fmt: skip
+    assert (run.status, run.err, len(work.listing())) == (0, "", 2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ([], "no command"),
+        (["convrt"], "did you mean `convert`?"),
+        (["convert"], "--config"),
+        (["convert", "-c", "config.yaml", "--sorce", "src"], "did you mean `--source`?"),
+        (["convert", "-c", "config.yaml", "-D", "1 2"], "NAME=VALUE"),
+        (["convert", "-c", "config.yaml", "-l", "loud"], "warning, error"),
+        (["config", "show"], "required"),
+    ],
+)
+def test_wrong_usage_has_status_2(work, arguments, words):
+    run = work.run(*arguments)
+    assert (run.status, words in run.err) == (2, True)
+
+
+def test_omni_is_refused(work):
+    run = work.convert("--frontend", "omni")
+    assert (run.status, "error[unsupported-flag]: the OMNI front end" in run.err) == (1, True)
+
+
+def test_no_work_is_a_warning_that_the_log_level_can_hide(work, monkeypatch):
+    work.write({"config.yaml": "pipelines: {offload: [Idem]}"})
+    run = work.convert()
+    assert (run.status, "warning[nothing-to-do]" in run.err) == (0, True)
+    monkeypatch.setenv("LOKI_LOGGING", "ERROR")
+    assert work.convert().err == ""
+
+
+def test_diff_writes_only_into_a_build_folder(work):
+    run = work.convert("--diff", build=None)
+    assert "--- src/driver.F90\n+++ src/driver.offload.F90\n" in run.out
+    assert "\n-  !$loki data\n+  !$acc data copy(pt)\n" in run.out
+    assert work.listing("src") == ["driver.F90", "warm.F90"]
+    assert "+  !$acc data" in work.convert("--diff").out
+    assert len(work.listing()) == 2
+
+
+def test_version_and_help_load_nothing_heavy():
+    script = """
+import sys, contextlib
+from loki_offload.cli import main
+main(["--version"])
+with contextlib.suppress(SystemExit):
+    main(["--help"])
+assert not {"tree_sitter", "loki", "yaml", "pcpp"} & set(sys.modules)
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert run.stdout.startswith("loki-transform 0.")
+
+
+def test_every_built_in_pass_is_listed_with_its_options(work):
+    run = work.run("passes")
+    assert "remove_openmp              true or false (default: false)" in run.out
+    assert "present_on_device` promises" in work.run("passes", "DataOffload").out
+    assert "did you mean `DataOffload`?" in work.run("passes", "dataoffload").err
+
+
+def test_show_gives_each_value_with_its_origin(work):
+    run = work.run("config", "show", str(FORMAT_1 / "site.yaml"))
+    lines = [" ".join(line.replace(f"{FORMAT_1}/", "").split()) for line in run.out.splitlines()]
+    expected = {
+        "expand: true # base.toml:4", "strict: true # site.yaml:7", "remove_openmp: true # site.yaml:17",
+        "present_on_device: true # kernels/radiation.yaml:4",
+    }  # fmt: skip
+    assert expected <= set(lines)
+    again, first = work.load(run.out), work.load(name=FORMAT_1 / "site.yaml")
+    assert (again.selection.routines, again.pipelines) == (first.selection.routines, first.pipelines)
+
+
+def test_show_for_one_routine(work):
+    run = work.run("config", "show", "--config", "config.yaml", "--routine", "DRIVER")
+    assert run.out.split() == ["role:", "driver", "#", "config.yaml:3", "expand:", "true", "#", "config.yaml:1"]
+
+
+def test_toml_becomes_yaml_with_the_same_data_and_its_comments(work):
+    odd = (
+        """[x-odd]\nwords = ['no', 'null', '1e3', '', "it's", "a\\nb", '# not a comment']\n"a b" = [[1], {x = 2.5}]\n"""
+    )
+    text = (FORMAT_1 / "base.toml").read_text() + odd
+    work.write({"a.config": text})
+    assert work.run("config", "to-yaml", "a.config", "-o", "a.yaml").status == 0
+    written = Path("a.yaml").read_text()
+    assert yaml.safe_load(written) == work.load(name="a.yaml").tree.plain() == tomllib.loads(text)
+    assert "    # the seed\n    role: driver\n" in written
+    assert "overwrites-input" in work.run("config", "to-yaml", "a.config", "-o", "a.config").err
+
+
+def test_the_schema_accepts_good_files_and_finds_typing_errors(work):
+    schema = json.loads(work.run("config", "schema").out)
+    jsonschema.Draft202012Validator.check_schema(schema)
+    valid = jsonschema.Draft202012Validator(schema).is_valid
+    bundled = Path(loki_offload.__file__).parent.glob("scheduler_configs/*.yaml")
+    assert all(valid(yaml.safe_load(path.read_text())) for path in [FORMAT_1 / "site.yaml", *bundled])
+    toml = (FORMAT_1 / "base.toml").read_text()
+    assert valid(tomllib.loads(toml))
+    assert not valid(tomllib.loads(toml.replace("offload_index", "ofload_index")))
+    for wrong in ("{DataOffload: {remove_opnmp: true}}", "{DataOffload: {remove_openmp: 3}}"):
+        assert not valid(yaml.safe_load(work.config.replace("DataOffload", wrong)))
+
+
+def test_transform_files_writes_only_if_asked(work):
+    result = transform_files(Idem() | DataOffload(), "src", "driver")
+    assert "!$acc data copy(pt)" in result.files["src/driver.F90"]
+    assert (result.outputs, work.listing("src")) == ((), ["driver.F90", "warm.F90"])
+    result = transform_files(DataOffload(), [Path("src")], ["DRIVER"], build="out", mode="gpu")
+    assert result.outputs == (Path("out/driver.gpu.F90"), Path("out/warm.gpu.F90"))
+    assert result.outputs[0].read_text() == result.files["src/driver.F90"]
+
+
+def test_transform_files_preprocesses(work):
+    work.write({"src/warm.F90": work.kernel.replace("1.0", "STEP")})
+    assert "pt + 3.0" in transform_files(Idem(), "src", "driver", cpp=True, defines="STEP=3.0").files["src/warm.F90"]
+
+
+def test_transform_text_refuses_with_diagnostics(work):
+    with pytest.raises(Refusal) as raised:
+        transform_text(DataOffload(), {"d.F90": work.driver}, "driver")
+    assert str(raised.value.diagnostics[0].location) == "d.F90:7:10"
+
+
+def test_the_package_exports_every_pass():
+    assert [getattr(loki_offload, name).__name__ for name in loki_offload.__all__] == loki_offload.__all__
