@@ -9,15 +9,46 @@ from loki_offload.analysis.flow import Flow, branches_around, condition_of
 from loki_offload.analysis.intrinsics import ELEMENTAL_FUNCTIONS, INQUIRIES
 from loki_offload.analysis.naming import NameMaker
 from loki_offload.analysis.openmp import openmp_directives, parallel_around
+from loki_offload.analysis.overwrites import Overwrites, Promises, Proof, Stretch
 from loki_offload.analysis.placement import Placement
 from loki_offload.analysis.project import Project
 from loki_offload.analysis.regions import Region, data_regions, jump_target
 from loki_offload.analysis.symbols import Association, Procedure, Symbol, Variable
 
 __all__ = [
-    "ELEMENTAL_FUNCTIONS", "INQUIRIES",
-    "Access", "Association", "Designator", "Effects", "FieldGroups", "Flow", "Invocation", "Mode", "NameMaker",
-    "Placement", "Procedure", "Project", "Region", "Step", "Summary", "Symbol", "Target", "Variable", "ViewSource",
-    "branches_around", "components", "condition_of", "data_regions", "holds_pointers", "jump_target", "lineage",
-    "openmp_directives", "parallel_around", "type_of",
+    "ELEMENTAL_FUNCTIONS",
+    "INQUIRIES",
+    "Access",
+    "Association",
+    "Designator",
+    "Effects",
+    "FieldGroups",
+    "Flow",
+    "Invocation",
+    "Mode",
+    "NameMaker",
+    "Overwrites",
+    "Placement",
+    "Procedure",
+    "Project",
+    "Promises",
+    "Proof",
+    "Region",
+    "Step",
+    "Stretch",
+    "Summary",
+    "Symbol",
+    "Target",
+    "Variable",
+    "ViewSource",
+    "branches_around",
+    "components",
+    "condition_of",
+    "data_regions",
+    "holds_pointers",
+    "jump_target",
+    "lineage",
+    "openmp_directives",
+    "parallel_around",
+    "type_of",
 ]  # fmt: skip

@@ -1,0 +1,181 @@
+"""Sets of array elements, as unions of pieces. A piece is where all of its polynomials are at least zero.
+
+Constraints without a subscript say when a piece exists, so one set describes all run-time sizes at once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from math import gcd
+
+from loki_offload.analysis.overwrites.polynomials import Atom, Monomial, Poly, TooComplex, number
+
+Piece = tuple[Poly, ...]
+Elements = Sequence[Piece]
+EVERYTHING: Elements = ((),)
+_MOST_PIECES = 200
+_MOST_CONSTRAINTS = 150
+
+
+def where(*constraints: Poly) -> list[Piece]:
+    """The set where all constraints hold. MIN and MAX are taken apart, which may give several pieces."""
+    for position, constraint in enumerate(constraints):
+        for monomial, n in constraint.terms:
+            atom = monomial[0]
+            if atom.kind in ("min", "max") and len(monomial) == 1:
+                rest = constraint - Poly(((monomial, n),))
+                others = constraints[:position] + constraints[position + 1 :]
+                cases = [rest + operand * n for operand in atom.operands]
+                if (atom.kind == "min") == (n > 0):
+                    return where(*others, *cases)
+                return _bounded([piece for case in cases for piece in where(*others, case)])
+    piece = _normal(constraints)
+    return [] if piece is None else [piece]
+
+
+def negated(constraint: Poly) -> Poly:
+    return -constraint - 1
+
+
+def atoms_in(elements: Iterable[Piece]) -> list[Atom]:
+    return sorted({atom for piece in elements for constraint in piece for atom in constraint.atoms()})
+
+
+def substituted(elements: Elements, replacement: Callable[[Atom], Poly | None]) -> list[Piece]:
+    return [new for piece in elements for new in where(*(each.substituted(replacement) for each in piece))]
+
+
+def union(*sets: Elements) -> list[Piece]:
+    kept: dict[Piece, frozenset[Poly]] = {}
+    for piece in sorted({piece for each in sets for piece in each}, key=lambda piece: (len(piece), piece)):
+        constraints = frozenset(piece)
+        if not any(other <= constraints for other in kept.values()):
+            kept[piece] = constraints
+    return _bounded(list(kept))
+
+
+def intersection(first: Elements, second: Elements) -> list[Piece]:
+    shared = [piece for piece in first if piece in second]
+    pairs = (_normal(a + b) for a in first if a not in shared for b in second if b not in shared)
+    return union(shared, [piece for piece in pairs if piece is not None and not is_empty(piece)])
+
+
+def difference(elements: Elements, holes: Elements) -> list[Piece]:
+    left = list(elements)
+    for hole in holes:
+        left = _bounded([part for piece in left for part in _outside(piece, hole)])
+    return left
+
+
+@lru_cache(maxsize=4096)
+def is_empty(piece: Piece) -> bool:
+    """Whether a piece surely has no element, by Fourier-Motzkin elimination with each product as one unknown."""
+    constraints: Piece | None = piece
+    while constraints and len(constraints) < _MOST_CONSTRAINTS:
+        sides: dict[Monomial, tuple[list[tuple[Poly, int]], list[tuple[Poly, int]]]] = {}
+        for constraint in constraints:
+            for monomial, n in constraint.terms:
+                sides.setdefault(monomial, ([], []))[n < 0].append((constraint, abs(n)))
+        loose = {each for lows, highs in sides.values() if not (lows and highs) for each, _ in lows + highs}
+        if loose:
+            constraints = tuple(each for each in constraints if each not in loose)
+            continue
+        lows, highs = min(sides.values(), key=lambda pair: len(pair[0]) * len(pair[1]))
+        used = {each for each, _ in lows + highs}
+        combined = [low * m + high * n for low, n in lows for high, m in highs]
+        constraints = _normal([*(each for each in constraints if each not in used), *combined])
+    return constraints is None
+
+
+def implies(piece: Piece, constraint: Poly) -> bool:
+    counter = _normal((*piece, negated(constraint)))
+    return counter is None or is_empty(counter)
+
+
+def possibly_for_some(elements: Elements, atoms: Iterable[Atom]) -> list[Piece]:
+    """At least the elements that some values of the atoms give."""
+    left = list(elements)
+    for atom in atoms:
+        left = union([new for piece in left for new in _eliminated(piece, atom, surely=False)])
+    return left
+
+
+def surely_for_some(elements: Elements, atom: Atom) -> list[Piece]:
+    """At most the elements that some value of the atom gives."""
+    return union([new for piece in elements for new in _eliminated(piece, atom, surely=True)])
+
+
+def surely_for_all(elements: Elements, atoms: Sequence[Atom]) -> list[Piece]:
+    """At most the elements that every value of the atoms gives."""
+    free = [piece for piece in elements if set(atoms).isdisjoint(atoms_in([piece]))]
+    bound = [piece for piece in elements if piece not in free]
+    if len(bound) < 2:
+        return free
+    try:
+        return union(free, difference(EVERYTHING, possibly_for_some(difference(EVERYTHING, elements), atoms)))
+    except TooComplex:
+        return free
+
+
+def _outside(piece: Piece, hole: Piece) -> Iterator[Piece]:
+    cuts = [constraint for constraint in hole if constraint not in piece]
+    shared = _normal(piece + hole)
+    if cuts and (shared is None or is_empty(shared)):
+        yield piece
+        return
+    # Products come last, so that their parts know the signs of the factors.
+    cuts.sort(key=lambda constraint: max(len(monomial) for monomial, _ in constraint.terms))
+    for cut in cuts:
+        part = _normal((*piece, negated(cut)))
+        if part is not None and not is_empty(part):
+            yield part
+            piece = (*piece, cut)
+
+
+def _eliminated(piece: Piece, atom: Atom, surely: bool) -> list[Piece]:
+    kept = [constraint for constraint in piece if atom not in constraint.atoms()]
+    if len(kept) == len(piece):
+        return [piece]
+    parts = [(constraint, constraint.split(atom)) for constraint in piece if constraint not in kept]
+    for constraint, part in parts:
+        if part and part[0] == number(1) and -constraint in piece:
+            return substituted([piece], {atom: -part[1]}.get)
+    lows: list[tuple[Poly, Poly]] = []
+    highs: list[tuple[Poly, Poly]] = []
+    others = tuple(kept)
+    for _, part in parts:
+        if part is None:
+            if surely:
+                return []
+            continue
+        factor, rest = part
+        rising = (factor.terms[0][1] if factor.terms else factor.constant) > 0
+        size = factor if rising else -factor
+        if surely:
+            kept.append(size - 1)
+        if surely or implies(others, size):
+            (lows if rising else highs).append((size, rest))
+    # The margin makes sure that a whole number lies between the bounds (Pugh's dark shadow).
+    kept += [low * b + high * a - ((a - 1) * (b - 1) if surely else 0) for a, low in lows for b, high in highs]
+    return [each for each in where(*kept) if not is_empty(each)]
+
+
+def _normal(constraints: Iterable[Poly]) -> Piece | None:
+    """Sorted, reduced and without repeats, or None at a plain contradiction."""
+    tightest: dict[tuple[tuple[Monomial, int], ...], int] = {}
+    for terms, constant in constraints:
+        if not terms:
+            if constant < 0:
+                return None
+            continue
+        if abs(terms[0][1]) > 1 and (divisor := gcd(*(n for _, n in terms))) > 1:
+            terms, constant = tuple((monomial, n // divisor) for monomial, n in terms), constant // divisor
+        tightest[terms] = min(constant, tightest.get(terms, constant))
+    return tuple(sorted(Poly(*each) for each in tightest.items()))
+
+
+def _bounded(pieces: list[Piece]) -> list[Piece]:
+    if len(pieces) > _MOST_PIECES:
+        raise TooComplex
+    return pieces
