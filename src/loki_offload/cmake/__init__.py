@@ -1,0 +1,1 @@
+"""The CMake package. `loki-transform --cmake-dir` prints this folder."""
