@@ -1,6 +1,7 @@
 """Helpers for tests that compile and run Fortran, given as a dict of file name to text."""
 
-from support.compiling import Run, compile_fortran, run_fortran
+from support.compiling import Run, compile_fortran, run_fortran, run_program
+from support.emulating import run_emulated
 from support.toolchains import (
     FLANG_DEVICE,
     NVPTX_OPENACC,
@@ -15,5 +16,6 @@ from support.transforming import Checked, assert_same, case_files, read_files, r
 
 __all__ = [
     "FLANG_DEVICE", "NVPTX_OPENACC", "NVPTX_OPENMP", "OPENACC", "OPENMP", "PLAIN", "Checked", "Run", "Toolchain",
-    "assert_same", "case_files", "compile_fortran", "read_files", "refusal_of", "require", "run_fortran", "transformed",
+    "assert_same", "case_files", "compile_fortran", "read_files", "refusal_of", "require", "run_emulated",
+    "run_fortran", "run_program", "transformed",
 ]  # fmt: skip

@@ -18,6 +18,7 @@ from support.toolchains import PLAIN, require
 
 TESTS = Path(__file__).resolve().parents[1]
 STAND_IN = TESTS / "conformance" / "support"
+STAND_IN_MODULES = ("field_module", "field_factory_module", "sample_mod")
 _CACHE = TESTS.parent / "build" / "stand-in"
 _HOST_DEVICE = TESTS / "flang-host-device.c"
 _TARGET = re.compile(r"^\s*[!c*]\$omp\s+(declare\s+)?target", re.I | re.M)
@@ -47,12 +48,16 @@ def run_fortran(files, toolchain=PLAIN, *, flags=(), args=(), threads=4, env=Non
     """Build and run a program. With `check`, the test fails unless it ends with status 0."""
     with tempfile.TemporaryDirectory() as folder:
         program = compile_fortran(files, toolchain, flags=flags, folder=Path(folder))
-        settings = {"OMP_NUM_THREADS": str(threads), "OMP_WAIT_POLICY": "passive"}
-        if toolchain.device_flags:
-            settings["OMP_TARGET_OFFLOAD"] = "MANDATORY"
-        done = _execute([program, *map(str, args)], folder, {**os.environ, **settings, **(env or {})})
-    if check and done.returncode:
-        pytest.fail(f"the {toolchain} program ended with status {done.returncode}:\n{done.stderr}", pytrace=False)
+        offload = {"OMP_TARGET_OFFLOAD": "MANDATORY"} if toolchain.device_flags else {}
+        run = run_program(program, args, threads, {**offload, **(env or {})})
+    if check and run.status:
+        pytest.fail(f"the {toolchain} program ended with status {run.status}:\n{run.stderr}", pytrace=False)
+    return run
+
+
+def run_program(program, args=(), threads=4, env=None):
+    settings = {"OMP_NUM_THREADS": str(threads), "OMP_WAIT_POLICY": "passive"}
+    done = _execute([program, *map(str, args)], program.parent, {**os.environ, **settings, **(env or {})})
     return Run(done.stdout, done.stderr, done.returncode)
 
 
@@ -68,7 +73,7 @@ def compile_fortran(files, toolchain=PLAIN, *, flags=(), folder=None, link=True)
         return None
     require(toolchain.compiler, *toolchain.needs)
     libraries = []
-    if uses_stand_in(files):
+    if stand_in_for(files):
         library = _built_stand_in(toolchain)
         flags, libraries = (*flags, f"-I{library}"), [str(library / "stand-in.a")]
     objects = _compile(files, toolchain, flags, folder)
@@ -86,11 +91,13 @@ def stand_in_files():
     return {str(path.relative_to(STAND_IN)): path.read_text() for path in sorted(STAND_IN.rglob("*.*"))}
 
 
-def uses_stand_in(files):
+def stand_in_for(files):
+    """The sources of the stand-in, if a program needs them."""
     text = "\n".join(files.values()).lower()
     modules = ("parkind1", "field_module", "field_factory_module", "state_mod", "sample_mod")
     named = (name for name in modules if re.search(rf"\b{name}\b", text))
-    return any(not re.search(rf"^\s*module\s+{name}\b", text, re.M) for name in named)
+    needed = any(not re.search(rf"^\s*module\s+{name}\b", text, re.M) for name in named)
+    return {f"stand-in/{name}": source for name, source in stand_in_files().items()} if needed else {}
 
 
 def _compile(files, toolchain, flags, folder):

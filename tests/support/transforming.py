@@ -7,11 +7,10 @@ import pytest
 
 from loki_offload.api import Result, transform_text
 from loki_offload.diagnostics import Diagnostic, Refusal
-from support.compiling import TESTS, Run, run_fortran, stand_in_files, uses_stand_in
+from loki_offload.passes.transformation import flattened
+from support.compiling import STAND_IN_MODULES, TESTS, Run, run_fortran, stand_in_for
+from support.emulating import run_emulated
 from support.toolchains import PLAIN
-
-_FIELD_API = ("field_module", "field_factory_module", "sample_mod", "*%update_view")
-_FIELD_CALLS = ("*%get_device_data_*", "*%get_host_data_*", "*%sync_host_*")
 
 
 @dataclass(frozen=True)
@@ -36,24 +35,36 @@ def case_files(name):
 
 def transformed(pipeline, files, drivers=("driver",), *, disable=(), **options):
     """The whole program after a pipeline, unchanged files included. Options are those of `transform_text`."""
-    hidden = {f"stand-in/{name}": text for name, text in stand_in_files().items()} if uses_stand_in(files) else {}
-    disable = (*disable, *_FIELD_API, *_FIELD_CALLS) if hidden else disable
-    result = transform_text(pipeline, {**hidden, **files}, drivers, disable=disable, **options)
+    hidden = stand_in_for(files)
+    result = transform_text(pipeline, {**hidden, **files}, drivers, disable=(*disable, *STAND_IN_MODULES), **options)
     written = {name: text for name, text in result.files.items() if hidden.get(name) != text}
     assert not written.keys() & hidden.keys(), "the pipeline changed the stand-in"
     return Result({**files, **written}, result.warnings)
 
 
-def assert_same(pipeline, files, drivers=("driver",), *, toolchains=(PLAIN,), flags=(), args=(), **options):
-    """Check that with each toolchain the transformed program prints what the original does with that compiler."""
+def assert_same(
+    pipeline, files, drivers=("driver",), *, toolchains=(PLAIN,), emulate=False, flags=(), args=(), **options
+):
+    """Check that with each toolchain the transformed program prints what the original does with that compiler.
+
+    With `emulate`, it is run as `loki-transform verify` does in the place of PLAIN: with separate device memory, and
+    with gangs and vector lanes on several threads.
+    """
     result = transformed(pipeline, files, drivers, **options)
     for toolchain in toolchains:
         serial = PLAIN if toolchain.compiler == PLAIN.compiler else toolchain
         expected = _printed_by(tuple(files.items()), serial, tuple(flags), tuple(args))
         assert expected.strip(), "the original prints nothing, so there is nothing to compare"
-        run = run_fortran(result.files, toolchain, flags=flags, args=args)
+        if emulate and toolchain is PLAIN:
+            promised = any(getattr(step, "present_on_device", False) for step, _ in flattened(pipeline))
+            disable = options.get("disable", ())
+            runs = run_emulated(result.files, drivers, promised=promised, disable=disable, flags=flags, args=args)
+        else:
+            runs = {toolchain.name: run_fortran(result.files, toolchain, flags=flags, args=args)}
         changed = "\n".join(text for name, text in result.files.items() if files.get(name) != text)
-        assert run.stdout == expected, f"the {toolchain} results changed. Generated code:\n{changed}"
+        for how, run in runs.items():
+            problem = f"the results changed ({how}).\n{run.stderr}\nGenerated code:\n{changed}"
+            assert (run.stdout, run.status) == (expected, 0), problem
     return Checked(result.files, result.warnings, run)
 
 

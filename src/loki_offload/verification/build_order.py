@@ -17,7 +17,7 @@ _GAP = r"[ \t]*(?:&[^\n]*\n\s*(?:![^\n]*\n\s*)*&?[ \t]*)*"
 _MODULE = re.compile(rf"{_START}module\b{_GAP}(\w+)[ \t]*(?=[!;\r]|$)", re.M)
 _SUBMODULE = re.compile(rf"{_START}submodule\s*\(\s*(\w+)\s*(?::\s*(\w+)\s*)?\)\s*(\w+)", re.M)
 _USE = re.compile(rf"{_START}use\b{_GAP}(?:,\s*\w+\s*)?(?:::)?{_GAP}(\w+)", re.M)
-_INCLUDE = re.compile(r"""^\s*#?\s*include\s*["'<]([^"'>]+)""", re.M)
+_INCLUDE = re.compile(r"""^\s*#?\s*include\s*["'<]([^"'>]+)""", re.M | re.I)
 
 
 def in_module_order(sources: Mapping[P, str], headers: Mapping[P, str]) -> list[P]:
@@ -34,10 +34,14 @@ def in_module_order(sources: Mapping[P, str], headers: Mapping[P, str]) -> list[
         raise Refusal(Diagnostic("module-cycle", message, None, way_out)) from None
 
 
+def included_names(text: str) -> list[str]:
+    return _INCLUDE.findall(text)
+
+
 def _with_includes(text: str, included: Mapping[str, str]) -> str:
     parts, seen = [text], set[str]()
     for part in parts:
-        names = {PurePath(name).name for name in _INCLUDE.findall(part)} - seen
+        names = {PurePath(name).name for name in included_names(part)} - seen
         seen |= names
         parts += [included[name] for name in names if name in included]
     return "\n".join(parts)

@@ -1,0 +1,84 @@
+"""Finds what counts as device code in a driver that moves data but has no compute construct yet."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from loki_offload.analysis import Placement, Project, Region, data_regions
+from loki_offload.analysis.regions import jump_target
+from loki_offload.fortran import Directive, Element, Jump, Loop, Routine, Statement
+from loki_offload.fortran.statements import jump_labels
+from loki_offload.verification.emulation.offload_directives import Offload
+
+
+@dataclass(frozen=True, eq=False)
+class _Remains(Region):
+    """What became of an original region, whether or not any directive is left around it."""
+
+    elements: tuple[Element, ...] = ()
+
+    @cached_property
+    def body(self) -> list[Element]:
+        return list(self.elements)
+
+    def holds(self, element: Element) -> bool:
+        return any(each.holds(element) for each in self.elements)
+
+
+def device_code(
+    driver: Routine, offloads: Sequence[Offload], project: Project, before: Project | None
+) -> list[Element]:
+    """The block loops and kernel calls of a driver's data regions, and of those that it had `before`."""
+    if any(each.kind == "compute" for each in offloads):
+        return []
+    regions = [Region(driver, each.directive, each.closing) for each in offloads if each.kind == "region"]
+    regions += _remains(driver, before) if before else ()
+    found: list[Element] = []
+    for region in regions:
+        placement = Placement(region, project)
+        # A loop that moves data, as one over chunks does, runs on the host.
+        loops = [loop for loop in placement.block_loops if not any(loop.holds(each.directive) for each in offloads)]
+        found += loops
+        for statement in region.statements:
+            calls = project.effects(statement).invocations if statement.branch else []
+            is_header = statement.branch and statement.branch.header is statement
+            if not is_header and placement.on_device(statement) and any(map(placement.is_kernel_call, calls)):
+                found.append(statement)
+    return [each for each in dict.fromkeys(found) if not any(outer in found for outer in each.ancestors())]
+
+
+def with_own_directives(element: Element) -> tuple[Element, Element]:
+    """The first and last of a loop and the OpenMP loop directives that cling to it."""
+    assert element.branch
+    siblings = element.branch.body
+    index = siblings.index(element)
+    before, after = siblings[index - 1] if index else None, next(iter(siblings[index + 1 :]), None)
+    if not (isinstance(element, Loop) and before and _is_openmp(before, r"(?!end)[a-z ]*\b(do|loop|simd)\b")):
+        return element, element
+    return before, after if after and _is_openmp(after, r"end[a-z ]*(do|loop|simd)\b") else element
+
+
+def jumps_out_of(element: Element) -> Iterator[Jump]:
+    inside = {statement.label for statement in element.find(Statement)}
+    for jump in element.find(Jump):
+        target = jump_target(jump)
+        if (target and not element.holds(target)) or not inside.issuperset(jump_labels(jump)):
+            yield jump
+
+
+def _is_openmp(element: Element, pattern: str) -> bool:
+    return isinstance(element, Directive) and element.sentinel == "omp" and bool(re.match(pattern, element.mask))
+
+
+def _remains(driver: Routine, before: Project) -> Iterator[Region]:
+    for original in before.call_tree.with_role("driver"):
+        if original.qualified_name != driver.qualified_name:
+            continue
+        for region in data_regions(original, before):
+            lines = range(region.opening.location.line + 1, region.closing.location.line)
+            inside = [each for each in driver.walk() if each.source.origins and each.first.location.line in lines]
+            outermost = tuple(each for each in inside if each.parent not in inside)
+            yield _Remains(driver, region.opening, region.closing, outermost)
