@@ -130,7 +130,8 @@ def test_transfers_by_directive_leave_field_api_on_the_host(name):
 @pytest.mark.parametrize("flags", [(), ("-DEXTRA",)])
 def test_every_preprocessor_branch_is_right(flags):
     body = block_loop(
-        "#ifdef EXTRA\ncall st%update_view(4 - ibl)\ncall more%update_view(ibl)\n#else\ncall st%update_view(ibl)\n#endif\n"
+        "#ifdef EXTRA\ncall st%update_view(4 - ibl)\ncall more%update_view(ibl)\n"
+        "#else\ncall st%update_view(ibl)\n#endif\n"
         "call kernel(nproma, nlev, &\n#ifdef EXTRA\n  st%t, &\n#else\n  st%cld(:,:,1), &\n#endif\n  st%q)\n"
         "#ifdef EXTRA\nmore%q = st%q\n#endif",
         before="#ifdef EXTRA\ntype(state_type) :: more\n#endif\njk = 0\n#ifdef EXTRA\nmore = tend\n#endif",

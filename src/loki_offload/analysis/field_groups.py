@@ -105,6 +105,9 @@ class _BodyReader:
     def _pointer_assignment(self, statement: PointerAssignment, view: Designator) -> None:
         target, path = statement.target, view.variable.members
         plain = view.steps[-1].subscripts is None
+        if view.symbol is None or view.symbol.type is None:
+            message = f"the declaration of `{view.variable}` is not among the sources"
+            raise statement.pointer.refusal("missing-type", message, "add its file with --source or --header")
         if isinstance(target, Reference) and len(target.parts) > 2 and target.parts[-1].name == "get_view":
             arguments = target.parts[-1].arguments or ()
             if len(arguments) > 1 and not arguments[1].key.endswith(".false."):

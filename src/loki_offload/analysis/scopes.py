@@ -54,7 +54,7 @@ class Scope:
     def lookup(self, name: str) -> Meaning | None:
         """What a name means here, or None if no available source declares it."""
         if name not in self._found:
-            found = self._own_or_used(name, set())
+            found = self._own_or_used(name)
             if self.host and (found is None or (isinstance(found, Procedure) and found.specifics)):
                 found = _merged(found, self.host.lookup(name))
             self._found[name] = found
@@ -62,7 +62,7 @@ class Scope:
 
     def derived_type(self, name: str) -> TypeDefinition | None:
         """A type by name, also where a generic procedure shares the name."""
-        found = self._own_or_used(name, set(), types_only=True)
+        found = self._own_or_used(name, types_only=True)
         if isinstance(found, TypeDefinition):
             return found
         return self.host.derived_type(name) if self.host else None
@@ -85,25 +85,32 @@ class Scope:
             return "public" in symbol.attributes
         return self._visibility.get(name, self._visibility.get("", True))
 
-    def _own_or_used(self, name: str, seen: set[tuple[Scope, str]], types_only: bool = False) -> Meaning | None:
-        found: Meaning | None = self.types.get(name)
-        if not types_only:
-            found = self.procedures.get(name) or self.symbols.get(name) or found
-            if name in self.symbols and "dummy" in self.symbols[name].attributes:
-                found = self.symbols[name]
-        if (found and not isinstance(found, Procedure)) or (self, name) in seen:
-            return found
-        seen.add((self, name))
-        for use in self.uses:
-            remote = use.names.get(name)
-            if remote is None and (use.only or name in use.names.values()):
-                continue
-            module = self.scopes.module(use.module, use)
-            if module is None:
-                found = found or (self.scopes.imported(use.module, remote, self) if remote and not types_only else None)
-            elif (scope := self.scopes.of(module)).exports(remote or name):
-                found = _merged(found, scope._own_or_used(remote or name, seen, types_only))
-        return found
+    def _own_or_used(self, name: str, types_only: bool = False) -> Meaning | None:
+        """Only procedures need the whole search, as generic names and preprocessor branches add to them."""
+        found: Meaning | None = None
+        imported: Symbol | None = None
+        pending, seen = [(self, name)], {(self, name)}
+        while pending and (found is None or isinstance(found, Procedure)):
+            scope, local = pending.pop()
+            own = scope.types.get(local) if types_only else scope._own(local)
+            found = _merged(found, own)
+            for use in reversed(scope.uses) if own is None or isinstance(own, Procedure) else ():
+                remote = use.names.get(local)
+                if remote is None and (use.only or local in use.names.values()):
+                    continue
+                module = self.scopes.module(use.module, use)
+                if module is None and remote and not types_only:
+                    imported = self.scopes.imported(use.module, remote, scope)
+                elif module and (step := (self.scopes.of(module), remote or local)) not in seen:
+                    seen.add(step)
+                    pending += [step] if step[0].exports(step[1]) else []
+        return found or imported
+
+    def _own(self, name: str) -> Meaning | None:
+        symbol = self.symbols.get(name)
+        if symbol and "dummy" in symbol.attributes:
+            return symbol
+        return self.procedures.get(name) or symbol or self.types.get(name)
 
     def _symbol(self, name: str) -> Symbol:
         if name not in self.symbols:

@@ -95,6 +95,8 @@ def remove(element: Element) -> Edit:
 
 def replace_lines(element: Element, lines: Iterable[str]) -> Edit:
     """Put new lines in the place of an element."""
+    if not (lines := list(lines)):
+        return remove(element)
     if _starts_line(element.first):
         # After whatever else is inserted before the element.
         inserted, order, removed = insert_before(element, lines), 2, remove(element)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from loki_offload.diagnostics import Diagnostic, Refusal
+from loki_offload.fortran.reader import SEQUENCE_NUMBER
 from loki_offload.fortran.source import Origin, Source
 from loki_offload.fortran.wrapping import line_breaks
 
@@ -31,9 +32,20 @@ def apply_edits(source: Source, edits: Iterable[Edit]) -> Source:
     """The edited source, with the lines that grew too long broken."""
     given = list(edits)
     needed = dict.fromkeys(need for edit in given for need in edit.needs)
-    edited, touched = _splice(source, [*given, *needed])
+    given += needed
+    edited, touched = _splice(source, [*given, *_without_sequence_numbers(source, given)])
     breaks = [Edit(edited, *each) for each in line_breaks(edited, touched)]
     return _splice(edited, breaks)[0] if breaks else edited
+
+
+def _without_sequence_numbers(source: Source, edits: list[Edit]) -> Iterator[Edit]:
+    """An edit within a fixed-form line would shift its columns 73 to 80 into the code."""
+    inside = (place for edit in edits if source.fixed_form for place in (edit.start, edit.end))
+    for start in {source.line_start(place) for place in inside if place > source.line_start(place)}:
+        line = source.text[start : source.line_end(start)]
+        begin, end = start + len(line[:72].rstrip()), start + len(line)
+        if SEQUENCE_NUMBER.fullmatch(line, 72) and not any(edit.start < end and begin < edit.end for edit in edits):
+            yield Edit(source, begin, end, "")
 
 
 def _splice(source: Source, edits: list[Edit]) -> tuple[Source, list[tuple[int, int]]]:

@@ -132,6 +132,7 @@ def _tree(arguments: str) -> tree_sitter.Node:
 def _respelt(text: str) -> str:
     """Text of the same length in which what the grammar lacks in an argument list is something that it has."""
     text = re.sub(r"(?<=[(,])(\s*)[*&](?=\s*\d+\s*[,)])", r"\1 ", text)  # alternate returns
+    text = re.sub(r"\b[boz](?=')|<<<.*>>>", lambda found: " " * len(found.group()), text)  # masked digits; CUDA
     text = re.sub(r"(?<=[(,=])(\s*)%(val|ref)(?=\s*\()", r"\1    ", text)
     return re.sub(r"(?<=[\w\s])=(?=[^=,:]*:)", ",", text)  # the triplets of FORALL and DO CONCURRENT
 

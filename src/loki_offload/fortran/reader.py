@@ -6,9 +6,13 @@ import re
 from bisect import bisect_right
 from dataclasses import dataclass
 
+from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran.conditions import Condition, ConditionStack
 from loki_offload.fortran.source import Source
 
+MAX_STATEMENTS = 300_000
+MAX_CONTINUATIONS = 10_000
+MAX_CONDITIONALS = 100
 _PHYSICAL = re.compile(r"([^\r\n]*)(?:\r\n?|\n|$)")
 _SPECIAL = re.compile(r"""['"!]""")
 _STRING = re.compile(r"""'[^']*'|"[^"]*\"""")
@@ -16,7 +20,7 @@ _PREPROCESSOR = re.compile(r"\s*#\s*(\w*)(.*)", re.S)
 _FREE_SENTINEL = re.compile(r"\s*!\$(omp|acc|loki|(?=[\s&]))(?![a-z])", re.I)
 _FIXED_SENTINEL = re.compile(r"(?:[c*!]\$|\s+!\$(?=loki))(omp|acc|loki|(?=[\s\d]{3}|\t))", re.I)
 _FIXED_TAB = re.compile(r"[ \d]{0,5}\t([1-9]?)")
-_SEQUENCE_NUMBER = re.compile(r"[\w ]{7}\d\s*")
+SEQUENCE_NUMBER = re.compile(r"[\w ]{7}\d\s*")
 _LABEL = re.compile(r"(\d+)\s*")
 
 
@@ -75,6 +79,7 @@ class _Reader:
         self.open: Line | None = None
         self.continued = False  # the open line ended with an ampersand
         self.quote = ""
+        self.filled = False
         self.held: list[Line] = []  # preprocessor lines that may turn out to stand inside the open line
 
     def read(self) -> list[Line]:
@@ -101,12 +106,21 @@ class _Reader:
         assert found
         before = self.stack.current
         if self.stack.follow(found.group(1), found.group(2), offset) or not self.stack.dead:
-            line = Line(text, text, [(0, offset)], "#", min(before, self.stack.current, key=len))
-            (self.held if self.open else self.lines).append(line)
+            line = Line(text, text, [(0, offset)], "#", self._outside(found.group(1), before))
+            if len(self.stack.current) > MAX_CONDITIONALS or len(self.held) > MAX_CONTINUATIONS:
+                raise self._too_large(line, "too many preprocessor conditionals are open or in a row here")
+            if self.open and (self.continued or self.source.fixed_form):
+                self.held.append(line)
+            else:
+                self._keep(line)
+
+    def _outside(self, keyword: str, before: tuple[Condition, ...]) -> tuple[Condition, ...]:
+        """The lines of a conditional itself stand outside its branches."""
+        return before[:-1] if keyword.startswith(("el", "endif")) else before
 
     def _free(self, line: str, stripped: str, offset: int) -> None:
         start, kind, openmp_only = len(line) - len(stripped), "", False
-        if stripped[0] == "!":
+        if stripped[0] in "!@":  # @PROCESS is an IBM compiler's directive
             sentinel = _FREE_SENTINEL.match(line) if stripped[1:2] == "$" else None
             if not sentinel:
                 return
@@ -142,10 +156,13 @@ class _Reader:
             start, continues = tab.end(), bool(tab.group(1))
         else:
             start, continues = 6, line[5:6] not in ("", " ", "0")
-            if _SEQUENCE_NUMBER.fullmatch(line, 72):
+            if SEQUENCE_NUMBER.fullmatch(line, 72):
                 line = line[:72]
         continues = continues and self.open is not None and not self.open.kind
+        if continues and self.filled and not self.quote:
+            start = len(line) - len(line[start:].lstrip())  # a name that ran into column 72 goes on here
         end, self.quote = code_end(line, start, self.quote if continues else "")
+        self.filled = len(line[:end].rstrip()) == 72
         code = line[start:end].rstrip()
         if not self.quote and code.endswith("&"):
             code = code[:-1]  # written to be valid in both forms
@@ -168,6 +185,8 @@ class _Reader:
             self.open = Line(code, "", [(0, offset)], kind, self.stack.current, None, openmp_only)
             return self.open
         line = self.open
+        if len(line.pieces) > MAX_CONTINUATIONS:
+            raise self._too_large(line, f"this statement has more than {MAX_CONTINUATIONS:,} continuation lines")
         if self.held or openmp_only != line.openmp_only:
             line.spliced = True
             self.held.clear()
@@ -201,7 +220,15 @@ class _Reader:
             line = cut(line, label.end() if label else start, len(mask.rstrip()))
             line.label = number
         if line.code:
-            self.lines.append(line)
+            self._keep(line)
+
+    def _keep(self, line: Line) -> None:
+        if len(self.lines) >= MAX_STATEMENTS:
+            raise self._too_large(line, f"the file has more than {MAX_STATEMENTS:,} statements")
+        self.lines.append(line)
+
+    def _too_large(self, line: Line, message: str) -> Refusal:
+        return Refusal(Diagnostic("too-large", message, self.source.locate(line.offset(0)), "split it"))
 
 
 def cut(line: Line, start: int, end: int) -> Line:

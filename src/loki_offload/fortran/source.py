@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from loki_offload.diagnostics import Diagnostic, Location, Refusal
 
+MAX_FILE_BYTES = 32 << 20
 FIXED_SUFFIXES = frozenset({".f", ".for", ".ftn", ".f77", ".fpp"})
 SUFFIXES = FIXED_SUFFIXES | {".f90", ".f95", ".f03", ".f08", ".f18"}
 _WIDE_ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
@@ -49,7 +50,11 @@ class Source:
     @classmethod
     def read(cls, path: Path) -> Source:
         try:
-            data = path.read_bytes()
+            with path.open("rb") as stream:
+                data = stream.read(MAX_FILE_BYTES + 1)
+            if len(data) > MAX_FILE_BYTES:
+                message = f"it is larger than {MAX_FILE_BYTES >> 20} MiB"
+                raise Refusal(Diagnostic("too-large", message, Location(path), "split it, or leave it out of --source"))
             encoding = _WIDE_ENCODINGS.get(data[:2], "utf-8")
             text = data.decode(encoding, "surrogateescape")
         except (OSError, UnicodeError) as error:

@@ -66,7 +66,7 @@ class Call(Statement):
         start = len("call")
         while (index := outside(self.mask, "%", start)) >= 0:
             start = index + 1
-        return self.mask[start:].partition("(")[0].strip()
+        return self.mask[start:].partition("(")[0].partition("<")[0].strip()
 
     @property
     def arguments(self) -> tuple[Expression, ...]:

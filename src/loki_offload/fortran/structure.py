@@ -103,6 +103,9 @@ class _Builder:
         self.conditionals: list[_Conditional] = []
 
     def take(self, line: Line) -> None:
+        # The reader drops preprocessor lines that stand inside a statement, so depth tells what is still open.
+        while self.conditionals and len(self.conditionals[-1].opening.conditions) >= _depth(line):
+            self.conditionals.pop()
         if line.kind == "#":
             self._preprocessor(line)
         elif line.kind:
@@ -174,13 +177,18 @@ class _Builder:
     def _one_line(self, construct: Construct, action: Line) -> None:
         construct.inline = True
         self._push(construct)
-        self._statement(action)
+        opening = None if assignment_kind(action.mask) else _OPENING.match(action.mask)
+        if opening and opening.group(2) in ("if", "where", "forall"):
+            self._construct(action, opening)
+        else:
+            self._append((assignment_kind(action.mask) or simple_kind(action.mask))(self.source, action))
         self._pop(self.stack.index(construct))
 
     def _preprocessor(self, line: Line) -> None:
         statement = Preprocessor(self.source, line)
         keyword = statement.keyword
-        if keyword.startswith(("el", "endif")) and self.conditionals:
+        pairs = self.conditionals and len(self.conditionals[-1].opening.conditions) == len(line.conditions)
+        if keyword.startswith(("el", "endif")) and pairs:
             conditional = self.conditionals[-1]
             if self.stack != conditional.stack and not conditional.alternative:
                 conditional.alternative = True
@@ -265,6 +273,11 @@ class _Builder:
     def _report(self, statement: Statement, message: str) -> None:
         way_out = "correct the nesting; if it relies on the preprocessor, pass --cpp with your -D and -I flags"
         _innermost_unit(self.stack).problems.append(statement.error("syntax-error", message, way_out))
+
+
+def _depth(line: Line) -> int:
+    """How many conditionals are open just before a line."""
+    return len(line.conditions) + (line.kind == "#" and line.mask.strip("# \t").startswith(("el", "endif")))
 
 
 def _innermost_unit(stack: list[Construct]) -> Unit:

@@ -11,8 +11,8 @@ from loki_offload.fortran.declarations import Specification, TypeSpec, read_type
 from loki_offload.fortran.nodes import Construct, Element, Expression, Statement
 
 _PREFIX = re.compile(r"(pure|impure|elemental|recursive|non_recursive|module|simple|attributes\s*\([^)]*\))\s*")
-_ROUTINE = re.compile(r"(subroutine|function)\s*([a-z_][\w$]*)\s*")
-_OTHER_ROUTINE = re.compile(r"(program|module\s*procedure)\s*([a-z_][\w$]*)")
+_ROUTINE = re.compile(r"(subroutine|function)(\s*)([a-z][\w$]*)\s*")
+_OTHER_ROUTINE = re.compile(r"(program|module\s*procedure)(\s*)([a-z_][\w$]*)")
 
 
 class Contains(Specification):
@@ -30,7 +30,7 @@ class Unit(Construct):
         # Preprocessor lines whose branches open or close constructs, so that the tree shows only one build.
         self.irregular: list[Statement] = []
 
-    @property
+    @cached_property
     def routines(self) -> list[Routine]:
         """The routines directly in it."""
         return [element for branch in self.branches for element in branch.body if isinstance(element, Routine)]
@@ -95,8 +95,8 @@ class Signature:
                 break
             self.type, position = spec, len(mask) - len(mask[position:].lstrip())
         self.kind = found.group(1).split()[-1] if found else ""
-        self.name = self.result = found.group(2) if found else ""
-        self.name_node = header.fragment(*found.span(2)) if found else header.fragment(0, 0)
+        self.name = self.result = found.group(3) if found else ""
+        self.name_node = header.fragment(*found.span(3)) if found else header.fragment(0, 0)
         rest = mask[found.end() :] if found else ""
         if found and rest.startswith("("):
             end = closing(mask, found.end())
@@ -104,6 +104,8 @@ class Signature:
             rest = mask[end + 1 :].strip()
         elif self.kind == "function":
             self.kind = ""
+        if found and not found.group(2) and not header.source.fixed_form:
+            self.kind = ""  # `real functional(n)`
         if rest and not re.match(r"result|bind", rest):
             self.kind = ""
         if result := re.search(r"result\s*\(\s*([\w$]+)", rest):

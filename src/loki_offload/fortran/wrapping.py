@@ -64,7 +64,11 @@ def _best_cut(line: str, start: int, last: int, quote: str) -> int:
             continue
         depth += (char in "([") - (char in ")]")
         splits = char in ", %" or (char == "(" and line[index] != "/") or (line[index] == ")" and char != "/")
-        if splits and line[start:index].strip() and line[index:].lstrip()[:1] not in ("", "&", "!"):
+        if (
+            splits
+            and line[start:index].strip()[-1:] not in ("", ";")
+            and line[index:].lstrip()[:1] not in ("", "&", "!")
+        ):
             score = index - 12 * depth - {",": 0, " ": 15}.get(char, 60)
             if score >= best_score:
                 best, best_score = index, score
