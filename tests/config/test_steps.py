@@ -119,7 +119,9 @@ print(type(read.pipelines["offload"].transformations[0]).__name__, "loki" in sys
 
 def test_steps_of_other_pipelines_are_not_loaded(work):
     work.write({"explodes.py": "raise SystemExit"})
-    read = work.load(work.config + "  other: [X]\ntransformations: {X: {module: explodes, path: .}}")
+    read = work.load(
+        work.config + "  other: [X]\ntransformations: {X: {module: explodes, options: {a: '%dimensions.x%'}}}"
+    )
     assert list(read.pipelines) == ["offload"]
 
 

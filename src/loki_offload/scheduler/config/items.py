@@ -41,23 +41,27 @@ class Items:
         return keys
 
     def _check_foreign(self, key: str, value: Value, owner: str) -> None:
-        """A key that we do not read may be for the user's own pass, unless it looks like a typing error."""
+        """A key that we do not read is an error, unless the configuration has a pass that might."""
         known = [*self._hints, "options", *LOKI_ITEM_KEYS]
-        if key in known or key in self._warned:
+        modules = [
+            entry.table["module"].text or "" for entry in self._steps.entries.values() if "module" in entry.table
+        ]
+        has_own_passes = self._steps.files or any(module.partition(".")[0] != "loki" for module in modules)
+        runs_loki = any(map(_is_lokis, self._running))
+        close = nearest(key, known, 0.75)
+        if key in self._warned or (key in known and (modules or runs_loki)):
             return
-        if key in IDLE_ITEM_KEYS:
+        if key in known:
+            message, way_out = f"only Loki's passes read `{key}`", "give our passes their options under `options`"
+        elif key in IDLE_ITEM_KEYS:
             message, way_out = f"`{key}` has no effect, here or in Loki", "remove it"
-        elif nearest(key, known, 0.75) or not self._has_own_passes():
-            raise Refusal(unknown_key(key, value, known, owner))
+        elif has_own_passes or (runs_loki and not close):
+            message = f"`{key}` is not a key that we read"
+            way_out = f"unless a pass of yours reads it, {suggest(key, known) if close else 'remove it'}"
         else:
-            message, way_out = f"`{key}` is not a key that we read", "remove it, unless a pass of your own reads it"
+            raise Refusal(unknown_key(key, value, known, owner))
         self._warned.add(key)
         self._problems.append(Diagnostic("ignored-key", message, value.place, way_out, (), "warning"))
-
-    def _has_own_passes(self) -> bool:
-        entries = [entry.table for entry in self._steps.entries.values() if "module" in entry.table]
-        foreign = [keys for keys in entries if (keys["module"].text or "").partition(".")[0] != "loki"]
-        return bool(foreign or self._steps.files)
 
     def _options(self, given: Value) -> dict[str, dict[str, Any]]:
         by_class: dict[str, dict[str, Any]] = {}
@@ -74,11 +78,11 @@ class Items:
     def _passes_named(self, name: str, options: Value) -> list[Transformation]:
         """What runs under a step's or a class's name. A pass of another pipeline is not loaded to check it."""
         step = self._steps.built.get(name)
-        if step is not None and type(step).__name__ != "LokiStep" and step in self._running:
+        if step is not None and not _is_lokis(step) and step in self._running:
             return [step]
         if step is not None:
             message = f"the step `{name}` cannot take other options for one routine"
-            parts = {type(part).__name__ for part, runs in flattened(step) if runs} - {"LokiStep"}
+            parts = {type(part).__name__ for part, runs in flattened(step) if runs and not _is_lokis(part)}
             way_out = f"name one of its passes: {', '.join(sorted(parts))}" if parts else "use Loki's item keys"
             raise Refusal(Diagnostic("bad-option", message, options.place, way_out))
         found = [each for each in self._running if type(each).__name__ == REPLACED.get(name, name)]
@@ -86,3 +90,8 @@ class Items:
             known = [*self._steps.entries, *registry.names()]
             raise Refusal(Diagnostic("unknown-pass", f"no pass is named `{name}`", options.place, suggest(name, known)))
         return found
+
+
+def _is_lokis(step: Transformation) -> bool:
+    """By name, so that a pipeline of our own passes does not import the bridge."""
+    return type(step).__name__ == "LokiStep"

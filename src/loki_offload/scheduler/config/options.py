@@ -101,6 +101,8 @@ class Converter:
 
     def convert(self, value: Value, hint: Any, name: str) -> Any:
         origin, arguments = get_origin(hint) or hint, get_args(hint)
+        if hint is Value:
+            return value
         if origin in UNIONS:
             return self._one_of(value, hint, name)
         if origin is Literal:

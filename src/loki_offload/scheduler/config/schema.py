@@ -26,6 +26,7 @@ from loki_offload.scheduler.config.sections import (
     WriterOptions,
 )
 from loki_offload.scheduler.config.steps import REPLACED, WRITER
+from loki_offload.scheduler.config.tree import Value
 
 Schema = dict[str, Any]
 _TYPES = {
@@ -111,7 +112,7 @@ def _schema(hint: Any) -> Schema:
         return _each(_schema(arguments[1]) if arguments else {})
     if hint in _TYPES:
         return {"type": _TYPES[hint]}
-    return _keys(hint) if isinstance(hint, type) and dataclasses.is_dataclass(hint) else {}
+    return _keys(hint) if isinstance(hint, type) and hint is not Value and dataclasses.is_dataclass(hint) else {}
 
 
 def _closed(properties: Schema) -> Schema:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from loki_offload.passes.context import Dimension
+from loki_offload.scheduler.config.tree import Value
 
 SECTIONS = (
     "version", "extends", "kernels", "default", "routines", "dimensions", "transformations", "pipelines",
@@ -16,7 +17,8 @@ SECTIONS = (
 # Item keys that Loki's own passes read. Their values are handed on as they are.
 LOKI_ITEM_KEYS = (
     "demote_locals", "preserve_arrays", "rename_index_aliases", "remove_unused_args", "exclude_var_names",
-    "exclude_arrays", "force_inject_arrays", "block_index_aliases", "trim_vector_sections",
+    "exclude_arrays", "force_inject_arrays", "resolve_vector_notation", "field_prefix", "field_ptr_map",
+    "field_ptr_suffix", "field_ptrs", "view_ptr_prefix",
 )  # fmt: skip
 # Published configurations carry these, and Loki 0.3.7 does nothing with them.
 IDLE_ITEM_KEYS = ("seed_routine", "real_kind")
@@ -87,7 +89,7 @@ class StepKeys:
     classname: str = ""
     path: Path | None = None
     engine: Literal["native", "loki"] | None = None
-    options: dict[str, Any] | None = None
+    options: dict[str, Value] | None = None  # checked only if the step is used
 
 
 @dataclass(frozen=True)
