@@ -1,5 +1,5 @@
 """Loki's own passes, and those written for it, as steps of a pipeline. Loki itself runs in a child process."""
 
-from loki_offload.loki_bridge.step import LokiRun, LokiSettings, LokiStep, ReplyStore, staged
+from loki_offload.loki_bridge.step import LokiSettings, LokiStep, staged
 
-__all__ = ["LokiRun", "LokiSettings", "LokiStep", "ReplyStore", "staged"]
+__all__ = ["LokiSettings", "LokiStep", "staged"]

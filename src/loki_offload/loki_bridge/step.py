@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal
 
+from loki_offload.diagnostics import Location
 from loki_offload.passes import Context, Model, Transformation
 
 if TYPE_CHECKING:
@@ -33,18 +34,9 @@ class LokiSettings:
 
 @dataclass(frozen=True)
 class LokiRun:
-    """The fact that a stage leaves: the Python files that it ran, and its items' data as JSON, for a later stage."""
+    """The fact that a stage leaves for a later one: its items' data, as JSON."""
 
-    depends: tuple[str, ...]
     item_data: str
-
-
-class ReplyStore(Protocol):
-    """Where the answers of Loki's process are kept between runs. A key is a hexadecimal digest."""
-
-    def get(self, key: str) -> str | None: ...
-
-    def put(self, key: str, text: str) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -57,6 +49,8 @@ class LokiStep(Transformation):
     path: str | Path | None = None
     settings: LokiSettings = field(default_factory=LokiSettings, kw_only=True)
     given: object = field(default=None, kw_only=True, repr=False)  # the class or instance, if it came from Python
+    location: Location | None = field(default=None, kw_only=True, compare=False)  # where a configuration names it
+    option_locations: Mapping[str, Location] = field(default_factory=dict, kw_only=True, compare=False)
 
     @classmethod
     def of(cls, transformation: object, /, *, settings: LokiSettings | None = None, **options: Any) -> LokiStep:
@@ -83,7 +77,6 @@ class LokiStage(Transformation):
     """Loki steps that run in one process. If it is `followed` by another stage, it leaves its items' data."""
 
     members: tuple[LokiStep, ...]
-    store: ReplyStore | None = None
     followed: bool = False
 
     @property
@@ -96,7 +89,7 @@ class LokiStage(Transformation):
         return run_stage(self, context)
 
 
-def staged(pipeline: object, store: ReplyStore | None = None) -> tuple[list[Transformation], list[Transformation]]:
+def staged(pipeline: object) -> tuple[list[Transformation], list[Transformation]]:
     """All the parts of a pipeline, and the steps to run, with neighbouring Loki steps joined into stages."""
     parts = list(_flattened(pipeline))
     steps: list[Transformation] = []
@@ -108,7 +101,7 @@ def staged(pipeline: object, store: ReplyStore | None = None) -> tuple[list[Tran
             steps[-1] = replace(last, members=(*last.members, step))
         else:
             steps = [replace(each, followed=True) if isinstance(each, LokiStage) else each for each in steps]
-            steps.append(LokiStage((step,), store))
+            steps.append(LokiStage((step,)))
     return [step for step, _ in parts], steps
 
 

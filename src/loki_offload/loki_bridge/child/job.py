@@ -1,0 +1,109 @@
+"""One stage: make the passes, have Loki read the sources, run the passes, print the result."""
+
+from __future__ import annotations
+
+import base64
+import logging
+import pickle
+import sys
+from functools import partial
+from typing import Any
+
+import loki
+from loki.batch import ModuleItem, Pipeline, Transformation
+from loki.tools import as_tuple, load_module
+
+from . import item_data, repairs, speedups
+from .printer import printed
+from .progress import Progress
+from .scheduler import HandedScheduler
+
+LIBRARIES = tuple(sys.modules)  # what Loki itself brings in
+# The parent reports missing routines, and what the front end loses.
+_SETTLED_ELSEWHERE = ("self.item_cache", "Missing type information", "Unable to find the module", "will be replicated")
+
+
+class _Warnings(logging.Handler):
+    def __init__(self, found: list[dict[str, Any]], progress: Progress) -> None:
+        super().__init__(logging.WARNING)
+        self.found, self.progress = found, progress
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage().replace("\x1b[0m", "").rpartition("\x1b[1;37;34m")[2]
+        if self.progress.place["phase"] in ("load", "apply") and not any(t in message for t in _SETTLED_ELSEWHERE):
+            self.found.append({**self.progress.place, "message": message})
+
+
+def run(request: dict[str, Any], reply: dict[str, Any], progress: Progress) -> None:
+    logger = logging.getLogger("Loki")
+    logger.handlers[:], logger.propagate = [_Warnings(reply["warnings"], progress)], False
+    logger.setLevel(logging.WARNING)
+    logging.getLogger("fparser").disabled = True
+    repairs.apply(progress)
+    if request["speedups"]:
+        speedups.apply()
+    sys.path += [entry for entry in request["import_path"] if entry not in sys.path]
+    dimensions = {name: loki.Dimension(**table) for name, table in request["dimensions"].items()}
+    passes = [each for step in request["steps"] for each in _passes(step, dimensions, progress)]
+    progress.step = ""
+
+    reply["whole"] = any(map(_may_visit_any_routine, passes))
+    texts = {path: forms[-1 if reply["whole"] else 0] for path, forms in request["files"].items()}
+    scheduler = HandedScheduler(texts, request, dimensions, progress)
+    reply["visited"] = [item.name for item in scheduler.items]
+    print_file = partial(printed, style=request["style"], cuf=request["cuf"])
+    for path, source in scheduler.parsed.items():
+        progress.at("print", path)
+        reply["files"][path] = {"reprint": print_file(source)}
+    item_data.restore(request["item_data"], scheduler)
+
+    for transformation in passes:
+        progress.step = type(transformation).__name__
+        scheduler.run(transformation)
+
+    progress.step = ""
+    for source in scheduler.results():
+        path = scheduler.path_of(source)
+        progress.at("print", path or "")
+        if path is None:
+            reply.setdefault("added", {})[source.path.name] = {
+                "text": print_file(source),
+                "from": str(source.orig_path),
+            }
+        elif path in reply["files"]:
+            reply["files"][path]["result"] = print_file(source)
+        elif print_file(source) != (reprint := print_file(scheduler.fresh_copy(path))):
+            reply["files"][path] = {"reprint": reprint, "result": print_file(source)}
+    reply["routines"] = list(scheduler.renamed_seeds().items())
+    reply["item_data"] = item_data.saved(scheduler) if request["followed"] else {}
+
+
+def _passes(step: dict[str, Any], dimensions: dict[str, Any], progress: Progress) -> list[Any]:
+    progress.step = step["classname"]
+    progress.at("load")
+    if step["given"]:
+        made = _value(step["given"], dimensions)
+    else:
+        made = getattr(load_module(step["module"], path=step["path"]), step["classname"])
+    if not isinstance(made, (Transformation, Pipeline)):
+        made = made(**{name: _value(value, dimensions) for name, value in step["options"].items()})
+    if not isinstance(made, (Transformation, Pipeline)):
+        raise TypeError(f"it makes a {type(made).__name__}, which is neither a Transformation nor a Pipeline")
+    return list(made.transformations) if isinstance(made, Pipeline) else [made]
+
+
+def _value(tagged: list[Any], dimensions: dict[str, Any]) -> Any:
+    kind, value = tagged
+    if kind == "dimensions":
+        found = tuple(dimensions[each] if isinstance(each, str) else loki.Dimension(**each) for each in value)
+        return found[0] if len(found) == 1 else found
+    # Only objects of the calling program come as pickles; they are never read from a cache.
+    return pickle.loads(base64.b64decode(value)) if kind == "object" else value
+
+
+def _may_visit_any_routine(transformation: Any) -> bool:
+    """A pass of the user's that is given modules or files may work on routines that are not in the call tree."""
+    if type(transformation).__module__.startswith("loki."):
+        return False
+    kinds = as_tuple(transformation.item_filter)
+    return bool(transformation.traverse_file_graph or not kinds or issubclass(ModuleItem, kinds))

@@ -1,0 +1,119 @@
+"""Loki's scheduler, fed with texts instead of folders."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from loki import Sourcefile
+from loki.batch import ExternalItem, FileItem, Scheduler, SchedulerConfig, SFilter, SGraph
+from loki.frontend import RegexParserClass
+
+from .progress import Progress
+
+
+class _Config(SchedulerConfig):  # type: ignore[misc]
+    """The parent has reported what is missing, so the scheduler is lenient while items keep the user's `strict`."""
+
+    def __init__(self, default: dict[str, Any], routines: dict[str, Any], dimensions: dict[str, Any]) -> None:
+        super().__init__(
+            {**default, "strict": False},
+            routines,
+            disable=default.get("disable"),
+            dimensions=dimensions,
+            transformation_configs={},
+            pipeline_configs={},
+            enable_imports=default.get("enable_imports", False),
+        )
+        self._given = default
+
+    def create_item_config(self, name: str) -> dict[str, Any]:
+        keys = dict(self._given)
+        for key in sorted(self.match_item_keys(name, self.routines), key=len):
+            keys.update(self.routines[key])
+        return keys
+
+
+class HandedScheduler(Scheduler):  # type: ignore[misc]
+    def __init__(
+        self, texts: dict[str, str], request: dict[str, Any], dimensions: dict[str, Any], progress: Progress
+    ) -> None:
+        self._texts, self._progress = texts, progress
+        self._sources: dict[str, Any] = {}
+        self._lines: dict[int, int] = {}
+        self._seeds_given = list(request["routines"])
+        self._headers: dict[str, Any] = {}
+        definitions: list[Any] = []
+        for path in request["headers"]:
+            progress.at("read", path)
+            self._headers[path] = Sourcefile.from_fparser(texts[path], Path(path), definitions=definitions)
+            definitions = [*definitions, *self._headers[path].definitions]
+        config = _Config(request["default"], request["routines"], dimensions)
+        super().__init__(paths=(), config=config, definitions=definitions, output_dir=request["output_dir"])
+
+    @property
+    def parsed(self) -> dict[str, Any]:
+        """The handed files that Loki has read in full."""
+        return {**self._headers, **{path: each for path, each in self._sources.items() if not each._incomplete}}
+
+    def path_of(self, source: Any) -> str | None:
+        """The path of a handed file, or None for one that a pass made."""
+        return next((path for path, each in self._sources.items() if each is source), None)
+
+    def fresh_copy(self, path: str) -> Any:
+        return Sourcefile.from_fparser(self._texts[path], Path(path), definitions=self.definitions)
+
+    def results(self) -> list[Any]:
+        """The files that hold an item which is not ignored."""
+        items = [item for item in self.items if not (item.is_ignored or isinstance(item, ExternalItem))]
+        return list({id(item.source): item.source for item in items if not item.source._incomplete}.values())
+
+    def renamed_seeds(self) -> dict[str, str]:
+        return dict(zip(self._seeds_given, self.seeds))  # noqa: B905 (Loki runs on Python 3.9 too)
+
+    def run(self, transformation: Any) -> None:
+        """Apply a pass, noting each unit that it is given."""
+        apply = transformation.apply
+
+        def noted(unit: Any, **arguments: Any) -> Any:
+            item = arguments.get("item")
+            path = self.path_of(item.source) if item is not None else None
+            self._progress.at("apply", path or "", self._lines.get(id(unit), 0))
+            return apply(unit, **arguments)
+
+        self._progress.at("apply")
+        transformation.apply = noted
+        try:
+            self.process_transformation(transformation)
+        finally:
+            del transformation.apply
+
+    def _discover(self) -> None:
+        cache = self.item_factory.item_cache
+        for path, text in self._texts.items():
+            # A pass that renames a unit gives up its file's name, so that the original can be found again.
+            if path.lower() not in cache:
+                self._progress.at("scan", path)
+                source = Sourcefile.from_regex(text, Path(path), parser_classes=RegexParserClass.ProgramUnitClass)
+                cache[path.lower()] = FileItem(path.lower(), source, self.config.create_item_config(path.lower()))
+                if path not in self._sources:
+                    self._sources[path] = source
+                    for unit in (*source.modules, *source.all_subroutines):
+                        self._lines[id(unit)] = unit.source.lines[0]
+        self._progress.at("connect")
+        super()._discover()
+
+    def _parse_items(self) -> None:
+        # The first scan misses function references, so a full parse can bring more files into the graph.
+        while pending := [item for item in SFilter(self.file_graph, reverse=True) if item.source._incomplete]:
+            arguments = {**self.build_args, "definitions": (*self.build_args["definitions"], *self.definitions)}
+            for item in pending:
+                path = self.path_of(item.source) or str(item.source.path)
+                for unit in item.source.definitions:
+                    # Each unit is parsed from its own text, so lines count from its start.
+                    self._progress.at("read", path, unit.source.lines[0])
+                    unit.make_complete(**arguments)
+                self._progress.at("read", path)
+                item.source.make_complete(**arguments)
+            self._progress.at("connect")
+            self._sgraph = SGraph.from_seed(self.seeds, self.item_factory, self.config)

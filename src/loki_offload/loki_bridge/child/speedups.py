@@ -1,0 +1,110 @@
+"""Patches that make Loki faster and leave its output as it is. Each is tested against Loki without it.
+
+They lean on Loki's insides, so they are applied to the one version that they were written for.
+"""
+
+from __future__ import annotations
+
+import gc
+import importlib.metadata
+from collections.abc import Callable
+from typing import Any
+
+from loki.expression.mixins import StrCompareMixin
+from loki.ir.visitor import GenericVisitor
+from loki.types import SymbolAttributes
+from pymbolic.primitives import Expression
+
+_VERSION = "0.3.7"
+
+
+def apply(names: list[str] | None = None) -> None:
+    if _VERSION in map(_installed_version, ("loki-ifs", "loki")):
+        for name in PATCHES if names is None else names:
+            PATCHES[name]()
+
+
+def _installed_version(distribution: str) -> str:
+    try:
+        return importlib.metadata.version(distribution)
+    except importlib.metadata.PackageNotFoundError:
+        return ""
+
+
+def _rare_collections() -> None:
+    """Loki's trees are large and long-lived, so frequent collections find little."""
+    gc.freeze()
+    gc.set_threshold(1_000_000, 10, 10)
+
+
+def _remembered_text() -> None:
+    """Expressions are hashed and compared through their text. Keep it until any expression is changed in place."""
+    edition = [0]
+    spelling = StrCompareMixin._canonical
+    as_text = Expression.__str__
+
+    def set_attribute(self: Any, name: str, value: Any) -> None:
+        old = self.__dict__.get(name, value)
+        if old is not value and name not in ("_type", "_scope") and not (type(old) is str and old == value):
+            edition[0] += 1
+        object.__setattr__(self, name, value)
+
+    def remembered(self: Any) -> tuple[int, str, str, int]:
+        known: tuple[int, str, str, int] | None = self.__dict__.get("_text")
+        if known is None or known[0] != edition[0]:
+            text = as_text(self)
+            key = spelling(text)
+            known = self.__dict__["_text"] = (edition[0], text, key, hash(key))
+        return known
+
+    def canonical(value: Any) -> str:
+        if isinstance(value, Expression) and type(value).__str__ is Expression.__str__:
+            return remembered(value)[2]
+        return str(spelling(value))
+
+    def text_of(self: Any) -> str:
+        return remembered(self)[1]
+
+    Expression.__setattr__ = set_attribute
+    Expression.__str__ = text_of
+    StrCompareMixin._canonical = staticmethod(canonical)
+
+
+def _handler_tables() -> None:
+    """Each new visitor inspects all its methods. Once for a class is enough."""
+    inspect_methods = GenericVisitor.__init__
+    tables: dict[type, list[tuple[str, str]]] = {}
+
+    def initialise(self: Any) -> None:
+        if (table := tables.get(type(self))) is None:
+            inspect_methods(self)
+            tables[type(self)] = [(kind, f"visit_{kind}") for kind in self._handlers]
+        else:
+            self._handlers = {kind: getattr(self, method) for kind, method in table}
+
+    GenericVisitor.__init__ = initialise
+
+
+def _plain_attributes() -> None:
+    """A symbol's attributes call `dir` on each miss, and are copied one by one on each look-up."""
+
+    def missing(self: Any, name: str) -> None:
+        return None
+
+    def clone(self: Any, **changes: Any) -> Any:
+        if changes:
+            return type(self)(**{**self.__dict__, **changes})
+        copy = object.__new__(type(self))
+        copy.__dict__.update({name: value for name, value in self.__dict__.items() if value is not None})
+        return copy
+
+    SymbolAttributes.__getattr__ = missing
+    SymbolAttributes.clone = clone
+
+
+PATCHES: dict[str, Callable[[], None]] = {
+    "rare_collections": _rare_collections,
+    "remembered_text": _remembered_text,
+    "handler_tables": _handler_tables,
+    "plain_attributes": _plain_attributes,
+}
