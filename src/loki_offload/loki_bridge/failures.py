@@ -6,15 +6,23 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from loki_offload.analysis.selection import Selection
 from loki_offload.diagnostics import Diagnostic, Location
 from loki_offload.loki_bridge.guard import WAY_OUT
 from loki_offload.loki_bridge.handed import Handed
 
 
-def located(place: Mapping[str, Any], handed: Mapping[str, Handed]) -> Location | None:
+def located(place: Mapping[str, Any], handed: Mapping[str, Handed], selection: Selection) -> Location | None:
     """The user's line for a place in the handed text; failing that, the start of the first file."""
+    if place["phase"] == "load":
+        keys = (
+            f"{place.get('option')}=",
+            f"classname={place['step'].lower()}",
+            f"module={place.get('module', '').lower()}",
+        )
+        return next(filter(None, map(selection.locations.get, keys)), None)
     file = handed.get(place.get("file", "")) or next(iter(handed.values()), None)
-    if file is None or place["phase"] in ("start", "load"):
+    if file is None or place["phase"] == "start":
         return None
     line = place.get("line", 0)
     syntax = re.search(r"at line (\d+)", place.get("error", "")) if place["phase"] == "read" else None
@@ -23,8 +31,8 @@ def located(place: Mapping[str, Any], handed: Mapping[str, Handed]) -> Location 
     return file.locate(line)
 
 
-def failure(place: Mapping[str, Any], handed: Mapping[str, Handed], python: str) -> Diagnostic:
-    phase, step, location = place["phase"], place.get("step"), located(place, handed)
+def failure(place: Mapping[str, Any], handed: Mapping[str, Handed], python: str, selection: Selection) -> Diagnostic:
+    phase, step, location = place["phase"], place.get("step"), located(place, handed, selection)
     error = " ".join(place["error"].split())[:500]
     notes = tuple(f"at {frame}" for frame in reversed(place.get("frames", ())))
     if phase == "start":
@@ -35,7 +43,7 @@ def failure(place: Mapping[str, Any], handed: Mapping[str, Handed], python: str)
         return Diagnostic("loki-timeout", f"{step or 'Loki'} was stopped here: {error}", location, way_out)
     if phase == "load":
         way_out = "check its `module`, `classname`, `path` and `options`"
-        return Diagnostic("loki-bad-step", f"cannot make the Loki step {step}: {error}", None, way_out, notes[:1])
+        return Diagnostic("loki-bad-step", f"cannot make the Loki step {step}: {error}", location, way_out, notes[:1])
     if step:
         way_out = "correct the pass or its options, or keep it from this routine with `block` or `disable`"
         return Diagnostic("loki-failed", f"{step} failed here: {error}", location, way_out, notes)

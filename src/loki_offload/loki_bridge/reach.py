@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ class Reach:
     def __init__(self, project: Project, headers: Iterable[Path]) -> None:
         self._sources, self._selection = project.sources, project.selection
         self._defined = set(project.sources.names)
+        self._file = cache(project.sources.file)  # units are told apart by identity
         self.files: dict[Path, File] = {}
         self.whole: dict[Unit, None] = {}
         self.named: set[Unit] = set()
@@ -30,17 +32,19 @@ class Reach:
         self._wanted: set[str] = set()
         self._mentioned: set[str] = set()
         for item in project.call_tree.items.values():
-            self._add(item.routine)
+            for routine in self._file(item.path).all_routines():
+                if routine.qualified_name == item.name:
+                    self._add(routine)
         for seed in self._selection.routines:
             self._want(WORD.findall(seed), seed=True)
-        for path in headers:
-            for unit in self._sources.file(path).body:
-                if isinstance(unit, Module | Routine):
-                    self._add(unit)
+        offered = [unit for path in headers for unit in self._file(path).body if isinstance(unit, Module | Routine)]
         while self._queue:
             while self._queue:
                 self._follow(self._queue.pop(0))
             self._add_module_routines()
+            for unit in offered:
+                if unit.name in self._mentioned:
+                    self._add(unit)
         routines = (routine for file in self.files.values() for routine in file.all_routines())
         self.named = {routine for routine in routines if routine.name in self._mentioned}
 
@@ -48,7 +52,7 @@ class Reach:
         if unit not in self.whole:
             self.whole[unit] = None
             self._queue.append(unit)
-            self.files.setdefault(unit.source.path, self._sources.file(unit.source.path))
+            self.files.setdefault(unit.source.path, self._file(unit.source.path))
             if isinstance(unit.parent, Module | Routine):
                 self._add(unit.parent)
 
@@ -87,12 +91,15 @@ class Reach:
                 for unit in self._top_units(name):
                     if seed or isinstance(unit, Routine):
                         self._add(unit)
-                for file in self._sources.defining(name) if seed else ():
+                for file in self._defining(name) if seed else ():
                     for routine in (each for each in file.all_routines() if each.name == name):
                         self._add(routine)
 
+    def _defining(self, name: str) -> list[File]:
+        return [self._file(path) for path in self._sources.candidates(name)]
+
     def _top_units(self, name: str) -> list[Unit]:
-        units = (unit for file in self._sources.defining(name) for unit in file.body)
+        units = (unit for file in self._defining(name) for unit in file.body)
         return [unit for unit in units if isinstance(unit, Module | Routine) and unit.name == name]
 
     def _add_module_routines(self) -> None:

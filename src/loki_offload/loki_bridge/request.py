@@ -11,8 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from loki_offload.analysis.call_tree import _FIELD_API
-from loki_offload.analysis.selection import Selection, listed
+from loki_offload.analysis.selection import FIELD_API, Selection, listed
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.loki_bridge.process import interpreter
 from loki_offload.loki_bridge.step import LokiRun, LokiStage, LokiStep
@@ -33,7 +32,7 @@ def request_for(
     settings, selection = stage.members[0].settings, context.project.selection
     dimensions = {**{name: _table(each) for name, each in context.dimensions.items()}, **settings.dimensions}
     earlier = list(context.facts.find(LokiRun))
-    disabled = [*_FIELD_API, *_LIBRARIES, *_unexpected(missing, selection)]
+    disabled = [*FIELD_API, *_LIBRARIES, *_unexpected(missing, selection)]
     return {
         "python": interpreter(settings),
         # A pass that the calling program can import is one that Loki's process can import.

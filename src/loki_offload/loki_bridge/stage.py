@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from loki_offload.analysis import Project
+from loki_offload.analysis.store import fingerprint
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran import Edit, Routine
 from loki_offload.fortran.edits import apply_edits
@@ -20,7 +21,7 @@ from loki_offload.loki_bridge.merge import Merge
 from loki_offload.loki_bridge.printout import Printout, Unrestorable
 from loki_offload.loki_bridge.process import Reply, ask
 from loki_offload.loki_bridge.reach import WORD, Reach, statements_of
-from loki_offload.loki_bridge.request import request_for
+from loki_offload.loki_bridge.request import has_objects, request_for
 from loki_offload.loki_bridge.step import LokiRun, LokiStage
 from loki_offload.passes import Context
 
@@ -32,6 +33,7 @@ def run_stage(stage: LokiStage, context: Context) -> list[Edit]:
     by_real_path = {path.resolve(): path for path in project.sources.originals} if settings.headers else {}
     headers = [by_real_path[real] for path in settings.headers if (real := Path(path).resolve()) in by_real_path]
     reach = Reach(project, headers)
+    headers = [path for path in headers if path in reach.files]
     if not reach.files:
         return []
     handed = {str(path): Handed(file, reach) for path, file in reach.files.items()}
@@ -42,9 +44,10 @@ def run_stage(stage: LokiStage, context: Context) -> list[Edit]:
     handed = whole if reply.get("whole") else handed
     edits = list(_checked_edits(reply, handed, reach, context, keep_text=settings.style is None))
     if "failure" in reply:
-        raise Refusal(failure(reply["failure"], handed, request["python"]))
+        raise Refusal(failure(reply["failure"], handed, request["python"], project.selection))
     for warning in reply["warnings"]:
-        context.report(Diagnostic("loki-warning", warning["message"], located(warning, handed), severity="warning"))
+        place = located(warning, handed, project.selection)
+        context.report(Diagnostic("loki-warning", warning["message"], place, severity="warning"))
     if routine := next((unit for unit in reach.whole if isinstance(unit, Routine)), None):
         context.facts.add(routine, LokiRun(json.dumps(reply["item_data"])))
     _rename_seeds(dict(reply["routines"]), context)
@@ -53,7 +56,13 @@ def run_stage(stage: LokiStage, context: Context) -> list[Edit]:
 
 def _reply(request: dict[str, Any], stage: LokiStage, project: Project) -> Reply:
     text = json.dumps(request, default=_as_plain)
-    return ask(text, stage.members[0].settings)
+    key = fingerprint("loki", text)
+    reply: Reply | None = None if has_objects(request) else project.sources.store.get(key)
+    if reply is None:
+        reply = ask(text, stage.members[0].settings)
+        if "failure" not in reply and not has_objects(request):
+            project.sources.store.put(key, reply, files=reply.pop("depends"))
+    return reply
 
 
 def _as_plain(value: object) -> object:

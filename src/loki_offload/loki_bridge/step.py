@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from loki_offload.diagnostics import Location
 from loki_offload.passes import Context, Model, Transformation
 
 if TYPE_CHECKING:
@@ -49,8 +48,6 @@ class LokiStep(Transformation):
     path: str | Path | None = None
     settings: LokiSettings = field(default_factory=LokiSettings, kw_only=True)
     given: object = field(default=None, kw_only=True, repr=False)  # the class or instance, if it came from Python
-    location: Location | None = field(default=None, kw_only=True, compare=False)  # where a configuration names it
-    option_locations: Mapping[str, Location] = field(default_factory=dict, kw_only=True, compare=False)
 
     @classmethod
     def of(cls, transformation: object, /, *, settings: LokiSettings | None = None, **options: Any) -> LokiStep:

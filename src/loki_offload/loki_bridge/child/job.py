@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import base64
+import difflib
+import inspect
 import logging
 import pickle
+import re
 import sys
 from functools import partial
 from typing import Any
@@ -18,6 +21,7 @@ from .printer import printed
 from .progress import Progress
 from .scheduler import HandedScheduler
 
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 LIBRARIES = tuple(sys.modules)  # what Loki itself brings in
 # The parent reports missing routines, and what the front end loses.
 _SETTLED_ELSEWHERE = ("self.item_cache", "Missing type information", "Unable to find the module", "will be replicated")
@@ -29,7 +33,7 @@ class _Warnings(logging.Handler):
         self.found, self.progress = found, progress
 
     def emit(self, record: logging.LogRecord) -> None:
-        message = record.getMessage().replace("\x1b[0m", "").rpartition("\x1b[1;37;34m")[2]
+        message = _COLOUR.sub("", record.getMessage())
         if self.progress.place["phase"] in ("load", "apply") and not any(t in message for t in _SETTLED_ELSEWHERE):
             self.found.append({**self.progress.place, "message": message})
 
@@ -49,12 +53,13 @@ def run(request: dict[str, Any], reply: dict[str, Any], progress: Progress) -> N
 
     reply["whole"] = any(map(_may_visit_any_routine, passes))
     texts = {path: forms[-1 if reply["whole"] else 0] for path, forms in request["files"].items()}
-    scheduler = HandedScheduler(texts, request, dimensions, progress)
-    reply["visited"] = [item.name for item in scheduler.items]
     print_file = partial(printed, style=request["style"], cuf=request["cuf"])
-    for path, source in scheduler.parsed.items():
-        progress.at("print", path)
+
+    def reprint(path: str, source: Any) -> None:
         reply["files"][path] = {"reprint": print_file(source)}
+
+    scheduler = HandedScheduler(texts, request, dimensions, progress, reprint)
+    reply["visited"] = [item.name for item in scheduler.items]
     item_data.restore(request["item_data"], scheduler)
 
     for transformation in passes:
@@ -70,26 +75,46 @@ def run(request: dict[str, Any], reply: dict[str, Any], progress: Progress) -> N
                 "text": print_file(source),
                 "from": str(source.orig_path),
             }
-        elif path in reply["files"]:
+        else:
             reply["files"][path]["result"] = print_file(source)
-        elif print_file(source) != (reprint := print_file(scheduler.fresh_copy(path))):
-            reply["files"][path] = {"reprint": reprint, "result": print_file(source)}
     reply["routines"] = list(scheduler.renamed_seeds().items())
     reply["item_data"] = item_data.saved(scheduler) if request["followed"] else {}
 
 
 def _passes(step: dict[str, Any], dimensions: dict[str, Any], progress: Progress) -> list[Any]:
-    progress.step = step["classname"]
+    progress.step = name = step["classname"]
     progress.at("load")
+    progress.place["module"] = step["module"]
     if step["given"]:
         made = _value(step["given"], dimensions)
-    else:
-        made = getattr(load_module(step["module"], path=step["path"]), step["classname"])
+    elif not (made := getattr(module := load_module(step["module"], path=step["path"]), name, None)):
+        raise LookupError(f"{step['module']} has no such class{_suggestion(name, dir(module))}")
     if not isinstance(made, (Transformation, Pipeline)):
-        made = made(**{name: _value(value, dimensions) for name, value in step["options"].items()})
+        _check_options(made, list(step["options"]), progress)
+        made = made(**{option: _value(value, dimensions) for option, value in step["options"].items()})
     if not isinstance(made, (Transformation, Pipeline)):
         raise TypeError(f"it makes a {type(made).__name__}, which is neither a Transformation nor a Pipeline")
     return list(made.transformations) if isinstance(made, Pipeline) else [made]
+
+
+def _check_options(maker: Any, options: list[str], progress: Progress) -> None:
+    """A class rejects an unknown option; Loki's pipelines drop it in silence, which earns a warning."""
+    members = maker.keywords.get("classes") if isinstance(maker, partial) and maker.func is Pipeline else None
+    makers = [base for member in members for base in member.__mro__] if members else [maker]
+    parameters = [parameter for each in makers for parameter in inspect.signature(each).parameters.values()]
+    if not members and any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        return
+    known = [parameter.name for parameter in parameters]
+    for option in (option for option in options if option not in known):
+        progress.place["option"] = option
+        if not members:
+            raise TypeError(f"it has no option `{option}`{_suggestion(option, known)}")
+        logging.getLogger("Loki").warning(f"no pass of {progress.step} takes `{option}`{_suggestion(option, known)}")
+    progress.place.pop("option", None)
+
+
+def _suggestion(word: str, known: list[str]) -> str:
+    return "".join(f"; did you mean `{close}`?" for close in difflib.get_close_matches(word, known, 1))
 
 
 def _value(tagged: list[Any], dimensions: dict[str, Any]) -> Any:

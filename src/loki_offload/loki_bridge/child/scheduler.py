@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -35,33 +36,27 @@ class _Config(SchedulerConfig):  # type: ignore[misc]
 
 
 class HandedScheduler(Scheduler):  # type: ignore[misc]
+    """`on_read` is called with each handed file and its tree as soon as that is complete, before any pass sees it."""
+
     def __init__(
-        self, texts: dict[str, str], request: dict[str, Any], dimensions: dict[str, Any], progress: Progress
+        self,
+        texts: dict[str, str],
+        request: dict[str, Any],
+        dimensions: dict[str, Any],
+        progress: Progress,
+        on_read: Callable[[str, Any], None],
     ) -> None:
-        self._texts, self._progress = texts, progress
+        self._texts, self._progress, self._on_read = texts, progress, on_read
         self._sources: dict[str, Any] = {}
         self._lines: dict[int, int] = {}
         self._seeds_given = list(request["routines"])
-        self._headers: dict[str, Any] = {}
-        definitions: list[Any] = []
-        for path in request["headers"]:
-            progress.at("read", path)
-            self._headers[path] = Sourcefile.from_fparser(texts[path], Path(path), definitions=definitions)
-            definitions = [*definitions, *self._headers[path].definitions]
+        self._headers = request["headers"]
         config = _Config(request["default"], request["routines"], dimensions)
-        super().__init__(paths=(), config=config, definitions=definitions, output_dir=request["output_dir"])
-
-    @property
-    def parsed(self) -> dict[str, Any]:
-        """The handed files that Loki has read in full."""
-        return {**self._headers, **{path: each for path, each in self._sources.items() if not each._incomplete}}
+        super().__init__(paths=(), config=config, definitions=[], output_dir=request["output_dir"])
 
     def path_of(self, source: Any) -> str | None:
         """The path of a handed file, or None for one that a pass made."""
         return next((path for path, each in self._sources.items() if each is source), None)
-
-    def fresh_copy(self, path: str) -> Any:
-        return Sourcefile.from_fparser(self._texts[path], Path(path), definitions=self.definitions)
 
     def results(self) -> list[Any]:
         """The files that hold an item which is not ignored."""
@@ -104,16 +99,27 @@ class HandedScheduler(Scheduler):  # type: ignore[misc]
         super()._discover()
 
     def _parse_items(self) -> None:
+        in_graph = [item.source for item in self.file_graph]
+        for header in (self._sources[path] for path in self._headers):
+            if header._incomplete and not any(header is source for source in in_graph):
+                self._complete(header, (*self.definitions, *self.build_args["definitions"]))
+                self.build_args["definitions"] += header.definitions
         # The first scan misses function references, so a full parse can bring more files into the graph.
         while pending := [item for item in SFilter(self.file_graph, reverse=True) if item.source._incomplete]:
-            arguments = {**self.build_args, "definitions": (*self.build_args["definitions"], *self.definitions)}
+            definitions = (*self.build_args["definitions"], *self.definitions)
             for item in pending:
-                path = self.path_of(item.source) or str(item.source.path)
-                for unit in item.source.definitions:
-                    # Each unit is parsed from its own text, so lines count from its start.
-                    self._progress.at("read", path, unit.source.lines[0])
-                    unit.make_complete(**arguments)
-                self._progress.at("read", path)
-                item.source.make_complete(**arguments)
+                self._complete(item.source, definitions)
             self._progress.at("connect")
             self._sgraph = SGraph.from_seed(self.seeds, self.item_factory, self.config)
+
+    def _complete(self, source: Any, definitions: tuple[Any, ...]) -> None:
+        path = self.path_of(source)
+        for unit in source.definitions:
+            # Each unit is parsed from its own text, so lines count from its start.
+            self._progress.at("read", path or str(source.path), unit.source.lines[0])
+            unit.make_complete(definitions=definitions)
+        self._progress.at("read", path or str(source.path))
+        source.make_complete(definitions=definitions)
+        if path:
+            self._progress.at("print", path)
+            self._on_read(path, source)
