@@ -98,6 +98,8 @@ FAULTS = [
     (DOUBLING, "cpp-limit", 42),
     (CHAIN, "cpp-limit", 2001),
     (PASTING, "cpp-limit", 3),
+    ("x" + " /**/" * 600, "cpp-limit", 1),
+    ("#define F(a) a\nF(" + "1\n" * 300 + ")", "cpp-syntax", 2),
 ]
 
 

@@ -12,6 +12,7 @@ from loki_offload.fortran.source import Source
 
 # Stands where a C comment parted two names, the traditional way to join them: `prefix/**/name`.
 SEAM = "\ufffe"
+MAX_COMMENTS = 500
 _LINE = re.compile(r"([^\r\n]*)(\r\n?|\n|\Z)")
 _DIRECTIVE = re.compile(r"\s*#\s*(\w*)(.*)")
 # Comments that a compiler reads, so that their macros count.
@@ -60,7 +61,7 @@ def cpp_lines(source: Source, fixed_form: bool) -> Iterator[CppLine]:
         else:
             quote = quote if not fixed_form or line[5:6] not in " 0" else ""
             if "/*" in line or "\\" in line:
-                line, found = _logical_line(text, found, is_directive, quote, last_comment_end)
+                line, found = _logical_line(source, found, is_directive, quote, last_comment_end)
             if directive := is_directive and _DIRECTIVE.match(line):
                 yield CppLine(source, start, "", line, found[2], directive[1], directive[2].strip())
             else:
@@ -78,10 +79,10 @@ def _is_comment(line: str, first: str, fixed_form: bool) -> bool:
 
 
 def _logical_line(
-    text: str, found: re.Match[str], is_directive: bool, quote: str, last_comment_end: int
+    source: Source, found: re.Match[str], is_directive: bool, quote: str, last_comment_end: int
 ) -> tuple[str, re.Match[str]]:
     """The text of a line that may run on, and the physical line on which it ends."""
-    pieces, position = [], found.start()
+    text, pieces, position, comments = source.text, [], found.start(), 0
     while True:
         line = text[position : found.end(1)]
         end = len(line) if is_directive else code_end(line, 0, quote)[0]
@@ -89,6 +90,9 @@ def _logical_line(
         masked = re.sub(r"""'[^']*'?|"[^"]*"?""", lambda string: " " * len(string[0]), line[skipped:end])
         opening = masked.find("/*") + skipped
         if opening >= skipped and position + opening + 2 <= last_comment_end:
+            if (comments := comments + 1) > MAX_COMMENTS:
+                message = f"one line may hold {MAX_COMMENTS} C comments"
+                raise Refusal(Diagnostic("cpp-limit", message, source.locate(position), "split the line"))
             pieces.append(line[:opening])
             position, quote = text.index("*/", position + opening + 2) + 2, ""
             if re.search(r"\w$", pieces[-1]) and re.match(r"\w", text[position : position + 1]):

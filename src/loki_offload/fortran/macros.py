@@ -12,7 +12,8 @@ from loki_offload.fortran.cpp_lines import SEAM
 
 MAX_DEPTH = 100
 MAX_LINE_WORK = 300_000  # characters that pass through the expander for one line
-MAX_FILE_WORK = 3_000_000
+MAX_FILE_WORK = 1_000_000  # the same for a whole source, beyond what each line is allowed for its length
+ALLOWANCE = 20
 # What C's lexer would misread: strings, which have no backslash escapes here, and slashes that would open a comment.
 _FORTRAN = re.compile(r"""('[^']*'?|"[^"]*"?|/(?=[/*]))""")
 
@@ -30,11 +31,11 @@ class Macros(Preprocessor):  # type: ignore[misc]
         self.expand_linemacro = self.expand_countermacro = False
 
     def expanded(self, text: str) -> str:
-        self._line_work = 0
+        self._start(text)
         return "".join(token.value for token in self.expand_macros(self.tokenize(text)))
 
     def holds(self, test: str) -> bool:
-        self._line_work = 0
+        self._start(test)
         return bool(self.evalexpr(self.tokenize(test))[0])
 
     def tokenize(self, text: str) -> list[Any]:
@@ -72,6 +73,10 @@ class Macros(Preprocessor):  # type: ignore[misc]
             way_out = "write an integer expression with C's operators, such as `defined(A) && B > 1`"
             raise MacroError("cpp-syntax", f"cannot evaluate `{evaluated[1]}`", way_out)
         raise MacroError("cpp-syntax", msg[0].lower() + msg[1:], "correct this line, or the macro's definition")
+
+    def _start(self, line: str) -> None:
+        self._line_work = 0
+        self._file_work -= ALLOWANCE * len(line)
 
     def _charge(self, tokens: list[Any]) -> None:
         size = sum(len(token.value) for token in tokens) + 1

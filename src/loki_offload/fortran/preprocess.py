@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -21,6 +22,7 @@ T = TypeVar("T")
 MAX_INCLUDE_DEPTH = 200
 MAX_INCLUDES = 20_000
 MAX_INCLUDED_LINES = 500_000
+MAX_CONTINUATIONS = 255  # Fortran's own limit
 _WORD = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _SIMPLE_TEST = re.compile(r"([01])|(!?)\s*defined\s*(?:\(\s*(\w+)\s*\)|\s(\w+))")
 _FILE_NAME = re.compile(r"""("[^"\0]+"|'[^'\0]+'|<[^>\0]+>)""")
@@ -33,9 +35,13 @@ def preprocess(
     include_dirs: Iterable[Path],
     included: dict[Path, Source],
     warnings: list[Diagnostic],
+    absent: set[str] | None = None,
 ) -> Source:
-    """The text that a compiler would see. `defines` are as after -D; `included` gains each file that is read."""
-    return _Run(tuple(include_dirs), included, warnings).text_of(source, defines)
+    """The text that a compiler would see. `defines` are as after -D; `included` gains each file that is read.
+
+    `absent` gains each path at which an included file was looked for in vain.
+    """
+    return _Run(tuple(include_dirs), included, warnings, set() if absent is None else absent).text_of(source, defines)
 
 
 @dataclass
@@ -55,8 +61,10 @@ class _File:
 
 
 class _Run:
-    def __init__(self, folders: tuple[Path, ...], included: dict[Path, Source], warnings: list[Diagnostic]) -> None:
-        self._folders, self._included, self._warnings = folders, included, warnings
+    def __init__(
+        self, folders: tuple[Path, ...], included: dict[Path, Source], warnings: list[Diagnostic], absent: set[str]
+    ) -> None:
+        self._folders, self._included, self._warnings, self._absent = folders, included, warnings, absent
         self._files: list[_File] = []
         self._definitions: dict[str, str] = {"__FILE__": "", "__LINE__": ""}  # by name, the text that follows it
         self._new_names: list[str] = []  # defined or undefined since pcpp was last used
@@ -98,8 +106,9 @@ class _Run:
 
     def _code(self, line: CppLine, file: _File) -> None:
         if line.code and not self._definitions.keys().isdisjoint(_WORD.findall(line.code)):
+            following = islice(file.lines, MAX_CONTINUATIONS)
             while self._has_open_call(line.code):
-                more = next(file.lines, None)
+                more = next(following, None)
                 if more is None or more.keyword is not None:
                     way_out = "close its brackets, with no directive between its arguments"
                     raise line.refusal("cpp-syntax", "this use of a macro does not end", way_out)
@@ -194,8 +203,9 @@ class _Run:
             raise line.refusal("cpp-syntax", "`#include` needs a file name", 'write `#include "name.h"`')
         name = found[0][1:-1]
         folders = self._folders if found[0][0] == "<" else (line.source.path.parent, *self._folders)
-        paths = (Path(os.path.normpath(folder / name)) for folder in folders)
+        paths = [Path(os.path.normpath(folder / name)) for folder in folders]
         path = next((each for each in paths if each in self._included or os.path.isfile(each)), None)  # noqa: PTH113
+        self._absent.update(map(str, paths[: paths.index(path)] if path else paths))
         if path is None:
             # The compiler may have folders that we were not given, and interfaces are often generated later.
             self._missing = self._missing or (None if name.endswith(".intfb.h") else line)

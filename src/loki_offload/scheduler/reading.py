@@ -9,11 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from loki_offload.analysis.sources import Sources
+from loki_offload.analysis.store import Store
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran.source import Source
 from loki_offload.scheduler.config.sections import FrontendKeys
 from loki_offload.scheduler.discovery import Discovery
 from loki_offload.scheduler.request import Request
+from loki_offload.stopwatch import Stopwatch
 
 # A macro may be a routine's name, and a file included first, or between routines, may hold whole ones.
 _HIDES_ROUTINES = re.compile(
@@ -24,7 +26,12 @@ _HIDES_ROUTINES = re.compile(
 
 
 def read_files(
-    request: Request, frontend_for: Callable[[Path], FrontendKeys], discovery: Discovery, warnings: list[Diagnostic]
+    request: Request,
+    frontend_for: Callable[[Path], FrontendKeys],
+    discovery: Discovery,
+    warnings: list[Diagnostic],
+    store: Store | None = None,
+    stopwatch: Stopwatch | None = None,
 ) -> Sources:
     """A file that cannot be read is an error if it was named, and a warning if it merely lies in a folder."""
     found = []
@@ -36,7 +43,9 @@ def read_files(
                 raise
             warnings += [replace(each, severity="warning") for each in refusal.diagnostics]
     preparer = _Preparer(request, frontend_for, warnings)
-    sources = Sources([preparer.early(source) for source in found], request.includes, preparer.prepare)
+    store = store or Store()
+    preparer.absent = store.absent
+    sources = Sources(map(preparer.early, found), request.includes, preparer.prepare, (), store, stopwatch)
     sources.included.update(preparer.included)
     preparer.included = sources.included
     return sources
@@ -51,6 +60,7 @@ class _Preparer:
         self._request, self._frontend_for, self._warnings = request, frontend_for, warnings
         self._early_warnings: dict[Path, list[Diagnostic]] = {}
         self.included: dict[Path, Source] = {}
+        self.absent: set[str] = set()
 
     def early(self, source: Source) -> Source:
         """Preprocess at once a file whose routines cannot be found otherwise. Its messages wait until it is used."""
@@ -77,4 +87,4 @@ class _Preparer:
         keys = self._frontend_for(source.path)
         defines = self._request.defines if keys.defines is None else keys.defines
         folders = self._request.includes if keys.includes is None else map(Path, keys.includes)
-        return preprocess(source, defines, folders, self.included, warnings)
+        return preprocess(source, defines, folders, self.included, warnings, self.absent)
