@@ -23,6 +23,7 @@ subroutine apply(table, pq)
   pq = pq + table%rate * table%values
 end subroutine
 """
+APPLY_LOOP = "do ibl = 1, nblk\n  call apply(table, pq(:,:,ibl))\nend do"
 TIMER = "subroutine tick(t)\ntype(table_type) :: t\nt%rate = t%rate + 1\nend subroutine"
 
 CASES = {
@@ -106,6 +107,14 @@ CASES = {
         program(region(f"{LOOP}\ndo jk = 1, nlev\n  pq(1,jk,1) = 0\n  print *, pq(2,jk,1)\nend do\n{LOOP}")),
         ["data copyin(pt) copy(pq)", "update self(pq)", "update device(pq)"],
     ),
+    "host_sets_a_member": (
+        program(region(f"do jk = 1, 2\ntable%rate = jk\n{APPLY_LOOP}\nend do", before=TABLE), APPLY, TYPES),
+        ["data copyin(table) copy(pq)", "data copyin(table%values)", "update device(table%rate)"],
+    ),
+    "only_a_plain_loop": (
+        program(region("do jk = 1, 4\n  z(jk) = z(jk) + pt(jk,1,1)\nend do", "real :: z(4) = 0", "print *, z")),
+        ["data copyin(pt) copy(z)"],
+    ),
     "test_around_device_code": (
         program(region(f"{LOOP}\nif (maxval(pq) > 3) then\n{LOOP}\nend if")),
         ["data copyin(pt) copy(pq)", "update self(pq)"],
@@ -128,7 +137,7 @@ def directives(files):
 @pytest.mark.parametrize("name", CASES)
 def test_directives_and_results(name):
     files, expected = CASES[name]
-    checked = assert_same(DataOffload(), files, toolchains=(OPENACC,), disable=("tick",))
+    checked = assert_same(DataOffload(), files, emulate=True, disable=("tick",))
     assert directives(checked.files) == expected
 
 

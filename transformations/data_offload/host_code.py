@@ -10,6 +10,7 @@ from loki_offload.analysis import (
     Placement,
     Project,
     Region,
+    Symbol,
     components,
     holds_pointers,
     jump_target,
@@ -30,6 +31,8 @@ from loki_offload.fortran import (
     under,
 )
 from loki_offload.transformations.data_offload.mapping import Mapping
+
+_INDIRECT = ("pointer", "allocatable")
 
 
 class HostCode:
@@ -52,14 +55,15 @@ class HostCode:
             after: list[str] = []
             for mapping, accesses in touched.items():
                 writes = any(access.mode & Mode.WRITE for access in accesses)
-                self._check(piece, mapping, accesses[0], writes)
+                texts = self._updated_parts(mapping, accesses)
+                self._check(piece, mapping, accesses[0], writes, bool(texts))
                 compiled = compiled_when((access.statement.conditions for access in accesses), piece.conditions)
                 compiled = " && ".join(f"({each})" for each in (compiled, mapping.compiled) if each)
                 # A write may be partial, so it too starts from the device's values.
                 if mapping.clause != "in":
-                    before += under(compiled, mapping.within(neutral("update", {"host": [mapping.text]})))
+                    before += under(compiled, mapping.within(neutral("update", {"host": texts})))
                 if writes:
-                    after += under(compiled, mapping.within(neutral("update", {"device": [mapping.text]})))
+                    after += under(compiled, mapping.within(neutral("update", {"device": texts})))
             whole = piece.parent if piece.parent and piece.parent.header is piece else piece
             yield insert_before(_with_directives(whole, -1), before)
             yield insert_after(_with_directives(whole, 1), after)
@@ -78,13 +82,33 @@ class HostCode:
             return root.common == variable.root.common
         if not variable.holds(access.variable):
             return access.variable.holds(variable)
+        members = self._symbols_along(mapping.item.symbol, access.variable.members[len(variable.members) :])[1:]
+        return not any(member and member.is_indirect for member in members)
+
+    def _updated_parts(self, mapping: Mapping, accesses: list[Access]) -> list[str]:
+        """What to name in an update. An object that holds addresses is updated member by member, or not at all."""
         symbol = mapping.item.symbol
-        for name in access.variable.members[len(variable.members) :]:
-            definition = type_of(symbol) if symbol else None
-            symbol = components(definition, self._project.scopes).get(name) if definition else None
-            if symbol and symbol.is_indirect:
-                return False
-        return True
+        if not (symbol and symbol.is_derived and holds_pointers(symbol, _INDIRECT)):
+            return [mapping.text]
+        parts = []
+        for access in accesses:
+            names = access.variable.members[len(mapping.item.variable.members) :]
+            *holders, member = self._symbols_along(symbol, names)
+            if (
+                member is None
+                or holds_pointers(member, _INDIRECT)
+                or any(each is None or each.rank for each in holders)
+            ):
+                return []
+            parts.append("%".join([mapping.text, *names]))
+        return parts
+
+    def _symbols_along(self, symbol: Symbol | None, names: tuple[str, ...]) -> list[Symbol | None]:
+        found = [symbol]
+        for name in names:
+            definition = type_of(found[-1]) if found[-1] else None
+            found.append(components(definition, self._project.scopes).get(name) if definition else None)
+        return found
 
     def _piece(self, statement: Statement) -> Element:
         piece: Element = statement
@@ -94,13 +118,13 @@ class HostCode:
             piece = construct
         return piece
 
-    def _check(self, piece: Element, mapping: Mapping, access: Access, writes: bool) -> None:
-        symbol, parent, why = mapping.item.symbol, piece.parent, ""
+    def _check(self, piece: Element, mapping: Mapping, access: Access, writes: bool, can_update: bool) -> None:
+        parent, why = piece.parent, ""
         if not writes and mapping.clause == "in":
             return
         if mapping.clause == "deviceptr":
             why = "it has no copy on the host"
-        elif symbol and symbol.is_derived and holds_pointers(symbol, ("pointer", "allocatable")):
+        elif not can_update:
             why = "copying the object would overwrite the addresses in it"
         elif parent and any(branch.header is piece for branch in parent.branches):
             if writes or piece is not parent.header or (isinstance(parent, Loop) and not parent.control):

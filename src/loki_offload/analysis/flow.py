@@ -9,7 +9,7 @@ from loki_offload.analysis.access import Mode
 from loki_offload.analysis.project import Project
 from loki_offload.analysis.symbols import Variable
 from loki_offload.fortran.constructs import Associate, Block, If, Loop
-from loki_offload.fortran.expressions import Reference
+from loki_offload.fortran.expressions import Literal, Reference
 from loki_offload.fortran.nodes import Branch, Element, Expression, Statement
 from loki_offload.fortran.statements import jump_labels
 from loki_offload.fortran.units import Routine
@@ -90,7 +90,8 @@ class Flow:
         test = condition_of(branch)
         return test is not None and any(
             (again := condition_of(other)) is not None
-            and again.code.lower().split() == test.code.lower().split()
+            and again.key == test.key
+            and _strings(again) == _strings(test)
             and self.means_the_same(test, other.header)
             and self.is_steady(test, self.between(branch.header, second))
             for other in around_second
@@ -111,6 +112,10 @@ class Flow:
                 if call.arguments and call.name in ("present", "size", "lbound", "ubound", "allocated", "associated"):
                     inquired[call.arguments[0]] = Mode.NONE if call.name == "present" else Mode.REPOINT
         return needs
+
+
+def _strings(expression: Expression) -> list[str]:
+    return [each.code for each in expression.find(Literal) if "'" in each.key]
 
 
 def branches_around(element: Element) -> list[Branch]:

@@ -29,6 +29,8 @@ class Placement:
         for statement in region.statements:
             if isinstance(statement, Assignment):
                 found += self._loop_of_store(statement, with_calls)
+        if not found and not any(map(self._kernel_calls, region.statements)):
+            found = [loop for element in region.body for loop in element.find(Loop) if self._only_computes(loop)]
         outermost = {loop for loop in found if not any(each in found for each in loop.ancestors())}
         self.block_loops: list[Loop] = sorted(outermost, key=lambda loop: loop.start)
 
@@ -75,6 +77,11 @@ class Placement:
             and not any(loop.holds(other) for other in with_calls)
             and (not with_calls or any(_same_range(loop, other) for other in with_calls))
         ]
+
+    def _only_computes(self, loop: Loop) -> bool:
+        """Whether a counted loop fills arrays, and could be all that a region is there for."""
+        stores = any(each.mode & Mode.WRITE and _is_bulk(each) for each in self._project.accesses(loop))
+        return bool(loop.control) and stores and not self._needs_host(loop) and not any(loop.find(Call))
 
     def _needs_host(self, loop: Loop) -> bool:
         return any(self._project.effects(statement).host_only for statement in loop.find(Statement))

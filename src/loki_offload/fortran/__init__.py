@@ -2,7 +2,7 @@
 
 from loki_offload.fortran.conditions import compiled_when, under
 from loki_offload.fortran.constructs import Associate, Block, Forall, Header, If, Loop, Select, SelectType, Where
-from loki_offload.fortran.declarations import Declaration, Specification, Use
+from loki_offload.fortran.declarations import Declaration, Entity, Specification, Use
 from loki_offload.fortran.editing import (
     add_use,
     append,
@@ -31,13 +31,14 @@ from loki_offload.fortran.statements import (
     jump_labels,
 )
 from loki_offload.fortran.style import cased
-from loki_offload.fortran.units import File, Interface, Module, Routine, TypeDefinition
+from loki_offload.fortran.units import File, Interface, Module, Routine, TypeDefinition, Unit
 
 __all__ = [
     "Allocation", "Assignment", "Associate", "Block", "Branch", "Call", "Construct", "Declaration", "Directive",
-    "Edit", "Element", "Expression", "File", "Forall", "Header", "If", "Include", "InputOutput", "Interface", "Jump",
-    "Keyword", "Literal", "Loop", "Module", "Node", "Operation", "Parenthesised", "PointerAssignment", "Preprocessor",
-    "Range", "Reference", "Routine", "Select", "SelectType", "Source", "Specification", "Statement", "TypeDefinition",
-    "Unknown", "Use", "Where", "add_use", "append", "cased", "compiled_when", "declare", "insert_after",
-    "insert_before", "jump_labels", "remove", "replace", "replace_lines", "under",
+    "Edit", "Element", "Entity", "Expression", "File", "Forall", "Header", "If", "Include", "InputOutput",
+    "Interface", "Jump", "Keyword", "Literal", "Loop", "Module", "Node", "Operation", "Parenthesised",
+    "PointerAssignment", "Preprocessor", "Range", "Reference", "Routine", "Select", "SelectType", "Source",
+    "Specification", "Statement", "TypeDefinition", "Unit", "Unknown", "Use", "Where", "add_use", "append", "cased",
+    "compiled_when", "declare", "insert_after", "insert_before", "jump_labels", "remove", "replace", "replace_lines",
+    "under",
 ]  # fmt: skip
