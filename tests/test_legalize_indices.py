@@ -117,6 +117,7 @@ SET = "subroutine set(a, koff)\nreal :: a(*)\ninteger, intent(in) :: koff\na(kof
         ("k = product(shape(b)); a(k) = 0", "", "product(int(shape(b), int64))"),
         ("a((nx - 1) * (ny - 1):) = 6", "", "int(nx - 1, int64) * (ny - 1):"),
         ("a(at(2, 3)) = 6", "integer :: at\nat(i, j) = (j - 1) * nx + i", "integer(kind=int64) :: at"),
+        ("w = 4; a = w(:12)", "real :: w(4 * nx)", "w(4 * int(nx, int64))"),
         ("l(2) = nx * 2; a(l(2)) = 6", "integer :: l(2)", "integer(kind=int64) :: l(2)"),
         ("k = nx * ny; a(k) = 1; print '(i0)', k", "", "print '(i0)', k"),
         ("block\ninteger :: m\nm = nx * ny\na(m) = 0\nend block", "", "integer(kind=int64) :: m"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -18,7 +18,6 @@ from loki_offload.transformations.legalize_indices.uses import (
     argument_of,
     home_of,
     plain,
-    shaped_by,
 )
 
 LIMIT = 2**31 - 1  # also what is known of any 32-bit variable
@@ -33,8 +32,9 @@ class Role(IntEnum):
     """What a value is used for, which decides what in it may overflow."""
 
     OTHER = 0  # only products of extents
-    EXTENT = 1  # any product
-    OFFSET = 2  # any product or sum
+    EXTENT = 1  # any product of variables
+    LENGTH = 2  # any product: the one extent of an array of rank 1
+    OFFSET = 3  # any product or sum
 
 
 class Value(NamedTuple):
@@ -122,7 +122,7 @@ class Magnitudes:
         # Old code declares an array of any length as `a(1)`.
         if upper is None or (upper.key == "1" and "dummy" in array.attributes):
             return math.inf if array.rank == 1 else LIMIT
-        value = self.value(upper, Role.EXTENT)
+        value = self.value(upper, role_of_bound(array.shape))
         return value.bound if value else LIMIT
 
     def _intrinsic(self, name: str, call: Reference, role: Role) -> Value | None:
@@ -163,13 +163,7 @@ class Magnitudes:
         return max(extents, default=LIMIT)
 
     def _extents(self) -> Iterator[tuple[Expression, Role]]:
-        for statement, expressions in self.uses.expressions.items():
-            if not statement.executable:
-                yield from ((bound, Role.EXTENT) for bound in expressions)
-            else:
-                yield from (
-                    (bound, Role.EXTENT) for each in shaped_by(statement) for bound in each.parts[-1].arguments or ()
-                )
+        return ((bound, role_of_bound(shape)) for bound, shape in self.uses.shapes.items())
 
     def _subscripts(self) -> Iterator[tuple[Expression, Role]]:
         for designator in self.uses.designators:
@@ -225,6 +219,10 @@ def value_arguments(name: str, call: Reference) -> list[Expression]:
     return [found for index, keyword in enumerate(keywords) if (found := argument_of(call, index, keyword))]
 
 
+def role_of_bound(shape: Sequence[Expression]) -> Role:
+    return Role.LENGTH if len(shape) == 1 else Role.EXTENT
+
+
 def _upper(bounds: Expression) -> Expression | None:
     upper = bounds.upper if isinstance(bounds, Range) else bounds
     return None if upper is None or upper.key in ("*", "..") else upper
@@ -235,7 +233,7 @@ def _combined(left: Value, operator: str, right: Value, role: Role) -> Value | N
     variable = not left.constant and not right.constant
     if operator == "*":
         bound = left.bound * right.bound if left.bound and right.bound else 0
-        matters = role > Role.OTHER or (sized and variable)
+        matters = role >= Role.LENGTH or (variable and (sized or role > Role.OTHER))
     elif operator == "**":
         bound, matters = (min(left.bound, 2.0**32) ** right.bound if right.bound < 32 else math.inf), role > Role.OTHER
     elif operator == "+":

@@ -28,9 +28,10 @@ from loki_offload.transformations.legalize_indices.magnitudes import (
     LIMIT,
     SAME_KIND,
     Role,
+    role_of_bound,
     value_arguments,
 )
-from loki_offload.transformations.legalize_indices.uses import EXTENT_INQUIRIES, argument_of, home_of, plain, shaped_by
+from loki_offload.transformations.legalize_indices.uses import EXTENT_INQUIRIES, argument_of, home_of, plain
 from loki_offload.transformations.legalize_indices.widening import Widening
 
 _ANY_KIND = frozenset({"int", "real", "dble", "cmplx", "repeat", "size", "lbound", "ubound", "shape"})
@@ -82,7 +83,7 @@ class Rewriter:
             elif statement.mask.partition("(")[0].rstrip().endswith("associate") and not self._uses.symbol(expression):
                 self._keep_kind(expression, "an ASSOCIATE name")
             else:
-                self._visit(expression, Role.OTHER if statement.executable else Role.EXTENT)
+                self._visit(expression, Role.OTHER)
 
     def _prints_any_kind(self, statement: InputOutput, item: Expression) -> bool:
         """The kind of an item decides the length of an unformatted record, and of a list-directed string."""
@@ -95,6 +96,8 @@ class Rewriter:
         return form is not None and not (form[1] == "*" and unit and not is_integer(unit))
 
     def _visit(self, expression: Expression, role: Role) -> bool:
+        if shape := self._uses.shapes.get(expression):
+            role = role_of_bound(shape)
         if isinstance(expression, Parenthesised | Keyword):
             return self._visit(expression.operands[0], role)
         if isinstance(expression, Operation):
@@ -143,12 +146,11 @@ class Rewriter:
             if invocation.object:
                 self._visit(invocation.object.reference, Role.OTHER)
         else:
-            shaped = reference in shaped_by(reference.statement)
             for length, part in enumerate(reference.parts, 1):
                 array = self._uses.symbol(reference.prefix(length)) if part.arguments else None
                 for dimension, subscript in enumerate(part.arguments or ()):
                     role = self._magnitudes.role_of_subscript(array, dimension, subscript)
-                    self._visit(subscript, Role.EXTENT if shaped else role)
+                    self._visit(subscript, role)
         return symbol in self._widening.widened
 
     def _arguments(self, invocation: Invocation) -> None:

@@ -41,6 +41,7 @@ class Uses:
         self.bindings: list[Binding] = []
         self.bindings_of: dict[Expression, list[Binding]] = defaultdict(list)
         self.designators: list[Designator] = []
+        self.shapes: dict[Expression, tuple[Expression, ...]] = {}  # each bound of an array, with all of them
         self.invocations: list[Invocation] = []
         self.unreadable: list[Statement] = []
         self.expressions: dict[Statement, tuple[Expression, ...]] = {}
@@ -99,6 +100,7 @@ class Uses:
 
     def _take(self, statement: Statement) -> None:
         loop = statement.parent
+        self.shapes.update({bound: shape for shape in _shapes_in(statement) for bound in shape})
         if not isinstance(loop, Loop) or loop.header is not statement:
             for access in self.project.effects(statement).accesses:
                 assigned = isinstance(statement, Assignment) and access.invocation is None and access.designator
@@ -156,16 +158,17 @@ def argument_of(call: Reference, position: int, keyword: str) -> Expression | No
     return None
 
 
-def shaped_by(statement: Statement) -> list[Reference]:
-    """The arrays whose brackets in a statement hold new bounds rather than subscripts."""
+def _shapes_in(statement: Statement) -> list[tuple[Expression, ...]]:
+    """The brackets of a statement that hold new bounds rather than subscripts."""
+    if isinstance(statement, Declaration):
+        # A DIMENSION attribute is shared by several entities, and is listed once.
+        return list({entity.shape_span: entity.shape for entity in statement.entities}.values())
     if isinstance(statement, Allocation):
-        return statement.objects
-    return [statement.pointer] if isinstance(statement, PointerAssignment) else []
+        return [each.parts[-1].arguments or () for each in statement.objects]
+    return [statement.pointer.parts[-1].arguments or ()] if isinstance(statement, PointerAssignment) else []
 
 
 def _expressions_of(statement: Statement) -> tuple[Expression, ...]:
-    if isinstance(statement, Declaration):
-        # A DIMENSION attribute is shared by several entities, and is listed once.
-        shapes = {entity.shape_span: entity.shape for entity in statement.entities}
-        return tuple(bound for shape in shapes.values() for bound in shape)
-    return statement.expressions if statement.executable else ()
+    if statement.executable:
+        return statement.expressions
+    return tuple(bound for shape in _shapes_in(statement) for bound in shape)
