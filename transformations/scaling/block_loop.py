@@ -1,0 +1,148 @@
+"""A block loop with the directives that belong to it, and whether its iterations can be run in pieces."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+from itertools import takewhile
+
+from loki_offload.analysis import Access, Flow, Mode, Project, Variable, jump_target
+from loki_offload.directives import clauses_of, neutral_name
+from loki_offload.fortran import (
+    Assignment,
+    Associate,
+    Block,
+    Directive,
+    Element,
+    Expression,
+    Jump,
+    Loop,
+    Reference,
+    Routine,
+    Statement,
+    jump_labels,
+)
+from loki_offload.transformations.scaling.mappings import LAUNCHES
+
+_LOOP_DIRECTIVE = re.compile(
+    r"(end\s*)?(parallel|kernels|serial|teams|distribute|loop|do|simd|target(?!\s*(data|update|enter|exit)))"
+)
+_TEAM = re.compile(r"(end\s*)?(parallel|kernels|serial|target(?!\s*(data|update|enter|exit)))")
+_COMBINED = re.compile(r"[a-z\s]*\b(do|loop|distribute)\b")
+
+
+class BlockLoop:
+    def __init__(self, loop: Loop, driver: Routine, project: Project) -> None:
+        self.loop, self.driver, self.project, self._flow = loop, driver, project, Flow(driver, project)
+        assert loop.branch
+        siblings = loop.branch.body
+        position = siblings.index(loop)
+        self.head = list(takewhile(_opens_loop, reversed(siblings[:position])))[::-1]
+        self.tail = list(takewhile(_closes_loop, siblings[position + 1 :]))[: len(self.head)]
+        self.statements = [each for each in loop.find(Statement) if each is not loop.header]
+        self.accesses: list[Access] = project.accesses(*self.statements)
+
+    @property
+    def first(self) -> Element:
+        return self.head[0] if self.head else self.loop
+
+    @property
+    def last(self) -> Element:
+        return self.tail[-1] if self.tail else self.loop
+
+    @cached_property
+    def launch(self) -> Directive | None:
+        """The neutral directive that runs the loop on the device, if it has one."""
+        return next(
+            (each for each in self.head if isinstance(each, Directive) and neutral_name(each) in LAUNCHES), None
+        )
+
+    def launch_has(self, *clauses: str) -> bool:
+        return self.launch is not None and any(each.name in clauses for each in clauses_of(self.launch))
+
+    def check(self) -> None:
+        loop = self.loop
+        if not loop.control:
+            raise self._refusal(loop.header, "it is not a counted loop", "write it as `do i = first, last`")
+        labels = {each.label for each in self.statements}
+        for statement in self.statements:
+            target = jump_target(statement)
+            exits = isinstance(statement, Jump) and statement.keyword == "exit" and target is loop
+            if exits or (target and not loop.holds(target)) or not labels.issuperset(jump_labels(statement)):
+                raise self._refusal(statement, "this leaves it early", "skip the remaining blocks with CYCLE")
+        for directive in (each for each in self.head if isinstance(each, Directive)):
+            if re.search(r"\b(async|nowait)\b", directive.mask):
+                raise self._refusal(directive, "it is asynchronous already", "remove that clause, and set `queues`")
+        if team := self._team_around():
+            way_out = "set `remove_openmp`, or put the directive straight before the loop"
+            raise self._refusal(team, "this construct shares it out", way_out)
+
+    def index_steps(self, index: Expression) -> list[Assignment] | None:
+        """The loop's statements that an index needs, or None unless the host can work it out for any iteration."""
+        steps: list[Assignment] = []
+        varies, pending = False, [index]
+        while pending:
+            expression = pending.pop()
+            for reference in expression.find(Reference):
+                designator, call = self.project.resolve(reference), self.project.invocation(reference)
+                if call and not call.intrinsic:
+                    return None
+                if reference.is_name and reference.name == self.loop.variable:
+                    varies = True
+                elif designator and (writes := self._writes(designator.variable)):
+                    step = writes[0]
+                    if len(writes) > 1 or not isinstance(step, Assignment) or not self._defines(step, reference):
+                        return None
+                    steps.append(step)
+                    pending.append(step.value)
+                elif (designator or not call) and not self._flow.means_the_same(reference, self.loop.header):
+                    return None
+        return sorted(set(steps), key=lambda step: step.start) if varies else None
+
+    def always_runs(self, statement: Statement) -> bool:
+        branches = (each for each in statement.ancestors() if self.loop.holds(each) and each is not self.loop)
+        skips = any(isinstance(each, Jump) and each.start < statement.start for each in self.statements)
+        return not skips and all(type(each) in (Associate, Block) for each in branches)
+
+    def _writes(self, variable: Variable) -> list[Statement]:
+        changes = Mode.WRITE | Mode.REPOINT
+        return list(
+            {each.statement: 0 for each in self.accesses if each.mode & changes and each.variable.overlaps(variable)}
+        )
+
+    def _defines(self, step: Assignment, use: Reference) -> bool:
+        plain = step.parent is self.loop and step.conditions == self.loop.conditions and step.target.is_name
+        # The loops that copy blocks set it too, so no iteration may see the value of the one before.
+        earlier = (each for each in self.accesses if each.statement.start < step.start)
+        plain = plain and not any(each.variable.root.name == step.target.name for each in earlier)
+        return plain and self.project.rank(step.target) == 0 and self._flow.dominates(step, use.statement)
+
+    def _team_around(self) -> Directive | None:
+        """A parallel construct of the user's that starts earlier than the loop's own directives and holds it."""
+        opened: list[Directive] = []
+        for directive in self.driver.find(Directive):
+            found = _TEAM.match(directive.mask)
+            if directive.sentinel == "loki" or not found or _COMBINED.match(directive.mask):
+                continue
+            if directive.start < self.loop.start and not found[1]:
+                opened.append(directive)
+            elif opened and (directive.start < self.loop.start or (directive in self.tail and opened[-1] in self.head)):
+                opened.pop()
+        return opened[-1] if opened else None
+
+    def _refusal(self, place: Statement, why: str, way_out: str) -> Exception:
+        return place.refusal("cannot-stream", f"the block loop cannot be run in chunks: {why}", way_out)
+
+
+def _opens_loop(element: Element) -> bool:
+    return _is_loop_directive(element) and not element.first.mask.startswith("end")
+
+
+def _closes_loop(element: Element) -> bool:
+    return _is_loop_directive(element) and element.first.mask.startswith("end")
+
+
+def _is_loop_directive(element: Element) -> bool:
+    return isinstance(element, Directive) and bool(
+        _LOOP_DIRECTIVE.match(element.mask) or element.starts_with("loki", "driver-loop")
+    )

@@ -1,0 +1,99 @@
+"""The buffer that stands in for a cut array on the device: its set-up, its copies, and the references to it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from loki_offload.fortran import Edit, PointerAssignment, append, cased, compiled_when, replace, under
+from loki_offload.transformations.field_api import guarded
+from loki_offload.transformations.scaling.block_loop import BlockLoop
+from loki_offload.transformations.scaling.cuts import Cut, inquiry_around
+from loki_offload.transformations.scaling.runtime import STREAM, Additions
+
+
+class Buffer:
+    """It has the other dimensions of the array with their bounds, and then one slot for each block."""
+
+    def __init__(self, cut: Cut, loop: BlockLoop, additions: Additions) -> None:
+        self.cut, self._loop, self._additions = cut, loop, additions
+        self._kind = additions.imported(STREAM, "loki_i8")
+        places = [each.statement.conditions for each in (*cut.references, *cut.inquiries)]
+        self.compiled = compiled_when(places, loop.loop.conditions)
+        declared = compiled_when(places, loop.driver.conditions)
+        stem = cut.text.lower().removeprefix("loki_devptr_").removeprefix("loki_")
+        self.name = additions.variable(f"loki_chunk_{stem}", self._spec(), cut.symbol.rank, declared, key=cut)
+        self.exists = additions.variable(f"loki_has_{stem}", "logical", key=(cut, "exists")) if cut.tests else ""
+        self._dimensions = [number for number in range(1, cut.symbol.rank + 1) if number != cut.dimension + 1]
+
+    def slots(self, subscript: str) -> str:
+        return f"{self.name}({':,' * len(self._dimensions)}{subscript})"
+
+    def count(self, stream: str, check_target: bool) -> list[str]:
+        text, kind = self.cut.text, self._kind
+        extents = ", ".join(f"size({text},{number},{kind})" for number in self._dimensions) or f"1_{kind}"
+        count = self._additions.imported(STREAM, "loki_count_block")
+        lines = [f"call {count}({stream}, storage_size({text},{kind}), [{extents}])"]
+        if check_target and "pointer" in self.cut.symbol.attributes:
+            corner = ",".join(f"lbound({text},{number},{kind})" for number in range(1, self.cut.symbol.rank + 1))
+            address = f"{self._additions.imported('iso_c_binding', 'c_loc', 'loki_address')}({text}({corner}))"
+            check = self._additions.imported(STREAM, "loki_check_target")
+            written = ".true." if self.cut.written else ".false."
+            lines.append(f"if (size({text},kind={kind}) > 0) call {check}({stream}, {address}, {written})")
+        if self.exists:
+            lines = [f"{self.exists} = .false.", *guarded(self.cut.tests, [f"{self.exists} = .true.", *lines])]
+        return under(self.compiled, lines)
+
+    def allocate(self, slots: str) -> list[str]:
+        text, kind = self.cut.text, self._kind
+        bounds = "".join(f"lbound({text},{each},{kind}):ubound({text},{each},{kind}), " for each in self._dimensions)
+        lines = [f"allocate({self.name}({bounds}{slots}))"]
+        if self.exists:
+            # The loop may still name it, in code that does not run.
+            stand_in = f"allocate({self.name}({'1, ' * len(self._dimensions)}{slots}))"
+            lines = [f"if ({self.exists}) then", f"  {lines[0]}", "else", f"  {stand_in}", "end if"]
+        return under(self.compiled, lines)
+
+    def copy(self, slot: str, to_device: bool) -> list[str]:
+        cut, text, index = self.cut, self.cut.text, self.cut.index.code
+        block = f"{text}({','.join(index if each == cut.dimension else ':' for each in range(cut.symbol.rank))})"
+        tests = [self.exists] if self.exists else []
+        if not any(self._loop.always_runs(each.statement) for each in cut.references):
+            lower, upper = (f"{bound}({text},{cut.dimension + 1},{self._kind})" for bound in ("lbound", "ubound"))
+            tests.append(f"{index} >= {lower} .and. {index} <= {upper}")
+        line = f"{self.slots(slot)} = {block}" if to_device else f"{block} = {self.slots(slot)}"
+        return under(self.compiled, guarded(tests, [line]))
+
+    def redirect(self, slot: str) -> Iterator[Edit]:
+        for reference in self.cut.references:
+            statement, part = reference.statement, reference.parts[-1]
+            yield replace(statement.fragment(reference.begin, part.name_stop), cased(statement, self.name))
+            subscripts, dimension = part.arguments or (), self.cut.dimension
+            if dimension == len(subscripts) - 1:
+                yield replace(subscripts[-1], cased(statement, slot))
+            else:
+                yield replace(statement.fragment(subscripts[dimension].begin, subscripts[dimension + 1].begin), "")
+                yield append(subscripts[-1], cased(statement, f",{slot}"))
+        for reference in self.cut.inquiries:
+            inquiry = inquiry_around(reference)
+            if inquiry and inquiry.name in ("present", "associated", "allocated"):
+                yield replace(inquiry, cased(reference.statement, self.exists))
+            else:
+                yield replace(reference, cased(reference.statement, self.name))
+
+    def _spec(self) -> str:
+        symbol = self.cut.symbol
+        assert symbol.type
+        own = symbol.owner is self._loop.driver
+        spec = (
+            symbol.type.code
+            if own
+            else f"{symbol.type.keyword.replace('doubleprecision', 'real')}(kind=kind({self.cut.text}))"
+        )
+        # TARGET makes compilers copy through a temporary, so it is given only where something points to the buffer.
+        aimed_at = any(
+            isinstance(each.statement, PointerAssignment)
+            or "c_loc" in each.statement.mask
+            or (each.dummy and "pointer" in each.dummy.attributes)
+            for each in self.cut.accesses
+        )
+        return f"{spec}, allocatable{', target' if aimed_at else ''}"

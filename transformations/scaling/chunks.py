@@ -1,0 +1,136 @@
+"""The loop over chunks that goes around a block loop."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from loki_offload.directives import neutral
+from loki_offload.fortran import Assignment, Edit, cased, replace, under
+from loki_offload.transformations.scaling.block_loop import BlockLoop
+from loki_offload.transformations.scaling.buffers import Buffer
+from loki_offload.transformations.scaling.runtime import STREAM, Additions
+
+
+class Chunks:
+    """Each shape is a pair: the lines before the block loop, and those after it."""
+
+    def __init__(self, loop: BlockLoop, buffers: list[Buffer], additions: Additions) -> None:
+        self._loop, self._buffers, self._additions = loop, buffers, additions
+        self.kind = additions.imported(STREAM, "loki_i8")
+        self.stream = additions.variable("loki_stream", f"type({additions.imported(STREAM, 'loki_stream_type')})")
+        self._chunk, self._first, self._last, self._origin, self.low, self.high = (
+            self.wide(name) for name in ("chunk", "first", "last", "origin", "low", "high")
+        )
+        self.queue = additions.variable("loki_chunk_queue", "integer")
+        step = loop.loop.step
+        self.step = "" if step is None else step.code if re.fullmatch(r"\d+", step.key) else self.wide("step")
+        self._variable = loop.loop.control[0].code
+        self.slot = (
+            f"({self._variable}-{self._origin})/{self.step}" if self.step else f"{self._variable}-{self._origin}"
+        )
+
+    def wide(self, name: str) -> str:
+        return self._additions.variable(f"loki_{name}", f"integer(kind={self.kind})")
+
+    def call(self, procedure: str, *arguments: str) -> str:
+        return f"call {self._additions.imported(STREAM, procedure)}({', '.join([self.stream, *arguments])})"
+
+    def narrow_loop(self) -> Iterator[Edit]:
+        for bound, name in zip(self._loop.loop.control[1:], (self._first, self._last, self.step), strict=False):
+            yield replace(bound, cased(bound.statement, name))
+
+    def opening(self, place: str) -> list[str]:
+        """Starts the stream, and checks that no two iterations write the same block."""
+        loop = self._loop.loop
+        lines = [f"{self._first} = {loop.lower.code}", f"{self._last} = {loop.upper.code}"]
+        step = f"{self.step or 1}_{self.kind}"
+        if loop.step and not self.step.isdigit():
+            step = self.step
+            lines.append(f"{step} = {loop.step.code}")
+        lines.append(self.call("loki_open_stream", self._first, self._last, step, f"'{place}'"))
+        for buffer in {each.cut.index.key: each for each in self._buffers if each.cut.to_host}.values():
+            if buffer.cut.index.key != loop.variable:
+                check = self.call("loki_check_block", f"int({buffer.cut.index.code}, {self.kind})")
+                lines += under(buffer.compiled, self._over_iterations([buffer], [check]))
+        return lines
+
+    def queued(self) -> tuple[list[str], list[str]]:
+        """A chunk is fetched only when its lane is needed again, so that later ones are under way by then."""
+        before = [self._turns(), f"  if ({self._chunk} <= {self.stream}%chunks) then", *indented(self._load(), 2)]
+        return before, [
+            "  end if",
+            *indented([self._is_due(), *indented([self._use_due(), *self._unload()]), "end if"]),
+            "end do",
+        ]
+
+    def in_order(self) -> tuple[list[str], list[str]]:
+        """The block loop runs to its end before the next chunk's does, while later chunks are uploaded."""
+        load = [f"if ({self._chunk} <= {self.stream}%chunks) then", *indented(self._load()), "end if"]
+        start = [self._use_due(), neutral("wait", {"queue": [self.queue]})]
+        before = [self._turns(), *indented([*load, self._is_due(), *indented(start)])]
+        return before, [*indented(self._unload(), 2), "  end if", "end do"]
+
+    def threaded(self) -> tuple[list[str], list[str]]:
+        """OpenMP has no queues, so a host thread drives each lane."""
+        lane, lanes = self._additions.variable("loki_lane", "integer"), f"{self.stream}%lanes"
+        own = [self._chunk, self._first, self._last, self._origin, self.low, self.high, self.queue, self._variable]
+        own += [step.target.code for step in _steps(self._buffers)]
+        before = [
+            f"!$omp parallel do num_threads(max({lanes}, 1)) schedule(static, 1) private({', '.join(own)})",
+            f"do {lane} = 1, {lanes}",
+            f"  do {self._chunk} = {lane}, {self.stream}%chunks, {lanes}",
+            *indented(self._load(), 2),
+        ]
+        return before, [*indented(self._unload(), 2), "  end do", "end do", "!$omp end parallel do"]
+
+    def for_buffers(self, buffers: Iterable[Buffer], directive: Callable[[list[Buffer]], str]) -> list[str]:
+        groups: dict[str, list[Buffer]] = {}
+        for buffer in buffers:
+            groups.setdefault(buffer.compiled, []).append(buffer)
+        return [line for compiled, group in groups.items() for line in under(compiled, [directive(group)])]
+
+    def sections(self, buffers: Iterable[Buffer]) -> list[str]:
+        return [buffer.slots(f"{self.low}:{self.high}") for buffer in buffers]
+
+    def _turns(self) -> str:
+        return f"do {self._chunk} = 1, {self.stream}%chunks + {self.stream}%lanes - 1"
+
+    def _is_due(self) -> str:
+        return f"if ({self._chunk} >= {self.stream}%lanes) then"
+
+    def _use_due(self) -> str:
+        return self._use(f"{self._chunk} - {self.stream}%lanes + 1")
+
+    def _use(self, chunk: str) -> str:
+        return self.call(
+            "loki_use_chunk", chunk, self._first, self._last, self._origin, self.low, self.high, self.queue
+        )
+
+    def _load(self) -> list[str]:
+        moved = [each for each in self._buffers if each.cut.to_device]
+        return [self._use(self._chunk), *self._copies(moved, True), *self._update(moved, "device")]
+
+    def _unload(self) -> list[str]:
+        moved = [each for each in self._buffers if each.cut.to_host]
+        return [*self._update(moved, "host"), neutral("wait", {"queue": [self.queue]}), *self._copies(moved, False)]
+
+    def _update(self, buffers: list[Buffer], side: str) -> list[str]:
+        return self.for_buffers(
+            buffers, lambda group: neutral("update", {side: self.sections(group), "async": [self.queue]})
+        )
+
+    def _copies(self, buffers: list[Buffer], to_device: bool) -> list[str]:
+        return self._over_iterations(buffers, [line for each in buffers for line in each.copy(self.slot, to_device)])
+
+    def _over_iterations(self, buffers: list[Buffer], lines: list[str]) -> list[str]:
+        header = f"do {self._variable} = {', '.join(filter(None, [self._first, self._last, self.step]))}"
+        return [header, *indented([*(step.code for step in _steps(buffers)), *lines]), "end do"] if lines else []
+
+
+def indented(lines: Iterable[str], levels: int = 1) -> list[str]:
+    return ["  " * levels + line for line in lines]
+
+
+def _steps(buffers: list[Buffer]) -> list[Assignment]:
+    return sorted({step for buffer in buffers for step in buffer.cut.steps}, key=lambda step: step.start)

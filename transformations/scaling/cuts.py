@@ -1,0 +1,260 @@
+"""Finds the mapped arrays of which each iteration of the block loops uses only one block."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from loki_offload.analysis import Access, Designator, Mode, Project, Symbol, Variable
+from loki_offload.fortran import (
+    Assignment,
+    Directive,
+    Expression,
+    Loop,
+    Node,
+    PointerAssignment,
+    Range,
+    Reference,
+    Routine,
+)
+from loki_offload.transformations.field_api import existence_tests
+from loki_offload.transformations.scaling.block_loop import BlockLoop
+from loki_offload.transformations.scaling.mappings import Mapped, Mappings
+
+_BUFFER_TYPES = ("real", "integer", "logical", "complex", "doubleprecision")
+
+
+class Uncut(Exception):
+    """Why an array stays whole. That is `expected` of a table that every block reads."""
+
+    def __init__(self, place: Node, why: str, expected: bool = False) -> None:
+        super().__init__(why)
+        self.place, self.why, self.expected = place, why, expected
+
+
+@dataclass(eq=False)
+class Cut:
+    """The block of an array that an iteration of one loop uses, and the references to it."""
+
+    designator: Designator
+    dimension: int
+    index: Expression
+    steps: list[Assignment]
+    accesses: list[Access] = field(default_factory=list)
+    inquiries: list[Reference] = field(default_factory=list)  # that name the whole array, or ask if it is there
+    to_device: bool = True
+    to_host: bool = False
+
+    @property
+    def symbol(self) -> Symbol:
+        assert self.designator.symbol
+        return self.designator.symbol
+
+    @property
+    def text(self) -> str:
+        return self.designator.spelt(len(self.designator.steps), last_subscripts=False)
+
+    @property
+    def references(self) -> list[Reference]:
+        return list({each.designator.reference: 0 for each in self.accesses if each.designator})
+
+    @property
+    def written(self) -> bool:
+        return any(each.mode & Mode.WRITE for each in self.accesses)
+
+    @property
+    def tests(self) -> list[str]:
+        return existence_tests(self.designator, len(self.designator.steps))
+
+
+class Cuts:
+    """An array is cut in every loop of a driver or in none, since between the loops it is then on the host alone."""
+
+    def __init__(self, driver: Routine, project: Project, mappings: Mappings, loops: list[BlockLoop]) -> None:
+        self._driver, self._project, self._mappings, self._loops = driver, project, mappings, loops
+        self.device_accesses = project.accesses(*mappings.device_code)
+        self.of: dict[BlockLoop, list[Cut]] = {loop: [] for loop in loops}
+        self.variables: set[Variable] = set()
+        self.uncut: dict[Variable, Uncut] = {}
+        self._aliases = project.summaries.aliases(driver)
+        mapped = {each.variable: each for each in mappings.items if each.allocates and each.variable}
+        self._behind_pointers = {variable for variable in mapped if self._is_only_pointed_to(variable)}
+        for variable, item in mapped.items():
+            symbol = item.designator.symbol if item.designator else None
+            if symbol is None or not symbol.rank or variable in self._behind_pointers:
+                continue
+            try:
+                self._check_mapping(variable, symbol, item)
+                found = {loop: self._cuts_in(loop, variable) for loop in loops}
+            except Uncut as reason:
+                self.uncut[variable] = reason
+                continue
+            self._set_directions(variable, {loop: cuts for loop, cuts in found.items() if cuts})
+            self.variables.add(variable)
+            for loop, cuts in found.items():
+                self.of[loop] += cuts
+        named = {each.variable for each in self.device_accesses if each.designator} - self.variables
+        self.variables |= self._behind_pointers.difference(*map(self._aliases.targets, named))
+
+    def written_on_device(self, variable: Variable) -> Access | None:
+        return next(
+            (each for each in self.device_accesses if each.mode & Mode.WRITE and variable.overlaps(each.variable)), None
+        )
+
+    def _is_only_pointed_to(self, variable: Variable) -> bool:
+        """Whether device code reaches a variable only through pointers, so that cutting those is enough."""
+        accesses = [each for each in self.device_accesses if each.variable.overlaps(variable)]
+        return bool(accesses) and not any(each.designator or self._callee_reaches(each) for each in accesses)
+
+    def _callee_reaches(self, access: Access) -> bool:
+        callees = (each for call in self._project.effects(access.statement).invocations for each in call.routines)
+        return any(self._project.summary(callee).mode(access.variable) for callee in callees)
+
+    def _check_mapping(self, variable: Variable, symbol: Symbol, item: Mapped) -> None:
+        if not symbol.type or symbol.type.keyword not in _BUFFER_TYPES or symbol.varies or symbol.common is not None:
+            raise Uncut(item.node, "it is not a plain array of numbers or logicals")
+        if any(
+            not any(
+                region.holds(each.directive) or region.opening is each.directive for region in self._mappings.regions
+            )
+            for each in self._mappings.of(variable)
+            if each.allocates
+        ):
+            raise Uncut(item.node, "it is mapped outside the data regions")
+        aliases = self._aliases
+        reach = {variable, *aliases.targets(variable)}
+        for other in {each.variable for each in self._mappings.items if each.variable not in (None, variable)}:
+            apart = other and other not in self._behind_pointers and not other.overlaps(variable)
+            if other and apart and not reach.isdisjoint({other, *aliases.targets(other)}):
+                raise Uncut(item.node, f"`{other}` may be the same array")
+        for access in self.device_accesses:
+            outside = not any(each.loop.holds(access.statement) for each in self._loops)
+            if outside and access.variable.overlaps(variable):
+                raise Uncut(access.statement, "device code outside the block loops uses it")
+        name = re.compile(rf"(?<![\w%]){re.escape(str(variable))}\b")
+        for directive in self._driver.find(Directive):
+            inside = any(each.loop.holds(directive) for each in self._loops)
+            if (inside or directive.sentinel != "loki") and name.search(directive.mask.replace(" ", "")):
+                raise Uncut(directive, "this directive names it")
+
+    def _cuts_in(self, loop: BlockLoop, variable: Variable) -> list[Cut]:
+        cuts: dict[tuple[int, str], Cut] = {}
+        inquiries = []
+        through_names = []
+        for access in (each for each in loop.accesses if each.variable.overlaps(variable)):
+            designator = access.designator
+            if self._is_named_in_loop(access, loop):
+                through_names.append(access)
+            elif designator is None or designator.variable != variable:
+                if access.mode & Mode.UPDATE:
+                    raise Uncut(access.statement, "it is reached here other than by its name", _is_table(access))
+            elif access.mode == Mode.INQUIRE and designator.reference.parts[-1].arguments is None:
+                inquiries.append(designator.reference)
+            else:
+                cut = self._cut_for(access, designator, loop)
+                cuts.setdefault((cut.dimension, cut.index.key), cut).accesses.append(access)
+        found = list(cuts.values())
+        if len(found) > 1 and any(
+            each.mode & Mode.WRITE for each in (*through_names, *(a for c in found for a in c.accesses))
+        ):
+            raise Uncut(found[1].index, "the loop writes it, and picks its blocks in more than one way")
+        for reference in inquiries:
+            if not found or not _can_answer(inquiry_around(reference), found[0]):
+                raise Uncut(reference, "the loop uses the whole array")
+            found[0].inquiries.append(reference)
+        if found:
+            found[0].accesses += [Access(variable, each.mode, each.statement) for each in through_names]
+        return found
+
+    def _is_named_in_loop(self, access: Access, loop: BlockLoop) -> bool:
+        """Whether an access goes through an ASSOCIATE name or a pointer that the loop gives to a part of the array."""
+        if access.designator:
+            return any(
+                step.reference.statement is not access.statement and loop.loop.holds(step.reference)
+                for step in access.designator.steps[-1:]
+            )
+        if self._callee_reaches(access):
+            return False
+        aimed = [
+            each
+            for each in self._driver.find(PointerAssignment)
+            if (target := self._project.resolve(each.target)) and target.variable.overlaps(access.variable)
+        ]
+        return bool(aimed) and all(map(loop.loop.holds, aimed))
+
+    def _cut_for(self, access: Access, designator: Designator, loop: BlockLoop) -> Cut:
+        reference, subscripts = designator.reference, designator.reference.parts[-1].arguments
+        if any(step.subscripts or (step.symbol and step.symbol.rank) for step in designator.steps[:-1]):
+            raise Uncut(reference, "it is a member of an array of objects")
+        if subscripts is None or not designator.exact or access.mode & Mode.REPOINT:
+            raise Uncut(reference, "the loop uses the whole array", _is_table(access))
+        if self._project.lookup(designator.root.name, self._driver.header) is not designator.root:
+            raise Uncut(reference, "it is declared in a BLOCK")
+        for dimension, index in reversed(list(enumerate(subscripts))):
+            steps = None if isinstance(index, Range) or self._project.rank(index) else loop.index_steps(index)
+            if steps is None:
+                continue
+            cut = Cut(designator, dimension, index, steps)
+            arrays = list(self._arrays_in([index, *(step.value for step in steps)]))
+            if any(map(self.written_on_device, arrays)) or (arrays and not loop.always_runs(access.statement)):
+                raise Uncut(index, "the host cannot be sure to read this index")
+            if cut.symbol.shape[-1].key.endswith("*") and not (
+                dimension == len(subscripts) - 1 and loop.always_runs(access.statement)
+            ):
+                raise Uncut(reference, "it has an assumed size")
+            if access.invocation and not access.invocation.intrinsic and not _stays_in_block(access, cut):
+                raise Uncut(reference, "the callee may run on from this element into the next block")
+            return cut
+        raise Uncut(reference, "no subscript here picks one block for each iteration")
+
+    def _arrays_in(self, expressions: list[Expression]) -> Iterator[Variable]:
+        for reference in (each for expression in expressions for each in expression.find(Reference)):
+            designator = self._project.resolve(reference)
+            if designator and any(step.subscripts for step in designator.steps):
+                yield designator.variable
+
+    def _set_directions(self, variable: Variable, cuts: dict[BlockLoop, list[Cut]]) -> None:
+        """`out` and `create` spare a copy only if one run of one loop is all that happens to the array."""
+        items = [each for each in self._mappings.of(variable) if each.clause not in ("present", "delete")]
+        clauses = {each.clause for each in items}
+        for loop, found in cuts.items():
+            outer = loop.loop.enclosing(Loop)
+            once = len(cuts) == 1 and (outer is None or all(outer.holds(each.directive) for each in items))
+            scratch = clauses == {"create"} and (once or variable.root.name.startswith("loki_tmp_"))
+            for cut in found:
+                cut.to_device = not (scratch or (once and clauses <= {"out", "create"}))
+                cut.to_host = cut.written and not scratch
+
+
+def inquiry_around(reference: Reference) -> Reference | None:
+    """The function reference whose first argument a reference is."""
+    candidates = (each for expression in reference.statement.expressions for each in expression.find(Reference))
+    return next((each for each in candidates if (each.parts[-1].arguments or (None,))[0] is reference), None)
+
+
+def _is_table(access: Access) -> bool:
+    symbol = access.designator.symbol if access.designator else access.variable.root
+    return not access.mode & Mode.WRITE and symbol is not None and symbol.rank < 2
+
+
+def _can_answer(inquiry: Reference | None, cut: Cut) -> bool:
+    arguments = [each.key.removeprefix("dim=") for each in inquiry.operands[1:]] if inquiry else []
+    if inquiry is None or inquiry.name not in ("size", "lbound", "ubound"):
+        return inquiry is not None and inquiry.name in ("present", "associated", "allocated", "kind") and not arguments
+    return bool(arguments) and arguments[0].isdigit() and int(arguments[0]) <= cut.dimension
+
+
+def _stays_in_block(access: Access, cut: Cut) -> bool:
+    """Whether an argument is a section or a scalar, or else the start of a block for a dummy of just that shape."""
+    subscripts = cut.designator.reference.parts[-1].arguments or ()
+    if any(isinstance(each, Range) for each in subscripts) or (access.dummy and not access.dummy.rank):
+        return True
+    if access.dummy is None or access.invocation is None:
+        return False
+    given = {name: actual.key for target in access.invocation.targets for name, actual in target.arguments.items()}
+    wanted = [re.sub(r"[a-z]\w*", lambda name: given.get(name[0], "?"), bound.key) for bound in access.dummy.shape]
+    at_start = all(each.key == "1" for each in subscripts[: len(wanted)])
+    return (
+        at_start and len(wanted) <= cut.dimension and wanted == [each.key for each in cut.symbol.shape[: len(wanted)]]
+    )

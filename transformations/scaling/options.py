@@ -1,0 +1,54 @@
+"""The options that FieldOffload and DataOffload share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from loki_offload.fortran import Routine
+from loki_offload.passes import Context, Transformation
+from loki_offload.transformations.scaling.amounts import check_amount
+from loki_offload.transformations.scaling.request import Request
+from loki_offload.transformations.scaling.runtime import files_for
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scalable(Transformation):
+    """A data pass whose regions can have queues, a memory budget and several devices.
+
+    A subclass calls `__post_init__` from its own, and `scale` for each driver.
+    """
+
+    queue: Literal["thread"] | None = None
+    release: bool = False
+    max_device_bytes: int | str | None = None
+    queues: int = 1
+    devices: Literal["rank", "thread", "all"] | None = None
+
+    def __post_init__(self) -> None:
+        if self.queue not in (None, "thread"):
+            raise ValueError(f"`queue` must be `thread`, not {self.queue!r}")
+        if self.devices not in (None, "rank", "thread", "all"):
+            raise ValueError(f"`devices` must be `rank`, `thread` or `all`, not {self.devices!r}")
+        if type(self.queues) is not int or self.queues < 1:
+            raise ValueError(f"`queues` must be a positive whole number, not {self.queues!r}")
+        check_amount("max_device_bytes", self.max_device_bytes)
+
+    @property
+    def request(self) -> Request:
+        return Request(self.queue, self.release, self.max_device_bytes, self.queues, self.devices)
+
+    def scale(self, driver: Routine, context: Context) -> None:
+        """Have the options applied once later passes have added their directives too."""
+        if self.request == Request():
+            return
+        from loki_offload.transformations.scaling.binding import BindDevice
+        from loki_offload.transformations.scaling.fields import QueueFields, ReleaseFields
+        from loki_offload.transformations.scaling.queues import QueueDirectives
+        from loki_offload.transformations.scaling.streaming import StreamBlocks
+
+        context.facts.add(driver, self.request)
+        for step in (StreamBlocks(), ReleaseFields(), QueueDirectives(), QueueFields(), BindDevice()):
+            context.defer(step)
+        for name, text in files_for(self.request).items():
+            context.add_file(name, text)
