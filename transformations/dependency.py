@@ -27,8 +27,9 @@ from loki_offload.fortran import (
 )
 from loki_offload.passes import Context, Transformation
 from loki_offload.transformations.relinking import moves as moving
-from loki_offload.transformations.relinking.callers import Relinking
+from loki_offload.transformations.relinking.callers import relink
 from loki_offload.transformations.relinking.moves import GlobalNames, Move
+from loki_offload.transformations.relinking.references import Relinking
 from loki_offload.transformations.relinking.text import mentions, spelt_like, without
 from loki_offload.transformations.relinking.variants import Outside, Variant, is_access_list, needed_by, plan_variant
 
@@ -150,7 +151,7 @@ def _relinked(
     if unit in relinking.dropped:
         yield remove(unit)
     elif isinstance(unit, Routine):
-        yield from relinking.edits(unit) if copied or unit in active else ()
+        yield from relink(unit, relinking) if copied or unit in active else ()
     else:
         renamed = unit.name in relinking.modules
         for use in unit.find(Use):
@@ -159,7 +160,7 @@ def _relinked(
             if part in relinking.dropped:
                 yield remove(part)
             elif isinstance(part, Interface | TypeDefinition):
-                yield from relinking.edits(part) if renamed else ()
+                yield from relink(part, relinking) if renamed else ()
         for routine in unit.routines:
             yield from _relinked(routine, active, renamed, relinking)
         if not renamed:

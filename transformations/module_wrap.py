@@ -11,8 +11,9 @@ from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import Edit, File, Routine, append, cased, insert_after, insert_before
 from loki_offload.passes import Context, Transformation
 from loki_offload.transformations.relinking import moves as moving
-from loki_offload.transformations.relinking.callers import Relinking
+from loki_offload.transformations.relinking.callers import relink
 from loki_offload.transformations.relinking.moves import GlobalNames, Move
+from loki_offload.transformations.relinking.references import Relinking
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class ModuleWrap(Transformation):
         relinking = Relinking(project, moves)
         for routine in active:
             try:
-                yield from relinking.edits(routine)
+                yield from relink(routine, relinking)
             except Refusal as refusal:
                 context.report(refusal.diagnostics[0])
         for routine in wrapped:

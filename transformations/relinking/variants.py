@@ -20,8 +20,8 @@ from loki_offload.fortran import (
     Use,
 )
 from loki_offload.fortran.units import Unit
-from loki_offload.transformations.relinking.callers import blocked_for
 from loki_offload.transformations.relinking.moves import file_of
+from loki_offload.transformations.relinking.references import blocked_for
 from loki_offload.transformations.relinking.text import statements_in, words_of
 
 
