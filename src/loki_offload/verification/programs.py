@@ -104,6 +104,9 @@ class Program:
 
     def _copy_project(self) -> None:
         work = self.folder.parent.resolve()
+        if not self._recipe.root.is_dir():
+            way_out = "give --root a folder that holds all the sources"
+            raise Refusal(Diagnostic("outside-root", "this is not a folder", Location(self._recipe.root), way_out))
 
         def left_out(folder: str, names: list[str]) -> list[str]:
             return [name for name in names if name in (".git", ".verify") or Path(folder, name).resolve() == work]

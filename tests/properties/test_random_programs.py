@@ -1,0 +1,25 @@
+"""No pipeline changes the results of a random program. Set LOKI_PROPERTY_BATCHES to try more than the usual few."""
+
+import os
+
+import pytest
+
+from loki_offload.passes import Pipeline
+from loki_offload.transformations.data_offload import DataOffload
+from loki_offload.transformations.field_offload import FieldOffload
+from support.random_checking import check_cases
+
+BATCH = 8
+PIPELINES = {
+    "openacc": Pipeline([FieldOffload(("state_type",)), DataOffload()], "openacc"),
+    "openmp-directives": Pipeline([FieldOffload(("state_type",), transfers="directives"), DataOffload()], "openmp"),
+}
+
+
+@pytest.mark.parametrize("batch", range(int(os.environ.get("LOKI_PROPERTY_BATCHES", "1"))))
+@pytest.mark.parametrize("name", PIPELINES)
+def test_results_do_not_change(name, batch):
+    first = (batch * len(PIPELINES) + list(PIPELINES).index(name)) * BATCH
+    drivers = check_cases(PIPELINES[name], range(first, first + BATCH))
+    assert len(drivers) >= BATCH / 2, "refusing most cases would also change no result"
+    assert not any("!$loki data" in text for text in drivers)

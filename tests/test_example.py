@@ -1,0 +1,23 @@
+"""Every mode of the bundled example gives the results of the original."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+
+from loki_offload.cli import main
+from support import require
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "column_physics"
+MODES = [
+    (name, mode)
+    for name in ("fields.yaml", "arrays.yaml")
+    for mode in yaml.safe_load((EXAMPLE / name).read_text())["pipelines"]
+]
+
+
+@pytest.mark.parametrize(("config", "mode"), MODES)
+def test_mode_is_verified(config, mode, capsys):
+    require("gfortran")
+    status = main(["verify", "--mode", mode, "--config", str(EXAMPLE / config), "--source", str(EXAMPLE / "src")])
+    assert (status, capsys.readouterr().err) == (0, "")
