@@ -235,6 +235,16 @@ REFUSED = {
         "moves-in-region",
         "allocate(z(4,3))",
     ),
+    "allocated_by_assignment": (
+        block_loop("z = pt(:,:,ibl)", before="real(kind=jprb), allocatable :: z(:,:)"),
+        "moves-in-region",
+        "z = pt(:,:,ibl)",
+    ),
+    "name_is_shadowed": (
+        f"associate(pq => pt, pt => pq)\n{region(LOOP)}\nend associate",
+        "cannot-map",
+        KERNEL,
+    ),
     "while_test": (region(f"do while (sum(pq) < 99)\n{LOOP}\nend do"), "host-uses-data", "do while (sum(pq) < 99)"),
 }
 

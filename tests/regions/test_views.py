@@ -197,6 +197,18 @@ REFUSED = {
         "hidden-view",
         "q = 0",
     ),
+    "subscript_changed_since_associate": (
+        "type(state_type) :: two(2)\njk = 1\nassociate(one => two(jk)%q)\njk = 2\n"
+        + block_loop("one = 0")
+        + "\nend associate",
+        "hidden-view",
+        "one = 0",
+    ),
+    "group_name_is_shadowed": (
+        f"associate(st => tend, tend => st)\n{block_loop(UPDATE + chr(10) + KERNEL)}\nend associate",
+        "hidden-view",
+        KERNEL,
+    ),
     "group_copied": (block_loop(f"{UPDATE}\n{KERNEL}\ntend = st"), "hidden-view", "tend = st"),
     "view_repointed": (block_loop(f"{UPDATE}\nst%q => pq(:,:,ibl)"), "view-repointed", "st%q => pq(:,:,ibl)"),
     "pointers_compared": (

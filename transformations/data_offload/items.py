@@ -99,6 +99,7 @@ class Items:
     def _add(self, access: Access) -> None:
         links = self._links(access)
         change = next((each for each in self._repointing if each.variable.holds(access.variable)), None)
+        change = change or (access if self._is_first_allocation(access) else None)
         if links is None or (change and self._is_followed_pointer(change.variable)):
             return
         if change:
@@ -106,6 +107,14 @@ class Items:
             way_out = "do that before the region; for a view, list its type in FieldOffload's `field_group_types`"
             raise change.statement.refusal("moves-in-region", message, way_out, self._region.note)
         self._add_path(links, access)
+
+    def _is_first_allocation(self, access: Access) -> bool:
+        """Whether an assignment allocates a local array, as nothing outside the region does."""
+        root, routine = access.variable.root, self._region.routine
+        if "allocatable" not in root.attributes or not root.is_local_to(routine) or not access.mode & Mode.WRITE:
+            return False
+        outside = self._project.accesses(*(each for each in routine.statements if not self._region.holds(each)))
+        return not any(each.variable.root is root and each.mode & (Mode.WRITE | Mode.REPOINT) for each in outside)
 
     def _is_followed_pointer(self, variable: Variable) -> bool:
         """Whether the region only aims a local pointer at other variables, which are mapped in its place."""
@@ -116,7 +125,7 @@ class Items:
             else each.mask.startswith("nullify")
             for each in statements
         )
-        return aimed and variable.root.is_local_to(self._region.routine)
+        return bool(statements) and aimed and variable.root.is_local_to(self._region.routine)
 
     def _links(self, access: Access) -> list[Link] | None:
         """The way to a variable in the driver's own names, or None if it has no name for it."""
@@ -124,6 +133,10 @@ class Items:
         steps = access.designator.steps if access.designator else ()
         if not steps and self._project.lookup(root.name, opening) is not root:
             return None
+        if access.designator and not self._flow.can_name(access.designator, opening):
+            message = "the variable behind this has no name of its own where the region starts"
+            way_out = "name it directly, without ASSOCIATE or SELECT TYPE in between"
+            raise access.designator.reference.refusal("cannot-map", message, way_out, self._region.note)
         links = []
         for step in steps:
             subscripts = step.subscripts or ()

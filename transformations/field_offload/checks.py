@@ -17,6 +17,11 @@ def check_region(views: RegionViews, placement: Placement) -> Iterator[Diagnosti
         message = "several threads would fetch the same fields at once"
         way_out = "put `!$loki data` outside the OpenMP construct"
         yield region.opening.error("region-in-parallel", message, way_out, f"the threads start at {parallel.location}")
+    for designator in (*(use.designator for use in views.uses), *(update.group for update in views.removed)):
+        if not views.flow.can_name(designator, region.opening):
+            message = "the variable behind this has no name of its own where the region starts"
+            way_out = "name the group directly, without ASSOCIATE, SELECT TYPE or BLOCK in between"
+            yield designator.reference.error("hidden-view", message, way_out, region.note)
     pointers: dict[Variable, list[ViewUse]] = {}
     for use in views.uses:
         yield from _check_use(use, views, placement)

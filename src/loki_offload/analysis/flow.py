@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from functools import cached_property
+from itertools import pairwise
 
 from loki_offload.analysis.access import Mode
+from loki_offload.analysis.derived_types import type_of
+from loki_offload.analysis.designators import Designator
 from loki_offload.analysis.project import Project
 from loki_offload.analysis.symbols import Variable
 from loki_offload.fortran.constructs import Associate, Block, If, Loop
@@ -77,6 +80,20 @@ class Flow:
             if getattr(here, "selector", here) is not getattr(there, "selector", there):
                 return False
         return True
+
+    def can_name(self, designator: Designator, place: Statement) -> bool:
+        """Whether a designator spelt without its ASSOCIATE names leads to the same object at a place."""
+        first = designator.steps[0]
+        meaning = self._project.lookup(first.name, place)
+        if meaning is not designator.root and (meaning or "undeclared" not in designator.root.attributes):
+            return False
+        for outer, step in pairwise(designator.steps):
+            if step.symbol is None and outer.symbol and type_of(outer.symbol):
+                return False  # only SELECT TYPE reveals this member
+        earlier = (step for step in designator.steps if step.reference.statement.start < place.start)
+        of_objects = (step for step in earlier if step.symbol and step.symbol.is_derived)
+        subscripts = (each for step in of_objects for each in step.subscripts or ())
+        return all(self.is_steady(each, self.between(each.statement, place)) for each in subscripts)
 
     @cached_property
     def _jumps(self) -> list[tuple[Statement, list[int]]]:
