@@ -7,7 +7,15 @@ from typing import Literal
 
 from loki_offload.analysis import Designator
 
-__all__ = ["existence_tests", "get_device_data", "get_host_data", "guarded", "reject_thread_buffer", "sync_host"]
+__all__ = [
+    "existence_tests",
+    "get_device_data",
+    "get_dims",
+    "get_host_data",
+    "guarded",
+    "reject_thread_buffer",
+    "sync_host",
+]
 
 
 def get_device_data(field: str, pointer: str, access: Literal["rdonly", "rdwr", "wronly"]) -> str:
@@ -16,6 +24,10 @@ def get_device_data(field: str, pointer: str, access: Literal["rdonly", "rdwr", 
 
 def get_host_data(field: str, pointer: str, access: Literal["rdonly", "rdwr"]) -> str:
     return f"call {field}%get_host_data_{access}({pointer})"
+
+
+def get_dims(field: str, lower: str, upper: str) -> str:
+    return f"call {field}%get_dims({lower}, {upper})"
 
 
 def sync_host(field: str, access: Literal["rdonly", "rdwr"]) -> str:

@@ -6,18 +6,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
-from loki_offload.analysis import Flow, NameMaker, Placement, Project, Region
+from loki_offload.analysis import Flow, NameMaker, Placement, Project, Proof, Region
 from loki_offload.directives import neutral
 from loki_offload.fortran import Range, compiled_when, under
 from loki_offload.transformations.data_offload.items import Item
 from loki_offload.transformations.field_api import guarded
 
+_CLAUSES = ("in", "inout", "out", "create", "present")
 _STATUS_TESTS = {"optional": "present", "pointer": "associated", "allocatable": "allocated"}
 
 
 @dataclass(eq=False)
 class Mapping:
-    """An item with its neutral clause: in, inout, out, present or deviceptr.
+    """An item with its neutral clause: in, inout, out, create, present or deviceptr.
 
     `around` holds the IF and DO statements needed to reach a member of an optional object or of an array of objects.
     """
@@ -27,6 +28,12 @@ class Mapping:
     text: str
     around: tuple[str, ...]
     compiled: str
+    proof: Proof | None = None  # the attempt to show that its old values do not matter
+
+    @property
+    def test(self) -> str:
+        """The run-time test that `out` depends on."""
+        return self.proof.test() if self.proof and self.clause == "out" else ""
 
     def within(self, directive: str) -> list[str]:
         lines = [directive]
@@ -98,24 +105,41 @@ class Counters:
 
 
 def region_lines(mappings: list[Mapping]) -> tuple[list[str], list[str]]:
-    """The lines that open a region and those that close it. A parent and its member may not share a directive."""
+    """The lines that open a region and those that close it. There is always a structured directive among them."""
+    opening, closing = data_lines(mappings)
+    if not any(not each.compiled and not each.around for each in mappings):
+        return [neutral("structured-data"), *opening], [*closing, neutral("end structured-data")]
+    return opening, closing
+
+
+def data_lines(mappings: list[Mapping], structured: bool = True) -> tuple[list[str], list[str]]:
+    """A parent and its member may not share a directive."""
     groups: dict[tuple[int, str, tuple[str, ...], bool], list[Mapping]] = {}
     for each in mappings:
         groups.setdefault((each.item.level, each.compiled, each.around, each.clause == "deviceptr"), []).append(each)
     opening: list[str] = []
     closing: list[str] = []
     for (_, compiled, around, is_device_pointer), group in sorted(groups.items(), key=lambda each: each[0][:2]):
-        texts = {clause: [m.text for m in group if m.clause == clause] for clause in ("in", "inout", "out", "present")}
+        texts = {clause: [m.text for m in group if m.clause == clause] for clause in _CLAUSES}
+        tested: dict[str, list[str]] = {}
+        for each in (each for each in group if each.test):
+            tested.setdefault(f".not. ({each.test})", []).append(each.text)
         if is_device_pointer:
             first, last = [neutral("device-ptr", {"vars": [m.text for m in group]})], [neutral("end device-ptr")]
-        elif around:
-            enter = {"in": texts["in"] + texts["inout"], "create": texts["out"]}
-            leave = {"out": texts["inout"] + texts["out"], "delete": texts["in"]}
-            first = group[0].within(neutral("unstructured-data", enter))
+        elif around or not structured:
+            # What fails its test is uploaded first. The reference that this takes goes once it is mapped again.
+            enter = {"in": texts["in"] + texts["inout"], "create": texts["out"] + texts["create"]}
+            leave = {"out": texts["inout"] + texts["out"], "delete": texts["in"] + texts["create"]}
+            first = [neutral("unstructured-data", {"in": names, "if": [test]}) for test, names in tested.items()]
+            first += group[0].within(neutral("unstructured-data", enter))
+            first += [
+                neutral("exit unstructured-data", {"delete": names, "if": [test]}) for test, names in tested.items()
+            ]
             last = group[0].within(neutral("exit unstructured-data", leave))
         else:
-            first, last = [neutral("structured-data", texts)], [neutral("end structured-data")]
+            # Where a test fails, the outer directive copies both ways, and the inner one finds the data there.
+            first = [neutral("structured-data", {"inout": names, "if": [test]}) for test, names in tested.items()]
+            first.append(neutral("structured-data", texts))
+            last = [neutral("end structured-data")] * len(first)
         opening, closing = opening + under(compiled, first), under(compiled, last) + closing
-    if not any(not each.compiled and not each.around for each in mappings):
-        return [neutral("structured-data"), *opening], [*closing, neutral("end structured-data")]
     return opening, closing

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import get_args
 
 from loki_offload.analysis import Mode, NameMaker, Placement, Region, data_regions, openmp_directives, parallel_around
-from loki_offload.directives import clauses_of, neutral_name
-from loki_offload.fortran import Directive, Edit, Range, Routine, declare, remove, replace_lines
+from loki_offload.directives import neutral_name
+from loki_offload.fortran import Directive, Edit, Routine, declare, insert_after, insert_before, remove, replace_lines
 from loki_offload.passes import Context, Transformation
+from loki_offload.transformations.data_offload.clauses import Economiser
 from loki_offload.transformations.data_offload.host_code import HostCode
 from loki_offload.transformations.data_offload.items import Item, Items
-from loki_offload.transformations.data_offload.mapping import Counters, Mapper, Mapping, region_lines
-from loki_offload.transformations.facts import OnDevice, Transfer
-
-_OPENACC_NAMES = {"in": "copyin", "inout": "copy", "out": "copyout"}
+from loki_offload.transformations.data_offload.mapping import Counters, Mapper, Mapping, data_lines, region_lines
+from loki_offload.transformations.data_offload.reporting import resident_transfer, transfer, warnings
+from loki_offload.transformations.data_offload.stays import Residents
+from loki_offload.transformations.facts import OnDevice, ShapeOnly
+from loki_offload.transformations.promises import Padding, check_choice, overwrites_for
+from loki_offload.transformations.residency import Stay
 
 
 @dataclass(frozen=True)
@@ -23,13 +27,19 @@ class DataOffload(Transformation):
 
     `remove_openmp` drops the OpenMP directives inside the region. `present_on_device` promises that the driver's
     dummies and module data are on the device already, and `assume_deviceptr` that their addresses are device addresses.
+    `padding: undefined` promises that columns past the last real one hold nothing of value, and `trust_intent_out` that
+    kernels set every element of an INTENT(OUT) array. With `residency`, data stays on the device between regions.
     """
 
     remove_openmp: bool = False
     present_on_device: bool = False
     assume_deviceptr: bool = False
+    padding: Padding = "kept"
+    trust_intent_out: bool = False
+    residency: bool = True
 
     def __post_init__(self) -> None:
+        check_choice("padding", self.padding, get_args(Padding))
         if self.assume_deviceptr and not self.present_on_device:
             raise ValueError("`assume_deviceptr` needs `present_on_device` as well")
 
@@ -39,28 +49,50 @@ class DataOffload(Transformation):
             way_out = "put `!$loki data` and `!$loki end data` around its block loop"
             context.report(driver.header.warning("no-region", "this driver has no data region", way_out))
         counters = Counters(lambda: NameMaker(driver, context.project))
-        for region in regions:
-            yield from self._offload(region, counters, context)
+        if regions:
+            yield from self._offload(regions, counters, context)
         if counters.names:
             yield declare(driver, [f"integer :: {', '.join(counters.names)}"])
 
-    def _offload(self, region: Region, counters: Counters, context: Context) -> Iterator[Edit]:
-        project = context.project
-        placement = Placement(region, project)
-        mapper = Mapper(region, project, placement, counters)
-        resident = {fact.name for fact in context.facts.find(OnDevice, region.routine)}
-        items = Items(region, project, placement).all
-        mappings = [mapper.mapping(item, self._clause(item, region, resident)) for item in items]
-        yield from HostCode(region, project, placement, mappings).updates()
+    def _offload(self, regions: list[Region], counters: Counters, context: Context) -> Iterator[Edit]:
+        project, driver = context.project, regions[0].routine
+        on_device = {fact.name for fact in context.facts.find(OnDevice, driver)}
+        made = frozenset({*on_device, *(fact.name for fact in context.facts.find(ShapeOnly, driver))})
+        economiser = Economiser(project, overwrites_for(self, context), made)
+        placements = {region: Placement(region, project) for region in regions}
+        mappings = {}
+        for region, placement in placements.items():
+            mapper, items = Mapper(region, project, placement, counters), Items(region, project, placement).all
+            mappings[region] = [mapper.mapping(item, self._clause(item, region, on_device)) for item in items]
+        stays = Residents(mappings, placements, economiser).stays() if self.residency else []
+        for region in regions:
+            resident = {m.text.lower(): (m, stay) for stay, held in stays if stay.holds(region.opening) for m in held}
+            items = [each.item for each in mappings[region]]
+            moved = [each for each in mappings[region] if each.text.lower() not in resident]
+            moved = [economiser.narrowed(each, items, region.body) for each in moved]
+            present = [replace(each, clause="present") for each in mappings[region] if each.text.lower() in resident]
+            yield from self._mapped(region, placements[region], moved, present, context)
+            facts = [transfer(each, region) for each in moved if each.item.variable.root.name not in made]
+            for held, stay in (resident[each.text.lower()] for each in present):
+                facts.append(resident_transfer(held, region, stay))
+            for fact in facts:
+                context.facts.add(driver, fact)
+        yield from _around_stays(stays)
+
+    def _mapped(
+        self, region: Region, placement: Placement, moved: list[Mapping], present: list[Mapping], context: Context
+    ) -> Iterator[Edit]:
+        with_values = [each for each in moved if each.clause != "create"]
+        yield from HostCode(region, context.project, placement, with_values).updates()
         # What hangs from a present object is present with it, and need not be reached to say so.
-        opening, closing = region_lines([each for each in mappings if not (each.around and each.clause == "present")])
+        opening, closing = region_lines(
+            [each for each in moved + present if not (each.around and each.clause == "present")]
+        )
         yield replace_lines(region.opening, opening)
         yield replace_lines(region.closing, closing)
         yield from self._without_openmp(region, context)
-        _warn(region, mappings, context)
-        for mapping in mappings:
-            if mapping.item.variable.root.name not in resident:
-                context.facts.add(region.routine, _transfer(mapping, region))
+        for warning in warnings(region, moved):
+            context.report(warning)
 
     def _clause(self, item: Item, region: Region, resident: set[str]) -> str:
         root = item.variable.root
@@ -83,38 +115,14 @@ class DataOffload(Transformation):
             context.report(directives[0].warning("openmp-in-region", message, "set `remove_openmp`"))
 
 
-def _warn(region: Region, mappings: list[Mapping], context: Context) -> None:
-    for clause in clauses_of(region.opening)[1:]:
-        if clause.name in ("in", "inout", "out", "create", "present"):
-            message = "clauses are worked out from the code, so this one has no effect"
-            context.report(
-                clause.node.warning("ignored-clause", message, "remove it, or write `!$loki structured-data`")
-            )
-    unusual = [
-        each.text
-        for each in mappings
-        if each.clause == "deviceptr" and (each.item.variable.root.is_indirect or each.item.variable.root.is_global)
-    ]
-    if unusual:
-        message = f"`deviceptr` is standard only on plain dummies; on {', '.join(unusual)} it is an extension of NVHPC"
-        context.report(region.opening.warning("compiler-extension", message, "turn off `assume_deviceptr`"))
-
-
-def _transfer(mapping: Mapping, region: Region) -> Transfer:
-    item, clause = mapping.item, mapping.clause
-    read_at, written_at = (
-        next((access.statement.location for access in item.accesses if access.mode & mode), None)
-        for mode in (Mode.READ, Mode.WRITE)
-    )
-    extents = []
-    for dim, bound in enumerate(item.symbol.shape if item.symbol else (), 1):
-        if not isinstance(bound, Range):
-            extents.append(bound.code if bound.key != "*" else f"size({mapping.text},{dim})")
-        elif bound.lower and bound.upper and bound.upper.key != "*":
-            extents.append(f"{bound.upper.code} - ({bound.lower.code}) + 1")
-        else:
-            extents.append(f"size({mapping.text},{dim})")
-    declared = item.symbol.type.code if item.symbol and item.symbol.type else ""
-    moves = clause in ("in", "inout"), clause in ("out", "inout")
-    how = _OPENACC_NAMES.get(clause, clause)
-    return Transfer(region.opening.location, item.text, how, *moves, read_at, written_at, declared, tuple(extents))
+def _around_stays(stays: list[tuple[Stay, list[Mapping]]]) -> Iterator[Edit]:
+    """Structured directives must nest, with each other and with those that the code has already."""
+    closings = []
+    for position, (stay, mappings) in enumerate(stays):
+        crosses = any(other.holds(stay.first) != other.holds(stay.last) for other, _ in stays[:position])
+        others = (each for each in stay.body if isinstance(each, Directive) and "data" in each.mask)
+        nests = not crosses and all(each.sentinel == "loki" and not neutral_name(each) for each in others)
+        opening, closing = data_lines(mappings, structured=nests)
+        yield insert_before(stay.first, opening)
+        closings.append(insert_after(stay.last, closing))
+    yield from reversed(closings)

@@ -1,25 +1,28 @@
-"""The pointers that stand in for views, and the calls that fill them and bring the data back."""
+"""The pointers that stand in for views."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
 
-from loki_offload.analysis import Mode, Project, Symbol, branches_around, condition_of
-from loki_offload.directives import neutral
-from loki_offload.fortran import If, Routine, compiled_when, under
+from loki_offload.analysis import Mode, Project, Proof, Symbol, Variable, branches_around, condition_of
+from loki_offload.fortran import Element, Expression, If, Routine, Statement, compiled_when
 from loki_offload.transformations import field_api
-from loki_offload.transformations.field_offload.views import RegionViews, ViewUse
+from loki_offload.transformations.field_offload.views import RegionViews, ViewUse, squeezed
 
 
 @dataclass(eq=False)
 class FieldPointer:
-    """One field of one region. With `host_name` set, directives move it, by way of a packed copy if it is strided."""
+    """One field of one region or stay. With `host_name` set, directives move it."""
 
     name: str
     host_name: str
+    start: Element  # where it is fetched
     uses: list[ViewUse] = field(default_factory=list)
+    blocks: dict[Expression, Expression | Variable | None] = field(default_factory=dict)  # what each use shows
+    guards: list[str] = field(default_factory=list)  # the tests under which it is fetched
+    proof: Proof | None = None
 
     @property
     def field(self) -> str:
@@ -37,11 +40,46 @@ class FieldPointer:
 
     @property
     def rank(self) -> int:
-        return self.view.rank + self.uses[0].source.blocked
+        return self.view.rank + self.blocked
 
-    def compiled(self, views: RegionViews) -> str:
+    @property
+    def blocked(self) -> bool:
+        return self.uses[0].source.blocked
+
+    @property
+    def shape_only(self) -> bool:
+        return not any(use.mode & Mode.UPDATE for use in self.uses)
+
+    @property
+    def write_only(self) -> bool:
+        return self.proof is not None and self.proof.holds
+
+    @property
+    def clause(self) -> str:
+        return "create" if self.shape_only else "out" if self.write_only else "inout" if self.written else "in"
+
+    @property
+    def variables(self) -> list[Variable]:
+        """The views that show the field."""
+        return list(dict.fromkeys(use.designator.variable for use in self.uses))
+
+    @property
+    def statements(self) -> list[Statement]:
+        return [use.reference.statement for use in self.uses]
+
+    @property
+    def element(self) -> str:
+        return squeezed(self.view.type.code).replace("kind=", "") if self.view.type else ""
+
+    @property
+    def compiled(self) -> str:
         """The preprocessor test under which the field is used; it may not even exist otherwise."""
-        return compiled_when((use.reference.statement.conditions for use in self.uses), views.region.opening.conditions)
+        return compiled_when((each.conditions for each in self.statements), self.start.conditions)
+
+    def rivals(self, pointers: Sequence[FieldPointer]) -> list[FieldPointer]:
+        """The others that may be the same field, and whose old values are used."""
+        alike = (each for each in pointers if each.rank == self.rank and each.element[:4] == self.element[:4])
+        return [each for each in alike if each is not self and each.clause in ("in", "inout")]
 
     def declaration(self, name: str, rank: int, driver: Routine, project: Project) -> str:
         """Never CONTIGUOUS: the members of gangs and stacks are strided across blocks."""
@@ -61,58 +99,23 @@ class FieldPointer:
             spec = f"{view.type.keyword.replace('doubleprecision', 'real')}(kind=kind({path}%{view.spelling}))"
         return f"{spec}, pointer :: {name}({','.join(':' * rank)})"
 
-    def fetch(self) -> list[str]:
-        lines = [field_api.reject_thread_buffer(self.field)] if self.uses[0].source.blocked else []
-        if not self.host_name:
-            return [*lines, field_api.get_device_data(self.field, self.name, "rdwr" if self.written else "rdonly")]
-        return [
-            *lines,
-            field_api.get_host_data(self.field, self.host_name, "rdwr" if self.written else "rdonly"),
-            f"{self.name} => {self.host_name}",
-            f"if (.not. is_contiguous({self.host_name})) allocate({self.name}, source={self.host_name})",
-        ]
-
-    def give_back(self) -> list[str]:
-        if not self.host_name:
-            sync = field_api.sync_host(self.field, "rdwr" if self.written else "rdonly")
-            return field_api.guarded([f"associated({self.name})"], [sync])
-        unpack = [f"{self.host_name} = {self.name}"] if self.written else []
-        tests = [f"associated({self.name})", f".not. is_contiguous({self.host_name})"]
-        return field_api.guarded(tests, [*unpack, f"deallocate({self.name})"])
+    def check(self) -> list[str]:
+        return [field_api.reject_thread_buffer(self.field)] if self.blocked else []
 
 
-def lines_before(pointers: list[FieldPointer], views: RegionViews) -> list[str]:
-    """A pointer stays null if its group is absent, its field is null, or the region's own tests rule out its use."""
-    lines = []
-    for compiled, compiled_together in _by_build(pointers, views).items():
-        block = [f"nullify({', '.join(pointer.name for pointer in compiled_together)})"]
-        for tests, group in groupby(compiled_together, lambda pointer: _tests(pointer, views)):
-            fetches = (field_api.guarded([f"associated({each.field})"], each.fetch()) for each in group)
-            block += field_api.guarded(tests, [line for fetch in fetches for line in fetch])
-        lines += under(compiled, block)
-    for compiled, moved in _by_build([each for each in pointers if each.host_name], views).items():
-        clauses = {"in": [p.name for p in moved if not p.written], "inout": [p.name for p in moved if p.written]}
-        lines += under(compiled, [neutral("structured-data", clauses)])
-    return lines
-
-
-def lines_after(pointers: list[FieldPointer], views: RegionViews) -> list[str]:
-    lines = []
-    for compiled in reversed(_by_build([each for each in pointers if each.host_name], views)):
-        lines += under(compiled, [neutral("end structured-data")])
-    for compiled, group in _by_build(pointers, views).items():
-        lines += under(compiled, [line for pointer in group for line in pointer.give_back()])
-    return lines
-
-
-def _by_build(pointers: list[FieldPointer], views: RegionViews) -> dict[str, list[FieldPointer]]:
-    groups: dict[str, list[FieldPointer]] = {}
+def merged(pointers: Sequence[FieldPointer], start: Element) -> list[FieldPointer]:
+    """One pointer for each field that several regions use."""
+    by_name: dict[str, FieldPointer] = {}
     for pointer in pointers:
-        groups.setdefault(pointer.compiled(views), []).append(pointer)
-    return dict(sorted(groups.items(), key=lambda item: bool(item[0])))
+        use = pointer.uses[0]
+        guards = field_api.existence_tests(use.designator, use.shared_steps)
+        joint = by_name.setdefault(pointer.name, FieldPointer(pointer.name, pointer.host_name, start, guards=guards))
+        joint.uses += pointer.uses
+        joint.blocks |= pointer.blocks
+    return list(by_name.values())
 
 
-def _tests(pointer: FieldPointer, views: RegionViews) -> list[str]:
+def guards_of(pointer: FieldPointer, views: RegionViews) -> list[str]:
     first, *others = (_fixed_conditions(use, views) for use in pointer.uses)
     shared = []
     for depth, condition in enumerate(first):

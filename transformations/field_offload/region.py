@@ -1,32 +1,33 @@
-"""Puts together the edits for one region."""
+"""The edits within one region."""
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator
 from functools import partial
 
-from loki_offload.analysis import Mode, Placement, parallel_around
+from loki_offload.analysis import Designator, Mode, Placement, Symbol, Variable, parallel_around
 from loki_offload.diagnostics import Refusal
 from loki_offload.directives import clauses_of, neutral
 from loki_offload.fortran import (
     Call,
     Directive,
     Edit,
+    Expression,
     Statement,
     append,
     cased,
-    insert_after,
     insert_before,
     remove,
     replace,
 )
 from loki_offload.passes import Context
-from loki_offload.transformations.facts import OnDevice, Transfer
+from loki_offload.transformations.facts import OnDevice, ShapeOnly
 from loki_offload.transformations.field_offload.checks import check_region
 from loki_offload.transformations.field_offload.driver import DriverVariables
 from loki_offload.transformations.field_offload.indices import BlockIndices
-from loki_offload.transformations.field_offload.pointers import FieldPointer, lines_after, lines_before
-from loki_offload.transformations.field_offload.restoring import NO_BLOCK, restoring_lines
+from loki_offload.transformations.field_offload.pointers import FieldPointer, guards_of
+from loki_offload.transformations.field_offload.restoring import restoring_lines
 from loki_offload.transformations.field_offload.rewriting import rewrite
 from loki_offload.transformations.field_offload.views import RegionViews, ViewUse, squeezed
 
@@ -36,13 +37,20 @@ class RegionOffload:
         self, views: RegionViews, variables: DriverVariables, fallback: str, by_directives: bool, context: Context
     ) -> None:
         self.views, self.region, self.variables, self.context = views, views.region, variables, context
-        self.by_directives = by_directives
+        self.by_directives, self._fallback = by_directives, fallback
         self.placement = Placement(views.region, views.project)
         self.indices = BlockIndices(views, fallback, variables.new_name, context)
         self.pointers: dict[str, FieldPointer] = {}
         self.sharing: dict[Directive, dict[str, list[str]]] = {}
+        self.left_as_they_are: list[ViewUse] = []  # they ask about the view as it was before the region
 
-    def edits(self) -> Iterator[Edit]:
+    @property
+    def groups(self) -> list[Designator]:
+        """Those that it updates, and those whose views it uses."""
+        used = (dataclasses.replace(use.designator, steps=use.designator.steps[: use.depth]) for use in self.views.uses)
+        return [*(update.group for update in self.views.removed), *used]
+
+    def edits(self, restores_views: bool) -> Iterator[Edit]:
         found = list(check_region(self.views, self.placement))
         for diagnostic in found:
             self.context.report(diagnostic)
@@ -53,14 +61,11 @@ class RegionOffload:
                 yield from self._redirect(use)
             except Refusal as refusal:
                 self.context.report(refusal.diagnostics[0])
-        restoring = restoring_lines(self.views, self.indices)
+        if restores_views:
+            restoring_lines(self.views, self.indices)  # settles which updates must record their block
         yield from self._without_updates()
-        pointers = list(self.pointers.values())
-        for pointer in pointers:
+        for pointer in self.pointers.values():
             self._register(pointer)
-        resets = [f"{name} = {NO_BLOCK}" for name in self.indices.recorders.values()]
-        yield insert_before(self.region.opening, [*lines_before(pointers, self.views), *resets])
-        yield insert_after(self.region.closing, [*lines_after(pointers, self.views), *restoring])
         yield from self._marks_on_block_loops()
         for directive, clauses in self.sharing.items():
             text = "".join(f" {clause}({', '.join(dict.fromkeys(names))})" for clause, names in clauses.items())
@@ -70,8 +75,11 @@ class RegionOffload:
         index = self.indices.of(use) if use.source.blocked else ""
         updates = [each.call for each in self.views.removed if each.sets(use)]
         if index is None and not any(call.start < use.reference.start for call in updates):
-            return  # asks about the view as it was before the region
+            self.left_as_they_are.append(use)
+            return
         pointer = self._pointer(use)
+        if use.source.blocked:
+            pointer.blocks[use.reference] = self._block(use, index)
         index = f"lbound({pointer.name},{pointer.rank})" if index is None else index
         self._share(use.reference.statement, "shared", pointer.name)
         yield from rewrite(use, pointer, index, partial(self._block_pointer, use, pointer))
@@ -81,9 +89,24 @@ class RegionOffload:
         if key not in self.pointers:
             view = use.designator.spelt(len(use.designator.steps), last_subscripts=False)
             host_name = variables.named(f"host {key}", f"loki_hostptr_{view}") if self.by_directives else ""
-            self.pointers[key] = FieldPointer(variables.named(key, variables.prefix + view), host_name)
+            same_field = (each for each in self.views.uses if squeezed(each.field_text) == key)
+            if self.by_directives or any(each.mode & Mode.UPDATE for each in same_field):
+                name = variables.named(key, variables.prefix + view)
+            else:
+                name = variables.named(f"shape {key}", f"loki_shape_{view}")
+            self.pointers[key] = FieldPointer(name, host_name, self.region.opening)
         self.pointers[key].uses.append(use)
         return self.pointers[key]
+
+    def _block(self, use: ViewUse, index: str | None) -> Expression | Variable | None:
+        """Where the value of a block index can be looked up, if it can."""
+        updates = [each for each in self.views.updates if each.sets(use) and each.call.start < use.named_at.start]
+        if updates and updates[-1].index:
+            given = updates[-1].index
+            return given if given.code == index and updates[-1] in self.views.removed else None
+        symbol = self.views.project.lookup(self._fallback.lower(), use.reference.statement)
+        named_here = use.named_at is use.reference
+        return Variable(symbol) if index == self._fallback and isinstance(symbol, Symbol) and named_here else None
 
     def _block_pointer(self, use: ViewUse, pointer: FieldPointer) -> str:
         name, statement = self.variables.new_name(f"loki_view_{use.designator.variable}"), use.reference.statement
@@ -121,18 +144,11 @@ class RegionOffload:
                 yield insert_before(loop, [neutral("driver-loop")])
 
     def _register(self, pointer: FieldPointer) -> None:
-        driver, users = self.region.routine, [use.reference.statement for use in pointer.uses]
+        driver = self.region.routine
+        pointer.guards = guards_of(pointer, self.views)
         for name in filter(None, (pointer.name, pointer.host_name)):
-            self.variables.add(name, pointer.declaration(name, pointer.rank, driver, self.views.project), users)
-        read_at, written_at = (
-            next((use.reference.location for use in pointer.uses if use.mode & mode), None)
-            for mode in (Mode.READ, Mode.WRITE)
-        )
-        by_call = f"GET_DEVICE_DATA_{'RDWR' if pointer.written else 'RDONLY'}"
-        how = ("copy" if pointer.written else "copyin") if pointer.host_name else by_call
-        declared = pointer.view.type.code if pointer.view.type else ""
-        place = self.region.opening.location
-        self.context.facts.add(driver, OnDevice(pointer.name))
-        self.context.facts.add(
-            driver, Transfer(place, pointer.field, how, True, pointer.written, read_at, written_at, declared)
-        )
+            self.variables.add(
+                name, pointer.declaration(name, pointer.rank, driver, self.views.project), pointer.statements
+            )
+        own_memory = pointer.shape_only and not pointer.host_name
+        self.context.facts.add(driver, ShapeOnly(pointer.name) if own_memory else OnDevice(pointer.name))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import groupby
 from typing import NamedTuple
 
@@ -32,15 +33,18 @@ class _Restore(NamedTuple):
     call: str
 
 
-def restoring_lines(views: RegionViews, indices: BlockIndices) -> list[str]:
+def restoring_lines(
+    views: RegionViews, indices: BlockIndices, spell: Callable[[Update, str], str] | None = None
+) -> list[str]:
     """The last index is worked out from the loop bounds where it can be, which keeps the block loop parallel."""
-    restores = {update: _from_bounds(update, views) for update in views.removed}
+    spell = spell or update_call
+    restores = {update: _from_bounds(update, views, spell) for update in views.removed}
     for update in [update for update, restore in restores.items() if restore is None]:
         _check_recordable(update, views)
         name = indices.recorder(update)
         same_group = [each for each in views.removed if squeezed(each.text) == squeezed(update.text)]
         compiled = compiled_when((each.call.conditions for each in same_group), views.region.opening.conditions)
-        restore = _Restore(compiled, (f"{name} /= {NO_BLOCK}",), _call(update, name))
+        restore = _Restore(compiled, (f"{name} /= {NO_BLOCK}",), spell(update, name))
         restores.update(dict.fromkeys(same_group, restore))
     last_of_each = reversed(dict.fromkeys(filter(None, reversed(restores.values()))))
     lines = []
@@ -49,7 +53,7 @@ def restoring_lines(views: RegionViews, indices: BlockIndices) -> list[str]:
     return lines
 
 
-def _call(update: Update, index: str) -> str:
+def update_call(update: Update, index: str) -> str:
     parent = update.call.callee.parts[-2].name
     through_parent = f"%{parent}" if update.group.type and parent == update.group.type.name else ""
     through_parent = "" if parent == update.group.steps[-1].name else through_parent
@@ -64,7 +68,7 @@ def _check_recordable(update: Update, views: RegionViews) -> None:
             raise update.call.refusal("unknown-block", message, way_out, f"the other is at {other.call.location}")
 
 
-def _from_bounds(update: Update, views: RegionViews) -> _Restore | None:
+def _from_bounds(update: Update, views: RegionViews, spell: Callable[[Update, str], str]) -> _Restore | None:
     region, call = views.region, update.call
     for subscript in (each for step in update.group.steps for each in step.subscripts or ()):
         if not _is_fixed(subscript, views):
@@ -90,7 +94,7 @@ def _from_bounds(update: Update, views: RegionViews) -> _Restore | None:
     index = _last_value(update.index, views) if update.index else ""
     if index is None:
         return None
-    return _Restore(compiled_when([call.conditions], region.opening.conditions), tuple(tests), _call(update, index))
+    return _Restore(compiled_when([call.conditions], region.opening.conditions), tuple(tests), spell(update, index))
 
 
 def _is_fixed(expression: Expression, views: RegionViews) -> bool:

@@ -5,15 +5,19 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
 
 from loki_offload.analysis import FieldGroups, NameMaker, data_regions
 from loki_offload.fortran import Edit, Routine
 from loki_offload.passes import Context, Transformation
 from loki_offload.transformations.field_offload.driver import DriverVariables
+from loki_offload.transformations.field_offload.exchange import Exchange
+from loki_offload.transformations.field_offload.fetching import HostSync
 from loki_offload.transformations.field_offload.region import RegionOffload
+from loki_offload.transformations.field_offload.stale_views import stale_view_uses
 from loki_offload.transformations.field_offload.views import RegionViews
+from loki_offload.transformations.promises import Padding, check_choice, overwrites_for
 
 _NAME = re.compile(r"[a-z]\w{0,62}", re.I | re.ASCII)
 
@@ -25,7 +29,9 @@ class FieldOffload(Transformation):
     `field_group_types` are the derived types that hold views. `offload_index` is the block index of a group that no
     UPDATE_VIEW gives one. `field_prefix` leads from a view's name to its field's where the body of UPDATE_VIEW is not
     available; give a mapping to set it for each type. With `transfers: directives` FIELD API only hands out host
-    pointers, and directives move them.
+    pointers, and directives move them. `host_sync` says how written fields are left; only `rdwr` restores the views.
+    `padding: undefined` promises that columns past the last real one hold nothing of value, and `trust_intent_out` that
+    kernels set every element of an INTENT(OUT) array. With `residency`, fields stay on the device between regions.
     """
 
     field_group_types: tuple[str, ...] = ()
@@ -33,8 +39,17 @@ class FieldOffload(Transformation):
     offload_index: str = "IBL"
     field_prefix: str | Mapping[str, str] = "F_"
     transfers: Literal["field_api", "directives"] = "field_api"
+    host_sync: HostSync = "rdwr"
+    padding: Padding = "kept"
+    trust_intent_out: bool = False
+    residency: bool = True
 
     def __post_init__(self) -> None:
+        check_choice("transfers", self.transfers, ("field_api", "directives"))
+        check_choice("host_sync", self.host_sync, get_args(HostSync))
+        check_choice("padding", self.padding, get_args(Padding))
+        if self.host_sync == "none" and self.transfers == "directives":
+            raise ValueError("`host_sync: none` needs FIELD API's own transfers, as directives free their copies")
         listed = self.field_group_types
         object.__setattr__(self, "field_group_types", (listed,) if isinstance(listed, str) else tuple(listed))
         prefixes = [self.field_prefix] if isinstance(self.field_prefix, str) else self.field_prefix.values()
@@ -51,11 +66,22 @@ class FieldOffload(Transformation):
         variables = DriverVariables(driver, NameMaker(driver, project), self.devptr_prefix)
         if regions:
             self._check_spelling(listed, driver, context)
-        for region in regions:
-            views = RegionViews(region, project, groups, listed)
-            yield from RegionOffload(
-                views, variables, self.offload_index, self.transfers == "directives", context
-            ).edits()
+        by_directives = self.transfers == "directives"
+        offloads = [
+            RegionOffload(
+                RegionViews(region, project, groups, listed), variables, self.offload_index, by_directives, context
+            )
+            for region in regions
+        ]
+        for offload in offloads:
+            yield from offload.edits(restores_views=self.host_sync == "rdwr")
+        for error in stale_view_uses(offloads, self.host_sync) if offloads and self.host_sync != "rdwr" else ():
+            context.report(error)
+        if offloads and not any(each.severity == "error" for each in context.diagnostics):
+            exchange = Exchange(offloads, variables, groups, overwrites_for(self, context), self.host_sync)
+            yield from exchange.edits(self.residency)
+            for fact in exchange.facts:
+                context.facts.add(driver, fact)
         yield from variables.declarations()
 
     def _prefix_for(self, type_names: list[str]) -> str:
@@ -73,6 +99,8 @@ class FieldOffload(Transformation):
             texts = (each.text for each in context.project.sources.originals.values())
             if close and not any(re.search(rf"\b{re.escape(name)}\b", text, re.I) for text in texts):
                 message = f"`field_group_types` lists `{name}`, which no source defines"
-                context.report(
-                    used[close[0]].entities[0].declaration.error("missing-type", message, f"did you mean `{close[0]}`?")
-                )
+                declaration = used[close[0]].entities[0].declaration
+                error = declaration.error("missing-type", message, f"did you mean `{close[0]}`?")
+                if place := context.project.selection.locations.get(f"field_group_types={name}"):
+                    error = replace(error, location=place, notes=(f"the driver uses it at {declaration.location}",))
+                context.report(error)

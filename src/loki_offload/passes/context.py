@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar, cast
 
 from loki_offload.diagnostics import Diagnostic
 
@@ -55,6 +55,8 @@ class Context:
     diagnostics: list[Diagnostic] = field(default_factory=list)
     new_files: dict[Path, str] = field(default_factory=dict)
     deferred: list[Transformation] = field(default_factory=list)
+    _shared: dict[Hashable, object] = field(default_factory=dict, init=False, repr=False)
+    _shared_for: Project | None = field(default=None, init=False, repr=False)
 
     def report(self, diagnostic: Diagnostic) -> None:
         """Note a warning, or an error that stops the run once this pass has seen every routine."""
@@ -69,6 +71,14 @@ class Context:
         """Have a pass run once, just before neutral directives are next lowered, when all of them are in place."""
         if step not in self.deferred:
             self.deferred.append(step)
+
+    def shared(self, key: Hashable, make: Callable[[], F]) -> F:
+        """One value for all routines, such as an analysis with a memory. It is made anew once the code has changed."""
+        if self._shared_for is not self.project:
+            self._shared_for, self._shared = self.project, {}
+        if key not in self._shared:
+            self._shared[key] = make()
+        return cast("F", self._shared[key])
 
     def options_for(self, step: T, routine: Routine) -> T:
         """A pass with the options that the configuration gives it for one routine."""

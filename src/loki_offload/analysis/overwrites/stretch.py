@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from loki_offload.analysis.symbols import Variable
 from loki_offload.fortran.conditions import Condition
 from loki_offload.fortran.nodes import Element, Expression, Statement
 
@@ -20,7 +21,7 @@ class Stretch:
     body: Sequence[Element]
     given: Collection[Expression] = ()  # conditions of IF statements
     compiled: Collection[Condition] = ()
-    blocks: Mapping[Expression, Expression | None] = field(default_factory=dict)
+    blocks: Mapping[Expression, Expression | Variable | None] = field(default_factory=dict)
     view_updates: frozenset[Statement] = frozenset()
 
     def holds(self, element: Element) -> bool:

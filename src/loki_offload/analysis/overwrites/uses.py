@@ -77,7 +77,11 @@ class Uses:
         if not self._blocks:
             return found
         block = self._blocks.get(reference)
-        position = self.values.of(block) if block else unknown(f"block {reference.begin}", reference.statement)
+        position = unknown(f"block {reference.begin}", reference.statement)
+        if block:
+            position = (
+                self.values.at(block, reference.statement) if isinstance(block, Variable) else self.values.of(block)
+            )
         return found._replace(axes=(*found.axes, Axis(position, position, None)))
 
     def _is_plain(self, statement: Statement, accesses: list[Access]) -> bool:

@@ -1,0 +1,156 @@
+"""Places the fetches, syncs and restored views of a driver, around single regions or around whole stays."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from loki_offload.analysis import Designator, FieldGroups, Overwrites
+from loki_offload.fortran import Edit, Element, compiled_when, insert_after, insert_before, under
+from loki_offload.transformations.facts import Transfer
+from loki_offload.transformations.field_api import guarded
+from loki_offload.transformations.field_offload.driver import DriverVariables
+from loki_offload.transformations.field_offload.fetching import Fetcher, HostSync, given_back, nullified
+from loki_offload.transformations.field_offload.holding import Hold, Holds
+from loki_offload.transformations.field_offload.pointers import FieldPointer, merged
+from loki_offload.transformations.field_offload.region import RegionOffload
+from loki_offload.transformations.field_offload.reporting import transfers
+from loki_offload.transformations.field_offload.restoring import NO_BLOCK, restoring_lines, update_call
+from loki_offload.transformations.field_offload.views import Update, squeezed
+from loki_offload.transformations.field_offload.write_only import prove_write_only
+
+
+class Exchange:
+    """GET_VIEW outdates the device copy and needs a fresh host copy, so views are restored only after a stay."""
+
+    def __init__(
+        self,
+        offloads: Sequence[RegionOffload],
+        variables: DriverVariables,
+        groups: FieldGroups,
+        overwrites: Overwrites,
+        host_sync: HostSync,
+    ) -> None:
+        self._offloads, self._variables, self._overwrites = offloads, variables, overwrites
+        self._host_sync: HostSync = host_sync
+        self._finder = Holds(offloads, groups)
+        self._holds: list[Hold] = []
+        self._before: dict[Element, list[str]] = defaultdict(list)
+        self._syncs: dict[Element, list[str]] = defaultdict(list)
+        self._restores: dict[Element, list[str]] = defaultdict(list)
+        self._postponed: dict[Hold, dict[str, list[Update]]] = defaultdict(dict)
+        self.facts: list[Transfer] = []
+
+    def edits(self, residency: bool) -> Iterator[Edit]:
+        by_directives = self._offloads[0].by_directives
+        if residency:
+            self._holds = list(self._finder.of_all_groups() if by_directives else self._finder.of_each_group())
+        if by_directives:
+            self._place_directives()
+        else:
+            self._place_calls()
+        if self._host_sync == "rdwr":
+            self._restore_views()
+        for offload in self._offloads:
+            self._before[offload.region.opening] += [
+                f"{name} = {NO_BLOCK}" for name in offload.indices.recorders.values()
+            ]
+        for element, lines in self._before.items():
+            yield insert_before(element, lines)
+        for element in dict.fromkeys([*self._syncs, *self._restores]):
+            yield insert_after(element, [*self._syncs[element], *self._restores[element]])
+
+    def _in(self, hold: Hold) -> list[RegionOffload]:
+        return [each for each in self._offloads if each.region in hold.stay.regions]
+
+    def _held(self, hold: Hold) -> list[FieldPointer]:
+        """The pointers of each region in a stay."""
+        pointers = (pointer for offload in self._in(hold) for pointer in offload.pointers.values())
+        return [each for each in pointers if hold.covers(each.variables[0]) and (each.host_name or not each.shape_only)]
+
+    def _place_directives(self) -> None:
+        for hold in self._holds:
+            self._map(self._in(hold), merged(self._held(hold), hold.stay.first), hold.stay.body, hold)
+        for offload in self._offloads:
+            region = offload.region
+            if not any(region in hold.stay.regions for hold in self._holds):
+                self._map(
+                    [offload], list(offload.pointers.values()), [region.opening, *region.body, region.closing], None
+                )
+
+    def _map(
+        self, offloads: list[RegionOffload], pointers: list[FieldPointer], body: Sequence[Element], hold: Hold | None
+    ) -> None:
+        prove_write_only(pointers, [each.views for each in offloads], body, self._overwrites)
+        fetcher = Fetcher(pointers, self._variables)
+        before, after = fetcher.by_directives()
+        self._before[body[0]] += before
+        self._syncs[body[-1]] += after
+        for pointer in pointers:
+            parts = [(o.region, pointer) for o in offloads if squeezed(pointer.field) in o.pointers]
+            self.facts += transfers(parts, fetcher.test(pointer), hold.stay if hold else None, "rdwr")
+
+    def _place_calls(self) -> None:
+        held = {pointer: hold for hold in self._holds for pointer in self._held(hold)}
+        for hold in self._holds:
+            pointers = merged(self._held(hold), hold.stay.first)
+            self._before[hold.stay.first] += nullified(pointers)
+            self._syncs[hold.stay.last] += given_back(pointers, self._host_sync)
+            self._protect(
+                hold.stay.last,
+                [u.group for each in self._in(hold) for u in each.views.removed if hold.covers(u.group.variable)],
+            )
+        tests, fields = {}, defaultdict(list)
+        for offload in self._offloads:
+            region, pointers = offload.region, list(offload.pointers.values())
+            if pointers:
+                prove_write_only(pointers, [offload.views], region.body, self._overwrites)
+            fetcher = Fetcher(pointers, self._variables)
+            self._before[region.opening] += fetcher.by_field_api(held)
+            self._syncs[region.closing] += given_back([each for each in pointers if each not in held], self._host_sync)
+            around = [hold for hold in self._holds if hold.lasts_beyond(region.closing)]
+            touched = self._finder.host_groups.items()
+            groups = [
+                g for statement, each in touched if any(hold.stay.holds(statement) for hold in around) for g in each
+            ]
+            groups += [update.group for update in offload.views.removed]
+            kept = (hold for hold in self._holds if hold.stay.holds(region.closing))
+            self._protect(region.closing, groups, list(kept))
+            for pointer in pointers:
+                tests[pointer] = fetcher.test(pointer)
+                fields[pointer.name, held.get(pointer) or region].append((region, pointer))
+        for parts in fields.values():
+            first = parts[0][1]
+            self.facts += transfers(parts, tests[first], held[first].stay if first in held else None, self._host_sync)
+
+    def _protect(self, point: Element, groups: list[Designator], kept: Sequence[Hold] = ()) -> None:
+        """The views of these groups are about to be used, and may show fields that others keep on the device."""
+        beyond = (hold for hold in self._holds if hold.lasts_beyond(point))
+        if self._host_sync != "none" and any(pointer.written for hold in beyond for pointer in self._held(hold)):
+            released = [group for group in groups if not any(hold.covers(group.variable) for hold in kept)]
+            for group in {squeezed(each.spelt(len(each.steps))): each for each in released}.values():
+                compiled = compiled_when([group.reference.statement.conditions], point.conditions)
+                self._syncs[point] += under(compiled, self._finder.synced_in_full(group) or [])
+
+    def _restore_views(self) -> None:
+        for offload in self._offloads:
+            holds = [hold for hold in self._holds if offload.region in hold.stay.regions]
+            lines = restoring_lines(offload.views, offload.indices, partial(self._restore, holds))
+            self._restores[offload.region.closing] += lines
+        for hold, by_name in self._postponed.items():
+            for name, updates in by_name.items():
+                statements = [update.call for update in updates]
+                compiled = compiled_when((each.conditions for each in statements), hold.stay.first.conditions)
+                self._variables.add(name, f"integer :: {name}", statements)
+                self._before[hold.stay.first] += under(compiled, [f"{name} = {NO_BLOCK}"])
+                restore = guarded([f"{name} /= {NO_BLOCK}"], [update_call(updates[-1], name)])
+                self._restores[hold.stay.last] += under(compiled, restore)
+
+    def _restore(self, holds: list[Hold], update: Update, index: str) -> str:
+        hold = next((each for each in holds if each.covers(update.group.variable)), None)
+        if hold is None:
+            return update_call(update, index)
+        name = self._variables.named(f"last {update.text}", f"loki_last_{update.text}")
+        self._postponed[hold].setdefault(name, []).append(update)
+        return f"{name} = {index if update.index else 0}"

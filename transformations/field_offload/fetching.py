@@ -1,0 +1,147 @@
+"""The lines that put fields on the device, and those that bring them back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from itertools import groupby
+from typing import Literal
+
+from loki_offload.analysis import Variable
+from loki_offload.directives import neutral
+from loki_offload.fortran import under
+from loki_offload.transformations import field_api
+from loki_offload.transformations.field_offload.driver import DriverVariables
+from loki_offload.transformations.field_offload.pointers import FieldPointer
+
+HostSync = Literal["rdwr", "rdonly", "none"]
+_HIGHEST_RANK = 5
+
+
+class Fetcher:
+    """A pointer stays null if its group is absent, its field is null, or the region's own tests rule out its use."""
+
+    def __init__(self, pointers: Sequence[FieldPointer], variables: DriverVariables) -> None:
+        self._pointers, self._variables = pointers, variables
+
+    def by_field_api(self, held: Collection[FieldPointer]) -> list[str]:
+        """WRONLY marks the device copy as current, so it comes last, in case one field goes by two names."""
+        write_only = [each for each in self._pointers if each.write_only]
+        others = [each for each in self._pointers if not each.write_only]
+        return [
+            *nullified([each for each in self._pointers if each not in held]),
+            *_for_each(others, lambda each: [*each.check(), *self._fetch(each)]),
+            *_for_each(write_only, lambda each: [*each.check(), *self._upload_if_needed(each)]),
+            *_for_each(write_only, lambda each: [field_api.get_device_data(each.field, each.name, "wronly")]),
+        ]
+
+    def by_directives(self) -> tuple[list[str], list[str]]:
+        """The lines before and after. A strided field moves by way of a packed copy."""
+        before = [*nullified(self._pointers), *_for_each(self._pointers, _from_host)]
+        layers: list[tuple[str, str]] = []
+        for pointer in (each for each in self._pointers if each.write_only):
+            flag = self._variables.named(f"upload {pointer.field}", f"loki_upload_{pointer.variables[0]}")
+            self._variables.add(flag, f"logical :: {flag}", pointer.statements)
+            reasons = [f".not. ({test})" for test in filter(None, [self.test(pointer)])]
+            reasons += [f"associated({pointer.name}, {other.name})" for other in pointer.rivals(self._pointers)]
+            if reasons:
+                lines = [f"{flag} = associated({pointer.name})", f"if ({flag}) {flag} = {' .or. '.join(reasons)}"]
+                before += under(pointer.compiled, lines)
+                layers.append((pointer.compiled, neutral("structured-data", {"inout": [pointer.name], "if": [flag]})))
+        # What needs no upload comes last, and finds the data there if it is another name for what does.
+        for clauses in (("in", "inout"), ("out", "create")):
+            for compiled, group in by_build([each for each in self._pointers if each.clause in clauses]).items():
+                names = {clause: [each.name for each in group if each.clause == clause] for clause in clauses}
+                layers.append((compiled, neutral("structured-data", names)))
+        before += [line for compiled, directive in layers for line in under(compiled, [directive])]
+        after = [line for compiled, _ in layers[::-1] for line in under(compiled, [neutral("end structured-data")])]
+        return before, after + _by_build_lines(self._pointers, _unpacked)
+
+    def test(self, pointer: FieldPointer, own_bounds: dict[str, str] | None = None) -> str:
+        """The run-time test of a proof, in terms of the pointers or of arrays that hold the field's bounds."""
+
+        def bound(inquiry: str, variable: Variable, dimension: int) -> str:
+            owner = next((each for each in self._pointers if variable in each.variables), None)
+            if owner is pointer and own_bounds:
+                return f"{own_bounds[inquiry]}({dimension})"
+            return f"{inquiry}({owner.name if owner else variable},{dimension})"
+
+        return pointer.proof.test(bound) if pointer.proof and pointer.write_only else ""
+
+    def _fetch(self, pointer: FieldPointer) -> list[str]:
+        if not pointer.shape_only:
+            return [field_api.get_device_data(pointer.field, pointer.name, "rdwr" if pointer.written else "rdonly")]
+        lower, upper = self._bounds(pointer).values()
+        extents = ",".join(f"{lower}({dim}):{upper}({dim})" for dim in range(1, pointer.rank + 1))
+        return [field_api.get_dims(pointer.field, lower, upper), f"allocate({pointer.name}({extents}))"]
+
+    def _upload_if_needed(self, pointer: FieldPointer) -> list[str]:
+        if not self.test(pointer):
+            return []
+        bounds = self._bounds(pointer)
+        fetch = field_api.get_device_data(pointer.field, pointer.name, "rdwr")
+        failed = f".not. ({self.test(pointer, bounds)})"
+        return [field_api.get_dims(pointer.field, *bounds.values()), *field_api.guarded([failed], [fetch])]
+
+    def _bounds(self, pointer: FieldPointer) -> dict[str, str]:
+        names = {each: self._variables.named(each, f"loki_{each}s") for each in ("lbound", "ubound")}
+        for name in names.values():  # of FIELD API's kind JPIM, which the driver may not import
+            declaration = f"integer(kind=selected_int_kind(9)) :: {name}({_HIGHEST_RANK})"
+            self._variables.add(name, declaration, pointer.statements)
+        return names
+
+
+def nullified(pointers: Sequence[FieldPointer]) -> list[str]:
+    groups = by_build(pointers).items()
+    return [line for test, each in groups for line in under(test, [f"nullify({', '.join(p.name for p in each)})"])]
+
+
+def given_back(pointers: Sequence[FieldPointer], host_sync: HostSync) -> list[str]:
+    def lines(pointer: FieldPointer) -> list[str]:
+        if pointer.shape_only:
+            return field_api.guarded([f"associated({pointer.name})"], [f"deallocate({pointer.name})"])
+        if host_sync == "none":
+            return []
+        sync = field_api.sync_host(pointer.field, host_sync if pointer.written else "rdonly")
+        return field_api.guarded([f"associated({pointer.name})"], [sync])
+
+    return _by_build_lines(pointers, lines)
+
+
+def by_build(pointers: Sequence[FieldPointer]) -> dict[str, list[FieldPointer]]:
+    groups: dict[str, list[FieldPointer]] = {}
+    for pointer in pointers:
+        groups.setdefault(pointer.compiled, []).append(pointer)
+    return dict(sorted(groups.items(), key=lambda item: bool(item[0])))
+
+
+def _by_build_lines(pointers: Sequence[FieldPointer], lines: Callable[[FieldPointer], list[str]]) -> list[str]:
+    groups = by_build(pointers).items()
+    return [line for test, group in groups for line in under(test, [each for p in group for each in lines(p)])]
+
+
+def _for_each(pointers: Sequence[FieldPointer], lines: Callable[[FieldPointer], list[str]]) -> list[str]:
+    """The lines for each field that exists and may be used."""
+    found = []
+    for compiled, together in by_build(pointers).items():
+        block = []
+        for tests, group in groupby(together, lambda pointer: pointer.guards):
+            each_field = (field_api.guarded([f"associated({each.field})"], lines(each)) for each in group)
+            block += field_api.guarded(tests, [line for each in each_field for line in each])
+        found += under(compiled, block)
+    return found
+
+
+def _from_host(pointer: FieldPointer) -> list[str]:
+    name, host = pointer.name, pointer.host_name
+    return [
+        *pointer.check(),
+        field_api.get_host_data(pointer.field, host, "rdwr" if pointer.written else "rdonly"),
+        f"{name} => {host}",
+        f"if (.not. is_contiguous({host})) allocate({name}, source={host})",
+    ]
+
+
+def _unpacked(pointer: FieldPointer) -> list[str]:
+    unpack = [f"{pointer.host_name} = {pointer.name}"] if pointer.written else []
+    tests = [f"associated({pointer.name})", f".not. is_contiguous({pointer.host_name})"]
+    return field_api.guarded(tests, [*unpack, f"deallocate({pointer.name})"])

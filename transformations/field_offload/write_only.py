@@ -1,0 +1,48 @@
+"""Asks for a proof that a field is overwritten before it is read."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from loki_offload.analysis import Overwrites, Stretch, branches_around, condition_of
+from loki_offload.fortran import Element, Expression
+from loki_offload.transformations.field_offload.pointers import FieldPointer
+from loki_offload.transformations.field_offload.views import RegionViews, squeezed
+
+
+def prove_write_only(
+    pointers: Sequence[FieldPointer], regions: Sequence[RegionViews], body: Sequence[Element], overwrites: Overwrites
+) -> None:
+    """Gives each written field its proof."""
+    updates = frozenset(update.call for views in regions for update in views.removed)
+    owners = Counter(variable for pointer in pointers for variable in pointer.variables)
+    for pointer in pointers:
+        variable, *other_views = pointer.variables
+        if not pointer.written or other_views or owners[variable] > 1 or _may_hide_an_alias(pointer, pointers):
+            continue
+        first, *later = (use.reference.statement.conditions for use in pointer.uses)
+        compiled = [condition for condition in first if all(condition in each for each in later)]
+        stretch = Stretch(body, _given(pointer), compiled, pointer.blocks, updates)
+        # The test can ask only for the bounds of pointers that are set by then.
+        earlier = (each for each in pointers if not each.written and each.guards == pointer.guards)
+        known = {
+            variable,
+            *(view for each in earlier if not each.compiled for view in each.variables if owners[view] == 1),
+        }
+        pointer.proof = overwrites.prove(variable, stretch, {view for each in regions for view in each.views} - known)
+
+
+def _given(pointer: FieldPointer) -> set[Expression]:
+    """The conditions around its uses that hold whenever the field is fetched."""
+    conditions = {condition_of(branch) for use in pointer.uses for branch in branches_around(use.reference.statement)}
+    texts = [*pointer.guards, f"associated({pointer.field})", f"associated({pointer.uses[0].reference.code})"]
+    return {each for each in conditions if each and squeezed(each.code) in map(squeezed, texts)}
+
+
+def _may_hide_an_alias(pointer: FieldPointer, pointers: Sequence[FieldPointer]) -> bool:
+    """Directives need ASSOCIATED to tell two fields apart, which only compiles for the same kind, in every build."""
+    return bool(pointer.host_name) and any(
+        other.element != pointer.element or other.compiled not in ("", pointer.compiled)
+        for other in pointer.rivals(pointers)
+    )

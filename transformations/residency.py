@@ -1,0 +1,163 @@
+"""Finds how long data can stay on the device: over neighbouring regions, and over the loops around them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from loki_offload.analysis import (
+    Access,
+    Mode,
+    Project,
+    Region,
+    Symbol,
+    Variable,
+    components,
+    holds_pointers,
+    jump_target,
+    type_of,
+)
+from loki_offload.fortran import (
+    Associate,
+    Block,
+    Construct,
+    Element,
+    Include,
+    Jump,
+    Loop,
+    Statement,
+    Unknown,
+    jump_labels,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Stay:
+    """Neighbouring elements that hold regions, and that control neither leaves nor enters half-way."""
+
+    body: Sequence[Element]
+    regions: Sequence[Region]
+
+    @property
+    def first(self) -> Element:
+        return self.body[0]
+
+    @property
+    def last(self) -> Element:
+        return self.body[-1]
+
+    def holds(self, element: Element) -> bool:
+        return self.first.start <= element.start and element.end <= self.last.end
+
+    def always_enters(self, region: Region) -> bool:
+        """Whether no branch or preprocessor test of its own stands before a region."""
+        around = (each for each in region.opening.ancestors() if self.holds(each))
+        plain = all(type(each) in (Loop, Associate, Block) for each in around)
+        return plain and region.opening.conditions == self.first.conditions
+
+
+def may_stay(regions: Sequence[Region]) -> bool:
+    return len(regions) > 1 or any(region.opening.enclosing(Loop) for region in regions)
+
+
+def stays(
+    users: Sequence[Region], regions: Sequence[Region], interrupts: Callable[[Statement], bool], anchored: bool = False
+) -> Iterator[Stay]:
+    """The longest stays over the `users` among a driver's regions, other than a single region on its own.
+
+    With `anchored`, a stay always enters one of its regions, which shows that the data exists.
+    """
+    if not may_stay(users) or users[0].routine.irregular:
+        return
+    bodies = [users[0].routine.body]
+    for body in bodies:
+        for run in _runs(_parts(body, regions), users, interrupts):
+            elements = [element for part in run for element in part]
+            stay = Stay(elements, [each for each in users if _within(each.opening, elements)])
+            repeated = len(stay.regions) > 1 if len(run) > 1 else isinstance(stay.first, Loop)
+            ends_loop = isinstance(stay.last.parent, Loop) and stay.last.parent.footer is None
+            placeable = not ends_loop and stay.first.conditions == stay.last.conditions
+            certain = not anchored or any(map(stay.always_enters, stay.regions))
+            if repeated and placeable and certain and _is_clean(elements, interrupts):
+                yield stay
+            else:
+                bodies += [branch.body for each in elements if isinstance(each, Construct) for branch in each.branches]
+
+
+def symbols_on(variable: Variable, project: Project) -> list[Symbol | None]:
+    """The variable and each of its components; None from where the type is not available."""
+    path: list[Symbol | None] = [variable.root]
+    for name in variable.members:
+        definition = type_of(path[-1]) if path[-1] else None
+        path.append(components(definition, project.scopes).get(name) if definition else None)
+    return path
+
+
+def attributes_on(variable: Variable, project: Project) -> set[str]:
+    """What is not known may be a pointer."""
+    path = symbols_on(variable, project)
+    unknown = any(each is None or "imported" in each.attributes for each in path)
+    return {attribute for each in path if each for attribute in each.attributes} | ({"pointer"} if unknown else set())
+
+
+def may_be_shared(access: Access, project: Project) -> bool:
+    """Whether an access may be to an array that goes by other names too."""
+    if not access.mode & (Mode.UPDATE | Mode.REPOINT):
+        return False
+    symbol = symbols_on(access.variable, project)[-1]
+    if symbol is None or "pointer" in symbol.attributes or (symbol.is_derived and holds_pointers(symbol)):
+        return True
+    bulk = symbol.rank or symbol.is_derived or "imported" in symbol.attributes
+    return bool(bulk) and not attributes_on(access.variable, project).isdisjoint(("pointer", "target"))
+
+
+def _parts(body: Sequence[Element], regions: Sequence[Region]) -> Iterator[list[Element]]:
+    """The elements of a body, with each region as one part."""
+    by_opening: dict[Element, list[Element]] = {region.opening: [region.opening, *region.body, region.closing] for region in regions}
+    position = 0
+    while position < len(body):
+        element = body[position]
+        part = by_opening.get(element, [element])
+        position += len(part)
+        yield part
+
+
+def _runs(
+    parts: Iterator[list[Element]], users: Sequence[Region], interrupts: Callable[[Statement], bool]
+) -> Iterator[list[list[Element]]]:
+    """Parts that hold users, with those between them wherever nothing interrupts."""
+    run: list[list[Element]] = []
+    gap: list[list[Element]] = []
+    for part in parts:
+        if not any(_within(user.opening, part) for user in users):
+            gap.append(part)
+            continue
+        joined = [element for each in (*run[-1:], *gap, part) for element in each]
+        if run and run[0][0].conditions == part[0].conditions and _is_clean(joined, interrupts):
+            run += [*gap, part]
+        else:
+            yield from [run] if run else ()
+            run = [part]
+        gap = []
+    yield from [run] if run else ()
+
+
+def _within(element: Element, elements: Sequence[Element]) -> bool:
+    return elements[0].start <= element.start <= elements[-1].end
+
+
+def _is_clean(elements: Sequence[Element], interrupts: Callable[[Statement], bool]) -> bool:
+    statements = [statement for element in elements for statement in element.find(Statement)]
+    labels = {statement.label for statement in statements}
+    unit = next(each for each in elements[0].ancestors() if each.is_unit)
+    jumps = (each for each in unit.find(Statement) if not _within(each, elements))
+    if any(labels.intersection(jump_labels(jump)) for jump in jumps):
+        return False
+    for statement in statements:
+        target = jump_target(statement)
+        leaves = not labels.issuperset(jump_labels(statement)) or (target and not _within(target, elements))
+        if leaves or isinstance(statement, Include | Unknown) or interrupts(statement):
+            return False
+        if isinstance(statement, Jump) and statement.keyword == "return":
+            return False
+    return True
