@@ -113,7 +113,9 @@ def may_be_shared(access: Access, project: Project) -> bool:
 
 def _parts(body: Sequence[Element], regions: Sequence[Region]) -> Iterator[list[Element]]:
     """The elements of a body, with each region as one part."""
-    by_opening: dict[Element, list[Element]] = {region.opening: [region.opening, *region.body, region.closing] for region in regions}
+    by_opening: dict[Element, list[Element]] = {
+        region.opening: [region.opening, *region.body, region.closing] for region in regions
+    }
     position = 0
     while position < len(body):
         element = body[position]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from loki_offload.analysis import Mode, Region
+from loki_offload.analysis import Mode, Placement, Region
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.directives import clauses_of
 from loki_offload.fortran import Range
@@ -16,7 +16,10 @@ from loki_offload.transformations.residency import Stay
 _OPENACC_NAMES = {"in": "copyin", "inout": "copy", "out": "copyout"}
 
 
-def warnings(region: Region, mappings: list[Mapping]) -> Iterator[Diagnostic]:
+def warnings(region: Region, placement: Placement, mappings: list[Mapping]) -> Iterator[Diagnostic]:
+    if not any(placement.on_device(each) for each in region.statements if each.executable):
+        way_out = "put `!$loki driver-loop` before its block loop, or check that its kernels are not disabled"
+        yield region.opening.warning("no-device-code", "this region has no block loop and no kernel call", way_out)
     for clause in clauses_of(region.opening)[1:]:
         if clause.name in ("in", "inout", "out", "create", "present"):
             message = "clauses are worked out from the code, so this one has no effect"

@@ -9,7 +9,7 @@ from typing import get_args
 from loki_offload.analysis import Mode, NameMaker, Placement, Region, data_regions, openmp_directives, parallel_around
 from loki_offload.directives import neutral_name
 from loki_offload.fortran import Directive, Edit, Routine, declare, insert_after, insert_before, remove, replace_lines
-from loki_offload.passes import Context, Transformation
+from loki_offload.passes import Context
 from loki_offload.transformations.data_offload.clauses import Economiser
 from loki_offload.transformations.data_offload.host_code import HostCode
 from loki_offload.transformations.data_offload.items import Item, Items
@@ -19,10 +19,12 @@ from loki_offload.transformations.data_offload.stays import Residents
 from loki_offload.transformations.facts import OnDevice, ShapeOnly
 from loki_offload.transformations.promises import Padding, check_choice, overwrites_for
 from loki_offload.transformations.residency import Stay
+from loki_offload.transformations.scaling import Scalable
+from loki_offload.transformations.scaling.request import request_for
 
 
 @dataclass(frozen=True)
-class DataOffload(Transformation):
+class DataOffload(Scalable):
     """Turn each `!$loki data` region into data directives for the arrays and objects that its device code uses.
 
     `remove_openmp` drops the OpenMP directives inside the region. `present_on_device` promises that the driver's
@@ -39,6 +41,7 @@ class DataOffload(Transformation):
     residency: bool = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_choice("padding", self.padding, get_args(Padding))
         if self.assume_deviceptr and not self.present_on_device:
             raise ValueError("`assume_deviceptr` needs `present_on_device` as well")
@@ -48,6 +51,7 @@ class DataOffload(Transformation):
         if not regions and not any(map(neutral_name, driver.find(Directive))):
             way_out = "put `!$loki data` and `!$loki end data` around its block loop"
             context.report(driver.header.warning("no-region", "this driver has no data region", way_out))
+        self.scale(driver, context)
         counters = Counters(lambda: NameMaker(driver, context.project))
         if regions:
             yield from self._offload(regions, counters, context)
@@ -64,7 +68,9 @@ class DataOffload(Transformation):
         for region, placement in placements.items():
             mapper, items = Mapper(region, project, placement, counters), Items(region, project, placement).all
             mappings[region] = [mapper.mapping(item, self._clause(item, region, on_device)) for item in items]
-        stays = Residents(mappings, placements, economiser).stays() if self.residency else []
+        request = request_for(driver, context)
+        may_stay = self.residency and not request.release and not request.streams
+        stays = Residents(mappings, placements, economiser).stays() if may_stay else []
         for region in regions:
             resident = {m.text.lower(): (m, stay) for stay, held in stays if stay.holds(region.opening) for m in held}
             items = [each.item for each in mappings[region]]
@@ -91,7 +97,7 @@ class DataOffload(Transformation):
         yield replace_lines(region.opening, opening)
         yield replace_lines(region.closing, closing)
         yield from self._without_openmp(region, context)
-        for warning in warnings(region, moved):
+        for warning in warnings(region, placement, moved):
             context.report(warning)
 
     def _clause(self, item: Item, region: Region, resident: set[str]) -> str:

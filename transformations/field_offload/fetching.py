@@ -12,6 +12,7 @@ from loki_offload.fortran import under
 from loki_offload.transformations import field_api
 from loki_offload.transformations.field_offload.driver import DriverVariables
 from loki_offload.transformations.field_offload.pointers import FieldPointer
+from loki_offload.transformations.field_offload.views import squeezed
 
 HostSync = Literal["rdwr", "rdonly", "none"]
 _HIGHEST_RANK = 5
@@ -124,9 +125,10 @@ def _for_each(pointers: Sequence[FieldPointer], lines: Callable[[FieldPointer], 
     found = []
     for compiled, together in by_build(pointers).items():
         block = []
-        for tests, group in groupby(together, lambda pointer: pointer.guards):
+        for _, alike in groupby(together, lambda pointer: list(map(squeezed, pointer.guards))):
+            group = list(alike)
             each_field = (field_api.guarded([f"associated({each.field})"], lines(each)) for each in group)
-            block += field_api.guarded(tests, [line for each in each_field for line in each])
+            block += field_api.guarded(group[0].guards, [line for each in each_field for line in each])
         found += under(compiled, block)
     return found
 

@@ -137,7 +137,9 @@ class Holds:
         if designator is None or access.mode & Mode.REPOINT:
             return None
         for depth, step in enumerate(designator.steps, 1):
-            group = replace(designator, steps=designator.steps[:depth], type=type_of(step.symbol) if step.symbol else None)
+            group = replace(
+                designator, steps=designator.steps[:depth], type=type_of(step.symbol) if step.symbol else None
+            )
             if self._views.is_listed(group):
                 return group if access.variable.members[depth - 1 :] in self._groups.layout_of(group) else None
         return None

@@ -119,12 +119,12 @@ def guards_of(pointer: FieldPointer, views: RegionViews) -> list[str]:
     first, *others = (_fixed_conditions(use, views) for use in pointer.uses)
     shared = []
     for depth, condition in enumerate(first):
-        if any(each[depth : depth + 1] != [condition] for each in others):
+        if any(list(map(squeezed, each[depth : depth + 1])) != [squeezed(condition)] for each in others):
             break
         shared.append(condition)
     use = pointer.uses[0]
     needed = field_api.existence_tests(use.designator, use.shared_steps)
-    return [*shared, *(test for test in needed if test.lower() not in map(str.lower, shared))]
+    return [*shared, *(test for test in needed if squeezed(test) not in map(squeezed, shared))]
 
 
 def _fixed_conditions(use: ViewUse, views: RegionViews) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Literal, get_args
 
 from loki_offload.analysis import FieldGroups, NameMaker, data_regions
 from loki_offload.fortran import Edit, Routine
-from loki_offload.passes import Context, Transformation
+from loki_offload.passes import Context
 from loki_offload.transformations.field_offload.driver import DriverVariables
 from loki_offload.transformations.field_offload.exchange import Exchange
 from loki_offload.transformations.field_offload.fetching import HostSync
@@ -18,12 +18,13 @@ from loki_offload.transformations.field_offload.region import RegionOffload
 from loki_offload.transformations.field_offload.stale_views import stale_view_uses
 from loki_offload.transformations.field_offload.views import RegionViews
 from loki_offload.transformations.promises import Padding, check_choice, overwrites_for
+from loki_offload.transformations.scaling import Scalable
 
 _NAME = re.compile(r"[a-z]\w{0,62}", re.I | re.ASCII)
 
 
 @dataclass(frozen=True)
-class FieldOffload(Transformation):
+class FieldOffload(Scalable):
     """Move the FIELD API fields of each `!$loki data` region to the device, and use them there in place of views.
 
     `field_group_types` are the derived types that hold views. `offload_index` is the block index of a group that no
@@ -45,6 +46,7 @@ class FieldOffload(Transformation):
     residency: bool = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_choice("transfers", self.transfers, ("field_api", "directives"))
         check_choice("host_sync", self.host_sync, get_args(HostSync))
         check_choice("padding", self.padding, get_args(Padding))
@@ -66,7 +68,9 @@ class FieldOffload(Transformation):
         variables = DriverVariables(driver, NameMaker(driver, project), self.devptr_prefix)
         if regions:
             self._check_spelling(listed, driver, context)
-        by_directives = self.transfers == "directives"
+        self.scale(driver, context)
+        # Released FIELD API cannot move part of a field.
+        by_directives = self.transfers == "directives" or self.request.limits_memory
         offloads = [
             RegionOffload(
                 RegionViews(region, project, groups, listed), variables, self.offload_index, by_directives, context
@@ -78,8 +82,9 @@ class FieldOffload(Transformation):
         for error in stale_view_uses(offloads, self.host_sync) if offloads and self.host_sync != "rdwr" else ():
             context.report(error)
         if offloads and not any(each.severity == "error" for each in context.diagnostics):
-            exchange = Exchange(offloads, variables, groups, overwrites_for(self, context), self.host_sync)
-            yield from exchange.edits(self.residency)
+            host_sync = "rdonly" if self.release and self.host_sync == "none" else self.host_sync
+            exchange = Exchange(offloads, variables, groups, overwrites_for(self, context), host_sync)
+            yield from exchange.edits(self.residency and not self.release and not self.request.streams)
             for fact in exchange.facts:
                 context.facts.add(driver, fact)
         yield from variables.declarations()
