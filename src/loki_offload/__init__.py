@@ -12,14 +12,15 @@ if TYPE_CHECKING:
     from loki_offload.transformations.dependency import Dependency
     from loki_offload.transformations.field_offload import FieldOffload
     from loki_offload.transformations.idem import Idem
+    from loki_offload.transformations.legalize_indices import LegalizeIndices
     from loki_offload.transformations.module_wrap import ModuleWrap
     from loki_offload.transformations.pragma_model import PragmaModel
     from loki_offload.transformations.remove_calls import RemoveCalls
 
 __all__ = [
-    "Context", "DataOffload", "Dependency", "Diagnostic", "Dimension", "FieldOffload", "Idem", "Location", "LokiStep",
-    "ModuleWrap", "Pipeline", "PragmaModel", "Refusal", "RemoveCalls", "Result", "Transformation", "transform_files",
-    "transform_text",
+    "Context", "DataOffload", "Dependency", "Diagnostic", "Dimension", "FieldOffload", "Idem", "LegalizeIndices",
+    "Location", "LokiStep", "ModuleWrap", "Pipeline", "PragmaModel", "Refusal", "RemoveCalls", "Result",
+    "Transformation", "transform_files", "transform_text",
 ]  # fmt: skip
 
 _HOMES = {

@@ -33,6 +33,7 @@ def test_lokis_flags_and_their_other_spellings(work):
         (["convert", "-c", "config.yaml", "--sorce", "src"], "did you mean `--source`?"),
         (["convert", "-c", "config.yaml", "-D", "1 2"], "NAME=VALUE"),
         (["convert", "-c", "config.yaml", "-l", "loud"], "warning, error"),
+        (["convert", "-c", "config.yaml", "-m", ""], "must name a pipeline"),
         (["config", "show"], "required"),
     ],
 )

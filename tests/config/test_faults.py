@@ -5,6 +5,7 @@ import pytest
 PIPELINE = "pipelines:\n  offload:\n    transformations:\n"
 STEP = "[transformations.Data]\nmodule = 'loki.transformations'\nclassname = 'DataOffloadTransformation'\n"
 USES_STEP = "[pipelines.offload]\ntransformations = ['Data']\n"
+MIXED = PIPELINE + "      - PragmaModel: {directive: openacc}\n    directive: omp-gpu"
 LAUGHS = "x-0: &a0 [a, a, a, a, a, a, a, a, a, a]\n" + "".join(
     f"x-{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 10)}]\n" for n in range(1, 12)
 )
@@ -32,6 +33,7 @@ FAULTS = [
     ("a.yaml", "dimensions: {h: {size: 'n, m'}}", "bad-option", "1:24", "correct"),
     ("a.yaml", "dimensions: {h: {lower: a, bounds: [a, b]}}", "bad-option", "1:36", "correct"),
     ("a.yaml", "transformations: {FileWriteTransformation: {options: {suffix: /../x}}}", "bad-option", "1:63", "corr"),
+    ("a.yaml", MIXED, "mixed-directives", "4:9", "same"),
     ("a.yaml", "loki: {timeout: 0}", "bad-option", "1:17", "correct"),
     ("a.yaml", "frontend_args: {a: {defines: ['1x']}}", "bad-option", "1:30", "correct"),
     ("a.yaml", "frontend_args: {a: {frontend: OMNI}}", "unsupported-flag", "1:31", "`FP`"),
@@ -62,7 +64,7 @@ FAULTS = [
     ("a.yaml", "kernels: nowhere/*.yaml", "missing-config", "1:10", "path"),
     ("a.yaml", "extends: ./a.yaml", "extends-cycle", "1:10", "share"),
     ("a.yaml", "x-a: &a [*a]", "config-limit", "1:10", "aliases"),
-    ("a.yaml", LAUGHS, "config-limit", "6:11", "aliases"),
+    ("a.yaml", LAUGHS, "config-limit", "5:26", "aliases"),
     ("a.yaml", DEEP_ALIASES, "config-limit", "50:13", "aliases"),
     ("a.yaml", "x-a: " + "[" * 5000, "config-limit", "1:56", "flatten"),
     ("a.toml", "a = " + "[" * 5000, "config-limit", "1:55", "flatten"),

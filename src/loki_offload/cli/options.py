@@ -19,7 +19,7 @@ def add_conversion_options(parser: argparse.ArgumentParser) -> None:
     """What to transform, and how."""
     add = parser.add_argument_group("what to transform").add_argument
     add("--config", "-c", type=Path, required=True, metavar="FILE", help="the configuration, in YAML or TOML")
-    add("--mode", "-m", default="idem", help="the pipeline to apply (default: idem)")
+    add("--mode", "-m", type=_mode, default="idem", help="the pipeline to apply (default: idem)")
     add("--source", "-s", "--path", type=Path, action="append", metavar="PATH", help="a file, or a folder to search")
     add("--header", "-h", type=Path, action="append", metavar="FILE", help="a further source; its folder is searched")
     add("--build", "-b", "--out-path", type=Path, metavar="DIR", help="where outputs go (default: beside each source)")
@@ -79,6 +79,12 @@ def inform(args: argparse.Namespace, message: str, level: str = "info") -> None:
     """Tell the user of progress, if --log-level asks for this much."""
     if LOG_LEVELS.index(args.log_level) <= LOG_LEVELS.index(level):
         print(message, file=sys.stderr)
+
+
+def _mode(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("it must name a pipeline")
+    return text
 
 
 def _log_level(text: str) -> str:

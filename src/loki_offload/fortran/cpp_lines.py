@@ -12,7 +12,7 @@ from loki_offload.fortran.source import Source
 
 # Stands where a C comment parted two names, the traditional way to join them: `prefix/**/name`.
 SEAM = "\ufffe"
-MAX_COMMENTS = 500
+MAX_COMMENTS = 100
 _LINE = re.compile(r"([^\r\n]*)(\r\n?|\n|\Z)")
 _DIRECTIVE = re.compile(r"\s*#\s*(\w*)(.*)")
 # Comments that a compiler reads, so that their macros count.

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from loki_offload.diagnostics import Diagnostic, Location, Refusal, refuse_on_errors, suggest
-from loki_offload.passes import Dimension, Pipeline
+from loki_offload.passes import Dimension, Model, Pipeline, Transformation
+from loki_offload.passes.transformation import flattened
 from loki_offload.scheduler.config.files import Files
 from loki_offload.scheduler.config.items import Items
 from loki_offload.scheduler.config.options import Converter, table_of
@@ -134,15 +135,25 @@ class _Loader:
         keys = entry.table if isinstance(entry.data, dict) else {"transformations": entry}
         owner = f"the pipeline `{mode}`"
         self._problems += [unknown_key(k, v, PIPELINE_KEYS, owner) for k, v in keys.items() if k not in PIPELINE_KEYS]
-        steps, directive = [], None
+        steps: list[Transformation] = []
+        models: dict[Model, Value] = {}  # each with what first asks for it
+        directive: Model | None = None
+        if "directive" in keys:
+            with self._collecting():
+                given = self._converter.convert(keys["directive"], PIPELINE_KEYS["directive"], "directive")
+                directive = "openmp" if given == "omp-gpu" else given
+                models = {directive: keys["directive"]} if directive else {}
         for listed in keys["transformations"].items if "transformations" in keys else ():
             with self._collecting():
                 if listed.text != WRITER:
                     steps.append(self._steps.build(listed))
-        if "directive" in keys:
-            with self._collecting():
-                directive = self._converter.convert(keys["directive"], PIPELINE_KEYS["directive"], "directive")
-        return Pipeline(tuple(steps), "openmp" if directive == "omp-gpu" else directive)
+                    for model in filter(None, (part.chosen_directive() for part, _ in flattened(steps[-1]))):
+                        models.setdefault(model, listed)
+        if len(models) > 1:
+            (first, asker), (second, other) = models.items()
+            message = f"this step asks for {second}, but {first} is chosen at {asker.location}"
+            self._problems.append(other.error("mixed-directives", message, "set the same `directive` in both"))
+        return Pipeline(tuple(steps), directive)
 
     def _selection(self, items: Items, mode: str | None) -> Selection:
         from loki_offload.analysis.selection import Selection

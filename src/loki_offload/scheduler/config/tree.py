@@ -8,7 +8,7 @@ from typing import Any
 from loki_offload.diagnostics import Diagnostic, Location, suggest
 
 MAX_DEPTH = 50
-MAX_VALUES = 200_000
+MAX_VALUES = 50_000
 
 
 @dataclass(frozen=True)
