@@ -66,7 +66,6 @@ def run(request: dict[str, Any], reply: dict[str, Any], progress: Progress) -> N
         progress.step = type(transformation).__name__
         scheduler.run(transformation)
 
-    progress.step = ""
     for source in scheduler.results():
         path = scheduler.path_of(source)
         progress.at("print", path or "")

@@ -47,12 +47,14 @@ class HandedScheduler(Scheduler):  # type: ignore[misc]
         on_read: Callable[[str, Any], None],
     ) -> None:
         self._texts, self._progress, self._on_read = texts, progress, on_read
+        self._announced: set[str] = set()
         self._sources: dict[str, Any] = {}
         self._lines: dict[int, int] = {}
         self._seeds_given = list(request["routines"])
         self._headers = request["headers"]
         config = _Config(request["default"], request["routines"], dimensions)
         super().__init__(paths=(), config=config, definitions=[], output_dir=request["output_dir"])
+        self._announce()
 
     def path_of(self, source: Any) -> str | None:
         """The path of a handed file, or None for one that a pass made."""
@@ -61,7 +63,9 @@ class HandedScheduler(Scheduler):  # type: ignore[misc]
     def results(self) -> list[Any]:
         """The files that hold an item which is not ignored."""
         items = [item for item in self.items if not (item.is_ignored or isinstance(item, ExternalItem))]
-        return list({id(item.source): item.source for item in items if not item.source._incomplete}.values())
+        sources = {id(item.source): item.source for item in items if not item.source._incomplete}.values()
+        # A file that was read a second time, after a renaming, is there only for its definitions.
+        return [source for source in sources if self.path_of(source) or str(source.path) not in self._texts]
 
     def renamed_seeds(self) -> dict[str, str]:
         return dict(zip(self._seeds_given, self.seeds))  # noqa: B905 (Loki runs on Python 3.9 too)
@@ -82,6 +86,15 @@ class HandedScheduler(Scheduler):  # type: ignore[misc]
             self.process_transformation(transformation)
         finally:
             del transformation.apply
+        self._progress.step = ""
+        self._announce()
+
+    def _announce(self) -> None:
+        for path, source in self._sources.items():
+            if not source._incomplete and path not in self._announced:
+                self._announced.add(path)
+                self._progress.at("print", path)
+                self._on_read(path, source)
 
     def _discover(self) -> None:
         cache = self.item_factory.item_cache
@@ -120,6 +133,3 @@ class HandedScheduler(Scheduler):  # type: ignore[misc]
             unit.make_complete(definitions=definitions)
         self._progress.at("read", path or str(source.path))
         source.make_complete(definitions=definitions)
-        if path:
-            self._progress.at("print", path)
-            self._on_read(path, source)

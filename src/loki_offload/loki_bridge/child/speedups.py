@@ -8,10 +8,14 @@ from __future__ import annotations
 import gc
 import importlib.metadata
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
+from loki.batch import SchedulerConfig
 from loki.expression.mixins import StrCompareMixin
+from loki.ir import ExpressionFinder, Node, Transformer
 from loki.ir.visitor import GenericVisitor
+from loki.tools import as_tuple, flatten
 from loki.types import SymbolAttributes
 from pymbolic.primitives import Expression
 
@@ -102,9 +106,76 @@ def _plain_attributes() -> None:
     SymbolAttributes.clone = clone
 
 
+def _name_matches() -> None:
+    """Every dependency is matched against every pattern of the configuration, again for each pass."""
+    match = cache(SchedulerConfig.match_item_keys)
+
+    def match_item_keys(item_name: str, keys: Any, *arguments: Any, **options: Any) -> Any:
+        return match(item_name, as_tuple(keys), *arguments, **options)
+
+    SchedulerConfig.match_item_keys = staticmethod(match_item_keys)
+
+
+def _lean_transformers() -> None:
+    """A transformer hashes each subtree that it passes, for a table that few read and a look-up that is often vain."""
+    initialise = Transformer.__init__
+
+    class Replacements(dict):  # type: ignore[type-arg]
+        def __contains__(self, node: object) -> bool:
+            # Nodes are equal only within one class.
+            return bool(self) and any(type(key) is type(node) for key in self) and super().__contains__(node)
+
+    def with_replacements(self: Any, *arguments: Any, **options: Any) -> None:
+        initialise(self, *arguments, **options)
+        if type(self.mapper) is dict and all(isinstance(key, (Node, tuple)) for key in self.mapper):
+            self.mapper = Replacements(self.mapper)
+
+    def visit(self: Any, node: Any, *arguments: Any, **options: Any) -> Any:
+        result = self.lookup_method(node)(node, *arguments, **options)
+        if result is not node and isinstance(node, Node):
+            self._pending.append((node, result))
+        return result
+
+    def rebuilt(self: Any) -> Any:
+        self._rebuilt.update(self._pending)
+        self._pending.clear()
+        return self._rebuilt
+
+    def set_rebuilt(self: Any, table: Any) -> None:
+        self._rebuilt, self._pending = table, []
+
+    Transformer.__init__, Transformer.visit = with_replacements, visit
+    Transformer.rebuilt = property(rebuilt, set_rebuilt)
+
+
+def _flat_finders() -> None:
+    """A search for expressions drops repeats at every level of the tree. Once, at the top, gives the same."""
+    visit = ExpressionFinder.visit
+    plain = {ExpressionFinder.visit_Node, ExpressionFinder.visit_tuple}
+
+    def visit_at_once(self: Any, root: Any, *arguments: Any, **options: Any) -> Any:
+        customised = not type(self).__module__.startswith("loki.ir.")
+        if self.with_ir_node or customised or self.lookup_method(root).__func__ not in plain:
+            return visit(self, root, *arguments, **options)
+        found, pending, any_part = [], [root], bool(root if isinstance(root, (tuple, list)) else flatten(root.children))
+        while pending:
+            part = pending.pop()
+            handler = self.lookup_method(part)
+            if handler.__func__ in plain:
+                pending += reversed(part if isinstance(part, (tuple, list)) else part.children)
+            else:
+                found += handler(part, **options)
+        return self.find_uniques(tuple(found)) if any_part else ()
+
+    ExpressionFinder.visit = visit_at_once
+
+
 PATCHES: dict[str, Callable[[], None]] = {
     "rare_collections": _rare_collections,
     "remembered_text": _remembered_text,
     "handler_tables": _handler_tables,
     "plain_attributes": _plain_attributes,
+    "name_matches": _name_matches,
+    "lean_transformers": _lean_transformers,
+    "flat_finders": _flat_finders,
 }
