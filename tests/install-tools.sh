@@ -10,7 +10,7 @@ need() {
 }
 need gfortran gfortran
 need nvptx-none-as gcc-offload-nvptx
-need flang-22 flang-22 libomp-22-dev liboffload-22-dev clang-tools-22 llvm-22 lld-22
+need flang-22 flang-22 libomp-22-dev liboffload-22-dev clang-tools-22 libclang-rt-22-dev llvm-22 lld-22
 need cmake cmake
 need ninja ninja-build
 need git git

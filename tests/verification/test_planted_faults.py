@@ -106,7 +106,7 @@ FAULTS = [
     ("openacc", r"copyout\(c\)", "copyout(c(:,1:7))", "memory", "not all of it"),
     ("openacc", r".*update device\(b.*", "", "memory", ""),
     ("openacc", r".*update self.*", "", "memory", ""),
-    ("openacc", r".*update device\(table.*", "", "memory", ""),
+    ("openacc", r".*update device\(table.*", "", "memory", "`table`, which is declared for the device"),
     ("openacc", r"copyin\(box%v\)", "create(box%v)", "memory", "`box%v`"),
     ("openacc", r"copyout\(box%v\)", "delete(box%v)", "memory", "`box%v` leaves the device"),
     ("openacc", r"private\(own\)", "create(own)", "blocks", ""),

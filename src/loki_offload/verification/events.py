@@ -14,6 +14,7 @@ _FAULTS = {
 }
 _SUSPECTS = {
     "unmapped": "device code uses `{}`, which is not on the device, or not all of it",
+    "never-sent": "device code uses `{}`, which is declared for the device but has not been updated there",
     "unset": "`{}` is copied to the host with elements that were never set on the device",
     "discarded": "`{}` leaves the device with values that the host does not have",
 }

@@ -160,6 +160,7 @@ class RoutineRewriter:
             return []
         data, statement = Data.whole(symbol), place.statement if isinstance(place, Expression) else place
         action = "adopt" if not symbol.is_global else "declare in" if "save" in symbol.attributes else "declare"
+        action += " used" if place is statement else ""
         if self._project.lookup(symbol.name, statement) is symbol:
             return self._calls.data(action, data, place)
         if not (isinstance(symbol.owner, Module) and symbol.scope.exports(symbol.name)):

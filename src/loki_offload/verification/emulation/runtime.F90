@@ -252,6 +252,7 @@ contains
     else if (says('region') .or. says('enter') .or. (says('declare') .and. absent)) then
       if (absent) call add(first, after, site, says('pointers'))
       if (absent) i = size(maps)
+      if (says('used') .and. .not. says('in')) call record('never-sent', site)
       if (says('in') .and. (absent .or. says('always'))) call upload(i, first, after)
       if (says('enter')) maps(i)%entries = maps(i)%entries + 1
       if (.not. says('enter')) maps(i)%regions = maps(i)%regions + 1
