@@ -14,6 +14,7 @@ from loki_offload.diagnostics import Diagnostic, Location, Refusal
 from loki_offload.fortran import File, Module, Routine, Source
 from loki_offload.passes.transformation import flattened
 from loki_offload.scheduler.conversion import Conversion
+from loki_offload.scheduler.engine import directive_of
 from loki_offload.transformations.data_offload import DataOffload
 from loki_offload.verification.build_order import included_names
 from loki_offload.verification.checking import Checker
@@ -38,7 +39,8 @@ def verify(
     promised = any(step.present_on_device for step in steps) or any(
         each.get("DataOffload", {}).get("present_on_device") for each in options
     )
-    emulation = emulate(after, before if steps else None, promised)
+    openmp = any(directive_of(each) == "openmp" for each in conversion.configuration.pipelines.values())
+    emulation = emulate(after, before if steps else None, promised, openmp)
 
     rewritten = {**sources.originals, **after.sources.edited, **emulation.files}
     original = Program("original", work / "original", sources.originals, recipe)

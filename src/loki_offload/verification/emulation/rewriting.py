@@ -28,11 +28,12 @@ class Emulation:
     openacc: bool
 
 
-def emulate(project: Project, before: Project | None = None, promised: bool = False) -> Emulation:
+def emulate(project: Project, before: Project | None = None, promised: bool = False, openmp: bool = False) -> Emulation:
     """Rewrite every file that has offload directives or belongs to the call tree.
 
     `before` is the project before its `!$loki data` regions got their transfers. With `promised`, the dummies and
-    module data that a driver expects on the device are taken to be there.
+    module data that a driver expects on the device are taken to be there. Where the drivers have the directives of
+    both models, `openmp` says which count.
     """
     sources = project.sources
     texts = {path: source.text for path, source in {**sources.originals, **sources.edited}.items()}
@@ -40,7 +41,8 @@ def emulate(project: Project, before: Project | None = None, promised: bool = Fa
     tree = list(dict.fromkeys(routine.source.path for routine in roles))
     marked = [path for path, text in texts.items() if any(each.search(text) for each in (*_DIRECTIVE.values(), _FETCH))]
     files = [sources.file(path) for path in dict.fromkeys([*tree, *marked])]
-    model = next((name for file in files for name, each in _DIRECTIVE.items() if each.search(file.source.text)), "")
+    models = sorted(_DIRECTIVE, reverse=openmp)
+    model = next((name for file in files for name in models if _DIRECTIVE[name].search(file.source.text)), "")
     declared = frozenset(symbol for file in files for symbol in _declared(file, model, project))
     freeing = [path for path, text in texts.items() if declared and "deallocate" in text.lower()]
     setting = Setting(project, before, model, promised, declared, Calls())

@@ -159,7 +159,8 @@ class RoutineRewriter:
         if symbol not in self._setting.declared:
             return []
         data, statement = Data.whole(symbol), place.statement if isinstance(place, Expression) else place
-        action = "adopt" if not symbol.is_global else "declare in" if "save" in symbol.attributes else "declare"
+        initialised = any(each.initial_span for each in symbol.entities)
+        action = "adopt" if not symbol.is_global else "declare in" if initialised else "declare"
         action += " used" if place is statement else ""
         if self._project.lookup(symbol.name, statement) is symbol:
             return self._calls.data(action, data, place)
