@@ -26,8 +26,8 @@ def get_host_data(field: str, pointer: str, access: Literal["rdonly", "rdwr"]) -
     return f"call {field}%get_host_data_{access}({pointer})"
 
 
-def get_dims(field: str, lower: str, upper: str) -> str:
-    return f"call {field}%get_dims({lower}, {upper})"
+def get_dims(field: str, lower: str, upper: str, rank: int) -> str:
+    return f"call {field}%get_dims({lower}(:{rank}), {upper}(:{rank}))"
 
 
 def sync_host(field: str, access: Literal["rdonly", "rdwr"]) -> str:

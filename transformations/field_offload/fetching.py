@@ -73,7 +73,7 @@ class Fetcher:
             return [field_api.get_device_data(pointer.field, pointer.name, "rdwr" if pointer.written else "rdonly")]
         lower, upper = self._bounds(pointer).values()
         extents = ",".join(f"{lower}({dim}):{upper}({dim})" for dim in range(1, pointer.rank + 1))
-        return [field_api.get_dims(pointer.field, lower, upper), f"allocate({pointer.name}({extents}))"]
+        return [field_api.get_dims(pointer.field, lower, upper, pointer.rank), f"allocate({pointer.name}({extents}))"]
 
     def _upload_if_needed(self, pointer: FieldPointer) -> list[str]:
         if not self.test(pointer):
@@ -81,7 +81,10 @@ class Fetcher:
         bounds = self._bounds(pointer)
         fetch = field_api.get_device_data(pointer.field, pointer.name, "rdwr")
         failed = f".not. ({self.test(pointer, bounds)})"
-        return [field_api.get_dims(pointer.field, *bounds.values()), *field_api.guarded([failed], [fetch])]
+        return [
+            field_api.get_dims(pointer.field, bounds["lbound"], bounds["ubound"], pointer.rank),
+            *field_api.guarded([failed], [fetch]),
+        ]
 
     def _bounds(self, pointer: FieldPointer) -> dict[str, str]:
         names = {each: self._variables.named(each, f"loki_{each}s") for each in ("lbound", "ubound")}

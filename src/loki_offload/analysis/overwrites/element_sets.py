@@ -14,7 +14,7 @@ from loki_offload.analysis.overwrites.polynomials import Atom, Monomial, Poly, T
 Piece = tuple[Poly, ...]
 Elements = Sequence[Piece]
 EVERYTHING: Elements = ((),)
-_MOST_PIECES = 200
+_MOST_PIECES = 60
 _MOST_CONSTRAINTS = 150
 
 

@@ -42,6 +42,8 @@ class Poly(NamedTuple):
     def __add__(self, other: Poly | int) -> Poly:  # type: ignore[override]
         if isinstance(other, int):
             return Poly(self.terms, self.constant + other)
+        if not self.terms or not other.terms:
+            return Poly(self.terms or other.terms, self.constant + other.constant)
         return _collected([*self.terms, *other.terms], self.constant + other.constant)
 
     def __neg__(self) -> Poly:
@@ -52,7 +54,9 @@ class Poly(NamedTuple):
 
     def __mul__(self, other: Poly | int) -> Poly:  # type: ignore[override]
         if isinstance(other, int):
-            return Poly(tuple((each, n * other) for each, n in self.terms if other), self.constant * other)
+            return Poly(tuple([(each, n * other) for each, n in self.terms if other]), self.constant * other)
+        if not self.terms or not other.terms:
+            return other * self.constant if other.terms else self * other.constant
         mixed = [(tuple(sorted(a + b)), m * n) for a, m in self.terms for b, n in other.terms]
         scaled = [*(self * other.constant).terms, *(other * self.constant).terms]
         return _collected(mixed + scaled, self.constant * other.constant)
@@ -106,6 +110,11 @@ def make_atom(
 def of_variable(kind: Kind, variable: Variable, dimension: int = 0) -> Poly:
     owner = variable.root.owner
     return single(make_atom(kind, f"{variable} {owner.name} {owner.start}", variable, dimension))
+
+
+def own_bound(kind: Kind, dimension: int) -> Poly:
+    """A bound of the array that a proof is about. It has no name, so that work on like arrays can be shared."""
+    return single(make_atom(kind, "", dimension=dimension))
 
 
 def index(dimension: int) -> Poly:

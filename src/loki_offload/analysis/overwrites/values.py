@@ -19,6 +19,7 @@ from loki_offload.analysis.overwrites.polynomials import (
     make_atom,
     number,
     of_variable,
+    own_bound,
     single,
 )
 from loki_offload.analysis.overwrites.stretch import Stretch
@@ -63,7 +64,10 @@ def type_keyword(symbol: Symbol | None) -> str:
 class Values:
     """Looks back from a use for the assignment that reaches it, so only the scalars in question are followed."""
 
-    def __init__(self, mentions: Mentions, stretch: Stretch | None = None) -> None:
+    def __init__(self, mentions: Mentions, stretch: Stretch | None = None, own: Variable | None = None) -> None:
+        """`own` is the array that a proof is about."""
+        self._own = own
+        self._counters: dict[Construct, list[Counter]] = {}
         self.mentions, self.project, self.stretch = mentions, mentions.project, stretch
         self._known: dict[tuple[Variable, Statement], Poly] = {}
         self._changing: dict[Variable, set[Element]] = {}
@@ -120,17 +124,21 @@ class Values:
             upper = self._declared(high, symbol) if high else None
             # Old code declares `a(1)` where it means `a(*)`.
             open_ended = ("*", "1") if "dummy" in symbol.attributes and extent is symbol.shape[-1] else ("*",)
-            upper = None if high and high.key in open_ended else upper or of_variable("ubound", variable, dimension)
-            found.append(Bounds(lower or of_variable("lbound", variable, dimension), upper))
+            upper = None if high and high.key in open_ended else upper or self._bound("ubound", variable, dimension)
+            found.append(Bounds(lower or self._bound("lbound", variable, dimension), upper))
         return found
 
     def symbol(self, variable: Variable) -> Symbol | None:
         """The caller picks one group out of an array of them, by the references that it lists for a view."""
-        listed = (self.project.resolve(each) for each in (self.stretch.blocks if self.stretch else ()))
-        return symbol_of(variable, any(each and each.variable == variable for each in listed))
+        return symbol_of(variable, bool(self.stretch and self.stretch.blocks and variable == self._own))
 
     def counters(self, loop: Construct) -> list[Counter]:
-        return counters_of(loop, self.of)
+        if loop not in self._counters:
+            self._counters[loop] = counters_of(loop, self.of)
+        return self._counters[loop]
+
+    def _bound(self, kind: Kind, variable: Variable, dimension: int) -> Poly:
+        return own_bound(kind, dimension) if variable == self._own else of_variable(kind, variable, dimension)
 
     @cached_property
     def _in_routine(self) -> Values:
@@ -229,7 +237,8 @@ class Values:
         if _is_fixed(variable):
             return _on_entry(variable)
         for loop in place.ancestors():
-            if isinstance(loop, Loop | Forall) and loop.header is not place and self._inside(loop):
+            named = isinstance(loop, Loop | Forall) and root.name in loop.header.mask
+            if named and loop.header is not place and self._inside(loop):
                 for counter in self.counters(loop):
                     if not variable.members and self.project.lookup(counter.name, loop.header) is root:
                         return counter.value
