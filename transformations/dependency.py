@@ -31,7 +31,14 @@ from loki_offload.transformations.relinking.callers import relink
 from loki_offload.transformations.relinking.moves import GlobalNames, Move
 from loki_offload.transformations.relinking.references import Relinking
 from loki_offload.transformations.relinking.text import mentions, spelt_like, without
-from loki_offload.transformations.relinking.variants import Outside, Variant, is_access_list, needed_by, plan_variant
+from loki_offload.transformations.relinking.variants import (
+    Outside,
+    Variant,
+    is_access_list,
+    names_wanted,
+    plan_variant,
+    with_needs,
+)
 
 
 @dataclass(frozen=True)
@@ -111,12 +118,11 @@ class Dependency(Transformation):
         """The files that are renamed. One whose original stays in the program shares its data with it."""
         items, files = context.project.call_tree.items.values(), self._files(active)
         replicated = {moving.file_of(item.routine) for item in items if item.role and item.keys.get("replicate")}
-        staying = [file for file in files if file in replicated or outside.uses(file)]
-        while more := [file for file in files if file not in staying and needed_by(file, staying)]:
-            staying += more
+        staying = with_needs([file for file in files if file in replicated or outside.uses(file)], files)
+        wanted = names_wanted(active)
         variants = {}
         for file in files:
-            variant = plan_variant(file, file in staying, self.remove_inactive_items, active, context.project)
+            variant = plan_variant(file, file in staying, self.remove_inactive_items, active, wanted, context.project)
             if variant.obstacle:
                 place, cause = variant.obstacle
                 message = f"the kernels of this file cannot be renamed: {cause}"

@@ -73,7 +73,7 @@ def _needed_lines(element: Element, needed: set[str], name: str, routine: Routin
 
 def _renamed(header: Statement, routine: Routine, name: str) -> str:
     node = routine.signature.name_node
-    return header.code[: node.begin] + name + header.code[node.stop :]
+    return " ".join((header.code[: node.begin] + name + header.code[node.stop :]).split())
 
 
 def declared_by(include: Include, project: Project) -> set[str]:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 
 from loki_offload.analysis import Project
 from loki_offload.fortran import (
@@ -67,10 +69,19 @@ class Outside:
         )
 
     def _files_naming(self, names: Collection[str]) -> Iterator[File]:
+        paths = dict.fromkeys(path for name in sorted(names) for path in self._mentions.get(name, ()))
+        return map(self._project.sources.file, paths)
+
+    @cached_property
+    def _mentions(self) -> dict[str, list[Path]]:
+        """The sources whose text has the name of a module or external routine of the call tree."""
+        names = {unit.name for file in self._written for unit in file.body if isinstance(unit, Routine | Module)}
         sources = self._project.sources
-        pattern = re.compile(rf"\b(?:{'|'.join(map(re.escape, names))})\b", re.I)
-        texts = {**sources.originals, **sources.edited}
-        return (sources.file(path) for path, source in texts.items() if pattern.search(source.text))
+        found: dict[str, list[Path]] = {}
+        for path, source in {**sources.originals, **sources.edited}.items():
+            for name in names.intersection(re.findall(r"[\w$]+", source.text.lower())):
+                found.setdefault(name, []).append(path)
+        return found
 
 
 def _top_units(file: File) -> Iterator[Unit]:
@@ -89,11 +100,15 @@ def _refers(unit: Unit, modules: set[str], externals: set[str]) -> bool:
     return bool(used & modules or words_of(each for each in own if each.executable) & externals)
 
 
-def needed_by(file: File, others: Collection[File]) -> bool:
-    """Whether other files, compiled as they were, need this one as it was."""
-    modules = {unit.name for unit in file.body if isinstance(unit, Module)}
-    externals = {routine.name for routine in file.routines}
-    return any(_refers(unit, modules, externals) for other in others for unit in _top_units(other))
+def with_needs(staying: Collection[File], files: Collection[File]) -> set[File]:
+    """The files that stay in the program as they were, with those among `files` that they need."""
+    homes = {unit.name: file for file in files for unit in file.body if isinstance(unit, Routine | Module)}
+    queue, found = list(staying), set(staying)
+    for file in queue:
+        needed = {homes[name] for name in _words([file]) if name in homes} - found
+        found |= needed
+        queue += needed
+    return found
 
 
 @dataclass
@@ -108,14 +123,17 @@ class Variant:
     obstacle: tuple[Node, str] | None = None
 
 
+def names_wanted(active: Collection[Routine]) -> set[str]:
+    """Every name that the call tree has in its statements, or that its modules import."""
+    homes = {routine.parent for routine in active if isinstance(routine.parent, Module)}
+    return _words(active) | words_of(use for home in homes for use in home.find(Use))
+
+
 def plan_variant(
-    file: File, beside_original: bool, prune: bool, active: Mapping[Routine, str], project: Project
+    file: File, beside_original: bool, prune: bool, active: Collection[Routine], wanted: set[str], project: Project
 ) -> Variant:
     variant = Variant(file, beside_original)
-    homes = {routine.parent for routine in active if isinstance(routine.parent, Module)}
-    callers = [*(each for routine in active for each in statements_in(routine))]
-    callers += [use for home in homes if home for use in home.find(Use)]
-    wanted = words_of(callers)
+    homes = {routine.parent for routine in file.all_routines() if routine in active}
     for unit in file.body:
         if isinstance(unit, Module) and unit in homes:
             _plan_module(unit, variant, prune, wanted, active, project)

@@ -1,0 +1,130 @@
+"""The report as one HTML page that needs no script and no other file."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import PurePath
+
+from loki_offload.explanation.call_picture import call_picture
+from loki_offload.explanation.listing import listing
+from loki_offload.explanation.report import Array, Line, RegionReport, Report, in_units, printable
+from loki_offload.explanation.table import DIRECTIONS
+
+
+@dataclass(frozen=True)
+class Change:
+    """One output with its input. A new file has no `source`."""
+
+    source: str
+    output: str
+    before: str
+    after: str
+
+
+def page(report: Report, changes: Sequence[Change]) -> str:
+    return "\n".join(_Page(report, changes).parts()) + "\n"
+
+
+def _text(text: str) -> str:
+    return html.escape(printable(text))
+
+
+def _prose(text: str) -> str:
+    return re.sub(r"`([^`]*)`", r"<code>\1</code>", _text(text))
+
+
+class _Page:
+    def __init__(self, report: Report, changes: Sequence[Change]) -> None:
+        self._report, self._changes = report, changes
+        self._anchors = {change.source: f"f{number}" for number, change in reversed(list(enumerate(changes)))}
+        self._largest = max((each.relative_size for region in report.regions for each in region.arrays), default=0)
+
+    def parts(self) -> Iterator[str]:
+        report = self._report
+        drivers = ", ".join(dict.fromkeys(region.driver for region in report.regions))
+        title = _text(f"Transfers of {drivers}" if drivers else "Transfers")
+        yield '<!DOCTYPE html>\n<html lang="en">\n<meta charset="utf-8">'
+        yield """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
+        yield f'<meta name="viewport" content="width=device-width, initial-scale=1">\n<title>{title}</title>'
+        yield f"<style>\n{files(__package__).joinpath('page.css').read_text('utf-8')}</style>"
+        yield f"<main><h1>{title}</h1>"
+        yield from self._summary()
+        for region in report.regions:
+            yield from self._region(region)
+        if remedies := report.remedies:
+            yield '<h2>To move less</h2><ul class="card remedies">'
+            for remedy, names in remedies.items():
+                yield f"<li>{_prose(remedy[0].upper() + remedy[1:])}.<small>{_text(', '.join(names))}</small></li>"
+            yield "</ul>"
+        yield f'<h2>Call tree</h2><div class="card tree">{call_picture(report.call_tree, self._link)}</div>'
+        yield "<h2>Source before and after</h2>"
+        for number, change in enumerate(self._changes):
+            rows, added, removed = listing(change.before, change.after, f"f{number}")
+            counts = f'<b class="plus">+{added}</b> <b class="minus">&minus;{removed}</b>'
+            title = " &rarr; ".join(_text(PurePath(name).name) for name in (change.source, change.output) if name)
+            yield f'<details class="card file"{" open" if added or removed else ""}>'
+            yield f"<summary><code>{title}</code> <span>{counts if added or removed else 'unchanged'}</span></summary>"
+            yield f'<div class="listing">{rows}</div></details>'
+        yield "</main></html>"
+
+    def _summary(self) -> Iterator[str]:
+        report = self._report
+        given = ", ".join(f"{name} = {value}" for name, value in report.dimensions.items())
+        given = given and f", for {_text(given)}"
+        yield f'<p class="lead">Bytes of arrays, each time the regions run{given}.</p>'
+        if not report.regions:
+            yield '<p class="card notice">No data region is offloaded by FieldOffload or DataOffload in this mode.</p>'
+            return
+        arrays = [array for region in report.regions for array in region.arrays if array.kind != "object"]
+        yield '<div class="totals">'
+        for way, style, count in (
+            ("to_device", "up", report.bytes_to_device),
+            ("to_host", "down", report.bytes_to_host),
+        ):
+            moved = f"{sum(array.direction in (way, 'both') for array in arrays)} of {len(arrays)} arrays"
+            size, exact = ("?", "") if count is None else (in_units(count), f"{count:,} bytes, ")
+            yield f'<div class="card {style}">{DIRECTIONS[way]}<b>{size}</b><small>{exact}{moved}</small></div>'
+        yield "</div>"
+        if report.missing_dimensions:
+            advice = f"The bars are a sketch. For numbers, add <code>{_text(report.missing_option)}</code>."
+            yield f'<p class="card notice">{advice}</p>'
+
+    def _region(self, region: RegionReport) -> Iterator[str]:
+        where = f"region at {self._place(region.source)}, mode {_text(region.mode)}"
+        yield f"<h2>{_text(region.driver)} <small>{where}</small></h2>"
+        yield '<div class="card scroll"><table><thead><tr><th>Array<th>Clause or call<th>Bytes moved<th>Why<tbody>'
+        yield from map(self._row, region.arrays)
+        yield "</table></div>"
+        for name, formula in region.definitions.items():
+            yield f'<p class="lead">where <code>{_text(name)} = {_text(formula)}</code></p>'
+
+    def _row(self, array: Array) -> str:
+        bars = []
+        share = f"{100 * array.relative_size / (self._largest or 1):.1f}%"
+        for way, style in (("to_device", "up"), ("to_host", "down")):
+            if array.direction in (way, "both"):
+                label = DIRECTIONS[way] if array.bytes is None else f"{in_units(array.bytes)} {DIRECTIONS[way]}"
+                bar = f'<i class="bar {style}" style="width:{share}"></i>'
+                bars.append(f'<div class="meter"><span>{bar}</span>{label}</div>')
+        reasons = [
+            f'<div class="reason {"up" if each.direction == "to_device" else "down"}">{_prose(each.cause)}'
+            + (f" at {self._place(each.source)}<samp>{_text(each.source.text)}</samp>" if each.source else "")
+            + "</div>"
+            for each in array.reasons
+        ]
+        return (
+            f"<tr><th><code>{_text(array.name)}</code><small>{_text(array.field or array.kind)}</small>"
+            f"<td><code>{_text(array.clause)}</code><small>{DIRECTIONS[array.direction]}</small>"
+            f'<td class="size">{"".join(bars)}<small>{_text(array.formula)}</small><td class="why">{"".join(reasons)}'
+        )
+
+    def _link(self, file: str, line: int) -> str:
+        return f"#{self._anchors[file]}-{line}" if file in self._anchors else ""
+
+    def _place(self, line: Line) -> str:
+        label, address = _text(f"{PurePath(line.file).name}:{line.line}"), self._link(line.file, line.line)
+        return f'<a href="{address}">{label}</a>' if address else label

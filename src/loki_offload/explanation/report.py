@@ -1,0 +1,105 @@
+"""The report as plain data. Its fields are the keys of the JSON format."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import dataclass
+from typing import Literal
+
+Direction = Literal["to_device", "to_host", "both", "none"]
+
+
+@dataclass(frozen=True)
+class Line:
+    file: str
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Reason:
+    """Why one transfer is made, or is not, and what would remove it."""
+
+    direction: Literal["to_device", "to_host"]
+    cause: str
+    source: Line | None
+    remedy: str = ""
+
+
+@dataclass(frozen=True)
+class Array:
+    """Byte counts are None where a dimension has no value. `relative_size` then rests on a guess, for pictures."""
+
+    name: str
+    kind: Literal["field", "array", "object"]
+    field: str | None
+    direction: Direction
+    clause: str
+    formula: str
+    bytes: int | None
+    bytes_to_device: int | None
+    bytes_to_host: int | None
+    upload_unless: str | None
+    relative_size: int
+    reasons: tuple[Reason, ...]
+
+
+@dataclass(frozen=True)
+class RegionReport:
+    """The totals are for one pass through the region, and leave out objects that are not arrays."""
+
+    driver: str
+    mode: str
+    source: Line
+    arrays: tuple[Array, ...]
+    definitions: dict[str, str]
+    bytes_to_device: int | None
+    bytes_to_host: int | None
+
+
+@dataclass(frozen=True)
+class CallNode:
+    name: str
+    role: str
+    file: str
+    line: int
+    callees: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Report:
+    regions: tuple[RegionReport, ...]
+    bytes_to_device: int | None
+    bytes_to_host: int | None
+    dimensions: dict[str, int]
+    missing_dimensions: tuple[str, ...]
+    call_tree: tuple[CallNode, ...]
+
+    @property
+    def missing_option(self) -> str:
+        """The option that would give numbers, ready for a shell."""
+        return "--dim " + shlex.quote(",".join(f"{name}=N" for name in self.missing_dimensions))
+
+    @property
+    def remedies(self) -> dict[str, list[str]]:
+        """Each way to remove transfers, with the arrays that it is for."""
+        found: dict[str, dict[str, None]] = {}
+        for array in (array for region in self.regions for array in region.arrays):
+            for reason in (each for each in array.reasons if each.remedy):
+                found.setdefault(reason.remedy, {})[array.name] = None
+        return {remedy: list(names) for remedy, names in found.items()}
+
+
+def in_units(count: int) -> str:
+    """Such as `1.73 GB`, in powers of 1000."""
+    size = float(count)
+    for unit in ("B", "kB", "MB", "GB", "TB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.0f} PB"
+
+
+def printable(text: str) -> str:
+    """Text without control characters or undecodable bytes."""
+    return "".join(char if char.isprintable() else "\ufffd" for char in text.expandtabs(4))
