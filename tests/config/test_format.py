@@ -111,7 +111,8 @@ def test_version_1_stays_readable(work):
     assert fields == FieldOffload(("state_type", "flux_type"), "dev_", "jblk")
     assert data == DataOffload(remove_openmp=True)
     assert (columns.classname, columns.settings.timeout) == ("SCCVectorPipeline", 30)
-    assert columns.options == {"horizontal": horizontal, "trim_vector_sections": True}
+    assert columns.options == {"horizontal": "%dimensions.horizontal%", "trim_vector_sections": True}
+    assert (read.dimensions["horizontal"], columns.settings.dimensions["horizontal"]["size"]) == (horizontal, "KLON")
     assert (read.pipelines["offload"].directive, read.writer.suffix) == ("openmp", ".F90")
     assert read.frontend_for(Path("common/PARKIND1.F90")).preprocess is True
     assert read.frontend_for(Path("common/other.F90")).preprocess is None

@@ -123,7 +123,9 @@ class Steps:
     def _loki_step(self, module: str, classname: str, keys: StepKeys, entry: Value, options: Value) -> Transformation:
         from loki_offload.loki_bridge import LokiStep
 
-        plain = self._converter.convert(options, dict[str, Any], "options")
+        # Placeholders are checked but left in, so that Loki gets each dimension as the user spelt it.
+        self._converter.convert(options, dict[str, Any], "options")
+        plain = {key: value.plain() for key, value in options.table.items()}
         folder = _folder(keys, entry)
         self.files += sorted(folder.glob(f"{module.partition('.')[0]}.py")) if folder else []
         return LokiStep(module, classname, plain, folder, settings=self._loki_settings())
