@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from time import perf_counter
 
@@ -37,6 +37,13 @@ class Stopwatch:
         with self.phase("passes"):
             yield
         self.passes[name] += perf_counter() - start
+
+    def add(self, files: Mapping[str, float], counts: Mapping[str, int]) -> None:
+        """Take in the tallies of a worker."""
+        for file, seconds in files.items():
+            self.files[file] += seconds
+        for name, count in counts.items():
+            self.counts[name] += count
 
     def _charge(self) -> None:
         (phase, file), now = self._open[-1], perf_counter()

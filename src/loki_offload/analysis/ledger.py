@@ -6,7 +6,8 @@ noted. They stay valid until the file changes, or one of those questions gets an
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -20,92 +21,78 @@ from loki_offload.fortran.statements import Directive
 from loki_offload.fortran.units import Routine, Unit
 from loki_offload.hashing import fingerprint
 
-_FROM_INTENTS = "?"
-_OPEN_FILES = 16  # whose scopes are kept for their other routines
+_Maker = Callable[[Routine, AddressedScopes], Digest]
 
 
 class _Record(TypedDict):
     asked: list[Any]  # [answer, *question]
-    digests: dict[str, Digest]
+    digests: dict[str, Digest]  # by what follows the path in an address
 
 
 class Ledger:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
         self._records: dict[str, _Record] = {}
-        self._written: set[str] = set()
         self._answers: dict[Question, str] = {}
-        self._scopes: dict[str, AddressedScopes] = {}
+        self._others: dict[tuple[str, _Maker], Digest] = {}
 
     def digest(self, address: str) -> Digest:
         path = home_of(address)
-        return self._record(path)["digests"].get(address[len(path) :]) or self._make(path, address)
+        return self._record(path)["digests"].get(address[len(path) :]) or self._alone(address, digest_of)
 
     def from_intents(self, address: str) -> Digest:
-        return self.digest(address + _FROM_INTENTS)
+        return self._alone(address, digest_from_intents)
 
-    def knows(self, path: Path) -> bool:
-        """Whether the store has valid digests of a file."""
-        return self._stored(str(path)) is not None
-
-    def digest_file(self, path: Path) -> None:
-        """Digest all of a file ahead of need. A fault is left for whoever turns out to need that routine."""
-        try:
-            scopes = self._scopes_for(str(path))
-            for unit in scopes.units(scopes.sources.file(path)).values():
-                if isinstance(unit, Routine):
-                    self.digest(scopes.address(unit))
-        except Refusal:
-            self._scopes.pop(str(path), None)
+    def prepare(self, path: Path) -> None:
+        """See to it that the store has valid digests of a file."""
+        self._record(str(path))
 
     def _record(self, path: str) -> _Record:
         if path not in self._records:
-            self._records[path] = self._stored(path) or {"asked": [], "digests": {}}
+            sources = self._sources
+            name = f"digests-{sources.fingerprint(sources.source(sources.path(path)))}"
+            # Passes change what a file's questions lead to, so each state of the sources may need its own.
+            for generation in range(sources.generation, -1, -1):
+                record = sources.store.get(f"{name}-{generation}")
+                if record and all(self._answer(tuple(entry[1:])) == entry[0] for entry in record["asked"]):
+                    break
+            else:
+                with sources.stopwatch.phase("analysis", path):
+                    record = self._digested(path)
+                sources.store.put(f"{name}-{sources.generation}", record)
+                sources.stopwatch.counts["files analysed"] += 1
+            self._records[path] = record
         return self._records[path]
 
-    def _stored(self, path: str) -> _Record | None:
-        for generation in range(self._sources.generation, -1, -1):
-            record: _Record | None = self._sources.store.get(self._key(path, generation))
-            if record and all(self._answer(tuple(entry[1:])) == entry[0] for entry in record["asked"]):
-                return record
-        return None
+    def _digested(self, path: str) -> _Record:
+        """All routines at once, so that what is read depends neither on the cache nor on who asks first."""
+        scopes = AddressedScopes(self._sources.view())
+        units = scopes.units(scopes.sources.file(scopes.sources.path(path)))
+        pending = [f"{path}|{label}" for label, unit in units.items() if isinstance(unit, Routine)]
+        digests: dict[str, Digest] = {}
+        for address in pending:
+            with suppress(Refusal):  # it is raised again for whoever needs this routine
+                digest = digests[address[len(path) :]] = digest_of(scopes.routine(address), scopes)
+                included = (callee for callee, _ in digest["calls"] if "\0" in callee and home_of(callee) == path)
+                pending += [callee for callee in dict.fromkeys(included) if callee not in pending]
+        return {"asked": [[self._answer(each), *each] for each in scopes.sources.asked], "digests": digests}
 
-    def _key(self, path: str, generation: int) -> str:
-        sources = self._sources
-        return f"digests-{sources.fingerprint(sources.source(sources.path(path)))}-{generation}"
-
-    def _make(self, path: str, address: str) -> Digest:
-        scopes, stopwatch = self._scopes_for(path), self._sources.stopwatch
-        with stopwatch.phase("analysis", path):
-            make = digest_from_intents if address.endswith(_FROM_INTENTS) else digest_of
-            digest = make(scopes.routine(address.removesuffix(_FROM_INTENTS)), scopes)
-            record = self._record(path)
-            if path not in self._written:
-                # An earlier state of the sources may share the record, and must not see what holds only now.
-                record = self._records[path] = {"asked": list(record["asked"]), "digests": dict(record["digests"])}
-                self._sources.store.put(self._key(path, self._sources.generation), record)
-                self._written.add(path)
-                stopwatch.counts["files analysed"] += 1
-            known = {tuple(entry[1:]) for entry in record["asked"]}
-            record["asked"] += [[self._answer(each), *each] for each in scopes.sources.asked if each not in known]
-            record["digests"][address[len(path) :]] = digest
-        return digest
-
-    def _scopes_for(self, path: str) -> AddressedScopes:
-        scopes = self._scopes.pop(path) if path in self._scopes else AddressedScopes(self._sources.view())
-        self._scopes[path] = scopes
-        if len(self._scopes) > _OPEN_FILES:
-            del self._scopes[next(iter(self._scopes))]
-        return scopes
+    def _alone(self, address: str, make: _Maker) -> Digest:
+        """A digest that is rarely needed, and is not stored."""
+        if (address, make) not in self._others:
+            scopes = AddressedScopes(self._sources.view())
+            self._others[address, make] = make(scopes.routine(address), scopes)
+        return self._others[address, make]
 
     def _answer(self, question: Question) -> str:
         if question not in self._answers:
-            sources = self._sources
-            if question[0] == "defines":
-                answer = "".join(map(self._surface, sources.candidates(question[1])))
-            else:
-                path = sources.find_include(*question[1:])
-                answer = sources.fingerprint(sources.source(path)) if path else ""
+            sources, answer = self._sources, "unreadable"
+            with suppress(Refusal):
+                if question[0] == "defines":
+                    answer = "".join(map(self._surface, sources.candidates(question[1])))
+                else:
+                    path = sources.find_include(*question[1:])
+                    answer = sources.fingerprint(sources.source(path)) if path else ""
             self._answers[question] = answer
         return self._answers[question]
 

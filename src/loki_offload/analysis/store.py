@@ -9,13 +9,13 @@ from typing import Any
 
 from loki_offload.hashing import file_fingerprint, fingerprint
 
-__all__ = ["Store", "fingerprint"]
+__all__ = ["Store", "fingerprint", "joined_entries", "split_entries"]
 
 
 class Store:
     """Values are what JSON can hold. They are decoded on first use, and those that a run does not use are dropped.
 
-    A key must name all that its value depends on, most simply as a `fingerprint`.
+    A key is one line that names all that its value depends on, most simply a `fingerprint`.
     """
 
     def __init__(self, saved: Mapping[str, bytes] | None = None) -> None:
@@ -24,6 +24,7 @@ class Store:
         self.changed: set[str] = set()  # the keys put in this run
         self._saved = dict(saved or {})
         self._values: dict[str, Any] = {}
+        self._kept: dict[str, None] = {}  # in use by another process
 
     def get(self, key: str) -> Any:
         """The value under a key, or None if there is none or one of its files has changed."""
@@ -32,9 +33,10 @@ class Store:
         if key not in self._values:
             return None
         value, files = self._values[key]
-        if any(file_fingerprint(name) != known for name, known in files.items()):
+        if files and any(file_fingerprint(name) != known for name, known in files.items()):
             return None
-        self.files.update({name: known for name, known in files.items() if known})
+        for name in files:
+            self.depend_on(name)
         return value
 
     def put(self, key: str, value: Any, files: Iterable[str | os.PathLike[str]] = ()) -> None:
@@ -52,17 +54,33 @@ class Store:
                 self.absent.add(name)
         return self.files.get(name, "")
 
+    @property
+    def used(self) -> list[str]:
+        """The keys that were asked for or put, in that order."""
+        return list(self._values)
+
     def encoded(self, keys: Iterable[str] | None = None) -> dict[str, bytes]:
         """The JSON text of some entries, or of all that this run used."""
         encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
         return {
             key: encode(self._values[key]).encode() if key in self.changed else self._saved[key]
-            for key in (self._values if keys is None else keys)
+            for key in (self._kept | self._values if keys is None else keys)
         }
 
-    def absorb(self, entries: Mapping[str, bytes]) -> None:
-        """Take over the encoded entries of another process."""
+    def absorb(self, entries: Mapping[str, bytes], used: Iterable[str]) -> None:
+        """Take over the entries that another process has put, and keep those that it has used."""
+        self._kept.update(dict.fromkeys(used))
         self._saved.update(entries)
         for key in entries:
             self._values.pop(key, None)
             self.changed.discard(key)
+
+
+def joined_entries(entries: Mapping[str, bytes]) -> bytes:
+    """Lines of keys and values in turn, which can be taken apart without decoding the values."""
+    return b"\n".join(line for key, value in entries.items() for line in (key.encode(), value))
+
+
+def split_entries(data: bytes) -> dict[str, bytes]:
+    lines = data.split(b"\n")
+    return dict(zip(map(bytes.decode, lines[::2]), lines[1::2], strict=False))

@@ -24,7 +24,7 @@ class Placing:
 def files_to_write(project: Project, with_modules: bool) -> dict[Path, Placing]:
     """The files of the call tree and, `with_modules`, of the modules whose variables it imports."""
     libs = _libraries(project)
-    parts = [(item.routine.source.path, item.keys, lib) for item, lib in libs.items()]
+    parts = [(item.path, item.keys, lib) for item, lib in libs.items()]
     parts += _imported_modules(project, libs) if with_modules else ()
     files: dict[Path, Placing] = {}
     for path, keys, lib in parts:
@@ -42,7 +42,7 @@ def _own_lib(name: str, project: Project) -> str | None:
 def _libraries(project: Project) -> dict[Item, str | None]:
     """Each routine that is not ignored, with its own `lib` or else that of its nearest caller."""
     items = [item for item in project.call_tree.items.values() if not item.ignored]
-    libs = {item: lib for item in items if (lib := _own_lib(item.routine.qualified_name, project))}
+    libs = {item: lib for item in items if (lib := _own_lib(item.name, project))}
     queue = list(libs)
     for item in queue:
         heirs = [callee for callee in item.callees if callee not in libs]

@@ -59,7 +59,7 @@ def run_modes(
         placings = files_to_write(outcome.before, configuration.writer.include_module_var_imports)
         fallback = Placing(False, next((each.lib for each in placings.values() if each.lib), None))
         for path in dict.fromkeys([*placings, *outcome.files]):
-            source = outcome.files.get(path) or outcome.after.sources.file(path).source
+            source = outcome.files.get(path) or outcome.after.sources.source(path)
             target = output_path(path, mode, request.build, configuration.writer.suffix)
             # A file that is not copied for each mode gathers the changes of all, under the first one's name.
             key = path, mode if path in share.copied else ""
@@ -117,9 +117,9 @@ def _shares(project: Project, configuration: Configuration) -> dict[str, _Share]
         others = {name for item in foreign for name in _names(item)} - {n for item in found for n in _names(item)}
         routines = {name: keys for name, keys in selection.routines.items() if name not in others}
         for item in (each for each in kernels[mode] if _path(each) in copied):
-            routines[item.routine.qualified_name] = {**item.keys, "replicate": True, "mode": mode}
+            routines[item.name] = {**item.keys, "replicate": True, "mode": mode}
         # Another mode's driver is called as it is.
-        blocked = [item.routine.qualified_name for item in foreign if item.role == "driver"]
+        blocked = [item.name for item in foreign if item.role == "driver"]
         default = {**selection.default, "mode": mode, "disable": [*selection.default.get("disable", ()), *blocked]}
         own = frozenset(copied & {_path(item) for item in kernels[mode]})
         shares[mode] = _Share(replace(selection, routines=routines, default=default), own)
@@ -127,11 +127,11 @@ def _shares(project: Project, configuration: Configuration) -> dict[str, _Share]
 
 
 def _path(item: Item) -> Path:
-    return item.routine.source.path
+    return item.path
 
 
 def _names(item: Item) -> tuple[str, str]:
-    return item.routine.name, item.routine.qualified_name
+    return item.routine.name, item.name
 
 
 def _stuck(item: Item) -> Diagnostic:

@@ -14,37 +14,36 @@ from loki_offload.diagnostics import Diagnostic, Location, Refusal
 from loki_offload.loki_bridge import LokiStep
 from loki_offload.passes import Dimension, Pipeline, Transformation
 from loki_offload.scheduler.build_files import build_files
-from loki_offload.scheduler.conversion import configure, read_sources
-from loki_offload.scheduler.discovery import discover
+from loki_offload.scheduler.conversion import Conversion, configure, read_sources
 from loki_offload.scheduler.engine import Outcome, run_pipeline
 from loki_offload.scheduler.file_set import Placing
-from loki_offload.scheduler.modes import Products, run_modes
+from loki_offload.scheduler.modes import run_modes
 from loki_offload.scheduler.request import Request
+from loki_offload.scheduler.session import Session
 from loki_offload.scheduler.writing import Output, check_outputs, write_outputs
 
 
-def write_plan(request: Request) -> tuple[Products, list[Diagnostic]]:
-    """Write `request.plan_file`, and the call graph and depfile if asked. Returns what is planned, and warnings."""
+def write_plan(request: Request, session: Session) -> Conversion:
+    """Write `request.plan_file`, and the call graph and depfile if asked. The outputs are only planned."""
     assert request.plan_file
-    configuration = configure(request)
+    configuration = configure(request, session)
     warnings = list(configuration.warnings)
     try:
-        discovery = discover(request)
-        warnings += discovery.warnings
-        sources = read_sources(request, configuration, discovery, warnings)
+        discovery, sources = read_sources(request, configuration, session, warnings)
         products = run_modes(request, configuration, sources, _rehearse)
         warnings += products.warnings
         plan = Output(request.plan_file, os.fsencode(plan_text(products.placings, request.root)))
         trees = (outcome.before.call_tree for outcome in products.outcomes.values())
-        in_tree = [item.routine.source.path for tree in trees for item in tree.items.values()]
+        in_tree = [item.path for tree in trees for item in tree.items.values()]
         planned = [output.source for output in products.outputs if output.source]
-        inputs = list(dict.fromkeys([*configuration.files, *in_tree, *planned, *sources.included]))
-        files = [plan, *build_files(request, products, [plan], inputs, warnings)]
+        inputs = tuple(dict.fromkeys([*configuration.files, *in_tree, *planned, *sorted(sources.included)]))
+        files = (plan, *build_files(request, products, [plan], inputs, warnings))
         check_outputs([*products.outputs, *files], [*inputs, *discovery.files])
         write_outputs(files)
     except Refusal as refusal:
         raise Refusal(*warnings, *refusal.diagnostics) from None
-    return products, warnings
+    outcomes, outputs = products.outcomes, products.outputs
+    return Conversion(request, configuration, discovery, sources, outcomes, outputs, files, inputs, tuple(warnings))
 
 
 def _rehearse(
