@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from loki_offload.hashing import file_fingerprint
@@ -34,8 +34,8 @@ class Session:
                 self.discovery = discover(request)
         return self.discovery
 
-    def about_to_use(self, paths: Iterable[str | os.PathLike[str]]) -> None:
+    def about_to_use(self, paths: Iterable[str | Path]) -> None:
         if self.fingerprints is not None:
             with self.stopwatch.phase("cache"):
-                new = (name for name in map(os.fspath, paths) if name not in self.fingerprints)
+                new = (name for name in map(str, paths) if name not in self.fingerprints)
                 self.fingerprints.update({name: file_fingerprint(name) for name in new})
