@@ -26,7 +26,7 @@ _TOKEN = re.compile(
     r"|(?:\d++\.?+\d*+|\.\d++)(?:[ed][-+]?\d++)?+(?:_\w++)?+(?![a-z]))"
 )
 # What may stand between two tokens, once blanks are dropped.
-_GAP = re.compile(r"(?:\)|[:,]*:\))*(?:(?:\*\*?|//?|[<>/=]=|[-+<>]|[:,]+)?[-+(]*)")
+_GAP = re.compile(r"(?:(?:\)|[:,]*:\))*(?:\*\*?|//?|[<>/=]=|[-+<>]|[:,]+))?[-+(]*")
 _COUNTED_LOOP = re.compile(r"do +(?=[a-z_][\w$]* *=)")
 _UNKNOWN = object()
 
@@ -46,11 +46,12 @@ class QuickScan:
         text = _as_list(statement)
         if not text:
             return None if text is None else []
-        if statement.line.spliced or text.count("(") != text.count(")") or not (text[-1] == ")" or text[-1].isalnum()):
+        if statement.line.spliced or text.count("(") != text.count(")"):
             return None
+        text += ",0"  # so that its end is a gap like any other
         pieces = _TOKEN.split(_DOTTED.sub(_as_arithmetic, text) if "." in text else text)
         if type(statement) is not Header:
-            if len(pieces) == 1 or pieces[0]:
+            if pieces[0] or not text[0].isalpha():
                 return None
             pieces[1] = "=" + pieces[1]
         seen = self._seen_by_branch.get(statement.branch) or self._seen_at(statement)
