@@ -35,7 +35,8 @@ class Residents:
             if root.common is None and all(map(_can_stay, own)):
                 for stay in stays(list(uses), list(self._mappings), partial(self._interrupts, own), anchored=True):
                     key = stay.first.start, -stay.last.end
-                    found.setdefault(key, (stay, []))[1].extend(self._merged(stay, uses))
+                    shared = replace(stay, regions=[each for each in self._mappings if stay.holds(each.opening)])
+                    found.setdefault(key, (shared, []))[1].extend(self._merged(stay, uses))
         return [found[key] for key in sorted(found) if found[key][1]]
 
     def _merged(self, stay: Stay, uses: dict[Region, list[Mapping]]) -> Iterator[Mapping]:

@@ -135,7 +135,7 @@ class Exchange:
 
     def _restore_views(self) -> None:
         for offload in self._offloads:
-            holds = [hold for hold in self._holds if offload.region in hold.stay.regions]
+            holds = [hold for hold in self._holds if offload.region in hold.stay.regions and not offload.by_directives]
             lines = restoring_lines(offload.views, offload.indices, partial(self._restore, holds))
             self._restores[offload.region.closing] += lines
         for hold, by_name in self._postponed.items():

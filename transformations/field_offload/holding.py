@@ -56,12 +56,7 @@ class Holds:
         """FIELD API does not know of the copies that directives make, so all groups stay together or not at all."""
         users = [each.region for each in self._offloads if each.pointers]
         designators = [each for offload in self._offloads for each in offload.groups]
-        nested = any(
-            a.variable != b.variable and a.variable.holds(b.variable) for a in designators for b in designators
-        )
-        for stay in (
-            () if nested else stays(users, self._regions, partial(self._ends, None, designators), anchored=True)
-        ):
+        for stay in stays(users, self._regions, partial(self._ends, None, designators), anchored=True):
             if all(map(stay.always_enters, stay.regions)):
                 yield Hold(stay, None)
 

@@ -49,7 +49,7 @@ def counters_of(loop: Construct, value_of: Callable[[Expression], Poly]) -> list
 
 
 def _counter(loop: Construct, name: str, lower: Poly, upper: Poly, step: Poly) -> Counter:
-    atom = make_atom("turn", f"{name} {loop.start}")
+    atom = make_atom("turn", f"{name} {sum(1 for _ in loop.ancestors())}")
     turn = single(atom)
     if step in (number(1), number(-1)):
         return Counter(name, turn * step, atom, lower * step, upper * step - turn)

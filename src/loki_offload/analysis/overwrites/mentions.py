@@ -52,7 +52,7 @@ class Mentions:
             for statement in self._candidates(variable.root):
                 effects = self.project.effects(statement)
                 own = [each for each in effects.accesses if each.variable.overlaps(variable)]
-                if effects.unseen and variable.root.is_global:
+                if effects.unseen and variable.root.is_global and not self._keeps_sizes(effects.unseen, variable):
                     own.append(Access(variable, Mode.UPDATE, statement))
                 if own := [each for each in own if each.mode & (Mode.UPDATE | Mode.REPOINT)]:
                     found.setdefault(self._anchors[statement], []).extend(own)
@@ -86,6 +86,12 @@ class Mentions:
     @cached_property
     def _some_macro_jumps(self) -> bool:
         return any(_JUMP_WORD.search(text) for text in self.project.scopes.macros(self.routine.header).values())
+
+    def _keeps_sizes(self, unseen: Statement, variable: Variable) -> bool:
+        """A routine that the configuration disables, such as a timer, is taken to leave module scalars alone."""
+        calls = [each for each in self.project.effects(unseen).invocations if not each.intrinsic]
+        scalar = not variable.root.rank and not variable.members
+        return scalar and bool(calls) and all(map(self.project.call_tree.excludes, calls))
 
     def _expanded(self, anchor: Statement) -> Iterator[Statement]:
         pending, seen = [anchor], set()

@@ -79,16 +79,24 @@ class Poly(NamedTuple):
 
     def substituted(self, replacement: Callable[[Atom], Poly | None]) -> Poly:
         """With all atoms replaced at once. Those that `replacement` gives None for stay."""
-        total = number(self.constant)
+        terms: list[tuple[Monomial, int]] = []
         for monomial, n in self.terms:
+            factors = [_replaced(atom, replacement) for atom in monomial]
+            if not any(factors):
+                terms.append((monomial, n))
+                continue
             product = number(n)
-            for atom in monomial:
-                new = replacement(atom)
-                if new is None and atom.operands:
-                    new = applied(atom.kind, *(each.substituted(replacement) for each in atom.operands))
-                product *= single(atom) if new is None else new
-            total += product
-        return total
+            for atom, factor in zip(monomial, factors, strict=True):
+                product *= factor or single(atom)
+            terms += [*product.terms, ((), product.constant)]
+        return self if terms == list(self.terms) else _collected(terms, self.constant)
+
+
+def _replaced(atom: Atom, replacement: Callable[[Atom], Poly | None]) -> Poly | None:
+    if not atom.operands:
+        return replacement(atom)
+    operands = tuple(each.substituted(replacement) for each in atom.operands)
+    return None if operands == atom.operands else applied(atom.kind, *operands)
 
 
 def number(value: int) -> Poly:

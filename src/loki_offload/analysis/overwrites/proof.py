@@ -78,7 +78,7 @@ class Overwrites:
         if not bounds or not numeric or not bounds[-1].upper:
             return Proof()
         if stretch.blocks:
-            bounds.append(Bounds(*(own_bound(kind, len(bounds)) for kind in ("lbound", "ubound"))))
+            bounds = [*bounds, Bounds(own_bound("lbound", len(bounds)), own_bound("ubound", len(bounds)))]
         answer = self._questions.follow(variable, stretch.body, bounds, values)
         footprint, whole = answer.footprint, box(bounds)
 
@@ -94,11 +94,11 @@ class Overwrites:
         padded = with_padding(footprint.written, bounds, stretch, values)
         promised = self._promises.undefined_padding != answer.other_padding
         padding_matters = not promised and padded != sets.union(footprint.written)
-        found = failures(padded if promised else footprint.written, read)
+        found = None if () in read else failures(padded if promised else footprint.written, read)
         if found is not None:
             return Proof(True, None, padding_matters, False, found, variable)
         causes = (cause for piece, cause in footprint.exposed.items() if failures(sets.EVERYTHING, [piece]) is None)
-        cause = next(causes, None)
+        cause = footprint.exposed.get(()) or next(causes, None)
         padding_helps = padding_matters and failures(padded, read) is not None
         return Proof(False, cause, padding_helps, answer.intent_out)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
 
 from loki_offload.analysis.overwrites.element_sets import EVERYTHING
 from loki_offload.analysis.overwrites.footprints import Footprint, Promises, Undecided, unknown_use
@@ -19,6 +20,15 @@ from loki_offload.fortran.nodes import Element
 from loki_offload.fortran.units import Routine
 
 _Task = Generator[Question, Answer, Answer]
+# Beyond this many routines for one array, only each routine's first call is followed, so a huge tree is not parsed.
+_MOST_ROUTINES = 30
+
+
+@dataclass
+class _Frame:
+    question: Question | None
+    task: _Task
+    has_descended: bool = False
 
 
 class Questions:
@@ -29,23 +39,28 @@ class Questions:
 
     def follow(self, variable: Variable, body: Sequence[Element], bounds: list[Bounds], values: Values) -> Answer:
         """What some code, with all that it calls, does to an array."""
-        stack: list[tuple[Question | None, _Task]] = [(None, self._through(variable, body, bounds, values))]
+        stack = [_Frame(None, self._through(variable, body, bounds, values, True))]
         answer: Answer | None = None
+        known_before = len(self._answers)
         while stack:
-            question, task = stack[-1]
+            frame = stack[-1]
             try:
-                asked = next(task) if answer is None else task.send(answer)
+                asked = next(frame.task) if answer is None else frame.task.send(answer)
             except StopIteration as finished:
                 answer = done = finished.value
                 stack.pop()
-                if question:
-                    self._answers[question] = done
+                if frame.question:
+                    self._answers[frame.question] = done
                 continue
             answer = self._answers.get(asked)
             if answer is None:
-                # This stands for a routine that calls itself, until its real answer is known.
-                self._answers[asked] = Answer(unknown_use(asked.routine.header), self._values_in(asked.routine))
-                stack.append((asked, self._answer(asked)))
+                unknown = Answer(unknown_use(asked.routine.header), self._values_in(asked.routine))
+                if frame.has_descended and len(self._answers) - known_before > _MOST_ROUTINES:
+                    answer = unknown
+                    continue
+                # For a routine that calls itself, this stands until the real answer is known.
+                self._answers[asked], frame.has_descended = unknown, True
+                stack.append(_Frame(asked, self._answer(asked)))
         assert answer
         return answer
 
@@ -55,7 +70,7 @@ class Questions:
         return self._values[routine]
 
     def _answer(self, question: Question) -> _Task:
-        routine, variable = question
+        routine, variable, untouched = question
         values, promises = self._values_in(routine), self._promises_of(routine)
         own_promise = promises.undefined_padding != self._promises.undefined_padding
         declared_out = variable.root.owner is routine and variable.root.intent == "out" and not variable.members
@@ -65,18 +80,20 @@ class Questions:
         answer = Answer(unknown_use(routine.header), values)
         hidden = routine.is_interface or routine.header.line.spliced or "value" in variable.root.attributes
         if bounds is not None and not hidden:
-            answer = yield from self._through(variable, [*routine.body], bounds, values)
+            answer = yield from self._through(variable, [*routine.body], bounds, values, untouched)
         other_padding = answer.other_padding or (own_promise and bool(answer.footprint.written))
         return Answer(answer.footprint, values, other_padding, answer.intent_out or declared_out)
 
-    def _through(self, variable: Variable, body: Sequence[Element], bounds: list[Bounds], values: Values) -> _Task:
+    def _through(
+        self, variable: Variable, body: Sequence[Element], bounds: list[Bounds], values: Values, untouched: bool
+    ) -> _Task:
         routine = values.mentions.routine
-        uses = Uses(variable, values)
+        uses = Uses(variable, values, untouched)
         start = body[0].first if values.stretch else routine.header
         try:
             _check_visible(variable, values)
             depth = len(start.conditions if values.stretch else routine.conditions)
-            footprint = yield from Walker(uses).outermost(body, depth, box(bounds))
+            footprint = yield from Walker(uses, box(bounds)).outermost(body, depth)
             footprint = footprint.landed(routine.footer.label if routine.footer else None).landed(("return", routine))
             if footprint.exits:  # a jump backwards, or into a construct
                 raise Undecided(values.mentions.jumps[0])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Generator
 from functools import reduce
+from itertools import takewhile
 from typing import NamedTuple
 
 from loki_offload.analysis.access import Access, Mode
@@ -13,8 +14,9 @@ from loki_offload.analysis.overwrites.footprints import Footprint, Undecided, at
 from loki_offload.analysis.overwrites.sections import Axis, Section, section_of, whole
 from loki_offload.analysis.overwrites.values import Values, symbol_of, type_keyword, unknown
 from loki_offload.analysis.symbols import Procedure, Variable
+from loki_offload.fortran.constructs import If
 from loki_offload.fortran.expressions import Constructor, Reference
-from loki_offload.fortran.nodes import Expression, Statement
+from loki_offload.fortran.nodes import Element, Expression, Statement
 from loki_offload.fortran.statements import Assignment
 from loki_offload.fortran.units import Routine
 
@@ -24,6 +26,7 @@ class Question(NamedTuple):
 
     routine: Routine
     variable: Variable
+    untouched: bool  # nothing is written yet and the call is sure to be made, so any read settles the matter
 
 
 class Answer(NamedTuple):
@@ -39,10 +42,11 @@ Work = Generator[Question, Answer, Footprint]
 class Uses:
     """The statements of one routine that touch one array."""
 
-    def __init__(self, variable: Variable, values: Values) -> None:
+    def __init__(self, variable: Variable, values: Values, untouched: bool) -> None:
         self.variable, self.values, self._project = variable, values, values.project
         self._blocks = values.stretch.blocks if values.stretch else {}
         self.accesses = values.mentions.accesses(variable)
+        self._untouched = untouched
         self.answers: list[Answer] = []
         self.write: Statement | None = None
 
@@ -69,6 +73,15 @@ class Uses:
         if any(each.mode & Mode.WRITE for each in accesses):
             self.write = self.write or statement
         return at_once(parts)
+
+    def is_untouched(self, place: Element) -> bool:
+        """Whether nothing can have been written before a place, and no branch or jump can skip it."""
+        if not self._untouched or self.write:
+            return False
+        stretch, mentions = self.values.stretch, self.values.mentions
+        around = takewhile(lambda each: stretch.holds(each) if stretch else not each.is_unit, place.ancestors())
+        jumps = (each for each in mentions.jumps if each.start < place.start and (not stretch or stretch.holds(each)))
+        return not any(isinstance(each, If) for each in around) and not any(jumps)
 
     def section(self, reference: Expression, enclosing: bool = False) -> Section | None:
         found = section_of(reference, self.values, enclosing)
@@ -145,9 +158,11 @@ class Uses:
             if section is None or type_keyword(symbol_of(dummy)) != type_keyword(self.values.symbol(self.variable)):
                 parts += [unknown_use(statement)] if mode & Mode.READ else []
                 continue
-            answer = yield Question(target.routine, dummy)
+            untouched = self.is_untouched(statement)
+            answer = yield Question(target.routine, dummy, untouched)
             self.answers.append(answer)
-            parts.append(
-                Binding(statement, target, self.values, answer.values).carried(answer.footprint, dummy, section)
-            )
+            if untouched and mode & Mode.READ and () in answer.footprint.exposed:
+                raise Undecided(answer.footprint.exposed[()])
+            carried = Binding(statement, target, self.values, answer.values).carried(answer.footprint, dummy, section)
+            parts.append(carried if mode & Mode.READ else Footprint(carried.written))
         return at_once(parts)

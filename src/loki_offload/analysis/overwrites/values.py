@@ -67,6 +67,7 @@ class Values:
     def __init__(self, mentions: Mentions, stretch: Stretch | None = None, own: Variable | None = None) -> None:
         """`own` is the array that a proof is about."""
         self._own = own
+        self._bounds: dict[Variable, list[Bounds] | None] = {}
         self._counters: dict[Construct, list[Counter]] = {}
         self.mentions, self.project, self.stretch = mentions, mentions.project, stretch
         self._known: dict[tuple[Variable, Statement], Poly] = {}
@@ -112,6 +113,11 @@ class Values:
 
     def bounds(self, variable: Variable) -> list[Bounds] | None:
         """The bounds of an array, or None if they are not the same throughout."""
+        if variable not in self._bounds:
+            self._bounds[variable] = self._declared_bounds(variable)
+        return self._bounds[variable]
+
+    def _declared_bounds(self, variable: Variable) -> list[Bounds] | None:
         symbol = self.symbol(variable)
         if symbol is None or symbol.varies or any(bound.key == ".." for bound in symbol.shape):
             return None

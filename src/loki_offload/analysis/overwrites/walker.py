@@ -9,7 +9,7 @@ from functools import reduce
 from loki_offload.analysis.overwrites import element_sets as sets
 from loki_offload.analysis.overwrites.branching import Alternatives, Truth, grouped, truth_of
 from loki_offload.analysis.overwrites.counters import Counter
-from loki_offload.analysis.overwrites.element_sets import EVERYTHING, Elements
+from loki_offload.analysis.overwrites.element_sets import EVERYTHING, Elements, Piece
 from loki_offload.analysis.overwrites.footprints import Destination, Footprint, Undecided, at_once
 from loki_offload.analysis.overwrites.mentions import holding
 from loki_offload.analysis.overwrites.polynomials import make_atom, single
@@ -26,13 +26,14 @@ _NOTHING = Footprint()
 class Walker:
     """Its methods yield when they need the footprint of a callee, so that deep call chains take no stack."""
 
-    def __init__(self, uses: Uses) -> None:
+    def __init__(self, uses: Uses, whole: Elements) -> None:
+        self._whole = whole
         self._uses, self._values, self._mentions = uses, uses.values, uses.values.mentions
         self._relevant = holding([*uses.accesses, *self._mentions.jumps, *self._mentions.hidden_jumps])
 
-    def outermost(self, body: Sequence[Element], depth: int, whole: Elements) -> Work:
+    def outermost(self, body: Sequence[Element], depth: int) -> Work:
         """Stops once the whole array is written, or once all of it may have been read."""
-        total, unwritten = _NOTHING, whole
+        total, unwritten = _NOTHING, self._whole
         for item in grouped(body, depth):
             total = _arrived(total, item)
             step = yield from self._item(item, depth)
@@ -42,7 +43,7 @@ class Walker:
             unwritten = sets.difference(unwritten, step.written)
             if step.written and not unwritten:
                 break
-            if step.exposed and not sets.difference(whole, list(total.exposed)):
+            if step.exposed and not sets.difference(self._whole, list(total.exposed)):
                 return Footprint(exposed=total.exposed)
         return total
 
@@ -64,8 +65,18 @@ class Walker:
             return reduce(Footprint.otherwise, branches)
         if item not in self._relevant:
             return _NOTHING
+        untouched = not self._values.stretch and self._uses.is_untouched(item)
         footprint = yield from (self._construct(item) if isinstance(item, Construct) else self._statement(item.first))
+        if untouched and footprint.exposed and not isinstance(item, If) and not item.enclosing(Loop):
+            for piece, cause in footprint.exposed.items():
+                if self._is_surely_met(piece):
+                    raise Undecided(cause)
         return footprint.otherwise(_NOTHING) if item.first.line.openmp_only else footprint
+
+    def _is_surely_met(self, piece: Piece) -> bool:
+        """Whether a read is within bounds and hangs on no switch, so that going on could only find more of them."""
+        inside = sets.intersection([piece], self._whole)
+        return bool(inside) and not any(atom.kind == "flag" for atom in sets.atoms_in(inside))
 
     def _statement(self, statement: Statement) -> Work:
         if statement in self._mentions.hidden_jumps:
