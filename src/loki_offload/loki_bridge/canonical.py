@@ -30,8 +30,7 @@ _NOISE = [
     rf"^(?:else\s*if\s*\(.*\)\s*then|else(?=\s+(?!where$))|case\s*default|(?:case|\w+\s*is)\s*\(.*\))(\s*{_NAME})$",
     r"^(?:call\s*\S.*|.*\bsubroutine\s*\w+\s*)(\(\s*\))(?:\s*bind.*)?$",
     r"^(?:\w+\s*:\s*)?do\s*\d+\s*(,)",
-    r"^(?:\w+\s*:\s*)?do\b[^=]*=[^,]*(?:\([^()]*\)[^,]*)*,.*(,\s*1)$",
-    r"^(?:open|close|inquire|read|write|rewind|backspace)\s*\(\s*(unit\s*=)",
+    r"^(?:open|close|inquire|read|write|rewind|backspace|flush|end\s*file)\s*\(\s*(unit\s*=)",
     r"^(?:read|write)\s*\([^,()]*,\s*(fmt\s*=)",
     r"^common\s*(/\s*/)",
 ]
@@ -78,7 +77,13 @@ def _statement(code: str) -> list[str]:
     if re.match(r"if\s*\(", mask) and mask[(end := closing(mask, 0) + 1) :].strip() not in ("", "then"):
         return [*_statement(code[:end]), ",", *_statement(code[end:].strip())]
     if re.match(r"format\s*\(", mask):
-        return ["".join(token for token in _tokens(code.replace("(", "(,").replace(")", ",)")) if token != ",")]
+        return [
+            token for token in _tokens(code.replace("(", "(,").replace(")", ",)").replace("/", ",/,")) if token != ","
+        ]
+    if re.match(r"(?:\w+\s*:\s*)?do[\s\d]", mask):
+        control = items(mask, mask.find("=") + 1)
+        if len(control) == 3 and mask[slice(*control[2])] == "1":
+            code, mask = code[: control[1][1]], mask[: control[1][1]]
     for pattern in _NOISE_PATTERNS:
         if found := pattern.match(mask):
             blanks = " " * len(found.group(1))

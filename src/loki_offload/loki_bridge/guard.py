@@ -33,6 +33,8 @@ def unfit_statements(handed: Handed) -> Iterator[Fault]:
             message = "Loki cannot read a statement of which only some lines are conditional"
             yield Fault(statement, statement.error("loki-unfaithful", message, way_out))
         if isinstance(unit := statement.parent, Unit) and statement is unit.header:
+            if isinstance(unit, Module) and unit.extends:
+                yield Fault(statement, statement.error("loki-unreadable", "Loki cannot read a submodule", WAY_OUT))
             yield from (Fault(statement, problem) for problem in unit.problems)
             for conditional in unit.irregular:
                 message = "Loki cannot read a construct that opens or closes under a preprocessor test"

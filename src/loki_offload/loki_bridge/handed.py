@@ -15,7 +15,8 @@ from loki_offload.fortran.reader import Line
 from loki_offload.fortran.units import Unit
 from loki_offload.loki_bridge.pieces import Piece, pieces_of
 from loki_offload.loki_bridge.reach import Reach, statements_of
-from loki_offload.loki_bridge.shields import MARK, OPENMP_ONLY, labelled, plain_literals, shielded
+from loki_offload.loki_bridge.respelling import Respelling
+from loki_offload.loki_bridge.shields import MARK, OPENMP_ONLY, plain_literals
 
 _ACCESS = re.compile(r"(?:public|private)\b(?!\s*[=(%])")
 _LINE_BREAKING = re.compile("[\v\f\x1c-\x1e\x85\u2028\u2029]")  # to Python, though not to Fortran
@@ -36,6 +37,7 @@ class Kept:
     piece: Piece
     stub: bool = False
     access: bool = False  # a PUBLIC or PRIVATE statement: Loki is given it too, but gathers those in one place
+    absorbed: bool = False  # what it says has gone into other statements
 
 
 class Handed:
@@ -47,6 +49,7 @@ class Handed:
         self._reach = reach
         self._statements: dict[int, list[Statement]] = defaultdict(list)
         statements = statements_of(file, routines=True)
+        self._respelling = Respelling(statements)
         pieces = pieces_of(self.source)
         starts = iter(statement for statement in statements if statement.code)
         pending = next(starts, None)
@@ -65,7 +68,15 @@ class Handed:
         for statement in statements:
             if isinstance(construct := statement.parent, Select | SelectType) and statement is construct.footer:
                 self._put_default_last(construct)
+        piece_of = {each: piece for piece in self.pieces if piece.lines for each in self._statements[piece.start]}
+        self.ties = [{piece_of[each] for each in tie if each in piece_of} for tie in self._respelling.ties]
         self.text = "".join(f"{row.text}\n" for row in self.rows)
+
+    @property
+    def unit_names(self) -> list[str]:
+        """The modules and routines that Loki must find in the text."""
+        units = (unit for unit in self._reach.whole if unit.source is self.source and _can_be_stub(unit))
+        return [unit.name for unit in units if not isinstance(unit.parent, Routine)]
 
     def locate(self, line: int) -> Location:
         """The user's line for one of the handed text; for line 0, the first statement."""
@@ -123,9 +134,13 @@ class Handed:
         if statements and all(map(is_access, statements)):
             self._keep(Kept(piece, access=True))
             comments = []
+        before = len(self.rows)
         for line in piece.lines:
             end = line.offset(len(line.code) - 1)
             self._add_statement([each for each in statements if line.pieces[0][1] <= each.start <= end], piece, line)
+        if len(self.rows) == before:
+            self._keep(Kept(piece, absorbed=True))
+            return
         if comments and not piece.lines[-1].kind and not self.rows[-1].text.startswith(("!", "#")):
             self.rows[-1] = self.rows[-1]._replace(text=f"{self.rows[-1].text}  {comments.pop(0)}")
         self.rows += [Row(comment, piece) for comment in comments if not piece.lines[-1].kind]
@@ -139,8 +154,7 @@ class Handed:
         elif line.kind:
             lines = [f"!${line.kind} {line.code}"]
         else:
-            lines = labelled(statement, shielded(statement) if len(parts) == 1 else [line.code])
-            lines = [plain_literals(each) for each in lines]
+            lines = [plain_literals(each) for each in self._respelling.lines(statement, line.code, len(parts) == 1)]
         for text in lines:
             conditional = line.openmp_only and not text.startswith("!")
             around = (OPENMP_ONLY[0], text, OPENMP_ONLY[1]) if conditional else (text,)

@@ -9,6 +9,7 @@ from difflib import SequenceMatcher
 
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran import Edit
+from loki_offload.fortran.classify import assignment_kind, simple_kind
 from loki_offload.fortran.reader import Line
 from loki_offload.loki_bridge.handed import Handed, Row, is_access
 from loki_offload.loki_bridge.pieces import Piece
@@ -64,7 +65,9 @@ class Merge:
                 while new and not new[-1].key and old and end < old[-1].end:
                     new = new[:-1]
                 if gone and (replaced := next((each for each in new if _is_statement(each.piece)), None)):
-                    indents.setdefault(_indent(replaced.piece), _indent(gone[0]) if keep_text else 0)
+                    one_for_one = len(gone) == 1 and _is_statement(gone[0]) and _kind(gone[0]) == _kind(replaced.piece)
+                    if one_for_one or not indents:
+                        indents[_indent(replaced.piece)] = _indent(gone[0])
                 text = "".join(self._text(entry, indents if keep_text else {}) for entry in new)
                 unended = start == len(source.text) and not source.text.endswith(("\n", "\r"))
                 yield Edit(source, start, end, source.newline(start) * unended + text)
@@ -90,7 +93,10 @@ class Merge:
             comments = {comment for entry in covered if not entry.original for comment in entry.piece.comments}
             if statements == self._keys.get(pieces[index], []) and comments <= set(pieces[index].comments):
                 found.append((index, numbers[0], numbers[-1]))
-        return found
+        staying = {pieces[index] for index, _, _ in found}
+        while broken := [tie for tie in self._handed.ties if tie & staying and not tie <= staying]:
+            staying.difference_update(*broken)
+        return [match for match in found if pieces[match[0]] in staying]
 
     def _all_keys(self, piece: Piece) -> list[str]:
         keys = self._keys.get(piece, [])
@@ -155,6 +161,8 @@ class Merge:
 
     def _text(self, entry: _Entry, indents: dict[int, int]) -> str:
         newline = self._source.newline(0)
+        if any(kept.absorbed and kept.piece is entry.original for kept in self._handed.kept if entry.original):
+            return ""
         if entry.original:
             return entry.original.text if entry.original.text.endswith(("\n", "\r")) else entry.original.text + newline
         piece = entry.piece
@@ -182,6 +190,11 @@ def _fixed_form(piece: Piece, width: int) -> Iterator[str]:
 def _is_statement(piece: Piece) -> bool:
     """Whether its indent tells its depth."""
     return bool(piece.lines) and not piece.lines[0].kind and piece.lines[0].label is None
+
+
+def _kind(piece: Piece) -> type:
+    mask = piece.lines[0].mask
+    return assignment_kind(mask) or simple_kind(mask)
 
 
 def _indent(piece: Piece) -> int:

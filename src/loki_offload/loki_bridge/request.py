@@ -31,6 +31,7 @@ def request_for(
     """`files` has the text of each, and a second one with no routine left out if that differs."""
     settings, selection = stage.members[0].settings, context.project.selection
     dimensions = {**{name: _table(each) for name, each in context.dimensions.items()}, **settings.dimensions}
+    named = {each: name for name, each in context.dimensions.items()}
     earlier = list(context.facts.find(LokiRun))
     disabled = [*FIELD_API, *_LIBRARIES, *_unexpected(missing, selection)]
     return {
@@ -42,13 +43,14 @@ def request_for(
         "environment": {
             name: os.environ[name] for name in sorted(os.environ) if name.startswith(("LOKI_", "PYTHONPATH"))
         },
-        "steps": [_step(step, dimensions) for step in stage.members],
+        "steps": [_step(step, dimensions, named) for step in stage.members],
         "default": _keys({"disable": (), **selection.default}, disabled),
         "routines": {name: _keys(keys, disabled) for name, keys in selection.routines.items()},
         "dimensions": dimensions,
         "files": files,
         "headers": list(map(str, headers)),
         "item_data": json.loads(earlier[-1].item_data) if earlier else {},
+        "planning": stage.members[0].planning,
         "followed": stage.followed,
         "output_dir": settings.output_dir and str(settings.output_dir),
         "style": settings.style,
@@ -79,17 +81,17 @@ def _keys(keys: Mapping[str, Any], disabled: list[str]) -> dict[str, Any]:
     return {**found, "disable": [*found["disable"], *disabled]} if "disable" in found else found
 
 
-def _step(step: LokiStep, dimensions: Mapping[str, Any]) -> dict[str, Any]:
+def _step(step: LokiStep, dimensions: Mapping[str, Any], named: Mapping[Dimension, str]) -> dict[str, Any]:
     return {
         "module": step.module,
         "classname": step.classname,
         "path": step.path and str(Path(step.path).absolute()),
         "given": None if step.given is None else _object(step.given, step),
-        "options": {name: _option(value, step, dimensions) for name, value in step.options.items()},
+        "options": {name: _option(value, step, dimensions, named) for name, value in step.options.items()},
     }
 
 
-def _option(value: object, step: LokiStep, dimensions: Mapping[str, Any]) -> list[Any]:
+def _option(value: object, step: LokiStep, dimensions: Mapping[str, Any], named: Mapping[Dimension, str]) -> list[Any]:
     if isinstance(value, str) and (names := _DIMENSION.findall(value)):
         if unknown := [name for name in names if name not in dimensions]:
             message = f"{step.classname} is given the dimension `{unknown[0]}`, which is not defined"
@@ -97,7 +99,7 @@ def _option(value: object, step: LokiStep, dimensions: Mapping[str, Any]) -> lis
         return ["dimensions", names]
     several = value if isinstance(value, tuple | list) else (value,)
     if several and all(isinstance(each, Dimension) for each in several):
-        return ["dimensions", [_table(each) for each in several]]
+        return ["dimensions", [named.get(each) or _table(each) for each in several]]
     return ["plain", value] if _is_plain(value) else _object(value, step)
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from loki_offload.fortran import Declaration, Module, Routine, Statement
+from loki_offload.fortran import Declaration, If, Module, Routine, Select, SelectType, Statement, Where
 from loki_offload.fortran.brackets import closing, items, outside
-from loki_offload.fortran.constructs import End, Header, Loop, LoopHeader
+from loki_offload.fortran.constructs import End, Loop, LoopHeader
 from loki_offload.fortran.declarations import TYPE_KEYWORD, Entity
 from loki_offload.fortran.reader import masked
 
@@ -24,14 +24,14 @@ _OLD_TYPE = re.compile(
 )
 
 
-def shielded(statement: Statement) -> list[str]:
-    """Lines that mean what a statement means, without its label."""
+def shielded(statement: Statement, added: Mapping[str, list[str]]) -> list[str]:
+    """Lines that mean what a statement means, without its label. `added` are further attributes of its names."""
     code = statement.code
     if isinstance(statement, Declaration) and statement.type:
-        return list(_declarations(statement))
+        return list(_declarations(statement, added))
     if isinstance(statement, Declaration) and statement.mask.startswith(("external", "enumerator")):
         keyword = next(iter(statement.attributes)).upper()
-        return [f"{keyword} :: {entity.node.code}" for entity in statement.entities]
+        return [f"{keyword} :: {entity.node.code}" for entity in statement.entities if entity.name not in added]
     unit = statement.parent
     if isinstance(unit, Routine | Module) and statement is unit.footer and statement.mask == "end":
         # Loki's first scan needs to be told what ends.
@@ -40,10 +40,17 @@ def shielded(statement: Statement) -> list[str]:
         return [code.replace(spec.code, f"{_modern_type(spec.code)} ", 1)]
     if statement.mask.startswith("data") and not statement.executable:
         return list(_data_sets(statement))
-    # Loki's transformers drop an empty branch, and the bodies after it move up.
-    opens_branch = isinstance(statement, Header) and statement.mask.startswith(("case", "else", "type", "class"))
-    in_where = isinstance(statement, Header) and re.match(r"(?:\w+\s*:\s*)?where", statement.mask)
-    return [code, FILLER] if opens_branch or (in_where and unit and not unit.inline) else [code]
+    return [code, FILLER] if _needs_filler(statement) else [code]
+
+
+def _needs_filler(statement: Statement) -> bool:
+    """Loki's transformers drop a branch that is or becomes empty, and the bodies after it move up."""
+    construct, branch = statement.parent, statement.branch
+    if not construct or not branch or statement is not branch.header or construct.inline:
+        return False
+    if isinstance(construct, Select | SelectType):
+        return statement is not construct.header
+    return isinstance(construct, Where) or (isinstance(construct, If) and not branch.body)
 
 
 def labelled(statement: Statement, lines: list[str]) -> list[str]:
@@ -99,7 +106,7 @@ def _modern_type(code: str) -> str:
     return f"{keyword.upper()}(KIND={int(size) // 2 if keyword == 'complex' else size})" if size else code
 
 
-def _declarations(statement: Declaration) -> Iterator[str]:
+def _declarations(statement: Declaration, added: Mapping[str, list[str]]) -> Iterator[str]:
     """Loki gives all names of a statement one length and one DIMENSION, so those with their own are set apart."""
     assert statement.type
     code, mask, entities = statement.code, statement.mask, statement.entities
@@ -110,7 +117,7 @@ def _declarations(statement: Declaration) -> Iterator[str]:
     kind = _modern_type(statement.type.code)
     attributes = [code[start:end] for start, end in items(mask, len(statement.type.code), max(colons, 0))]
     overrides = "dimension" in statement.attributes and any(entity.own_shape for entity in entities)
-    if not overrides and not any(_own_length(entity) for entity in entities):
+    if not overrides and not added and not any(_own_length(entity) for entity in entities):
         same = kind == statement.type.code
         yield code if same else f"{', '.join([kind, *attributes])} :: {code[entities[0].span[0] :]}"
         return
@@ -120,6 +127,7 @@ def _declarations(statement: Declaration) -> Iterator[str]:
             own_kind = _modern_type(f"character{code[length[0] : length[1]]}")
             text = code[entity.span[0] : length[0]] + code[length[1] : entity.span[1]]
         kept = [each for each in attributes if not (entity.own_shape and each.lower().startswith("dimension"))]
+        kept += added.get(entity.name, [])
         yield f"{', '.join([own_kind, *kept])} :: {text}"
 
 

@@ -40,11 +40,17 @@ def run_stage(stage: LokiStage, context: Context) -> list[Edit]:
     whole = {path: Handed(each.file, reach, True) if each.kept else each for path, each in handed.items()}
     texts = {path: list(dict.fromkeys([handed[path].text, whole[path].text])) for path in handed}
     request = request_for(stage, context, texts, headers, reach.missing_modules)
+    request["units"] = {path: each.unit_names for path, each in handed.items()}
     reply = _reply(request, stage, project)
+    if "planned" in reply:
+        for name in reply["planned"]:
+            context.add_file(name, "")
+        return []
     handed = whole if reply.get("whole") else handed
     edits = list(_checked_edits(reply, handed, reach, context, keep_text=settings.style is None))
     if "failure" in reply:
         raise Refusal(failure(reply["failure"], handed, request["python"], project.selection))
+    _check_seeds(set(reply["visited"]), reach, context)
     for warning in reply["warnings"]:
         place = located(warning, handed, project.selection)
         context.report(Diagnostic("loki-warning", warning["message"], place, severity="warning"))
@@ -129,6 +135,19 @@ def _check_nesting(file: Handed, edits: list[Edit]) -> None:
     if len(irregular) > before:
         message = "a Loki pass opens or closes a construct inside this conditional"
         raise irregular[-1].refusal("loki-unfaithful", message, "pass --cpp with your -D and -I flags")
+
+
+def _check_seeds(visited: set[str], reach: Reach, context: Context) -> None:
+    """Loki passes over a routine that its first scan does not find."""
+    seeds = context.project.selection.routines
+    for unit in reach.whole:
+        if (
+            isinstance(unit, Routine)
+            and {unit.name, unit.qualified_name} & set(seeds)
+            and not (unit.qualified_name in visited or isinstance(unit.parent, Routine))
+        ):
+            way_out = "move its code to a subroutine, in a module or on its own, and name that under `routines`"
+            raise unit.header.refusal("loki-unreadable", f"Loki does not find `{unit.name}`", way_out)
 
 
 def _rename_seeds(renamed: Mapping[str, str], context: Context) -> None:

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from loki_offload.passes import Context, Model, Transformation
+from loki_offload.passes import Context, Model, Pipeline, Transformation
 
 if TYPE_CHECKING:
     from loki_offload.fortran import Edit
@@ -48,6 +48,7 @@ class LokiStep(Transformation):
     path: str | Path | None = None
     settings: LokiSettings = field(default_factory=LokiSettings, kw_only=True)
     given: object = field(default=None, kw_only=True, repr=False)  # the class or instance, if it came from Python
+    planning: bool = field(default=False, kw_only=True, repr=False)
 
     @classmethod
     def of(cls, transformation: object, /, *, settings: LokiSettings | None = None, **options: Any) -> LokiStep:
@@ -59,6 +60,11 @@ class LokiStep(Transformation):
         if options and maker is not kind:
             raise TypeError(f"options go with a class, but this {kind.__name__} is already made")
         return cls(kind.__module__, kind.__name__, options, settings=settings or LokiSettings(), given=transformation)
+
+    def rehearsal(self) -> Transformation:
+        """A step that only names the files which this one adds. Of Loki's own passes, just one adds any."""
+        stock = self.module.partition(".")[0] == "loki" and self.given is None
+        return Pipeline() if stock and self.classname != "DuplicateKernel" else replace(self, planning=True)
 
     def chosen_directive(self) -> Model | None:
         members = getattr(self.given, "transformations", [self.given])

@@ -44,13 +44,15 @@ def run(request: dict[str, Any], reply: dict[str, Any], progress: Progress) -> N
     logger.setLevel(logging.WARNING)
     logging.getLogger("fparser").disabled = True
     repairs.apply(progress)
-    if request["speedups"]:
-        speedups.apply()
+    reply["patches"] = speedups.apply(request["speedups"])
     sys.path += [entry for entry in request["import_path"] if entry not in sys.path]
     dimensions = {name: loki.Dimension(**table) for name, table in request["dimensions"].items()}
     passes = [each for step in request["steps"] for each in _passes(step, dimensions, progress)]
     progress.step = ""
 
+    if request["planning"]:
+        reply["planned"] = _planned_files(passes, request, dimensions, progress)
+        return
     reply["whole"] = any(map(_may_visit_any_routine, passes))
     texts = {path: forms[-1 if reply["whole"] else 0] for path, forms in request["files"].items()}
     print_file = partial(printed, style=request["style"], cuf=request["cuf"])
@@ -63,7 +65,6 @@ def run(request: dict[str, Any], reply: dict[str, Any], progress: Progress) -> N
     item_data.restore(request["item_data"], scheduler)
 
     for transformation in passes:
-        progress.step = type(transformation).__name__
         scheduler.run(transformation)
 
     for source in scheduler.results():
@@ -78,6 +79,16 @@ def run(request: dict[str, Any], reply: dict[str, Any], progress: Progress) -> N
             reply["files"][path]["result"] = print_file(source)
     reply["routines"] = list(scheduler.renamed_seeds().items())
     reply["item_data"] = item_data.saved(scheduler) if request["followed"] else {}
+
+
+def _planned_files(passes: list[Any], request: dict[str, Any], dimensions: Any, progress: Progress) -> list[str]:
+    if not any(transformation.creates_items for transformation in passes):
+        return []
+    texts = {path: forms[0] for path, forms in request["files"].items()}
+    scheduler = HandedScheduler(texts, request, dimensions, progress, lambda path, source: None)
+    for transformation in passes:
+        scheduler.run(transformation)
+    return [source.path.name for source in scheduler.results() if scheduler.path_of(source) is None]
 
 
 def _passes(step: dict[str, Any], dimensions: dict[str, Any], progress: Progress) -> list[Any]:

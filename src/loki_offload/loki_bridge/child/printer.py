@@ -11,6 +11,7 @@ from loki.backend.cufgen import CudaFortranCodegen
 from loki.backend.fgen import FortranCodegen
 
 _CONTINUATION = re.compile(r"&\s*(?:!\$\w+\s*)?&?")
+_STRAY_SELECTOR = re.compile(r", (?=\((?:KIND|LEN)=)")
 
 
 class _Printer(FortranCodegen):  # type: ignore[misc]
@@ -19,6 +20,10 @@ class _Printer(FortranCodegen):  # type: ignore[misc]
         if o.content is None:
             return o.source.string
         return f"{self.indent}!${o.keyword} {_CONTINUATION.sub(' ', o.content).strip()}"
+
+    def visit_ProcedureDeclaration(self, o: Any, **kwargs: Any) -> Any:
+        # Loki's own prints the kind of an EXTERNAL function as if it were an attribute.
+        return _STRAY_SELECTOR.sub("", super().visit_ProcedureDeclaration(o, **kwargs), count=1)
 
     def visit_Conditional(self, o: Any, **kwargs: Any) -> Any:
         if not o.inline:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from fparser.two import Fortran2003
-from loki.expression import symbols
+from loki.backend.fgen import FCodeMapper
+from loki.expression import LokiStringifyMapper, symbols
 from loki.expression.operations import ParenthesisedAdd
 from loki.frontend.fparser import FParser2IR
 
@@ -14,7 +15,7 @@ from .progress import Progress
 
 def apply(progress: Progress) -> None:
     visit, pointer_assignment = FParser2IR.visit, FParser2IR.visit_Pointer_Assignment_Stmt
-    parenthesis = FParser2IR.visit_Parenthesis
+    parenthesis, part_reference = FParser2IR.visit_Parenthesis, FParser2IR.visit_Part_Ref
 
     def visit_noting_line(self: Any, o: Any, **kwargs: Any) -> Any:
         try:
@@ -44,6 +45,42 @@ def apply(progress: Progress) -> None:
             return ParenthesisedAdd((inner,))
         return inner
 
+    def part_or_constructor(self: Any, o: Any, **kwargs: Any) -> Any:
+        node = part_reference(self, o, **kwargs)
+        if not isinstance(node, symbols.DerivedTypeSymbol) or kwargs.get("parent"):
+            return node
+        return symbols.InlineCall(node, parameters=self.visit(o.children[1], **kwargs))
+
+    _keep_equivalences()
     FParser2IR.visit = visit_noting_line
+    FParser2IR.visit_Part_Ref = part_or_constructor
+    # Loki keeps all other input and output statements as text.
+    FParser2IR.visit_Flush_Stmt = FParser2IR.visit_Endfile_Stmt = FParser2IR.visit_Intrinsic_Stmt
     FParser2IR.visit_Pointer_Assignment_Stmt = pointer_assignment_with_bounds
     FParser2IR.visit_Parenthesis = parenthesis_that_copies
+
+
+def _keep_equivalences() -> None:
+    """Loki writes .EQV. out with .AND. and .OR., which names each operand twice. Make it a comparison."""
+    operation = FParser2IR.create_operation
+    operators = {".eqv.": "eq", ".neqv.": "ne"}
+    symbols.Comparison.operator_to_name = {**symbols.Comparison.operator_to_name, **operators}
+
+    def operation_or_equivalence(self: Any, op: str, exprs: Any) -> Any:
+        if op.lower() in operators:
+            return symbols.Comparison(exprs[0], op.lower(), exprs[1])
+        return operation(self, op, exprs)
+
+    def printer(comparison: Any) -> Any:
+        def map_comparison(self: Any, expr: Any, outer: int, *args: Any, **kwargs: Any) -> Any:
+            if expr.operator not in operators:
+                return comparison(self, expr, outer, *args, **kwargs)
+            left, right = (self.rec(side, 1, *args, **kwargs) for side in (expr.left, expr.right))
+            # No operator binds less tightly, so it needs brackets inside any other.
+            return f"({left} {expr.operator} {right})" if outer else f"{left} {expr.operator} {right}"
+
+        return map_comparison
+
+    FParser2IR.create_operation = operation_or_equivalence
+    for mapper in (FCodeMapper, LokiStringifyMapper):
+        mapper.map_comparison = printer(mapper.map_comparison)

@@ -7,8 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from loki import Sourcefile
-from loki.batch import ExternalItem, FileItem, Scheduler, SchedulerConfig, SFilter, SGraph
+from loki.batch import (
+    ExternalItem,
+    FileItem,
+    ProcedureItem,
+    ProcessingStrategy,
+    Scheduler,
+    SchedulerConfig,
+    SFilter,
+    SGraph,
+)
 from loki.frontend import RegexParserClass
+from loki.tools import as_tuple
 
 from .progress import Progress
 
@@ -51,9 +61,16 @@ class HandedScheduler(Scheduler):  # type: ignore[misc]
         self._sources: dict[str, Any] = {}
         self._lines: dict[int, int] = {}
         self._seeds_given = list(request["routines"])
-        self._headers = request["headers"]
+        self._headers, self._units = request["headers"], request["units"]
+        self._strict = request["default"].get("strict", True)
         config = _Config(request["default"], request["routines"], dimensions)
-        super().__init__(paths=(), config=config, definitions=[], output_dir=request["output_dir"])
+        super().__init__(
+            paths=(),
+            config=config,
+            definitions=[],
+            full_parse=not request["planning"],
+            output_dir=request["output_dir"],
+        )
         self._announce()
 
     def path_of(self, source: Any) -> str | None:
@@ -63,7 +80,9 @@ class HandedScheduler(Scheduler):  # type: ignore[misc]
     def results(self) -> list[Any]:
         """The files that hold an item which is not ignored."""
         items = [item for item in self.items if not (item.is_ignored or isinstance(item, ExternalItem))]
-        sources = {id(item.source): item.source for item in items if not item.source._incomplete}.values()
+        sources = {
+            id(item.source): item.source for item in items if not (self.full_parse and item.source._incomplete)
+        }.values()
         # A file that was read a second time, after a renaming, is there only for its definitions.
         return [source for source in sources if self.path_of(source) or str(source.path) not in self._texts]
 
@@ -80,14 +99,37 @@ class HandedScheduler(Scheduler):  # type: ignore[misc]
             self._progress.at("apply", path or "", self._lines.get(id(unit), 0))
             return apply(unit, **arguments)
 
+        # Without `enable_imports`, Loki leaves imported modules half read, and then fails on a pass that visits them.
+        visits = SFilter(
+            self.sgraph, as_tuple(transformation.item_filter), exclude_ignored=not transformation.process_ignored_items
+        )
+        for item in reversed(list(visits)) if self.full_parse else ():
+            if item.source._incomplete:
+                self._complete(item.source, (*self.build_args["definitions"], *self.definitions))
+        self._announce()
+        self._progress.step = type(transformation).__name__
         self._progress.at("apply")
+        missing_before = self._missing()
         transformation.apply = noted
         try:
-            self.process_transformation(transformation)
+            strategy = ProcessingStrategy.SEQUENCE if self.full_parse else ProcessingStrategy.PLAN
+            self.process_transformation(transformation, proc_strategy=strategy)
         finally:
             del transformation.apply
+        if self._strict and self.full_parse and (lost := sorted(self._missing() - missing_before)):
+            caller = next(caller for caller, callee in self.dependencies if callee.name == lost[0])
+            self._progress.at("apply", self.path_of(caller.source) or "", self._lines.get(id(caller.ir), 0))
+            raise LookupError(f"it leaves a call of `{lost[0].rpartition('#')[2]}`, for which no definition is visible")
         self._progress.step = ""
         self._announce()
+
+    def _missing(self) -> set[str]:
+        externals = (item for item in self.items if isinstance(item, ExternalItem))
+        return {
+            item.name
+            for item in externals
+            if item.origin_cls is ProcedureItem and not (item.is_generated or item.is_ignored)
+        }
 
     def _announce(self) -> None:
         for path, source in self._sources.items():
@@ -103,6 +145,12 @@ class HandedScheduler(Scheduler):  # type: ignore[misc]
             if path.lower() not in cache:
                 self._progress.at("scan", path)
                 source = Sourcefile.from_regex(text, Path(path), parser_classes=RegexParserClass.ProgramUnitClass)
+                # The scan goes by patterns, and skips a unit whose first line it does not know, and those after it.
+                if not set(self._units[path]) <= {
+                    unit.name.lower() for unit in (*source.modules, *source.all_subroutines)
+                }:
+                    self._progress.at("read", path)
+                    source = Sourcefile.from_fparser(text, Path(path))
                 cache[path.lower()] = FileItem(path.lower(), source, self.config.create_item_config(path.lower()))
                 if path not in self._sources:
                     self._sources[path] = source

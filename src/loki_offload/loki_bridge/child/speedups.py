@@ -22,10 +22,14 @@ from pymbolic.primitives import Expression
 _VERSION = "0.3.7"
 
 
-def apply(names: list[str] | None = None) -> None:
-    if _VERSION in map(_installed_version, ("loki-ifs", "loki")):
-        for name in PATCHES if names is None else names:
-            PATCHES[name]()
+def apply(wanted: bool | list[str]) -> list[str]:
+    """Apply all patches, none, or those named. Returns the names of those applied."""
+    if not wanted or _VERSION not in map(_installed_version, ("loki-ifs", "loki")):
+        return []
+    names = list(PATCHES if wanted is True else wanted)
+    for name in names:
+        PATCHES[name]()
+    return names
 
 
 def _installed_version(distribution: str) -> str:
