@@ -12,6 +12,7 @@ class Kernel:
 
     name: str
     roles: list[str]
+    assumed_shape: bool
     lines: list[str] = field(default_factory=list)
 
     def call(self, bounds, flag, arrays, random):
@@ -31,10 +32,10 @@ class KernelMaker:
         roles = [random.choice(["out", "out", "inout"])]
         roles += random.choices(["in", "out", "inout", "unused"], [6, 2, 1, 1], k=random.randint(1, 2))
         random.shuffle(roles)
-        self.kernel = Kernel(name, roles)
         self.roles = {f"p{n}": role for n, role in enumerate(roles)}
         self.readable = [name for name, role in self.roles.items() if role in ("in", "inout")]
         self.assumed_shape = not regular and random.random() < 0.15
+        self.kernel = Kernel(name, roles, self.assumed_shape)
 
     def make(self):
         random, body = self.random, []

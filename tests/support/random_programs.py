@@ -1,5 +1,6 @@
 """Random drivers over fields, plain arrays and members, with aliases, host code, time loops and several regions."""
 
+import re
 from random import Random
 
 from support.random_kernels import KernelMaker, indented
@@ -22,6 +23,14 @@ module case_{seed}_mod
   real(jprb), parameter :: factor = 0.125_jprb
 contains
 {kernels}
+  subroutine touch_shared()
+    shared(2,2,1) = shared(2,2,1) + shared(1,1,2)
+  end subroutine
+  subroutine touch_state(state)
+    type(state_type), intent(inout) :: state
+    call state%update_view(2)
+    state%t(1,2) = state%t(1,2) + state%q(2,1)
+  end subroutine
   subroutine driver_{seed}(nproma, nlev, nblk, ngptot, ldflag, st, tend, box, pa, pb, pc, popt)
     integer, intent(in) :: nproma, nlev, nblk, ngptot
     logical, intent(in) :: ldflag
@@ -31,12 +40,18 @@ contains
     real(jprb), intent(inout), optional :: popt(nproma, nlev, nblk)
     real(jprb), target :: zlocal(nproma, nlev, nblk)
     real(jprb), pointer :: alias(:,:,:), slab(:,:)
-    integer :: ibl, jkglo, icend, jstep
+    integer :: ibl, jkglo, icend, jstep, levels, blocks
 
+    levels = nlev
+    blocks = nblk
     zlocal = 0.5_jprb * pa
     alias => pb
 {body}
     print *, sum(zlocal), zlocal(nproma, nlev, nblk)
+  contains
+    subroutine touch_own()
+      pa(3,1,2) = pa(3,1,2) + zlocal(1,2,1) + alias(2,2,2)
+    end subroutine
   end subroutine
 end module
 """
@@ -58,6 +73,7 @@ subroutine run_{seed}()
   do round = 1, 4
     call make_state(st, round)
     call make_state(tend, round + 4)
+    if (round == 2 .and. {one_field}) tend%f_q => st%f_q
     pa = sample(1); pb = sample(2); pc = sample(3); popt = sample(4)
     box%a = sample(5); box%p = sample(6); shared = sample(7)
     if (round < 3) then
@@ -82,7 +98,7 @@ def random_case(seed, regular=False):
     body = "\n".join(f"    {line}" for line in maker.body())
     return {
         f"case_{seed}.F90": MODULE.format(seed=seed, kernels=kernels, body=body),
-        f"run_{seed}.F90": MAIN.format(seed=seed),
+        f"run_{seed}.F90": MAIN.format(seed=seed, one_field=f".{maker.one_field}."),
     }
 
 
@@ -96,8 +112,9 @@ class _DriverMaker:
         for number in range(random.randint(2, 4)):
             self.kernels.append(KernelMaker(random, f"kernel_{number}", list(self.kernels), regular).make())
         # Few arrays, so that one is often written in one place and read in another.
+        self.one_field = self.chance(0.2)  # ST and TEND may then hold the same field
         self.fields = random.sample(sorted(FIELDS), random.choice([0, 2, 3, 4]))
-        self.arrays = random.sample(sorted(ARRAYS), random.choice([0, 1, 2]) if len(self.fields) > 2 else 4)
+        self.arrays = random.sample(sorted(ARRAYS), random.choice([1, 1, 2]) if len(self.fields) > 2 else 4)
 
     def chance(self, share):
         return self.random.random() < share
@@ -127,7 +144,14 @@ class _DriverMaker:
             element = view if "(" in view else f"{view}(1,1)"
             use = self.random.choice([f"{element} = {element} + 1.0_jprb", f"print *, {element}"])
             return indented("do ibl = 1, nblk", [f"call {view.partition('%')[0]}%update_view(ibl)", use], "end do")
-        array = self.random.choice(self.arrays or ["pa"])
+        if outside and self.chance(0.4):
+            calls = ["call touch_shared()", "call touch_own()", "call touch_state(st)", "call touch_state(tend)"]
+            return [
+                self.random.choice(
+                    [*calls, "levels = merge(2, nlev, levels > 2)", "blocks = merge(1, nblk, blocks > 1)"]
+                )
+            ]
+        array = self.random.choice(self.arrays)
         return [
             self.random.choice(
                 [
@@ -147,7 +171,7 @@ class _DriverMaker:
             start = ["ibl = (jkglo - 1) / nproma + 1", "icend = min(nproma, ngptot - jkglo + 1)"]
         else:
             header = "do ibl = " + random.choice(
-                ["1, nblk"] * 9 + ["2, nblk", "1, nblk - 1", "nblk, 1, -1", "1, nblk, 2"]
+                ["1, nblk"] * 8 + ["1, blocks"] * 2 + ["2, nblk", "1, nblk - 1", "nblk, 1, -1", "1, nblk, 2"]
             )
             start = ["icend = " + random.choice(["nproma", "min(nproma, ngptot - (ibl - 1) * nproma)"])]
         work = [line for _ in range(random.randint(1, 3)) for line in self.work()]
@@ -160,6 +184,8 @@ class _DriverMaker:
         found = {FIELDS[name]: name for name in self.fields} | {
             ARRAYS[name]: f"{name}(:,:,ibl)" for name in self.arrays
         }
+        if self.one_field and "st%q" in found and "tend%q" in found:
+            del found[self.random.choice(["st%q", "tend%q"])]
         return self.random.sample(sorted(found.values()), count)
 
     def work(self):
@@ -178,6 +204,9 @@ class _DriverMaker:
             around, arrays[index] = ("if (present(popt)) then", "end if"), "popt(:,:,ibl)"
         elif way < 0.32:
             around = (f"if ({random.choice(['ldflag', 'ibl > 1'])}) then", "end if")
+        elif way < 0.4 and not kernel.assumed_shape and not self.regular:
+            arrays = [re.sub(r"^(pa|pb|zlocal)\(:,:", r"\1(1,1", each) for each in arrays]
+        levels = random.choice(["nlev"] * 4 + ["levels"] * (not self.regular))
         columns = random.choice(["1, icend"] * 4 + ["1, nproma"] * 2 + ["2, icend"] * (not self.regular))
-        lines = [*before, kernel.call(f"{columns}, nproma, nlev", "ldflag", arrays, random)]
+        lines = [*before, kernel.call(f"{columns}, nproma, {levels}", "ldflag", arrays, random)]
         return indented(around[0], lines, around[1]) if around else lines

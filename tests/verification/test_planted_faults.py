@@ -171,3 +171,21 @@ def test_constant_argument_and_jump_out_of_device_code():
       end
 """
     assert run_emulated({"main.f": source})["memory"].stdout == " 1. 1. 1. 1. 0. 0.\n"
+
+
+@pytest.mark.parametrize(("whole", "printed"), [(".false.", "  7  2\n"), (".true.", "  7 -1\n")])
+def test_outer_region_counts_only_if_its_condition_holds(whole, printed):
+    source = f"""\
+program main
+  integer :: a(2) = [1, 2]
+  !$acc data copy(a) if(.not. {whole})
+  !$acc data copyout(a)
+  !$acc serial
+  a(1) = 7
+  !$acc end serial
+  !$acc end data
+  !$acc end data
+  print '(2i3)', a
+end
+"""
+    assert run_emulated({"main.f90": source}, ["main"])["memory"].stdout == printed
