@@ -18,12 +18,21 @@ dimensions:
 transformations:
   FieldOffload:
     options:
-      field_group_types: [cloudsc_state_type, cloudsc_aux_type, cloudsc_flux_type]
+      field_group_types: &groups [cloudsc_state_type, cloudsc_aux_type, cloudsc_flux_type]
+      # The dwarf never looks at the columns that fill up the last block.
+      padding: undefined
   DataOffload:
-    options: {remove_openmp: true}
+    options: {remove_openmp: true, padding: undefined}
 
 pipelines:
   idem:
     transformations: [Idem]
   offload:
     transformations: [FieldOffload, DataOffload, PragmaModel]
+  # The kernel has a branch for each of the four values that NSSOPT may have.
+  scc-field:
+    transformations:
+      - scc-field: {field_group_types: *groups, complete_switches: [nssopt], padding: undefined}
+  scc-field-openmp:
+    transformations:
+      - scc-field-openmp: {field_group_types: *groups, complete_switches: [nssopt], padding: undefined}

@@ -9,3 +9,8 @@ pipelines:
   offload:
     transformations:
       - DataOffload: {remove_openmp: true}
+  # The data, the block loop and the kernels.
+  scc:
+    transformations: [scc]
+  scc-openmp:
+    transformations: [scc-openmp]

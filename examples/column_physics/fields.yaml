@@ -10,3 +10,10 @@ pipelines:
     transformations:
       - FieldOffload: {field_group_types: [state_type, output_type], offload_index: ibl}
       - DataOffload: {remove_openmp: true}
+  # The data, the block loop and the kernels.
+  scc-field:
+    transformations:
+      - scc-field: {field_group_types: [state_type, output_type]}
+  scc-field-openmp:
+    transformations:
+      - scc-field-openmp: {field_group_types: [state_type, output_type]}

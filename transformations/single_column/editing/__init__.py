@@ -1,0 +1,1 @@
+"""The kinds of edit that several steps of SingleColumn make."""

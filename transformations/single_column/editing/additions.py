@@ -1,0 +1,123 @@
+"""Collects the declarations and imports that a step adds, so that each is made once."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from loki_offload.analysis import NameMaker, Project, Symbol
+from loki_offload.fortran import (
+    Declaration,
+    Edit,
+    Interface,
+    Module,
+    Routine,
+    TypeDefinition,
+    add_use,
+    cased,
+    declare,
+    insert_after,
+    insert_before,
+    replace,
+)
+from loki_offload.transformations.relinking.text import without
+
+from ..model.formulas import substituted
+from ..model.translation import home_module
+
+
+class Additions:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._makers: dict[Routine, NameMaker] = {}
+        self._imports: dict[Routine, dict[tuple[str, str], str]] = {}
+        self._first: dict[Routine, list[str]] = {}
+        self._last: dict[Routine, list[str]] = {}
+        self._shared: dict[tuple[Routine, str], str] = {}
+
+    def name(self, routine: Routine, wish: str) -> str:
+        if routine not in self._makers:
+            self._makers[routine] = NameMaker(routine, self._project)
+        return self._makers[routine](wish)
+
+    def declare(self, routine: Routine, line: str, first: bool = False) -> None:
+        """Add a declaration after the routine's own or, for what those may use, before them."""
+        (self._first if first else self._last).setdefault(routine, []).append(line)
+
+    def variable(self, routine: Routine, wish: str, portable_type: str, value: str = "") -> str:
+        """A scalar that is declared on first use, and is the same for the same wish."""
+        if (routine, wish) not in self._shared:
+            name = self._shared[routine, wish] = self.name(routine, wish)
+            self.declare(routine, f"{self.spelt(routine, portable_type)} :: {name}{value and ' = '}{value}")
+        return self._shared[routine, wish]
+
+    def long(self, routine: Routine) -> str:
+        """The kind for counts of elements."""
+        return self.variable(routine, "loki_long", "integer, parameter", "selected_int_kind(18)")
+
+    def spelt(self, routine: Routine, portable: str) -> str:
+        """Portable text in the words of a routine, which gets the USE statements that it takes."""
+        return substituted(portable, lambda name: self._visible(routine, *name.split("$", 1)) if "$" in name else None)
+
+    def edits(self) -> Iterator[Edit]:
+        wanted: dict[Module, list[str]] = {}
+        for routine, imports in self._imports.items():
+            lists: dict[str, list[str]] = {}
+            for (module, remote), local in imports.items():
+                lists.setdefault(module, []).append(local if local == remote else f"{local} => {remote}")
+                home = self._project.scopes.module(module, routine)
+                if home and not self._project.scope(home).exports(remote):
+                    wanted[home] = list(dict.fromkeys([*wanted.get(home, ()), remote]))
+            yield add_use(routine, [f"use {module}, only: {', '.join(names)}" for module, names in lists.items()])
+        for provider, names in wanted.items():
+            yield from _published(provider, names, self._project)
+        for routine, lines in self._first.items():
+            yield _declare_first(routine, lines)
+        for routine, lines in self._last.items():
+            yield declare(routine, lines)
+
+    def _visible(self, routine: Routine, module: str, name: str) -> str:
+        meaning = self._project.lookup(name, routine.last)
+        home = self._project.scopes.module(module, routine)
+        if meaning is None and home and home.holds(routine):
+            return name  # a routine that this step adds to the module
+        if isinstance(meaning, Symbol) and (home_module(meaning), meaning.name) == (module, name):
+            return name
+        if isinstance(meaning, TypeDefinition) and meaning.parent is home and meaning.name == name:
+            return name
+        imports = self._imports.setdefault(routine, {})
+        if (module, name) not in imports:
+            if home and home.holds(routine):
+                message = f"`{name}` is hidden here by another use of the name, and a kernel needs the module's"
+                raise routine.header.refusal("hidden-name", message, "rename one of the two")
+            imports[module, name] = self.name(routine, name)
+        return imports[module, name]
+
+
+def _declare_first(routine: Routine, lines: list[str]) -> Edit:
+    body = routine.body
+    index = next((i for i, each in enumerate(body) if isinstance(each, Declaration | TypeDefinition | Interface)), None)
+    if index is None:
+        return declare(routine, lines)
+    while index and len(body[index].conditions) > len(routine.conditions):
+        index -= 1
+    return insert_before(body[index], lines)
+
+
+def _published(module: Module, names: list[str], project: Project) -> Iterator[Edit]:
+    """Let a driver see private names of a module. A declaration that says PRIVATE is split off from its neighbours."""
+    for statement in module.find(Declaration):
+        entities = statement.entities if "private" in statement.attributes else []
+        taken = [index for index, entity in enumerate(entities) if entity.name in names]
+        if taken and statement.type is None:
+            yield from without(statement, [entity.node for entity in entities], taken)
+        elif taken:
+            attribute = re.search(r",\s*private\b", statement.mask)
+            assert attribute
+            yield replace(statement.fragment(*attribute.span()), "")
+            if others := [entity.spelling for entity in entities if entity.name not in names]:
+                yield insert_after(statement, [f"private :: {', '.join(others)}"])
+    for definition in (project.scope(module).types.get(name) for name in names):
+        if definition and (attribute := re.search(r",\s*private\b", definition.header.mask)):
+            yield replace(definition.header.fragment(*attribute.span()), "")
+    yield declare(module, [cased(module, f"public :: {', '.join(names)}")])

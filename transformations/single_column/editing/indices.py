@@ -1,0 +1,38 @@
+"""The variable that holds the column in each routine."""
+
+from __future__ import annotations
+
+from loki_offload.analysis import Mode, Symbol
+
+from ..model.device_code import Body, DeviceCode, routine_of
+from ..model.horizontal import Horizontal
+from ..model.translation import portable_type
+from .additions import Additions
+
+
+class ColumnIndices:
+    """All have one type, as they are passed from routine to routine. A routine's own is used where it can be."""
+
+    def __init__(self, code: DeviceCode, horizontal: Horizontal, additions: Additions) -> None:
+        self._code, self._horizontal, self._additions = code, horizontal, additions
+        loops = (loop for loops in horizontal.loops.values() for loop in loops)
+        types = {self._type(code.project.lookup(loop.variable, loop)) for loop in loops}
+        self._integer = (types.pop() if len(types) == 1 else "") or "integer"
+
+    def of(self, body: Body) -> str:
+        routine, loops = routine_of(body), self._horizontal.loops[body]
+        headers = {loop.header for loop in loops}
+        for name in dict.fromkeys([*(loop.variable for loop in loops), *self._horizontal.names.indices]):
+            symbol = self._code.project.lookup(name, body.last)
+            if not isinstance(symbol, Symbol) or symbol.owner is not routine or not symbol.is_local_to(routine):
+                continue
+            accesses = (each for statement in self._code.statements(body) for each in self._code.accesses(statement))
+            writers = {each.statement for each in accesses if each.variable.root is symbol and each.mode & Mode.WRITE}
+            if self._type(symbol) == self._integer and not symbol.rank and writers <= headers:
+                return symbol.spelling
+        return self._additions.variable(routine, self._horizontal.names.indices[0], self._integer)
+
+    def _type(self, symbol: object) -> str:
+        if not isinstance(symbol, Symbol) or symbol.type is None or "parameter" in symbol.attributes:
+            return ""
+        return "".join(portable_type(symbol, self._code.project).lower().split())

@@ -1,0 +1,60 @@
+"""Rewriting of references, also where one stands in the subscripts of another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+
+from loki_offload.analysis import Designator
+from loki_offload.fortran import Edit, Expression, Reference, Statement, cased, replace
+
+from ..model.shapes import Axis, axes
+
+Rewrite = Callable[[Reference], str | None]
+
+
+def rewritten(expression: Expression, rewrite: Rewrite) -> str:
+    """The text of an expression with its outermost references replaced by what `rewrite` gives, unless None."""
+    text = rewrite(expression) if isinstance(expression, Reference) else None
+    return with_operands(expression, lambda each: rewritten(each, rewrite)) if text is None else text
+
+
+def with_operands(expression: Expression, text_of: Callable[[Expression], str]) -> str:
+    code, text, position = expression.statement.code, "", expression.begin
+    for operand in expression.operands:
+        text += code[position : operand.begin] + text_of(operand)
+        position = operand.stop
+    return text + code[position : expression.stop]
+
+
+def rewrite_all(statements: Iterable[Statement], rewrite: Rewrite) -> Iterator[Edit]:
+    for statement in dict.fromkeys(statements):
+        pending = list(statement.expressions)
+        while pending:
+            expression = pending.pop()
+            text = rewrite(expression) if isinstance(expression, Reference) else None
+            if text is None:
+                pending += expression.operands
+            elif text != expression.code:
+                yield replace(expression, cased(statement, text))
+
+
+def subscripted(name: str, subscripts: Iterable[str]) -> str:
+    listed = ",".join(subscripts)
+    return f"{name}({listed})" if listed else name
+
+
+def with_first_part(reference: Reference, text: str, rewrite: Rewrite) -> str:
+    """A reference with other text for its first name and the subscripts of that."""
+    first = reference.parts[0]
+    inner = tuple(each for each in reference.operands if each.begin >= first.stop)
+    rest = Expression(reference.statement, first.stop, reference.stop, inner)
+    return text + with_operands(rest, lambda each: rewritten(each, rewrite))
+
+
+def respelt(designator: Designator, changed: Callable[[Axis], str | None], rewrite: Rewrite = lambda _: None) -> str:
+    """A reference with what `changed` gives for the subscript of each dimension, in order, unless that is None."""
+    subscripts: dict[int, list[str]] = {}
+    for axis in axes(designator):
+        text = changed(axis) or (rewritten(axis.subscript, rewrite) if axis.subscript else ":")
+        subscripts.setdefault(axis.step, []).append(text)
+    return "%".join(subscripted(step.spelling, subscripts.get(i, ())) for i, step in enumerate(designator.steps))

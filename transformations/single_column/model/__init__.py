@@ -1,0 +1,1 @@
+"""What the steps of SingleColumn know about device code. Nothing here edits."""

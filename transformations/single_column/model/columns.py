@@ -1,0 +1,161 @@
+"""The analyses of device code in one place, and the proof that columns are independent."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from loki_offload.analysis import Symbol, Variable, jump_target
+from loki_offload.diagnostics import Diagnostic
+from loki_offload.fortran import Element, If, Jump, Loop, Select, Statement, jump_labels
+
+from .device_code import Body, DeviceCode, routine_of, statements_in
+from .flow import Flow, StaleRead
+from .guards import guards_of
+from .horizontal import Horizontal
+from .shapes import axes, evaluated
+from .touches import Touch, Touches, common_operator, common_pin
+
+_DEPENDENCE = "column-dependence"
+
+
+class Columns:
+    def __init__(self, code: DeviceCode) -> None:
+        self.code = code
+        self.horizontal = Horizontal(code)
+        self.touches = Touches(code, self.horizontal)
+
+    def shared(self, loop: Loop) -> dict[Variable, list[Touch]]:
+        """What a column loop writes without each column having its own element of it."""
+        groups = self.touches.by_variable(loop.body).items()
+        return {variable: group for variable, group in groups if all(each.column_axis is None for each in group)}
+
+    def reductions(self, loop: Loop) -> dict[Variable, list[Touch]]:
+        return {variable: group for variable, group in self.shared(loop).items() if common_operator(group)}
+
+    def dependences(self, body: Body) -> Iterator[Diagnostic]:
+        """Every way in which one column of a block may affect another, other than through a reduction."""
+        for loop in self.horizontal.loops[body]:
+            for jump in jumps_out(loop.body, loop):
+                message = "this jump ends the loop over columns, so one column decides what happens to the others"
+                yield jump.error(_DEPENDENCE, message, "set a flag in the loop, and act on it after the loop")
+            for group in self.touches.by_variable(loop.body).values():
+                pin = common_pin(group)
+                if any(each.column_axis is not None or self._has_columns(each) for each in group) and (
+                    pin is None or self.code.varies(str(pin[1]), loop)
+                ):
+                    yield _other_column(group, next((each for each in group if self._strays(each, group)), group[0]))
+        for group in self.touches.by_variable(self.code.elements(body)).values():
+            strays = [each for each in group if self._strays(each, group, certainly=True)]
+            if strays:
+                yield _other_column(group, strays[0])
+        yield from self._carried(body)
+
+    def _has_columns(self, touch: Touch) -> bool:
+        designator = touch.access.designator
+        declared = designator and any(self.horizontal.is_declared(axis) for axis in axes(designator))
+        return bool(declared) and touch.writes and not touch.operator
+
+    def _strays(self, touch: Touch, group: list[Touch], certainly: bool = False) -> bool:
+        """Whether a touch leaves the column that a write keeps to. What is uncertain is settled by a barrier."""
+        write = next((each for each in group if each.writes and each.column_axis is not None), None)
+        if write is None or write.column_axis is None:
+            return touch.writes and not certainly
+        own, other = write.pin(write.column_axis), touch.pin(write.column_axis)
+        if own is None or other is None:
+            return not (certainly and touch.access.dummy and touch.access.dummy.rank)
+        return own != other and not (certainly and own.terms != other.terms)
+
+    def _carried(self, body: Body) -> Iterator[Diagnostic]:
+        """Values that a variable without a horizontal dimension takes from one column to another."""
+        before: dict[Element, list[Symbol]] = {}
+        after: dict[Element, list[Symbol]] = {}
+        writes: dict[Symbol, list[Touch]] = {}
+        for loop in self.horizontal.loops[body]:
+            groups = [group for group in self.shared(loop).values() if not common_operator(group)]
+            touches = [each for group in groups for each in group if each.writes and not self._has_columns(each)]
+            for touch in touches:
+                writes.setdefault(touch.variable.root, []).append(touch)
+            after[loop] = [*(each.variable.root for each in touches), self.touches.of(loop.header)[0].variable.root]
+            before.update(dict.fromkeys(loop.body[:1], after[loop][:-1]))
+        if not after:
+            return
+        flow = Flow(routine_of(body), self.code, before, after)
+        reported: set[Symbol] = set()
+        for read in flow.reads:
+            symbol = read.access.variable.root
+            is_outside = isinstance(body, Loop) and not body.holds(read.access.statement)
+            if symbol in reported or is_outside or self._is_own_value(read, writes.get(symbol, []), body):
+                continue
+            if found := self._stale(read, writes.get(symbol, [])):
+                reported.update([symbol] if found.severity == "error" else [])
+                yield found
+        for symbol, touches in writes.items():
+            outlives = symbol in flow.left and "value" not in symbol.attributes
+            if outlives and symbol not in reported and not symbol.is_local_to(routine_of(body)):
+                message = f"every column writes `{touches[0].variable}`, and the caller gets the value of the last"
+                way_out = "give it a horizontal dimension, or make it a reduction such as `x = max(x, ...)`"
+                yield touches[0].place.error(_DEPENDENCE, message, way_out)
+
+    def _stale(self, read: StaleRead, writes: list[Touch]) -> Diagnostic | None:
+        access = read.access
+        place = access.designator.reference if access.designator else access.statement
+        if read.switches:
+            names = sorted({each.rpartition("%")[2] for each in read.switches})
+            trusted = {each.lower() for each in self.code.settings.complete_switches}
+            message = f"`{access.variable}` comes from another column if `{names[0]}` has a value that no branch takes"
+            way_out = f"add an ELSE or CASE DEFAULT, or promise that none is needed: `complete_switches: [{names[0]}]`"
+            return None if trusted.issuperset(names) else place.warning("open-switch", message, way_out)
+        nearest = [each for each in writes if self.horizontal.loop_around(each.access.statement) is not None]
+        nearest.sort(key=lambda each: abs(each.access.statement.start - access.statement.start))
+        notes = [f"a column writes it at {each.place.location}" for each in nearest[:1]]
+        message = f"`{access.variable}` may hold the value of another column here"
+        way_out = "set it for each column before it is used, or give it a horizontal dimension"
+        return place.error(_DEPENDENCE, message, way_out, *notes)
+
+    def _is_own_value(self, read: StaleRead, writes: list[Touch], body: Body) -> bool:
+        """Whether the read can only see what a column loop wrote if this very column has just written it.
+
+        That is so if the writes go to other elements, or if they happen for all columns alike whenever they matter.
+        """
+        project, routine = self.code.project, routine_of(body)
+        forms = {
+            tuple(form and evaluated(str(form), routine.last, project) for form in each.subscripts) for each in writes
+        }
+        if len(forms) != 1 or any(form is None or form.terms for form in next(iter(forms))):
+            return False
+        box = tuple((form, form) for form in forms.pop() if form)
+        same: set[str] = set()
+        for (low, high), (form, _), given in zip(read.piece.box, box, writes[0].subscripts, strict=False):
+            if not low.terms and not high.terms and not low.constant <= form.constant <= high.constant:
+                return True
+            if low != high:
+                return False
+            same.update([f"{low}=={given}", f"{given}=={low}"])
+        always = frozenset.intersection(*(_guards_around(each.access.statement) for each in writes))
+        settled = {guard for guard in always if not self.code.varies(guard, body)}
+        return any(each.box == box and each.guards <= read.piece.guards | same | settled for each in read.others)
+
+
+def jumps_out(elements: list[Element], loop: Loop | None = None) -> Iterator[Statement]:
+    """The jumps that leave some elements, other than STOP and going on with the next iteration of `loop`."""
+    statements = statements_in(elements)
+    labels = {each.label for each in statements} | {loop.last.label if loop else None}
+    for statement in statements:
+        target = jump_target(statement)
+        keyword = statement.keyword if isinstance(statement, Jump) else ""
+        leaves = target and not any(each.holds(target) for each in elements) and (target, keyword) != (loop, "cycle")
+        if leaves or keyword == "return" or not labels.issuperset(jump_labels(statement)):
+            yield statement
+
+
+def _guards_around(element: Element) -> frozenset[str]:
+    branches = [each.branch for each in (element, *element.ancestors()) if each.branch]
+    return frozenset().union(*(guards_of(each) for each in branches if isinstance(each.construct, If | Select)))
+
+
+def _other_column(group: list[Touch], stray: Touch) -> Diagnostic:
+    write = next((each for each in group if each.writes and each is not stray), None)
+    notes = [f"it is written at {write.place.location}"] if write else []
+    message = f"`{stray.variable}` is {'written' if stray.writes else 'read'} here in what may be another column"
+    way_out = "use only the current column of an array that the block writes, or do this outside the block loop"
+    return stray.place.error(_DEPENDENCE, message, way_out, *notes)

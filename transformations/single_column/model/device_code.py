@@ -1,0 +1,183 @@
+"""The block loops that are marked for the device, and the routines that they lead to."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from loki_offload.analysis import Access, Invocation, Mode, Symbol, Target
+from loki_offload.fortran import Assignment, Directive, Element, Loop, Routine, Statement
+from loki_offload.passes import Context
+
+from .formulas import names_in, without_inquiries
+from .settings import Settings
+
+Body = Loop | Routine  # a block loop or a kernel
+
+
+class Site(NamedTuple):
+    """A call or function reference in device code, with the one routine that it reaches."""
+
+    caller: Body
+    invocation: Invocation
+    target: Target
+
+    @property
+    def statement(self) -> Statement:
+        return self.invocation.reference.statement
+
+    @property
+    def callee(self) -> Routine:
+        return self.target.routine
+
+
+class DeviceCode:
+    """`kernels` has callees before their callers, and `bodies` has the block loops after them."""
+
+    def __init__(self, context: Context, settings: Settings) -> None:
+        self.context, self.project, self.settings = context, context.project, settings
+        drivers = self.project.call_tree.with_role("driver")
+        self.block_loops = [loop for driver in drivers for loop in driver.find(Loop) if gang_directive(loop)]
+        self.kernels: list[Routine] = []
+        self.sites: dict[Body, list[Site]] = {}
+        self.callers: dict[Routine, list[Site]] = {}
+        self._accesses: dict[Statement, list[Access]] = {}
+        self._aliases: dict[Loop, set[Symbol]] = {}
+        self._statements: dict[Body, list[Statement]] = {}
+        self._written: dict[Element, frozenset[str]] = {}
+        for loop in self.block_loops:
+            self._follow(loop)
+        self.bodies: list[Body] = [*self.kernels, *self.block_loops]
+
+    def settings_for(self, driver: Routine) -> Settings:
+        """The settings, with what the configuration gives SingleColumn for one driver."""
+        options = self.project.selection.keys_for(driver.qualified_name).get("options", {}).get("SingleColumn", {})
+        shape, length = (options.get(key, getattr(self.settings, key)) for key in ("vector_loop", "vector_length"))
+        return replace(self.settings, vector_loop=shape, vector_length=str(length))
+
+    def invocations(self, body: Body) -> list[Invocation]:
+        found = self.project.summaries.invocations(routine_of(body))
+        if isinstance(body, Routine):
+            return found
+        places = {access.statement for statement in self.statements(body) for access in self.accesses(statement)}
+        places.update(self.statements(body))
+        return [each for each in found if each.reference.statement in places]
+
+    def statements(self, body: Body) -> list[Statement]:
+        """What runs on the device, so neither a block loop's own DO nor the definitions of statement functions."""
+        if body not in self._statements:
+            self._statements[body] = statements_in(self.elements(body))
+        return self._statements[body]
+
+    def elements(self, body: Body) -> list[Element]:
+        """The executable part."""
+        functions = self.project.scope(routine_of(body)).statement_functions.values()
+        running = [i for i, each in enumerate(body.body) if each.first.executable and each not in functions]
+        return body.body[running[0] :] if running else []
+
+    def accesses(self, statement: Statement) -> list[Access]:
+        """What a statement does to variables, also through the statement functions that it uses."""
+        if statement not in self._accesses:
+            effects = self.project.effects(statement)
+            self._accesses[statement] = found = [
+                each
+                for each in effects.accesses
+                if "parameter" not in each.variable.root.attributes
+                and (each.designator or each.variable.root not in self._unused_aliases(statement))
+            ]
+            for invocation in effects.invocations:
+                symbol = self.project.lookup(invocation.name, statement) if invocation.intrinsic else None
+                definition = symbol.scope.statement_functions.get(symbol.name) if isinstance(symbol, Symbol) else None
+                if isinstance(definition, Assignment) and definition is not statement:
+                    own = names_in(definition.target.code)
+                    found += [each for each in self.accesses(definition) if each.variable.root.name not in own]
+        return self._accesses[statement]
+
+    def written(self, element: Element) -> frozenset[str]:
+        """The names of the variables that may change in a statement, construct or routine."""
+        if element not in self._written:
+            self._written[element] = frozenset(
+                access.variable.root.name
+                for statement in element.find(Statement)
+                for access in self.accesses(statement)
+                if access.mode & (Mode.WRITE | Mode.REPOINT)
+            )
+        return self._written[element]
+
+    def varies(self, formula: str, *elements: Element) -> bool:
+        """Whether a formula may change its value in some code. Device code never changes the bounds of an array."""
+        names = names_in(without_inquiries(formula))
+        return any(not names.isdisjoint(self.written(element)) for element in elements)
+
+    def targets(self, invocation: Invocation) -> list[Target]:
+        """What a call may reach. Of a generic's specifics, one whose dummies are typed like the arguments wins."""
+
+        def is_typed_alike(target: Target) -> bool:
+            dummies = self.project.scope(target.routine).symbols
+            pairs = ((dummies[name], self.project.resolve(each)) for name, each in target.arguments.items())
+            return all(_type_key(dummy) == _type_key(given.symbol) for dummy, given in pairs if given)
+
+        several = len(invocation.targets) > 1 and not invocation.object
+        return [each for each in invocation.targets if several and is_typed_alike(each)] or list(invocation.targets)
+
+    def _unused_aliases(self, statement: Statement) -> set[Symbol]:
+        """The targets that a block loop reaches through one pointer each, and not by name. They tell nothing new."""
+        loop = next((each for each in self.block_loops if each.holds(statement)), None)
+        if loop and loop not in self._aliases:
+            aliases = self.project.summaries.aliases(routine_of(loop))
+            named = {each.variable for each in self.project.accesses(loop) if each.designator}
+            reached = Counter(root for each in named for root in {target.root for target in aliases.targets(each)})
+            self._aliases[loop] = {root for root, count in reached.items() if count == 1} - {
+                each.root for each in named
+            }
+        return self._aliases[loop] if loop else set()
+
+    def _follow(self, body: Body) -> None:
+        self.sites[body] = []
+        for invocation in self.invocations(body):
+            targets = self.targets(invocation)
+            if len(targets) != 1 or targets[0].routine.is_interface or self.project.call_tree.excludes(invocation):
+                continue
+            site = Site(body, invocation, targets[0])
+            self.sites[body].append(site)
+            self.callers.setdefault(site.callee, []).append(site)
+            if site.callee not in self.sites:
+                self._follow(site.callee)
+                self.kernels.append(site.callee)
+
+
+def routine_of(body: Body) -> Routine:
+    routine = body if isinstance(body, Routine) else body.enclosing(Routine)
+    assert routine
+    return routine
+
+
+def statements_in(elements: list[Element]) -> list[Statement]:
+    return [statement for element in elements for statement in element.find(Statement) if statement.executable]
+
+
+def directives_before(element: Element) -> Iterator[Directive]:
+    siblings = element.branch.body if element.branch else []
+    for before in reversed(siblings[: siblings.index(element)]):
+        if not isinstance(before, Directive):
+            return
+        yield before
+
+
+def gang_directive(loop: Loop) -> Directive | None:
+    return next((each for each in directives_before(loop) if each.starts_with("loki", "loop gang")), None)
+
+
+def launch(loop: Loop) -> tuple[Directive, Element]:
+    """The directives that open and close a block loop."""
+    opening = gang_directive(loop)
+    assert opening and loop.branch
+    after = loop.branch.body[loop.branch.body.index(loop) + 1 :][:1]
+    closed = after and isinstance(after[0], Directive) and after[0].starts_with("loki", "end loop gang")
+    return opening, after[0] if closed else loop
+
+
+def _type_key(symbol: Symbol | None) -> str:
+    return "".join(symbol.type.code.lower().split()).replace("kind=", "") if symbol and symbol.type else ""

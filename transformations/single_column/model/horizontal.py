@@ -1,0 +1,100 @@
+"""Recognises the loops and array dimensions that run over columns.
+
+These are guesses from names. They decide what is spread over threads, never whether that is safe.
+"""
+
+from __future__ import annotations
+
+import re
+
+from loki_offload.analysis import Variable
+from loki_offload.fortran import Element, Loop, Range, Routine
+
+from .device_code import Body, DeviceCode, statements_in
+from .formulas import names_in
+from .shapes import Axis, Bounds, axes
+
+
+class Horizontal:
+    """`helpers` are the routines that are called for one column at a time. They have no column loops."""
+
+    def __init__(self, code: DeviceCode) -> None:
+        self._code = code
+        self.names = code.settings.dimension("horizontal", code.context)
+        self.loops: dict[Body, list[Loop]] = {}
+        self.helpers: set[Routine] = set()
+        self._all: set[Element] = set()
+        self._uses: dict[Body, dict[tuple[Variable, int], bool]] = {}
+        for body in reversed(code.bodies):
+            self.loops[body] = []
+            for loop in body.find(Loop) if body not in self.helpers else ():
+                if loop is not body and not self.loop_around(loop) and self._runs_over_columns(loop):
+                    self.loops[body].append(loop)
+                    self._all.add(loop)
+            inner = (site for site in code.sites[body] if body in self.helpers or self.loop_around(site.statement))
+            self.helpers.update(site.callee for site in inner)
+
+    def loop_around(self, element: Element) -> Loop | None:
+        """The column loop in whose body an element stands."""
+        loop = next((each for each in element.ancestors() if each in self._all), None)
+        return loop if isinstance(loop, Loop) and element is not loop.header else None
+
+    def is_declared(self, axis: Axis) -> bool:
+        """Whether the declaration says that a dimension is the horizontal one."""
+        if not axis.symbol or not axis.symbol.rank:
+            return False
+        bound = axis.symbol.shape[axis.number]
+        upper = bound.upper if isinstance(bound, Range) else bound
+        return upper is not None and self._is_limit(upper.key)
+
+    def is_horizontal(self, axis: Axis, body: Body) -> bool | None:
+        """Whether a range runs over columns, or None if nothing tells."""
+        given = axis.subscript
+        if self.is_declared(axis) or (isinstance(given, Range) and given.upper and self._is_limit(given.upper.key)):
+            return True
+        used = self._subscripted(body).get((axis.designator.variable, axes(axis.designator).index(axis)))
+        if used is not None:
+            return used
+        return None if axis.number == 0 and "size(" in axis.declared.upper.lower() else False
+
+    def is_whole(self, bounds: Bounds) -> bool:
+        return bounds.lower == "1" and "".join(bounds.upper.lower().split()) in self.names.sizes
+
+    def _is_limit(self, key: str) -> bool:
+        limits = (*self.names.sizes, *self.names.uppers)
+        return key in limits or key.rpartition("%")[2] in limits
+
+    def _runs_over_columns(self, loop: Loop) -> bool:
+        if not loop.control or (loop.step and loop.step.key not in ("1", "-1")):
+            return False
+        if re.sub(r"_\d+$", "", loop.variable) in self.names.indices or self._is_limit(span_of(loop).upper.lower()):
+            return True
+        # The loop must pick the columns itself, and not merely hold a loop that does.
+        if any(inner.variable in self.names.indices for inner in loop.find(Loop)):
+            return False
+        accesses = (each for statement in statements_in(loop.body) for each in self._code.accesses(statement))
+        return any(
+            axis.subscript and axis.subscript.key == loop.variable and self.is_declared(axis)
+            for access in accesses
+            if access.designator
+            for axis in axes(access.designator)
+        )
+
+    def _subscripted(self, body: Body) -> dict[tuple[Variable, int], bool]:
+        """For each dimension that has single subscripts in a body, whether one of them follows a column loop."""
+        if body not in self._uses:
+            found = self._uses[body] = {}
+            for statement in self._code.statements(body):
+                loop = self.loop_around(statement)
+                for access in self._code.accesses(statement):
+                    for position, axis in enumerate(axes(access.designator) if access.designator else ()):
+                        if axis.subscript and not axis.is_range and not (access.dummy and access.dummy.rank):
+                            follows = loop is not None and loop.variable in names_in(axis.subscript.key)
+                            found[access.variable, position] = follows or found.get((access.variable, position), False)
+        return self._uses[body]
+
+
+def span_of(loop: Loop) -> Bounds:
+    """The lowest and highest value of the variable of a loop that goes up or down in ones."""
+    bounds = loop.lower.code, loop.upper.code
+    return Bounds(*(bounds[::-1] if loop.step and loop.step.key == "-1" else bounds))

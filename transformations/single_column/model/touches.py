@@ -1,0 +1,146 @@
+"""Which elements of which variables a statement reads and writes, through all its callees."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from loki_offload.analysis import Access, Designator, Mode, Symbol, Variable
+from loki_offload.fortran import Element, Node, Routine, Statement
+
+from .device_code import DeviceCode, Site, statements_in
+from .formulas import Linear, linear, substituted
+from .horizontal import Horizontal
+from .reductions import operator_of
+from .shapes import axes, declared_bounds
+from .translation import in_caller, on_entry, portable
+
+COLUMN = "the$column"  # stands for the variable of whichever column loop makes the access
+
+
+class Touch(NamedTuple):
+    """A read or write. `subscripts` has one for each dimension, or None where that is a range or not known."""
+
+    variable: Variable
+    writes: bool
+    subscripts: tuple[Linear | None, ...]
+    operator: str  # of the reduction that it is part of
+    place: Node  # where it is written, which may be in a callee
+    access: Access  # by the statement that was asked about
+
+    def pin(self, axis: int) -> Linear | None:
+        """The subscript of a dimension, if that differs from column to column."""
+        form = self.subscripts[axis] if axis < len(self.subscripts) else None
+        return form if form and form.factor(COLUMN) and COLUMN not in form.without(COLUMN).names else None
+
+    @property
+    def column_axis(self) -> int | None:
+        return next((axis for axis in range(len(self.subscripts)) if self.pin(axis)), None)
+
+
+class Touches:
+    def __init__(self, code: DeviceCode, horizontal: Horizontal) -> None:
+        self._code, self._horizontal = code, horizontal
+        self._sites = {site.invocation.reference: site for sites in code.sites.values() for site in sites}
+        self._own: dict[Statement, list[Touch]] = {}
+        self._exported: dict[Routine, dict[Symbol, list[Touch]]] = {}
+
+    def of(self, statement: Statement) -> list[Touch]:
+        if statement not in self._own:
+            found: list[Touch] = []
+            passed = set()
+            for access in self._code.accesses(statement):
+                site = self._sites.get(access.invocation.reference) if access.invocation and access.dummy else None
+                if site is None or access.designator is None:
+                    found += _direct(access) if access.mode & Mode.UPDATE else ()
+                elif access.dummy and access.dummy.owner is not site.callee:
+                    continue  # another specific of the same generic
+                elif (site.invocation.reference, access.dummy) not in passed:
+                    passed.add((site.invocation.reference, access.dummy))
+                    found += self._through(access, access.designator, site)
+            loop = self._horizontal.loop_around(statement)
+            self._own[statement] = [_in_column(each, loop.variable) for each in found] if loop else found
+        return self._own[statement]
+
+    def by_variable(self, elements: list[Element]) -> dict[Variable, list[Touch]]:
+        """The touches of each variable that some code writes, with those of what it holds or is part of."""
+        touches = [each for statement in statements_in(elements) for each in self.of(statement)]
+        by_root: dict[Symbol, list[Touch]] = {}
+        for touch in touches:
+            by_root.setdefault(touch.variable.root, []).append(touch)
+        written = dict.fromkeys(touch.variable for touch in touches if touch.writes)
+        return {one: [each for each in by_root[one.root] if each.variable.overlaps(one)] for one in written}
+
+    def _through(self, access: Access, actual: Designator, site: Site) -> Iterator[Touch]:
+        dummy, project, outer = access.dummy, self._code.project, axes(actual)
+        assert dummy
+        taken = [position for position, axis in enumerate(outer) if axis.is_range]
+        reshaped = len(taken) != dummy.rank
+        # With sequence association only the first dimensions of the two still go together.
+        first = [position for position, axis in enumerate(outer) if axis.step == len(actual.steps) - 1]
+        given = _index(actual)
+        for position in first[: dummy.rank] if reshaped else ():
+            given[position] = None
+        for touch in self._exports(site.callee).get(dummy, ()):
+            forms = [form and in_caller(str(form), site, project) for form in touch.subscripts]
+            index = list(given)
+            for number, position in enumerate((taken or first)[: min(dummy.rank, 1)] if reshaped else taken):
+                lower = portable(declared_bounds(dummy, number).lower, site.callee.last, project)
+                form, start = forms[number], in_caller(lower, site, project)
+                if form and start:
+                    index[position] = linear(str(outer[position].element(linear(form).minus(linear(start)))).lower())
+            index += [linear(form.lower()) if form else None for form in forms[dummy.rank :]]
+            variable = actual.variable / touch.variable.members
+            yield touch._replace(variable=variable, subscripts=tuple(index), access=access)
+
+    def _exports(self, routine: Routine) -> dict[Symbol, list[Touch]]:
+        """The distinct touches of each dummy, with subscripts in terms of what the routine is given."""
+        if routine not in self._exported:
+            settled: dict[Linear | None, Linear | None] = {None: None}
+            distinct: dict[tuple[object, ...], Touch] = {}
+            for touch in (each for statement in self._code.statements(routine) for each in self.of(statement)):
+                attributes = touch.variable.root.attributes
+                if "dummy" in attributes and not (touch.writes and "value" in attributes):
+                    for form in set(touch.subscripts) - set(settled):
+                        text = on_entry(str(form), routine, self._code)
+                        settled[form] = linear(text.lower()) if text else None
+                    outside = touch._replace(subscripts=tuple(settled[form] for form in touch.subscripts))
+                    distinct.setdefault(outside[:4], outside)
+            self._exported[routine] = {}
+            for touch in distinct.values():
+                self._exported[routine].setdefault(touch.variable.root, []).append(touch)
+        return self._exported[routine]
+
+
+def common_pin(touches: Iterable[Touch]) -> tuple[int, Linear] | None:
+    """The dimension and subscript by which all these touches keep to their own column, if there is one."""
+    first, *others = touches
+    for axis in range(len(first.subscripts)):
+        if (form := first.pin(axis)) and all(each.pin(axis) == form for each in others):
+            return axis, form
+    return None
+
+
+def common_operator(touches: list[Touch]) -> str:
+    operators = {touch.operator for touch in touches}
+    return operators.pop() if len(operators) == 1 else ""
+
+
+def _direct(access: Access) -> Iterator[Touch]:
+    designator = access.designator
+    index = tuple(_index(designator)) if designator else ()
+    place = designator.reference if designator else access.statement
+    yield Touch(access.variable, bool(access.mode & Mode.WRITE), index, operator_of(access), place, access)
+
+
+def _index(designator: Designator) -> list[Linear | None]:
+    return [linear(axis.subscript.key) if axis.subscript and not axis.is_range else None for axis in axes(designator)]
+
+
+def _in_column(touch: Touch, variable: str) -> Touch:
+    def marked(form: Linear | None) -> Linear | None:
+        if form is None or variable not in form.names:
+            return form
+        return linear(substituted(str(form), lambda name: COLUMN if name == variable else None))
+
+    return touch._replace(subscripts=tuple(map(marked, touch.subscripts))) if touch.subscripts else touch

@@ -1,0 +1,1 @@
+"""The steps of SingleColumn, one a file."""

@@ -1,0 +1,71 @@
+"""Gives each reduction over columns a plain local variable, which is all that a reduction clause surely takes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from loki_offload.analysis import Mode
+from loki_offload.fortran import Edit, Loop, Routine, insert_after, insert_before
+
+from ..editing.additions import Additions
+from ..editing.references import rewrite_all
+from ..model.columns import Columns
+from ..model.device_code import DeviceCode, routine_of, statements_in
+from ..model.reductions import operator_of
+from ..model.translation import portable_type
+from .base import DeviceStep
+
+
+class LocalAccumulators(DeviceStep):
+    """Fold into a local instead of a dummy, a component or an element. One that the loop picks anew stays."""
+
+    def edit(self, code: DeviceCode) -> Iterator[Edit]:
+        columns, additions = Columns(code), Additions(code.project)
+        for body in code.bodies:
+            for loop in (each for each in columns.horizontal.loops[body] if _may_reduce(each, code)):
+                yield from _accumulated(loop, columns, additions, routine_of(body))
+        yield from additions.edits()
+
+
+def _may_reduce(loop: Loop, code: DeviceCode) -> bool:
+    return any(
+        operator_of(each)
+        for statement in statements_in(loop.body)
+        for each in code.accesses(statement)
+        if each.mode & Mode.WRITE
+    )
+
+
+def _accumulated(loop: Loop, columns: Columns, additions: Additions, routine: Routine) -> Iterator[Edit]:
+    code = columns.code
+    totals: dict[str, str] = {}
+    for variable, group in columns.reductions(loop).items():
+        designator = group[0].access.designator
+        texts = {each.access.designator.reference.key if each.access.designator else "" for each in group}
+        if (
+            designator is None
+            or designator.symbol is None
+            or len(texts) > 1
+            or any(each.access.dummy for each in group)
+        ):
+            continue
+        reference = designator.reference
+        is_plain = reference.is_name and variable.root.is_local_to(routine)
+        may_be_absent = "optional" in variable.root.attributes or any(
+            step.symbol and step.symbol.is_indirect for step in designator.steps
+        )
+        guarded = any(each.access.statement.parent is not loop for each in group)
+        if (
+            is_plain
+            or code.project.rank(reference) != 0
+            or any(code.varies(each.code, loop) for each in reference.operands)
+            or (may_be_absent and guarded)
+        ):
+            continue
+        total = totals[reference.key] = additions.name(routine, f"loki_{designator.symbol.name}")
+        additions.declare(
+            routine, f"{additions.spelt(routine, portable_type(designator.symbol, code.project))} :: {total}"
+        )
+        yield insert_before(loop, [f"{total} = {reference.code}"])
+        yield insert_after(loop, [f"{reference.code} = {total}"])
+    yield from rewrite_all(statements_in(loop.body) if totals else (), lambda reference: totals.get(reference.key))

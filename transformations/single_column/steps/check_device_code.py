@@ -1,0 +1,162 @@
+"""Refuses what no device can run."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from loki_offload.analysis import Invocation, Mode, Symbol
+from loki_offload.diagnostics import Diagnostic
+from loki_offload.fortran import (
+    Allocation,
+    Edit,
+    Forall,
+    Include,
+    InputOutput,
+    Loop,
+    PointerAssignment,
+    Routine,
+    SelectType,
+    Statement,
+    Unknown,
+)
+
+from ..model.columns import jumps_out
+from ..model.device_code import Body, DeviceCode, routine_of
+from ..model.formulas import names_in
+from ..model.translation import home_module
+from .base import DeviceStep
+
+_PREPROCESS = "pass --cpp with your -D and -I flags"
+_OPERATORS = frozenset(["and", "or", "not", "eqv", "neqv", "eq", "ne", "lt", "le", "gt", "ge", "true", "false"])
+_STANDARD_MODULES = ("iso_", "ieee_")
+
+
+class CheckDeviceCode(DeviceStep):
+    """Report I/O, callees that cannot be seen, recursion, and the rest of what has no place on a device."""
+
+    def edit(self, code: DeviceCode) -> Iterable[Edit]:
+        for body in reversed(code.bodies):
+            problems = [*_structure(body, code), *_variables(body, code)]
+            problems += [each for statement in code.statements(body) for each in _statement(statement, code)]
+            problems += [each for invocation in code.invocations(body) for each in _call(invocation, body, code)]
+            for problem in problems:
+                code.context.report(problem)
+        return ()
+
+
+def _structure(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
+    project, routine = code.project, routine_of(body)
+    if isinstance(body, Loop):
+        for jump in jumps_out(body.body, body):
+            message = "this jump ends the block loop, so one block decides what happens to the others"
+            yield jump.error("block-dependence", message, "set a flag in the loop, and act on it after the loop")
+    else:
+        yield from project.summary(body).problems
+    for line in (each for each in routine.irregular if body.holds(each)):
+        yield line.error(
+            "conditional-structure", "the branches of this conditional open or close constructs", _PREPROCESS
+        )
+    macros = {name for name, text in project.scopes.macros(routine.header).items() if names_in(text)}
+    for statement in body.find(Statement):
+        if statement.line.spliced:
+            yield statement.error("hidden-code", "a preprocessor conditional stands within this statement", _PREPROCESS)
+        elif statement.executable and macros and not macros.isdisjoint(re.findall(r"\w+", statement.code)):
+            yield statement.error("hidden-code", "a macro here hides what the device would run", _PREPROCESS)
+        elif isinstance(statement, Include) and (file := project.scopes.included(statement, project.scope(routine))):
+            functions = project.scope(routine).statement_functions.values()
+            if any(each.executable and each not in functions for each in file.statements):
+                yield statement.error("hidden-code", "this included file has executable statements", _PREPROCESS)
+
+
+def _statement(statement: Statement, code: DeviceCode) -> Iterator[Diagnostic]:
+    parent, what = statement.parent, ""
+    is_header = parent is not None and parent.header is statement
+    yield from code.project.effects(statement).problems
+    if isinstance(statement, InputOutput):
+        way_out = "move it out of the block loop, or remove it with RemoveCalls (`intrinsic_names`)"
+        yield statement.error("device-io", "a device cannot do input or output", way_out)
+    elif isinstance(statement, Unknown):
+        yield statement.error("syntax-error", "cannot read this as Fortran", f"correct it, or {_PREPROCESS}")
+    elif isinstance(statement, Allocation):
+        what, way_out = "allocation", "allocate a local array once, with bounds that follow from the arguments"
+    elif isinstance(statement, PointerAssignment):
+        what, way_out = "pointer assignment", "use ASSOCIATE, or pass the target as an argument"
+    elif is_header and isinstance(parent, SelectType):
+        what, way_out = "selection by type or rank", "select in the driver, outside the block loop"
+    elif is_header and (
+        isinstance(parent, Forall) or re.match(r"(\w+\s*:\s*)?do[\s,\d]*concurrent\s*\(", statement.mask)
+    ):
+        what, way_out = "this FORALL or DO CONCURRENT", "write it as DO loops"
+    elif not _OPERATORS.issuperset(re.findall(r"\.([a-z]+)\.", statement.mask)):
+        what, way_out = "a defined operator", "call its function by name"
+    if what:
+        yield statement.error("not-on-device", f"{what} cannot be put on the device", way_out)
+
+
+def _call(invocation: Invocation, body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
+    place = invocation.reference.statement.fragment(*invocation.reference.parts[-1][1:3])
+    name, targets, tree = invocation.name, code.targets(invocation), code.project.call_tree
+    item = tree.items.get(targets[0].routine) if targets else None
+    if invocation.intrinsic:
+        yield place.error("not-on-device", f"`{name}` runs on the host alone", "move it out of the block loop")
+    elif tree.excludes(invocation) or (item and item.ignored):
+        message = f"`{name}` is called on the device, but the configuration leaves it out"
+        way_out = "take it off `disable`, `block` and `ignore`, or remove the call with RemoveCalls"
+        way_out = "run FieldOffload first, with the type in `field_group_types`" if name == "update_view" else way_out
+        yield place.error("unseen-callee", message, way_out)
+    elif len(targets) > 1 or invocation.indirect:
+        message = f"it is not certain which routine `{name}` stands for"
+        yield place.error("unseen-callee", message, "call the routine by its own name")
+    elif not invocation.routines:
+        message = f"`{name}` is called on the device, but no source defines it"
+        yield place.error("unseen-callee", message, "add its folder with --source, or remove the call with RemoveCalls")
+    elif isinstance(body, Loop) or code.kernels.index(targets[0].routine) < code.kernels.index(body):
+        return
+    else:
+        message = f"`{name}` is called recursively, so the stack that a thread needs is not known"
+        yield place.error("not-on-device", message, "write the recursion as a loop")
+
+
+def _variables(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
+    seen: set[Symbol] = set()
+    for access in (each for statement in code.statements(body) for each in code.accesses(statement)):
+        symbol, routine = access.variable.root, routine_of(body)
+        if access.designator is None or symbol in seen:
+            continue
+        place, is_own = access.designator.reference, isinstance(body, Routine) and symbol.is_local_to(routine)
+        if isinstance(body, Routine) and "undeclared" in symbol.attributes and not _is_harmless(symbol, routine, code):
+            message = f"no source declares `{symbol.name}`, so its value cannot be taken to the device"
+            problem = place.error("unseen-variable", message, "add the folder of its module with --source")
+        elif isinstance(body, Routine) and symbol.common is not None:
+            problem = place.error("not-on-device", f"`{symbol.name}` is in COMMON", "move it to a module, or pass it")
+        elif is_own and access.mode & Mode.WRITE and _is_saved(symbol, routine):
+            message = f"`{symbol.name}` is saved between calls, so all blocks would share it"
+            problem = place.error("block-dependence", message, "drop its SAVE or initial value, and assign it instead")
+        elif any(
+            "equivalence" in each.mask[:11] and symbol.name in names_in(each.mask) for each in symbol.scope.storage
+        ):
+            problem = place.error(
+                "not-on-device", f"`{symbol.name}` is in an EQUIVALENCE", "give it storage of its own"
+            )
+        else:
+            continue
+        seen.add(symbol)
+        yield problem
+
+
+def _is_saved(symbol: Symbol, routine: Routine) -> bool:
+    general = (each.mask for each in routine.statements if not each.executable)
+    return "save" in symbol.attributes or any(
+        mask == "save" or (re.match(r"data\b", mask) and symbol.name in names_in(mask)) for mask in general
+    )
+
+
+def _is_harmless(symbol: Symbol, routine: Routine, code: DeviceCode) -> bool:
+    """Whether an undeclared name is an implicitly typed local, or a constant such as a kind."""
+    if "imported" not in symbol.attributes and symbol.name in code.written(routine):
+        return True
+    as_kind = re.compile(rf"(\bkind\s*=\s*|[\d.]_|^(real|integer|logical|complex)\s*\(\s*){re.escape(symbol.name)}\b")
+    return home_module(symbol).startswith(_STANDARD_MODULES) or any(
+        as_kind.search(each.mask) for each in routine.statements
+    )

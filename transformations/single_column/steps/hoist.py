@@ -1,0 +1,126 @@
+"""Moves the work arrays of kernels to the driver."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from loki_offload.analysis import Symbol, holds_pointers
+from loki_offload.fortran import Block, Edit, Loop, Routine, Statement
+
+from ..editing.additions import Additions
+from ..editing.buffers import allocate_around, block_number
+from ..editing.references import subscripted
+from ..editing.signatures import add_arguments, add_dummies, demote_prefix
+from ..model.device_code import Body, DeviceCode, Site, directives_before, routine_of
+from ..model.formulas import bracketed, linear
+from ..model.horizontal import span_of
+from ..model.sections import is_automatic, is_small
+from ..model.shapes import Bounds, declared_bounds
+from ..model.translation import at_most, in_caller, portable, portable_type
+from .base import DeviceStep
+from .spread_columns import OneColumn
+
+
+class Buffer(NamedTuple):
+    """Room for a work array: its type, and the factors of its size in the portable words of some routine."""
+
+    symbol: Symbol
+    type: str
+    extents: tuple[str, ...]
+
+
+class HoistTemporaries(DeviceStep):
+    """A device has no stack for arrays of run-time size, so each becomes a dummy, and the driver allocates it once.
+
+    Kernels keep their declarations: they are handed enough storage, and lay their array out in it themselves.
+    """
+
+    def edit(self, code: DeviceCode) -> Iterator[Edit]:
+        additions = Additions(code.project)
+        needs: dict[Routine, dict[Buffer, str]] = {}
+        for body in code.bodies:
+            routine = routine_of(body)
+            own = _own_buffers(body, code) if isinstance(body, Routine) else {}
+            passed: dict[Buffer, str] = {}
+            for site in code.sites[body]:
+                actuals = {}
+                for needed, dummy in needs[site.callee].items():
+                    buffer, start = _at_site(needed, site, code, additions)
+                    if buffer not in passed:
+                        passed[buffer] = additions.name(routine, f"loki_tmp_{buffer.symbol.name}")
+                    subscripts = [start or ":", block_number(body)] if isinstance(body, Loop) else [start] * bool(start)
+                    actuals[dummy] = subscripted(passed[buffer], subscripts)
+                yield from add_arguments(site, actuals)
+            for buffer, name in passed.items():
+                shape = f", allocatable :: {name}(:,:)" if isinstance(body, Loop) else f" :: {name}(*)"
+                additions.declare(routine, additions.spelt(routine, buffer.type) + shape)
+            if isinstance(body, Loop):
+                shapes = {name: [_size(each.extents, routine, additions)] for each, name in passed.items()}
+                yield from allocate_around(body, shapes, code)
+            elif needs.setdefault(body, own | passed):
+                yield from add_dummies(body, list(needs[body].values()))
+                yield from demote_prefix(body, pure=False)
+        yield from additions.edits()
+
+
+def _own_buffers(kernel: Routine, code: DeviceCode) -> dict[Buffer, str]:
+    project, found = code.project, {}
+    inner = (each for block in kernel.find(Block) for each in project.scope(block).symbols.values())
+    for symbol in (*project.scope(kernel).symbols.values(), *inner):
+        is_result = "result" in symbol.attributes and symbol.rank and not is_small(symbol, code)
+        if not (is_automatic(symbol, code) or is_result):
+            continue
+        entity = symbol.entities[0]
+        if is_result or symbol.owner is not kernel or holds_pointers(symbol, ("pointer", "allocatable", "save")):
+            way_out = "declare it at the top of a subroutine, with an intrinsic type"
+            raise entity.node.refusal("cannot-hoist", f"`{symbol.spelling}` cannot be moved to the driver", way_out)
+        if symbol.varies or entity.declaration.conditions != kernel.conditions:
+            message = f"`{symbol.spelling}` must move to the driver, but its declaration depends on the preprocessor"
+            raise entity.node.refusal("cannot-hoist", message, "pass --cpp with your -D and -I flags")
+        bounds = (declared_bounds(symbol, number) for number in range(symbol.rank))
+        extents = tuple(portable(str(each.extent), entity.declaration, project) for each in bounds)
+        found[Buffer(symbol, portable_type(symbol, project), extents)] = symbol.spelling
+    return found
+
+
+def _at_site(buffer: Buffer, site: Site, code: DeviceCode, additions: Additions) -> tuple[Buffer, str]:
+    """What the caller needs for a call, and the first element of the callee's share if that is not the first."""
+    routine = routine_of(site.caller)
+
+    def fixed(formula: str | None, sign: int = 1) -> str:
+        bound = formula and at_most(formula, site.statement, site.caller, code, sign)
+        if not bound:
+            message = f"the size of `{buffer.symbol.spelling}` is not known before the block loop starts"
+            way_out = "size it by arguments that are the same for all blocks, such as NPROMA and the number of levels"
+            raise site.statement.refusal(
+                "cannot-hoist", message, way_out, f"it is declared at {buffer.symbol.entities[0].node.location}"
+            )
+        return bound.lower()
+
+    extents = tuple(fixed(in_caller(each, site, code.project)) for each in buffer.extents)
+    spread = (
+        None if any(code.context.facts.find(OneColumn, site.callee)) else _threads(site.caller, site.statement, code)
+    )
+    if spread is None:
+        return buffer._replace(extents=extents), ""
+    # The callee knows nothing of columns, so each thread brings it storage of its own.
+    lower, upper = fixed(spread.span.lower, -1), fixed(spread.span.upper)
+    before = additions.spelt(routine, str(linear(spread.index).minus(linear(lower))))
+    start = f"1 + {bracketed(before)}*{_size(extents, routine, additions)}"
+    return buffer._replace(extents=(*extents, str(Bounds(lower, upper).extent))), start
+
+
+def _threads(body: Body, statement: Statement, code: DeviceCode) -> OneColumn | None:
+    """The threads that run a statement side by side."""
+    for loop in statement.ancestors():
+        if isinstance(loop, Loop) and any(each.starts_with("loki", "loop vector") for each in directives_before(loop)):
+            return OneColumn(loop.control[0].code, span_of(loop))
+    return next(code.context.facts.find(OneColumn, body), None) if isinstance(body, Routine) else None
+
+
+def _size(extents: tuple[str, ...], routine: Routine, additions: Additions) -> str:
+    first, *others = (
+        f"max(1, {each})" if linear(each).terms else str(max(1, linear(each).constant)) for each in extents
+    )
+    return additions.spelt(routine, "*".join([f"int({first}, {additions.long(routine)})", *others]))

@@ -1,0 +1,157 @@
+"""Leaves on the host what a block loop does for the host's sake."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from loki_offload.analysis import Mode, Symbol
+from loki_offload.fortran import (
+    Assignment,
+    Call,
+    Construct,
+    Edit,
+    Element,
+    If,
+    Loop,
+    Statement,
+    compiled_when,
+    insert_after,
+    remove,
+    under,
+)
+
+from ..model.columns import jumps_out
+from ..model.device_code import DeviceCode, launch, routine_of
+from ..model.flow import Flow
+from ..model.horizontal import Horizontal
+from ..model.reductions import operator_of
+from ..model.touches import Touches, common_operator
+from .base import DeviceStep
+
+
+class KeepOnHost(DeviceStep):
+    """Repeat the index arithmetic of a block loop in a loop on the host, if the host needs it.
+
+    That is so for calls of disabled routines, such as timers, which move there, and for scalars that are used later.
+    """
+
+    def edit(self, code: DeviceCode) -> Iterator[Edit]:
+        for loop in code.block_loops:
+            yield from _Replay(loop, code).edits()
+
+
+class _Replay:
+    def __init__(self, loop: Loop, code: DeviceCode) -> None:
+        self._loop, self._code = loop, code
+        self._statements = code.statements(loop)
+        self._calls = [each for each in self._statements if self._is_host_call(each)]
+        self._writers: dict[Symbol, list[Statement]] = {}
+        for statement in (each for each in self._statements if each not in self._calls):
+            for access in (each for each in code.accesses(statement) if each.mode & Mode.WRITE):
+                self._writers.setdefault(access.variable.root, []).append(statement)
+        self._kept: set[Statement] = set()
+
+    def edits(self) -> Iterator[Edit]:
+        loop, used_later = self._loop, self._used_later()
+        for call in self._calls:
+            if not self._keep(call) or self._feeds_device(call):
+                message = "this call stays on the host, but it shares values with the device code of the loop"
+                raise call.refusal("host-call", message, "move it out of the block loop, or remove it with RemoveCalls")
+        for symbol, use in used_later.items():
+            for writer in (each for each in self._writers.get(symbol, ()) if not self._keep(each)):
+                message = (
+                    f"`{symbol.spelling}` is used after the block loop, with the value that the last block gave it"
+                )
+                way_out = "store one value for each block, or make it a reduction such as `x = max(x, ...)`"
+                raise writer.refusal("block-dependence", message, way_out, f"it is used at {use.location}")
+        if self._calls or used_later:
+            yield from map(remove, self._calls)
+            header = f"do {loop.control[0].code} = {', '.join(each.code for each in loop.control[1:])}"
+            yield insert_after(launch(loop)[1], [header, *self._lines(loop.body, loop), "end do"])
+
+    def _is_host_call(self, statement: Statement) -> bool:
+        invocation = self._code.project.invocation(statement.callee) if isinstance(statement, Call) else None
+        if invocation is None or not self._code.project.call_tree.excludes(invocation):
+            return False
+        return invocation.name != "update_view"
+
+    def _used_later(self) -> dict[Symbol, Statement]:
+        code, loop, driver = self._code, self._loop, routine_of(self._loop)
+        groups = Touches(code, Horizontal(code)).by_variable([loop]) if self._may_fold() else {}
+        folded = {variable.root for variable, group in groups.items() if common_operator(group)}
+        counter = [each.variable.root for each in code.accesses(loop.header) if each.mode & Mode.WRITE]
+        scalars = [each for each in [*counter, *self._writers] if not (each.rank or each.is_derived or each in folded)]
+        flow = Flow(driver, code, {}, {loop: scalars})
+        found = {each: driver.last for each in scalars if each in flow.left and not each.is_local_to(driver)}
+        reads = (each.access for each in flow.reads if not loop.holds(each.access.statement))
+        return found | {each.variable.root: each.statement for each in reads}
+
+    def _may_fold(self) -> bool:
+        """Only a scalar that a kernel writes or an assignment folds into is worth the look into every kernel."""
+        accesses = (each for statement in self._statements for each in self._code.accesses(statement))
+        return any(
+            each.mode & Mode.WRITE and not each.variable.root.rank and (each.dummy or operator_of(each))
+            for each in accesses
+        )
+
+    def _keep(self, statement: Statement) -> bool:
+        """Take a statement into the host's loop with all that it depends on, if the host can run that."""
+        if statement in self._kept:
+            return True
+        self._kept.add(statement)
+        effects, parent = self._code.project.effects(statement), statement.parent
+        is_header = isinstance(parent, If | Loop) and any(branch.header is statement for branch in parent.branches)
+        computes = (is_header or isinstance(statement, Assignment)) and all(
+            each.intrinsic for each in effects.invocations
+        )
+        if not (computes or statement in self._calls) or any(jumps_out(self._loop.body)):
+            return False
+        needed = [each.header for around in statement.ancestors() if self._is_inner(around) for each in around.branches]
+        for access in effects.accesses if computes else (each for each in effects.accesses if each.designator):
+            symbol = access.variable.root
+            if access.mode & Mode.READ and symbol.rank and self._is_device_data(symbol, statement):
+                return False
+            needed += self._writers.get(symbol, []) if access.mode & Mode.READ else []
+        return all(self._keep(each) for each in needed)
+
+    def _is_device_data(self, symbol: Symbol, statement: Statement) -> bool:
+        """Only a table that no block loop writes has the same values on the host."""
+        return (
+            statement in self._calls
+            or any(symbol.name in self._code.written(each) for each in self._code.block_loops)
+            or "pointer" in symbol.attributes
+        )
+
+    def _feeds_device(self, call: Statement) -> bool:
+        """Whether the call may set something that the rest of the loop reads."""
+        for access in self._code.accesses(call):
+            symbol = access.variable.root
+            if access.mode & Mode.WRITE and symbol.name != self._loop.variable and symbol.intent != "in":
+                is_set_anew = any(each.parent is self._loop for each in self._writers.get(symbol, ()))
+                others = (each for each in self._statements if each not in self._calls)
+                readers = (each for each in others if each.start > call.start or not is_set_anew)
+                if any(each.variable.root is symbol for reader in readers for each in self._code.accesses(reader)):
+                    return True
+        return False
+
+    def _is_inner(self, construct: Construct) -> bool:
+        return construct is not self._loop and self._loop.holds(construct)
+
+    def _lines(self, elements: list[Element], around: Construct) -> list[str]:
+        lines = []
+        for element in (each for each in elements if each.first in self._kept):
+            own = [element.code] if isinstance(element, Statement) else []
+            for branch in element.branches if isinstance(element, Construct) else ():
+                construct = branch.construct
+                header = (
+                    f"do {', '.join(each.code for each in construct.control)}".replace(",", " =", 1)
+                    if isinstance(construct, Loop)
+                    else branch.header.code
+                )
+                own += [header + " then" * construct.inline, *self._lines(branch.body, construct)]
+            if isinstance(element, Construct):
+                own.append(
+                    "end do" if isinstance(element, Loop) else element.footer.code if element.footer else "end if"
+                )
+            lines += under(compiled_when([element.conditions], around.conditions), [f"  {line}" for line in own])
+        return lines

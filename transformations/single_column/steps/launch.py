@@ -1,0 +1,72 @@
+"""Completes the directive of each block loop."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from loki_offload.analysis import Mode, NameMaker, Placement, Region
+from loki_offload.directives import neutral_name
+from loki_offload.fortran import Directive, Edit, Loop, Routine, declare, insert_after, insert_before
+from loki_offload.transformations.data_offload.items import Items
+from loki_offload.transformations.data_offload.mapping import Counters, Mapper, region_lines
+
+from ..editing.clauses import add_clauses, check_declared, listed
+from ..model.device_code import DeviceCode, launch, routine_of
+from .base import DeviceStep
+
+_DATA = ("in", "inout", "out", "create", "present", "vars", "deviceptr")
+_REGIONS = ("structured-data", "device-present", "device-ptr")
+
+
+class CompleteLaunches(DeviceStep):
+    """List the scalars that each gang has for itself, and map what no data region around the loop has mapped."""
+
+    def edit(self, code: DeviceCode) -> Iterator[Edit]:
+        counters: dict[Routine, Counters] = {}
+        for loop in code.block_loops:
+            driver, opening = routine_of(loop), launch(loop)[0]
+            accesses = (each for statement in code.statements(loop) for each in code.accesses(statement))
+            written = dict.fromkeys(each.variable.root for each in accesses if each.mode & Mode.WRITE)
+            scalars = [each for each in written if not (each.rank or each.is_derived or loop.holds(each.owner))]
+            check_declared(scalars, loop)
+            length = [] if "vlength" in opening.mask else [code.settings_for(driver).vector_length]
+            yield from add_clauses(opening, {"private": [each.spelling for each in scalars], "vlength": length}, {})
+            if driver not in counters:
+                counters[driver] = Counters(partial(NameMaker, driver, code.project))
+            yield from _mapped(loop, counters[driver], code)
+        for driver, made in counters.items():
+            if made.names:
+                yield declare(driver, [f"integer :: {', '.join(made.names)}"])
+
+
+def _mapped(loop: Loop, counters: Counters, code: DeviceCode) -> Iterator[Edit]:
+    opening, closing = launch(loop)
+    assert isinstance(closing, Directive)
+    known = listed(opening, "private", "firstprivate", *_DATA) | _mapped_already(opening, loop)
+    accesses = (each for statement in code.statements(loop) for each in code.accesses(statement))
+    if all(
+        each.variable.root.name in known or not (each.variable.root.rank or each.variable.root.is_derived)
+        for each in accesses
+    ):
+        return
+    region = Region(routine_of(loop), opening, closing)
+    placement = Placement(region, code.project)
+    mapper = Mapper(region, code.project, placement, counters)
+    items = (each for each in Items(region, code.project, placement).all if each.links[0].spelling.lower() not in known)
+    before, after = region_lines([mapper.mapping(each, "inout" if each.mode & Mode.WRITE else "in") for each in items])
+    yield insert_before(opening, before)
+    yield insert_after(closing, after)
+
+
+def _mapped_already(opening: Directive, loop: Loop) -> set[str]:
+    around: list[set[str]] = [set()]
+    for directive in (each for each in routine_of(loop).find(Directive) if each.start < opening.start):
+        name = neutral_name(directive)
+        if name in _REGIONS:
+            around.append(listed(directive, *_DATA))
+        elif name == "unstructured-data":
+            around[-1] |= listed(directive, *_DATA)
+        elif name.removeprefix("end ") in _REGIONS and len(around) > 1:
+            around.pop()
+    return set().union(*around)

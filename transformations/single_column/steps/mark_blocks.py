@@ -1,0 +1,113 @@
+"""Finds the block loops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import cast
+
+from loki_offload.analysis import NameMaker, Placement, Region, data_regions, openmp_directives
+from loki_offload.directives import neutral, neutral_name
+from loki_offload.fortran import (
+    Call,
+    Directive,
+    Edit,
+    Element,
+    Loop,
+    Routine,
+    declare,
+    insert_after,
+    insert_before,
+    remove,
+)
+from loki_offload.passes import Context, Transformation
+
+from ..model.device_code import directives_before, gang_directive, launch
+
+_OPENING = ("structured-data", "device-present", "device-ptr")
+
+
+@dataclass(frozen=True)
+class MarkBlockLoops(Transformation):
+    """Put `!$loki loop gang` around each block loop, and drop the host's OpenMP directives from its region.
+
+    A kernel call that is in a data region but in no block loop becomes a block loop of one iteration.
+    """
+
+    def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
+        regions = _regions(driver, context)
+        loops: list[Loop] = []
+        lone: list[Element] = []
+        for region in regions:
+            placement = Placement(region, context.project)
+            loops += placement.block_loops
+            outside = (each for each in region.statements if each.executable and not placement.block_loop(each))
+            lone += [each for each in outside if placement.on_device(each)]
+            yield from map(remove, openmp_directives(region))
+        for loop in [] if regions else _loops_without_region(driver, context):
+            loops.append(loop)
+            yield from map(remove, _worksharing(loop))
+        for loop in loops:
+            yield from _marked(loop)
+        if lone:
+            yield from _launched_once(lone, driver, context)
+        elif not loops:
+            way_out = "put `!$loki driver-loop` before the loop over blocks"
+            context.report(driver.header.warning("no-block-loop", "no loop of this driver goes to the device", way_out))
+
+
+class _WholeRoutine(Region):
+    @cached_property
+    def body(self) -> list[Element]:
+        return self.routine.body
+
+
+def _loops_without_region(driver: Routine, context: Context) -> list[Loop]:
+    whole = _WholeRoutine(driver, cast(Directive, driver.header), cast(Directive, driver.last))
+    return Placement(whole, context.project).block_loops
+
+
+def _regions(driver: Routine, context: Context) -> list[Region]:
+    """The outermost of the regions that data passes have made, and of those still marked with `!$loki data`."""
+    regions, opened = data_regions(driver, context.project), []
+    for directive in driver.find(Directive):
+        name = neutral_name(directive)
+        if name in _OPENING:
+            opened.append(directive)
+        elif name.removeprefix("end ") in _OPENING and opened and (opening := opened.pop()).branch is directive.branch:
+            regions.append(Region(driver, opening, directive))
+    return [each for each in regions if not any(other.holds(each.opening) for other in regions)]
+
+
+def _marked(loop: Loop) -> Iterator[Edit]:
+    if not loop.control or (loop.footer is None and loop.parent and loop.parent.last is loop.last):
+        message = "a block loop must be a counted DO with an end of its own"
+        raise loop.header.refusal("block-loop-form", message, "write it as `do ibl = 1, nblocks` ... `end do`")
+    if not gang_directive(loop):
+        yield from (remove(each) for each in directives_before(loop) if each.starts_with("loki", "driver-loop"))
+        yield insert_before(loop, [neutral("loop gang")])
+    if not gang_directive(loop) or launch(loop)[1] is loop:
+        yield insert_after(loop, [neutral("end loop gang")])
+
+
+def _worksharing(loop: Loop) -> list[Directive]:
+    """Without a region, the PARALLEL DO of the loop itself is all that can go."""
+    siblings = loop.branch.body if loop.branch else []
+    near = [*directives_before(loop), *siblings[siblings.index(loop) + 1 :][:1], *loop.find(Directive)]
+    found = [each for each in near if isinstance(each, Directive) and each.sentinel == "omp"]
+    for directive in (each for each in found if each.starts_with("omp", "do") and not loop.holds(each)):
+        message = "this block loop is shared out within a parallel region, but has no data region around that"
+        raise directive.refusal("block-loop-form", message, "put `!$loki data` around the whole parallel region")
+    return [each for each in found if loop.holds(each) or "paralleldo" in "".join(each.mask.split())[:13]]
+
+
+def _launched_once(statements: list[Element], driver: Routine, context: Context) -> Iterator[Edit]:
+    name = NameMaker(driver, context.project)("loki_block")
+    yield declare(driver, [f"integer :: {name}"])
+    for statement in statements:
+        if not isinstance(statement, Call):
+            message = "this function works on data that is on the device, but outside any block loop"
+            raise statement.refusal("block-loop-form", message, "move it into a block loop, or out of the data region")
+        yield insert_before(statement, [neutral("loop gang"), f"do {name} = 1, 1"])
+        yield insert_after(statement, ["end do", neutral("end loop gang")])

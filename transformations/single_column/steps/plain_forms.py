@@ -1,0 +1,115 @@
+"""Restates a few forms in the plain ones that the later steps know."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from loki_offload.analysis import Mode, Symbol
+from loki_offload.fortran import (
+    Allocation,
+    Assignment,
+    Construct,
+    Edit,
+    Forall,
+    Loop,
+    Reference,
+    Routine,
+    replace_lines,
+)
+from loki_offload.transformations.relinking.text import without
+
+from ..editing.additions import Additions
+from ..model.device_code import DeviceCode, statements_in
+from ..model.formulas import arguments_of
+from ..model.translation import on_entry
+from .base import DeviceStep
+
+_CONCURRENT = re.compile(r"(?:do[\s,]*concurrent|forall)\s*(\(.*\))", re.I)
+
+
+class ExpandConcurrentLoops(DeviceStep):
+    """Write DO CONCURRENT as DO loops, and FORALL too where it reads no element that it writes in another turn."""
+
+    def edit(self, code: DeviceCode) -> Iterator[Edit]:
+        for construct in (each for body in code.bodies for each in body.find(Construct)):
+            found = _CONCURRENT.fullmatch(construct.header.code) if isinstance(construct, Loop | Forall) else None
+            controls = arguments_of(f"f{found[1]}", "f") if found and "::" not in found[1] else []
+            triplets = [re.fullmatch(r"\s*([\w$]+)\s*=(?!=)(.*)", each) for each in controls]
+            if not controls or (isinstance(construct, Forall) and not _keeps_to_itself(construct, code)):
+                continue
+            opening = [
+                f"do {each[1]} = {', '.join(map(str.strip, _split(each[2])))}" for each in reversed(triplets) if each
+            ]
+            closing = ["end do"] * len(opening)
+            if not triplets[-1]:
+                opening, closing = [*opening, f"if ({controls[-1].strip()}) then"], ["end if", *closing]
+            if construct.inline:
+                yield replace_lines(construct, [*opening, f"  {construct.last.code}", *closing])
+            elif not any(each.mask.startswith("cycle") for each in statements_in(construct.body)) or triplets[-1]:
+                yield replace_lines(construct.header, opening)
+                yield replace_lines(construct.last, closing)
+
+
+class AutomaticArrays(DeviceStep):
+    """Turn a kernel's local allocatable into an automatic array, if one ALLOCATE with fixed bounds is all it has."""
+
+    def edit(self, code: DeviceCode) -> Iterator[Edit]:
+        additions = Additions(code.project)
+        for kernel in code.kernels:
+            statements = list(kernel.find(Allocation))
+            objects = [each for statement in statements for each in statement.objects]
+            bounds = {each.name: shape for each in objects if (shape := _fixed_shape(each, objects, kernel, code))}
+            for statement in statements:
+                taken = [
+                    index for index, each in enumerate(statement.expressions) if each.key.partition("(")[0] in bounds
+                ]
+                yield from without(statement, statement.expressions, taken)
+            symbols = [code.project.scope(kernel).symbols[name] for name in bounds]
+            for declaration in dict.fromkeys(entity.declaration for each in symbols for entity in each.entities):
+                taken = [index for index, each in enumerate(declaration.entities) if each.name in bounds]
+                yield from without(declaration, [each.node for each in declaration.entities], taken)
+            for symbol in (each for each in symbols if each.type):
+                assert symbol.type
+                additions.declare(
+                    kernel, f"{symbol.type.code} :: {symbol.spelling}({additions.spelt(kernel, bounds[symbol.name])})"
+                )
+        yield from additions.edits()
+
+
+def _split(triplet: str) -> list[str]:
+    return arguments_of(f"f({triplet.replace(':', ',')})", "f")
+
+
+def _keeps_to_itself(construct: Forall, code: DeviceCode) -> bool:
+    accesses = [each for statement in statements_in([construct]) for each in code.accesses(statement)]
+    written = {each.variable.root for each in accesses if each.mode & Mode.WRITE}
+    forms = {
+        (each.variable, each.designator and each.designator.reference.key)
+        for each in accesses
+        if each.variable.root in written
+    }
+    return all(isinstance(each, Assignment) for each in construct.body) and len(forms) == len(
+        {each for each, _ in forms}
+    )
+
+
+def _fixed_shape(allocated: Reference, objects: list[Reference], kernel: Routine, code: DeviceCode) -> str | None:
+    symbol = code.project.lookup(allocated.name, allocated.statement)
+    same = [each for each in objects if each.name == allocated.name]
+    if not isinstance(symbol, Symbol) or symbol.owner is not kernel or not symbol.is_local_to(kernel):
+        return None
+    if "allocatable" not in symbol.attributes or "save" in symbol.attributes or len(allocated.parts) > 1:
+        return None
+    plain = all(
+        isinstance(each.statement, Allocation) and len(each.statement.objects) == len(each.statement.expressions)
+        for each in same
+    )
+    asked = re.compile(rf"\ballocated\s*\(\s*{re.escape(symbol.name)}\s*\)")
+    if (
+        not plain
+        or [each for each in same if not each.is_name] != [allocated]
+        or any(asked.search(each.mask) for each in kernel.statements)
+    ):
+        return None
+    return on_entry(", ".join(each.code for each in allocated.operands), kernel, code)

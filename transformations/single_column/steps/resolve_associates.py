@@ -1,0 +1,112 @@
+"""Puts selectors in the place of ASSOCIATE names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from loki_offload.analysis import Association, Designator, Symbol
+from loki_offload.fortran import Associate, Edit, Expression, Range, Reference, SelectType, remove
+
+from ..editing.references import respelt, rewrite_all, rewritten, with_first_part
+from ..model.device_code import DeviceCode
+from ..model.formulas import bracketed, linear, substituted
+from ..model.shapes import Axis, ranges
+from .base import DeviceStep
+
+
+class ResolveAssociates(DeviceStep):
+    """An ASSOCIATE name is a hidden pointer, which would still lead to the shared variable once that is private."""
+
+    def edit(self, code: DeviceCode) -> Iterator[Edit]:
+        resolver = _Resolver(code)
+        for body in code.bodies:
+            inner = [each for each in body.find(Associate) if not isinstance(each, SelectType)]
+            if inner or any(isinstance(each, Associate) for each in body.ancestors()):
+                gone = [each for each in inner if not each.name and all(map(resolver.is_steady, _associations(each)))]
+                ends = [end for each in gone for end in (each.header, each.last)]
+                yield from map(remove, ends)
+                statements = [body.header, *code.statements(body)]
+                yield from rewrite_all((each for each in statements if each not in ends), resolver.text)
+
+
+class _Resolver:
+    def __init__(self, code: DeviceCode) -> None:
+        self._code, self._project = code, code.project
+
+    def is_steady(self, association: Association) -> bool:
+        """Whether the selector means throughout the construct what it meant at the start."""
+        selector = association.selector
+        parts = selector.operands if self._project.resolve(selector) else (selector,)
+        for reference in (each for part in parts for each in part.find(Reference)):
+            designator, call = self._project.resolve(reference), self._project.invocation(reference)
+            if (call and not call.intrinsic) or (
+                designator and designator.root.name in self._code.written(association.construct)
+            ):
+                return False
+        return True
+
+    def text(self, reference: Reference) -> str | None:
+        association = self._project.lookup(reference.name, reference.statement)
+        if not isinstance(association, Association):
+            return None
+        selector, given = association.selector, reference.parts[0].arguments
+        designator, steady = self._project.resolve(selector), self.is_steady(association)
+        arrays = (self._project.rank(each) for each in selector.find(Reference) if self._project.resolve(each))
+        if designator is None and not steady and not any(arrays):
+            return None  # a scalar value, which the construct keeps
+        if not steady or (given and not (designator and designator.exact)) or self._is_hidden(selector, reference):
+            message = f"the selector of `{reference.name}` cannot be put in its place"
+            raise reference.refusal("associate-form", message, "name the variable itself, or use a temporary")
+        if designator is None:
+            return f"({rewritten(selector, self.text)})"
+        if not given:
+            return with_first_part(reference, rewritten(selector, self.text), self.text)
+        return with_first_part(reference, self._element(designator, given), self.text)
+
+    def _element(self, selector: Designator, given: tuple[Expression, ...]) -> str:
+        texts = iter(given)
+        is_whole = all(axis.subscript is None and axis.step == len(selector.steps) - 1 for axis in ranges(selector))
+
+        def changed(axis: Axis) -> str | None:
+            if not axis.is_range:
+                return None
+            return rewritten(next(texts), self.text) if is_whole else self._composed(axis, next(texts))
+
+        return respelt(selector, changed, self.text)
+
+    def _composed(self, axis: Axis, subscript: Expression) -> str:
+        """A subscript of a section, which counts from 1, as one of the array itself."""
+
+        def selected(name: str) -> str | None:
+            meaning = self._project.lookup(name, axis.designator.reference.statement)
+            return rewritten(meaning.selector, self.text) if isinstance(meaning, Association) else None
+
+        def outer(text: str) -> str:
+            return substituted(text, selected)
+
+        def moved(position: Expression) -> str:
+            offset = linear(rewritten(position, self.text)).minus(1)
+            return str(linear(outer(axis.bounds.lower)).plus(linear(f"{bracketed(outer(axis.stride))}*({offset})")))
+
+        if not isinstance(subscript, Range):
+            return moved(subscript)
+        lower = moved(subscript.lower) if subscript.lower else outer(axis.bounds.lower)
+        upper = moved(subscript.upper) if subscript.upper else outer(axis.bounds.upper)
+        strides = [
+            each
+            for each in (outer(axis.stride), subscript.step and rewritten(subscript.step, self.text))
+            if each and each != "1"
+        ]
+        return ":".join([lower, upper, *(["*".join(f"({each})" for each in strides)] if strides else [])])
+
+    def _is_hidden(self, selector: Expression, use: Reference) -> bool:
+        """Whether a BLOCK between the two gives one of the selector's names another meaning."""
+        pairs = (
+            (self._project.lookup(each.name, selector.statement), self._project.lookup(each.name, use.statement))
+            for each in selector.find(Reference)
+        )
+        return any(isinstance(here, Symbol) and here is not there for there, here in pairs)
+
+
+def _associations(construct: Associate) -> list[Association]:
+    return [Association(selector, construct) for selector in construct.selectors.values()]

@@ -1,0 +1,130 @@
+"""Replaces the many loops over columns by few, which the threads of a gang share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from loki_offload.analysis import jump_target
+from loki_offload.directives import neutral
+from loki_offload.fortran import (
+    Directive,
+    Edit,
+    Jump,
+    Loop,
+    Routine,
+    cased,
+    insert_after,
+    insert_before,
+    remove,
+    replace,
+    replace_lines,
+)
+
+from ..editing.additions import Additions
+from ..editing.clauses import check_declared, clause_text
+from ..editing.indices import ColumnIndices
+from ..editing.signatures import add_arguments, add_dummies, demote_prefix
+from ..model.columns import Columns
+from ..model.device_code import Body, DeviceCode, routine_of
+from ..model.sections import Section, Sections
+from ..model.shapes import Bounds
+from .base import DeviceStep
+from .temporaries import Temporaries
+
+
+@dataclass(frozen=True)
+class OneColumn:
+    """The fact that a kernel works on the column in `index`, which lies in `span` (in portable words)."""
+
+    index: str
+    span: Bounds
+
+
+class SpreadColumns(DeviceStep):
+    """Make each section one vector loop, and each kernel that is one section a routine for a single column."""
+
+    def edit(self, code: DeviceCode) -> Iterator[Edit]:
+        columns, additions = Columns(code), Additions(code.project)
+        sections, indices = Sections(columns), ColumnIndices(code, columns.horizontal, additions)
+        names = {
+            body: indices.of(body)
+            for body in code.bodies
+            if body in sections.per_column or sections.per_block.get(body)
+        }
+        for body in code.bodies:
+            yield from (remove(each) for each in body.find(Directive) if _is_superseded(each))
+            temporaries = Temporaries(body, names.get(body, ""), columns, sections, additions)
+            if isinstance(body, Routine):
+                additions.declare(body, neutral("routine vector" if body in sections.per_block else "routine seq"))
+                yield from demote_prefix(body, pure=False) if body in sections.per_block else ()
+            if isinstance(body, Routine) and (section := sections.per_column.get(body)):
+                code.context.facts.add(body, OneColumn(names[body], section.span))
+                yield from add_dummies(body, [names[body]])
+                additions.declare(body, f"value :: {names[body]}")
+                temporaries.plan(section)
+                yield from _for_one_column(section, body, names[body], additions)
+            for section in sections.per_block.get(body, ()):
+                yield from _vector_loop(section, body, names[body], temporaries.plan(section), additions)
+            for site in (each for each in code.sites[body] if each.callee in sections.per_column):
+                yield from add_arguments(site, {names[site.callee]: names[body]})
+            yield from temporaries.edits()
+        yield from additions.edits()
+
+
+def _is_superseded(directive: Directive) -> bool:
+    return directive.sentinel != "loki" or directive.mask.startswith(("routine", "loop", "end loop"))
+
+
+def _vector_loop(section: Section, body: Body, index: str, private: list[str], additions: Additions) -> Iterator[Edit]:
+    first, last = section.elements[0], section.elements[-1]
+    check_declared(section.private, first)
+    reductions: dict[str, list[str]] = {}
+    for symbol, operator in section.reductions.items():
+        reductions.setdefault(operator, []).append(symbol.spelling)
+    is_loop_already = list(section.work) == [first] == section.elements and isinstance(first, Loop)
+    own = first.variable if is_loop_already and isinstance(first, Loop) else index.lower()
+    if not is_loop_already and any(isinstance(each, Loop) and not _dissolves(each) for each in section.work):
+        private = [*private, _once(body, additions)]
+    directive = neutral("loop vector") + clause_text(
+        {"private": [each for each in private if each.lower() != own]}, reductions
+    )
+    if is_loop_already:
+        yield insert_before(first, [directive])
+        yield insert_after(last, [neutral("end loop vector")])
+        return
+    lower, upper = (additions.spelt(routine_of(body), each) for each in section.span)
+    yield insert_before(first, [directive, f"do {index} = {lower}, {upper}"])
+    yield from _for_one_column(section, body, index, additions)
+    yield insert_after(last, ["end do", neutral("end loop vector")])
+
+
+def _for_one_column(section: Section, body: Body, index: str, additions: Additions) -> Iterator[Edit]:
+    """Leave of each column loop one iteration, for the threads whose column it takes in."""
+    for work, narrower in section.work.items():
+        lower, upper = (additions.spelt(routine_of(body), each) for each in narrower) if narrower else (index, index)
+        opening, closing = (
+            ([f"if ({index} >= {lower} .and. {index} <= {upper}) then"], ["end if"]) if narrower else ([], [])
+        )
+        if not isinstance(work, Loop):
+            yield insert_before(work, opening)
+            yield insert_after(work, closing)
+        elif _dissolves(work):
+            alias = [f"{work.control[0].code} = {index}"] if work.variable != index.lower() else []
+            yield replace_lines(work.header, [*opening, *alias]) if opening or alias else remove(work.header)
+            yield replace_lines(work.last, closing) if closing else remove(work.last)
+        else:
+            counter = _once(body, additions) if work.variable == index.lower() else work.control[0].code
+            bounds = f"max({index}, {lower}), min({index}, {upper})" if narrower else f"{index}, {index}"
+            control = work.header.fragment(work.control[0].begin, work.control[-1].stop)
+            yield replace(control, cased(work, f"{counter} = {bounds}"))
+
+
+def _dissolves(loop: Loop) -> bool:
+    """Whether the DO and END DO can go: no CYCLE, name or label needs them."""
+    has_cycle = any(jump_target(each) is loop for each in loop.find(Jump))
+    return not (has_cycle or loop.name or loop.footer is None or loop.footer.label)
+
+
+def _once(body: Body, additions: Additions) -> str:
+    return additions.variable(routine_of(body), "loki_once", "integer")

@@ -1,0 +1,109 @@
+"""Fits the shapes of a kernel's local arrays to threads that each work on one column."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from loki_offload.analysis import Symbol
+from loki_offload.fortran import Edit, Reference, Routine
+from loki_offload.transformations.relinking.text import words_of
+
+from ..editing.additions import Additions
+from ..editing.references import rewrite_all, rewritten, subscripted, with_first_part
+from ..editing.signatures import reshape
+from ..model.columns import Columns
+from ..model.device_code import Body, statements_in
+from ..model.formulas import names_in
+from ..model.sections import Section, Sections, is_automatic, is_small
+from ..model.shapes import axes
+from ..model.translation import on_entry
+
+
+class Temporaries:
+    """A small array loses its horizontal dimension. A private one that is too large for a thread's frame gains one."""
+
+    def __init__(self, body: Body, index: str, columns: Columns, sections: Sections, additions: Additions) -> None:
+        self._body, self._index, self._columns, self._sections, self._additions = (
+            body,
+            index,
+            columns,
+            sections,
+            additions,
+        )
+        self._code = columns.code
+        self._dropped: dict[Symbol, int] = {}
+        self._shapes: dict[Symbol, list[str]] = {}
+
+    def plan(self, section: Section) -> list[str]:
+        """Decide on the arrays of a section, and give the names of all that is private in it."""
+        body, private = self._body, []
+        for symbol in (each for each in section.private if not any(e.holds(each.owner) for e in section.elements)):
+            if is_small(symbol, self._code) or not isinstance(body, Routine):
+                private.append(symbol.spelling)
+            else:
+                span = (self._additions.spelt(body, on_entry(each, body, self._code) or each) for each in section.span)
+                self._shapes[symbol] = [*(each.code for each in symbol.shape), ":".join(span)]
+        for variable, axis in section.column_axes.items() if isinstance(body, Routine) else ():
+            symbol = variable.root
+            if not variable.members and self._can_lose(symbol, axis, section):
+                self._dropped[symbol] = axis
+                self._shapes[symbol] = [each.code for number, each in enumerate(symbol.shape) if number != axis]
+                private.append(symbol.spelling)
+        return private
+
+    def edits(self) -> Iterator[Edit]:
+        unused = self._unused(self._body) if isinstance(self._body, Routine) else []
+        yield from reshape({**self._shapes, **{symbol: [] for symbol in unused}})
+        accesses = (each for statement in self._code.statements(self._body) for each in self._code.accesses(statement))
+        statements = (
+            each.designator.reference.statement
+            for each in accesses
+            if each.designator and each.variable.root in self._shapes
+        )
+        yield from rewrite_all(statements, self._rewritten)
+
+    def _can_lose(self, symbol: Symbol, axis: int, section: Section) -> bool:
+        """Each use must name one column, so neither an inquiry nor a kernel may be given the whole array."""
+        if not is_small(symbol, self._code, axis) or not self._sections.is_confined(
+            symbol, section.elements, self._body
+        ):
+            return False
+        uses = (each for statement in statements_in(section.elements) for each in self._code.accesses(statement))
+        for access in (each for each in uses if each.variable.root is symbol):
+            found = axes(access.designator) if access.designator else []
+            starts_sequence = access.dummy and access.dummy.rank and not any(each.is_range for each in found)
+            if not found or found[axis].is_range or starts_sequence:
+                return False
+        return not self._in_declarations(symbol)
+
+    def _unused(self, kernel: Routine) -> list[Symbol]:
+        """The arrays that nothing uses, which would still be allocated on every call."""
+        used = words_of(each for each in self._code.project.summaries.statements(kernel) if each.executable)
+        return [
+            symbol
+            for symbol in self._code.project.scope(kernel).symbols.values()
+            if is_automatic(symbol, self._code) and symbol.name not in used and not self._in_declarations(symbol)
+        ]
+
+    def _in_declarations(self, symbol: Symbol) -> bool:
+        others = (each for each in symbol.scope.symbols.values() if each is not symbol)
+        texts = (
+            text
+            for each in others
+            for text in [*(bound.key for bound in each.shape), each.type.code if each.type else ""]
+        )
+        return any(symbol.name in names_in(text) for text in texts)
+
+    def _rewritten(self, reference: Reference) -> str | None:
+        symbol = self._code.project.lookup(reference.name, reference.statement)
+        if not isinstance(symbol, Symbol) or symbol not in self._shapes:
+            return None
+        first = reference.parts[0]
+        given = [rewritten(each, self._rewritten) for each in first.arguments or ()] or [":"] * symbol.rank
+        if symbol in self._dropped:
+            del given[self._dropped[symbol]]
+        else:
+            given.append(self._index)
+        return with_first_part(
+            reference, subscripted(reference.statement.code[first.begin : first.name_stop], given), self._rewritten
+        )

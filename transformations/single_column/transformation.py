@@ -1,0 +1,92 @@
+"""The SingleColumn pass, which is the sequence of its steps."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from loki_offload.passes import Dimension, Model, Transformation
+
+from .model.settings import Settings
+from .steps.accumulators import LocalAccumulators
+from .steps.arguments import AvoidArrayCopies, PassScalarsByValue
+from .steps.array_syntax import LowerArraySyntax
+from .steps.check_device_code import CheckDeviceCode
+from .steps.hoist import HoistTemporaries
+from .steps.keep_on_host import KeepOnHost
+from .steps.launch import CompleteLaunches
+from .steps.mark_blocks import MarkBlockLoops
+from .steps.outer_variables import PassOuterVariables
+from .steps.plain_forms import AutomaticArrays, ExpandConcurrentLoops
+from .steps.resolve_associates import ResolveAssociates
+from .steps.separate_kernels import SeparateKernels
+from .steps.spread_blocks import SpreadBlocks
+from .steps.spread_columns import SpreadColumns
+
+
+@dataclass(frozen=True)
+class SingleColumn(Transformation):
+    """Run block loops and their kernels on the device: a gang or team for each block, a thread for each column.
+
+    `directive` sets the model of the whole pipeline. `vector_loop` says where the loop over columns goes. The three
+    dimensions default to the configuration's sections of the same names. A local array of up to `max_private_elements`
+    for each column lives in its thread; a larger one is allocated by the driver. `vector_length` is a number or a
+    variable of the driver. `complete_switches` names variables for whose every value the kernels have a branch.
+    """
+
+    directive: Literal["openacc", "openmp", "omp-gpu"] | None = None
+    vector_loop: Literal["driver", "kernel"] = "driver"
+    horizontal: Dimension | None = None
+    vertical: Dimension | None = None
+    block_dim: Dimension | None = None
+    max_private_elements: int = 64
+    vector_length: int | str = ""
+    complete_switches: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.directive not in ("openacc", "openmp", "omp-gpu", None):
+            raise ValueError(f"`directive` must be openacc or openmp, not {self.directive!r}")
+        if self.vector_loop not in ("driver", "kernel"):
+            raise ValueError(f"`vector_loop` must be driver or kernel, not {self.vector_loop!r}")
+        if self.max_private_elements < 1:
+            raise ValueError("`max_private_elements` must be at least 1")
+        if not re.fullmatch(r"|[1-9]\d*|[a-z]\w*(%[a-z]\w*)*", str(self.vector_length), re.I | re.A):
+            raise ValueError(f"`vector_length` must be a positive number or a variable, not {self.vector_length!r}")
+
+    def chosen_directive(self) -> Model | None:
+        return ("openacc" if self.directive == "openacc" else "openmp") if self.directive else None
+
+    def steps(self) -> Sequence[Transformation]:
+        settings = Settings(
+            self.vector_loop,
+            self.horizontal,
+            self.vertical,
+            self.block_dim,
+            self.max_private_elements,
+            str(self.vector_length),
+            tuple(self.complete_switches),
+        )
+        steps = (
+            # What goes to the device, and whether it can.
+            KeepOnHost,
+            SeparateKernels,
+            ResolveAssociates,
+            ExpandConcurrentLoops,
+            AutomaticArrays,
+            CheckDeviceCode,
+            # Every use of data becomes a subscripted argument or local.
+            LowerArraySyntax,
+            PassOuterVariables,
+            # The proofs, and the loops that they allow.
+            SpreadBlocks,
+            LocalAccumulators,
+            SpreadColumns,
+            # Storage and calls that a thread's small frame can bear.
+            HoistTemporaries,
+            PassScalarsByValue,
+            AvoidArrayCopies,
+            CompleteLaunches,
+        )
+        return (MarkBlockLoops(), *(step(settings) for step in steps))
