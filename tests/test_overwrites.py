@@ -242,3 +242,15 @@ def test_a_deep_call_chain_takes_no_stack():
     link = "subroutine s{0}(m, x)\ninteger :: m\nreal :: x(m)\n{1}\nend subroutine\n"
     chain = [link.format(depth, f"call s{depth + 1}(m, x)") for depth in range(600)] + [link.format(600, "x = 0")]
     assert verdict(region="call s0(n, a)", array="a(n)", more="".join(chain)) == ""
+
+
+def test_the_test_divides_by_no_size_that_the_code_guards():
+    assert "/(n + merge(1, 0, n == 0))" in verdict(COLUMNS, f"if (n > 0) then\n{RAGGED}\nend if")
+
+
+def test_a_wide_call_tree_is_not_walked_to_its_end():
+    leaf = "subroutine s{0}(x)\nreal :: x(:)\nx({0}) = 0\nend subroutine\n"
+    calls, leaves = ("\n".join(text.format(n) for n in range(1, 51)) for text in ("call s{}(a)", leaf))
+    assert verdict(region=calls, array="a(20)", more=leaves) == ""
+    assert verdict(region=calls, array="a(50)", more=leaves) is None
+    assert verdict(region=f"{calls}\na = 0", array="a(50)", more=leaves) == ""

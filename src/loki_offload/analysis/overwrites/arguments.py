@@ -22,7 +22,8 @@ from loki_offload.analysis.overwrites.element_sets import (
 from loki_offload.analysis.overwrites.footprints import Footprint
 from loki_offload.analysis.overwrites.polynomials import Atom, Poly, index, number
 from loki_offload.analysis.overwrites.sections import Axis, Section, box, section_of, whole
-from loki_offload.analysis.overwrites.values import Bounds, Values, extent_of, symbol_of, unknown
+from loki_offload.analysis.overwrites.values import Bounds, Values, extent_of
+from loki_offload.analysis.overwrites.variables import symbol_of, unknown
 from loki_offload.analysis.symbols import Symbol, Variable
 from loki_offload.fortran.expressions import Range
 from loki_offload.fortran.nodes import Statement

@@ -11,15 +11,17 @@ from loki_offload.analysis.overwrites.failures import failures_of
 from loki_offload.analysis.overwrites.footprints import Promises
 from loki_offload.analysis.overwrites.mentions import Mentions
 from loki_offload.analysis.overwrites.padding import with_padding
-from loki_offload.analysis.overwrites.polynomials import Atom, TooComplex, own_bound
+from loki_offload.analysis.overwrites.polynomials import Atom, Poly, TooComplex, own_bound
 from loki_offload.analysis.overwrites.questions import Questions
 from loki_offload.analysis.overwrites.sections import box
-from loki_offload.analysis.overwrites.spelling import spelt_test
+from loki_offload.analysis.overwrites.spelling import Speller
 from loki_offload.analysis.overwrites.stretch import Stretch
-from loki_offload.analysis.overwrites.values import Bounds, Values, symbol_of, type_keyword
+from loki_offload.analysis.overwrites.values import Bounds, Values
+from loki_offload.analysis.overwrites.variables import symbol_of, type_keyword
 from loki_offload.analysis.project import Project
 from loki_offload.analysis.symbols import Variable
 from loki_offload.diagnostics import Refusal
+from loki_offload.fortran.constructs import Associate, Loop
 from loki_offload.fortran.nodes import Statement
 from loki_offload.fortran.units import Routine
 
@@ -34,6 +36,7 @@ class Proof:
     intent_out_would_help: bool = False
     _failures: tuple[Piece, ...] = field(default=(), repr=False)
     _array: Variable | None = None
+    _divisors: frozenset[Poly] = frozenset()
 
     def test(self, bound: Callable[[str, Variable, int], str] | None = None) -> str:
         """Fortran text, or "" if none is needed. `bound` spells the LBOUND or UBOUND of a dimension of an array."""
@@ -46,7 +49,7 @@ class Proof:
             dimension = atom.dimension + 1
             return bound(atom.kind, variable, dimension) if bound else f"{atom.kind}({variable},{dimension})"
 
-        return spelt_test(self._failures, name_of)
+        return Speller(name_of, self._divisors).test(self._failures)
 
 
 class Overwrites:
@@ -96,7 +99,7 @@ class Overwrites:
         padding_matters = not promised and padded != sets.union(footprint.written)
         found = None if () in read else failures(padded if promised else footprint.written, read)
         if found is not None:
-            return Proof(True, None, padding_matters, False, found, variable)
+            return Proof(True, None, padding_matters, False, found, variable, _steps(stretch, values))
         causes = (cause for piece, cause in footprint.exposed.items() if failures(sets.EVERYTHING, [piece]) is None)
         cause = footprint.exposed.get(()) or next(causes, None)
         padding_helps = padding_matters and failures(padded, read) is not None
@@ -119,3 +122,13 @@ class Overwrites:
         path = [symbol_of(Variable(variable.root, variable.members[:n])) for n in range(len(variable.members) + 1)]
         risky = {"optional", "private", *(("pointer", "allocatable") if atom.kind in ("value", "flag") else ())}
         return all(each and each.attributes.isdisjoint(risky) and each.scope.exports(each.name) for each in path)
+
+
+def _steps(stretch: Stretch, values: Values) -> frozenset[Poly]:
+    """The steps of the loops that no test stands before."""
+    loops = (loop for element in stretch.body for loop in element.find(Loop) if loop.control)
+    return frozenset(
+        values.of(loop.step)
+        for loop in loops
+        if loop.step and all(isinstance(each, Loop | Associate) for each in loop.ancestors() if stretch.holds(each))
+    )

@@ -11,7 +11,8 @@ from loki_offload.analysis.overwrites.mentions import Mentions
 from loki_offload.analysis.overwrites.polynomials import TooComplex
 from loki_offload.analysis.overwrites.sections import box
 from loki_offload.analysis.overwrites.uses import Answer, Question, Uses
-from loki_offload.analysis.overwrites.values import Bounds, Values, type_keyword
+from loki_offload.analysis.overwrites.values import Bounds, Values
+from loki_offload.analysis.overwrites.variables import type_keyword
 from loki_offload.analysis.overwrites.walker import Walker
 from loki_offload.analysis.project import Project
 from loki_offload.analysis.symbols import Variable

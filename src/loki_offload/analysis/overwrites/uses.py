@@ -12,7 +12,8 @@ from loki_offload.analysis.calls import Invocation, Target
 from loki_offload.analysis.overwrites.arguments import Binding
 from loki_offload.analysis.overwrites.footprints import Footprint, Undecided, at_once, reading, unknown_use
 from loki_offload.analysis.overwrites.sections import Axis, Section, section_of, whole
-from loki_offload.analysis.overwrites.values import Values, symbol_of, type_keyword, unknown
+from loki_offload.analysis.overwrites.values import Values
+from loki_offload.analysis.overwrites.variables import symbol_of, type_keyword, unknown
 from loki_offload.analysis.symbols import Procedure, Variable
 from loki_offload.fortran.constructs import If
 from loki_offload.fortran.expressions import Constructor, Reference
