@@ -43,6 +43,7 @@ def test_free_form(text, expected):
         ("\ta = 1 +\n\t1 2", ["a = 1 + 2"]),
         ("      a = 1".ljust(72) + "SUB00010", ["a = 1"]),
         ("      a = " + "b".rjust(62) + "\n     &    c", ["a = bc"]),
+        ("      a = " + "b".rjust(62) + "&\n     &    c", ["a = bc"]),
         ("c$omp parallel\nc$omp+ private(i)\nc$    a = 1", ["parallel private(i)", "a = 1"]),
         ("module m\ncontains\nend module", []),
     ],

@@ -162,10 +162,10 @@ class _Reader:
         if continues and self.filled and not self.quote:
             start = len(line) - len(line[start:].lstrip())  # a name that ran into column 72 goes on here
         end, self.quote = code_end(line, start, self.quote if continues else "")
-        self.filled = len(line[:end].rstrip()) == 72
         code = line[start:end].rstrip()
         if not self.quote and code.endswith("&"):
             code = code[:-1]  # written to be valid in both forms
+        self.filled = start + len(code.rstrip()) == 72
         if code or continues:
             opened = self._add(code, offset + start, "", continues, openmp_only)
             digits = "".join(line[: min(5, start)].split())
