@@ -62,6 +62,7 @@ def directives(files):
                 "end target teams distribute",
             ],
         ),
+        ("!$loki &\n!$loki & update host(a)", ["update self(a)"], ["target update from(a)"]),
         ("!$loki routine seq", ["routine seq"], ["declare target"]),
         ("!$loki structured-data\n!$loki end structured-data", [], []),
     ],

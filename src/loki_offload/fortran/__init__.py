@@ -15,6 +15,7 @@ from loki_offload.fortran.editing import (
 )
 from loki_offload.fortran.edits import Edit
 from loki_offload.fortran.expressions import Keyword, Literal, Operation, Parenthesised, Range, Reference
+from loki_offload.fortran.expressions import parse as parse_expression
 from loki_offload.fortran.nodes import Branch, Construct, Element, Expression, Node, Statement
 from loki_offload.fortran.source import Source
 from loki_offload.fortran.statements import (
@@ -39,6 +40,6 @@ __all__ = [
     "Interface", "Jump", "Keyword", "Literal", "Loop", "Module", "Node", "Operation", "Parenthesised",
     "PointerAssignment", "Preprocessor", "Range", "Reference", "Routine", "Select", "SelectType", "Source",
     "Specification", "Statement", "TypeDefinition", "Unit", "Unknown", "Use", "Where", "add_use", "append", "cased",
-    "compiled_when", "declare", "insert_after", "insert_before", "jump_labels", "remove", "replace", "replace_lines",
-    "under",
+    "compiled_when", "declare", "insert_after", "insert_before", "jump_labels", "parse_expression", "remove",
+    "replace", "replace_lines", "under",
 ]  # fmt: skip

@@ -99,7 +99,7 @@ class Statement(Element):
     def __init__(self, source: Source, line: Line) -> None:
         self.source, self.line = source, line
         self.code, self.mask = line.code, line.mask
-        self.start, self.end = line.pieces[0][1], line.offset(len(line.code) - 1) + 1
+        self.start, self.end = line.opens_at or line.pieces[0][1], line.offset(len(line.code) - 1) + 1
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.code!r})"

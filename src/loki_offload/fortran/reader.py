@@ -36,6 +36,7 @@ class Line:
     label: int | None = None
     openmp_only: bool = False  # behind the `!$` sentinel
     spliced: bool = False  # a conditional stands between its lines, so `code` joins text of several builds
+    opens_at: int | None = None  # where a directive starts, if its first line holds only the sentinel
 
     def offset(self, index: int) -> int:
         """The source offset of a character of `code`."""
@@ -217,8 +218,9 @@ class _Reader:
             start = len(mask) - len(mask.lstrip())
             label = None if line.kind else _LABEL.match(mask, start)
             number = int(label.group(1)[:9]) if label else line.label
+            opens_at = line.offset(0) if line.kind and line.pieces[1:] and start >= line.pieces[1][0] else None
             line = cut(line, label.end() if label else start, len(mask.rstrip()))
-            line.label = number
+            line.label, line.opens_at = number, opens_at
         if line.code:
             self._keep(line)
 
