@@ -54,7 +54,6 @@ class Summary:
     host_only: Statement | None = None  # a statement that no device can run, such as I/O
     unseen: Statement | None = None  # a statement with effects that are not known, on any global data too
     problems: list[Diagnostic] = field(default_factory=list)
-    size: int = 1  # how many routines it covers, counting one for each way to reach it
 
     @cached_property
     def causes(self) -> dict[tuple[Variable, Mode], Access]:

@@ -12,7 +12,6 @@ from loki_offload.analysis.ledger import Ledger
 
 _READ, _WRITE, _UPDATE = int(Mode.READ), int(Mode.WRITE), int(Mode.UPDATE)
 _UNUSED = (("", int(Mode.INQUIRE)),)
-_LARGEST_SIZE = 1_000_000
 _LONGEST_PATH = 8  # ends the chase through linked lists
 
 
@@ -24,7 +23,6 @@ class Linked:
     outside: dict[str, int]
     host_only: tuple[str, int] | None
     unseen: tuple[str, int] | None
-    size: int
 
 
 class Linker:
@@ -51,14 +49,12 @@ class Linker:
         host_only = (address, digest["host_only"]) if "host_only" in digest else None
         unseen = (address, digest["unseen"]) if "unseen" in digest else None
         aliases, own, home = digest.get("aliases"), f"{address}|", home_of(address)
-        size = 1
         for callee_address, arguments in digest["calls"]:
             # Only a recursive call finds its callee unfinished.
             callee = self.known.get(callee_address) or self._link(
                 callee_address, self._ledger.from_intents(callee_address)
             )
             host_only, unseen = host_only or callee.host_only, unseen or callee.unseen
-            size = min(size + callee.size, _LARGEST_SIZE)
             reached = [
                 (variable + members, mode)
                 for dummy, variable in arguments.items()
@@ -73,7 +69,7 @@ class Linker:
                 reached += list(_through_aliases(reached, aliases))
             for variable, mode in reached:
                 modes[variable] = modes.get(variable, 0) | mode
-        return Linked(*_sorted_out(modes, digest), host_only, unseen, size)
+        return Linked(*_sorted_out(modes, digest), host_only, unseen)
 
 
 def _as_own(variable: str, prefix: str) -> str:

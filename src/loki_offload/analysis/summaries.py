@@ -102,7 +102,7 @@ class Summaries:
                 yield Access(variable, mode, entities[0].declaration if entities else routine.header)
 
         host_only, unseen = self._statement(linked.host_only), self._statement(linked.unseen)
-        return Summary(modes, accesses, host_only, unseen, problems_in(self._ledger.digest(address)), linked.size)
+        return Summary(modes, accesses, host_only, unseen, problems_in(self._ledger.digest(address)))
 
     def _statement(self, place: tuple[str, int] | None) -> Statement | None:
         return next(islice(self.statements(self._scopes.routine(place[0])), place[1], None)) if place else None
