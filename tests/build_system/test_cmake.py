@@ -163,6 +163,24 @@ target_link_libraries(app physics.dp)
     assert (project.binary / "main.F90").exists()
 
 
+@GENERATORS
+def test_one_call_repeated_for_each_precision(tmp_path, generator):
+    project = Project(tmp_path, generator, TARGET + TARGET.replace("app", "app_sp"))
+    project.configure()
+    assert project.cmake("--build", project.binary, "-j4").count("loki-transform convert") == 1
+    assert project.run("app_sp") == project.run() == ["7", "1", "gpu", "two", "gpu"]
+
+
+def test_jobs_under_make_and_a_dry_run(tmp_path):
+    project = Project(tmp_path, "Unix Makefiles", DIRECT)
+    project.configure("-DLOKI_OFFLOAD_JOBS=2")
+    project.build()
+    project.write("src/value.h", "integer :: value = 2\n")
+    assert "--jobs=2" in project.cmake("--build", project.binary, "--", "-n", "-j2")
+    project.build()
+    assert project.run()[1] == "2"
+
+
 def test_lokis_name_for_the_package_and_its_imported_target(tmp_path):
     commands = "find_package(loki REQUIRED)\nadd_custom_target(version ALL COMMAND loki-transform.py --version)\n"
     project = Project(tmp_path, "Ninja", commands)

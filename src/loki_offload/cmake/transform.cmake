@@ -35,7 +35,7 @@ function(_loki_offload_convert result)
     set(byproducts "")
   else()
     set(targets "${stem}.stamp")
-    list(APPEND extras COMMAND "${CMAKE_COMMAND}" -E touch "${targets}")
+    list(APPEND extras COMMAND "${CMAKE_COMMAND}" "-DSTAMP=${targets}" -P "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/stamp.cmake")
     # CMake makes whatever uses a target's byproducts wait for that target.
     set(byproducts COMMAND "${CMAKE_COMMAND}" -E true BYPRODUCTS ${outputs})
   endif()
