@@ -175,10 +175,10 @@ def test_jobs_under_make_and_a_dry_run(tmp_path):
     project = Project(tmp_path, "Unix Makefiles", DIRECT)
     project.configure("-DLOKI_OFFLOAD_JOBS=2")
     project.build()
-    project.write("src/value.h", "integer :: value = 2\n")
+    project.write("src/driver.F90", routine("driver", "call middle\ncall first"))
     assert "--jobs=2" in project.cmake("--build", project.binary, "--", "-n", "-j2")
     project.build()
-    assert project.run()[1] == "2"
+    assert project.run()[0] == "two"
 
 
 def test_lokis_name_for_the_package_and_its_imported_target(tmp_path):

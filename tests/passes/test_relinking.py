@@ -229,6 +229,15 @@ def test_a_neighbour_of_the_driver_keeps_calling_the_original():
     assert beside(RENAME, files) == ["new", "10", "old", "10"]
 
 
+@pytest.mark.parametrize("in_module", [False, True])
+def test_a_caller_that_blocks_a_kernel_keeps_the_original(in_module):
+    kernel, uses = "subroutine kernel\nprint *, 'old'\nend subroutine\n", "use home" * in_module
+    files = {"main.F90": MAIN, "driver.F90": driver("", "call kernel\ncall host", uses)}
+    files["kernel.F90"] = f"module home\ncontains\n{kernel}end module\n" if in_module else kernel
+    files["host.F90"] = f"subroutine host\n{uses}\ncall kernel\nend\n"
+    assert beside(BOTH, files, routines={"host": {"block": ["kernel"]}}) == ["new", "old"]
+
+
 def test_two_variants_link_into_one_program():
     files = {"kernel.F90": KERNEL, "driver.F90": driver(INTERFACE)}
     program = {"main.F90": "call driver_a\ncall driver_b\nend\n"}

@@ -104,7 +104,7 @@ class _Caller:
                     self.generics.setdefault((homes[0], last.name), []).append(place)
                 return
         if len({each.qualified_name for each in invocation.routines}) > 1:
-            message = f"`{invocation.name}` may reach several routines, so it cannot follow `{targets[0].name}`"
+            message = f"`{invocation.name}` may reach several routines, so it cannot be turned to their new names"
             raise place.refusal("unclear-callee", message, "call the specific routine by its own name")
         if invocation.object or generic:
             self.unreached.setdefault(targets[0], []).append(place)

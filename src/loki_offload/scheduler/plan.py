@@ -49,22 +49,23 @@ def write_plan(request: Request, session: Session) -> Conversion:
 def _rehearse(
     pipeline: Pipeline, sources: Sources, selection: Selection, dimensions: Mapping[str, Dimension]
 ) -> Outcome:
-    """Run the native passes, as they may add files or change modules outside the call tree. Loki is not started.
+    """Run the native passes, as they may add files or change modules outside the call tree, and such
+    Loki passes as may add files, in Loki's plan mode.
 
     What the passes have to say is left to the conversion, which may have generated files that are not there yet.
     """
     try:
-        outcome = run_pipeline(_native(pipeline), sources, selection, dimensions)
+        outcome = run_pipeline(_for_plan(pipeline), sources, selection, dimensions)
     except Refusal:
         return run_pipeline(Pipeline(), sources, selection, dimensions)
     kept = (each for each in outcome.warnings if each in outcome.before.call_tree.diagnostics or not each.location)
     return replace(outcome, warnings=tuple(kept))
 
 
-def _native(step: Transformation) -> Transformation:
+def _for_plan(step: Transformation) -> Transformation:
     if isinstance(step, Pipeline) and type(step) is Pipeline:
-        return replace(step, transformations=tuple(map(_native, step.transformations)))
-    return Pipeline() if isinstance(step, LokiStep) else step
+        return replace(step, transformations=tuple(map(_for_plan, step.transformations)))
+    return step.rehearsal() if isinstance(step, LokiStep) else step
 
 
 def plan_text(placings: Mapping[Output, Placing], root: Path | None) -> str:
