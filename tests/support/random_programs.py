@@ -94,7 +94,7 @@ end subroutine
 def random_case(seed, regular=False):
     """The files of one case, whose driver is `driver_<seed>`. With `regular` it suits single-column pipelines."""
     maker = _DriverMaker(Random(seed), regular)
-    kernels = "\n".join(f"  {line}" for kernel in maker.kernels for line in kernel.lines)
+    kernels = "\n".join(f"  {_continued(line)}" for kernel in maker.kernels for line in kernel.lines)
     body = "\n".join(f"    {line}" for line in maker.body())
     return {
         f"case_{seed}.F90": MODULE.format(seed=seed, kernels=kernels, body=body),
@@ -104,6 +104,10 @@ def random_case(seed, regular=False):
 
 def main_program(seeds):
     return {"main.F90": "\n".join(indented("program main", [f"call run_{seed}()" for seed in seeds], "end program\n"))}
+
+
+def _continued(line):
+    return line.replace(" + 0.375", " &\n      & + 0.375") if len(line) > 120 else line
 
 
 class _DriverMaker:

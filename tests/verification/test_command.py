@@ -16,6 +16,7 @@ transformations:
 pipelines:
   idem: {transformations: [Idem]}
   offload: {transformations: [DataOffload]}
+  chunked: {transformations: [{DataOffload: {max_device_bytes: 64, queues: 2}}]}
   promised: {transformations: [{DataOffload: {present_on_device: true}}]}
   sabotaged: {transformations: [DataOffload, Sabotage]}
 """
@@ -80,6 +81,10 @@ def test_agreement_leaves_nothing_behind(verify):
     assert sorted(path.name for path in Path().rglob("*")) == [
         "a_main.f90", "config.yaml", "driver.F90", "sabotage.py", "src",
     ]  # fmt: skip
+
+
+def test_code_that_stages_chunks_runs_on_the_host(verify):
+    assert verify("--threads", "1", mode="chunked") == (0, "the results agree exactly, with separate device memory\n")
 
 
 def test_region_that_lost_all_its_directives_fails(verify):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -47,6 +48,8 @@ def device_code(
             is_header = statement.branch and statement.branch.header is statement
             if not is_header and placement.on_device(statement) and any(map(placement.is_kernel_call, calls)):
                 found.append(statement)
+    # Loops and calls that a pass added, to stage data for example, run on the host.
+    found = [each for each in found if _is_users(each.last)] or found
     return [each for each in dict.fromkeys(found) if not any(outer in found for outer in each.ancestors())]
 
 
@@ -67,6 +70,16 @@ def jumps_out_of(element: Element) -> Iterator[Jump]:
         target = jump_target(jump)
         if (target and not element.holds(target)) or not inside.issuperset(jump_labels(jump)):
             yield jump
+
+
+def _is_users(statement: Statement) -> bool:
+    source, offset = statement.source, statement.start
+    while source.origins:
+        origin = source.origins[max(bisect_right(source.origins, offset, key=lambda each: each.start) - 1, 0)]
+        if not origin.copied:
+            return False
+        source, offset = origin.source, origin.offset + offset - origin.start
+    return True
 
 
 def _is_openmp(element: Element, pattern: str) -> bool:
