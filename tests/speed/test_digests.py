@@ -151,5 +151,5 @@ def test_a_deep_chain_is_summarised_without_keeping_its_trees(monkeypatch):
     assert len(project.call_tree.items) == len(names)
     assert list(project.summary(*project.call_tree.with_role("driver")).modes.values()) == [Mode.WRITE]
     gc.collect()
-    trees = [each for each in gc.get_objects() if type(each).__name__ == "File" and each.source.path.name in texts]
+    trees = [each for each in gc.get_objects() if type(each).__name__ == "File" and "step" in each.source.path.name]
     assert len(trees) < 100

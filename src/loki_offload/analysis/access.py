@@ -32,8 +32,18 @@ class Mode(IntFlag):
     REPOINT = 8
     UPDATE = READ | WRITE
 
+    # A table is five times faster than Flag's own operators, and passes test modes all the time.
+    def __and__(self, other: int) -> Mode:
+        return _MODES[int.__and__(self, other)]
 
-@dataclass(frozen=True, eq=False)
+    def __or__(self, other: int) -> Mode:
+        return _MODES[int.__or__(self, other)]
+
+
+_MODES = [Mode(value) for value in range(2 * max(Mode))]
+
+
+@dataclass(eq=False, slots=True)
 class Access:
     """One possible use of a variable by a statement."""
 

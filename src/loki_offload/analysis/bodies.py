@@ -8,10 +8,11 @@ from dataclasses import replace
 
 from loki_offload.analysis.access import Access, Effects, Mode, Summary
 from loki_offload.analysis.aliases import Aliases
+from loki_offload.analysis.calls import Invocation, invocations_in
 from loki_offload.analysis.derived_types import holds_pointers
 from loki_offload.analysis.scopes import Scopes
 from loki_offload.analysis.symbols import Symbol, Variable
-from loki_offload.diagnostics import Diagnostic
+from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran.declarations import Declaration
 from loki_offload.fortran.nodes import Statement
 from loki_offload.fortran.statements import NAME, Include
@@ -32,6 +33,17 @@ def statements_of(routine: Routine, scopes: Scopes) -> Iterator[Statement]:
         elif file not in seen:
             seen.add(file)
             pending += file.statements[:0:-1]
+
+
+def invocations_of(routine: Routine, scopes: Scopes) -> list[Invocation]:
+    found: list[Invocation] = []
+    for statement in statements_of(routine, scopes):
+        try:
+            found += invocations_in(statement, scopes) if statement.executable else ()
+        except Refusal as refusal:
+            if refusal.diagnostics[0].code != "syntax-error":
+                raise
+    return found
 
 
 def widen(effects: Effects, macros: dict[str, str], aliases: Aliases | None) -> Effects:

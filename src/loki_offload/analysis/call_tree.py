@@ -109,7 +109,7 @@ class CallTree:
             item = pending.pop()
             stopwatch.position = ("analysing routines", len(edges), len(found))
             excluded = self._selection.excluded_by(item.keys)
-            own = self._ledger.digest(item.address)["edges"] if item.keys.get("expand") else ()
+            own = self._ledger.edges(item.address) if item.keys.get("expand") else ()
             edges[item.address] = [edge for edge in own if not listed(edge[0], excluded)]
             for address in dict.fromkeys(address for edge in edges[item.address] for address in edge[1]):
                 if address not in found:

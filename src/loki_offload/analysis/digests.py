@@ -13,6 +13,7 @@ from loki_offload.analysis.bodies import (
     declared_accesses,
     entry_accesses,
     faults_of,
+    invocations_of,
     is_unclear,
     seen_by_caller,
     statements_of,
@@ -44,6 +45,11 @@ class Digest(TypedDict):
 
 def digest_of(routine: Routine, scopes: AddressedScopes) -> Digest:
     return _Digester(routine, scopes).whole()
+
+
+def digest_of_edges(routine: Routine, scopes: AddressedScopes) -> Digest:
+    """Only its `edges` are filled in, which takes a third of the time."""
+    return _Digester(routine, scopes).edges()
 
 
 def digest_from_intents(routine: Routine, scopes: AddressedScopes) -> Digest:
@@ -91,6 +97,11 @@ class _Digester:
         self._digest["unseen"] = 0
         return self._digest
 
+    def edges(self) -> Digest:
+        for invocation in invocations_of(self._routine, self._scopes):
+            self._add_edge(invocation)
+        return self._digest
+
     def whole(self) -> Digest:
         routine, scopes, digest = self._routine, self._scopes, self._digest
         statements = list(statements_of(routine, scopes))
@@ -131,17 +142,18 @@ class _Digester:
             arguments = {name: self._address(each) for name, each in passed.items() if self._matters(each)}
             self._add_once(digest["calls"], [self._scopes.address(callee), arguments])
         for invocation in effects.invocations:
-            if not invocation.intrinsic:
-                self._add_once(digest["edges"], self._edge(invocation))
+            self._add_edge(invocation)
 
-    def _edge(self, invocation: Invocation) -> list[Any]:
+    def _add_edge(self, invocation: Invocation) -> None:
+        if invocation.intrinsic:
+            return
         callees = [self._scopes.address(each) for each in invocation.routines]
         edge: list[Any] = [sorted(callee_names(invocation, self._scopes)), callees]
         # A function from a module that is not available cannot be told from an array, so only a CALL can be missing.
         if not callees and invocation.is_call and not invocation.indirect:
             place = invocation.reference.statement.fragment(*invocation.reference.parts[-1][1:3])
             edge += [invocation.name, str(place.source.path), place.start]
-        return edge
+        self._add_once(self._digest["edges"], edge)
 
     def _matters(self, variable: Variable) -> bool:
         root = variable.root

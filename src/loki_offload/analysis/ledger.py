@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from loki_offload.analysis.addresses import AddressedScopes, home_of
-from loki_offload.analysis.digests import Digest, digest_from_intents, digest_of
+from loki_offload.analysis.digests import Digest, digest_from_intents, digest_of, digest_of_edges
 from loki_offload.analysis.sources import Question, Sources
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran.declarations import Declaration
@@ -32,25 +32,30 @@ class _Record(TypedDict):
 class Ledger:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
-        self._records: dict[str, _Record] = {}
+        self._records: dict[tuple[str, _Maker], _Record] = {}
         self._answers: dict[Question, str] = {}
         self._others: dict[tuple[str, _Maker], Digest] = {}
 
-    def digest(self, address: str) -> Digest:
+    def digest(self, address: str, make: _Maker = digest_of) -> Digest:
         path = home_of(address)
-        return self._record(path)["digests"].get(address[len(path) :]) or self._alone(address, digest_of)
+        return self._record(path, make)["digests"].get(address[len(path) :]) or self._alone(address, make)
+
+    def edges(self, address: str) -> list[Any]:
+        # Edited files are at hand and may soon change again, so they get no more than is asked for.
+        edited = self._sources.edited and self._sources.path(home_of(address)) in self._sources.edited
+        return self.digest(address, digest_of_edges if edited else digest_of)["edges"]
 
     def from_intents(self, address: str) -> Digest:
         return self._alone(address, digest_from_intents)
 
     def prepare(self, path: Path) -> None:
         """See to it that the store has valid digests of a file."""
-        self._record(str(path))
+        self._record(str(path), digest_of)
 
-    def _record(self, path: str) -> _Record:
-        if path not in self._records:
+    def _record(self, path: str, make: _Maker) -> _Record:
+        if (path, make) not in self._records:
             sources = self._sources
-            name = f"digests-{sources.fingerprint(sources.source(sources.path(path)))}"
+            name = f"{make.__name__}-{sources.fingerprint(sources.source(sources.path(path)))}"
             # Passes change what a file's questions lead to, so each state of the sources may need its own.
             for generation in range(sources.generation, -1, -1):
                 record = sources.store.get(f"{name}-{generation}")
@@ -58,13 +63,13 @@ class Ledger:
                     break
             else:
                 with sources.stopwatch.phase("analysis", path):
-                    record = self._digested(path)
+                    record = self._digested(path, make)
                 sources.store.put(f"{name}-{sources.generation}", record)
                 sources.stopwatch.counts["files analysed"] += 1
-            self._records[path] = record
-        return self._records[path]
+            self._records[path, make] = record
+        return self._records[path, make]
 
-    def _digested(self, path: str) -> _Record:
+    def _digested(self, path: str, make: _Maker) -> _Record:
         """All routines at once, so that what is read depends neither on the cache nor on who asks first."""
         scopes = AddressedScopes(self._sources.view())
         units = scopes.units(scopes.sources.file(scopes.sources.path(path)))
@@ -72,8 +77,10 @@ class Ledger:
         digests: dict[str, Digest] = {}
         for address in pending:
             with suppress(Refusal):  # it is raised again for whoever needs this routine
-                digest = digests[address[len(path) :]] = digest_of(scopes.routine(address), scopes)
-                included = (callee for callee, _ in digest["calls"] if "\0" in callee and home_of(callee) == path)
+                digest = digests[address[len(path) :]] = make(scopes.routine(address), scopes)
+                included = (
+                    each for edge in digest["edges"] for each in edge[1] if "\0" in each and home_of(each) == path
+                )
                 pending += [callee for callee in dict.fromkeys(included) if callee not in pending]
         return {"asked": [[self._answer(each), *each] for each in scopes.sources.asked], "digests": digests}
 

@@ -10,17 +10,18 @@ from loki_offload.analysis.addresses import AddressedScopes
 from loki_offload.analysis.aliases import Aliases
 from loki_offload.analysis.bodies import (
     entry_accesses,
+    invocations_of,
     macro_text,
     seen_by_caller,
     statements_of,
     summary_from_intents,
     widen,
 )
-from loki_offload.analysis.calls import Invocation, invocations_in
+from loki_offload.analysis.calls import Invocation
 from loki_offload.analysis.digests import problems_in
 from loki_offload.analysis.ledger import Ledger
 from loki_offload.analysis.linking import Linker
-from loki_offload.diagnostics import Diagnostic, Refusal
+from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran.nodes import Statement
 from loki_offload.fortran.units import Routine
 
@@ -44,13 +45,7 @@ class Summaries:
     def invocations(self, routine: Routine) -> list[Invocation]:
         """The calls and function references in a routine, other than to intrinsic functions."""
         if routine not in self._invocations:
-            found = self._invocations[routine] = []
-            for statement in self.statements(routine):
-                try:
-                    found += invocations_in(statement, self._scopes) if statement.executable else ()
-                except Refusal as refusal:
-                    if refusal.diagnostics[0].code != "syntax-error":
-                        raise
+            self._invocations[routine] = invocations_of(routine, self._scopes)
         return self._invocations[routine]
 
     def aliases(self, routine: Routine) -> Aliases:
