@@ -27,7 +27,7 @@ _OPENMP_CLAUSES = {
 # What becomes of a write-only transfer whose run-time test fails, and of one whose test may fail.
 _WITH_UPLOAD = {
     "GET_DEVICE_DATA_WRONLY": ("GET_DEVICE_DATA_RDWR", "GET_DEVICE_DATA_WRONLY or _RDWR"),
-    "copyout": ("copyout and update", "copyout, perhaps update"),
+    "copyout": ("copy", "copyout or copy"),
 }
 _DIRECTIONS: dict[tuple[bool, bool], Direction] = {
     (True, True): "both", (True, False): "to_device", (False, True): "to_host", (False, False): "none",
