@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loki_offload.fortran import Edit, PointerAssignment, append, cased, compiled_when, replace, under
+from loki_offload.fortran import Edit, Expression, PointerAssignment, append, cased, compiled_when, replace, under
 from loki_offload.transformations.field_api import guarded
 from loki_offload.transformations.scaling.block_loop import BlockLoop
 from loki_offload.transformations.scaling.cuts import Cut, inquiry_around
@@ -63,8 +63,13 @@ class Buffer:
         line = f"{self.slots(slot)} = {block}" if to_device else f"{block} = {self.slots(slot)}"
         return under(self.compiled, guarded(tests, [line]))
 
-    def redirect(self, slot: str) -> Iterator[Edit]:
-        for reference in self.cut.references:
+    @property
+    def indices(self) -> list[Expression]:
+        return [(each.parts[-1].arguments or ())[self.cut.dimension] for each in self.cut.references]
+
+    def redirect(self, slot: str, indices: list[Expression]) -> Iterator[Edit]:
+        """A reference within the block index of another goes with that index."""
+        for reference in (each for each in self.cut.references if not any(index.holds(each) for index in indices)):
             statement, part = reference.statement, reference.parts[-1]
             yield replace(statement.fragment(reference.begin, part.name_stop), cased(statement, self.name))
             subscripts, dimension = part.arguments or (), self.cut.dimension
@@ -73,7 +78,7 @@ class Buffer:
             else:
                 yield replace(statement.fragment(subscripts[dimension].begin, subscripts[dimension + 1].begin), "")
                 yield append(subscripts[-1], cased(statement, f",{slot}"))
-        for reference in self.cut.inquiries:
+        for reference in (each for each in self.cut.inquiries if not any(index.holds(each) for index in indices)):
             inquiry = inquiry_around(reference)
             if inquiry and inquiry.name in ("present", "associated", "allocated"):
                 yield replace(inquiry, cased(reference.statement, self.exists))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from loki_offload.directives import neutral
 from loki_offload.fortran import Assignment, Edit, cased, replace, under
@@ -12,9 +13,17 @@ from loki_offload.transformations.scaling.buffers import Buffer
 from loki_offload.transformations.scaling.runtime import STREAM, Additions
 
 
-class Chunks:
-    """Each shape is a pair: the lines before the block loop, and those after it."""
+class Around(NamedTuple):
+    """Lines before the block loop, and lines after it."""
 
+    before: Sequence[str] = ()
+    after: Sequence[str] = ()
+
+    def holding(self, inner: Around) -> Around:
+        return Around([*self.before, *inner.before], [*inner.after, *self.after])
+
+
+class Chunks:
     def __init__(self, loop: BlockLoop, buffers: list[Buffer], additions: Additions) -> None:
         self._loop, self._buffers, self._additions = loop, buffers, additions
         self.kind = additions.imported(STREAM, "loki_i8")
@@ -55,40 +64,60 @@ class Chunks:
                 lines += under(buffer.compiled, self._over_iterations([buffer], [check]))
         return lines
 
-    def queued(self) -> tuple[list[str], list[str]]:
+    def queued(self) -> Around:
         """A chunk is fetched only when its lane is needed again, so that later ones are under way by then."""
+        unload = [self._is_due(), *indented([self._use_due(), *self._unload()]), "end if"]
         before = [self._turns(), f"  if ({self._chunk} <= {self.stream}%chunks) then", *indented(self._load(), 2)]
-        return before, [
-            "  end if",
-            *indented([self._is_due(), *indented([self._use_due(), *self._unload()]), "end if"]),
-            "end do",
-        ]
+        return Around(before, ["  end if", *indented(unload), "end do"])
 
-    def in_order(self) -> tuple[list[str], list[str]]:
+    def in_order(self) -> Around:
         """The block loop runs to its end before the next chunk's does, while later chunks are uploaded."""
         load = [f"if ({self._chunk} <= {self.stream}%chunks) then", *indented(self._load()), "end if"]
         start = [self._use_due(), neutral("wait", {"queue": [self.queue]})]
         before = [self._turns(), *indented([*load, self._is_due(), *indented(start)])]
-        return before, [*indented(self._unload(), 2), "  end if", "end do"]
+        return Around(before, [*indented(self._unload(), 2), "  end if", "end do"])
 
-    def threaded(self) -> tuple[list[str], list[str]]:
-        """OpenMP has no queues, so a host thread drives each lane."""
+    def threaded(self) -> Around:
+        """OpenMP has no queues, so a host thread drives each lane.
+
+        Each has buffers of its own: flang's updates overwrite an array's descriptor for a moment, on either side.
+        """
         lane, lanes = self._additions.variable("loki_lane", "integer"), f"{self.stream}%lanes"
         own = [self._chunk, self._first, self._last, self._origin, self.low, self.high, self.queue, self._variable]
-        own += [step.target.code for step in _steps(self._buffers)]
+        own += [*(step.target.code for step in _steps(self._buffers)), *(each.name for each in self._buffers)]
+        turns = [f"do {self._chunk} = {lane}, {self.stream}%chunks, {lanes}", *indented(self._load())]
+        work = self.allocated(f"{self.low}:{self.high}").holding(self.created())
+        work = work.holding(Around(turns, [*indented(self._unload()), "end do"]))
         before = [
             f"!$omp parallel do num_threads(max({lanes}, 1)) schedule(static, 1) private({', '.join(own)})",
             f"do {lane} = 1, {lanes}",
-            f"  do {self._chunk} = {lane}, {self.stream}%chunks, {lanes}",
-            *indented(self._load(), 2),
+            *indented([self.call("loki_use_lane", lane, self.low, self.high), *work.before]),
         ]
-        return before, [*indented(self._unload(), 2), "  end do", "end do", "!$omp end parallel do"]
+        return Around(before, [*indented(work.after), "end do", "!$omp end parallel do"])
 
-    def for_buffers(self, buffers: Iterable[Buffer], directive: Callable[[list[Buffer]], str]) -> list[str]:
+    def allocated(self, slots: str) -> Around:
+        frees = self.for_buffers(lambda group: f"deallocate({', '.join(each.name for each in group)})")
+        return Around([line for each in self._buffers for line in each.allocate(slots)], frees)
+
+    def created(self) -> Around:
+        opening = self.for_buffers(lambda group: neutral("structured-data", {"create": [each.name for each in group]}))
+        return Around(opening, self.for_buffers(lambda _: neutral("end structured-data")))
+
+    def on_each_device(self, work: Around) -> Around:
+        device = self._additions.variable("loki_device", "integer")
+        start = [
+            f"do {device} = 1, {self.stream}%devices",
+            "  " + self.call("loki_use_device", device, self.low, self.high),
+        ]
+        before, after = ([*start, *indented(lines), "end do"] if lines else [] for lines in work)
+        return Around(before, [*after, self.call("loki_close_stream")])
+
+    def for_buffers(self, line: Callable[[list[Buffer]], str], buffers: list[Buffer] | None = None) -> list[str]:
+        """One line for all the buffers that are in the same builds."""
         groups: dict[str, list[Buffer]] = {}
-        for buffer in buffers:
+        for buffer in self._buffers if buffers is None else buffers:
             groups.setdefault(buffer.compiled, []).append(buffer)
-        return [line for compiled, group in groups.items() for line in under(compiled, [directive(group)])]
+        return [each for compiled, group in groups.items() for each in under(compiled, [line(group)])]
 
     def sections(self, buffers: Iterable[Buffer]) -> list[str]:
         return [buffer.slots(f"{self.low}:{self.high}") for buffer in buffers]
@@ -117,7 +146,7 @@ class Chunks:
 
     def _update(self, buffers: list[Buffer], side: str) -> list[str]:
         return self.for_buffers(
-            buffers, lambda group: neutral("update", {side: self.sections(group), "async": [self.queue]})
+            lambda group: neutral("update", {side: self.sections(group), "async": [self.queue]}), buffers
         )
 
     def _copies(self, buffers: list[Buffer], to_device: bool) -> list[str]:

@@ -9,7 +9,7 @@ module loki_block_stream
   implicit none
   private
   public :: loki_i8, loki_open_stream, loki_count_block, loki_count_resident, loki_check_target
-  public :: loki_check_block, loki_plan_stream, loki_use_device, loki_use_chunk, loki_close_stream
+  public :: loki_check_block, loki_plan_stream, loki_use_device, loki_use_lane, loki_use_chunk, loki_close_stream
 
   ! Compilers put array descriptors and scalar arguments on the device too.
   integer(kind=loki_i8), parameter :: spare_per_array = 256, spare_per_loop = 1024
@@ -104,7 +104,7 @@ contains
     end if
     if (is_set(per_thread)) stream%first_queue = loki_thread_number() * queues + 1
     room = stream%turns
-    if (present(budget)) room = min(room, blocks_within(stream, budget))
+    if (present(budget)) room = min(room, blocks_within(stream, budget, queues))
     stream%queues = int(min(int(queues, loki_i8), room, stream%turns / stream%devices))
     stream%lanes = stream%devices * stream%queues
     most = room / stream%queues
@@ -127,6 +127,16 @@ contains
     low = high - stream%chunk_size * stream%queues + 1
   end subroutine loki_use_device
 
+  ! Selects the device of a lane (from 1), and gives its slots.
+  subroutine loki_use_lane(stream, lane, low, high)
+    type(loki_stream_type), intent(in) :: stream
+    integer, intent(in) :: lane
+    integer(kind=loki_i8), intent(out) :: low, high
+    call loki_use_device(stream, modulo(lane - 1, stream%devices) + 1, low, high)
+    low = low + (lane - 1) / stream%devices * stream%chunk_size
+    high = low + stream%chunk_size - 1
+  end subroutine loki_use_lane
+
   ! Selects the device of a chunk (from 1). Iteration i, from `first` to `last`, has the slot (i - origin) / step.
   subroutine loki_use_chunk(stream, chunk, first, last, origin, low, high, queue)
     type(loki_stream_type), intent(in) :: stream
@@ -137,13 +147,12 @@ contains
     integer :: lane
 
     lane = int(modulo(chunk - 1, int(stream%lanes, loki_i8)))
-    call loki_use_device(stream, modulo(lane, stream%devices) + 1, low, high)
+    call loki_use_lane(stream, lane + 1, low, high)
     queue = stream%first_queue + lane / stream%devices
     before = (chunk - 1) * stream%turns / stream%chunks
     through = chunk * stream%turns / stream%chunks
     first = stream%first + before * stream%step
     last = stream%first + (through - 1) * stream%step
-    low = low + lane / stream%devices * stream%chunk_size
     high = low + through - before - 1
     origin = first - low * stream%step
   end subroutine loki_use_chunk
@@ -154,9 +163,10 @@ contains
     if (stream%devices > 1) call loki_pool_select(stream%home)
   end subroutine loki_close_stream
 
-  integer(kind=loki_i8) function blocks_within(stream, budget)
+  integer(kind=loki_i8) function blocks_within(stream, budget, queues)
     type(loki_stream_type), intent(in) :: stream
     integer(kind=loki_i8), intent(in) :: budget
+    integer, intent(in) :: queues
     integer(kind=loki_i8) :: needed
 
     needed = stream%resident_bytes + stream%block_bytes
@@ -166,7 +176,8 @@ contains
     end if
     blocks_within = huge(budget)
     if (stream%block_bytes > 0) then
-      blocks_within = max((budget - stream%resident_bytes - stream%spare_bytes) / stream%block_bytes, 1_loki_i8)
+      blocks_within = (budget - stream%resident_bytes - queues * stream%spare_bytes) / stream%block_bytes
+      blocks_within = max(blocks_within, 1_loki_i8)
     end if
   end function blocks_within
 

@@ -17,9 +17,9 @@ from loki_offload.fortran import (
     Routine,
     Statement,
     compiled_when,
+    parse_expression,
     under,
 )
-from loki_offload.fortran.expressions import parse
 
 ALLOCATING = ("in", "inout", "out", "create")
 _DATA_CLAUSES = (*ALLOCATING, "present", "delete", "host", "device", "vars", "attach", "detach", "deviceptr")
@@ -122,7 +122,7 @@ def rewritten(
 def _items_of(directive: Directive, project: Project) -> Iterator[Mapped]:
     for clause in clauses_of(directive):
         for item in clause.items or () if clause.name in _DATA_CLAUSES else ():
-            expression = None if item.key.startswith("/") else parse(directive, item.begin, item.stop)
+            expression = None if item.key.startswith("/") else parse_expression(directive, item.begin, item.stop)
             yield Mapped(directive, clause.name, item, project.resolve(expression) if expression else None)
 
 

@@ -39,7 +39,7 @@ class StreamBlocks(Transformation):
         cuts = Cuts(driver, project, mappings, loops)
         additions = Additions(driver, project)
         for loop in loops:
-            yield from StreamedLoop(loop, mappings, cuts, request, additions, context).edits()
+            yield from StreamedLoop(loop, mappings, cuts, request, additions).edits(context)
         yield from _without(cuts.variables, mappings, loops)
         yield from additions.edits()
 
