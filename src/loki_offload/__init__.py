@@ -11,16 +11,18 @@ if TYPE_CHECKING:
     from loki_offload.transformations.data_offload import DataOffload
     from loki_offload.transformations.dependency import Dependency
     from loki_offload.transformations.field_offload import FieldOffload
+    from loki_offload.transformations.field_offload_blocked import FieldOffloadBlocked
     from loki_offload.transformations.idem import Idem
     from loki_offload.transformations.legalize_indices import LegalizeIndices
     from loki_offload.transformations.module_wrap import ModuleWrap
     from loki_offload.transformations.pragma_model import PragmaModel
     from loki_offload.transformations.remove_calls import RemoveCalls
+    from loki_offload.transformations.single_column import SingleColumn
 
 __all__ = [
-    "Context", "DataOffload", "Dependency", "Diagnostic", "Dimension", "FieldOffload", "Idem", "LegalizeIndices",
-    "Location", "LokiStep", "ModuleWrap", "Pipeline", "PragmaModel", "Refusal", "RemoveCalls", "Result",
-    "Transformation", "transform_files", "transform_text",
+    "Context", "DataOffload", "Dependency", "Diagnostic", "Dimension", "FieldOffload", "FieldOffloadBlocked", "Idem",
+    "LegalizeIndices", "Location", "LokiStep", "ModuleWrap", "Pipeline", "PragmaModel", "Refusal", "RemoveCalls",
+    "Result", "SingleColumn", "Transformation", "transform_files", "transform_text",
 ]  # fmt: skip
 
 _HOMES = {

@@ -12,6 +12,7 @@ import yaml
 
 import loki_offload
 from loki_offload import DataOffload, Idem, Refusal, transform_files, transform_text
+from loki_offload.passes import registry
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 
@@ -79,6 +80,7 @@ assert not {"tree_sitter", "loki", "yaml", "pcpp"} & set(sys.modules)
 
 def test_every_built_in_pass_is_listed_with_its_options(work):
     run = work.run("passes")
+    assert [line for line in run.out.splitlines() if line[:1].strip()] == list(registry.BUILT_IN)
     assert "remove_openmp              true or false (default: false)" in run.out
     assert "present_on_device` promises" in work.run("passes", "DataOffload").out
     assert "did you mean `DataOffload`?" in work.run("passes", "dataoffload").err
@@ -148,4 +150,5 @@ def test_transform_text_refuses_with_diagnostics(work):
 
 
 def test_the_package_exports_every_pass():
+    assert {name for name in registry.BUILT_IN if name[0].isupper()} <= set(loki_offload.__all__)
     assert [getattr(loki_offload, name).__name__ for name in loki_offload.__all__] == loki_offload.__all__

@@ -160,3 +160,8 @@ pipelines: {offload: [Data]}
 def test_multipipeline_builds_the_pipelines_of_the_drivers(work):
     text = "routines: {a: {role: driver, mode: one}}\npipelines: {one: [Idem], unused: [Nonsense]}"
     assert list(work.load(text, mode="idem", multipipeline=True).pipelines) == ["one"]
+
+
+def test_options_reach_a_pass_inside_a_registered_pipeline(work):
+    text = "routines: {driver: {options: {DataOffload: {present_on_device: true}}}}\npipelines: {offload: offload}"
+    assert work.load(text).selection.routines["driver"]["options"] == {"DataOffload": {"present_on_device": True}}
