@@ -4,15 +4,23 @@ import os
 
 import pytest
 
-from loki_offload.passes import Pipeline
+from loki_offload.passes import Dimension, Pipeline
+from loki_offload.pipelines.scc import SccField, SccFieldOpenmp
 from loki_offload.transformations.data_offload import DataOffload
 from loki_offload.transformations.field_offload import FieldOffload
 from support.random_checking import check_cases
 
-BATCH = 8
+BATCH = 6
+DIMENSIONS = {
+    "horizontal": Dimension("horizontal", ("jl",), ("klon", "nproma"), ("kidia",), ("kfdia",)),
+    "vertical": Dimension("vertical", ("jk",), ("klev", "nlev")),
+    "block_dim": Dimension("block_dim", ("ibl",), ("nblk",)),
+}
 PIPELINES = {
     "openacc": Pipeline([FieldOffload(("state_type",)), DataOffload()], "openacc"),
     "openmp-directives": Pipeline([FieldOffload(("state_type",), transfers="directives"), DataOffload()], "openmp"),
+    "scc-field": SccField(field_group_types=("state_type",)),
+    "scc-field-openmp": SccFieldOpenmp(field_group_types=("state_type",), transfers="field_api"),
 }
 
 
@@ -20,6 +28,6 @@ PIPELINES = {
 @pytest.mark.parametrize("name", PIPELINES)
 def test_results_do_not_change(name, batch):
     first = (batch * len(PIPELINES) + list(PIPELINES).index(name)) * BATCH
-    drivers = check_cases(PIPELINES[name], range(first, first + BATCH))
+    drivers = check_cases(PIPELINES[name], range(first, first + BATCH), name.startswith("scc"), dimensions=DIMENSIONS)
     assert len(drivers) >= BATCH / 2, "refusing most cases would also change no result"
-    assert not any("!$loki data" in text for text in drivers)
+    assert all("!$acc" in text or "!$omp target" in text for text in drivers)

@@ -10,16 +10,14 @@ import shlex
 import tempfile
 from pathlib import Path
 
-from loki_offload.cli.options import add_build_options, add_conversion_options, request_from, show_warnings
+from loki_offload.cli import convert
+from loki_offload.cli.options import request_from, show_warnings
 from loki_offload.scheduler.conversion import transform
 from loki_offload.scheduler.request import Request
-from loki_offload.scheduler.writing import write_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_conversion_options(parser)
-    add_build_options(parser)
-    parser.add_argument("--diff", action="store_true", help="print the changes first")
+    convert.add_arguments(parser)
 
     add = parser.add_argument_group("how to build and run").add_argument
     add(
@@ -43,14 +41,12 @@ def run(args: argparse.Namespace) -> int:
     from loki_offload.verification.verifying import verify
 
     request = request_from(args)
+    if request.build or args.diff:
+        convert.run(args)
+    # The cache keeps only text, and the emulation needs the parsed files with their way back to the user's lines.
     conversion = transform(request)
-    if request.build:
-        write_outputs((*conversion.outputs, *conversion.extras), conversion.discovery.folders)
-    show_warnings(args, conversion.warnings)
-    if args.diff:
-        from loki_offload.cli.diff import print_diff
-
-        print_diff(conversion.outputs)
+    if not (request.build or args.diff):
+        show_warnings(args, conversion.warnings)
 
     root = _root(request if args.build_command else None, conversion.discovery.files)
     recipe = Recipe(

@@ -47,8 +47,9 @@ contains
     if (self%device_fresh) self%device_fresh = .false.
   end subroutine prepare_view
 
-  subroutine sync_device_rdonly(self)
+  subroutine sync_device_rdonly(self, queue)
     class(field_basic) :: self
+    integer(kind=jpim), intent(in), optional :: queue
     if (.not. associated(self%device)) then
       allocate(self%device(size(self%host, kind=jpib)))
       call device_allocate(size(self%host, kind=jpib), self%device)
@@ -57,28 +58,32 @@ contains
     self%device_fresh = .true.
   end subroutine sync_device_rdonly
 
-  subroutine sync_device_rdwr(self)
+  subroutine sync_device_rdwr(self, queue)
     class(field_basic) :: self
+    integer(kind=jpim), intent(in), optional :: queue
     call self%sync_device_rdonly()
     self%host_fresh = .false.
   end subroutine sync_device_rdwr
 
-  subroutine sync_device_wronly(self)
+  subroutine sync_device_wronly(self, queue)
     class(field_basic) :: self
+    integer(kind=jpim), intent(in), optional :: queue
     self%device_fresh = .true.
     call self%sync_device_rdwr()
   end subroutine sync_device_wronly
 
-  subroutine sync_host_rdonly(self)
+  subroutine sync_host_rdonly(self, queue)
     class(field_basic) :: self
+    integer(kind=jpim), intent(in), optional :: queue
     if (.not. self%host_fresh .and. self%device_fresh) then
       call download(size(self%host, kind=jpib), self%host, self%device)
     end if
     self%host_fresh = .true.
   end subroutine sync_host_rdonly
 
-  subroutine sync_host_rdwr(self)
+  subroutine sync_host_rdwr(self, queue)
     class(field_basic) :: self
+    integer(kind=jpim), intent(in), optional :: queue
     call self%sync_host_rdonly()
     self%device_fresh = .false.
   end subroutine sync_host_rdwr

@@ -27,3 +27,13 @@ module field_factory_module
   use field_3rb_module, only: field_new
   implicit none
 end module field_factory_module
+
+! Every transfer is over when its call returns, whatever its QUEUE, so there is nothing to wait for.
+module field_async_module
+  use parkind1, only: jpim
+  implicit none
+contains
+  subroutine wait_for_async_queue(queue)
+    integer(kind=jpim), intent(in) :: queue
+  end subroutine wait_for_async_queue
+end module field_async_module

@@ -33,37 +33,42 @@ contains
     view => whole(VIEW_DIMS, block_index)
   end function get_view
 
-  subroutine get_host_data_rdonly(self, pptr)
+  subroutine get_host_data_rdonly(self, pptr, queue)
     class(FIELD_T) :: self
     real(kind=jprb), pointer, intent(inout) :: pptr(ALL_DIMS)
+    integer(kind=jpim), intent(in), optional :: queue
     call self%sync_host_rdonly()
     pptr(BOUNDS) => self%host
   end subroutine get_host_data_rdonly
 
-  subroutine get_host_data_rdwr(self, pptr)
+  subroutine get_host_data_rdwr(self, pptr, queue)
     class(FIELD_T) :: self
     real(kind=jprb), pointer, intent(inout) :: pptr(ALL_DIMS)
+    integer(kind=jpim), intent(in), optional :: queue
     call self%sync_host_rdwr()
     pptr(BOUNDS) => self%host
   end subroutine get_host_data_rdwr
 
-  subroutine get_device_data_rdonly(self, pptr)
+  subroutine get_device_data_rdonly(self, pptr, queue)
     class(FIELD_T) :: self
     real(kind=jprb), pointer, intent(inout) :: pptr(ALL_DIMS)
+    integer(kind=jpim), intent(in), optional :: queue
     call self%sync_device_rdonly()
     pptr(BOUNDS) => self%device
   end subroutine get_device_data_rdonly
 
-  subroutine get_device_data_rdwr(self, pptr)
+  subroutine get_device_data_rdwr(self, pptr, queue)
     class(FIELD_T) :: self
     real(kind=jprb), pointer, intent(inout) :: pptr(ALL_DIMS)
+    integer(kind=jpim), intent(in), optional :: queue
     call self%sync_device_rdwr()
     pptr(BOUNDS) => self%device
   end subroutine get_device_data_rdwr
 
-  subroutine get_device_data_wronly(self, pptr)
+  subroutine get_device_data_wronly(self, pptr, queue)
     class(FIELD_T) :: self
     real(kind=jprb), pointer, intent(inout) :: pptr(ALL_DIMS)
+    integer(kind=jpim), intent(in), optional :: queue
     call self%sync_device_wronly()
     pptr(BOUNDS) => self%device
   end subroutine get_device_data_wronly
