@@ -12,7 +12,7 @@ from support import case_files, transformed
 from support.random_programs import random_case
 
 PIPELINE = FieldOffload(("state_type",)) | DataOffload(remove_openmp=True)
-TOKEN = re.compile(r"""'[^']*'|"[^"]*"|\d+\.\d*\w*|\.[a-zA-Z]+\.|!\$\w+|\w+|=>|::|\*\*|[<>=/]=|//|\S""")
+TOKEN = re.compile(r"""'[^']*'|"[^"]*"|\d+\.(?![a-zA-Z]+\.)\w*|\.[a-zA-Z]+\.|!\$\w+|\w+|=>|::|\*\*|[<>=/]=|//|\S""")
 COMMENTS = ["! it's a (comment &", "! call kernel(st%t)", '! "!$loki end data', "! é", "!"]
 CASES = ["associate_group", "driver_where", "jumps_inside_region", "keyword_args", "optional_group", "sliced_args"]
 CASES += ["data_in_then_out", "ifdef_in_region", "openmp_outside", "pointer_to_view", "time_loop", "view_after_region"]
