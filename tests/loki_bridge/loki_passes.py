@@ -107,3 +107,16 @@ class Misbehave(Transformation):
             if self.how == "die":
                 os.kill(os.getpid(), signal.SIGKILL)
             raise (SystemExit(3) if self.how == "exit" else ValueError("no luck"))
+
+
+class CallNothing(Transformation):
+    creates_items = True
+
+    def transform_subroutine(self, routine, **kwargs):
+        routine.body.append(ir.CallStatement(symbols.ProcedureSymbol("nothing", scope=routine), arguments=()))
+
+
+class SettleFirstTest(Transformation):
+    def transform_subroutine(self, routine, **kwargs):
+        first = FindNodes(ir.Assignment).visit(routine.body)[0].rhs
+        routine.body = SubstituteExpressions({first: symbols.LogicLiteral("true")}).visit(routine.body)

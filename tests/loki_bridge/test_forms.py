@@ -10,7 +10,8 @@ import pytest
 FORMS = Path(__file__).parents[1] / "forms"
 RUNNER = runpy.run_path(str(FORMS / "run.py"), run_name="forms")
 COME_THROUGH = """
-attribute_statements block_data character_star_length cpp_file_macro cpp_guarded_private cpp_line_macro
+attribute_statements bind_c_without_name
+block_data character_star_length cpp_file_macro cpp_guarded_private cpp_line_macro
 dimension_attribute_override directive_like_trailing_comment double_negation double_precision double_precision_function
 endfile_statement eqv_function_called_once external_attribute_kind external_function_statement fixed_form_basic
 fixed_form_lone_ampersand fixed_form_omp_sentinel fixed_form_tabs flush_statement form_feed goto_labelled_end_do

@@ -88,7 +88,8 @@ class TestThroughLoki:
         text = (
             "module m\r\n  private\r\n  integer::n=1 ! count\r\n  public::driver\r\ncontains\r\n"
             "  subroutine driver\r\n\tdouble precision  x,&\r\n   & y\r\n    integer :: old\r\n\r\n"
-            "    x=1d0/3 ; y=x\r\n#if 0\r\n  not Fortran\r\n#endif\r\n    old=n ! \udcb0\r\n    print*,x,y\r\n  end\r\nend"
+            "    x=1d0/3 ; y=x\r\n#if 0\r\n  not Fortran\r\n#endif\r\n"
+            "    old=n ! \udcb0\r\n    print*,x,y\r\n  end\r\nend"
         )
         changed = assert_same(own("Rename"), {"m.F90": text, **MODULE_MAIN}).files["m.F90"]
         expected = text.replace("integer :: old", "INTEGER :: a_new_and_much_longer_name")
@@ -105,6 +106,8 @@ class TestThroughLoki:
             "integer old, y\nallocatable old(:)\nallocate(old(2))\nold = 2\ny = sum(old)",
             "integer old, y\ny = 0\ndo 10 old = 1, 3\ndo 10 j = 1, 2\n10 y = y + j",
             "integer old, y\ny = 0\ndo old = 1, 3\nif (old == 2) goto 30\ny = y + old\n30 end do",
+            "character old\nlogical y\nold = 'd'\ny = old == 'D' .or. old == 'd'",
+            "integer old, k\ndata old, k / 1, 2 /\ny = old + k",
             "logical old, y\nold = .false.\ny = (old .eqv. old) .and. old",
             "integer old, y\nold = 1\n!$ old = old + 10\ny = old + __LINE__*0",
             "integer old, y\nold = 2\nselect case (old)\ncase default\ny = 9\ncase (1)\ncase (2)\ny = old\nend select",
@@ -138,7 +141,7 @@ class TestThroughLoki:
         assert assert_same(own("Twice"), {"d.F90": text, **MAIN}).files["d.F90"].lower().count("call note") == 2
 
     def test_units_that_are_not_needed_are_not_handed_over(self, warm_loki):
-        text = f"module m\ncontains\n  subroutine driver()\n    old = 1\n    print *, 1\n  end subroutine\n{BLOCK}end module\n"
+        text = f"module m\ncontains\nsubroutine driver()\nold = 1\nprint *, 1\nend subroutine\n{BLOCK}end module\n"
         files = {
             "m.F90": text + BLOCK.replace("other", "third") + MODULE_MAIN["main.F90"],
             "far.F90": "subroutine far\nend",
@@ -170,6 +173,17 @@ class TestThroughLoki:
         else:
             assert transform_text(step, files, ["driver"]).files["d.F90"] == files["d.F90"]
 
+    @pytest.mark.parametrize("inline", [False, True])
+    def test_a_constant_with_a_value_for_each_build_matters_if_it_is_inlined(self, inline):
+        values = "#ifdef A\ninteger, parameter :: n = 4\n#else\ninteger, parameter :: n = 8\n#endif\n"
+        files = {"m.F90": f"module m\n{values}end\n", "d.F90": "subroutine driver()\nuse m, only: n\nk = n\nend\n"}
+        settings = LokiSettings(headers=(Path("m.F90"),))
+        step = LokiStep("loki.transformations", "InlineTransformation", {"inline_constants": inline}, settings=settings)
+        if inline:
+            assert str(refusal_of(step, files).location) == "m.F90:3:1"
+        else:
+            assert transform_text(step, files, ["driver"]).files["d.F90"] == files["d.F90"]
+
     def test_a_construct_opened_outside_a_conditional_and_closed_inside(self):
         text = "subroutine driver()\nk = 1\n#ifdef A\nk = 2\nk = 3\n#endif\nend\n"
         error = refusal_of(own("Wrap"), {"d.F90": text})
@@ -182,12 +196,20 @@ class TestThroughLoki:
         )
         assert "old" not in assert_same(own("Rename"), {"m.F90": text, **MODULE_MAIN}).files["m.F90"]
 
-    def test_a_pass_that_cuts_a_caller_off_from_its_callee(self):
-        files = {"d.F90": "subroutine driver()\ncall kernel()\nend\n", "k.F90": "subroutine kernel()\nend\n"}
-        error = refusal_of(
-            LokiStep("loki.transformations", "ModuleWrapTransformation", {"module_suffix": "_mod"}), files
-        )
+    def test_a_callee_that_loki_reads_again_after_a_renaming(self):
+        files = {"d.F90": "subroutine driver\ncall kernel\nend\n", "k.F90": "subroutine kernel\nprint *, 1\nend\n"}
+        wrap = LokiStep("loki.transformations", "ModuleWrapTransformation", {"module_suffix": "_mod"})
+        rename = LokiStep("loki.transformations", "DependencyTransformation", {"suffix": "_x"})
+        assert "kernel_x" in assert_same(wrap | rename, {**files, **MAIN}).files["k.F90"]
+
+    def test_a_pass_that_leaves_a_call_without_a_callee(self):
+        error = refusal_of(own("CallNothing"), {"d.F90": "subroutine driver()\nk = 1\nend\n"})
         assert (error.code, str(error.location)) == ("loki-failed", "d.F90:1:1")
+
+    def test_a_substitution_tells_strings_apart(self):
+        text = "subroutine driver(c)\ncharacter c\nlogical a, b\na = c == 'D'\nb = c == 'd'\nend\n"
+        changed = transform_text(own("SettleFirstTest"), {"d.F90": text}, ["driver"]).files["d.F90"]
+        assert changed == text.replace("c == 'D'", ".true.")
 
     def test_a_driver_that_loki_does_not_find(self):
         error = refusal_of(own("Rename"), {"d.F90": "program driver\nold = 1\nend program\n"})

@@ -90,7 +90,13 @@ def _statement(code: str) -> list[str]:
             code, mask = (text[: found.start(1)] + blanks + text[found.end(1) :] for text in (code, mask))
     colons = outside(mask, "::")
     if colons < 0 and not mask.startswith("end") and (header := _PROCEDURE.match(mask)) and _is_prefix(header.group(1)):
-        return [*_prefixes(code[: header.end(1)]), *_tokens(code[header.end(1) :])]
+        result = re.search(r"\bresult\s*\([^()]*\)$", mask)  # it may stand before or after BIND
+        rest = code[header.end(1) : result.start() if result else None]
+        after = closing(mask, header.end() - 1) + 1 - header.end(1)
+        return [
+            *_prefixes(code[: header.end(1)]),
+            *_tokens(f"{rest[:after]} {result.group() if result else ''} {rest[after:]}"),
+        ]
     if TYPE_KEYWORD.match(mask) or colons >= 0:
         return _declaration(code, mask, colons)
     if re.match(r"allocate\s*\(", mask):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from loki_offload.loki_bridge.handed import Handed, Row, is_access
 from loki_offload.loki_bridge.printout import Printout, access_lists, restored
 
 WAY_OUT = "spell it another way, move it to a routine that the pass does not reach, or use a native pass"
+_USE = re.compile(r"^ *USE\b.*\n", re.M)
 _LOOK_AHEAD = 40
 
 
@@ -87,10 +89,11 @@ def _fault(row: Row, instead: list[Line]) -> Fault:
     return Fault(row.statement, row.statement.error("loki-unfaithful", message, WAY_OUT, note))
 
 
-def matters(fault: Fault, visited: set[str], words: set[str]) -> bool:
+def matters(fault: Fault, visited: set[str], words: set[str], inlined: set[str]) -> bool:
     """Whether a fault in a file that is left as it was could still have misled a pass.
 
-    It could in a routine of Loki's graph, and in a declaration of a name that such a routine uses.
+    It could in a routine of Loki's graph, and in a declaration of one of the `words` that such routines use. A constant
+    with a value for each build, such as a kind, is only a name to a pass unless it is among those `inlined`.
     """
     routines = [unit for unit in fault.statement.ancestors() if isinstance(unit, Routine) and not unit.is_interface]
     if routines:
@@ -99,4 +102,12 @@ def matters(fault: Fault, visited: set[str], words: set[str]) -> bool:
         return True
     entities = getattr(fault.statement, "entities", None)
     names = {entity.name for entity in entities} if entities else set(re.findall(r"\w+", fault.statement.mask)[1:])
-    return bool(names & words)
+    alternative = fault.statement.conditions and "parameter" in getattr(fault.statement, "attributes", ())
+    return bool(names & (inlined if alternative else words))
+
+
+def names_given_up(reprint: str, result: str) -> set[str]:
+    """The names that a file no longer has at all, or imports less often."""
+    before, after = (Counter(re.findall(r"\w+", "".join(_USE.findall(text)).lower())) for text in (reprint, result))
+    had, has = (set(re.findall(r"\w+", re.sub("!.*", "", text).lower())) for text in (reprint, result))
+    return set(before - after) | (had - has)

@@ -18,6 +18,7 @@ OPENMP_ONLY = ("#define LOKI_OFFLOAD_OPENMP", "#undef LOKI_OFFLOAD_OPENMP")
 _STRING = re.compile(r"""(?:'[^']*')+|(?:"[^"]*")+""")
 _MACRO = re.compile(rf"{_STRING.pattern}|\b__(FILE|FILENAME|LINE|DATE|VERSION)__\b")
 _SHIELDED_MACRO = re.compile(r"\bLOKI_OFFLOAD_(FILE|FILENAME|LINE|DATE|VERSION)_\b")
+_UNNAMED = ", name='LOKI_OFFLOAD_UNNAMED'"  # Loki drops a BIND(C) that gives no name
 _DOUBLE = "(KIND=KIND(0.0D0))"
 _OLD_TYPE = re.compile(
     r"double\s*(precision|complex)\s*|(integer|real|logical|complex|character)\s*\*\s*(\d+|(?=\())\s*|byte\b\s*"
@@ -36,8 +37,10 @@ def shielded(statement: Statement, added: Mapping[str, list[str]]) -> list[str]:
     if isinstance(unit, Routine | Module) and statement is unit.footer and statement.mask == "end":
         # Loki's first scan needs to be told what ends.
         return [f"END {unit.signature.kind.upper() if isinstance(unit, Routine) else 'MODULE'} {unit.name}"]
-    if isinstance(unit, Routine) and statement is unit.header and (spec := unit.signature.type):
-        return [code.replace(spec.code, f"{_modern_type(spec.code)} ", 1)]
+    if isinstance(unit, Routine) and statement is unit.header:
+        if spec := unit.signature.type:
+            code = code.replace(spec.code, f"{_modern_type(spec.code)} ", 1)
+        return [re.sub(r"(?i)\bbind\s*\(\s*c\s*\)", f"BIND(c{_UNNAMED})", code)]
     if statement.mask.startswith("data") and not statement.executable:
         return list(_data_sets(statement))
     return [code, FILLER] if _needs_filler(statement) else [code]
@@ -86,7 +89,7 @@ def plain_literals(code: str) -> str:
 def unshielded(line: str) -> str:
     """A line of Loki's in the user's terms."""
     if "LOKI_OFFLOAD_" in line:
-        line = _SHIELDED_MACRO.sub(r"__\1__", line)
+        line = _SHIELDED_MACRO.sub(r"__\1__", line.replace(_UNNAMED, ""))
     if _DOUBLE in line and (index := masked(line).find(f"real{_DOUBLE.lower()}")) >= 0:
         line = f"{line[:index]}DOUBLE PRECISION{line[index + len('real' + _DOUBLE) :]}"
     return line

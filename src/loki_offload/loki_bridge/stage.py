@@ -82,6 +82,8 @@ def _checked_edits(
     visited = set(reply.get("visited", ()))
     routines = (unit for unit in reach.whole if isinstance(unit, Routine) and unit.qualified_name in visited)
     words = {word for unit in routines for each in statements_of(unit, True) for word in WORD.findall(each.mask)}
+    printed = (texts for texts in reply["files"].values() if "result" in texts)
+    inlined = {name for texts in printed for name in guard.names_given_up(texts["reprint"], texts["result"])}
     copies = reply.get("added", {})
     merges, errors = [], []
     if unread := handed.get(reply.get("failure", {}).get("file")):
@@ -94,7 +96,7 @@ def _checked_edits(
         reprint = _printout(file, texts["reprint"])
         faults, pairs = guard.compare(file, reprint)
         faults = [*guard.unfit_statements(file)] or faults
-        errors += [fault.diagnostic for fault in faults if results or guard.matters(fault, visited, words)]
+        errors += [fault.diagnostic for fault in faults if results or guard.matters(fault, visited, words, inlined)]
         merges += [(name, file, reprint, pairs, text) for name, text in results.items()]
     if errors:
         raise Refusal(*list(dict.fromkeys(errors))[:_FAULTS_SHOWN])

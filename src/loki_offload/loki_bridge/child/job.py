@@ -76,7 +76,13 @@ def run(request: dict[str, Any], reply: dict[str, Any], progress: Progress) -> N
                 "from": str(source.orig_path),
             }
         else:
-            reply["files"][path]["result"] = print_file(source)
+            texts_of_file = reply["files"][path]
+            changed = {print_file(source), texts_of_file.get("result")} - {None, texts_of_file["reprint"]}
+            if len(changed) > 1:
+                progress.step = type(passes[-1]).__name__
+                progress.at("apply", path)
+                raise ValueError("the passes made two versions of this file, as only some callers follow a renaming")
+            texts_of_file["result"] = changed.pop() if changed else texts_of_file["reprint"]
     reply["routines"] = list(scheduler.renamed_seeds().items())
     reply["item_data"] = item_data.saved(scheduler) if request["followed"] else {}
 

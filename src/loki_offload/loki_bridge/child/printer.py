@@ -25,6 +25,10 @@ class _Printer(FortranCodegen):  # type: ignore[misc]
         # Loki's own prints the kind of an EXTERNAL function as if it were an attribute.
         return _STRAY_SELECTOR.sub("", super().visit_ProcedureDeclaration(o, **kwargs), count=1)
 
+    def visit_DataDeclaration(self, o: Any, **kwargs: Any) -> Any:
+        # Loki's own puts each of several variables on a line of its own.
+        return super().visit_DataDeclaration(o, **kwargs).replace("\n", ", ")
+
     def visit_Conditional(self, o: Any, **kwargs: Any) -> Any:
         if not o.inline:
             return super().visit_Conditional(o, **kwargs)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from fparser.two import Fortran2003
 from loki.backend.fgen import FCodeMapper
 from loki.expression import LokiStringifyMapper, symbols
+from loki.expression.mixins import StrCompareMixin
 from loki.expression.operations import ParenthesisedAdd
 from loki.frontend.fparser import FParser2IR
 
@@ -52,6 +54,7 @@ def apply(progress: Progress) -> None:
         return symbols.InlineCall(node, parameters=self.visit(o.children[1], **kwargs))
 
     _keep_equivalences()
+    _tell_strings_apart()
     FParser2IR.visit = visit_noting_line
     FParser2IR.visit_Part_Ref = part_or_constructor
     # Loki keeps all other input and output statements as text.
@@ -84,3 +87,20 @@ def _keep_equivalences() -> None:
     FParser2IR.create_operation = operation_or_equivalence
     for mapper in (FCodeMapper, LokiStringifyMapper):
         mapper.map_comparison = printer(mapper.map_comparison)
+
+
+def _tell_strings_apart() -> None:
+    """Loki compares expressions without regard to case or blanks, and looks a string up in its line in the same way."""
+    canonical, string = StrCompareMixin._canonical, FParser2IR.visit_Char_Literal_Constant
+
+    def string_as_parsed(self: Any, o: Any, **kwargs: Any) -> Any:
+        return string(self, o, **{**kwargs, "source": None})
+
+    def canonical_outside_strings(value: Any) -> str:
+        text = str(value)
+        if "'" not in text:
+            return str(canonical(text))
+        return "".join(part if part[:1] == "'" else canonical(part) for part in re.split(r"('[^']*')", text))
+
+    StrCompareMixin._canonical = staticmethod(canonical_outside_strings)
+    FParser2IR.visit_Char_Literal_Constant = string_as_parsed

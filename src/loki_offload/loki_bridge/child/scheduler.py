@@ -59,6 +59,7 @@ class HandedScheduler(Scheduler):  # type: ignore[misc]
         self._texts, self._progress, self._on_read = texts, progress, on_read
         self._announced: set[str] = set()
         self._sources: dict[str, Any] = {}
+        self._all_read: list[tuple[str, Any]] = []  # a file is read again if a pass renames what it defines
         self._lines: dict[int, int] = {}
         self._seeds_given = list(request["routines"])
         self._headers, self._units = request["headers"], request["units"]
@@ -75,7 +76,7 @@ class HandedScheduler(Scheduler):  # type: ignore[misc]
 
     def path_of(self, source: Any) -> str | None:
         """The path of a handed file, or None for one that a pass made."""
-        return next((path for path, each in self._sources.items() if each is source), None)
+        return next((path for path, each in self._all_read if each is source), None)
 
     def results(self) -> list[Any]:
         """The files that hold an item which is not ignored."""
@@ -83,8 +84,7 @@ class HandedScheduler(Scheduler):  # type: ignore[misc]
         sources = {
             id(item.source): item.source for item in items if not (self.full_parse and item.source._incomplete)
         }.values()
-        # A file that was read a second time, after a renaming, is there only for its definitions.
-        return [source for source in sources if self.path_of(source) or str(source.path) not in self._texts]
+        return list(sources)
 
     def renamed_seeds(self) -> dict[str, str]:
         return dict(zip(self._seeds_given, self.seeds))  # noqa: B905 (Loki runs on Python 3.9 too)
@@ -152,10 +152,10 @@ class HandedScheduler(Scheduler):  # type: ignore[misc]
                     self._progress.at("read", path)
                     source = Sourcefile.from_fparser(text, Path(path))
                 cache[path.lower()] = FileItem(path.lower(), source, self.config.create_item_config(path.lower()))
-                if path not in self._sources:
-                    self._sources[path] = source
-                    for unit in (*source.modules, *source.all_subroutines):
-                        self._lines[id(unit)] = unit.source.lines[0]
+                self._sources.setdefault(path, source)
+                self._all_read.append((path, source))
+                for unit in (*source.modules, *source.all_subroutines):
+                    self._lines[id(unit)] = unit.source.lines[0]
         self._progress.at("connect")
         super()._discover()
 
