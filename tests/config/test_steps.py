@@ -204,3 +204,9 @@ def test_a_users_own_item_key_warns_and_is_kept(work):
 def test_a_loki_step_takes_no_options_for_one_routine(work):
     text = using("module: loki.transformations").replace("role: driver", "options: {Step: {a: 1}}")
     assert [error.code for error in work.errors(text)] == ["bad-option"]
+
+
+@pytest.mark.parametrize("mode", ["offload", ""])
+def test_a_key_that_a_loki_pass_might_read_warns_in_every_mode(work, mode):
+    text = using("module: loki.transformations").replace("role: driver", "colour: red")
+    assert [each.code for each in work.load(text, mode=mode).warnings] == ["ignored-key"]

@@ -47,15 +47,15 @@ class Items:
             entry.table["module"].text or "" for entry in self._steps.entries.values() if "module" in entry.table
         ]
         has_own_passes = self._steps.files or any(module.partition(".")[0] != "loki" for module in modules)
-        runs_loki = any(map(_is_lokis, self._running))
+        has_loki_passes = any(_names_loki(name, entry) for name, entry in self._steps.entries.items())
         close = nearest(key, known, 0.75)
-        if key in self._warned or (key in known and (modules or runs_loki)):
+        if key in self._warned or (key in known and (modules or has_loki_passes)):
             return
         if key in known:
             message, way_out = f"only Loki's passes read `{key}`", "give our passes their options under `options`"
         elif key in IDLE_ITEM_KEYS:
             message, way_out = f"`{key}` has no effect, here or in Loki", "remove it"
-        elif has_own_passes or (runs_loki and not close):
+        elif has_own_passes or (has_loki_passes and not close):
             message = f"`{key}` is not a key that we read"
             way_out = f"unless a pass of yours reads it, {suggest(key, known) if close else 'remove it'}"
         else:
@@ -95,3 +95,10 @@ class Items:
 def _is_lokis(step: Transformation) -> bool:
     """By name, so that a pipeline of our own passes does not import the bridge."""
     return type(step).__name__ == "LokiStep"
+
+
+def _names_loki(name: str, entry: Value) -> bool:
+    """Whether an entry of `transformations` selects one of Loki's own passes, in whichever pipeline."""
+    keys = {key: (value.text or "") for key, value in entry.table.items()}
+    stock = keys.get("module", "").partition(".")[0] == "loki" and keys.get("classname", name) not in REPLACED
+    return keys.get("engine", "loki" if stock else "").lower() == "loki"
