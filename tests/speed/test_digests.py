@@ -143,7 +143,7 @@ def test_an_included_routine_belongs_to_each_of_its_hosts():
 
 
 def test_a_deep_chain_is_summarised_without_keeping_its_trees(monkeypatch):
-    monkeypatch.setattr(shelf, "_CHARACTERS", 0)
+    monkeypatch.setattr(shelf, "_SMALL_MODEL_CHARACTERS", 0)
     names = ["driver", *(f"step{number}" for number in range(1500))]
     bodies = [*(f"call {name}(a)" for name in names[1:]), "a = 0"]
     texts = {f"{name}.F90": f"subroutine {name}(a)\n{body}\nend\n" for name, body in zip(names, bodies, strict=True)}

@@ -9,8 +9,8 @@ from loki_offload.fortran.structure import parse_file
 from loki_offload.fortran.units import File
 from loki_offload.stopwatch import Stopwatch
 
-# A tree takes about 50 times the memory of its text. The least number of files keeps huge shared modules at hand.
-_CHARACTERS, _LEAST_FILES = 1_000_000, 64
+# A small model stays whole. Of a larger one few files are kept, as trees that die young are the cheapest to collect.
+_SMALL_MODEL_CHARACTERS, _RECENT_FILES = 1_500_000, 48
 
 
 class Shelf:
@@ -26,11 +26,9 @@ class Shelf:
             with self._stopwatch.phase("parsing", str(source.path)):
                 file = self._alive[source] = parse_file(source)
             self._stopwatch.counts["files parsed"] += 1
-        if self._recent.pop(source, None) is None:
             self._characters += len(source.text)
+        self._recent.pop(source, None)
         self._recent[source] = file
-        while self._characters > _CHARACTERS and len(self._recent) > _LEAST_FILES:
-            oldest = next(iter(self._recent))
-            self._characters -= len(oldest.text)
-            del self._recent[oldest]
+        while self._characters > _SMALL_MODEL_CHARACTERS and len(self._recent) > _RECENT_FILES:
+            del self._recent[next(iter(self._recent))]
         return file
