@@ -7,6 +7,7 @@ import pytest
 from loki_offload.analysis.selection import Selection
 from loki_offload.analysis.sources import Sources
 from loki_offload.fortran import Source
+from loki_offload.passes import Pipeline
 from loki_offload.scheduler.engine import run_pipeline
 from loki_offload.transformations.data_offload import DataOffload
 from loki_offload.transformations.facts import Transfer
@@ -327,3 +328,56 @@ def test_a_partly_written_intent_out_goes_up():
 def test_a_region_without_device_code_is_reported():
     warnings = transformed(DataOffload(), array_files("!$loki data", "print *, a", "!$loki end data")).warnings
     assert [each.code for each in warnings] == ["no-device-code"]
+
+
+OBJECTS = """
+module driver_mod
+  use parkind1, only: jprb
+  use kernel_mod
+  type box
+    real(jprb), allocatable :: t(:,:,:), q(:,:,:)
+  end type
+contains
+  subroutine driver(np, nl, nb, nstep, x)
+    integer :: np, nl, nb, nstep, i, ib
+    type(box) :: x
+{body}
+  end subroutine
+end module
+program main
+  use sample_mod
+  use driver_mod
+  type(box) :: x
+  x%t = sample(1); x%q = sample(2)
+  call driver(nproma, nlev, nblk, 2, x)
+  call show('q', x%q)
+end program
+"""
+
+
+def test_an_object_stays_with_its_members():
+    calls = (call.replace("a(:", "x%t(:").replace("b(:", "x%q(:") for call in (SET_B, ADD_B))
+    body = "\n".join(["do i = 1, nstep", *map(arrays, calls), "end do"])
+    found = directives(DataOffload(), {"kernel.F90": KERNELS, "driver.F90": OBJECTS.format(body=body)})
+    assert (found[0], found[2]) == ("data copyin(x)", "data copyin(x%t) copyout(x%q)")
+
+
+@pytest.mark.parametrize("columns", ["ngptot", "nproma*nblk"])
+def test_a_run_time_test_under_openmp(columns):
+    files = array_files(steps(arrays(SET_B.replace("1, np,", "1, min(np, ng - j + 1),"), ragged=True)), columns=columns)
+    text = assert_same(Pipeline([DataOffload()], "openmp"), files, emulate=True).files["driver.F90"]
+    assert "map(from: b)" in text
+
+
+@pytest.mark.parametrize("flags", [(), ("-DMORE",)])
+def test_a_stay_with_preprocessor_branches(flags):
+    extra = ["#ifdef MORE", region(ADD_OTHER, groups=("other",)), "#endif"]
+    files = field_files(steps(region(ADD, "#ifdef MORE", "st%ps = 1", "#endif"), *extra))
+    assert assert_same(fields(), files, flags=flags).run.bytes_to_device == (4 if flags else 2) * FIELD
+
+
+def test_groups_of_an_array_stay_only_while_their_subscript_does():
+    files = field_files("do j = 1, 2", steps(region(ADD.replace("st%", "both(j)%"), groups=("both(j)",))), "end do")
+    declared = "j, step\ntype(state_type) :: both(2)\nboth = [st, other]"
+    files["driver.F90"] = files["driver.F90"].replace("j, step", declared)
+    assert traffic(files) == (4, 2)

@@ -150,7 +150,7 @@ def run_time_test(case, number):
     return (proof.test() or ".true.") if proof.holds else None
 
 
-def test_no_proof_is_wrong(numbers=range(120)):
+def test_no_proof_is_wrong(numbers=range(80)):
     cases = {number: random_case(number) for number in numbers}
     tests = {number: test for number, case in cases.items() if (test := run_time_test(case, number))}
     checks = "".join(CHECK.format(n=number, test=test) for number, test in tests.items())

@@ -8,10 +8,12 @@ from functools import partial
 
 from loki_offload.analysis import Mode, Placement, Project, Region, Symbol
 from loki_offload.directives import neutral_name
-from loki_offload.fortran import Directive, Header, Statement
+from loki_offload.fortran import Call, Directive, Header, Statement
 from loki_offload.transformations.data_offload.clauses import Economiser
 from loki_offload.transformations.data_offload.mapping import Mapping
 from loki_offload.transformations.residency import Stay, attributes_on, may_be_shared, may_stay, stays
+
+_FIELD_API_CALLS = ("get_device_data_", "get_host_data_", "sync_host_rd", "get_dims", "update_view")
 
 
 class Residents:
@@ -81,7 +83,8 @@ class Residents:
             overlaps = (self._economiser.may_overlap(mine, other.variable) for mine in variables for other in others)
             return len(self._mappings) > 1 and any(overlaps) and not self._same_everywhere()
         shared = any(not attributes_on(each, project).isdisjoint(("pointer", "target")) for each in variables)
-        if effects.unseen and (shared or root.is_global):
+        about_fields = isinstance(statement, Call) and statement.name.startswith(_FIELD_API_CALLS)
+        if effects.unseen and (shared or (root.is_global and not about_fields)):
             return True
         harmful = Mode.WRITE | Mode.REPOINT | (Mode.READ if any(each.clause == "inout" for each in own) else Mode.NONE)
         return any(
