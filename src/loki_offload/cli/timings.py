@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 import threading
 from collections.abc import Iterator, Mapping
@@ -49,6 +50,8 @@ def progress_bar(stopwatch: Stopwatch, wanted: bool) -> Iterator[None]:
 
 
 def _paint(stopwatch: Stopwatch, finished: threading.Event) -> None:
+    # Signals must reach the main thread alone, which puts them off while it handles tokens.
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     # It writes to the descriptor, as a lock of sys.stderr could be held while a worker is forked.
     if finished.wait(_QUIET_SECONDS):
         return

@@ -70,7 +70,8 @@ class Cache:
         from loki_offload.analysis.store import joined_entries
 
         sources, store = run.sources, run.sources.store
-        code = imported_files()
+        # The path as given counts too: a file that appears there hides the bundled configuration of that name.
+        code = [str(self._request.config), *imported_files()]
         self._session.about_to_use(code)
         early = [*map(str, run.configuration.files), *code, *map(str, run.discovery.files)]
         read = {name: self._fingerprints[name] for name in early}

@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import stat
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -32,6 +33,8 @@ class Slots:
             self.obstacle = "make was given -j1"
         if self.limit == 1:
             self.obstacle = "there is only one core"
+        if threading.current_thread() is not threading.main_thread():
+            self.obstacle = "only the main thread can look after workers"
 
     def take(self) -> bool:
         """Get one more slot, if that needs no waiting."""
