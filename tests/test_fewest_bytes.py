@@ -247,6 +247,7 @@ def test_fields_that_directives_move(setup):
     )
     assert found[0] == "data copy(loki_devptr_st_q) if(loki_upload_st_q)"
     assert found[2] == "data copyout(loki_devptr_st_q)"
+    assert not [each for each in found if "hostptr" in each]
 
 
 def arrays(*calls, ragged=False):

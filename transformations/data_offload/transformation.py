@@ -6,7 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from loki_offload.analysis import Mode, NameMaker, Placement, Region, data_regions, openmp_directives, parallel_around
+from loki_offload.analysis import (
+    Mode,
+    NameMaker,
+    Placement,
+    Region,
+    Variable,
+    data_regions,
+    openmp_directives,
+    parallel_around,
+)
 from loki_offload.directives import neutral_name
 from loki_offload.fortran import Directive, Edit, Routine, declare, insert_after, insert_before, remove, replace_lines
 from loki_offload.passes import Context
@@ -64,9 +73,13 @@ class DataOffload(Scalable):
         made = frozenset({*on_device, *(fact.name for fact in context.facts.find(ShapeOnly, driver))})
         economiser = Economiser(project, overwrites_for(self, context), made)
         placements = {region: Placement(region, project) for region in regions}
+        # A pointer that is on the device may have been aimed at a host pointer, which device code never names.
+        aliases, symbols = project.summaries.aliases(driver), project.scope(driver).symbols
+        behind = {each for name in on_device if name in symbols for each in aliases.targets(Variable(symbols[name]))}
         mappings = {}
         for region, placement in placements.items():
             mapper, items = Mapper(region, project, placement, counters), Items(region, project, placement).all
+            items = [item for item in items if item.variable not in behind]
             mappings[region] = [mapper.mapping(item, self._clause(item, region, on_device)) for item in items]
         request = request_for(driver, context)
         may_stay = self.residency and not request.release and not request.streams
