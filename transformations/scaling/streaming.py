@@ -55,7 +55,7 @@ def _check_request(request: Request, driver: Routine, context: Context) -> None:
             )
             raise fetch.refusal("cannot-split", message, way_out)
         message = "FIELD API's own transfers move whole fields, so they cannot be run in chunks"
-        raise fetch.refusal("cannot-stream", message, "set this option on FieldOffload, or `transfers: directives`")
+        raise fetch.refusal("cannot-stream", message, "set `transfers: directives` or the budget on FieldOffload")
     scope = context.project.scope(driver)
     unseen = any(
         not use.only and not scope.scopes.module(use.module, use) for each in scope.chain() for use in each.uses
