@@ -53,7 +53,10 @@ def _mapped(loop: Loop, counters: Counters, code: DeviceCode) -> Iterator[Edit]:
     region = Region(routine_of(loop), opening, closing)
     placement = Placement(region, code.project)
     mapper = Mapper(region, code.project, placement, counters)
-    items = (each for each in Items(region, code.project, placement).all if each.links[0].spelling.lower() not in known)
+    used, aliases = Items(region, code.project, placement).all, code.project.summaries.aliases(region.routine)
+    mapped = [each for each in used if each.links[0].spelling.lower() in known]
+    behind = {target for each in mapped for target in aliases.targets(each.variable)}
+    items = (each for each in used if each not in mapped and each.variable not in behind)
     before, after = region_lines([mapper.mapping(each, "inout" if each.mode & Mode.WRITE else "in") for each in items])
     yield insert_before(opening, before)
     yield insert_after(closing, after)
