@@ -97,6 +97,13 @@ def test_it_predicts_the_bytes_that_the_example_moves(tmp_path, capsys, promise)
         assert steps * data["bytes_to_host"] == run.bytes_to_host
 
 
+def test_fields_moved_by_directives_count_once(capsys):
+    sizes = ["--dim", "ngptot=64,nproma=16,nlev=7"]
+    by_calls, by_directives = (report(capsys, *FIELDS, *sizes, "-m", mode) for mode in ("offload", "scc-field"))
+    assert by_directives["bytes_to_device"] == by_calls["bytes_to_device"] > 0
+    assert rows(by_directives)["output%flux"]["clause"] == "copyout"
+
+
 def test_each_array_has_its_direction_clause_size_and_line(arrays, capsys):
     data = report(capsys, *arrays, "--dim", "n=10,nb=3")
     found = rows(data)
