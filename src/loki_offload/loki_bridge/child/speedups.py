@@ -11,9 +11,11 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from fparser.two import Fortran2003
+from fparser.two.utils import Base
 from loki.batch import SchedulerConfig
 from loki.expression.mixins import StrCompareMixin
-from loki.ir import ExpressionFinder, Node, Transformer
+from loki.ir import ExpressionFinder, FindNodes, Node, Transformer
 from loki.ir.visitor import GenericVisitor
 from loki.tools import as_tuple, flatten
 from loki.types import SymbolAttributes
@@ -174,6 +176,54 @@ def _flat_finders() -> None:
     ExpressionFinder.visit = visit_at_once
 
 
+def _flat_node_search() -> None:
+    """A search for nodes by class dispatches on every expression that it passes. A plain loop need not."""
+
+    def visit(self: Any, root: Any, *arguments: Any, **options: Any) -> Any:
+        if type(self) is not FindNodes or self.rule is not FindNodes.rules["type"] or arguments or options:
+            return GenericVisitor.visit(self, root, *arguments, **options)
+        found, pending = [], [root]
+        while pending:
+            part = pending.pop()
+            if (kind := type(part)) not in handlers:
+                handlers[kind] = self.lookup_method(part).__func__
+            handler = handlers[kind]
+            if handler is FindNodes.visit_tuple:
+                pending += reversed(part)
+            elif handler is not FindNodes.visit_object:
+                if matches := isinstance(part, self.match):
+                    found.append(part)
+                if handler is FindNodes.visit_Node and not (matches and self.greedy):
+                    pending += reversed(part.children)
+        return found
+
+    handlers: dict[type, Any] = {}
+    FindNodes.visit = visit
+
+
+def _known_leaves() -> None:
+    """fparser tries some forty rules on every name and number, however often it has seen the same one."""
+    match = Base.__new__
+    winners: dict[tuple[type, str], type] = {}
+    leaves = (Fortran2003.Name, Fortran2003.Int_Literal_Constant, Fortran2003.Real_Literal_Constant)
+
+    def new(rule: type, string: Any, parent_cls: Any = None, **options: Any) -> Any:
+        if parent_cls is not None or options or type(string) is not str:
+            return match(rule, string, parent_cls, **options)
+        node = match(winners.get((rule, string), rule), string)
+        if type(node) in leaves and node.string == string:
+            winners[rule, string] = type(node)
+        return node
+
+    for rule in (
+        Fortran2003.Expr,
+        Fortran2003.Section_Subscript,
+        Fortran2003.Actual_Arg_Spec,
+        Fortran2003.Mult_Operand,
+    ):
+        rule.__new__ = new
+
+
 PATCHES: dict[str, Callable[[], None]] = {
     "rare_collections": _rare_collections,
     "remembered_text": _remembered_text,
@@ -182,4 +232,6 @@ PATCHES: dict[str, Callable[[], None]] = {
     "name_matches": _name_matches,
     "lean_transformers": _lean_transformers,
     "flat_finders": _flat_finders,
+    "flat_node_search": _flat_node_search,
+    "known_leaves": _known_leaves,
 }
