@@ -211,6 +211,19 @@ class TestThroughLoki:
         changed = transform_text(own("SettleFirstTest"), {"d.F90": text}, ["driver"]).files["d.F90"]
         assert changed == text.replace("c == 'D'", ".true.")
 
+    def test_renaming_a_module_leaves_no_outline_behind(self):
+        kernel = "subroutine kernel()\nprint *, 1\nend subroutine\n"
+        files = {
+            "d.F90": "subroutine driver()\nuse k_mod, only: kernel\ncall kernel()\nend\n",
+            "k.F90": f"module k_mod\nprivate\npublic :: kernel\npublic :: other\ncontains\n{kernel}{BLOCK}end module\n",
+        }
+        for remove in (False, True):
+            options = {"suffix": "_x", "module_suffix": "_mod", "remove_inactive_items": remove}
+            step = LokiStep("loki.transformations", "DependencyTransformation", options)
+            changed = assert_same(step, {**files, **MAIN}).files["k.F90"]
+            assert "k_x_mod" in changed
+            assert (BLOCK in changed) != remove
+
     def test_a_driver_that_loki_does_not_find(self):
         error = refusal_of(own("Rename"), {"d.F90": "program driver\nold = 1\nend program\n"})
         assert (error.code, error.location.line) == ("loki-unreadable", 1)
