@@ -36,12 +36,15 @@ class Aliases:
                     members = [Variable(each) for each in meanings if isinstance(each, Symbol)]
                     heads = [Variable(scope.symbols[group])] if group else members
                     self.links += [(head, member) for head in heads for member in members if head != member]
+        self._by_root: dict[Symbol, list[tuple[Variable, Variable]]] = {}
+        for link in self.links:
+            self._by_root.setdefault(link[0].root, []).append(link)
 
     def targets(self, variable: Variable) -> list[Variable]:
         """The other variables that a use of this one may touch."""
         found = [variable]
         for current in found:
-            for pointer, target in self.links:
+            for pointer, target in self._by_root.get(current.root, ()):
                 if pointer.overlaps(current):
                     reached = target / current.members[len(pointer.members) :]
                     if reached not in found and len(reached.members) <= _LONGEST_PATH:
@@ -50,7 +53,7 @@ class Aliases:
 
     def spread(self, access: Access) -> list[Access]:
         """The accesses to other variables that an access may amount to."""
-        mode = access.mode & Mode.UPDATE if self.links else Mode.NONE
+        mode = access.mode & Mode.UPDATE if access.variable.root in self._by_root else Mode.NONE
         if not mode or (access.mode & Mode.REPOINT and access.statement.mask.startswith(("nullify", "allocate"))):
             return []
         return [replace(access, variable=each, mode=mode, designator=None) for each in self.targets(access.variable)]

@@ -16,7 +16,7 @@ from loki_offload.fortran.nodes import Expression, Statement
 from loki_offload.fortran.statements import Call
 from loki_offload.fortran.units import Module, Routine, TypeDefinition
 
-_APPLIED_NAME = re.compile(r"(%\s*)?\b([a-z_][\w$]*)\s*\(")
+_APPLIED_NAME = re.compile(r"(%\s*)?\b([a-z_][\w$]*+)\s*+\(")
 _KEYWORDS = frozenset({"if", "elseif", "while", "case", "where", "associate", "write", "read", "allocate"})
 
 

@@ -34,6 +34,8 @@ def components(definition: TypeDefinition, scopes: Scopes) -> dict[str, Symbol]:
 
 
 def component(definition: TypeDefinition, name: str, scopes: Scopes) -> Symbol | None:
+    if own := scopes.of(definition).symbols.get(name):
+        return own
     tables = (scopes.of(each).symbols for each in lineage(definition, scopes))
     return next((table[name] for table in tables if name in table), None)
 

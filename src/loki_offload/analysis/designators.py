@@ -47,7 +47,7 @@ class Designator:
 
     @property
     def variable(self) -> Variable:
-        return Variable(self.root, tuple(step.name for step in self.steps[1:]))
+        return Variable(self.root, tuple([step.name for step in self.steps[1:]]) if len(self.steps) > 1 else ())
 
     def spelt(self, length: int, last_subscripts: bool = True) -> str:
         """The text of its first steps, free of ASSOCIATE names."""

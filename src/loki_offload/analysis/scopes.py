@@ -10,11 +10,12 @@ from loki_offload.analysis.sources import Sources
 from loki_offload.analysis.symbols import Association, Procedure, Symbol
 from loki_offload.fortran.constructs import Associate, AssociateHeader, Block
 from loki_offload.fortran.declarations import Binding, Declaration, Storage, Use
-from loki_offload.fortran.nodes import Construct, Element
+from loki_offload.fortran.nodes import Branch, Construct, Element
 from loki_offload.fortran.statements import Assignment, Include, Unknown
 from loki_offload.fortran.units import File, Interface, Module, Routine, TypeDefinition
 
 Meaning = Symbol | Procedure | TypeDefinition | Association
+_SCOPED_UNITS, _NAMING = (Routine, Module, File), (Associate, Block)
 _STATEMENT_FUNCTION = re.compile(r"([\w$]+)\s*\([\w\s,$]*\)\s*=")
 
 
@@ -33,6 +34,7 @@ class Scope:
         self._executing = False
         self._visibility: dict[str, bool] = {}
         self._found: dict[str, Meaning | None] = {}
+        self._found_types: dict[str, TypeDefinition | None] = {}
         self._undeclared: dict[str, Symbol] = {}
         if isinstance(owner, Routine):
             for name in owner.dummies:
@@ -54,7 +56,9 @@ class Scope:
     def lookup(self, name: str) -> Meaning | None:
         """What a name means here, or None if no available source declares it."""
         if name not in self._found:
-            found = self._own_or_used(name)
+            found = self._own(name)
+            if found is None or isinstance(found, Procedure):
+                found = self._own_or_used(name)
             if self.host and (found is None or (isinstance(found, Procedure) and found.specifics)):
                 found = _merged(found, self.host.lookup(name))
             self._found[name] = found
@@ -62,10 +66,12 @@ class Scope:
 
     def derived_type(self, name: str) -> TypeDefinition | None:
         """A type by name, also where a generic procedure shares the name."""
-        found = self._own_or_used(name, types_only=True)
-        if isinstance(found, TypeDefinition):
-            return found
-        return self.host.derived_type(name) if self.host else None
+        if name not in self._found_types:
+            found = self._own_or_used(name, types_only=True)
+            if not isinstance(found, TypeDefinition):
+                found = self.host.derived_type(name) if self.host else None
+            self._found_types[name] = found
+        return self._found_types[name]
 
     def undeclared(self, name: str) -> Symbol:
         """The symbol for a name that nothing declares. Internal routines share it with their host."""
@@ -178,7 +184,8 @@ class Scopes:
         self._scopes: dict[Construct, Scope] = {}
         self._modules: dict[str, Module | None] = {}
         self._imported: dict[tuple[str, str], Symbol] = {}
-        self._includers: dict[File, Scope] = {}
+        self._includers: dict[Construct, Scope] = {}
+        self._places: dict[Branch | None, tuple[Construct, tuple[Construct, ...]]] = {}
 
     def of(self, owner: Construct) -> Scope:
         if owner not in self._scopes:
@@ -187,21 +194,32 @@ class Scopes:
 
     def around(self, element: Element) -> Scope:
         """The innermost scope that holds an element."""
-        owner = next(each for each in element.ancestors() if isinstance(each, Routine | Module | Block | File))
-        return self._includers[owner] if isinstance(owner, File) and owner in self._includers else self.of(owner)
+        owner = (self._places.get(element.branch) or self._place(element))[0]
+        return self._includers.get(owner) or self._scopes.get(owner) or self.of(owner)
 
     def lookup(self, name: str, place: Element) -> Meaning | None:
         """What a name means at a place, ASSOCIATE names included."""
-        for construct in place.ancestors():
+        owner, naming = self._places.get(place.branch) or self._place(place)
+        for construct in naming:
             if isinstance(construct, Associate):
-                header = construct.header
+                header = construct.branches[0].header
                 if header is not place and isinstance(header, AssociateHeader) and name in header.selector_spans:
                     return Association(construct.selectors[name], construct)
-            elif isinstance(construct, Block) and name in self.of(construct).symbols:
+            elif name in self.of(construct).symbols:
                 return self.of(construct).symbols[name]
-            elif construct.is_unit:
-                break
-        return self.around(place).lookup(name)
+        return (self._includers.get(owner) or self._scopes.get(owner) or self.of(owner)).lookup(name)
+
+    def _place(self, element: Element) -> tuple[Construct, tuple[Construct, ...]]:
+        """The owner of the scope around an element, and the ASSOCIATE and BLOCK constructs around it in its unit."""
+        parent = element.parent
+        assert parent
+        owner, naming = parent, tuple[Construct, ...]()
+        if not isinstance(parent, _SCOPED_UNITS):
+            outer, naming = self._places.get(parent.branch) or self._place(parent)
+            owner = parent if isinstance(parent, Block) else outer
+            naming = () if parent.is_unit else (parent, *naming) if isinstance(parent, _NAMING) else naming
+        self._places[element.branch] = owner, naming
+        return owner, naming
 
     def module(self, name: str, asker: Element) -> Module | None:
         """The module of a name, or None if it is not among the sources."""

@@ -29,6 +29,7 @@ class Symbol:
     type: TypeSpec | None = None
     intent: str = ""
     common: str | None = None
+    rank: int = 0
 
     def __repr__(self) -> str:
         return f"Symbol({self.name})"
@@ -38,6 +39,9 @@ class Symbol:
         self.entities.append(entity)
         self.attributes.update(declaration.attributes)
         self.type = self.type or declaration.type
+        if not self.rank and (span := entity.shape_span):
+            bounds = declaration.mask[span[0] : span[1]]
+            self.rank = len(items(bounds)) if "(" in bounds or "[" in bounds else bounds.count(",") + 1
         if span := declaration.attributes.get("intent"):
             intent = "".join(declaration.mask[span[0] : span[1]].split())
             self.intent = intent if self.intent in ("", intent) else "inout"
@@ -51,13 +55,6 @@ class Symbol:
     @property
     def spelling(self) -> str:
         return self.entities[0].spelling if self.entities else self.name
-
-    @property
-    def rank(self) -> int:
-        for entity in self.entities:
-            if span := entity.shape_span:
-                return len(items(entity.declaration.mask, *span))
-        return 0
 
     @property
     def shape(self) -> tuple[Expression, ...]:
@@ -121,4 +118,4 @@ class Variable:
         return self.root is other.root and other.members[: len(self.members)] == self.members
 
     def overlaps(self, other: Variable) -> bool:
-        return self.holds(other) or other.holds(self)
+        return self.root is other.root and (self.holds(other) or other.holds(self))

@@ -6,12 +6,15 @@ import re
 
 _BRACKET = re.compile(r"[(\[)\]]")
 _BRACKET_OR_COMMA = re.compile(r"[(\[)\],]")
+_FLAT = re.compile(r"\([^(\[)\]]*+\)")  # most brackets hold no others
 
 Span = tuple[int, int]
 
 
 def closing(mask: str, opening: int) -> int:
     """The index of the bracket that closes the one at `opening`, or the length of the text if none does."""
+    if flat := _FLAT.match(mask, opening):
+        return flat.end() - 1
     depth = 0
     for found in _BRACKET.finditer(mask, opening):
         depth += 1 if found.group() in "([" else -1

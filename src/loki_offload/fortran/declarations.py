@@ -169,7 +169,7 @@ class Use(Specification):
     def module(self) -> str:
         return self._head.group(2)
 
-    @property
+    @cached_property
     def only(self) -> bool:
         return self._head.group(3) is not None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from loki_offload.diagnostics import Refusal
@@ -125,6 +126,7 @@ def syntax_error(statement: Statement, start: int, end: int) -> Refusal:
     return place.refusal("syntax-error", "cannot read this as Fortran", way_out)
 
 
+@lru_cache(maxsize=4096)  # an edited file is read again after each pass, and most of its statements stay
 def _tree(arguments: str) -> tree_sitter.Node:
     return _parser().parse(f"x=f({arguments})\nend\n".encode()).root_node
 

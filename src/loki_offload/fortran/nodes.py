@@ -99,7 +99,9 @@ class Statement(Element):
     def __init__(self, source: Source, line: Line) -> None:
         self.source, self.line = source, line
         self.code, self.mask = line.code, line.mask
-        self.start, self.end = line.opens_at or line.pieces[0][1], line.offset(len(line.code) - 1) + 1
+        pieces, length = line.pieces, len(line.code)
+        self.start = line.opens_at or pieces[0][1]
+        self.end = pieces[0][1] + length if len(pieces) == 1 else line.offset(length - 1) + 1
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.code!r})"
@@ -219,5 +221,10 @@ class Construct(Element):
         return self.children()[-1].last
 
     def children(self) -> list[Element]:
-        found = [element for branch in self.branches for element in (branch.header, *branch.body)]
-        return [*found, self.footer] if self.footer else found
+        found: list[Element] = []
+        for branch in self.branches:
+            found.append(branch.header)
+            found += branch.body
+        if self.footer:
+            found.append(self.footer)
+        return found

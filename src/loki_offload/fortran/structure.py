@@ -218,7 +218,7 @@ class _Builder:
     def _pop(self, depth: int) -> None:
         while len(self.stack) > depth:
             construct = self.stack.pop()
-            construct.end = construct.children()[-1].end
+            construct.end = (construct.footer or construct.children()[-1]).end
 
     def _open(self, construct: Construct) -> None:
         if self._alternative:

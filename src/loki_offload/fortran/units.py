@@ -141,7 +141,7 @@ class Routine(Unit):
 
 
 class TypeDefinition(Unit):
-    @property
+    @cached_property
     def extends(self) -> str:
         mask = self.header.mask
         found = re.search(r"extends\s*\(\s*([\w$]+)", mask[: max(outside(mask, "::"), 0)])
