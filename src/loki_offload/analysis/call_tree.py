@@ -12,11 +12,9 @@ from loki_offload.analysis.addresses import AddressedScopes, home_of, name_of
 from loki_offload.analysis.callee_names import callee_names, routine_names
 from loki_offload.analysis.calls import Invocation
 from loki_offload.analysis.ledger import Ledger
-from loki_offload.analysis.selection import FIELD_API, Selection, listed
+from loki_offload.analysis.selection import Selection, listed
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran.units import Module, Routine
-
-_FIELD_API = FIELD_API
 
 
 @dataclass(eq=False)

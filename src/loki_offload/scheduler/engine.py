@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -43,12 +43,11 @@ def run_pipeline(
         context.report(Diagnostic("nothing-to-do", "no routine was selected", None, way_out, severity="warning"))
     steps = [*staged(pipeline)[1], PragmaModel()]
     for done, step in enumerate(steps):
-        while isinstance(step, PragmaModel) and context.deferred:
-            _run_step(context.deferred.pop(0), context)
-        name = step.name if isinstance(step, LokiStage) else type(step).__name__
-        sources.stopwatch.position = (name, done, len(steps))
-        with sources.stopwatch.step(name):
-            _run_step(step, context)
+        for each in _with_deferred(step, context):
+            name = each.name if isinstance(each, LokiStage) else type(each).__name__
+            sources.stopwatch.position = (name, done, len(steps))
+            with sources.stopwatch.step(name):
+                _run_step(each, context)
     after = context.project
     written = {path: after.sources.source(path) for path in dict.fromkeys([*paths, *after.sources.edited])}
     added = {path: written.pop(path) for path in context.new_files}
@@ -63,6 +62,12 @@ def directive_of(pipeline: Transformation) -> Model:
             Diagnostic("mixed-directives", message, None, "one program can use only one: set the same `directive`")
         )
     return next(iter(chosen), "openacc")
+
+
+def _with_deferred(step: Transformation, context: Context) -> Iterator[Transformation]:
+    while isinstance(step, PragmaModel) and context.deferred:
+        yield context.deferred.pop(0)
+    yield step
 
 
 def _run_step(step: Transformation, context: Context) -> None:
