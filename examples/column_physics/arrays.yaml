@@ -14,3 +14,8 @@ pipelines:
     transformations: [scc]
   scc-openmp:
     transformations: [scc-openmp]
+  # In chunks that fit a budget, on three queues.
+  scc-chunks:
+    transformations:
+      - DataOffload: {remove_openmp: true, max_device_bytes: 200 * nproma * nlev, queues: 3}
+      - SingleColumn

@@ -17,3 +17,9 @@ pipelines:
   scc-field-openmp:
     transformations:
       - scc-field-openmp: {field_group_types: [state_type, output_type]}
+  # Split among all the devices of the node.
+  scc-field-split:
+    transformations:
+      - FieldOffload: {field_group_types: [state_type, output_type], transfers: directives, devices: all}
+      - DataOffload: {remove_openmp: true}
+      - SingleColumn: {directive: openmp}
