@@ -136,6 +136,7 @@ def test_widens(body, declarations, expected):
         "do j = 1, ny; do i = 1, nx; b(i, j) = i * j; end do; end do",
         "do j = 1, ny / 2; b(1, 2 * j) = 0; a(j + 1) = size(b, 1); end do",
         "k = 12345; kout = k * 75 + 74",
+        "a((ny - 1) / nx * nx + 1) = 0",
         "a = b(1, 1) * nx * ny",
     ],
 )

@@ -95,9 +95,11 @@ class Magnitudes:
         if len(values) == 1:
             return values if operation.operators[0] in "+-" else [None]
         results = values[:1]
-        for operator, right in zip(operation.operators, values[1:], strict=True):
-            left = results[-1]
-            results.append(_combined(left, operator, right, role) if left and right else None)
+        steps = list(zip(operation.operators, (operand.key for operand in operation.operands[1:]), strict=True))
+        for index, (operator, operand) in enumerate(steps):
+            left, right = results[-1], values[index + 1]
+            rounds_down = index > 0 and operator == "*" and steps[index - 1] == ("/", operand)
+            results.append(left if rounds_down else _combined(left, operator, right, role) if left and right else None)
         return results
 
     def role_of_subscript(self, array: Symbol | None, dimension: int, subscript: Expression) -> Role:
