@@ -2,9 +2,10 @@
 
 import pytest
 
+from loki_offload.pipelines.scc import SccField
 from loki_offload.transformations.data_offload import DataOffload
 from loki_offload.transformations.field_offload import FieldOffload
-from support import OPENACC, OPENMP, PLAIN, assert_same, refusal_of, run_fortran, transformed
+from support import OPENACC, OPENMP, PLAIN, assert_same, case_files, refusal_of, run_fortran, transformed
 from support.drivers import block_loop, line_of, program, region
 
 FIELDS = FieldOffload(field_group_types=("state_type",))
@@ -255,3 +256,9 @@ def test_refusal(name):
 def test_a_misspelt_group_type_gets_the_nearest_name():
     error = refusal_of(FieldOffload(field_group_types=("state_typ",)), program(block_loop(f"{UPDATE}\n{KERNEL}")))
     assert (error.code, error.help) == ("missing-type", "did you mean `state_type`?")
+
+
+def test_restoring_views_does_not_make_a_time_loop_device_code():
+    checked = assert_same(SccField(field_group_types=("state_type",)), case_files("time_loop"), emulate=True)
+    text = checked.files["driver.F90"]
+    assert text.index("do jstep") < text.index("!$acc parallel loop") < text.index("do ibl")

@@ -56,13 +56,22 @@ class Placement:
         if not loops or any(loop in known for loop in loops):
             return []
         if isinstance(statement, Call) and _is_view_update(statement):
-            return self._driving(list(statement.arguments), loops) or loops[:1]
+            chosen = self._driving(list(statement.arguments), loops) or loops[:1]
+            is_time_loop = any(map(chosen[0].holds, known)) and not self._feeds_work(statement, chosen[0])
+            return [] if is_time_loop else chosen
         accesses = self._project.effects(statement).accesses
         written = [access for access in accesses if access.mode & Mode.WRITE]
         driving = self._driving(_last_subscripts(written), loops) or self._driving(_last_subscripts(accesses), loops)
         if driving or self._project.effects(statement).host_only:
             return driving
-        return [] if self._needs_host(loops[0]) else loops[:1]
+        return [] if self._needs_host(loops[0]) or any(map(loops[0].holds, known)) else loops[:1]
+
+    def _feeds_work(self, update: Call, loop: Loop) -> bool:
+        """Whether a kernel call or an assignment later in a loop names the group of a view update."""
+        later = (each for each in loop.find(Statement) if each.start > update.start)
+        work = (each for each in later if isinstance(each, Assignment) or self._kernel_calls(each))
+        names = (reference.name for each in work for part in each.expressions for reference in part.find(Reference))
+        return update.callee.name in names
 
     def _loop_of_store(self, statement: Assignment, with_calls: list[Loop]) -> list[Loop]:
         loops = [each for each in self.region.around(statement) if isinstance(each, Loop)]
