@@ -142,6 +142,19 @@ def test_a_single_column_pipeline_after_a_native_pass(warm_loki):
     assert "REAL :: t\n" in kernel
 
 
+def test_a_pipeline_of_loki_drops_no_clause_of_a_data_directive(warm_loki):
+    opening = "!$loki structured-data in(n)\n  !$loki structured-data inout(a) if(n > 0)"
+    driver = FILES["driver.F90"].replace("!$loki data", opening)
+    driver = driver.replace("!$loki end data", "!$loki end structured-data\n  !$loki end structured-data")
+    dimensions = {
+        "horizontal": Dimension("h", ("jl",), ("n",), ("1",), ("n",)),
+        "block_dim": Dimension("b", ("b",), ("2",)),
+    }
+    step = stock("SCCVectorPipeline", **dimensions, directive="openacc")
+    changed = transform_text(step, {**FILES, "driver.F90": driver}, ["driver"]).files["driver.F90"]
+    assert re.findall(r"!\$\w+ (.*data.*)", changed) == ["data copyin(n)", "data copy(a) if(n > 0)", *["end data"] * 2]
+
+
 def test_a_pass_that_adds_a_file_is_planned_and_written(tmp_path, warm_loki):
     step = "classname = 'DuplicateKernel'\nmodule = 'loki.transformations'\n"
     step += "options = {duplicate_kernels = ['kernel'], duplicate_suffix = '_b'}"

@@ -17,6 +17,7 @@ from loki.batch import ModuleItem, Pipeline, Transformation
 from loki.tools import as_tuple, load_module
 
 from . import item_data, repairs, speedups
+from .lowering import leave_lossy_directives
 from .printer import printed
 from .progress import Progress
 from .scheduler import HandedScheduler
@@ -110,7 +111,11 @@ def _passes(step: dict[str, Any], dimensions: dict[str, Any], progress: Progress
         made = made(**{option: _value(value, dimensions) for option, value in step["options"].items()})
     if not isinstance(made, (Transformation, Pipeline)):
         raise TypeError(f"it makes a {type(made).__name__}, which is neither a Transformation nor a Pipeline")
-    return list(made.transformations) if isinstance(made, Pipeline) else [made]
+    if not isinstance(made, Pipeline):
+        return [made]
+    for member in made.transformations:
+        leave_lossy_directives(member)
+    return list(made.transformations)
 
 
 def _check_options(maker: Any, options: list[str], progress: Progress) -> None:
