@@ -9,10 +9,11 @@ from typing import Literal
 from loki_offload.passes import Model, Transformation
 from loki_offload.transformations.data_offload import DataOffload
 from loki_offload.transformations.field_offload import FieldOffload
+from loki_offload.transformations.scaling import Scalable
 
 
 @dataclass(frozen=True)
-class Offload(Transformation):
+class Offload(Scalable):
     """FieldOffload, if `field_group_types` lists any, then DataOffload. The options are those of the two passes."""
 
     field_group_types: tuple[str, ...] = ()
@@ -25,6 +26,11 @@ class Offload(Transformation):
         return self.directive
 
     def steps(self) -> Sequence[Transformation]:
-        data = DataOffload(remove_openmp=self.remove_openmp, padding=self.padding)
-        fields = FieldOffload(field_group_types=self.field_group_types, transfers=self.transfers, padding=self.padding)
+        data = DataOffload(remove_openmp=self.remove_openmp, padding=self.padding, **self.scaling_options)
+        fields = FieldOffload(
+            field_group_types=self.field_group_types,
+            transfers=self.transfers,
+            padding=self.padding,
+            **self.scaling_options,
+        )
         return (fields, data) if self.field_group_types else (data,)

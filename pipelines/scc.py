@@ -12,15 +12,17 @@ from loki_offload.transformations.dependency import Dependency
 from loki_offload.transformations.field_offload import FieldOffload
 from loki_offload.transformations.module_wrap import ModuleWrap
 from loki_offload.transformations.remove_calls import RemoveCalls
+from loki_offload.transformations.scaling import Scalable
 from loki_offload.transformations.single_column import SingleColumn
 
 
 @dataclass(frozen=True)
-class Scc(SingleColumn):
+class Scc(SingleColumn, Scalable):
     """For plain arrays, in OpenACC: RemoveCalls, DataOffload and SingleColumn, whose options it takes.
 
     `remove_calls` are the routines whose calls go. With a `suffix`, ModuleWrap and Dependency follow, so that the
-    output can be linked beside the original. `padding` goes to the data passes.
+    output can be linked beside the original. `padding` and the options for queues, memory and devices go to the
+    data passes.
     """
 
     directive: Literal["openacc", "openmp", "omp-gpu"] | None = "openacc"
@@ -38,7 +40,7 @@ class Scc(SingleColumn):
         return (RemoveCalls(self.remove_calls), *self._data_passes(), columns, *renaming)
 
     def _data_passes(self) -> Sequence[Transformation]:
-        return (DataOffload(remove_openmp=True, padding=self.padding),)
+        return (DataOffload(remove_openmp=True, padding=self.padding, **self.scaling_options),)
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,12 @@ class SccField(Scc):
 
     def _data_passes(self) -> Sequence[Transformation]:
         return (
-            FieldOffload(field_group_types=self.field_group_types, transfers=self.transfers, padding=self.padding),
+            FieldOffload(
+                field_group_types=self.field_group_types,
+                transfers=self.transfers,
+                padding=self.padding,
+                **self.scaling_options,
+            ),
             *super()._data_passes(),
         )
 

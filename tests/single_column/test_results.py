@@ -112,6 +112,17 @@ LOOPS = {
         """,
         "real(wp) :: zwork(klon, klev)",
     ),
+    "constants": (
+        """
+        do jk = 1, klev
+          do jl = kidia, kfdia
+            if (pt(jl,jk) < 0) stop 3
+            pq(jl,jk) = zsteps(mod(jk, 2) + 1) * zscale + ztable(mod(jl, 3) + 1)
+          end do
+        end do
+        """,
+        "real(wp), parameter :: zsteps(2) = [3, 4]\nreal(wp) :: zscale = 2, ztable(3) = [5, 6, 7]",
+    ),
     "allocated_here": (
         """
         allocate(z(klon, 0:klev))
@@ -255,7 +266,8 @@ REDUCTIONS = {
     ),
     "in_a_callee": (
         """
-        call highest(kidia, kfdia, klon, pt(:,2), ztop)
+        zweights(1) = 1; zweights(2) = 2
+        call highest(kidia, kfdia, klon, pq(:,2), zweights, ztop)
         zlevel(:) = 0
         do jl = kidia, kfdia
           do jk = 1, klev
@@ -266,19 +278,23 @@ REDUCTIONS = {
           ps(jl) = ztop + zlevel(2)
         end do
         """,
-        "real(wp) :: ztop, zlevel(klev)",
+        "real(wp) :: ztop, zlevel(klev), zweights(2)",
     ),
 }
 REDUCTION_HELPERS = [
     """
-    subroutine highest(kidia, kfdia, klon, p, ptop)
+    subroutine highest(kidia, kfdia, klon, p, pweights, ptop)
       integer, intent(in) :: kidia, kfdia, klon
-      real(wp), intent(in) :: p(klon)
+      real(wp), intent(inout) :: p(klon)
+      real(wp), intent(in) :: pweights(2)
       real(wp), intent(out) :: ptop
       integer :: jl
       ptop = 0
       do jl = kidia, kfdia
         ptop = max(ptop, p(jl))
+      end do
+      do jl = kidia, kfdia
+        p(jl) = ptop - p(jl) * pweights(2)
       end do
     end subroutine
     """

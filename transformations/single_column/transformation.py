@@ -11,9 +11,10 @@ from loki_offload.passes import Dimension, Model, Transformation
 
 from .model.settings import Settings
 from .steps.accumulators import LocalAccumulators
-from .steps.arguments import AvoidArrayCopies, PassScalarsByValue
+from .steps.arguments import AvoidArrayCopies, CopySharedScalars, PassScalarsByValue
 from .steps.array_syntax import LowerArraySyntax
-from .steps.check_device_code import CheckDeviceCode
+from .steps.base import Analyses, DeviceStep, Together
+from .steps.check_device_code import CheckDeviceCode, CheckVariables
 from .steps.hoist import HoistTemporaries
 from .steps.keep_on_host import KeepOnHost
 from .steps.launch import CompleteLaunches
@@ -21,9 +22,30 @@ from .steps.mark_blocks import MarkBlockLoops
 from .steps.outer_variables import PassOuterVariables
 from .steps.plain_forms import AutomaticArrays, ExpandConcurrentLoops
 from .steps.resolve_associates import ResolveAssociates
-from .steps.separate_kernels import SeparateKernels
+from .steps.separate_kernels import RememberKernels, SeparateKernels
 from .steps.spread_blocks import SpreadBlocks
 from .steps.spread_columns import SpreadColumns
+
+# The code is read afresh after each line.
+_STAGES: tuple[tuple[type[DeviceStep], ...], ...] = (
+    # What goes to the device, and whether it can.
+    (KeepOnHost, RememberKernels),
+    (ResolveAssociates,),
+    (ExpandConcurrentLoops, AutomaticArrays),
+    (CheckDeviceCode,),
+    # Every use of data becomes a subscripted argument or local.
+    (LowerArraySyntax,),
+    (PassOuterVariables,),
+    (CheckVariables,),
+    # The proofs, and the loops that they allow.
+    (SpreadBlocks,),
+    (LocalAccumulators,),
+    (SpreadColumns,),
+    # Storage and calls that a thread's small frame can bear.
+    (CopySharedScalars,),
+    (HoistTemporaries, PassScalarsByValue, AvoidArrayCopies),
+    (CompleteLaunches, SeparateKernels),
+)
 
 
 @dataclass(frozen=True)
@@ -68,25 +90,6 @@ class SingleColumn(Transformation):
             str(self.vector_length),
             tuple(self.complete_switches),
         )
-        steps = (
-            # What goes to the device, and whether it can.
-            KeepOnHost,
-            SeparateKernels,
-            ResolveAssociates,
-            ExpandConcurrentLoops,
-            AutomaticArrays,
-            CheckDeviceCode,
-            # Every use of data becomes a subscripted argument or local.
-            LowerArraySyntax,
-            PassOuterVariables,
-            # The proofs, and the loops that they allow.
-            SpreadBlocks,
-            LocalAccumulators,
-            SpreadColumns,
-            # Storage and calls that a thread's small frame can bear.
-            HoistTemporaries,
-            PassScalarsByValue,
-            AvoidArrayCopies,
-            CompleteLaunches,
-        )
-        return (MarkBlockLoops(), *(step(settings) for step in steps))
+        analyses = Analyses(settings)
+        stages = [[step(settings, analyses) for step in stage] for stage in _STAGES]
+        return (MarkBlockLoops(), *(Together(tuple(each)) if len(each) > 1 else each[0] for each in stages))

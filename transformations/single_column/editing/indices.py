@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from loki_offload.analysis import Mode, Symbol
+from loki_offload.analysis import Symbol
 
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.horizontal import Horizontal
+from ..model.skimming import assigned_name
 from ..model.translation import portable_type
 from .additions import Additions
 
@@ -16,18 +17,20 @@ class ColumnIndices:
     def __init__(self, code: DeviceCode, horizontal: Horizontal, additions: Additions) -> None:
         self._code, self._horizontal, self._additions = code, horizontal, additions
         loops = (loop for loops in horizontal.loops.values() for loop in loops)
-        types = {self._type(code.project.lookup(loop.variable, loop)) for loop in loops}
+        variables = (code.project.lookup(assigned_name(loop.header) or "", loop) for loop in loops)
+        types = {self._type(each) for each in {each if isinstance(each, Symbol) else None for each in variables}}
         self._integer = (types.pop() if len(types) == 1 else "") or "integer"
 
     def of(self, body: Body) -> str:
         routine, loops = routine_of(body), self._horizontal.loops[body]
         headers = {loop.header for loop in loops}
-        for name in dict.fromkeys([*(loop.variable for loop in loops), *self._horizontal.names.indices]):
+        for name in dict.fromkeys(
+            [*(assigned_name(loop.header) or "" for loop in loops), *self._horizontal.names.indices]
+        ):
             symbol = self._code.project.lookup(name, body.last)
             if not isinstance(symbol, Symbol) or symbol.owner is not routine or not symbol.is_local_to(routine):
                 continue
-            accesses = (each for statement in self._code.statements(body) for each in self._code.accesses(statement))
-            writers = {each.statement for each in accesses if each.variable.root is symbol and each.mode & Mode.WRITE}
+            writers = set(self._code.writers(body, name))
             if self._type(symbol) == self._integer and not symbol.rank and writers <= headers:
                 return symbol.spelling
         return self._additions.variable(routine, self._horizontal.names.indices[0], self._integer)

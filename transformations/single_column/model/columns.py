@@ -23,11 +23,14 @@ class Columns:
         self.code = code
         self.horizontal = Horizontal(code)
         self.touches = Touches(code, self.horizontal)
+        self._shared: dict[Loop, dict[Variable, list[Touch]]] = {}
 
     def shared(self, loop: Loop) -> dict[Variable, list[Touch]]:
         """What a column loop writes without each column having its own element of it."""
-        groups = self.touches.by_variable(loop.body).items()
-        return {variable: group for variable, group in groups if all(each.column_axis is None for each in group)}
+        if loop not in self._shared:
+            groups = self.touches.by_variable(loop.body).items()
+            self._shared[loop] = {one: group for one, group in groups if all(e.column_axis is None for e in group)}
+        return self._shared[loop]
 
     def reductions(self, loop: Loop) -> dict[Variable, list[Touch]]:
         return {variable: group for variable, group in self.shared(loop).items() if common_operator(group)}
@@ -43,27 +46,16 @@ class Columns:
                 if any(each.column_axis is not None or self._has_columns(each) for each in group) and (
                     pin is None or self.code.varies(str(pin[1]), loop)
                 ):
-                    yield _other_column(group, next((each for each in group if self._strays(each, group)), group[0]))
+                    yield _other_column(group, next(_strays(group), group[0]))
         for group in self.touches.by_variable(self.code.elements(body)).values():
-            strays = [each for each in group if self._strays(each, group, certainly=True)]
-            if strays:
-                yield _other_column(group, strays[0])
+            if stray := next(_strays(group, certainly=True), None):
+                yield _other_column(group, stray)
         yield from self._carried(body)
 
     def _has_columns(self, touch: Touch) -> bool:
         designator = touch.access.designator
         declared = designator and any(self.horizontal.is_declared(axis) for axis in axes(designator))
         return bool(declared) and touch.writes and not touch.operator
-
-    def _strays(self, touch: Touch, group: list[Touch], certainly: bool = False) -> bool:
-        """Whether a touch leaves the column that a write keeps to. What is uncertain is settled by a barrier."""
-        write = next((each for each in group if each.writes and each.column_axis is not None), None)
-        if write is None or write.column_axis is None:
-            return touch.writes and not certainly
-        own, other = write.pin(write.column_axis), touch.pin(write.column_axis)
-        if own is None or other is None:
-            return not (certainly and touch.access.dummy and touch.access.dummy.rank)
-        return own != other and not (certainly and own.terms != other.terms)
 
     def _carried(self, body: Body) -> Iterator[Diagnostic]:
         """Values that a variable without a horizontal dimension takes from one column to another."""
@@ -146,6 +138,20 @@ def jumps_out(elements: list[Element], loop: Loop | None = None) -> Iterator[Sta
         leaves = target and not any(each.holds(target) for each in elements) and (target, keyword) != (loop, "cycle")
         if leaves or keyword == "return" or not labels.issuperset(jump_labels(statement)):
             yield statement
+
+
+def _strays(group: list[Touch], certainly: bool = False) -> Iterator[Touch]:
+    """The touches that leave the column which a write keeps to. Between loops, a barrier settles what is uncertain."""
+    write = next((each for each in group if each.writes and each.column_axis is not None), None)
+    axis = write.column_axis if write else None
+    if write is None or axis is None:
+        yield from (each for each in group if each.writes and not certainly)
+        return
+    own = write.pin(axis)
+    for touch in (each for each in group if each.pin(axis) != own):
+        other, dummy = touch.pin(axis), touch.access.dummy
+        if not certainly or (own.terms == other.terms if own and other else not (dummy and dummy.rank)):
+            yield touch
 
 
 def _guards_around(element: Element) -> frozenset[str]:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
-from loki_offload.analysis import Access, Invocation, Mode, Symbol, Target
-from loki_offload.fortran import Assignment, Directive, Element, Loop, Routine, Statement
+from loki_offload.analysis import Access, Invocation, Mode, Project, Symbol, Target
+from loki_offload.fortran import Assignment, Construct, Directive, Element, Loop, Reference, Routine, Statement
 from loki_offload.passes import Context
 
 from .formulas import names_in, without_inquiries
 from .settings import Settings
+from .skimming import assigned_name, words
 
 Body = Loop | Routine  # a block loop or a kernel
 
@@ -33,17 +35,35 @@ class Site(NamedTuple):
         return self.target.routine
 
 
+class Outline(NamedTuple):
+    """The call tree by qualified names. The steps keep it as it is, so it need not be worked out after each."""
+
+    drivers: list[tuple[Path, str]]
+    leaves: dict[str, bool]  # for each routine that may be transformed, whether it calls nothing
+
+    @classmethod
+    def of(cls, project: Project) -> Outline:
+        items = [each for each in project.call_tree.items.values() if not each.ignored]
+        drivers = [(each.routine.source.path, each.routine.qualified_name) for each in items if each.role == "driver"]
+        return cls(
+            drivers, {each.routine.qualified_name: bool(each.keys.get("expand")) and not each.callees for each in items}
+        )
+
+
 class DeviceCode:
     """`kernels` has callees before their callers, and `bodies` has the block loops after them."""
 
-    def __init__(self, context: Context, settings: Settings) -> None:
-        self.context, self.project, self.settings = context, context.project, settings
-        drivers = self.project.call_tree.with_role("driver")
+    def __init__(self, context: Context, settings: Settings, outline: Outline) -> None:
+        self.context, self.project, self.settings, self.outline = context, context.project, settings, outline
+        files = ((self.project.sources.file(path), name) for path, name in dict.fromkeys(outline.drivers))
+        drivers = [each for file, name in files for each in file.all_routines() if each.qualified_name == name]
         self.block_loops = [loop for driver in drivers for loop in driver.find(Loop) if gang_directive(loop)]
         self.kernels: list[Routine] = []
         self.sites: dict[Body, list[Site]] = {}
         self.callers: dict[Routine, list[Site]] = {}
         self._accesses: dict[Statement, list[Access]] = {}
+        self._leaves: set[Routine | None] = set()  # the kernels that call nothing
+        self._index: dict[Body, dict[str, list[Statement]]] = {}
         self._aliases: dict[Loop, set[Symbol]] = {}
         self._statements: dict[Body, list[Statement]] = {}
         self._written: dict[Element, frozenset[str]] = {}
@@ -58,12 +78,17 @@ class DeviceCode:
         return replace(self.settings, vector_loop=shape, vector_length=str(length))
 
     def invocations(self, body: Body) -> list[Invocation]:
-        found = self.project.summaries.invocations(routine_of(body))
+        """The calls and function references in a body, other than to intrinsic functions."""
         if isinstance(body, Routine):
-            return found
-        places = {access.statement for statement in self.statements(body) for access in self.accesses(statement)}
-        places.update(self.statements(body))
-        return [each for each in found if each.reference.statement in places]
+            return self.project.summaries.invocations(body)
+        functions = self.project.scope(routine_of(body)).statement_functions
+        statements = [*self.statements(body), *(functions.values() if self.naming(body, functions) else ())]
+        references = (
+            each for statement in statements for whole in statement.expressions for each in whole.find(Reference)
+        )
+        return [
+            each for each in map(self.project.invocation, references) if each and (each.is_call or not each.intrinsic)
+        ]
 
     def statements(self, body: Body) -> list[Statement]:
         """What runs on the device, so neither a block loop's own DO nor the definitions of statement functions."""
@@ -95,16 +120,43 @@ class DeviceCode:
                     found += [each for each in self.accesses(definition) if each.variable.root.name not in own]
         return self._accesses[statement]
 
+    def naming(self, body: Body, names: Collection[str]) -> list[Statement]:
+        """The statements that have one of the names, or that use a statement function which may."""
+        if body not in self._index:
+            functions = self.project.scope(routine_of(body)).statement_functions
+            hidden = frozenset().union(*(words(each.mask) for each in functions.values()))
+            index = self._index[body] = {}
+            for statement in self.statements(body):
+                own = words(statement.mask)
+                for name in own if own.isdisjoint(functions) else own | hidden:
+                    index.setdefault(name, []).append(statement)
+        found = {each for name in names for each in self._index[body].get(name, ())}
+        return sorted(found, key=lambda each: each.start)
+
+    def uses(self, body: Body, name: str) -> list[Access]:
+        """The accesses that name a variable."""
+        accesses = (each for statement in self.naming(body, [name]) for each in self.accesses(statement))
+        return [each for each in accesses if each.variable.root.name == name]
+
+    def writers(self, body: Body, name: str) -> list[Statement]:
+        return [each for each in self.statements(body) if name in self.written(each)]
+
     def written(self, element: Element) -> frozenset[str]:
         """The names of the variables that may change in a statement, construct or routine."""
         if element not in self._written:
-            self._written[element] = frozenset(
-                access.variable.root.name
-                for statement in element.find(Statement)
-                for access in self.accesses(statement)
-                if access.mode & (Mode.WRITE | Mode.REPOINT)
-            )
+            if isinstance(element, Construct):
+                inner = (each for each in element.children() if not (isinstance(each, Construct) and each.is_unit))
+                self._written[element] = frozenset().union(*map(self.written, inner))
+            elif isinstance(element, Statement):
+                self._written[element] = frozenset(self._written_by(element) if element.executable else ())
         return self._written[element]
+
+    def _written_by(self, statement: Statement) -> list[str]:
+        name = assigned_name(statement) if statement.enclosing(Routine) in self._leaves else None
+        if name is None or (name and not isinstance(self.project.lookup(name, statement), Symbol)):
+            changes = (each for each in self.accesses(statement) if each.mode & (Mode.WRITE | Mode.REPOINT))
+            return [each.variable.root.name for each in changes]
+        return [name] if name else []
 
     def varies(self, formula: str, *elements: Element) -> bool:
         """Whether a formula may change its value in some code. Device code never changes the bounds of an array."""
@@ -136,9 +188,14 @@ class DeviceCode:
 
     def _follow(self, body: Body) -> None:
         self.sites[body] = []
+        if isinstance(body, Routine) and self.outline.leaves[body.qualified_name]:
+            self._leaves.add(body)
+            return
         for invocation in self.invocations(body):
             targets = self.targets(invocation)
-            if len(targets) != 1 or targets[0].routine.is_interface or self.project.call_tree.excludes(invocation):
+            if len(targets) != 1 or targets[0].routine.is_interface:
+                continue
+            if targets[0].routine.qualified_name not in self.outline.leaves:
                 continue
             site = Site(body, invocation, targets[0])
             self.sites[body].append(site)
@@ -168,6 +225,16 @@ def directives_before(element: Element) -> Iterator[Directive]:
 
 def gang_directive(loop: Loop) -> Directive | None:
     return next((each for each in directives_before(loop) if each.starts_with("loki", "loop gang")), None)
+
+
+def is_vector_loop(loop: Loop) -> bool:
+    return any(each.starts_with("loki", "loop vector") for each in directives_before(loop))
+
+
+def is_gang_level(body: Body) -> bool:
+    """Whether a body runs once for its gang and holds the vector loops, once SpreadColumns has been."""
+    marks = (each for each in body.body if isinstance(each, Directive))
+    return isinstance(body, Loop) or any(each.starts_with("loki", "routine vector") for each in marks)
 
 
 def launch(loop: Loop) -> tuple[Directive, Element]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from loki_offload.analysis import Access, Mode, Symbol, jump_target
 from loki_offload.fortran import (
     Assignment,
+    Associate,
     Construct,
     Element,
     Forall,
@@ -30,6 +31,7 @@ from .formulas import Linear, names_in
 from .guards import guards_of, switch_variable
 from .pieces import Interval, Piece, is_natural
 from .shapes import axes, declared_bounds, evaluated
+from .skimming import words
 
 Marks = Mapping[Element, Iterable[Symbol]]
 
@@ -66,6 +68,10 @@ class Flow:
         self._mentioned: set[str] = set()
         self._marked = [*before.items(), *after.items()]
         self._backward = _backward_labels(routine)
+        marked = {symbol for _, symbols in self._marked for symbol in symbols}
+        is_shared = any(each.is_global or each.attributes & {"target", "pointer"} for each in marked)
+        has_inner = routine.routines or code.project.scope(routine).statement_functions or any(routine.find(Associate))
+        self._hides_uses = bool(is_shared or has_inner)
         self.reads: list[StaleRead] = []
         start = State()
         start.mark(before.get(routine, ()))
@@ -79,10 +85,22 @@ class Flow:
                 state = State() if any(each.label for each in element.find(Statement)) else None
             if state is not None:
                 state.mark(self._before.get(element, ()))
-                state = self._element(element, state)
+                state = self._element(element, state) if self._matters(element, state) else state
             if state is not None:
                 state.mark(self._after.get(element, ()))
         return state
+
+    def _matters(self, element: Element, state: State) -> bool:
+        """False for most of a driver, whose words show that it has nothing to do with the stale variables."""
+        if state.guards or any(state.stale.values()) or (state.stale and self._hides_uses):
+            return True
+        if any(element.holds(place) for place, _ in self._marked):
+            return True
+        names = {symbol.name for symbol in state.stale}
+        return any(
+            isinstance(each, Jump) or each.label or jump_labels(each) or not names.isdisjoint(words(each.mask))
+            for each in element.find(Statement)
+        )
 
     def _arrive(self, statement: Statement | None, state: State | None) -> State | None:
         if statement is None or statement.label is None:
@@ -228,7 +246,7 @@ class Flow:
         return Piece(access.variable.members, () if is_whole and access.mode & Mode.WRITE and not access.dummy else box)
 
     def _reads(self, access: Access) -> bool:
-        callee = self._callee(access) if access.mode & Mode.READ else None
+        callee = self._callee(access) if access.mode & Mode.UPDATE == Mode.UPDATE else None
         return bool(access.mode & Mode.READ) and (callee is None or any(not each.switches for each in callee.reads))
 
     def _defines(self, access: Access) -> bool:

@@ -11,8 +11,9 @@ from loki_offload.analysis import Variable
 from loki_offload.fortran import Element, Loop, Range, Routine
 
 from .device_code import Body, DeviceCode, statements_in
-from .formulas import names_in
+from .formulas import arguments_of, names_in
 from .shapes import Axis, Bounds, axes
+from .skimming import assigned_name
 
 
 class Horizontal:
@@ -24,7 +25,7 @@ class Horizontal:
         self.loops: dict[Body, list[Loop]] = {}
         self.helpers: set[Routine] = set()
         self._all: set[Element] = set()
-        self._uses: dict[Body, dict[tuple[Variable, int], bool]] = {}
+        self._uses: dict[tuple[Body, Variable], dict[int, bool]] = {}
         for body in reversed(code.bodies):
             self.loops[body] = []
             for loop in body.find(Loop) if body not in self.helpers else ():
@@ -52,7 +53,7 @@ class Horizontal:
         given = axis.subscript
         if self.is_declared(axis) or (isinstance(given, Range) and given.upper and self._is_limit(given.upper.key)):
             return True
-        used = self._subscripted(body).get((axis.designator.variable, axes(axis.designator).index(axis)))
+        used = self._follows_columns(axis.designator.variable, axes(axis.designator).index(axis), body)
         if used is not None:
             return used
         return None if axis.number == 0 and "size(" in axis.declared.upper.lower() else False
@@ -65,14 +66,18 @@ class Horizontal:
         return key in limits or key.rpartition("%")[2] in limits
 
     def _runs_over_columns(self, loop: Loop) -> bool:
-        if not loop.control or (loop.step and loop.step.key not in ("1", "-1")):
+        variable, bounds = assigned_name(loop.header), arguments_of(f"do({loop.header.mask.partition('=')[2]})", "do")
+        if not variable or any(step.strip() not in ("1", "-1") for step in bounds[2:]):
             return False
-        if re.sub(r"_\d+$", "", loop.variable) in self.names.indices or self._is_limit(span_of(loop).upper.lower()):
+        if re.sub(r"_\d+$", "", variable) in self.names.indices or any(self._is_limit(each.strip()) for each in bounds):
             return True
         # The loop must pick the columns itself, and not merely hold a loop that does.
-        if any(inner.variable in self.names.indices for inner in loop.find(Loop)):
+        if any(assigned_name(inner.header) in self.names.indices for inner in loop.find(Loop)):
             return False
-        accesses = (each for statement in statements_in(loop.body) for each in self._code.accesses(statement))
+        indexing = (
+            each for each in statements_in(loop.body) if re.search(rf"[(,]\s*{re.escape(variable)}\s*[,)]", each.mask)
+        )
+        accesses = (each for statement in indexing for each in self._code.accesses(statement))
         return any(
             axis.subscript and axis.subscript.key == loop.variable and self.is_declared(axis)
             for access in accesses
@@ -80,18 +85,18 @@ class Horizontal:
             for axis in axes(access.designator)
         )
 
-    def _subscripted(self, body: Body) -> dict[tuple[Variable, int], bool]:
-        """For each dimension that has single subscripts in a body, whether one of them follows a column loop."""
-        if body not in self._uses:
-            found = self._uses[body] = {}
-            for statement in self._code.statements(body):
-                loop = self.loop_around(statement)
-                for access in self._code.accesses(statement):
-                    for position, axis in enumerate(axes(access.designator) if access.designator else ()):
-                        if axis.subscript and not axis.is_range and not (access.dummy and access.dummy.rank):
-                            follows = loop is not None and loop.variable in names_in(axis.subscript.key)
-                            found[access.variable, position] = follows or found.get((access.variable, position), False)
-        return self._uses[body]
+    def _follows_columns(self, variable: Variable, position: int, body: Body) -> bool | None:
+        """Whether a single subscript of a dimension follows a column loop anywhere; None if it never has one."""
+        if (body, variable) not in self._uses:
+            found = self._uses[body, variable] = {}
+            for access in self._code.uses(body, variable.root.name):
+                loop = self.loop_around(access.statement)
+                is_own = access.variable == variable and not (access.dummy and access.dummy.rank)
+                for number, axis in enumerate(axes(access.designator) if access.designator and is_own else ()):
+                    if axis.subscript and not axis.is_range:
+                        follows = loop is not None and loop.variable in names_in(axis.subscript.key)
+                        found[number] = follows or found.get(number, False)
+        return self._uses[body, variable].get(position)
 
 
 def span_of(loop: Loop) -> Bounds:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from loki_offload.analysis import Symbol, Variable
-from loki_offload.fortran import Call, Construct, Element, Loop, Routine, Statement, jump_labels
+from loki_offload.fortran import Call, Construct, Element, Loop, Routine, jump_labels
 
 from .columns import Columns, jumps_out
 from .device_code import Body, DeviceCode, routine_of, statements_in
@@ -47,7 +47,6 @@ class Sections:
         self.per_block: dict[Body, list[Section]] = {}
         self._work: dict[Element, Bounds] = {}
         self._barriers: set[Element] = set()
-        self._users: dict[Routine, dict[Symbol, list[Statement]]] = {}
         for body in self._code.bodies:
             self._plan(body)
 
@@ -56,17 +55,9 @@ class Sections:
         if any(isinstance(each, Loop) and each is not body and body.holds(each) for each in elements[0].ancestors()):
             return False
         routine = routine_of(body)
-        if routine not in self._users:
-            self._users[routine] = {}
-            for access in (
-                each for statement in self._code.statements(routine) for each in self._code.accesses(statement)
-            ):
-                self._users[routine].setdefault(access.variable.root, []).append(access.statement)
-        start, end, functions = elements[0].start, elements[-1].end, self._code.elements(routine)[0].start
-        users = self._users[routine].get(symbol, ())
-        return symbol.is_local_to(routine) and all(
-            start <= each.start < end or each.start < functions for each in users
-        )
+        start, end = elements[0].start, elements[-1].end
+        users = self._code.naming(routine, [symbol.name])
+        return symbol.is_local_to(routine) and all(start <= each.start < end for each in users)
 
     def _plan(self, body: Body) -> None:
         code, elements = self._code, self._code.elements(body)
@@ -221,7 +212,10 @@ def is_small(symbol: Symbol, code: DeviceCode, without: int | None = None) -> bo
     return count is not None and count <= max(code.settings.max_private_elements, 1)
 
 
+def is_work_array(symbol: Symbol) -> bool:
+    return bool(symbol.rank) and symbol.attributes <= {"dimension", "target"} and symbol.common is None
+
+
 def is_automatic(symbol: Symbol, code: DeviceCode) -> bool:
     """Whether a variable is a work array of its routine that is too large for a thread's frame, or may be."""
-    is_plain = symbol.attributes <= {"dimension", "target"} and symbol.common is None
-    return bool(symbol.rank) and is_plain and not is_small(symbol, code)
+    return is_work_array(symbol) and not is_small(symbol, code)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 
-from loki_offload.analysis import ELEMENTAL_FUNCTIONS, INQUIRIES, Mode, Project, Symbol
+from loki_offload.analysis import ELEMENTAL_FUNCTIONS, INQUIRIES, Project, Symbol
 from loki_offload.fortran import Assignment, Element, Loop, Module, Routine, Statement, TypeDefinition
 
 from .device_code import Body, DeviceCode, Site
@@ -100,12 +100,13 @@ def expanded(text: str, body: Body, code: DeviceCode, busy: frozenset[str] = fro
     def value_of(name: str) -> str | None:
         if name in busy or name not in code.written(body):
             return None
-        accesses = (each for statement in code.statements(body) for each in code.accesses(statement))
-        writes = [each for each in accesses if each.mode & Mode.WRITE and each.variable.root.name == name]
-        statement = writes[0].statement if len(writes) == 1 else None
-        if not isinstance(statement, Assignment) or statement.parent is not body or not statement.target.is_name:
+        writers = code.writers(body, name)
+        statement = writers[0] if len(writers) == 1 else None
+        if not isinstance(statement, Assignment) or statement.parent is not body:
             return None
-        symbol = writes[0].variable.root
+        symbol = code.project.lookup(name, statement)
+        if not isinstance(symbol, Symbol) or statement.target.key != name:
+            return None
         if symbol.rank or "dummy" in symbol.attributes or not symbol.type or symbol.type.keyword != "integer":
             return None
         return None if "." in statement.value.key else expanded(statement.value.code, body, code, busy | {name})

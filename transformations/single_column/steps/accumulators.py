@@ -20,7 +20,7 @@ class LocalAccumulators(DeviceStep):
     """Fold into a local instead of a dummy, a component or an element. One that the loop picks anew stays."""
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
-        columns, additions = Columns(code), Additions(code.project)
+        columns, additions = self.analyses.columns(code), Additions(code.project)
         for body in code.bodies:
             for loop in (each for each in columns.horizontal.loops[body] if _may_reduce(each, code)):
                 yield from _accumulated(loop, columns, additions, routine_of(body))

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
-from loki_offload.analysis import Designator, Mode, Symbol, Variable
-from loki_offload.fortran import Directive, Edit, Reference, Routine
+from loki_offload.analysis import Designator, Symbol
+from loki_offload.fortran import Edit, Loop, Reference, Routine, insert_before
 
 from ..editing.additions import Additions
 from ..editing.references import respelt, rewrite_all
 from ..editing.signatures import reshape
-from ..model.device_code import Body, DeviceCode, Site
+from ..model.device_code import DeviceCode, Site, directives_before, is_gang_level, is_vector_loop, statements_in
 from ..model.sections import is_small
 from ..model.shapes import Axis, axes, declared_bounds, is_assumed_shape, ranges
+from ..model.skimming import may_have_arrays
+from ..model.translation import portable_type
 from .base import DeviceStep
 
 
@@ -22,10 +25,31 @@ class PassScalarsByValue(DeviceStep):
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         additions = Additions(code.project)
         for kernel in code.kernels:
-            if any(_is_gang_level(site.caller) for site in code.callers[kernel]):
+            if any(is_gang_level(site.caller) for site in code.callers[kernel]):
                 symbols = (code.project.scope(kernel).symbols[name] for name in kernel.dummies)
                 if names := [each.spelling for each in symbols if _takes_value(each, kernel, code)]:
                     additions.declare(kernel, f"value :: {', '.join(names)}")
+        yield from additions.edits()
+
+
+class CopySharedScalars(DeviceStep):
+    """Have a vector loop read a local copy of each scalar dummy that cannot be passed by value, for the same reason."""
+
+    def edit(self, code: DeviceCode) -> Iterator[Edit]:
+        additions = Additions(code.project)
+        for kernel in filter(is_gang_level, code.kernels):
+            assert isinstance(kernel, Routine)
+            symbols = (code.project.scope(kernel).symbols[name] for name in kernel.dummies)
+            by_address = [each for each in symbols if _is_number(each) and not _takes_value(each, kernel, code)]
+            for loop in filter(is_vector_loop, kernel.find(Loop) if by_address else ()):
+                read = [each for each in by_address if any(map(loop.holds, code.naming(kernel, [each.name])))]
+                copies = {
+                    each.name: additions.variable(kernel, f"loki_{each.name}_copy", portable_type(each, code.project))
+                    for each in read
+                }
+                lines = [f"{copy} = {name}" for name, copy in copies.items()]
+                yield insert_before(next(directives_before(loop)), lines)
+                yield from rewrite_all(statements_in([loop]), partial(_copy_of, copies))
         yield from additions.edits()
 
 
@@ -50,7 +74,11 @@ class AvoidArrayCopies(DeviceStep):
             if (actual := site.target.arguments.get(dummy.name))
         }
         accesses = [
-            each for body in code.bodies for statement in code.statements(body) for each in code.accesses(statement)
+            each
+            for body in code.bodies
+            for statement in code.statements(body)
+            if loose and may_have_arrays(statement, code.project)
+            for each in code.accesses(statement)
         ]
         concerned = {
             each.designator.reference: each
@@ -77,16 +105,18 @@ class AvoidArrayCopies(DeviceStep):
         yield from rewrite_all((each.statement for each in concerned), explicit)
 
 
-def _is_gang_level(body: Body) -> bool:
-    return not isinstance(body, Routine) or any(
-        each.starts_with("loki", "routine vector") for each in body.find(Directive)
-    )
+def _copy_of(copies: dict[str, str], reference: Reference) -> str | None:
+    return copies.get(reference.key)
+
+
+def _is_number(dummy: Symbol) -> bool:
+    keyword = dummy.type.keyword if dummy.type else ""
+    is_plain = dummy.attributes <= {"dummy", "intent"} and not dummy.rank
+    return is_plain and keyword in ("integer", "real", "doubleprecision", "logical")
 
 
 def _takes_value(dummy: Symbol, kernel: Routine, code: DeviceCode) -> bool:
-    is_number = dummy.type is not None and dummy.type.keyword in ("integer", "real", "doubleprecision", "logical")
-    is_plain = dummy.attributes <= {"dummy", "intent"} and not dummy.rank and dummy.intent in ("", "in")
-    return is_number and is_plain and not code.project.summary(kernel).mode(Variable(dummy)) & Mode.WRITE
+    return _is_number(dummy) and dummy.intent in ("", "in") and dummy.name not in code.written(kernel)
 
 
 def _needs_descriptor(dummy: Symbol, sites: list[Site], loose: list[Symbol], code: DeviceCode) -> bool:

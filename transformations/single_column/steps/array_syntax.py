@@ -27,6 +27,7 @@ from ..editing.indices import ColumnIndices
 from ..model.device_code import DeviceCode, statements_in
 from ..model.horizontal import Horizontal
 from ..model.shapes import axes
+from ..model.skimming import may_have_arrays
 from .base import DeviceStep
 from .elements import Elements, NotElemental, Offsets
 
@@ -41,7 +42,7 @@ class LowerArraySyntax(DeviceStep):
         horizontal, additions = Horizontal(code), Additions(code.project)
         indices = ColumnIndices(code, horizontal, additions)
         for body in code.bodies:
-            for statement in (each for each in code.statements(body) if _may_have_arrays(each, code)):
+            for statement in (each for each in code.statements(body) if _has_arrays(each, code)):
                 in_column = body in horizontal.helpers or horizontal.loop_around(statement)
                 elements = Elements(body, code, horizontal, additions, None if in_column else partial(indices.of, body))
                 try:
@@ -51,7 +52,9 @@ class LowerArraySyntax(DeviceStep):
         yield from additions.edits()
 
 
-def _may_have_arrays(statement: Statement, code: DeviceCode) -> bool:
+def _has_arrays(statement: Statement, code: DeviceCode) -> bool:
+    if not may_have_arrays(statement, code.project):
+        return False
     designators = (each.designator for each in code.accesses(statement) if each.mode & Mode.UPDATE)
     return any(axis.is_range for each in designators if each for axis in axes(each))
 

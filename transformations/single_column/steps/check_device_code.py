@@ -37,10 +37,21 @@ class CheckDeviceCode(DeviceStep):
 
     def edit(self, code: DeviceCode) -> Iterable[Edit]:
         for body in reversed(code.bodies):
-            problems = [*_structure(body, code), *_variables(body, code)]
+            problems = list(_structure(body, code))
             problems += [each for statement in code.statements(body) for each in _statement(statement, code)]
             problems += [each for invocation in code.invocations(body) for each in _call(invocation, body, code)]
             for problem in problems:
+                code.context.report(problem)
+        return ()
+
+
+class CheckVariables(DeviceStep):
+    """Report variables whose values cannot be taken to the device, or that all blocks would share."""
+
+    def edit(self, code: DeviceCode) -> Iterable[Edit]:
+        for body in reversed(code.bodies):
+            unread = [each for statement in code.statements(body) for each in code.project.effects(statement).problems]
+            for problem in (*unread, *_variables(body, code)):
                 code.context.report(problem)
         return ()
 
@@ -72,7 +83,6 @@ def _structure(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
 def _statement(statement: Statement, code: DeviceCode) -> Iterator[Diagnostic]:
     parent, what = statement.parent, ""
     is_header = parent is not None and parent.header is statement
-    yield from code.project.effects(statement).problems
     if isinstance(statement, InputOutput):
         way_out = "move it out of the block loop, or remove it with RemoveCalls (`intrinsic_names`)"
         yield statement.error("device-io", "a device cannot do input or output", way_out)
@@ -91,16 +101,19 @@ def _statement(statement: Statement, code: DeviceCode) -> Iterator[Diagnostic]:
     elif not _OPERATORS.issuperset(re.findall(r"\.([a-z]+)\.", statement.mask)):
         what, way_out = "a defined operator", "call its function by name"
     if what:
-        yield statement.error("not-on-device", f"{what} cannot be put on the device", way_out)
+        yield statement.error("device-cannot-run", f"{what} cannot be put on the device", way_out)
 
 
 def _call(invocation: Invocation, body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
     place = invocation.reference.statement.fragment(*invocation.reference.parts[-1][1:3])
-    name, targets, tree = invocation.name, code.targets(invocation), code.project.call_tree
-    item = tree.items.get(targets[0].routine) if targets else None
-    if invocation.intrinsic:
-        yield place.error("not-on-device", f"`{name}` runs on the host alone", "move it out of the block loop")
-    elif tree.excludes(invocation) or (item and item.ignored):
+    name, targets = invocation.name, code.targets(invocation)
+    if any(site.invocation.reference is invocation.reference for site in code.sites[body]):
+        if isinstance(body, Routine) and code.kernels.index(targets[0].routine) >= code.kernels.index(body):
+            message = f"`{name}` is called recursively, so the stack that a thread needs is not known"
+            yield place.error("device-cannot-run", message, "write the recursion as a loop")
+    elif invocation.intrinsic:
+        yield place.error("device-cannot-run", f"`{name}` runs on the host alone", "move it out of the block loop")
+    elif code.project.call_tree.excludes(invocation) or (len(targets) == 1 and invocation.routines):
         message = f"`{name}` is called on the device, but the configuration leaves it out"
         way_out = "take it off `disable`, `block` and `ignore`, or remove the call with RemoveCalls"
         way_out = "run FieldOffload first, with the type in `field_group_types`" if name == "update_view" else way_out
@@ -108,14 +121,9 @@ def _call(invocation: Invocation, body: Body, code: DeviceCode) -> Iterator[Diag
     elif len(targets) > 1 or invocation.indirect:
         message = f"it is not certain which routine `{name}` stands for"
         yield place.error("unseen-callee", message, "call the routine by its own name")
-    elif not invocation.routines:
+    else:
         message = f"`{name}` is called on the device, but no source defines it"
         yield place.error("unseen-callee", message, "add its folder with --source, or remove the call with RemoveCalls")
-    elif isinstance(body, Loop) or code.kernels.index(targets[0].routine) < code.kernels.index(body):
-        return
-    else:
-        message = f"`{name}` is called recursively, so the stack that a thread needs is not known"
-        yield place.error("not-on-device", message, "write the recursion as a loop")
 
 
 def _variables(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
@@ -129,7 +137,9 @@ def _variables(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
             message = f"no source declares `{symbol.name}`, so its value cannot be taken to the device"
             problem = place.error("unseen-variable", message, "add the folder of its module with --source")
         elif isinstance(body, Routine) and symbol.common is not None:
-            problem = place.error("not-on-device", f"`{symbol.name}` is in COMMON", "move it to a module, or pass it")
+            problem = place.error(
+                "device-cannot-run", f"`{symbol.name}` is in COMMON", "move it to a module, or pass it"
+            )
         elif is_own and access.mode & Mode.WRITE and _is_saved(symbol, routine):
             message = f"`{symbol.name}` is saved between calls, so all blocks would share it"
             problem = place.error("block-dependence", message, "drop its SAVE or initial value, and assign it instead")
@@ -137,9 +147,10 @@ def _variables(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
             "equivalence" in each.mask[:11] and symbol.name in names_in(each.mask) for each in symbol.scope.storage
         ):
             problem = place.error(
-                "not-on-device", f"`{symbol.name}` is in an EQUIVALENCE", "give it storage of its own"
+                "device-cannot-run", f"`{symbol.name}` is in an EQUIVALENCE", "give it storage of its own"
             )
         else:
+            seen.update([symbol] if access.mode & Mode.WRITE or not is_own else [])
             continue
         seen.add(symbol)
         yield problem

@@ -12,10 +12,10 @@ from ..editing.additions import Additions
 from ..editing.buffers import allocate_around, block_number
 from ..editing.references import subscripted
 from ..editing.signatures import add_arguments, add_dummies, demote_prefix
-from ..model.device_code import Body, DeviceCode, Site, directives_before, routine_of
-from ..model.formulas import bracketed, linear
+from ..model.device_code import Body, DeviceCode, Site, is_gang_level, is_vector_loop, routine_of
+from ..model.formulas import bracketed, linear, names_in
 from ..model.horizontal import span_of
-from ..model.sections import is_automatic, is_small
+from ..model.sections import is_automatic, is_small, is_work_array
 from ..model.shapes import Bounds, declared_bounds
 from ..model.translation import at_most, in_caller, portable, portable_type
 from .base import DeviceStep
@@ -66,10 +66,15 @@ class HoistTemporaries(DeviceStep):
 
 def _own_buffers(kernel: Routine, code: DeviceCode) -> dict[Buffer, str]:
     project, found = code.project, {}
+    # The threads of a gang cannot reach into the frame of the routine that called theirs.
+    actuals = (
+        each for site in code.sites[kernel] if is_gang_level(site.callee) for each in site.target.arguments.values()
+    )
+    lent = {designator.root for designator in map(project.resolve, actuals) if designator}
     inner = (each for block in kernel.find(Block) for each in project.scope(block).symbols.values())
     for symbol in (*project.scope(kernel).symbols.values(), *inner):
         is_result = "result" in symbol.attributes and symbol.rank and not is_small(symbol, code)
-        if not (is_automatic(symbol, code) or is_result):
+        if not (is_automatic(symbol, code) or is_result or (symbol in lent and is_work_array(symbol))):
             continue
         entity = symbol.entities[0]
         if is_result or symbol.owner is not kernel or holds_pointers(symbol, ("pointer", "allocatable", "save")):
@@ -88,9 +93,11 @@ def _at_site(buffer: Buffer, site: Site, code: DeviceCode, additions: Additions)
     """What the caller needs for a call, and the first element of the callee's share if that is not the first."""
     routine = routine_of(site.caller)
 
+    columns = list(code.context.facts.find(OneColumn, routine)) if routine is site.caller else []
+
     def fixed(formula: str | None, sign: int = 1) -> str:
         bound = formula and at_most(formula, site.statement, site.caller, code, sign)
-        if not bound:
+        if not bound or any(each.index.lower() in names_in(bound) for each in columns):
             message = f"the size of `{buffer.symbol.spelling}` is not known before the block loop starts"
             way_out = "size it by arguments that are the same for all blocks, such as NPROMA and the number of levels"
             raise site.statement.refusal(
@@ -114,7 +121,7 @@ def _at_site(buffer: Buffer, site: Site, code: DeviceCode, additions: Additions)
 def _threads(body: Body, statement: Statement, code: DeviceCode) -> OneColumn | None:
     """The threads that run a statement side by side."""
     for loop in statement.ancestors():
-        if isinstance(loop, Loop) and any(each.starts_with("loki", "loop vector") for each in directives_before(loop)):
+        if isinstance(loop, Loop) and is_vector_loop(loop):
             return OneColumn(loop.control[0].code, span_of(loop))
     return next(code.context.facts.find(OneColumn, body), None) if isinstance(body, Routine) else None
 

@@ -90,7 +90,10 @@ class _Replay:
         """Only a scalar that a kernel writes or an assignment folds into is worth the look into every kernel."""
         accesses = (each for statement in self._statements for each in self._code.accesses(statement))
         return any(
-            each.mode & Mode.WRITE and not each.variable.root.rank and (each.dummy or operator_of(each))
+            each.mode & Mode.WRITE
+            and each.variable.root in self._writers
+            and not each.variable.root.rank
+            and (each.dummy or operator_of(each))
             for each in accesses
         )
 
@@ -115,12 +118,10 @@ class _Replay:
         return all(self._keep(each) for each in needed)
 
     def _is_device_data(self, symbol: Symbol, statement: Statement) -> bool:
-        """Only a table that no block loop writes has the same values on the host."""
-        return (
-            statement in self._calls
-            or any(symbol.name in self._code.written(each) for each in self._code.block_loops)
-            or "pointer" in symbol.attributes
-        )
+        """Only a table of indices that no block loop writes is taken to have the same values on the host."""
+        is_table = symbol.type is not None and symbol.type.keyword == "integer" and "pointer" not in symbol.attributes
+        is_written = any(symbol.name in self._code.written(each) for each in self._code.block_loops)
+        return statement in self._calls or is_written or not is_table
 
     def _feeds_device(self, call: Statement) -> bool:
         """Whether the call may set something that the rest of the loop reads."""

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from loki_offload.analysis import Mode, NameMaker, Placement, Region
-from loki_offload.directives import neutral_name
-from loki_offload.fortran import Directive, Edit, Loop, Routine, declare, insert_after, insert_before
+from loki_offload.analysis import Mode, NameMaker, Placement, Region, Symbol, holds_pointers
+from loki_offload.directives import neutral, neutral_name
+from loki_offload.fortran import Directive, Edit, Loop, Module, Routine, declare, insert_after, insert_before
 from loki_offload.transformations.data_offload.items import Items
 from loki_offload.transformations.data_offload.mapping import Counters, Mapper, region_lines
 
 from ..editing.clauses import add_clauses, check_declared, listed
 from ..model.device_code import DeviceCode, launch, routine_of
+from ..model.skimming import words
 from .base import DeviceStep
 
 _DATA = ("in", "inout", "out", "create", "present", "vars", "deviceptr")
@@ -30,14 +31,38 @@ class CompleteLaunches(DeviceStep):
             written = dict.fromkeys(each.variable.root for each in accesses if each.mode & Mode.WRITE)
             scalars = [each for each in written if not (each.rank or each.is_derived or loop.holds(each.owner))]
             check_declared(scalars, loop)
+            declared = _declared_on_device(loop, code)
+            values = [name for name, each in declared.items() if not (each.rank or each.is_derived or each.is_indirect)]
+            tables = [name for name in declared if name not in values]
             length = [] if "vlength" in opening.mask else [code.settings_for(driver).vector_length]
-            yield from add_clauses(opening, {"private": [each.spelling for each in scalars], "vlength": length}, {})
+            yield from add_clauses(
+                opening, {"private": [each.spelling for each in scalars], "firstprivate": values, "vlength": length}, {}
+            )
             if driver not in counters:
                 counters[driver] = Counters(partial(NameMaker, driver, code.project))
             yield from _mapped(loop, counters[driver], code)
+            if tables:
+                yield insert_before(opening, [neutral("update", {"device": tables})])
         for driver, made in counters.items():
             if made.names:
                 yield declare(driver, [f"integer :: {', '.join(made.names)}"])
+
+
+def _declared_on_device(loop: Loop, code: DeviceCode) -> dict[str, Symbol]:
+    """What the loop only reads and its module keeps a device copy of, which may be out of date."""
+    found = {}
+    for access in (each for statement in code.statements(loop) for each in code.accesses(statement)):
+        symbol = access.variable.root
+        if (
+            access.designator
+            and isinstance(symbol.owner, Module)
+            and not (symbol.is_derived and holds_pointers(symbol, ("pointer", "allocatable")))
+        ):
+            name = access.designator.steps[0].spelling
+            is_listed = any(symbol.name in words(each.mask) for each in symbol.owner.find(Directive))
+            if is_listed and not any(symbol.name in code.written(each) for each in code.block_loops):
+                found[name] = symbol
+    return found
 
 
 def _mapped(loop: Loop, counters: Counters, code: DeviceCode) -> Iterator[Edit]:

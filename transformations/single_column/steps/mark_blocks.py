@@ -69,7 +69,7 @@ def _loops_without_region(driver: Routine, context: Context) -> list[Loop]:
 
 
 def _regions(driver: Routine, context: Context) -> list[Region]:
-    """The outermost of the regions that data passes have made, and of those still marked with `!$loki data`."""
+    """The innermost of the data regions. One around them only keeps data on the device, and its code is host code."""
     regions, opened = data_regions(driver, context.project), []
     for directive in driver.find(Directive):
         name = neutral_name(directive)
@@ -77,7 +77,7 @@ def _regions(driver: Routine, context: Context) -> list[Region]:
             opened.append(directive)
         elif name.removeprefix("end ") in _OPENING and opened and (opening := opened.pop()).branch is directive.branch:
             regions.append(Region(driver, opening, directive))
-    return [each for each in regions if not any(other.holds(each.opening) for other in regions)]
+    return [each for each in regions if not any(each.holds(other.opening) for other in regions)]
 
 
 def _marked(loop: Loop) -> Iterator[Edit]:

@@ -13,6 +13,7 @@ from ..editing.additions import Additions
 from ..editing.signatures import add_arguments, add_dummies, demote_prefix
 from ..model.device_code import DeviceCode, routine_of
 from ..model.formulas import names_in
+from ..model.skimming import words
 from ..model.translation import home_module, portable, portable_type
 from .base import DeviceStep
 
@@ -58,28 +59,31 @@ def _portable_name(symbol: Symbol) -> str:
 
 def _named_in(kernel: Routine, code: DeviceCode) -> dict[str, Symbol]:
     """The outer variables in a kernel's statements, statement functions and declarations, by its names for them."""
-    found: dict[str, object] = {}
+    found: dict[str, Symbol] = {}
+    scope = code.project.scope(kernel)
     for statement in code.project.summaries.statements(kernel):
+        names = words(statement.mask) if statement.executable else frozenset()
         if isinstance(statement, Declaration):
             spans = (entity.shape_span for entity in statement.entities if entity.shape_span)
-            names = sorted(names_in(" ".join(statement.mask[start:end] for start, end in spans)))
-            found.update({name: code.project.lookup(name, statement) for name in names})
-        elif statement.executable:
-            designators = (each.designator for each in code.accesses(statement) if each.designator)
-            found.update({each.steps[0].name: each.root for each in designators})
-    symbols = {name: each for name, each in found.items() if isinstance(each, Symbol)}
-    return {
-        name: symbol
-        for name, symbol in symbols.items()
-        if not kernel.holds(symbol.owner) and symbol.attributes.isdisjoint(("parameter", "undeclared", "enumerator"))
-    }
+            names = words(" ".join(statement.mask[start:end] for start, end in spans))
+        for name in sorted(names.difference(found, scope.symbols)):
+            symbol = code.project.lookup(name, statement)
+            if isinstance(symbol, Symbol) and _is_outer(symbol, kernel):
+                found[name] = symbol
+    return found
+
+
+def _is_outer(symbol: Symbol, kernel: Routine) -> bool:
+    is_data = symbol.attributes.isdisjoint(("parameter", "undeclared", "enumerator", "external"))
+    is_function = symbol.name in symbol.scope.statement_functions
+    return is_data and not is_function and symbol.common is None and not kernel.holds(symbol.owner)
 
 
 def _only_counts(symbol: Symbol, kernel: Routine, code: DeviceCode) -> bool:
     """Whether an internal routine merely borrows a local of its host as the variable of its own loops."""
     if not isinstance(symbol.owner, Routine) or not symbol.is_local_to(symbol.owner):
         return False
-    users = [each for each in code.statements(kernel) if any(a.variable.root is symbol for a in code.accesses(each))]
+    users = code.naming(kernel, [symbol.name])
     loops = [each for each in kernel.find(Loop) if each.variable == symbol.name]
     return bool(loops) and all(any(loop.holds(each) for loop in loops) for each in users)
 
@@ -134,7 +138,7 @@ def _bounds(symbol: Symbol, number: int, code: DeviceCode) -> str:
     lower = bound.lower.code if isinstance(bound, Range) and bound.lower else ""
     if not is_constant(lower) or bound.key.endswith("*"):
         message = f"an internal kernel uses `{symbol.name}`, whose bounds it cannot repeat"
-        raise bound.refusal("not-on-device", message, "pass it as an argument")
+        raise bound.refusal("device-cannot-run", message, "pass it as an argument")
     return portable(
         bound.code if all(is_constant(each.code) for each in symbol.shape) else f"{lower}:", place, code.project
     )

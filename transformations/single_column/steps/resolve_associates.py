@@ -25,7 +25,9 @@ class ResolveAssociates(DeviceStep):
                 gone = [each for each in inner if not each.name and all(map(resolver.is_steady, _associations(each)))]
                 ends = [end for each in gone for end in (each.header, each.last)]
                 yield from map(remove, ends)
-                statements = [body.header, *code.statements(body)]
+                around = [each for each in body.ancestors() if isinstance(each, Associate)]
+                names = {name for each in (*inner, *around) for name in each.selectors}
+                statements = [body.header, *code.naming(body, names)]
                 yield from rewrite_all((each for each in statements if each not in ends), resolver.text)
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from loki_offload.analysis import NameMaker, type_of
 from loki_offload.fortran import (
@@ -27,8 +28,22 @@ from ..model.device_code import DeviceCode, Site, routine_of
 from .base import DeviceStep
 
 
+@dataclass(frozen=True)
+class _Original:
+    text: str
+
+
+class RememberKernels(DeviceStep):
+    """Note the text of each kernel before any step changes it."""
+
+    def edit(self, code: DeviceCode) -> Iterable[Edit]:
+        for kernel in code.kernels:
+            code.context.facts.add(kernel, _Original(kernel.source.text[slice(*_lines_of(kernel))]))
+        return ()
+
+
 class SeparateKernels(DeviceStep):
-    """Keep the original of a kernel that host code names too, and call a twin named `<kernel>_device` on the device.
+    """Bring back the original of a kernel that host code names too. The device calls its twin, `<kernel>_device`.
 
     An external kernel always gets a twin, in a module, as its callers need an interface. Generic and type-bound calls
     become direct ones.
@@ -52,17 +67,10 @@ class SeparateKernels(DeviceStep):
         edits = [edit for kernel in code.kernels for edit in _without_polymorphism(kernel, code)]
         for kernel, name in twins.items():
             edits += _renamed(kernel, name)
-            module = (
-                f"{name}_mod"
-                if isinstance(kernel.parent, File)
-                else kernel.parent.name
-                if isinstance(kernel.parent, Module)
-                else ""
-            )
+            module = kernel.parent.name if isinstance(kernel.parent, Module) else f"{name}_mod"
+            portable = name if isinstance(kernel.parent, Routine) else f"{module}${name}"
             for site in code.callers[kernel]:
-                edits += _redirected(
-                    site, additions.spelt(routine_of(site.caller), f"{module}${name}") if module else name
-                )
+                edits += _redirected(site, additions.spelt(routine_of(site.caller), portable))
         edits += additions.edits()
         places: dict[Unit, int] = {}
         for order, (kernel, name) in enumerate(twins.items()):
@@ -144,8 +152,8 @@ def _with_original(
 ) -> list[Edit]:
     """The twin takes the original's place, so that messages about it still name the right lines."""
     source, newline = kernel.source, kernel.source.newline(kernel.start)
-    start, end = source.line_start(kernel.start), source.line_end(kernel.end)
-    original = source.text[start:end]
+    start, end = _lines_of(kernel)
+    *_, original = (each.text for each in code.context.facts.find(_Original, kernel))
     if not isinstance(kernel.parent, File):
         return [*edits, Edit(source, start, start, original + newline * 2, order=-300)]
     margin = " " * 6 * source.fixed_form
@@ -161,10 +169,15 @@ def _with_original(
         ]
     # A module must come before its users, so here the twin is the one that is written anew.
     own = [each for each in edits if each.source is source and start <= each.start <= end]
+    text = source.text[start:end]
     for edit in sorted(dict.fromkeys(own), key=lambda each: (each.start, each.end, each.order))[::-1]:
-        original = original[: edit.start - start] + edit.text + original[edit.end - start :]
-    twin = Edit(source, places[kernel], places[kernel], opening + original + closing, order - 400, origin=kernel.start)
-    return [*(each for each in edits if each not in own), twin]
+        text = text[: edit.start - start] + edit.text + text[edit.end - start :]
+    twin = Edit(source, places[kernel], places[kernel], opening + text + closing, order - 400, origin=kernel.start)
+    return [*(each for each in edits if each not in own), twin, Edit(source, start, end, original)]
+
+
+def _lines_of(kernel: Routine) -> tuple[int, int]:
+    return kernel.source.line_start(kernel.start), kernel.source.line_end(kernel.end)
 
 
 def _outermost(routine: Routine) -> Unit:

@@ -32,7 +32,7 @@ class SpreadBlocks(DeviceStep):
     """
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
-        columns, additions = Columns(code), Additions(code.project)
+        columns, additions = self.analyses.columns(code), Additions(code.project)
         problems = [each for body in reversed(code.bodies) for each in columns.dependences(body)]
         for problem in problems:
             code.context.report(problem)
@@ -60,7 +60,7 @@ def _spread(loop: Loop, columns: Columns, additions: Additions) -> Iterator[Edit
             code.context.report(
                 write.place.error("block-dependence", message, _WAY_OUT, f"the block loop is at {loop.location}")
             )
-        elif is_small(symbol, code) and all(each.column_axis is None for each in group):
+        elif is_small(symbol, code) and all(each.column_axis is None and not each.access.dummy for each in group):
             scalars[symbol] = write
         elif symbol not in scratch:
             scratch[symbol] = additions.name(driver, f"loki_tmp_{symbol.name}")
@@ -117,7 +117,12 @@ def _is_scratch(variable: Variable, group: list[Touch], loop: Loop, code: Device
     symbol, driver = variable.root, routine_of(loop)
     if not symbol.is_local_to(driver) or "save" in symbol.attributes or "pointer" in symbol.attributes:
         return False
-    for statement in (each for each in code.statements(driver) if not loop.holds(each)):
+    users = (
+        code.statements(driver)
+        if driver.routines or "target" in symbol.attributes
+        else code.naming(driver, [symbol.name])
+    )
+    for statement in (each for each in users if not loop.holds(each)):
         # Another block loop must pass this same test, which it does only if it writes the array too.
         on_device = any(each.holds(statement) and symbol.name in code.written(each) for each in code.block_loops)
         uses = (each for each in code.accesses(statement) if each.variable.root is symbol)

@@ -25,7 +25,6 @@ from ..editing.additions import Additions
 from ..editing.clauses import check_declared, clause_text
 from ..editing.indices import ColumnIndices
 from ..editing.signatures import add_arguments, add_dummies, demote_prefix
-from ..model.columns import Columns
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.sections import Section, Sections
 from ..model.shapes import Bounds
@@ -45,7 +44,7 @@ class SpreadColumns(DeviceStep):
     """Make each section one vector loop, and each kernel that is one section a routine for a single column."""
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
-        columns, additions = Columns(code), Additions(code.project)
+        columns, additions = self.analyses.columns(code), Additions(code.project)
         sections, indices = Sections(columns), ColumnIndices(code, columns.horizontal, additions)
         names = {
             body: indices.of(body)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from loki_offload.analysis import Symbol
 from loki_offload.fortran import Edit, Reference, Routine
@@ -12,10 +13,10 @@ from ..editing.additions import Additions
 from ..editing.references import rewrite_all, rewritten, subscripted, with_first_part
 from ..editing.signatures import reshape
 from ..model.columns import Columns
-from ..model.device_code import Body, statements_in
-from ..model.formulas import names_in
+from ..model.device_code import Body, routine_of
 from ..model.sections import Section, Sections, is_automatic, is_small
 from ..model.shapes import axes
+from ..model.skimming import words
 from ..model.translation import on_entry
 
 
@@ -68,8 +69,7 @@ class Temporaries:
             symbol, section.elements, self._body
         ):
             return False
-        uses = (each for statement in statements_in(section.elements) for each in self._code.accesses(statement))
-        for access in (each for each in uses if each.variable.root is symbol):
+        for access in self._code.uses(self._body, symbol.name):
             found = axes(access.designator) if access.designator else []
             starts_sequence = access.dummy and access.dummy.rank and not any(each.is_range for each in found)
             if not found or found[axis].is_range or starts_sequence:
@@ -86,13 +86,15 @@ class Temporaries:
         ]
 
     def _in_declarations(self, symbol: Symbol) -> bool:
-        others = (each for each in symbol.scope.symbols.values() if each is not symbol)
-        texts = (
-            text
-            for each in others
-            for text in [*(bound.key for bound in each.shape), each.type.code if each.type else ""]
-        )
-        return any(symbol.name in names_in(text) for text in texts)
+        return symbol.name in self._declaring
+
+    @cached_property
+    def _declaring(self) -> frozenset[str]:
+        """The names that bounds and types are given by."""
+        symbols = self._code.project.scope(routine_of(self._body)).symbols.values()
+        spans = ((each.declaration.mask, each.shape_span) for symbol in symbols for each in symbol.entities)
+        texts = {mask[span[0] : span[1]] for mask, span in spans if span}
+        return words(" ".join([*texts, *{each.type.code.lower() for each in symbols if each.type}]))
 
     def _rewritten(self, reference: Reference) -> str | None:
         symbol = self._code.project.lookup(reference.name, reference.statement)

@@ -1,0 +1,60 @@
+"""What the words of a statement tell without parsing it. Most steps concern few statements, and find them so."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from loki_offload.analysis import Project, Symbol, components, type_of
+from loki_offload.fortran import Assignment, Call, If, Loop, Select, Statement
+
+_PATH = re.compile(r"\.[a-z]+\.|\d[\w$]*|(%\s*)?([a-z][\w$]*(?:\s*%\s*[\w$]+)*)(\s*\()?")
+_TARGET = re.compile(r"[\w$]+")
+_COUNTER = re.compile(r"(?:[\w$]+\s*:\s*)?do[\s\d,]*([a-z][\w$]*)\s*=")
+
+
+@lru_cache(maxsize=16384)
+def words(mask: str) -> frozenset[str]:
+    """The names in a statement other than components, its keywords included."""
+    return frozenset(path.partition("%")[0].strip() for member, path, _ in _PATH.findall(mask) if path and not member)
+
+
+def assigned_name(statement: Statement) -> str | None:
+    """What a statement that calls nothing assigns to: a name or "". None if it takes parsing to tell."""
+    if isinstance(statement, Assignment):
+        target = _TARGET.match(statement.mask)
+        return target[0] if target else None
+    parent = statement.parent
+    if not isinstance(parent, If | Loop | Select):
+        return None
+    if parent.footer is not statement and statement.branch and statement.branch.header is not statement:
+        return None
+    counter = _COUNTER.match(statement.mask) if isinstance(parent, Loop) else None
+    return counter[1] if counter else ""
+
+
+def may_have_arrays(statement: Statement, project: Project) -> bool:
+    """False only if every reference in a statement is to a scalar or an element."""
+    if ":" in statement.mask or isinstance(statement, Call):
+        return True
+    return any(member or _is_bulky(path, statement, project) for member, path in _unsubscripted(statement.mask))
+
+
+@lru_cache(maxsize=16384)
+def _unsubscripted(mask: str) -> tuple[tuple[str, str], ...]:
+    found = _PATH.findall(mask)
+    return tuple({(member, path) for member, path, bracket in found if member or "%" in path or (path and not bracket)})
+
+
+def _is_bulky(path: str, statement: Statement, project: Project) -> bool:
+    first, *members = path.replace(" ", "").split("%")
+    symbol = project.lookup(first, statement)
+    if not isinstance(symbol, Symbol):
+        return bool(members)
+    for member in members:
+        definition = None if symbol.rank else type_of(symbol)
+        found = components(definition, project.scopes).get(member) if definition else None
+        if found is None:
+            return True
+        symbol = found
+    return bool(symbol.rank)
