@@ -113,6 +113,18 @@ CHANGES = {
         lambda m: (with_header(m), m.flags.append("--cpp")),
         lambda m: write("src/physics0/body.h", "PU(1,1) = 0\n"),
     ),
+    "macro in a header under cpp": (
+        lambda m: (
+            with_header(m, "#define AIM PU\n"),
+            m.edit(LEAF, "END ASSOCIATE", "AIM(1,1) = 0\nEND ASSOCIATE"),
+            m.flags.append("--cpp"),
+        ),
+        lambda m: m.edit("include/body.h", "PU", "PT"),
+    ),
+    "other file under cpp": (
+        lambda m: (with_header(m, "#define AIM PU\nAIM(1,1) = 0 +\n"), m.flags.append("--cpp")),
+        lambda m: m.edit(DRIVER, "ENDDO", "PT(1,1,IBL) = 0\nENDDO"),
+    ),
     "define": (with_conditional, lambda m: m.flags.append("-DDAMPED")),
     "configuration": (nothing, lambda m: m.edit("offload.yaml", "[dr_hook]", "[dr_hook, kernel1]")),
     "extended configuration": (with_base_configuration, lambda m: m.edit("base.yaml", "DataOffload", "Idem")),
@@ -235,6 +247,13 @@ def test_a_refused_run_writes_no_cache_and_keeps_an_old_one(model):
     assert "missing-callee" in model.convert(status=1)
     model.edit(LEAF, "CALL NOWHERE(PU)", "! mended")
     assert HIT in model.convert()
+
+
+def test_twin_modules_are_refused_once_their_statements_differ(model):
+    shutil.copy(LEAF, "src/twin.F90")
+    model.convert()
+    add_statement(model, "PU(1,1) = 0")
+    assert "ambiguous-module" in model.convert(status=1)
 
 
 def test_no_cache_neither_reads_nor_writes_one(model):

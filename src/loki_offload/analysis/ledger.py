@@ -18,7 +18,7 @@ from loki_offload.diagnostics import Refusal
 from loki_offload.fortran.declarations import Declaration
 from loki_offload.fortran.nodes import Statement
 from loki_offload.fortran.statements import Directive
-from loki_offload.fortran.units import Routine, Unit
+from loki_offload.fortran.units import Module, Routine, Unit
 from loki_offload.hashing import fingerprint
 
 _Maker = Callable[[Routine, AddressedScopes], Digest]
@@ -96,25 +96,36 @@ class Ledger:
             sources, answer = self._sources, "unreadable"
             with suppress(Refusal):
                 if question[0] == "defines":
-                    answer = "".join(map(self._surface, sources.candidates(question[1])))
+                    answer = self._definitions(question[1])
                 else:
                     path = sources.find_include(*question[1:])
                     answer = sources.fingerprint(sources.source(path)) if path else ""
             self._answers[question] = answer
         return self._answers[question]
 
-    def _surface(self, path: Path) -> str:
-        """Changes with all that other files can see of a file, but not with its executable code or local variables."""
+    def _definitions(self, name: str) -> str:
+        sources, paths = self._sources, self._sources.candidates(name)
+        surfaces = [self._surface(path) for path in paths]
+        if sum(name in modules for _, *modules in surfaces) > 1:
+            # Two modules of one name pass only while all their text is the same.
+            return "".join(sources.fingerprint(sources.source(path)) for path in paths)
+        return "".join(surface[0] for surface in surfaces)
+
+    def _surface(self, path: Path) -> list[str]:
+        """A fingerprint of all that other files can see of a file, then the names of its modules."""
         sources = self._sources
         key = f"surface-{sources.fingerprint(sources.source(path))}"
-        surface: str | None = sources.store.get(key)
+        surface: list[str] | None = sources.store.get(key)
         if surface is None:
-            surface = fingerprint(str(path), "\n".join(_visible_text(sources.view().file(path))))
+            file = sources.view().file(path)
+            modules = [unit.name for unit in file.body if isinstance(unit, Module)]
+            surface = [fingerprint(str(path), "\n".join(_visible_text(file))), *modules]
             sources.store.put(key, surface)
         return surface
 
 
 def _visible_text(unit: Unit) -> Iterator[str]:
+    """All but executable code, directives and local variables."""
     visible = {*unit.dummies, unit.signature.result} if isinstance(unit, Routine) else None
     for branch in unit.branches:
         yield branch.header.code

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any
 
 from loki_offload.hashing import file_fingerprint, fingerprint
@@ -24,6 +25,7 @@ class Store:
         self.changed: set[str] = set()  # the keys put in this run
         self._saved = dict(saved or {})
         self._values: dict[str, Any] = {}
+        self._fingerprint = cache(file_fingerprint)
         self._kept: dict[str, None] = {}  # in use by another process
 
     def get(self, key: str) -> Any:
@@ -33,7 +35,7 @@ class Store:
         if key not in self._values:
             return None
         value, files = self._values[key]
-        if files and any(file_fingerprint(name) != known for name, known in files.items()):
+        if files and any(self._fingerprint(name) != known for name, known in files.items()):
             return None
         for name in files:
             self.depend_on(name)
@@ -47,12 +49,11 @@ class Store:
     def depend_on(self, path: str | os.PathLike[str]) -> str:
         """Name a file that a pass is about to read, so that a change to it makes the next run do the work again."""
         name = os.fspath(path)
-        if name not in self.files:
-            if found := file_fingerprint(name):
-                self.files[name] = found
-            else:
-                self.absent.add(name)
-        return self.files.get(name, "")
+        if found := self._fingerprint(name):
+            self.files[name] = found
+        else:
+            self.absent.add(name)
+        return found
 
     @property
     def used(self) -> list[str]:

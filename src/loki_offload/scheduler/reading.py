@@ -14,6 +14,7 @@ from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran.source import Source
 from loki_offload.scheduler.config.sections import FrontendKeys
 from loki_offload.scheduler.discovery import Discovery
+from loki_offload.scheduler.preprocessed import preprocessed
 from loki_offload.scheduler.request import Request
 from loki_offload.stopwatch import Stopwatch
 
@@ -42,9 +43,8 @@ def read_files(
             if path in (*request.sources, *request.headers):
                 raise
             warnings += [replace(each, severity="warning") for each in refusal.diagnostics]
-    preparer = _Preparer(request, frontend_for, warnings)
     store = store or Store()
-    preparer.absent = store.absent
+    preparer = _Preparer(request, frontend_for, warnings, store)
     sources = Sources(map(preparer.early, found), request.includes, preparer.prepare, (), store, stopwatch)
     sources.included.update(preparer.included)
     preparer.included = sources.included
@@ -55,12 +55,12 @@ class _Preparer:
     """Preprocesses the files for which --cpp or `frontend_args` asks it."""
 
     def __init__(
-        self, request: Request, frontend_for: Callable[[Path], FrontendKeys], warnings: list[Diagnostic]
+        self, request: Request, frontend_for: Callable[[Path], FrontendKeys], warnings: list[Diagnostic], store: Store
     ) -> None:
         self._request, self._frontend_for, self._warnings = request, frontend_for, warnings
         self._early_warnings: dict[Path, list[Diagnostic]] = {}
         self.included: dict[Path, Source] = {}
-        self.absent: set[str] = set()
+        self._store = store
 
     def early(self, source: Source) -> Source:
         """Preprocess at once a file whose routines cannot be found otherwise. Its messages wait until it is used."""
@@ -82,9 +82,7 @@ class _Preparer:
         return self._request.cpp if chosen is None else chosen
 
     def _preprocessed(self, source: Source, warnings: list[Diagnostic]) -> Source:
-        from loki_offload.fortran.preprocess import preprocess
-
         keys = self._frontend_for(source.path)
         defines = self._request.defines if keys.defines is None else keys.defines
-        folders = self._request.includes if keys.includes is None else map(Path, keys.includes)
-        return preprocess(source, defines, folders, self.included, warnings, self.absent)
+        folders = self._request.includes if keys.includes is None else [Path(each) for each in keys.includes]
+        return preprocessed(source, defines, folders, self.included, warnings, self._store)
