@@ -246,7 +246,7 @@ def test_fields_that_directives_move(setup):
         fields(transfers="directives"), field_files(steps(region(*calls, groups=("st", "other"))), setup=setup)
     )
     assert found[0] == "data copy(loki_devptr_st_q) if(loki_upload_st_q)"
-    assert found[2] == "data copyout(loki_devptr_st_q)"
+    assert found[3] == "data copyout(loki_devptr_st_q)"
     assert not [each for each in found if "hostptr" in each]
 
 

@@ -8,6 +8,7 @@ from loki_offload.passes import Dimension, Pipeline
 from loki_offload.pipelines.scc import SccField, SccFieldOpenmp
 from loki_offload.transformations.data_offload import DataOffload
 from loki_offload.transformations.field_offload import FieldOffload
+from support import assert_same, case_files
 from support.random_checking import check_cases
 
 BATCH = 6
@@ -31,3 +32,10 @@ def test_results_do_not_change(name, batch):
     drivers = check_cases(PIPELINES[name], range(first, first + BATCH), name.startswith("scc"), dimensions=DIMENSIONS)
     assert len(drivers) >= BATCH / 2, "refusing most cases would also change no result"
     assert all("!$acc" in text or "!$omp target" in text for text in drivers)
+
+
+def test_field_under_two_names_that_is_read_by_one_and_written_by_the_other():
+    files = case_files("partial_out")
+    files["main.F90"] = files["main.F90"].replace("  call driver", "  tend%f_t => st%f_t\n  call driver")
+    files["driver.F90"] = files["driver.F90"].replace("st%t, tend%t", "st%q, tend%t")
+    assert_same(PIPELINES["openmp-directives"], files, emulate=True)

@@ -48,8 +48,8 @@ class Fetcher:
                 lines = [f"{flag} = associated({pointer.name})", f"if ({flag}) {flag} = {' .or. '.join(reasons)}"]
                 before += under(pointer.compiled, lines)
                 layers.append((pointer.compiled, neutral("structured-data", {"inout": [pointer.name], "if": [flag]})))
-        # What needs no upload comes last, and finds the data there if it is another name for what does.
-        for clauses in (("in", "inout"), ("out", "create")):
+        # If one field goes by two names only the outer clause moves it, so those that move the most come first.
+        for clauses in (("inout",), ("in",), ("out", "create")):
             for compiled, group in by_build([each for each in self._pointers if each.clause in clauses]).items():
                 names = {clause: [each.name for each in group if each.clause == clause] for clause in clauses}
                 layers.append((compiled, neutral("structured-data", names)))
