@@ -496,16 +496,33 @@ def driver_forms():
     return program(DRIVER_KERNELS, DRIVERS, module=DRIVER_MODULE, extra=extra, uses=uses, setup=setup), list(DRIVERS)
 
 
-@pytest.mark.parametrize("shape", ["driver", "kernel"])
-@pytest.mark.parametrize("forms", [kernel_forms, driver_forms])
-class TestAgainstTheOriginal:
-    def test_openacc_on_the_emulated_device_and_linked_for_nvptx(self, forms, shape):
-        pipeline = Scc(directive="openacc", vector_loop=shape)
-        result = assert_same(pipeline, *forms(), toolchains=[PLAIN, NVPTX_OPENACC], emulate=True, disable=["timers"])
-        assert not result.warnings
-        assert not any("!$omp" in text or "!$loki" in text for text in result.files.values())
+# Linking for a device is slow, so each program does it in one shape for one model and in the other for the other.
+@pytest.mark.parametrize(
+    ("forms", "shape", "devices"),
+    [
+        (kernel_forms, "driver", [NVPTX_OPENACC]),
+        (kernel_forms, "kernel", []),
+        (driver_forms, "driver", []),
+        (driver_forms, "kernel", [NVPTX_OPENACC]),
+    ],
+)
+def test_openacc_on_the_emulated_device(forms, shape, devices):
+    pipeline = Scc(directive="openacc", vector_loop=shape)
+    result = assert_same(pipeline, *forms(), toolchains=[PLAIN, *devices], emulate=True, disable=["timers"])
+    assert not result.warnings
+    assert not any("!$omp" in text or "!$loki" in text for text in result.files.values())
 
-    def test_openmp_on_threads_on_flangs_device_and_linked_for_nvptx(self, forms, shape):
-        pipeline = Scc(directive="openmp", vector_loop=shape)
-        result = assert_same(pipeline, *forms(), toolchains=[OPENMP, WITH_LIBATOMIC, FLANG_DEVICE], disable=["timers"])
-        assert not any("!$acc" in text or "!$loki" in text for text in result.files.values())
+
+@pytest.mark.parametrize(
+    ("forms", "shape", "devices"),
+    [
+        (kernel_forms, "driver", []),
+        (kernel_forms, "kernel", [WITH_LIBATOMIC, FLANG_DEVICE]),
+        (driver_forms, "driver", [WITH_LIBATOMIC, FLANG_DEVICE]),
+        (driver_forms, "kernel", []),
+    ],
+)
+def test_openmp_on_threads(forms, shape, devices):
+    pipeline = Scc(directive="openmp", vector_loop=shape)
+    result = assert_same(pipeline, *forms(), toolchains=[OPENMP, *devices], disable=["timers"])
+    assert not any("!$acc" in text or "!$loki" in text for text in result.files.values())
