@@ -206,3 +206,36 @@ def test_the_bundled_example(tmp_path):
     project.configure()
     assert "field_driver_mod.offload.F90" in project.build()
     assert project.run("column_physics") == project.run("column_physics_original") != []
+
+
+@GENERATORS
+def test_relative_inputs_in_a_subdirectory(tmp_path, generator):
+    project = Project(tmp_path, generator, "add_subdirectory(src)\n")
+    project.write(
+        "src/CMakeLists.txt",
+        """\
+add_executable(app main.F90 driver.F90 first.F90 middle.F90 middle.F90.F90)
+target_compile_definitions(app PRIVATE FLAG=7)
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/made.yaml "extends: ${CMAKE_SOURCE_DIR}/config.yaml")
+loki_transform_target(TARGET app MODE gpu CONFIG made.yaml PLAN plan.cmake SOURCES .)
+""",
+    )
+    project.configure()
+    project.build()
+    assert project.run("src/app") == ["7", "1", "gpu", "two", "gpu"]
+    assert project.build() == set()
+
+
+@GENERATORS
+def test_a_generic_name_that_leads_elsewhere_updates_the_plan(tmp_path, generator):
+    def module(callee):
+        return f"module names\ninterface work\n{routine(callee, '')}end interface\nend module\n"
+
+    project = Project(tmp_path, generator, TARGET.replace("src/main.F90", "src/main.F90 src/names.F90"))
+    project.write("src/names.F90", module("middle"))
+    project.write("src/driver.F90", routine("driver", "use names\ncall work"))
+    project.configure()
+    project.build()
+    project.write("src/names.F90", module("third"))
+    project.build()
+    assert project.run() == ["three", "gpu"]

@@ -22,6 +22,8 @@ from loki_offload.scheduler.request import Request
 from loki_offload.scheduler.session import Session
 from loki_offload.scheduler.writing import Output, check_outputs, write_outputs
 
+_USE = re.compile(r"use\b(?:\s*,\s*\w+)?[\s&:]*(\w+)")
+
 
 def write_plan(request: Request, session: Session) -> Conversion:
     """Write `request.plan_file`, and the call graph and depfile if asked. The outputs are only planned."""
@@ -33,10 +35,12 @@ def write_plan(request: Request, session: Session) -> Conversion:
         products = run_modes(request, configuration, sources, _rehearse)
         warnings += products.warnings
         plan = Output(request.plan_file, os.fsencode(plan_text(products.placings, request.root)))
-        trees = (outcome.before.call_tree for outcome in products.outcomes.values())
-        in_tree = [item.path for tree in trees for item in tree.items.values()]
+        trees = [outcome.before.call_tree for outcome in products.outcomes.values()]
+        in_tree = _with_modules([item.path for tree in trees for item in tree.items.values()], sources)
+        if not in_tree or any(each.code == "missing-routine" for tree in trees for each in tree.diagnostics):
+            in_tree += discovery.files  # any of them may come to hold it
         planned = [output.source for output in products.outputs if output.source]
-        inputs = tuple(dict.fromkeys([*configuration.files, *in_tree, *planned, *sorted(sources.included)]))
+        inputs = tuple(dict.fromkeys([*configuration.files, *in_tree, *planned]))
         files = (plan, *build_files(request, products, [plan], inputs, warnings))
         check_outputs([*products.outputs, *files], [*inputs, *discovery.files])
         write_outputs(files)
@@ -44,6 +48,19 @@ def write_plan(request: Request, session: Session) -> Conversion:
         raise Refusal(*warnings, *refusal.diagnostics) from None
     outcomes, outputs = products.outcomes, products.outputs
     return Conversion(request, configuration, discovery, sources, outcomes, outputs, files, inputs, tuple(warnings))
+
+
+def _with_modules(paths: list[Path], sources: Sources) -> list[Path]:
+    """These files and the modules that they may use, whose generic names and bindings decide where a call leads."""
+    found = dict.fromkeys([*paths, *sorted(sources.included)])
+    queue = list(found)
+    for path in queue:
+        source = sources.originals.get(path) or sources.included.get(path)
+        for name in dict.fromkeys(_USE.findall(source.text.lower()) if source else ()):
+            new = [each for each in sources.candidates(name) if each not in found]
+            found.update(dict.fromkeys(new))
+            queue += new
+    return queue
 
 
 def _rehearse(
