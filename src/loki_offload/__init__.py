@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from loki_offload.diagnostics import Diagnostic, Location, Refusal
     from loki_offload.loki_bridge import LokiStep
     from loki_offload.passes import Context, Dimension, Pipeline, Transformation
+    from loki_offload.pipelines.offload import Offload
+    from loki_offload.pipelines.scc import Scc, SccField, SccFieldOpenmp, SccOpenmp
     from loki_offload.transformations.data_offload import DataOffload
     from loki_offload.transformations.dependency import Dependency
     from loki_offload.transformations.field_offload import FieldOffload
@@ -21,8 +23,9 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Context", "DataOffload", "Dependency", "Diagnostic", "Dimension", "FieldOffload", "FieldOffloadBlocked", "Idem",
-    "LegalizeIndices", "Location", "LokiStep", "ModuleWrap", "Pipeline", "PragmaModel", "Refusal", "RemoveCalls",
-    "Result", "SingleColumn", "Transformation", "transform_files", "transform_text",
+    "LegalizeIndices", "Location", "LokiStep", "ModuleWrap", "Offload", "Pipeline", "PragmaModel", "Refusal",
+    "RemoveCalls", "Result", "Scc", "SccField", "SccFieldOpenmp", "SccOpenmp", "SingleColumn", "Transformation",
+    "transform_files", "transform_text",
 ]  # fmt: skip
 
 _HOMES = {
@@ -30,6 +33,8 @@ _HOMES = {
     "diagnostics": ("Diagnostic", "Location", "Refusal"),
     "loki_bridge": ("LokiStep",),
     "passes": ("Context", "Dimension", "Pipeline", "Transformation"),
+    "pipelines.offload": ("Offload",),
+    "pipelines.scc": ("Scc", "SccField", "SccFieldOpenmp", "SccOpenmp"),
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any name

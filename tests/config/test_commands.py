@@ -152,3 +152,37 @@ def test_transform_text_refuses_with_diagnostics(work):
 def test_the_package_exports_every_pass():
     assert {name for name in registry.BUILT_IN if name[0].isupper()} <= set(loki_offload.__all__)
     assert [getattr(loki_offload, name).__name__ for name in loki_offload.__all__] == loki_offload.__all__
+
+
+def test_the_version_is_given_after_the_command_too(work):
+    assert work.run("convert", "--version") == work.run("--version")
+
+
+def test_a_flag_that_belongs_before_the_command(work):
+    run = work.convert("--debug")
+    assert (run.status, "put `--debug` before the command" in run.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("role: driver", "role: kernel", "config.yaml:3:3: warning[nothing-to-do]: no routine is a driver"),
+        ("[DataOffload]", "[]", "config.yaml:5:3: warning[nothing-to-do]: the pipeline `offload` has no steps"),
+    ],
+)
+def test_a_run_that_can_change_nothing_warns(work, old, new, message):
+    work.write({"config.yaml": work.config.replace(old, new)})
+    run = work.convert()
+    assert (run.status, message in run.err) == (0, True)
+
+
+def test_a_run_without_sources_says_so(work):
+    assert "no --source is given" in work.run("convert", "--config", "config.yaml", "--mode", "offload").err
+
+
+def test_every_registered_name_is_in_the_package():
+    import loki_offload
+    from loki_offload.passes import registry
+
+    for name in registry.BUILT_IN:
+        assert getattr(loki_offload, registry.target(name)[1]) is registry.load(name)

@@ -131,3 +131,37 @@ def test_a_build_folder_that_is_a_file(work):
     work.write({"out": ""})
     run = work.convert()
     assert (run.status, "error[cannot-write]" in run.err, os.strerror(errno.ENOTDIR) in run.err) == (1, True, True)
+
+
+def test_a_named_pipe_is_an_error(work):
+    os.mkfifo("pipe.F90")
+    run = work.convert("--source", "pipe.F90")
+    assert (run.status, run.err.startswith("pipe.F90: error[unreadable-file]"), work.listing()) == (1, True, [])
+
+
+def test_a_named_folder_that_may_not_be_searched_is_an_error(work, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda path, mode: path != Path("src"))  # root may search any folder
+    run = work.convert()
+    assert (run.status, run.err.startswith("src: error[unreadable-file]")) == (1, True)
+
+
+@pytest.mark.parametrize("marker", ["debug/CMakeCache.txt", "CMakeFiles/model.dir/flags.make"])
+def test_cmakes_folders_are_passed_over(work, marker):
+    work.write({f"src/{marker}": "", f"src/{Path(marker).parent}/driver.F90-pp.f90": work.driver})
+    assert (work.convert().status, work.listing()) == (0, BOTH)
+
+
+def test_a_project_that_was_built_in_place_is_searched(work):
+    work.write({"src/lib/CMakeCache.txt": "", "src/lib/CMakeLists.txt": ""})
+    Path("src/warm.F90").rename("src/lib/warm.F90")
+    assert (work.convert().status, work.listing()) == (0, BOTH)
+
+
+def test_a_refusal_to_write_leaves_no_new_folder(work):
+    run = work.convert("--depfile", "src", build="new/out")
+    assert (run.status, "error[cannot-write]" in run.err, Path("new").exists()) == (1, True, False)
+
+
+def test_nobody_is_told_to_remove_a_source_that_an_option_named(work):
+    run = work.convert("--plan-file", "src/driver.F90")
+    assert (run.status, run.err.endswith("help: give the output another name\n")) == (1, True)

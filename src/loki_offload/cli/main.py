@@ -28,16 +28,29 @@ class _Parser(argparse.ArgumentParser):
         if message.startswith("unrecognized arguments: "):
             flag = message.split()[2].partition("=")[0]
             close = nearest(flag, self._option_string_actions, 0.75)
-            message += f"\nhelp: did you mean `{close}`?" if close else ""
+            if flag in ("--debug", "--no-debug", "--cmake-dir"):
+                message += f"\nhelp: put `{flag}` before the command"
+            elif close:
+                message += f"\nhelp: did you mean `{close}`?"
         self.exit(2, f"{self.prog}: error: {message}\nRun `{self.prog} --help` for usage.\n")
+
+
+class _Version(argparse.Action):
+    """Unlike argparse's own, it looks the version up only when asked."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *unused: object, **more: object) -> None:
+        from importlib.metadata import version
+
+        print(f"loki-transform {version('loki-offload')}")
+        parser.exit()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status is 0 for success, 1 for a refusal and 2 for wrong usage."""
     parser = _top_parser()
     top = parser.parse_args(arguments)
-    if top.version or top.cmake_dir:
-        print(f"loki-transform {_version()}" if top.version else Path(__file__).parents[1] / "cmake")
+    if top.cmake_dir:
+        print(Path(__file__).parents[1] / "cmake")
         return 0
     if top.command not in COMMANDS:
         close = nearest(top.command or "", COMMANDS)
@@ -71,7 +84,7 @@ def _top_parser() -> _Parser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("--version", action="store_true", help="print the version")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     parser.add_argument("--cmake-dir", action="store_true", help="print the folder of the CMake package")
     parser.add_argument(
         "--debug",
@@ -90,13 +103,8 @@ def _run(name: str, arguments: list[str]) -> int:
     command.add_arguments(parser)
     short = [] if "-h" in parser._option_string_actions else ["-h"]  # Loki's -h names a header
     parser.add_argument(*short, "--help", action="help", help="show this message")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     return int(command.run(parser.parse_args(arguments)))
-
-
-def _version() -> str:
-    from importlib.metadata import version
-
-    return version("loki-offload")
 
 
 def _internal_error(error: Exception) -> Diagnostic:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,7 +50,7 @@ def transform(request: Request, session: Session | None = None) -> Conversion:
     try:
         discovery, sources = read_sources(request, configuration, session, warnings)
         products = run_modes(request, configuration, sources)
-        warnings += products.warnings
+        warnings += (*products.warnings, *_for_want_of_drivers(products.outcomes.values()))
         outputs, outcomes = products.outputs, products.outcomes
         with session.stopwatch.phase("writing"):
             others = [*sorted(sources.included), *map(Path, sorted(sources.store.files))]
@@ -60,6 +60,16 @@ def transform(request: Request, session: Session | None = None) -> Conversion:
     except Refusal as refusal:
         raise Refusal(*warnings, *refusal.diagnostics) from None
     return Conversion(request, configuration, discovery, sources, outcomes, outputs, extras, inputs, tuple(warnings))
+
+
+def _for_want_of_drivers(outcomes: Iterable[Outcome]) -> Iterator[Diagnostic]:
+    """Some pipelines work on kernels alone, so the lack of a driver is worth a word only if nothing changed."""
+    for outcome in outcomes:
+        roles = {item.role for item in outcome.before.call_tree.items.values()}
+        if "kernel" in roles and "driver" not in roles and not outcome.after.sources.edited:
+            message, way_out = "no routine is a driver, and nothing was changed", "give one `role: driver`"
+            place = next(map(outcome.before.selection.locations.get, outcome.before.selection.routines), None)
+            yield Diagnostic("nothing-to-do", message, place, way_out, (), "warning")
 
 
 def configure(request: Request, session: Session) -> Configuration:

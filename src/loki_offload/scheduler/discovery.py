@@ -26,15 +26,19 @@ class Discovery:
 
 
 def discover(request: Request) -> Discovery:
-    """The files named, then those under the folders named. Raises a Refusal if a named path is missing."""
+    """The files named, then those under the folders named. Raises a Refusal if a named path cannot be read."""
     search = _Search(request.build)
     roots = [*request.sources, *request.headers]
     for path in roots:
         search.add_named(path)
+    refuse_on_errors(search.problems)
     for folder in [*roots, *(header.parent for header in request.headers)]:
         if os.path.isdir(folder):  # noqa: PTH112 - unlike Path.is_dir, it never raises
             search.walk(folder)
-    refuse_on_errors(search.problems)
+    if not search.files:
+        message = f"there is no Fortran source in {', '.join(map(str, roots))}" if roots else "no --source is given"
+        way_out = "name the files, or a folder that holds them, with --source"
+        search.problems.append(Diagnostic("nothing-to-do", message, None, way_out, (), "warning"))
     return Discovery(tuple(search.files.values()), tuple(search.folders.values()), tuple(search.problems))
 
 
@@ -69,8 +73,14 @@ class _Search:
             way_out = f"did you mean `{path.parent / close}`?" if close and close != path.name else "correct the path"
             self.problems.append(Diagnostic("missing-source", _cause(path, error), Location(path), way_out))
             return
-        if not stat.S_ISDIR(status.st_mode):
+        if stat.S_ISREG(status.st_mode):
             self._add(path, status)
+        elif not stat.S_ISDIR(status.st_mode):
+            message = "it is neither a regular file nor a folder"
+            self.problems.append(Diagnostic("unreadable-file", message, Location(path), "name a file or a folder"))
+        elif not os.access(path, os.R_OK | os.X_OK):
+            message = "you may not search this folder"
+            self.problems.append(Diagnostic("unreadable-file", message, Location(path), "check its permissions"))
 
     def walk(self, root: Path) -> None:
         pending = [root]
@@ -84,7 +94,7 @@ class _Search:
                 if not stat.S_ISDIR(status.st_mode):
                     if path.suffix.lower() in SUFFIXES:
                         self._add(path, status)
-                elif key not in self.folders and (key != self._build or path is root):
+                elif key not in self.folders and (path is root or not (key == self._build or _is_cmakes(path))):
                     self.folders[key] = path
                     entries = _entries(path)
                     links += [path / entry.name for entry in entries if entry.is_symlink()]
@@ -102,6 +112,13 @@ class _Search:
     def _skip(self, path: Path, cause: str) -> None:
         way_out = "repair it, or move it out of the source folders"
         self.problems.append(Diagnostic("skipped-source", f"not read: {cause}", Location(path), way_out, (), "warning"))
+
+
+def _is_cmakes(folder: Path) -> bool:
+    """CMake's own folders hold preprocessed and copied sources, which would pass for second definitions."""
+    if folder.name == "CMakeFiles":
+        return True
+    return os.path.isfile(folder / "CMakeCache.txt") and not os.path.isfile(folder / "CMakeLists.txt")  # noqa: PTH113
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:

@@ -38,10 +38,13 @@ def check_outputs(outputs: Iterable[Output], inputs: Iterable[Path]) -> None:
         if other is not output:
             message = f"{other.source or other.path} and {place.path} would both be written to {output.path}"
             way_out = "rename one of them; the build folder is flat, as Loki's is"
+            if not output.source:
+                message, way_out = "two outputs have this name", "give one of them another"
             problems.append(Diagnostic("output-clash", message, place, way_out))
         if (key := identity(output.path)) and key in read:
             message = f"the output {output.path} would overwrite the input {read[key]}"
             way_out = "give --build a folder of its own, or remove that file if it is an old output"
+            way_out = way_out if output.source else "give the output another name"
             problems.append(Diagnostic("overwrites-input", message, place, way_out))
     refuse_on_errors(problems)
 
@@ -52,11 +55,13 @@ def write_outputs(outputs: Sequence[Output], searched: Iterable[Path] = ()) -> l
     Sources that land under one of the `searched` folders are recorded there, so that later runs pass over them.
     """
     staged: dict[Path, Path] = {}
+    made: list[Path] = []
     path = Path()
     try:
         for output in outputs:
             path = output.path
             if not _holds(path, output.data):
+                made += reversed([folder for folder in path.parents if not os.path.lexists(folder)])
                 path.parent.mkdir(parents=True, exist_ok=True)
                 staged[path] = path.with_name(f".{os.urandom(8).hex()}.tmp")
                 with staged[path].open("xb") as file:
@@ -64,6 +69,7 @@ def write_outputs(outputs: Sequence[Output], searched: Iterable[Path] = ()) -> l
         _record([output.path for output in outputs], searched)
         for path, temporary in staged.items():
             temporary.replace(path)
+        made.clear()
     except OSError as error:
         way_out = "check that the build folder is a folder, that you may write there, and that the disk has room"
         raise Refusal(
@@ -73,6 +79,9 @@ def write_outputs(outputs: Sequence[Output], searched: Iterable[Path] = ()) -> l
         for temporary in staged.values():
             with suppress(OSError):
                 temporary.unlink()
+        for folder in reversed(made):
+            with suppress(OSError):
+                folder.rmdir()
     return list(staged)
 
 

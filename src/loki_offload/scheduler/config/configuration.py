@@ -149,6 +149,11 @@ class _Loader:
                     steps.append(self._steps.build(listed))
                     for model in filter(None, (part.chosen_directive() for part, _ in flattened(steps[-1]))):
                         models.setdefault(model, listed)
+        if set(keys) <= {"transformations"} and not any(each.items for each in keys.values()):
+            way_out = "list them under `transformations`; `Idem` is the step that changes nothing"
+            self._problems.append(
+                Diagnostic("nothing-to-do", f"{owner} has no steps", entry.place, way_out, (), "warning")
+            )
         if len(models) > 1:
             (first, asker), (second, other) = models.items()
             message = f"this step asks for {second}, but {first} is chosen at {asker.location}"

@@ -105,7 +105,8 @@ class Files:
             return [path]
         if not os.access(path.parent, os.R_OK | os.X_OK):
             message = f"cannot search the folder {path.parent}"
-            raise Refusal(Diagnostic("missing-config", message, place, "correct the path, which starts at this file"))
+            way_out = "check its permissions and its path, which starts at this file"
+            raise Refusal(Diagnostic("missing-config", message, place, way_out))
         self.searched.append(path.parent)
         found = (path.parent / each for each in glob.glob(path.name, root_dir=path.parent))  # noqa: PTH207
         return sorted(file for file in found if file.suffix.lower() in _SUFFIXES and file != parent)
@@ -146,6 +147,7 @@ def text_of(path: Path, named_at: Location) -> str:
     except OSError as error:
         close = nearest(path.name, glob.glob("*", root_dir=path.parent))  # noqa: PTH207
         way_out = f"did you mean `{path.parent / close}`?" if close and close != path.name else "correct the path"
+        way_out = "check its permissions" if isinstance(error, PermissionError) else way_out
         message = f"cannot read the configuration {path}: {error.strerror}"
         raise Refusal(Diagnostic("missing-config", message, named_at, way_out)) from None
     text = _INVISIBLE.sub("", _ODD_SPACE.sub(" ", re.sub("\r\n?", "\n", text)))
