@@ -39,6 +39,12 @@ class AddressedScopes(Scopes):
         self._modules_of_imported[symbol] = module
         return symbol
 
+    def release(self) -> None:
+        """End their use. With no cycles left among symbols, they are freed at once, which is the cheapest way."""
+        for scope in self._scopes.values():
+            vars(scope).clear()
+        vars(self).clear()
+
     def units(self, file: File) -> dict[str, Unit]:
         """The file itself, its modules and its routines, by the last part of their addresses."""
         if file not in self._tables:

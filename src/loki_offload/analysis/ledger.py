@@ -82,7 +82,9 @@ class Ledger:
                     each for edge in digest["edges"] for each in edge[1] if "\0" in each and home_of(each) == path
                 )
                 pending += [callee for callee in dict.fromkeys(included) if callee not in pending]
-        return {"asked": [[self._answer(each), *each] for each in scopes.sources.asked], "digests": digests}
+        asked = [[self._answer(each), *each] for each in scopes.sources.asked]
+        scopes.release()
+        return {"asked": asked, "digests": digests}
 
     def _alone(self, address: str, make: _Maker) -> Digest:
         """A digest that is rarely needed, and is not stored."""
