@@ -88,6 +88,27 @@ def test_an_update_that_does_more_is_refused(effect):
     assert (error.code, line_of(error)) == ("update-has-effects", effect)
 
 
+def test_the_field_may_have_an_associate_name():
+    files = files_with("associate(f => me%ft0)\nme%t0 => f%get_view(jb)\nend associate", "g%t0 = 2 * g%t0")
+    assert assert_same(OFFLOAD, files).run.bytes_to_host == 288
+
+
+def test_a_private_field_is_refused():
+    files = files_with(PLAIN_VIEW, "g%t0 = 0")
+    files["group.F90"] = files["group.F90"].replace("class(field_3rb), pointer", "class(field_3rb), pointer, private")
+    error = refusal_of(OFFLOAD, files)
+    assert (error.code, line_of(error)) == ("hidden-view", "g%t0 = 0")
+
+
+def test_an_element_of_a_contiguous_view_cannot_stand_for_an_array():
+    call = "call kernel(1, 1, g%t0(1,1), pq)"
+    files = files_with(PLAIN_VIEW, call)
+    files["group.F90"] = files["group.F90"].replace("real(kind=wp), pointer", "real(kind=wp), pointer, contiguous")
+    files["driver.F90"] = files["driver.F90"].replace("  implicit none", "  use kernel_mod\n  implicit none")
+    error = refusal_of(OFFLOAD, files)
+    assert (error.code, line_of(error)) == ("element-as-array", call)
+
+
 def test_a_listed_type_needs_its_definition():
     files = files_with(PLAIN_VIEW, "g%t0 = 0")
     del files["group.F90"]

@@ -99,6 +99,26 @@ CASES = {
         ),
         ["data copyin(pt) copy(pq)"],
     ),
+    "a_timer_need_not_be_disabled": (
+        program(
+            region(
+                f"do jk = 1, 2\ncall count_up(timer)\n{LOOP}\nend do",
+                "type(table_type) :: timer",
+                "print *, timer%rate",
+            ),
+            TIMER.replace("tick", "count_up"),
+            TYPES,
+        ),
+        ["data copyin(pt) copy(pq)"],
+    ),
+    "a_pointer_that_only_helps_to_swap_is_not_mapped": (
+        program(
+            "real(kind=jprb), pointer :: za(:,:,:), zb(:,:,:), zswap(:,:,:)\nza => pt\nzb => pq\ndo jk = 1, 2\n"
+            + block_loop("call kernel(nproma, nlev, za(:,:,ibl), zb(:,:,ibl))")
+            + "\nzswap => za\nza => zb\nzb => zswap\nend do"
+        ),
+        ["data copy(pt, pq)", "data copyin(za) copy(zb)"],
+    ),
     "host_code_in_a_time_loop": (
         program(region(f"do jk = 1, 2\n{LOOP}\nprint *, sum(pq), sum(pt)\nif (jk == 1) pt(1,1,1) = 9\nend do")),
         ["data copyin(pt) copy(pq)", "update self(pq)", "update device(pt)"],
@@ -113,6 +133,14 @@ CASES = {
     ),
     "only_a_plain_loop": (
         program(region("do jk = 1, 4\n  z(jk) = z(jk) + pt(jk,1,1)\nend do", "real :: z(4) = 0", "print *, z")),
+        ["data copyin(pt) copy(z)"],
+    ),
+    "only_a_concurrent_loop": (
+        program(region("do concurrent (ibl = 1:nblk)\n  pq(1,:,ibl) = pt(1,:,ibl)\nend do")),
+        ["data copyin(pt) copy(pq)"],
+    ),
+    "part_of_a_complex_array": (
+        program(block_loop("z(:,ibl)%re = pt(:,1,ibl)", before="complex :: z(4,3) = (1, 2)", after="print *, z")),
         ["data copyin(pt) copy(z)"],
     ),
     "test_around_device_code": (
@@ -152,6 +180,12 @@ def test_an_overriding_binding_may_write():
     )
     (line,) = directives(transformed(DataOffload(), program(body, kernels, types)).files)
     assert line.endswith("pt) copy(pq)")
+
+
+def test_updates_are_left_out_of_the_builds_that_have_no_region():
+    body = f"#ifdef GPU\n!$loki data\n#endif\n{LOOP}\nprint *, pq\n#ifdef GPU\n!$loki end data\n#endif"
+    lines = [line.strip() for line in transformed(DataOffload(), program(body)).files["driver.F90"].splitlines()]
+    assert lines[lines.index("!$acc update self(pq)") - 1] == "#if (defined(GPU))"
 
 
 def test_an_unseen_kernel_reads_and_writes():

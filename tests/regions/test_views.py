@@ -108,6 +108,45 @@ SAME = {
     "continued_reference": program(
         block_loop(f"{UPDATE}\ncall kernel(nproma, nlev, st% &\n  & t, s&\n&t%q(:, & ! all\n :))")
     ),
+    "allocation_takes_the_bounds": program(
+        block_loop(
+            f"{UPDATE}\nblock\nreal(kind=jprb), allocatable :: za(:,:), zb(:,:)\n"
+            "allocate(za, source=st%t)\nzb = st%t\nst%q(:,1) = za(:,1) + zb(:,2)\nend block"
+        ),
+        setup=HALF_LEVELS,
+    ),
+    "function_takes_a_null_view": program(
+        block_loop(f"{UPDATE}\nst%q = total(st%cld)"),
+        "real function total(p)\nreal(kind=jprb), optional :: p(:,:,:)\ntotal = merge(1, 2, present(p))\nend function",
+        setup="nullify(st%f_cld)",
+    ),
+    "element_for_an_array": program(block_loop(f"{UPDATE}\ncall old(2 * nproma, st%t(1,2), st%q(1,1))"))
+    | {"old.F90": "subroutine old(n, a, b)\ndouble precision :: a(n), b(n)\nb = a\nend\n"},
+    "kernel_keeps_pointers_in_objects": program(
+        block_loop(f"{UPDATE}\ncall boxed(st%t, st%q)"),
+        "subroutine boxed(pa, pb)\nreal(kind=jprb), target :: pa(:,:), pb(:,:)\ntype(box) :: one, two\n"
+        "one%p => pa\ntwo = one\ntwo%p(1,1) = 3\nblock\ntype(box) :: three\nthree = box(pb)\nthree%p(1,1) = 4\n"
+        "end block\nend subroutine",
+        "type box\nreal(kind=jprb), pointer :: p(:,:)\nend type",
+    ),
+    "test_that_a_jump_protects": program(
+        block_loop(
+            f"{UPDATE}\n{KERNEL}\nif (jk > 2) cycle\nif (on(jk)) st%ps = 1",
+            before="logical :: on(2)\non = .true.\njk = 7",
+        )
+    ),
+    "test_that_an_empty_loop_protects": program(
+        region(
+            f"do ibl = 1, nblk\n{UPDATE}\n{KERNEL}\nend do\ndo ibl = 1, 0\n{UPDATE}\nif (on) st%ps = 1\nend do",
+            before="logical, pointer :: on\nnullify(on)",
+        )
+    ),
+    "elements_with_blocks_of_their_own": program(
+        block_loop(
+            "call two(jk)%update_view(ibl)\ncall two(jk+1)%update_view(4 - ibl)\ntwo(jk)%q = two(jk+1)%t",
+            before="type(state_type) :: two(2)\ntwo = [st, tend]\njk = 1",
+        )
+    ),
     "block_construct": program(
         block_loop(f"block\n  integer :: jb\n  jb = ibl\n  call st%update_view(jb)\n  {KERNEL}\nend block")
     ),
@@ -140,6 +179,15 @@ def test_every_preprocessor_branch_is_right(flags):
     assert_same(OFFLOAD, program(body), toolchains=(OPENACC,), flags=flags)
 
 
+@pytest.mark.parametrize("flags", [(), ("-DEXTRA",)])
+def test_each_preprocessor_branch_may_end_the_call(flags):
+    body = block_loop(
+        f"{UPDATE}\ncall kernel(nproma, nlev, &\n#ifdef EXTRA\n  st%t, st%q)\n#else\n  st%q, st%t)\n#endif\n"
+        "call maybe(st%q &\n#ifdef EXTRA\n  , st%cld)\n#else\n  )\n#endif"
+    )
+    assert_same(OFFLOAD, program(body, OPTIONAL), emulate=True, flags=flags)
+
+
 def test_new_variables_join_the_openmp_clauses():
     body = region(
         "!$omp parallel do default(none) shared(nblk) private(jk) firstprivate(st)\n"
@@ -147,6 +195,18 @@ def test_new_variables_join_the_openmp_clauses():
         after="call st%update_view(1)",
     )
     assert_same(FIELDS, program(body, OPTIONAL), toolchains=(PLAIN, OPENMP))
+
+
+def test_a_module_procedure_takes_its_dummies_from_the_interface():
+    files = program(block_loop(f"{UPDATE}\n{KERNEL}"))
+    head, rest = files["driver.F90"].split("contains\n  subroutine")
+    dummies, body = rest.split("    integer(kind=jpim) :: ibl")
+    files["driver.F90"] = (
+        f"{head}interface\nmodule subroutine{dummies}end subroutine\nend interface\nend module\n"
+        "submodule (driver_mod) driver_body\ncontains\nmodule procedure driver\ninteger :: ibl"
+        + body.replace("end subroutine", "end procedure").replace("module driver_mod", "submodule")
+    )
+    assert assert_same(OFFLOAD, files).run.bytes_to_host == 288
 
 
 def test_offload_index_stands_in_for_a_missing_update():
@@ -217,10 +277,50 @@ REFUSED = {
         "view-as-pointer",
         "if (associated(st%t, st%q)) st%q = 0",
     ),
-    "element_as_array": (
-        block_loop(f"{UPDATE}\ncall kernel(1, 1, st%t(1,1), st%q)"),
-        "element-as-array",
-        "call kernel(1, 1, st%t(1,1), st%q)",
+    "markers_in_some_builds_only": (
+        f"#ifdef GPU\n!$loki data\n#endif\ndo ibl = 1, nblk\n{UPDATE}\n{KERNEL}\nend do\n"
+        "#ifdef GPU\n!$loki end data\n#endif",
+        "conditional-structure",
+        "!$loki data",
+    ),
+    "updated_through_a_pointer": (
+        block_loop(
+            "call one%update_view(ibl)\ncall same%update_view(1)\none%q = 0",
+            before="type(state_type), target :: one\ntype(state_type), pointer :: same\nsame => one",
+        ),
+        "unknown-block",
+        "one%q = 0",
+    ),
+    "updated_as_another_element": (
+        block_loop(
+            "call two(1)%update_view(ibl)\ncall two(jk)%update_view(1)\ntwo(1)%q = 0",
+            before="type(state_type) :: two(2)\njk = 1",
+        ),
+        "unknown-block",
+        "two(1)%q = 0",
+    ),
+    "host_pointer_of_a_written_field": (
+        block_loop(
+            f"{UPDATE}\n{KERNEL}\nst%t = zq(:,:,ibl)",
+            before="real(kind=jprb), pointer :: zq(:,:,:)\ncall st%f_q%get_host_data_rdonly(zq)",
+        ),
+        "field-in-region",
+        "st%t = zq(:,:,ibl)",
+    ),
+    "array_that_a_field_wraps": (
+        block_loop(f"{UPDATE}\n{KERNEL}\npt(:,:,ibl) = 0", before="call field_new(st%f_t, data=pt)"),
+        "field-in-region",
+        "pt(:,:,ibl) = 0",
+    ),
+    "directive_names_a_view": (
+        block_loop(f"{UPDATE}\n!$acc data present(st % t)\n{KERNEL}\n!$acc end data"),
+        "hidden-view",
+        "!$acc data present(st % t)",
+    ),
+    "intrinsic_is_hidden": (
+        block_loop(f"{UPDATE}\n{KERNEL}", before="logical :: associated"),
+        "hidden-intrinsic",
+        "logical :: associated",
     ),
     "varying_group": (
         block_loop("call two(ibl)%update_view(1)", before="type(state_type) :: two(3)"),

@@ -58,7 +58,8 @@ class HostCode:
                 texts = self._updated_parts(mapping, accesses)
                 self._check(piece, mapping, accesses[0], writes, bool(texts))
                 compiled = compiled_when((access.statement.conditions for access in accesses), piece.conditions)
-                compiled = " && ".join(f"({each})" for each in (compiled, mapping.compiled) if each)
+                marked = compiled_when([self._region.opening.conditions], piece.conditions)
+                compiled = " && ".join(f"({each})" for each in (marked, compiled, mapping.compiled) if each)
                 # A write may be partial, so it too starts from the device's values.
                 if mapping.clause != "in":
                     before += under(compiled, mapping.within(neutral("update", {"host": texts})))

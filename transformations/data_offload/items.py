@@ -78,6 +78,8 @@ class Items:
         parent = access.statement.parent
         if "parameter" in root.attributes or self._region.holds(root.owner):
             return False
+        if designator is None and self._is_idle_pointer(root):
+            return False
         if isinstance(parent, Associate) and parent.header is access.statement and access.mode == Mode.INQUIRE:
             return False
         if call and not call.intrinsic and not self._placement.is_kernel_call(call):
@@ -96,6 +98,15 @@ class Items:
             )
         return bool(root.rank or root.is_derived or access.variable.members)
 
+    def _is_idle_pointer(self, symbol: Symbol) -> bool:
+        """Whether a local pointer can be used only by name. As a mere alias of another, it may be undefined."""
+        routine = self._region.routine
+        return (
+            "pointer" in symbol.attributes
+            and symbol.is_local_to(routine)
+            and not (self._repointing or routine.routines)
+        )
+
     def _add(self, access: Access) -> None:
         links = self._links(access)
         change = next((each for each in self._repointing if each.variable.holds(access.variable)), None)
@@ -106,7 +117,9 @@ class Items:
             message = f"`{change.variable}` may be allocated or pointed elsewhere here, after the region has mapped it"
             way_out = "do that before the region; for a view, list its type in FieldOffload's `field_group_types`"
             raise change.statement.refusal("moves-in-region", message, way_out, self._region.note)
-        self._add_path(links, access)
+        holder = links[-2].symbol if links[1:] else None
+        is_part = holder and holder.type and "complex" in holder.type.keyword  # %RE or %IM
+        self._add_path(links[:-1] if is_part else links, access)
 
     def _is_first_allocation(self, access: Access) -> bool:
         """Whether an assignment allocates a local array, as nothing outside the region does."""

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
-from loki_offload.analysis import Access, Mode, Placement, Variable, parallel_around
+from loki_offload.analysis import Access, Mode, Placement, Symbol, Variable, parallel_around
 from loki_offload.diagnostics import Diagnostic
-from loki_offload.fortran import PointerAssignment, Range
-from loki_offload.transformations.field_offload.views import RegionViews, ViewUse
+from loki_offload.fortran import Call, Directive, Keyword, PointerAssignment, Range, Reference, Statement
+from loki_offload.transformations.field_offload.views import RegionViews, ViewUse, squeezed
+from loki_offload.transformations.residency import symbols_on
+
+_TIE = re.compile(r"get_host_data_|get_view|field_new")
 
 
 def check_region(views: RegionViews, placement: Placement) -> Iterator[Diagnostic]:
@@ -22,6 +26,9 @@ def check_region(views: RegionViews, placement: Placement) -> Iterator[Diagnosti
             message = "the variable behind this has no name of its own where the region starts"
             way_out = "name the group directly, without ASSOCIATE, SELECT TYPE or BLOCK in between"
             yield designator.reference.error("hidden-view", message, way_out, region.note)
+    yield from _check_builds(views)
+    yield from _check_host_pointers(views)
+    yield from _check_directives(views)
     pointers: dict[Variable, list[ViewUse]] = {}
     for use in views.uses:
         yield from _check_use(use, views, placement)
@@ -41,12 +48,69 @@ def check_region(views: RegionViews, placement: Placement) -> Iterator[Diagnosti
         yield from _check_other(access, views, placement, pointers)
 
 
+def _check_builds(views: RegionViews) -> Iterator[Diagnostic]:
+    """Device pointers are fetched at the markers, so no build may have the uses without them."""
+    region = views.region
+    tests = {condition.test for condition in region.opening.conditions}
+    statements = (*(update.call for update in views.removed), *(use.reference.statement for use in views.uses))
+    if any(not tests <= {condition.test for condition in each.conditions} for each in statements):
+        message = "some builds have the code of this region without its markers"
+        way_out = "take the markers out of the conditional, or pass --cpp with your -D and -I flags"
+        yield region.opening.error("conditional-structure", message, way_out)
+
+
+def _check_directives(views: RegionViews) -> Iterator[Diagnostic]:
+    for directive in (each for each in views.region.statements if isinstance(each, Directive)):
+        named = re.findall(r"[\w%]+", squeezed(directive.mask))
+        if view := next((each for each in sorted(map(str, views.views)) if each in named), None):
+            message = f"this directive names the view `{view}`, which no longer follows the blocks"
+            yield directive.error("hidden-view", message, "take it out of the clause; the field is on the device")
+
+
+def _check_host_pointers(views: RegionViews) -> Iterator[Diagnostic]:
+    """An array that the driver itself ties to the host memory of a field misses what happens on the device."""
+    if not views.uses:
+        return
+    for tie, field, array in _ties_to_fields(views):
+        uses = [use for use in views.uses if use.field_variable == field]
+        for access in views.other_accesses if uses else ():
+            writes = access.mode & Mode.WRITE or any(use.mode & Mode.WRITE for use in uses)
+            if writes and access.mode & Mode.UPDATE and access.designator and access.variable == array:
+                message = f"`{array}` is the host memory of `{uses[0].field_text}`, which is on the device here"
+                note = f"the two are tied at {tie.location}"
+                yield access.designator.reference.error("field-in-region", message, "use the view instead", note)
+
+
+def _ties_to_fields(views: RegionViews) -> Iterator[tuple[Statement, Variable, Variable]]:
+    """Each FIELD API call before the region's end that gives out or wraps host memory, with its field and array."""
+    for statement in views.region.routine.statements:
+        if statement.start > views.region.closing.start or not _TIE.search(statement.mask):
+            continue
+        if not isinstance(statement, Call | PointerAssignment):
+            continue
+        call = statement.callee if isinstance(statement, Call) else statement.target
+        if isinstance(call, Reference):
+            named = [each.value if isinstance(each, Keyword) else each for each in call.parts[-1].arguments or ()]
+            named += [call.prefix(len(call.parts) - 1)] if len(call.parts) > 1 else []
+            named += [statement.pointer] if isinstance(statement, PointerAssignment) else []
+            found = [each for each in map(views.project.resolve, named) if each and each.symbol]
+            arrays = [each for each in found if each.symbol and each.symbol.attributes & {"pointer", "target"}]
+            yield from (
+                (statement, one.variable, other.variable) for one in found for other in arrays if one is not other
+            )
+
+
 def _check_use(use: ViewUse, views: RegionViews, placement: Placement) -> Iterator[Diagnostic]:
     reference, region = use.reference, views.region
     if obstacle := use.source.obstacle:
         message = f"`{use.designator.variable}` is not simply one block of one field"
         way_out = "use a view that UPDATE_VIEW takes straight from GET_VIEW"
         yield reference.error("unclear-view", message, way_out, f"see {obstacle.location}")
+    if private := _private_member(use, views):
+        message = f"`{private.name}` is private, so the driver cannot fetch the field behind this view"
+        yield reference.error(
+            "hidden-view", message, "make that component public", f"see {private.entities[0].declaration.location}"
+        )
     if use.mode & Mode.REPOINT:
         yield reference.error(
             "view-repointed", "the region may point this view elsewhere", "do that outside the region"
@@ -63,9 +127,18 @@ def _check_use(use: ViewUse, views: RegionViews, placement: Placement) -> Iterat
             message = "this subscript picks different groups within the region, and each would need its own pointer"
             yield subscript.error("varying-group", message, "put the loop over the groups around the region")
     for access in use.accesses:
-        if access.dummy and access.dummy.rank and views.project.rank(reference) == 0:
-            message = "an element of a device pointer cannot stand for an array"
+        contiguous = use.designator.symbol and "contiguous" in use.designator.symbol.attributes
+        if contiguous and access.dummy and access.dummy.rank and views.project.rank(reference) == 0:
+            message = "an element of a device pointer cannot stand for an array, as that pointer is not CONTIGUOUS"
             yield reference.error("element-as-array", message, "pass an array section")
+
+
+def _private_member(use: ViewUse, views: RegionViews) -> Symbol | None:
+    modules = {scope.owner for scope in views.project.scope(views.region.routine).chain()}
+    members = filter(None, symbols_on(use.field_variable, views.project)[1:])
+    return next(
+        (each for each in members if not each.scope.exports(each.name) and each.owner.parent not in modules), None
+    )
 
 
 def _check_other(

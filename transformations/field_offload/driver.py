@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 
-from loki_offload.analysis import NameMaker
+from loki_offload.analysis import NameMaker, Project, Symbol
+from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Edit, Routine, Statement, compiled_when, declare, under
 from loki_offload.transformations.field_offload.views import squeezed
+
+_INTRINSIC = re.compile(r"(?<![\w%])(allocated|associated|huge|int|is_contiguous|kind|[lu]bound|max|min|mod|present)\(")
 
 
 class DriverVariables:
@@ -32,3 +36,18 @@ class DriverVariables:
             by_build.setdefault(compiled, []).append(declaration)
         if by_build:
             yield declare(self.driver, [line for test, lines in by_build.items() for line in under(test, lines)])
+
+
+def shadowed_intrinsics(edits: Iterable[Edit], driver: Routine, project: Project) -> Iterator[Diagnostic]:
+    """An error for each variable that hides an intrinsic function from the new statements."""
+    for name in sorted({name for edit in edits for name in _INTRINSIC.findall(edit.text.lower())}):
+        symbol = project.scope(driver).lookup(name)
+        is_variable = isinstance(symbol, Symbol) and symbol.entities and "intrinsic" not in symbol.attributes
+        if isinstance(symbol, Symbol) and is_variable and not _applies(driver, name):
+            message = f"this hides the intrinsic `{name.upper()}`, which the new statements of the driver need"
+            yield symbol.entities[0].declaration.error("hidden-intrinsic", message, "rename the variable")
+
+
+def _applies(driver: Routine, name: str) -> bool:
+    """Whether the driver subscripts or calls a name itself, so that new text may merely repeat that."""
+    return any(re.search(rf"(?<![\w%]){name}\s*\(", each.mask) for each in driver.statements if each.executable)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator
 from itertools import islice, permutations
 
@@ -23,6 +24,8 @@ class BlockIndices:
         views, flow = self._views, self._views.flow
         anchor, statement = use.named_at.statement, use.reference.statement
         updates = [each for each in views.updates if each.sets(use)]
+        if use.mode & Mode.UPDATE:
+            self._check_other_names(use, updates)
         if not any(use.designator.variable in each.views for each in views.updates):
             return self._by_fallback(use) if use.mode & Mode.UPDATE else None
         latest = next((each for each in reversed(updates) if each.call.start < anchor.start), None)
@@ -43,6 +46,20 @@ class BlockIndices:
         message = "it is not certain which UPDATE_VIEW this view comes from"
         way_out = "call UPDATE_VIEW on this group in the block loop, on every path to here"
         raise use.reference.refusal("unknown-block", message, way_out, views.region.note)
+
+    def _check_other_names(self, use: ViewUse, own: list[Update]) -> None:
+        """Refuses an update for another block of what may be the same group: a pointer to it, or another element."""
+        views, variable = self._views, use.designator.variable
+        aliases = views.project.summaries.aliases(views.region.routine)
+        names = {variable, *aliases.targets(variable)}
+        blocks = {squeezed(self.given_to(each)) for each in own if each in views.removed} or {self._fallback.lower()}
+        for other in views.removed:
+            if other in own or blocks == {squeezed(self.given_to(other))} or _picks_another(other, use):
+                continue
+            if any(not names.isdisjoint([view, *aliases.targets(view)]) for view in other.views):
+                message = f"`{other.text}` may be the group of this view too, and is updated for another block"
+                note = f"that update is at {other.call.location}"
+                raise use.reference.refusal("unknown-block", message, "give the group one name in the region", note)
 
     def recorder(self, update: Update) -> str:
         """The variable that holds the latest index of a group. Every update of that group then sets it."""
@@ -79,6 +96,19 @@ class BlockIndices:
         message = f"no UPDATE_VIEW gives the block of `{group}`, so it is taken to be `{self._fallback}`"
         self._context.report(first.reference.warning("assumed-block", message, "call UPDATE_VIEW in the block loop"))
         return self._fallback
+
+
+def _picks_another(update: Update, use: ViewUse) -> bool:
+    """Whether subscripts surely tell two elements of one array of groups apart."""
+    steps = zip(update.group.steps, use.designator.steps, strict=False)
+    pairs = (pair for one, other in steps for pair in zip(one.subscripts or (), other.subscripts or (), strict=False))
+    offsets = ((_base_and_offset(one.key), _base_and_offset(other.key)) for one, other in pairs)
+    return update.group.root is use.designator.root and any(a[0] == b[0] and a != b for a, b in offsets)
+
+
+def _base_and_offset(subscript: str) -> tuple[str, int]:
+    found = re.fullmatch(r"(.*?)((?:^|[+-])\d+)", subscript)
+    return (found.group(1), int(found.group(2))) if found else (subscript, 0)
 
 
 def _ends_of_alternatives(calls: Collection[Statement]) -> Iterator[Statement]:

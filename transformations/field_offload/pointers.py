@@ -7,9 +7,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from loki_offload.analysis import Mode, Project, Proof, Symbol, Variable, branches_around, condition_of
-from loki_offload.fortran import Element, Expression, If, Routine, Statement, compiled_when
+from loki_offload.fortran import (
+    Element,
+    Expression,
+    If,
+    Jump,
+    Reference,
+    Routine,
+    Select,
+    Statement,
+    compiled_when,
+    jump_labels,
+)
 from loki_offload.transformations import field_api
 from loki_offload.transformations.field_offload.views import RegionViews, ViewUse, squeezed
+
+_STATUS_INQUIRIES = ("present", "associated", "allocated")
 
 
 @dataclass(eq=False)
@@ -129,7 +142,8 @@ def guards_of(pointer: FieldPointer, views: RegionViews) -> list[str]:
 
 def _fixed_conditions(use: ViewUse, views: RegionViews) -> list[str]:
     """The outer IF conditions around a use that already have their value when the region starts."""
-    region, statement, found = views.region, use.reference.statement, []
+    region, statement = views.region, use.reference.statement
+    found: list[str] = []
     for branch in branches_around(statement):
         if not region.holds(branch.construct) or not isinstance(branch.construct, If):
             continue
@@ -140,5 +154,27 @@ def _fixed_conditions(use: ViewUse, views: RegionViews) -> list[str]:
             views.flow.is_steady(condition, region.statements) and views.flow.means_the_same(condition, region.opening)
         ):
             break
+        needed = _needed_for(condition, views)
+        if needed is None and _may_be_skipped(branch.header, views):
+            break
+        found += [test for test in needed or () if squeezed(test) not in map(squeezed, found)]
         found.append(condition.code)
     return found
+
+
+def _needed_for(condition: Expression, views: RegionViews) -> list[str] | None:
+    """The tests under which it is safe to evaluate a condition ahead of its place, or None if no test shows that."""
+    references, tests = list(condition.find(Reference)), []
+    asked = {each.operands[0] for each in references if each.name in _STATUS_INQUIRIES and each.operands}
+    for designator in filter(None, map(views.project.resolve, references)):
+        if any(step.subscripts for step in designator.steps):
+            return None
+        tests += field_api.existence_tests(designator, len(designator.steps) - (designator.reference in asked))
+    # Where the condition makes such tests itself, it may well hold without them.
+    return None if (tests and asked) or re.search(r"/(?!=)|mod", condition.key) else list(dict.fromkeys(tests))
+
+
+def _may_be_skipped(header: Statement, views: RegionViews) -> bool:
+    earlier = (each for each in views.region.statements if each.start < header.start)
+    in_a_case = any(isinstance(each, Select) for each in views.region.around(header))
+    return in_a_case or any(isinstance(each, Jump) or jump_labels(each) for each in earlier)

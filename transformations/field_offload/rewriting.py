@@ -6,11 +6,15 @@ from collections.abc import Callable, Iterator
 
 from loki_offload.analysis import Invocation, branches_around, condition_of
 from loki_offload.fortran import (
+    Allocation,
+    Assignment,
     Call,
     Edit,
+    Forall,
     Keyword,
     PointerAssignment,
     Reference,
+    Where,
     append,
     cased,
     insert_before,
@@ -43,7 +47,7 @@ def rewrite(use: ViewUse, pointer: FieldPointer, index: str, block_pointer: Call
         if statement.pointer.parts[-1].arguments is None:
             yield append(statement.pointer, bounds)
     elif _needs_pointer(use):
-        if not isinstance(statement, Call):
+        if not isinstance(statement, Call | Assignment | Allocation) or isinstance(statement.parent, Where | Forall):
             message = "this function takes the view as a pointer, or as an argument that is absent if it is null"
             raise reference.refusal("view-as-pointer", message, "test ASSOCIATED first, or call a subroutine")
         block = block_pointer()
@@ -66,6 +70,8 @@ def _inquiry(call: Invocation, reference: Reference, name: str, rank: int) -> Ed
 
 
 def _needs_pointer(use: ViewUse) -> bool:
+    if use.lends_bounds:
+        return True
     attributes = {each for access in use.accesses if access.dummy for each in access.dummy.attributes}
     tests = (f"associated({squeezed(text)})" for text in (use.reference.code, use.field_text))
     conditions = [

@@ -11,7 +11,7 @@ from typing import Literal, get_args
 from loki_offload.analysis import FieldGroups, NameMaker, data_regions
 from loki_offload.fortran import Edit, Routine
 from loki_offload.passes import Context
-from loki_offload.transformations.field_offload.driver import DriverVariables
+from loki_offload.transformations.field_offload.driver import DriverVariables, shadowed_intrinsics
 from loki_offload.transformations.field_offload.exchange import Exchange
 from loki_offload.transformations.field_offload.fetching import HostSync
 from loki_offload.transformations.field_offload.region import RegionOffload
@@ -61,6 +61,12 @@ class FieldOffload(Scalable):
                 raise ValueError(f"`{option}` must be a Fortran name, not {value!r}")
 
     def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
+        edits = list(self._edits(driver, context))
+        for error in shadowed_intrinsics(edits, driver, context.project):
+            context.report(error)
+        yield from edits
+
+    def _edits(self, driver: Routine, context: Context) -> Iterator[Edit]:
         project = context.project
         regions = data_regions(driver, project)
         groups = FieldGroups(project, self._prefix_for)

@@ -18,7 +18,7 @@ from loki_offload.analysis import (
     lineage,
     type_of,
 )
-from loki_offload.fortran import Call, Expression, Keyword, Reference, Statement
+from loki_offload.fortran import Allocation, Assignment, Call, Expression, Keyword, Reference, Statement, Where
 
 
 @dataclass(eq=False)
@@ -51,6 +51,7 @@ class ViewUse:
     source: ViewSource
     depth: int  # how many steps lead to the group
     accesses: list[Access] = field(default_factory=list)
+    lends_bounds: bool = False  # to an array that the statement allocates
 
     @property
     def reference(self) -> Reference:
@@ -160,8 +161,22 @@ class RegionViews:
             if symbol and (depth in updated or self._lists(designator, depth)):
                 group = replace(designator, steps=designator.steps[:depth], type=type_of(symbol))
                 if source := self._groups.layout_of(group).get(members[depth - 1 :]):
-                    return ViewUse(designator, source, depth)
+                    return ViewUse(designator, source, depth, lends_bounds=self._lends_bounds(designator.reference))
         return None
+
+    def _lends_bounds(self, reference: Reference) -> bool:
+        statement = reference.statement
+        if isinstance(statement, Allocation):
+            return any(isinstance(each, Keyword) and each.value is reference for each in statement.expressions)
+        if (
+            not isinstance(statement, Assignment)
+            or statement.value is not reference
+            or isinstance(statement.parent, Where)
+        ):
+            return False
+        target = self.project.resolve(statement.target)
+        whole = target.symbol if target and target.steps[-1].subscripts is None else None
+        return bool(whole and "allocatable" in whole.attributes)
 
 
 def squeezed(text: str) -> str:

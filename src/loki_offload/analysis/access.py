@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntFlag
@@ -9,6 +10,7 @@ from functools import cached_property
 
 from loki_offload.analysis import intrinsics
 from loki_offload.analysis.calls import Invocation, Target, invocation_of
+from loki_offload.analysis.derived_types import components
 from loki_offload.analysis.designators import Designator, resolve
 from loki_offload.analysis.scopes import Scopes
 from loki_offload.analysis.symbols import Association, Procedure, Symbol, Variable
@@ -17,8 +19,9 @@ from loki_offload.fortran.constructs import AssociateHeader, LoopHeader
 from loki_offload.fortran.expressions import Keyword, Reference
 from loki_offload.fortran.nodes import Expression, Statement
 from loki_offload.fortran.statements import NAME, Allocation, Assignment, Call, InputOutput, PointerAssignment, Unknown
-from loki_offload.fortran.units import Routine
+from loki_offload.fortran.units import Routine, TypeDefinition
 
+_LOOP_CONTROL = re.compile(r"\w+=(?!=)")
 _READ_SPECIFIERS = frozenset({"fmt", "file", "rec", "advance", "status", "form", "access", "action", "source", "mold"})
 
 
@@ -146,14 +149,31 @@ class Effects:
         return bool(symbol and symbol.type and symbol.type.keyword == "character")
 
     def _mode_of_target(self, statement: PointerAssignment) -> Mode:
-        """A local pointer is followed as an alias. Through any other, the target gets out of sight."""
+        """A local pointer is followed as an alias. Through any other, the target gets out of sight.
+
+        That goes for a member of a local object too, as a copy of the object takes the pointer along.
+        """
         pointer = resolve(statement.pointer, self._scopes)
-        return Mode.INQUIRE if pointer and pointer.root.is_local_to(statement.enclosing(Routine)) else Mode.UPDATE
+        is_local = pointer and pointer.root.is_local_to(statement.enclosing(Routine))
+        return Mode.INQUIRE if is_local and len(statement.pointer.parts) == 1 else Mode.UPDATE
+
+    def _may_be_pointed_at(self, argument: Expression, constructor: Invocation) -> bool:
+        """Whether a structure constructor may keep a pointer to an argument."""
+        definition = self._scopes.lookup(constructor.name, self.statement)
+        value = argument.value if isinstance(argument, Keyword) else argument
+        if not isinstance(definition, TypeDefinition) or not isinstance(value, Reference):
+            return False
+        designator = resolve(value, self._scopes)
+        on_path = (step.symbol.attributes for step in designator.steps if step.symbol) if designator else ()
+        pointers = any("pointer" in each.attributes for each in components(definition, self._scopes).values())
+        return pointers and any(not each.isdisjoint(("pointer", "target")) for each in on_path)
 
     def _use(self, expression: Expression, mode: Mode, invocation: Invocation | None = None) -> None:
         if isinstance(expression, Keyword):
             expression = expression.value
         if not isinstance(expression, Reference):
+            if isinstance(self.statement, InputOutput) and _LOOP_CONTROL.match(expression.key):
+                self._use(expression.operands[0], Mode.WRITE)
             implied_do = mode & Mode.WRITE and isinstance(self.statement, InputOutput)
             for operand in expression.operands:
                 self._use(operand, mode if implied_do else Mode.READ)
@@ -196,6 +216,8 @@ class Effects:
             elif invocation.name in intrinsics.INQUIRIES:
                 is_option = argument.name in ("dim", "kind") if isinstance(argument, Keyword) else index > 0
                 mode = Mode.READ if is_option and invocation.name != "associated" else Mode.INQUIRE
+            elif self._may_be_pointed_at(argument, invocation):
+                mode = Mode.UPDATE
             self._use(argument, mode, invocation)
 
     def _invoke_target(self, invocation: Invocation, target: Target) -> None:

@@ -108,7 +108,7 @@ class _BodyReader:
         if view.symbol is None or view.symbol.type is None:
             message = f"the declaration of `{view.variable}` is not among the sources"
             raise statement.pointer.refusal("missing-type", message, "add its file with --source or --header")
-        if isinstance(target, Reference) and len(target.parts) > 2 and target.parts[-1].name == "get_view":
+        if isinstance(target, Reference) and len(target.parts) > 1 and target.parts[-1].name == "get_view":
             arguments = target.parts[-1].arguments or ()
             if len(arguments) > 1 and not arguments[1].key.endswith(".false."):
                 raise self._refusal(statement)

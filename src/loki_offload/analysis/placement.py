@@ -21,6 +21,8 @@ class Placement:
 
     def __init__(self, region: Region, project: Project) -> None:
         self.region, self._project = region, project
+        self._bystanders: set[Statement] = set()
+        self._bystanders = self._find_bystanders()
         found = [loop for element in region.body for loop in element.find(Loop) if _is_marked(loop)]
         for statement in region.statements:
             if _is_view_update(statement) or self._kernel_calls(statement):
@@ -47,9 +49,25 @@ class Placement:
 
     def _kernel_calls(self, statement: Statement) -> list[Invocation]:
         """The calls that hand an array or object to a kernel, or let it reach one."""
-        accesses = self._project.effects(statement).accesses
+        accesses = () if statement in self._bystanders else self._project.effects(statement).accesses
         calls = (access.invocation for access in accesses if access.invocation and _is_bulk(access))
         return [call for call in dict.fromkeys(calls) if self.is_kernel_call(call) and (call.is_call or call.targets)]
+
+    def _find_bystanders(self) -> set[Statement]:
+        """The calls beside the work that take no array and share no data with it, such as those of a timer."""
+        calls = [each for each in self.region.statements if self._kernel_calls(each)]
+        others = [each for each in calls if not any(map(_names_an_array, self._project.effects(each).accesses))]
+        work = [each for each in calls if each not in others]
+        if not work or not others:
+            return set()
+        shared = {each.variable.root for each in self._project.accesses(*work) if _is_bulk(each)}
+        found = set()
+        for call in others:
+            loop = next((each for each in self.region.around(call) if isinstance(each, Loop)), None)
+            roots = (each.variable.root for each in self._project.effects(call).accesses)
+            if (loop is None or any(map(loop.holds, work))) and shared.isdisjoint(roots):
+                found.add(call)
+        return found
 
     def _loop_of_call(self, statement: Statement, known: list[Loop]) -> list[Loop]:
         loops = [each for each in self.region.around(statement) if isinstance(each, Loop)]
@@ -90,7 +108,8 @@ class Placement:
     def _only_computes(self, loop: Loop) -> bool:
         """Whether a counted loop fills arrays, and could be all that a region is there for."""
         stores = any(each.mode & Mode.WRITE and _is_bulk(each) for each in self._project.accesses(loop))
-        return bool(loop.control) and stores and not self._needs_host(loop) and not any(loop.find(Call))
+        counted = bool(loop.control) or "concurrent" in loop.header.mask
+        return counted and stores and not self._needs_host(loop) and not any(loop.find(Call))
 
     def _needs_host(self, loop: Loop) -> bool:
         return any(self._project.effects(statement).host_only for statement in loop.find(Statement))
@@ -115,6 +134,11 @@ def _is_bulk(access: Access) -> bool:
     return any(
         symbol is None or symbol.rank or symbol.is_derived or "imported" in symbol.attributes for symbol in symbols
     )
+
+
+def _names_an_array(access: Access) -> bool:
+    steps = access.designator.steps if access.designator else ()
+    return any(step.symbol is None or step.symbol.rank or "imported" in step.symbol.attributes for step in steps)
 
 
 def _last_subscripts(accesses: list[Access]) -> list[Expression]:

@@ -37,12 +37,15 @@ class Scope:
         self._found_types: dict[str, TypeDefinition | None] = {}
         self._undeclared: dict[str, Symbol] = {}
         if isinstance(owner, Routine):
-            for name in owner.dummies:
+            signed = self._interface_of(owner) or owner
+            for name in signed.dummies:
                 self._symbol(name).attributes.add("dummy")
-            if owner.is_function:
-                result = self._symbol(owner.signature.result)
+            if signed.is_function:
+                result = self._symbol(signed.signature.result)
                 result.attributes.add("result")
-                result.type = owner.signature.type
+                result.type = signed.signature.type
+            for element in scopes.expanded(signed, self) if signed is not owner else ():
+                self._take(element)
         for element in scopes.expanded(owner, self):
             self._take(element)
 
@@ -90,6 +93,14 @@ class Scope:
         if symbol and not symbol.attributes.isdisjoint(("public", "private")):
             return "public" in symbol.attributes
         return self._visibility.get(name, self._visibility.get("", True))
+
+    def _interface_of(self, routine: Routine) -> Routine | None:
+        """What declares the dummies of a `MODULE PROCEDURE` body."""
+        for scope in self.host.chain() if routine.signature.kind == "procedure" and self.host else ():
+            for each in scope.procedures.get(routine.name, Procedure()).routines:
+                if each.is_interface:
+                    return each
+        return None
 
     def _own_or_used(self, name: str, types_only: bool = False) -> Meaning | None:
         """Only procedures need the whole search, as generic names and preprocessor branches add to them."""

@@ -51,7 +51,7 @@ def insert_before(element: Element, lines: Iterable[str]) -> Edit:
 
 def insert_after(element: Element, lines: Iterable[str]) -> Edit:
     """Add lines straight after an element. After a header, they start its body."""
-    source, end = element.source, element.end
+    source, end, lines = element.source, element.end, list(lines)
     margin, newline = _margin(element), source.newline(end)
     branch = element.branch
     if branch and branch.header is element:
@@ -61,6 +61,13 @@ def insert_after(element: Element, lines: Iterable[str]) -> Edit:
         return Edit(source, end, end, "")
     if _ends_loop(element):
         raise _labelled_end(element.last)
+    inside = _conditionals_inside(element)
+    if len(re.findall(r"#\s*if", inside)) > len(re.findall(r"#\s*endif", inside)):
+        following = next((each for each in branch.body if each.start >= end), None) if branch else None
+        if isinstance(following, Preprocessor) and following.keyword == "endif":
+            return insert_after(following, lines)
+        message = "this statement ends inside a preprocessor branch, which leaves no place after it"
+        raise element.first.refusal("conditional-structure", message, "end it after the #endif, or pass --cpp")
     if one_line := _one_line_parent(element):
         return Edit(source, end, end, newline + text.removesuffix(newline), -1, _opened_up(one_line))
     semicolon = _SEMICOLON.match(source.text, end)

@@ -21,6 +21,7 @@ _FREE_SENTINEL = re.compile(r"\s*!\$(omp|acc|loki|(?=[\s&]))(?![a-z])", re.I)
 _FIXED_SENTINEL = re.compile(r"(?:[c*!]\$|\s+!\$(?=loki))(omp|acc|loki|(?=[\s\d]{3}|\t))", re.I)
 _FIXED_TAB = re.compile(r"[ \d]{0,5}\t([1-9]?)")
 SEQUENCE_NUMBER = re.compile(r"[\w ]{7}\d\s*")
+_CALL = re.compile(r"call\b.*\)", re.S)
 _LABEL = re.compile(r"(\d+)\s*")
 
 
@@ -81,6 +82,7 @@ class _Reader:
         self.continued = False  # the open line ended with an ampersand
         self.quote = ""
         self.filled = False
+        self.reopened = False  # the open line was closed in an earlier preprocessor branch
         self.held: list[Line] = []  # preprocessor lines that may turn out to stand inside the open line
 
     def read(self) -> list[Line]:
@@ -110,10 +112,18 @@ class _Reader:
             line = Line(text, text, [(0, offset)], "#", self._outside(found.group(1), before))
             if len(self.stack.current) > MAX_CONDITIONALS or len(self.held) > MAX_CONTINUATIONS:
                 raise self._too_large(line, "too many preprocessor conditionals are open or in a row here")
+            if before and found.group(1).startswith("el"):
+                self._reopen_call(before[-1])
             if self.open and (self.continued or self.source.fixed_form):
                 self.held.append(line)
             else:
                 self._keep(line)
+
+    def _reopen_call(self, branch: Condition) -> None:
+        """Where each branch of a conditional ends the arguments of one CALL, those of the next branch join the list."""
+        last = self.lines[-1] if self.lines and not self.open else None
+        if last and last.spliced and last.offset(0) < branch.conditional and _CALL.fullmatch(last.mask):
+            self.open, self.continued, self.reopened = self.lines.pop(), True, True
 
     def _outside(self, keyword: str, before: tuple[Condition, ...]) -> tuple[Condition, ...]:
         """The lines of a conditional itself stand outside its branches."""
@@ -191,13 +201,16 @@ class _Reader:
         if self.held or openmp_only != line.openmp_only:
             line.spliced = True
             self.held.clear()
+        if self.reopened:
+            separated = code.lstrip().startswith((",", ")")) or line.code[:-1].rstrip().endswith("(")
+            line.code, self.reopened = line.code[:-1] + (" " if separated else ","), False
         line.code += " " if kind else ""
         line.pieces.append((len(line.code), offset))
         line.code += code
         return line
 
     def _close(self) -> None:
-        line, self.open, self.continued = self.open, None, False
+        line, self.open, self.continued, self.reopened = self.open, None, False, False
         if line is None:
             return
         line.mask = masked(line.code)

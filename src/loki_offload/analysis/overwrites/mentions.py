@@ -16,6 +16,7 @@ from loki_offload.fortran.statements import NAME, Directive, Include, Jump, Poin
 from loki_offload.fortran.units import Routine
 
 _JUMP_WORD = re.compile(r"\b(return|exit|cycle|go\s*to)\b", re.I)
+_INQUIRY = re.compile(r"\b(?:size|[lu]bound|shape|kind)\s*\(\s*(?:array\s*=\s*)?[\w$%]+")
 _PRIVATE = re.compile(r"(?:private|reduction)\s*\(([^)]*)")
 
 
@@ -79,9 +80,10 @@ class Mentions:
 
     @cached_property
     def names_in_bounds(self) -> set[str]:
+        """The names whose values a declaration reads."""
         entities = (entity for each in self.routine.find(Declaration) for entity in each.entities)
         texts = {each.declaration.mask[slice(*each.shape_span)] for each in entities if each.shape_span}
-        return {name for text in texts for name in NAME.findall(text)}
+        return {name for text in texts for name in NAME.findall(_INQUIRY.sub("", text))}
 
     @cached_property
     def _some_macro_jumps(self) -> bool:

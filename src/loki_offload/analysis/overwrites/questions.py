@@ -12,7 +12,6 @@ from loki_offload.analysis.overwrites.polynomials import TooComplex
 from loki_offload.analysis.overwrites.sections import box
 from loki_offload.analysis.overwrites.uses import Answer, Question, Uses
 from loki_offload.analysis.overwrites.values import Bounds, Values
-from loki_offload.analysis.overwrites.variables import type_keyword
 from loki_offload.analysis.overwrites.walker import Walker
 from loki_offload.analysis.project import Project
 from loki_offload.analysis.symbols import Variable
@@ -111,6 +110,6 @@ def _check_visible(variable: Variable, values: Values) -> None:
     mentions, root = values.mentions, variable.root
     routine = mentions.routine
     private = not variable.members and root.name in mentions.private_names
-    gives_bounds = type_keyword(values.symbol(variable)) != "real" and root.name in mentions.names_in_bounds
+    gives_bounds = {root.name, *variable.members} <= mentions.names_in_bounds
     if routine.problems or routine.irregular or private or gives_bounds or mentions.shares_storage(root):
         raise Undecided(routine.irregular[0] if routine.irregular else routine.header)
