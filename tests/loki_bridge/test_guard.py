@@ -224,6 +224,17 @@ class TestThroughLoki:
             assert "k_x_mod" in changed
             assert (BLOCK in changed) != remove
 
+    @pytest.mark.parametrize("factor", ["2", "y"])
+    def test_a_statement_function_follows_its_inlined_routine(self, factor):
+        kernel = f"subroutine kernel(y)\nreal :: y\nreal :: f, u\nf(u) = u*{factor}\ny = f(y)\nend subroutine\n"
+        driver = "subroutine driver()\nreal :: x\nx = 3\n!$loki inline\ncall kernel(x)\nprint *, x\nend subroutine\n"
+        files = {"m.F90": f"module m\ncontains\n{driver}{kernel}end module\n", **MODULE_MAIN}
+        step = LokiStep("loki.transformations", "InlineTransformation")
+        if factor == "y":
+            assert "loses the statement function `f`" in refusal_of(step, files).message
+        else:
+            assert "call kernel" not in assert_same(step, files).files["m.F90"].lower()
+
     def test_a_driver_that_loki_does_not_find(self):
         error = refusal_of(own("Rename"), {"d.F90": "program driver\nold = 1\nend program\n"})
         assert (error.code, error.location.line) == ("loki-unreadable", 1)

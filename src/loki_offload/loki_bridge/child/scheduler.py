@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from loki import Sourcefile
+from loki import Sourcefile, Subroutine
 from loki.batch import (
     ExternalItem,
     FileItem,
@@ -20,6 +20,7 @@ from loki.batch import (
 from loki.frontend import RegexParserClass
 from loki.tools import as_tuple
 
+from . import statement_functions
 from .progress import Progress
 
 
@@ -110,18 +111,26 @@ class HandedScheduler(Scheduler):  # type: ignore[misc]
         self._progress.step = type(transformation).__name__
         self._progress.at("apply")
         missing_before = self._missing()
+        known = [each for item in self._procedures() for each in statement_functions.definitions(item.ir)]
         transformation.apply = noted
         try:
             strategy = ProcessingStrategy.SEQUENCE if self.full_parse else ProcessingStrategy.PLAN
             self.process_transformation(transformation, proc_strategy=strategy)
         finally:
             del transformation.apply
+        for item in self._procedures() if known else ():
+            self._progress.at("apply", self.path_of(item.source) or "", self._lines.get(id(item.ir), 0))
+            statement_functions.complete(item.ir, known, [each.local_name for each in self.items])
         if self._strict and self.full_parse and (lost := sorted(self._missing() - missing_before)):
             caller = next(caller for caller, callee in self.dependencies if callee.name == lost[0])
             self._progress.at("apply", self.path_of(caller.source) or "", self._lines.get(id(caller.ir), 0))
             raise LookupError(f"it leaves a call of `{lost[0].rpartition('#')[2]}`, for which no definition is visible")
         self._progress.step = ""
         self._announce()
+
+    def _procedures(self) -> list[Any]:
+        items = (item for item in self.items if isinstance(item, ProcedureItem) and not item.source._incomplete)
+        return [item for item in items if isinstance(item.ir, Subroutine)]
 
     def _missing(self) -> set[str]:
         externals = (item for item in self.items if isinstance(item, ExternalItem))
