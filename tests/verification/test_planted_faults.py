@@ -189,3 +189,25 @@ program main
 end
 """
     assert run_emulated({"main.f90": source}, ["main"])["memory"].stdout == printed
+
+
+def test_call_in_a_region_that_only_keeps_other_data_is_host_code():
+    source = """\
+program main
+  integer :: a(2) = 1, b(2) = 1
+  !$acc data copy(a)
+  !$acc data present(a)
+  call double(a)
+  !$acc end data
+  call double(b)
+  call double(a)
+  !$acc end data
+  print '(4i2)', a, b
+contains
+  subroutine double(x)
+    integer :: x(2)
+    x = 2 * x
+  end subroutine
+end program
+"""
+    assert run_emulated({"main.f90": source}, ["main"])["memory"].stdout == " 4 4 2 2\n"

@@ -35,19 +35,17 @@ def device_code(
     """The block loops and kernel calls of a driver's data regions, and of those that it had `before`."""
     if any(each.kind == "compute" for each in offloads):
         return []
-    regions = [Region(driver, each.directive, each.closing) for each in offloads if each.kind == "region"]
-    regions += _remains(driver, before) if before else ()
-    found: list[Element] = []
+    regions = [each for each in offloads if each.kind == "region"]
+    found = [
+        each for region in (_remains(driver, before) if before else ()) for each in _work(region, offloads, project)
+    ]
     for region in regions:
-        placement = Placement(region, project)
-        # A loop that moves data, as one over chunks does, runs on the host.
-        loops = [loop for loop in placement.block_loops if not any(loop.holds(each.directive) for each in offloads)]
-        found += loops
-        for statement in region.statements:
-            calls = project.effects(statement).invocations if statement.branch else []
-            is_header = statement.branch and statement.branch.header is statement
-            if not is_header and placement.on_device(statement) and any(map(placement.is_kernel_call, calls)):
-                found.append(statement)
+        work = _work(Region(driver, region.directive, region.closing), offloads, project)
+        # A region around others may only keep data on the device. What leaves that data alone is host code.
+        if any(region.holds(other.directive) for other in regions):
+            kept = {data.variable for _, entry in region.moves() if (data := project.resolve(entry))}
+            work = [each for each in work if any(use.variable in kept for use in project.accesses(each))]
+        found += work
     # Loops and calls that a pass added, to stage data for example, run on the host.
     found = [each for each in found if _is_users(each.last)] or found
     return [each for each in dict.fromkeys(found) if not any(outer in found for outer in each.ancestors())]
@@ -70,6 +68,20 @@ def jumps_out_of(element: Element) -> Iterator[Jump]:
         target = jump_target(jump)
         if (target and not element.holds(target)) or not inside.issuperset(jump_labels(jump)):
             yield jump
+
+
+def _work(region: Region, offloads: Sequence[Offload], project: Project) -> list[Element]:
+    placement = Placement(region, project)
+    # A loop that moves data, as one over chunks does, runs on the host.
+    found: list[Element] = [
+        loop for loop in placement.block_loops if not any(loop.holds(each.directive) for each in offloads)
+    ]
+    for statement in region.statements:
+        is_header = statement.branch and statement.branch.header is statement
+        calls = project.effects(statement).invocations
+        if not is_header and placement.on_device(statement) and any(map(placement.is_kernel_call, calls)):
+            found.append(statement)
+    return found
 
 
 def _is_users(statement: Statement) -> bool:

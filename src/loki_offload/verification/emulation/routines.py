@@ -144,6 +144,7 @@ class RoutineRewriter:
                 (call and not call.intrinsic and self._project.call_tree.excludes(call))
                 or self._project.lookup(root.name, place) is not root
                 or any(each.holds(access.variable) for each in moving)
+                or (not access.designator and "pointer" in root.attributes)  # a possible alias, perhaps undefined
             ):
                 continue
             data = Data.accessed(access, self._project)
