@@ -209,3 +209,11 @@ def test_the_page_in_a_browser(browser, arrays, tmp_path):
     (line,) = find(":target")
     assert line.is_displayed()
     assert line.text.strip() == f"b(:) = a(:, 0) ! {ATTACK}".replace("\x1b", "\ufffd")
+
+
+@pytest.mark.parametrize(
+    ("lower", "upper", "count"),
+    [("0", "n-1", "n"), ("0", "9", "10"), ("-1", "n + 1", "n + 3"), ("-3", "-1", "3"), ("0", "n*2", "n * 2 + 1")],
+)
+def test_the_constants_of_an_extent_are_added_up(lower, upper, count):
+    assert extent(lower, upper) == count

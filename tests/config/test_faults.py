@@ -123,3 +123,20 @@ def test_a_misspelt_routine_points_at_the_configuration(work):
 def test_option_values_keep_their_places_for_later_messages(work):
     read = work.load(PIPELINE + "      - FieldOffload:\n          field_group_types: [a, State_Typ]")
     assert str(read.selection.locations["field_group_types=state_typ"]) == "config.yaml:5:34"
+
+
+def test_tabs_that_indent_nothing_are_blanks(work):
+    clean = work.config.replace("{role: driver}", "{role: 'driver'}") + "x-note: 'a\tb'\n"
+    tabbed = clean.replace(": ", ":\t").replace("\n", "\t\n") + "\t# the end\n\t\n"
+    tree = work.load(tabbed).tree.plain()
+    assert (tree, tree["x-note"]) == (work.load(clean).tree.plain(), "a\tb")
+
+
+def test_a_colon_without_its_space(work):
+    (error,) = work.errors(work.config.replace("role: driver", "role:driver"))
+    assert (error.location.line, error.help) == (3, "put a space after `role:`")
+
+
+def test_the_keys_of_an_unused_pipeline_are_checked(work):
+    (error,) = work.errors(work.config + "  other: {transformatoins: [Idem]}\n")
+    assert (error.location.line, error.help) == (7, "did you mean `transformations`?")

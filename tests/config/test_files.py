@@ -165,3 +165,10 @@ def test_a_refusal_to_write_leaves_no_new_folder(work):
 def test_nobody_is_told_to_remove_a_source_that_an_option_named(work):
     run = work.convert("--plan-file", "src/driver.F90")
     assert (run.status, run.err.endswith("help: give the output another name\n")) == (1, True)
+
+
+def test_a_routine_in_two_files_earns_a_warning(work):
+    work.write({"src/warm_old.F90": work.kernel.replace("1.0", "2.0")})
+    run = work.convert()
+    assert run.status == 0
+    assert "src/warm_old.F90:1:1: warning[defined-twice]: `warm` is also defined in src/warm.F90" in run.err

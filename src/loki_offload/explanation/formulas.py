@@ -67,7 +67,12 @@ def product(factors: Iterable[str]) -> str:
 
 def extent(lower: str, upper: str) -> str:
     offset = value_of(lower, lambda _: None)
-    return tidied(f"({upper}) - ({lower}) + 1" if offset is None else f"{upper} {1 - offset:+}".removesuffix(" +0"))
+    if offset is None:
+        return tidied(f"({upper}) - ({lower}) + 1")
+    last = re.fullmatch(r"(.*[\w)]\s*(?=[-+])|)([-+]?\s*\d+)", upper.strip())
+    rest, constant = (last[1], int("".join(last[2].split()))) if last else (upper, 0)
+    constant += 1 - offset
+    return tidied(f"{rest} {constant:+}".removesuffix(" +0")) if rest else str(constant)
 
 
 def tidied(text: str) -> str:

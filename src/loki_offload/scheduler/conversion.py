@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.scheduler.build_files import build_files
 from loki_offload.scheduler.config import Configuration, load_configuration
 from loki_offload.scheduler.discovery import Discovery
+from loki_offload.scheduler.doubts import doubts_about
 from loki_offload.scheduler.engine import Outcome
 from loki_offload.scheduler.modes import run_modes
 from loki_offload.scheduler.reading import read_files
@@ -50,7 +51,7 @@ def transform(request: Request, session: Session | None = None) -> Conversion:
     try:
         discovery, sources = read_sources(request, configuration, session, warnings)
         products = run_modes(request, configuration, sources)
-        warnings += (*products.warnings, *_for_want_of_drivers(products.outcomes.values()))
+        warnings += (*products.warnings, *doubts_about(products.outcomes.values()))
         outputs, outcomes = products.outputs, products.outcomes
         with session.stopwatch.phase("writing"):
             others = [*sorted(sources.included), *map(Path, sorted(sources.store.files))]
@@ -60,16 +61,6 @@ def transform(request: Request, session: Session | None = None) -> Conversion:
     except Refusal as refusal:
         raise Refusal(*warnings, *refusal.diagnostics) from None
     return Conversion(request, configuration, discovery, sources, outcomes, outputs, extras, inputs, tuple(warnings))
-
-
-def _for_want_of_drivers(outcomes: Iterable[Outcome]) -> Iterator[Diagnostic]:
-    """Some pipelines work on kernels alone, so the lack of a driver is worth a word only if nothing changed."""
-    for outcome in outcomes:
-        roles = {item.role for item in outcome.before.call_tree.items.values()}
-        if "kernel" in roles and "driver" not in roles and not outcome.after.sources.edited:
-            message, way_out = "no routine is a driver, and nothing was changed", "give one `role: driver`"
-            place = next(map(outcome.before.selection.locations.get, outcome.before.selection.routines), None)
-            yield Diagnostic("nothing-to-do", message, place, way_out, (), "warning")
 
 
 def configure(request: Request, session: Session) -> Configuration:

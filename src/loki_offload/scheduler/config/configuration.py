@@ -97,6 +97,9 @@ class _Loader:
         for name, value in self._steps.entries.items():
             with self._collecting():
                 self._converter.options(StepKeys, value, f"the step `{name}`", "key")
+        for name, entry in self._section("pipelines").items():
+            unknown = {key: value for key, value in entry.table.items() if key not in PIPELINE_KEYS}
+            self._problems += [unknown_key(k, v, PIPELINE_KEYS, f"the pipeline `{name}`") for k, v in unknown.items()]
         pipelines = {name: self._pipeline(name, place) for name, place in self._modes(mode, multipipeline).items()}
         selection = self._selection(Items(pipelines.values(), self._steps, self._converter, self._problems), mode)
         writer, frontend_args = self._writer, self._frontend_args()
@@ -134,7 +137,6 @@ class _Loader:
             )
         keys = entry.table if isinstance(entry.data, dict) else {"transformations": entry}
         owner = f"the pipeline `{mode}`"
-        self._problems += [unknown_key(k, v, PIPELINE_KEYS, owner) for k, v in keys.items() if k not in PIPELINE_KEYS]
         steps: list[Transformation] = []
         models: dict[Model, Value] = {}  # each with what first asks for it
         directive: Model | None = None

@@ -83,7 +83,9 @@ def merged(base: Value, override: Value) -> Value:
 
 
 def unknown_key(key: str, value: Value, known: Any, owner: str) -> Diagnostic:
-    return Diagnostic("unknown-key", f"{owner} has no key `{key}`", value.place, suggest(key, known))
+    name, colon, _ = key.partition(":")
+    way_out = f"put a space after `{name}:`" if colon and name in known else suggest(key, known)
+    return Diagnostic("unknown-key", f"{owner} has no key `{key}`", value.place, way_out)
 
 
 def duplicate_key(key: str, place: Location, first: Location) -> Diagnostic:

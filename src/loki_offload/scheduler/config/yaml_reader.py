@@ -15,12 +15,14 @@ from loki_offload.scheduler.config.tree import MAX_DEPTH, MAX_VALUES, Value, dup
 WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "null": None, "~": None}
 _INTEGER = re.compile(r"[-+]?[0-9][0-9_]{0,40}")
 _REAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+# YAML forbids tabs only as indentation, but PyYAML takes none outside quotes. The group holds those that stay.
+_TABS = re.compile(r"""(^ *+\t[ \t]*+(?![#\n]|\Z)|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')|\t""", re.MULTILINE)
 _STANDARD_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")}
 
 
 def read_yaml(text: str, path: Path, problems: list[Diagnostic]) -> Value:
     """Raises a Refusal if the text cannot be parsed; lesser faults go to `problems`."""
-    reader = _Reader(text, path, problems)
+    reader = _Reader(_TABS.sub(lambda found: found[1] or " ", text) if "\t" in text else text, path, problems)
     try:
         return reader.document()
     except yaml.MarkedYAMLError as error:
