@@ -129,6 +129,12 @@ SAME = {
         "end block\nend subroutine",
         "type box\nreal(kind=jprb), pointer :: p(:,:)\nend type",
     ),
+    "index_names_a_counter_too": program(
+        block_loop(
+            "jk = ibl\ncall st%update_view(jk)\nst%q(1,:) = [(st%t(1,jk), jk = 1, 3)]\n"
+            "forall (jk = 1:3) st%q(2,jk) = 1\ndo concurrent (jk = 1:3)\n  st%q(3,jk) = 2\nend do"
+        )
+    ),
     "test_that_a_jump_protects": program(
         block_loop(
             f"{UPDATE}\n{KERNEL}\nif (jk > 2) cycle\nif (on(jk)) st%ps = 1",
@@ -312,6 +318,19 @@ REFUSED = {
         "field-in-region",
         "pt(:,:,ibl) = 0",
     ),
+    "index_comes_from_a_view": (
+        block_loop(f"{UPDATE}\ncall tend%update_view(int(st%ps(1)))\ntend%q = 0"),
+        "hidden-view",
+        "call tend%update_view(int(st%ps(1)))",
+    ),
+    **{
+        f"{name}_since_the_update": (region(KERNEL, f"call st%update_view(1)\n{change}"), "unknown-block", KERNEL)
+        for name, change in {
+            "group_assigned": "st = tend",
+            "view_repointed": "st%t => pt(:,:,1)",
+            "field_repointed": "st%f_t => tend%f_t",
+        }.items()
+    },
     "directive_names_a_view": (
         block_loop(f"{UPDATE}\n!$acc data present(st % t)\n{KERNEL}\n!$acc end data"),
         "hidden-view",

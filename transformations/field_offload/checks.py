@@ -29,6 +29,7 @@ def check_region(views: RegionViews, placement: Placement) -> Iterator[Diagnosti
     yield from _check_builds(views)
     yield from _check_host_pointers(views)
     yield from _check_directives(views)
+    yield from _check_indices(views)
     pointers: dict[Variable, list[ViewUse]] = {}
     for use in views.uses:
         yield from _check_use(use, views, placement)
@@ -65,6 +66,14 @@ def _check_directives(views: RegionViews) -> Iterator[Diagnostic]:
         if view := next((each for each in sorted(map(str, views.views)) if each in named), None):
             message = f"this directive names the view `{view}`, which no longer follows the blocks"
             yield directive.error("hidden-view", message, "take it out of the clause; the field is on the device")
+
+
+def _check_indices(views: RegionViews) -> Iterator[Diagnostic]:
+    references = (each for update in views.removed if update.index for each in update.index.find(Reference))
+    for designator in filter(None, map(views.project.resolve, references)):
+        if designator.variable in views.views:
+            message = "a block index is taken from a view, which no longer follows the blocks"
+            yield designator.reference.error("hidden-view", message, "copy the index to a scalar first")
 
 
 def _check_host_pointers(views: RegionViews) -> Iterator[Diagnostic]:

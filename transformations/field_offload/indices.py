@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from itertools import islice, permutations
 
 from loki_offload.analysis import Mode, NameMaker, Symbol
-from loki_offload.fortran import Element, If, Statement
+from loki_offload.fortran import Element, Expression, Forall, If, Keyword, Loop, Reference, Statement
 from loki_offload.passes import Context
 from loki_offload.transformations.field_offload.views import RegionViews, Update, ViewUse, squeezed
 
@@ -31,11 +31,12 @@ class BlockIndices:
         latest = next((each for each in reversed(updates) if each.call.start < anchor.start), None)
         if latest and flow.dominates(latest.call, anchor):
             on_the_way = flow.between(latest.call, statement)
-            if not any(each.call in on_the_way for each in updates):
+            if not any(each.call in on_the_way for each in updates) and not self._is_replaced(use, on_the_way):
                 index = latest.index
                 if index is None:
                     return self._by_fallback(use)
-                if flow.is_steady(index, on_the_way) and flow.means_the_same(index, statement):
+                rebound = not _counters_at(statement).isdisjoint(each.name for each in index.find(Reference))
+                if flow.is_steady(index, on_the_way) and flow.means_the_same(index, statement) and not rebound:
                     return index.code
         inside = [each for each in updates if each in views.removed]
         moved_on = anchor is not statement and any(each.call in flow.between(anchor, statement) for each in updates)
@@ -46,6 +47,18 @@ class BlockIndices:
         message = "it is not certain which UPDATE_VIEW this view comes from"
         way_out = "call UPDATE_VIEW on this group in the block loop, on every path to here"
         raise use.reference.refusal("unknown-block", message, way_out, views.region.note)
+
+    def _is_replaced(self, use: ViewUse, statements: list[Statement]) -> bool:
+        """Whether host code before the region may point a view or its field elsewhere, or assign to their group."""
+        views, pointers = self._views, (use.designator.variable, use.field_variable)
+        calls = {update.call for update in views.updates}
+        before = (each for each in statements if not views.region.holds(each) and each not in calls)
+        return any(
+            access.mode & (Mode.REPOINT if access.variable == pointer else Mode.REPOINT | Mode.WRITE)
+            for access in views.project.accesses(*before)
+            for pointer in pointers
+            if access.variable.holds(pointer)
+        )
 
     def _check_other_names(self, use: ViewUse, own: list[Update]) -> None:
         """Refuses an update for another block of what may be the same group: a pointer to it, or another element."""
@@ -96,6 +109,14 @@ class BlockIndices:
         message = f"no UPDATE_VIEW gives the block of `{group}`, so it is taken to be `{self._fallback}`"
         self._context.report(first.reference.warning("assumed-block", message, "call UPDATE_VIEW in the block loop"))
         return self._fallback
+
+
+def _counters_at(statement: Statement) -> set[str]:
+    """The names that a FORALL, a DO CONCURRENT or an implied DO uses for its own counters."""
+    headers = (each.header.mask for each in statement.ancestors() if isinstance(each, Forall | Loop))
+    names = {name for mask in headers for name in re.findall(r"[(,:]\s*(\w+)\s*=[^=,]*:", mask)}
+    parts = (part for each in statement.expressions for part in each.find(Expression) if not isinstance(part, Keyword))
+    return names | {found.group(1) for part in parts if (found := re.match(r"(\w+)=(?!=)", part.key))}
 
 
 def _picks_another(update: Update, use: ViewUse) -> bool:
