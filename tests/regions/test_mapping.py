@@ -117,7 +117,7 @@ CASES = {
             + block_loop("call kernel(nproma, nlev, za(:,:,ibl), zb(:,:,ibl))")
             + "\nzswap => za\nza => zb\nzb => zswap\nend do"
         ),
-        ["data copy(pt, pq)", "data copyin(za) copy(zb)"],
+        ["data copy(pt, pq)", "data copy(zb)", "data copyin(za)"],
     ),
     "host_code_in_a_time_loop": (
         program(region(f"do jk = 1, 2\n{LOOP}\nprint *, sum(pq), sum(pt)\nif (jk == 1) pt(1,1,1) = 9\nend do")),
@@ -142,6 +142,24 @@ CASES = {
     "part_of_a_complex_array": (
         program(block_loop("z(:,ibl)%re = pt(:,1,ibl)", before="complex :: z(4,3) = (1, 2)", after="print *, z")),
         ["data copyin(pt) copy(z)"],
+    ),
+    "statement_function_and_bounds_on_the_host": (
+        program(
+            region(
+                f"{LOOP}\nprint *, first(1)\n{LOOP}\nblock\nreal :: z(int(9 * pq(1,1,1)))\nprint *, size(z)\nend block",
+                before="real(kind=jprb) :: first\nfirst(jk) = pq(jk,1,1)",
+            )
+        ),
+        ["data copyin(pt) copy(pq)", "update self(pq)", "update self(pq)"],
+    ),
+    "array_that_is_never_allocated": (
+        program(
+            block_loop(
+                f"{KERNEL}\nif (allocated(z)) call kernel(4, 3, pt(:,:,ibl), z)",
+                before="real(kind=jprb), allocatable :: z(:,:)",
+            )
+        ),
+        ["data copyin(pt) copy(pq, z)"],
     ),
     "test_around_device_code": (
         program(region(f"{LOOP}\nif (maxval(pq) > 3) then\n{LOOP}\nend if")),
@@ -186,6 +204,32 @@ def test_updates_are_left_out_of_the_builds_that_have_no_region():
     body = f"#ifdef GPU\n!$loki data\n#endif\n{LOOP}\nprint *, pq\n#ifdef GPU\n!$loki end data\n#endif"
     lines = [line.strip() for line in transformed(DataOffload(), program(body)).files["driver.F90"].splitlines()]
     assert lines[lines.index("!$acc update self(pq)") - 1] == "#if (defined(GPU))"
+
+
+def test_one_array_may_come_in_under_two_names():
+    files = program(block_loop("pq(:,:,ibl) = 2 * pt(:,:,ibl)"))
+    files["driver.F90"] = files["driver.F90"].replace("(nproma, nlev, 3)", "(:,:,:)")
+    files["main.F90"] = (
+        files["main.F90"].replace("tend, pt, pq)", "tend, pq, pq)").replace("jprb) ::", "jprb), target ::")
+    )
+    assert directives(assert_same(DataOffload(), files, emulate=True).files) == ["data copy(pq)", "data copyin(pt)"]
+
+
+def test_host_code_may_reach_an_array_through_a_pointer_from_outside():
+    files = program(region(f"{LOOP}\nprint *, zseen"), specification="real(kind=jprb), pointer :: zseen(:,:)")
+    files["main.F90"] = (
+        files["main.F90"]
+        .replace("jprb) ::", "jprb), target ::")
+        .replace("  implicit none", "  use kernel_mod\n  implicit none")
+        .replace("  call driver", "  zseen => pq(:,:,2)\n  call driver")
+    )
+    assert "update self(pq)" in directives(assert_same(DataOffload(), files, emulate=True).files)
+
+
+def test_an_update_beside_openmp_that_is_removed():
+    host = "!$omp parallel do\ndo jk = 1, 1\n  print *, pq(1,1,jk)\nend do\n!$omp end parallel do"
+    checked = assert_same(DataOffload(remove_openmp=True), program(region(f"{LOOP}\n{host}")), emulate=True)
+    assert directives(checked.files)[-1] == "update self(pq)"
 
 
 def test_an_unseen_kernel_reads_and_writes():

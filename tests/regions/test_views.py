@@ -331,6 +331,16 @@ REFUSED = {
             "field_repointed": "st%f_t => tend%f_t",
         }.items()
     },
+    "statement_function_reads_a_view": (
+        block_loop(f"{UPDATE}\nst%q = first(1)", before="real(kind=jprb) :: first\nfirst(jk) = st%t(jk,1)"),
+        "hidden-view",
+        "st%q = first(1)",
+    ),
+    "declaration_asks_about_a_view": (
+        block_loop(f"{UPDATE}\nblock\nreal :: z(size(st%t, 1))\nst%q = size(z)\nend block"),
+        "hidden-view",
+        "block",
+    ),
     "directive_names_a_view": (
         block_loop(f"{UPDATE}\n!$acc data present(st % t)\n{KERNEL}\n!$acc end data"),
         "hidden-view",

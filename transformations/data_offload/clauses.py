@@ -27,9 +27,10 @@ class Economiser:
             return mapping
         # Of two names for the same memory, the one that is mapped first decides what moves.
         others = (each for each in items if each is not item and each.mode & Mode.UPDATE and _is_array(each))
-        if item.variable.root.common is not None or any(
-            self.may_overlap(item.variable, each.variable) for each in others
-        ):
+        rivals = [each for each in others if self.may_overlap(item.variable, each.variable)]
+        if mapping.clause == "in" and (levels := [each.level for each in rivals if each.mode & Mode.WRITE]):
+            return replace(mapping, item=replace(item, level=max(item.level, max(levels) + 1)))
+        if item.variable.root.common is not None or rivals:
             return mapping
         if not item.mode & Mode.UPDATE:
             return replace(mapping, clause="create")
@@ -50,7 +51,8 @@ class Economiser:
             return all(not each.isdisjoint(("pointer", "target")) for each in (ones, others))
         storage = first.root.scope.storage if first.root.scope is second.root.scope else ()
         equivalenced = any(each.keyword == "equivalence" and first.root.name in each.mask for each in storage)
-        return equivalenced or ({"target", "dummy"} <= ones & others and _takes_shape(first) and _takes_shape(second))
+        may_share = [_takes_shape(each) for each in (first, second) if not each.root.is_global]
+        return equivalenced or ("target" in ones & others and bool(may_share) and all(may_share))
 
 
 def _is_array(item: Item) -> bool:
@@ -58,4 +60,6 @@ def _is_array(item: Item) -> bool:
 
 
 def _takes_shape(variable: Variable) -> bool:
-    return all(isinstance(bound, Range) and bound.upper is None for bound in variable.root.shape)
+    return "dummy" in variable.root.attributes and all(
+        isinstance(bound, Range) and bound.upper is None for bound in variable.root.shape
+    )

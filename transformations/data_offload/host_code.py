@@ -71,7 +71,8 @@ class HostCode:
 
     def _accesses(self, statement: Statement, mapping: Mapping) -> list[Access]:
         effects, item = self._project.effects(statement), mapping.item
-        found = [each for each in effects.accesses if each.mode & Mode.UPDATE and self._reaches(each, mapping)]
+        used = (each for each in effects.accesses if each.mode & Mode.UPDATE)
+        found = [each for each in used if self._reaches(each, mapping) or self._may_point_into(each, mapping)]
         if effects.unseen and item.variable.root.is_global and item.symbol and not item.symbol.is_derived:
             found.append(Access(item.variable, Mode.UPDATE, statement))
         return found
@@ -85,6 +86,16 @@ class HostCode:
             return access.variable.holds(variable)
         members = self._symbols_along(mapping.item.symbol, access.variable.members[len(variable.members) :])[1:]
         return not any(member and member.is_indirect for member in members)
+
+    def _may_point_into(self, access: Access, mapping: Mapping) -> bool:
+        """Whether an access is through a pointer that was aimed outside the driver, perhaps at a copied array."""
+        pointer, array = access.variable.root, mapping.item.symbol
+        if "pointer" not in pointer.attributes or not pointer.rank or pointer.is_local_to(self._region.routine):
+            return False
+        if mapping.clause not in ("in", "inout", "out") or not array or array.is_derived or pointer.is_derived:
+            return False
+        has_address = not array.attributes.isdisjoint(("pointer", "target"))
+        return has_address and not mapping.item.variable.root.is_local_to(self._region.routine)
 
     def _updated_parts(self, mapping: Mapping, accesses: list[Access]) -> list[str]:
         """What to name in an update. An object that holds addresses is updated member by member, or not at all."""

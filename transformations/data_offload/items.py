@@ -124,7 +124,8 @@ class Items:
     def _is_first_allocation(self, access: Access) -> bool:
         """Whether an assignment allocates a local array, as nothing outside the region does."""
         root, routine = access.variable.root, self._region.routine
-        if "allocatable" not in root.attributes or not root.is_local_to(routine) or not access.mode & Mode.WRITE:
+        assigns = access.mode & Mode.WRITE and access.invocation is None
+        if "allocatable" not in root.attributes or not root.is_local_to(routine) or not assigns:
             return False
         outside = self._project.accesses(*(each for each in routine.statements if not self._region.holds(each)))
         return not any(each.variable.root is root and each.mode & (Mode.WRITE | Mode.REPOINT) for each in outside)

@@ -15,12 +15,14 @@ from loki_offload.analysis.designators import Designator, resolve
 from loki_offload.analysis.scopes import Scopes
 from loki_offload.analysis.symbols import Association, Procedure, Symbol, Variable
 from loki_offload.diagnostics import Diagnostic, Refusal
-from loki_offload.fortran.constructs import AssociateHeader, LoopHeader
+from loki_offload.fortran.constructs import AssociateHeader, Block, LoopHeader
+from loki_offload.fortran.declarations import Declaration
 from loki_offload.fortran.expressions import Keyword, Reference
 from loki_offload.fortran.nodes import Expression, Statement
 from loki_offload.fortran.statements import NAME, Allocation, Assignment, Call, InputOutput, PointerAssignment, Unknown
 from loki_offload.fortran.units import Routine, TypeDefinition
 
+_IN_BOUNDS = re.compile(r"((?:size|[lu]bound|shape)\()?([a-z_][\w$%]*)")
 _LOOP_CONTROL = re.compile(r"\w+=(?!=)")
 _READ_SPECIFIERS = frozenset({"fmt", "file", "rec", "advance", "status", "form", "access", "action", "source", "mold"})
 
@@ -122,6 +124,8 @@ class Effects:
 
     def _take(self, statement: Statement) -> None:
         modes = [Mode.READ] * len(statement.expressions)
+        if isinstance(statement.parent, Block) and statement.parent.header is statement:
+            self._enter(statement.parent)
         if isinstance(statement, Assignment) or (isinstance(statement, LoopHeader) and statement.counted):
             modes[0] = Mode.WRITE
         elif isinstance(statement, PointerAssignment):
@@ -140,6 +144,27 @@ class Effects:
             elif expression is statement.expressions[0] and self._is_internal_file(expression):
                 mode = Mode.UPDATE
             self._use(expression, mode)
+
+    def _enter(self, block: Block) -> None:
+        """The bounds of a BLOCK's arrays are worked out where it starts."""
+        entities = (entity for each in block.body if isinstance(each, Declaration) for entity in each.entities)
+        texts = (each.declaration.mask[slice(*each.shape_span)] for each in entities if each.shape_span)
+        for inquiry, path in _IN_BOUNDS.findall("".join(",".join(texts).split())):
+            name, *members = path.split("%")
+            if isinstance(meaning := self._scopes.lookup(name, block), Symbol):
+                mode = Mode.INQUIRE if inquiry else Mode.READ
+                self.accesses.append(Access(Variable(meaning, tuple(members)), mode, self.statement))
+
+    def _expand(self, name: str, seen: set[str]) -> None:
+        """If a name is that of a statement function, the arrays in its definition are read here."""
+        meaning = self._scopes.lookup(name, self.statement)
+        definition = meaning.scope.statement_functions.get(name) if isinstance(meaning, Symbol) else None
+        for reference in definition.value.find(Reference) if definition and name not in seen else ():
+            designator = resolve(reference, self._scopes)
+            if designator is None:
+                self._expand(reference.name, seen | {name})
+            elif any(step.symbol and step.symbol.rank for step in designator.steps):
+                self.accesses.append(Access(designator.variable, Mode.READ, self.statement))
 
     def _is_internal_file(self, unit: Expression) -> bool:
         if not self.statement.mask.startswith("write") or not isinstance(unit, Reference):
@@ -209,6 +234,7 @@ class Effects:
     def _invoke_intrinsic(self, invocation: Invocation) -> None:
         if invocation.is_call:
             self.host_only = self.statement
+        self._expand(invocation.name, set())
         for index, argument in enumerate(invocation.arguments):
             mode = Mode.READ
             if invocation.is_call:

@@ -30,7 +30,7 @@ class Edit:
 
 def apply_edits(source: Source, edits: Iterable[Edit]) -> Source:
     """The edited source, with the lines that grew too long broken."""
-    given = list(edits)
+    given = [edit for edit in edits if edit.text or edit.end > edit.start or edit.needs]
     needed = dict.fromkeys(need for edit in given for need in edit.needs)
     given += needed
     edited, touched = _splice(source, [*given, *_without_sequence_numbers(source, given)])
