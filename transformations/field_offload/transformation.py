@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from loki_offload.analysis import FieldGroups, NameMaker, data_regions
+from loki_offload.diagnostics import Diagnostic, nearest
 from loki_offload.fortran import Edit, Routine
 from loki_offload.passes import Context
 from loki_offload.transformations.field_offload.driver import DriverVariables, shadowed_intrinsics
@@ -21,6 +21,7 @@ from loki_offload.transformations.promises import Padding, check_choice, overwri
 from loki_offload.transformations.scaling import Scalable
 
 _NAME = re.compile(r"[a-z]\w{0,62}", re.I | re.ASCII)
+_TYPE = re.compile(r"\b(?:type|class) *\( *(\w+)", re.I)
 
 
 @dataclass(frozen=True)
@@ -102,16 +103,22 @@ class FieldOffload(Scalable):
         return next((prefixes[name] for name in type_names if name in prefixes), "F_")
 
     def _check_spelling(self, listed: set[str], driver: Routine, context: Context) -> None:
-        """A listed type that no source knows, beside a like one that the driver uses, is a typing error."""
+        """A listed type that no source knows is a typing error if the driver uses a like one. Else it may be."""
         symbols = context.project.scope(driver).symbols.values()
         used = {each.type.name: each for each in symbols if each.is_derived and each.type and each.entities}
+        sources = context.project.sources
+        texts = [each.text for each in (*sources.originals.values(), *sources.included.values())]
         for name in sorted(listed - set(used)):
-            close = difflib.get_close_matches(name, set(used) - listed, 1, 0.85)
-            texts = (each.text for each in context.project.sources.originals.values())
-            if close and not any(re.search(rf"\b{re.escape(name)}\b", text, re.I) for text in texts):
-                message = f"`field_group_types` lists `{name}`, which no source defines"
-                declaration = used[close[0]].entities[0].declaration
-                error = declaration.error("missing-type", message, f"did you mean `{close[0]}`?")
-                if place := context.project.selection.locations.get(f"field_group_types={name}"):
-                    error = replace(error, location=place, notes=(f"the driver uses it at {declaration.location}",))
-                context.report(error)
+            if any(name in text.lower() and re.search(rf"\b{re.escape(name)}\b", text, re.I) for text in texts):
+                continue
+            message = f"`field_group_types` lists `{name}`, which no source defines"
+            place = context.project.selection.locations.get(f"field_group_types={name}")
+            if close := nearest(name, set(used) - listed, 0.85):
+                declaration = used[close].entities[0].declaration
+                error = declaration.error("missing-type", message, f"did you mean `{close}`?")
+                notes = (f"the driver uses it at {declaration.location}",)
+                context.report(replace(error, location=place, notes=notes) if place else error)
+            else:
+                close = nearest(name, {each.lower() for text in texts for each in _TYPE.findall(text)} - listed)
+                way_out = f"did you mean `{close}`?" if close else "remove it, or add its folder with --source"
+                context.report(Diagnostic("missing-type", message, place, way_out, (), "warning"))

@@ -13,6 +13,7 @@ from loki_offload.fortran.source import Source
 MAX_STATEMENTS = 300_000
 MAX_CONTINUATIONS = 10_000
 MAX_CONDITIONALS = 100
+MAX_CHARACTERS = 1_000_000  # Fortran 2023's own limit on a statement
 _PHYSICAL = re.compile(r"([^\r\n]*)(?:\r\n?|\n|$)")
 _SPECIAL = re.compile(r"""['"!]""")
 _STRING = re.compile(r"""'[^']*'|"[^"]*\"""")
@@ -240,6 +241,8 @@ class _Reader:
     def _keep(self, line: Line) -> None:
         if len(self.lines) >= MAX_STATEMENTS:
             raise self._too_large(line, f"the file has more than {MAX_STATEMENTS:,} statements")
+        if len(line.code) > MAX_CHARACTERS:
+            raise self._too_large(line, f"this statement has more than {MAX_CHARACTERS:,} characters")
         self.lines.append(line)
 
     def _too_large(self, line: Line, message: str) -> Refusal:
