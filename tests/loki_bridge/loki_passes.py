@@ -120,3 +120,15 @@ class SettleFirstTest(Transformation):
     def transform_subroutine(self, routine, **kwargs):
         first = FindNodes(ir.Assignment).visit(routine.body)[0].rhs
         routine.body = SubstituteExpressions({first: symbols.LogicLiteral("true")}).visit(routine.body)
+
+
+class Grow(Transformation):
+    """Adds an import, a declaration and a first statement, each where Loki's own passes would."""
+
+    def transform_subroutine(self, routine, **kwargs):
+        from loki import BasicType, SymbolAttributes
+
+        extra = symbols.Variable(name="extra", type=SymbolAttributes(BasicType.INTEGER), scope=routine)
+        routine.variables += (extra,)
+        routine.spec.prepend(ir.Import(module="iso_c_binding"))
+        routine.body.prepend(ir.Assignment(lhs=extra, rhs=symbols.IntLiteral(1)))

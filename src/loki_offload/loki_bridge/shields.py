@@ -18,6 +18,7 @@ OPENMP_ONLY = ("#define LOKI_OFFLOAD_OPENMP", "#undef LOKI_OFFLOAD_OPENMP")
 _STRING = re.compile(r"""(?:'[^']*')+|(?:"[^"]*")+""")
 _MACRO = re.compile(rf"{_STRING.pattern}|\b__(FILE|FILENAME|LINE|DATE|VERSION)__\b")
 _SHIELDED_MACRO = re.compile(r"\bLOKI_OFFLOAD_(FILE|FILENAME|LINE|DATE|VERSION)_\b")
+_NAMELESS_END = re.compile(r"end\s*(?:subroutine|function|module)?")
 _UNNAMED = ", name='LOKI_OFFLOAD_UNNAMED'"  # Loki drops a BIND(C) that gives no name
 _DOUBLE = "(KIND=KIND(0.0D0))"
 _OLD_TYPE = re.compile(
@@ -34,7 +35,7 @@ def shielded(statement: Statement, added: Mapping[str, list[str]]) -> list[str]:
         keyword = next(iter(statement.attributes)).upper()
         return [f"{keyword} :: {entity.node.code}" for entity in statement.entities if entity.name not in added]
     unit = statement.parent
-    if isinstance(unit, Routine | Module) and statement is unit.footer and statement.mask == "end":
+    if isinstance(unit, Routine | Module) and statement is unit.footer and _NAMELESS_END.fullmatch(statement.mask):
         # Loki's first scan needs to be told what ends.
         return [f"END {unit.signature.kind.upper() if isinstance(unit, Routine) else 'MODULE'} {unit.name}"]
     if isinstance(unit, Routine) and statement is unit.header:

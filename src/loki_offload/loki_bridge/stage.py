@@ -11,10 +11,11 @@ from typing import Any
 from loki_offload.analysis import Project
 from loki_offload.analysis.store import fingerprint
 from loki_offload.diagnostics import Diagnostic, Refusal
-from loki_offload.fortran import Edit, Routine
+from loki_offload.fortran import Edit, File, Routine
 from loki_offload.fortran.edits import apply_edits
 from loki_offload.fortran.structure import parse_file
 from loki_offload.loki_bridge import guard
+from loki_offload.loki_bridge.blind_spots import check_declarations, check_strings, macro_faults
 from loki_offload.loki_bridge.failures import failure, located
 from loki_offload.loki_bridge.handed import Handed
 from loki_offload.loki_bridge.merge import Merge
@@ -95,16 +96,19 @@ def _checked_edits(
             results[""] = texts["result"]
         reprint = _printout(file, texts["reprint"])
         faults, pairs = guard.compare(file, reprint)
-        faults = [*guard.unfit_statements(file)] or faults
+        faults = [*guard.unfit_statements(file)] or [*faults, *macro_faults(file, pairs, context.project)]
         errors += [fault.diagnostic for fault in faults if results or guard.matters(fault, visited, words, inlined)]
         merges += [(name, file, reprint, pairs, text) for name, text in results.items()]
     if errors:
         raise Refusal(*list(dict.fromkeys(errors))[:_FAULTS_SHOWN])
     for name, file, reprint, pairs, text in merges:
         edits = list(Merge(file, reprint, pairs, _printout(file, text, reprint)).edits(keep_text))
-        _check_nesting(file, edits)
+        after = parse_file(apply_edits(file.source, edits))
+        _check_nesting(file.file, after)
+        check_declarations(file.file, after)
+        check_strings(file, edits)
         if name:
-            context.add_file(name, apply_edits(file.source, edits).text)
+            context.add_file(name, after.source.text)
         else:
             yield from edits
     for name, copy in copies.items():
@@ -127,12 +131,9 @@ def _printout(file: Handed, text: str, before: Printout | None = None) -> Printo
         raise statement.refusal("loki-unfaithful", message, way_out) from None
 
 
-def _check_nesting(file: Handed, edits: list[Edit]) -> None:
+def _check_nesting(file: File, after: File) -> None:
     """Loki takes a preprocessor line for a statement, so a pass can start a construct inside a conditional."""
-    if "#" not in file.source.text:
-        return
-    before = sum(len(routine.irregular) for routine in file.file.all_routines())
-    after = parse_file(apply_edits(file.source, edits))
+    before = sum(len(routine.irregular) for routine in file.all_routines())
     irregular = [conditional for routine in after.all_routines() for conditional in routine.irregular]
     if len(irregular) > before:
         message = "a Loki pass opens or closes a construct inside this conditional"

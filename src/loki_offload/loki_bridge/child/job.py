@@ -16,7 +16,7 @@ import loki
 from loki.batch import ModuleItem, Pipeline, Transformation
 from loki.tools import as_tuple, load_module
 
-from . import item_data, repairs, speedups
+from . import item_data, repairs, sections, speedups
 from .lowering import leave_lossy_directives
 from .printer import printed
 from .progress import Progress
@@ -45,6 +45,7 @@ def run(request: dict[str, Any], reply: dict[str, Any], progress: Progress) -> N
     logger.setLevel(logging.WARNING)
     logging.getLogger("fparser").disabled = True
     repairs.apply(progress)
+    sections.apply()
     reply["patches"] = speedups.apply(request["speedups"])
     sys.path += [entry for entry in request["import_path"] if entry not in sys.path]
     dimensions = {name: loki.Dimension(**table) for name, table in request["dimensions"].items()}

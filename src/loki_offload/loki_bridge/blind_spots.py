@@ -1,0 +1,102 @@
+"""Text that Loki prints back well enough, but does not look into: macros, padding, and statements kept as words."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from loki_offload.analysis import Project
+from loki_offload.analysis.intrinsics import FUNCTIONS
+from loki_offload.fortran import Declaration, Edit, File, Module, Routine, Statement, Use
+from loki_offload.fortran.classify import assignment_kind
+from loki_offload.fortran.reader import Line, masked
+from loki_offload.loki_bridge.canonical import same_meaning
+from loki_offload.loki_bridge.guard import Fault
+from loki_offload.loki_bridge.handed import Handed, Row
+from loki_offload.loki_bridge.reach import statements_of
+
+# Not a member, a keyword argument, or part of a number or an operator.
+_VARIABLE = re.compile(r"(?<![\w%.$])[a-z][\w$]*+(?!\s*=[^=])")
+_STRING = re.compile(r"""(?:'[^']*')+|(?:"[^"]*")+""")
+_BLOCK_NAME = re.compile(r"/\s*\w+\s*/")
+_MERE_WORDS = re.compile(
+    r"(?:print|write|read|open|close|inquire|rewind|backspace|flush|end\s*file|stop|error\s*stop"
+    r"|common|equivalence|namelist|parameter|save)\b"
+)
+
+
+def macro_faults(handed: Handed, pairs: list[tuple[Row, Line]], project: Project) -> Iterator[Fault]:
+    """Loki takes a macro for a variable: it sees no name behind it, and moves brackets as if it were one term."""
+    for row, reprint in pairs if "#" in handed.source.text else ():
+        statement = row.statement
+        if not (statement and statement.executable and (macros := project.scopes.macros(statement))):
+            continue
+        names = [name for name in dict.fromkeys(re.findall(r"\w+", statement.code)) if name in macros]
+        for name in names:
+            names += [each for each in re.findall(r"\w+", macros[name]) if each in macros and each not in names]
+            text = masked(macros[name])
+            parameters = text[: text.find(")")] if text.startswith(" (") else ""
+            seen = {*_VARIABLE.findall(parameters), *FUNCTIONS, *map(str.lower, macros)}
+            if hidden := [each for each in _VARIABLE.findall(text) if each not in seen]:
+                message = f"the macro `{name}` hides `{hidden[0]}` from Loki's passes"
+            elif not re.fullmatch(r"[\w.\s]*", text) and _brackets(masked(row.text)) != _brackets(reprint.mask):
+                message = f"Loki changes the brackets around the macro `{name}`"
+            else:
+                continue
+            yield Fault(statement, statement.error("loki-unfaithful", message, "pass --cpp with your -D and -I flags"))
+
+
+def _brackets(mask: str) -> list[str]:
+    return re.findall(r"[-+*/()]", mask)
+
+
+def check_strings(handed: Handed, edits: Sequence[Edit]) -> None:
+    """In fixed form, compilers fill a string that runs over a short line with blanks, up to a width of their own."""
+    source = handed.source
+    for statement in {row.statement: None for row in handed.rows if row.statement and source.fixed_form}:
+        line = statement.line
+        strings = [found.span() for found in _STRING.finditer(line.code)] if not line.kind else []
+        breaks = [line.offset(index - 1) for index, _ in line.pieces[1:] if any(a < index < b for a, b in strings)]
+        for offset in (each for each in breaks if source.line_end(each) - source.line_start(each) < 72):
+            if any(edit.start <= offset < edit.end for edit in edits):
+                message = "a Loki pass rewrites this statement, whose string would lose the blanks that end a line"
+                raise statement.refusal("loki-unfaithful", message, "close the string on each line, and join with `//`")
+
+
+def check_declarations(before: File, after: File) -> None:
+    """Refuse if a pass has renamed or dropped a variable that lives on in a statement which Loki keeps as words."""
+    old = {routine.qualified_name: routine for routine in before.all_routines()}
+    for routine in after.all_routines():
+        original = old.get(routine.qualified_name)
+        if original is None or not (lost := _declared(original) - _declared(routine)):
+            continue
+        imports = _imports(routine) - _imports(original)
+        if any("only" not in words for words in imports):
+            continue  # it may have moved to that module
+        lost -= {word for words in imports for word in words}
+        for statement in statements_of(routine, False):
+            keyword = None if assignment_kind(statement.mask) else _MERE_WORDS.match(statement.mask)
+            text = statement.mask[keyword.end() :] if keyword else ""
+            if keyword and keyword[0] in ("common", "namelist", "save"):
+                text = _BLOCK_NAME.sub(" ", text)
+            names = _VARIABLE.findall(text.replace("=", " ") if keyword and keyword[0] == "parameter" else text)
+            for name in (each for each in names if each in lost):
+                message = f"a Loki pass takes away the declaration of `{name}`, and cannot see this use of it"
+                way_out = "keep the pass from this variable or this routine, or remove the statement"
+                written = (each for each in statements_of(original, False) if same_meaning(each.line, statement.line))
+                raise next(written, statement).refusal("loki-unfaithful", message, way_out)
+
+
+def _in_sight(routine: Routine) -> list[Statement]:
+    """Its own statements, and those of the units that hold it."""
+    units = [routine, *(each for each in routine.ancestors() if isinstance(each, Routine | Module))]
+    return [statement for unit in units for statement in statements_of(unit, False)]
+
+
+def _declared(routine: Routine) -> set[str]:
+    typed = (each for each in _in_sight(routine) if isinstance(each, Declaration) and each.type)
+    return {entity.name for each in typed for entity in each.entities}
+
+
+def _imports(routine: Routine) -> set[tuple[str, ...]]:
+    return {tuple(re.findall(r"\w+", each.mask)) for each in _in_sight(routine) if isinstance(each, Use)}
