@@ -186,3 +186,11 @@ def test_every_registered_name_is_in_the_package():
 
     for name in registry.BUILT_IN:
         assert getattr(loki_offload, registry.target(name)[1]) is registry.load(name)
+
+
+def test_a_misspelt_group_type_that_the_driver_does_not_declare(work):
+    work.write({"src/groups.F90": "module groups\ntype state_type\nend type\ntype(state_type) :: st\nend module\n"})
+    work.write({"config.yaml": work.config.replace("[DataOffload]", "[FieldOffload: {field_group_types: stat_typ}]")})
+    run = work.convert()
+    assert (run.status, "config.yaml:6:57: warning[missing-type]" in run.err) == (0, True)
+    assert "did you mean `state_type`?" in run.err

@@ -86,3 +86,9 @@ def test_preprocessing(data, name):
         assert_located(refusal)
     else:
         assert all(result.locate(offset).line >= 1 for offset in range(0, len(result.text), 7))
+
+
+def test_a_statement_too_long_for_the_parser_is_refused(work):
+    work.write({"src/warm.F90": work.kernel.replace("1.0", "1" + "+1" * 500_000)})
+    run = work.convert()
+    assert (run.status, "src/warm.F90:3:3: error[too-large]" in run.err) == (1, True)

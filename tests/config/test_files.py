@@ -172,3 +172,12 @@ def test_a_routine_in_two_files_earns_a_warning(work):
     run = work.convert()
     assert run.status == 0
     assert "src/warm_old.F90:1:1: warning[defined-twice]: `warm` is also defined in src/warm.F90" in run.err
+
+
+@pytest.mark.parametrize("suffix", [".f18", ".F77"])
+def test_verify_builds_suffixes_that_gfortran_does_not_know(work, suffix):
+    Path("src/warm.F90").unlink()
+    work.write({f"src/warm{suffix}": "".join(f"      {line}\n" for line in work.kernel.splitlines())})
+    work.write({"src/main.F90": "program main\nreal :: t(4, 2) = 1\ncall driver(2, t)\nprint *, t\nend\n"})
+    run = work.run("verify", "--config", "config.yaml", "--mode", "offload", "--source", "src", "--threads", "1")
+    assert (run.status, run.err) == (0, "")

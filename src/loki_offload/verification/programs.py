@@ -20,6 +20,7 @@ from loki_offload.fortran import Source
 from loki_offload.verification.build_order import in_module_order
 
 _PROGRAM = re.compile(r"^\ufeff?[ \t]*program[ \t]+(\w+)", re.I | re.M)
+_GFORTRAN_SUFFIXES = (".f", ".for", ".ftn", ".fpp", ".f90", ".f95", ".f03", ".f08")
 _OPENACC = re.compile(r"^[ \t]*use\b[^\n!]*\bopenacc\b", re.I | re.M)
 
 
@@ -99,8 +100,15 @@ class Program:
         # Beside the copies are no headers. The folder of the new module files has to come before any with old ones.
         folders = dict.fromkeys([self.folder, *(path.absolute().parent for path in (*texts, *headers))])
         flags += [*(f"-I{folder}" for folder in folders), *self._recipe.flags]
-        files = [f"./{places[path]}" for path in in_module_order(texts, headers)]
+        files = [word for path in in_module_order(texts, headers) for word in self._argument(path, places[path])]
         return ["gfortran", *files, *flags, "-o", "program"]
+
+    def _argument(self, path: Path, place: Path) -> list[str]:
+        """gfortran takes a file whose suffix it does not know for the linker's."""
+        if path.suffix.lower() in _GFORTRAN_SUFFIXES:
+            return [f"./{place}"]
+        language = "f77" if self._sources[path].fixed_form else "f95"
+        return ["-x", language + ("" if path.suffix.islower() else "-cpp-input"), f"./{place}", "-x", "none"]
 
     def _copy_project(self) -> None:
         work = self.folder.parent.resolve()
