@@ -194,3 +194,25 @@ def test_a_misspelt_group_type_that_the_driver_does_not_declare(work):
     run = work.convert()
     assert (run.status, "config.yaml:6:57: warning[missing-type]" in run.err) == (0, True)
     assert "did you mean `state_type`?" in run.err
+
+
+def test_the_errors_of_all_modes_are_reported_together(work):
+    broken = work.driver.replace("!$loki end data", "")
+    work.write({"src/driver.F90": broken, "src/second.F90": broken.replace("driver", "second")})
+    routines = "routines:\n  second: {role: driver, mode: other}"
+    work.write({"config.yaml": work.config.replace("routines:", routines) + "  other: [DataOffload]\n"})
+    run = work.convert("--multipipeline")
+    assert (run.status, run.err.count("error[unpaired-region]")) == (1, 2)
+
+
+def run_plug_in(work, statement):
+    head = "from loki_offload import Transformation\nclass Mine(Transformation):\n"
+    work.write({"mine.py": f"{head}    def transform_kernel(self, kernel, context):\n        {statement}\n"})
+    step = "transformations: {Mine: {module: mine, path: .}}\n"
+    work.write({"config.yaml": step + work.config.replace("DataOffload", "Mine")})
+    return work.convert()
+
+
+def test_a_pass_that_exits_is_no_success(work):
+    run = run_plug_in(work, "raise SystemExit(0)")
+    assert (run.status, "a pass called exit(0)" in run.err, "mine.py:4" in run.err) == (1, True, True)

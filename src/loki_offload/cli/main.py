@@ -104,14 +104,18 @@ def _run(name: str, arguments: list[str]) -> int:
     short = [] if "-h" in parser._option_string_actions else ["-h"]  # Loki's -h names a header
     parser.add_argument(*short, "--help", action="help", help="show this message")
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
-    return int(command.run(parser.parse_args(arguments)))
+    args = parser.parse_args(arguments)
+    try:
+        return int(command.run(args))
+    except SystemExit as stop:  # or a build would go on without its outputs
+        raise RuntimeError(f"a pass called exit({stop.code!r})").with_traceback(stop.__traceback__) from None
 
 
 def _internal_error(error: Exception) -> Diagnostic:
     import traceback
 
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    notes = (f"raised at {frame.filename}:{frame.lineno}",)
+    notes = (f"raised at {frame.filename}:{frame.lineno}", *getattr(error, "__notes__", ()))
     way_out = "this is a fault in loki-offload or a plug-in; `loki-transform --debug ...` shows the details to report"
     return Diagnostic("internal-error", f"{type(error).__name__}: {error}", None, way_out, notes)
 

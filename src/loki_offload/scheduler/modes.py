@@ -16,7 +16,7 @@ from loki_offload.analysis.call_tree import Item
 from loki_offload.analysis.project import Project
 from loki_offload.analysis.selection import Selection
 from loki_offload.analysis.sources import Sources
-from loki_offload.diagnostics import Diagnostic, refuse_on_errors
+from loki_offload.diagnostics import Diagnostic, Refusal, refuse_on_errors
 from loki_offload.passes import Pipeline
 from loki_offload.scheduler.engine import Outcome, run_pipeline
 from loki_offload.scheduler.file_set import Placing, files_to_write
@@ -53,9 +53,14 @@ def run_modes(
     outcomes: dict[str, Outcome] = {}
     named: dict[tuple[Path, str], tuple[Output, Placing]] = {}
     added: dict[str, tuple[bytes, Placing]] = {}
+    problems: list[Diagnostic] = []
     for mode, share in shares.items():
         pipeline = share.separated(configuration.pipelines.get(mode, Pipeline()), mode)
-        outcome = outcomes[mode] = run(pipeline, sources, share.selection, configuration.dimensions)
+        try:
+            outcome = outcomes[mode] = run(pipeline, sources, share.selection, configuration.dimensions)
+        except Refusal as refusal:
+            problems += refusal.diagnostics
+            continue
         placings = files_to_write(outcome.before, configuration.writer.include_module_var_imports)
         fallback = Placing(False, next((each.lib for each in placings.values() if each.lib), None))
         for path in dict.fromkeys([*placings, *outcome.files]):
@@ -69,6 +74,8 @@ def run_modes(
         if len(shares) > 1:
             gathered = [path for path in outcome.files if path not in share.copied]
             sources = sources.with_changes({path: outcome.files[path] for path in gathered})
+    if problems:
+        raise Refusal(*problems)
     folder = request.build or next((output.path.parent for output, _ in named.values()), Path())
     new = {Output(folder / name, data): placing for name, (data, placing) in added.items()}
     return Products(outcomes, {**dict(named.values()), **new})
