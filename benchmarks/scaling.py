@@ -37,13 +37,19 @@ def edited(path: Path, statement: str, model: Path) -> Cost:
 
 def one_round(full: Path, tenth: Path, leaf: Path) -> dict[str, Cost]:
     text = leaf.read_text()
-    costs = {
-        "tree-sitter alone": measure(sys.executable, "-c", BARE_PARSE, cwd=full),
-        "a tenth, cold": median(convert(tenth, cold=True) for _ in range(3)),
-        "cold": convert(full, cold=True),
-        "cold, -j 2": convert(full, "-j", "2", build="parallel", cold=True),
-        "unchanged": convert(full),
-    }
+    bare, small = [], []
+
+    def yardsticks() -> None:
+        """Taken before, between and after the long runs, as a machine's pace drifts."""
+        bare.append(measure(sys.executable, "-c", BARE_PARSE, cwd=full))
+        small.append(convert(tenth, cold=True))
+
+    yardsticks()
+    costs = {"cold": convert(full, cold=True)}
+    yardsticks()
+    costs["cold, -j 2"] = convert(full, "-j", "2", build="parallel", cold=True)
+    yardsticks()
+    costs = {"tree-sitter alone": median(bare), "a tenth, cold": median(small), **costs, "unchanged": convert(full)}
     before = contents(full / "out")
     if before != contents(full / "parallel"):
         sys.exit("the output with -j 2 differs")

@@ -85,6 +85,9 @@ class QuickScan:
         if self._macros and not self._macros.isdisjoint(names):
             return _UNKNOWN
         applied, begin = "(" in token, int(not is_target)
+        meaning = self._scopes.lookup(names[0], statement)
+        if len(names) == 1 and isinstance(meaning, Symbol) and not meaning.is_derived and (meaning.rank or not applied):
+            return Variable(meaning)
         parts = [Part(name, begin, begin, begin) for name in names[:-1]]
         reference = Reference(statement, (*parts, Part(names[-1], begin, begin, begin, () if applied else None)), begin)
         if designator := resolve(reference, self._scopes):
@@ -92,7 +95,6 @@ class QuickScan:
             return _UNKNOWN if designator.symbol and designator.symbol.is_derived else designator.variable
         if is_target or not applied or parts or names[0] in intrinsics.INQUIRIES:
             return _UNKNOWN
-        meaning = self._scopes.lookup(names[0], statement)
         if meaning is None or (isinstance(meaning, Symbol) and meaning.name in meaning.scope.statement_functions):
             invocation = invocation_of(reference, self._scopes)
             return None if invocation and invocation.intrinsic else _UNKNOWN
