@@ -211,6 +211,16 @@ def test_the_host_may_reach_a_resident_field_through_another_group(host):
     assert traffic(field_files(steps(region(ADD), *host), setup=SHARE_Q))[0] >= 4
 
 
+@pytest.mark.parametrize(
+    ("field", "setup", "expected"),
+    [("st%f_ps", "", (2, 1)), ("other%f_q", "", (2, 1)), ("other%f_q", SHARE_Q, (4, 3)), ("st%f_q", "", (6, 3))],
+)
+def test_the_host_may_use_another_field_during_a_stay(field, setup, expected):
+    files = field_files(steps(region(ADD), f"call show('field', {field})"), setup=setup)
+    files["driver.F90"] = files["driver.F90"].replace("use kernel_mod", "use kernel_mod\nuse sample_mod, only: show")
+    assert traffic(files) == expected
+
+
 def test_a_time_loop_that_never_runs_moves_nothing():
     assert traffic(field_files(steps(region(ADD)), steps=0)) == (0, 0)
 

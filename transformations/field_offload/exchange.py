@@ -9,7 +9,7 @@ from functools import partial
 from loki_offload.analysis import Designator, FieldGroups, Overwrites
 from loki_offload.fortran import Edit, Element, compiled_when, insert_after, insert_before, under
 from loki_offload.transformations.facts import Transfer
-from loki_offload.transformations.field_api import guarded
+from loki_offload.transformations.field_api import existence_tests, guarded, sync_host
 from loki_offload.transformations.field_offload.driver import DriverVariables
 from loki_offload.transformations.field_offload.fetching import Fetcher, HostSync, given_back, nullified
 from loki_offload.transformations.field_offload.holding import Hold, Holds
@@ -117,6 +117,7 @@ class Exchange:
             groups += [update.group for update in offload.views.removed]
             kept = (hold for hold in self._holds if hold.stay.holds(region.closing))
             self._protect(region.closing, groups, list(kept))
+            self._protect_fields(region.closing, around)
             for pointer in pointers:
                 tests[pointer] = fetcher.test(pointer)
                 fields[pointer.name, held.get(pointer) or region].append((region, pointer))
@@ -132,6 +133,17 @@ class Exchange:
             for group in {squeezed(each.spelt(len(each.steps))): each for each in released}.values():
                 compiled = compiled_when([group.reference.statement.conditions], point.conditions)
                 self._syncs[point] += under(compiled, self._finder.synced_in_full(group) or [])
+
+    def _protect_fields(self, point: Element, around: list[Hold]) -> None:
+        """A field that host code is about to use may share its memory with one that stays on the device."""
+        if self._host_sync != "none" and any(pointer.written for hold in around for pointer in self._held(hold)):
+            named = self._finder.host_fields.items()
+            fields = (
+                field for place, each in named if any(hold.stay.holds(place) for hold in around) for field in each
+            )
+            for field in {each.variable: each for each in fields}.values():
+                length = len(field.steps)
+                self._syncs[point] += guarded(existence_tests(field, length), [sync_host(field.spelt(length), "rdwr")])
 
     def _restore_views(self) -> None:
         for offload in self._offloads:

@@ -40,6 +40,7 @@ class Holds:
         self._regions = [each.region for each in offloads]
         self._updates: dict[Statement, Update] = {update.call: update for update in self._views.updates}
         self.host_groups: dict[Statement, list[Designator]] = {}
+        self.host_fields: dict[Statement, list[Designator]] = {}
 
     def of_each_group(self) -> Iterator[Hold]:
         designators = [each for offload in self._offloads for each in offload.groups] if may_stay(self._regions) else []
@@ -90,7 +91,8 @@ class Holds:
         if statement in self._updates:
             return not self._leaves_alone(group, self._updates[statement].group, statement)
         effects = self._project.effects(statement)
-        touches = (each for each in effects.accesses if self._may_reach_a_field(each))
+        reaching = (each for each in effects.accesses if self._may_reach_a_field(each))
+        touches = (each for each in reaching if not self._is_to_another_field(group, each))
         return bool(effects.unseen) or not all(self._leaves_alone(group, self._group_of(a), statement) for a in touches)
 
     @property
@@ -126,6 +128,27 @@ class Holds:
         symbol = symbols_on(access.variable, self._project)[-1]
         is_view = bool(access.variable.members and symbol and symbol.rank and "pointer" in symbol.attributes)
         return is_view or may_be_shared(access, self._project)
+
+    def _is_to_another_field(self, held: Variable | None, access: Access) -> bool:
+        """Whether host code names a field itself, and no region uses that one as part of the held group."""
+        designator, statement = access.designator, access.statement
+        if held is None or designator is None or any(step.subscripts for step in designator.steps):
+            return False
+        field = designator.variable
+        used = (use.field_variable for each in self._offloads for use in each.views.uses)
+        moved = access.mode & Mode.REPOINT and access.variable == field
+        in_every_build = statement.conditions == self._regions[0].routine.conditions
+        if moved or not in_every_build or (held.holds(field) and field in used) or not self._is_field(designator):
+            return False
+        self.host_fields.setdefault(statement, []).append(designator)
+        return True
+
+    def _is_field(self, designator: Designator) -> bool:
+        steps = designator.steps
+        holder = steps[-2].symbol if steps[1:] else None
+        group = replace(designator, steps=steps[:-1], type=type_of(holder) if holder else None)
+        sources = self._groups.layout_of(group).values() if holder and self._views.is_listed(group) else ()
+        return any(source.field == (steps[-1].name,) for source in sources)
 
     def _group_of(self, access: Access) -> Designator | None:
         designator = access.designator
