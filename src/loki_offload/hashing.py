@@ -21,6 +21,9 @@ def file_fingerprint(path: str | os.PathLike[str]) -> str:
         if not os.path.isfile(path):  # noqa: PTH113 - a Path for each of thousands of files costs as much as the read
             return ""
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-            return fingerprint(file.readall())
+            digest = hashlib.sha256(b"%d:" % os.fstat(file.fileno()).st_size)
+            while data := file.read(1 << 16):  # in pieces, as a stray file may be larger than memory
+                digest.update(data)
+            return digest.hexdigest()[:32]
     except OSError:
         return ""
