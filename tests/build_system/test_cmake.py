@@ -223,7 +223,7 @@ loki_transform_target(TARGET app MODE gpu CONFIG made.yaml PLAN plan.cmake SOURC
     project.configure()
     project.build()
     assert project.run("src/app") == ["7", "1", "gpu", "two", "gpu"]
-    assert project.build() == set()
+    assert not re.search("loki-transform|Building|Configuring", project.cmake("--build", project.binary))
 
 
 @GENERATORS

@@ -101,7 +101,9 @@ function(_loki_offload_plan result)
   get_property(taken GLOBAL PROPERTY "loki_offload plan ${plan}")
   if(CMAKE_GENERATOR STREQUAL "Ninja" AND NOT taken AND NOT CMAKE_SCRIPT_MODE_FILE)
     set_property(GLOBAL PROPERTY "loki_offload plan ${plan}" "${command}")
-    add_custom_command(OUTPUT "${plan}" COMMAND ${command} --log-level=error DEPFILE "${stem}.d"
+    # Ninja dates an unchanged plan by the inputs that it knew beforehand. Without this one, the next build plans again.
+    file(TOUCH "${stem}.configured")
+    add_custom_command(OUTPUT "${plan}" COMMAND ${command} --log-level=error DEPENDS "${stem}.configured" DEPFILE "${stem}.d"
       COMMENT "loki-transform plan ${arg_MODE}" VERBATIM)
     cmake_path(GET stem FILENAME name)
     add_custom_target(loki-plan-${name} DEPENDS "${plan}")
