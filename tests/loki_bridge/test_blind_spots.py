@@ -84,3 +84,9 @@ def test_a_string_over_a_short_line_of_fixed_form(name):
         assert "would lose the blanks" in refusal_of(own("Rename"), files).message
     else:
         assert "extra = 1" in assert_same(own("Grow"), files).files["d.f"]
+
+
+def test_a_conditional_over_declarations_and_code():
+    files = program("integer :: old = 1, y\n#ifdef A\ninteger :: k\nk = 2\nold = k\n#endif\ny = old\nprint *, y")
+    assert refusal_of(own("Grow"), files).location.line == 5
+    assert_same(own("Rename"), files, flags=("-DA",))

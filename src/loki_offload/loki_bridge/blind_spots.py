@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from loki_offload.analysis import Project
 from loki_offload.analysis.intrinsics import FUNCTIONS
-from loki_offload.fortran import Declaration, Edit, File, Module, Routine, Statement, Use
+from loki_offload.fortran import Declaration, Edit, File, Include, Module, Routine, Statement, Use
 from loki_offload.fortran.classify import assignment_kind
 from loki_offload.fortran.reader import Line, masked
 from loki_offload.loki_bridge.canonical import same_meaning
@@ -18,6 +19,7 @@ from loki_offload.loki_bridge.reach import statements_of
 # Not a member, a keyword argument, or part of a number or an operator.
 _VARIABLE = re.compile(r"(?<![\w%.$])[a-z][\w$]*+(?!\s*=[^=])")
 _STRING = re.compile(r"""(?:'[^']*')+|(?:"[^"]*")+""")
+_BRANCHING = re.compile(r"^[ \t]*#[ \t]*(?:if|el|endif)", re.MULTILINE)
 _BLOCK_NAME = re.compile(r"/\s*\w+\s*/")
 _MERE_WORDS = re.compile(
     r"(?:print|write|read|open|close|inquire|rewind|backspace|flush|end\s*file|stop|error\s*stop"
@@ -61,6 +63,23 @@ def check_strings(handed: Handed, edits: Sequence[Edit]) -> None:
             if any(edit.start <= offset < edit.end for edit in edits):
                 message = "a Loki pass rewrites this statement, whose string would lose the blanks that end a line"
                 raise statement.refusal("loki-unfaithful", message, "close the string on each line, and join with `//`")
+
+
+def check_openings(file: File, edits: Sequence[Edit]) -> None:
+    """Passes add declarations and first statements where the two parts meet, unaware of an `#if` around that place."""
+    text = file.source.text
+    for routine in file.all_routines() if "#" in text else ():
+        statements = [each for each in statements_of(routine, False) if isinstance(each, Include) or not each.line.kind]
+        last, first = next((pair for pair in pairwise(statements) if pair[1].executable), (None, None))
+        if not (last and first) or routine.header.conditions in (last.conditions, first.conditions):
+            continue
+        if _BRANCHING.search(text, last.end, first.start):
+            continue
+        for edit in (each for each in edits if each.start <= first.start and last.end <= each.end):
+            if edit.text.count("\n") > text.count("\n", edit.start, edit.end):
+                message = "a Loki pass adds statements here, in a conditional that holds both declarations and code"
+                way_out = "end the conditional after the declarations and open it again, or pass --cpp"
+                raise first.refusal("loki-unfaithful", message, way_out)
 
 
 def check_declarations(before: File, after: File) -> None:

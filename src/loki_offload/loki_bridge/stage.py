@@ -15,7 +15,7 @@ from loki_offload.fortran import Edit, File, Routine
 from loki_offload.fortran.edits import apply_edits
 from loki_offload.fortran.structure import parse_file
 from loki_offload.loki_bridge import guard
-from loki_offload.loki_bridge.blind_spots import check_declarations, check_strings, macro_faults
+from loki_offload.loki_bridge.blind_spots import check_declarations, check_openings, check_strings, macro_faults
 from loki_offload.loki_bridge.failures import failure, located
 from loki_offload.loki_bridge.handed import Handed
 from loki_offload.loki_bridge.merge import Merge
@@ -107,6 +107,7 @@ def _checked_edits(
         _check_nesting(file.file, after)
         check_declarations(file.file, after)
         check_strings(file, edits)
+        check_openings(file.file, edits)
         if name:
             context.add_file(name, after.source.text)
         else:
