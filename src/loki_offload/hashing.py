@@ -5,6 +5,8 @@ from __future__ import annotations
 import hashlib
 import os
 
+_MAX_BYTES = 64 << 20  # a larger file is too large to be a source, and reading it would hold up every build
+
 
 def fingerprint(*parts: str | bytes) -> str:
     digest = hashlib.sha256()
@@ -21,9 +23,9 @@ def file_fingerprint(path: str | os.PathLike[str]) -> str:
         if not os.path.isfile(path):  # noqa: PTH113 - a Path for each of thousands of files costs as much as the read
             return ""
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-            digest = hashlib.sha256(b"%d:" % os.fstat(file.fileno()).st_size)
-            while data := file.read(1 << 16):  # in pieces, as a stray file may be larger than memory
-                digest.update(data)
-            return digest.hexdigest()[:32]
+            status = os.fstat(file.fileno())
+            if status.st_size > _MAX_BYTES:
+                return fingerprint(str(status.st_size), str(status.st_mtime_ns))
+            return fingerprint(file.readall())
     except OSError:
         return ""

@@ -2,6 +2,9 @@
 
 import errno
 import os
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -181,3 +184,12 @@ def test_verify_builds_suffixes_that_gfortran_does_not_know(work, suffix):
     work.write({"src/main.F90": "program main\nreal :: t(4, 2) = 1\ncall driver(2, t)\nprint *, t\nend\n"})
     run = work.run("verify", "--config", "config.yaml", "--mode", "offload", "--source", "src", "--threads", "1")
     assert (run.status, run.err) == (0, "")
+
+
+def test_a_huge_file_is_passed_over_in_little_memory(work):
+    with Path("src/huge.F90").open("wb") as file:
+        file.truncate(1 << 30)
+    tool = f"{shlex.quote(sys.executable)} -m loki_offload"
+    command = f"ulimit -v 800000; {tool} convert -c config.yaml -m offload -s src -b out"
+    run = subprocess.run(command, shell=True, capture_output=True, text=True)
+    assert (run.returncode, work.listing(), "src/huge.F90: warning[too-large]" in run.stderr) == (0, BOTH, True)
