@@ -21,6 +21,8 @@ transformations:
       field_group_types: &groups [cloudsc_state_type, cloudsc_aux_type, cloudsc_flux_type]
       # The dwarf never looks at the columns that fill up the last block.
       padding: undefined
+      # It uses no view after the driver, so fields can stay current on the device for a further call.
+      host_sync: rdonly
   DataOffload:
     options: {remove_openmp: true, padding: undefined}
 
