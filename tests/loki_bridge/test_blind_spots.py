@@ -90,3 +90,17 @@ def test_a_conditional_over_declarations_and_code():
     files = program("integer :: old = 1, y\n#ifdef A\ninteger :: k\nk = 2\nold = k\n#endif\ny = old\nprint *, y")
     assert refusal_of(own("Grow"), files).location.line == 5
     assert_same(own("Rename"), files, flags=("-DA",))
+
+
+def test_a_resolved_associate_name_that_is_printed():
+    files = program("real a\na = 1\nassociate (p => a)\np = 2\nprint *, p\nend associate")
+    error = refusal_of(LokiStep("loki.transformations", "AssociatesTransformation"), files)
+    assert (error.location.line, "`p`" in error.message) == (6, True)
+
+
+def test_an_inlined_routine_that_prints_its_dummy():
+    kernel = "subroutine kernel(y)\nreal :: y\nprint *, y\nend subroutine\n"
+    driver = "subroutine driver()\nreal :: x\nx = 3\n!$loki inline\ncall kernel(x)\nend subroutine\n"
+    files = {"m.F90": f"module m\ncontains\n{kernel}{driver}end module\n"}
+    error = refusal_of(LokiStep("loki.transformations", "InlineTransformation"), files)
+    assert (error.location.line, "`y`" in error.message) == (5, True)

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from loki_offload.analysis import Project
 from loki_offload.analysis.intrinsics import FUNCTIONS
-from loki_offload.fortran import Declaration, Edit, File, Include, Module, Routine, Statement, Use
+from loki_offload.fortran import Associate, Declaration, Edit, File, Include, Module, Routine, Statement, Use
 from loki_offload.fortran.classify import assignment_kind
 from loki_offload.fortran.reader import Line, masked
 from loki_offload.loki_bridge.canonical import same_meaning
@@ -82,28 +82,39 @@ def check_openings(file: File, edits: Sequence[Edit]) -> None:
                 raise first.refusal("loki-unfaithful", message, way_out)
 
 
-def check_declarations(before: File, after: File) -> None:
-    """Refuse if a pass has renamed or dropped a variable that lives on in a statement which Loki keeps as words."""
+def check_declarations(before: File, after: File, others: Sequence[Routine]) -> None:
+    """Refuse if a name has lost its meaning in a statement that Loki keeps as words, here or inlined from `others`."""
     old = {routine.qualified_name: routine for routine in before.all_routines()}
     for routine in after.all_routines():
         original = old.get(routine.qualified_name)
-        if original is None or not (lost := _declared(original) - _declared(routine)):
+        if original is None:
             continue
-        imports = _imports(routine) - _imports(original)
-        if any("only" not in words for words in imports):
-            continue  # it may have moved to that module
-        lost -= {word for words in imports for word in words}
+        if any("only" not in words for words in _imports(routine) - _imports(original)):
+            continue  # any name may come from that module
         for statement in statements_of(routine, False):
-            keyword = None if assignment_kind(statement.mask) else _MERE_WORDS.match(statement.mask)
-            text = statement.mask[keyword.end() :] if keyword else ""
-            if keyword and keyword[0] in ("common", "namelist", "save"):
-                text = _BLOCK_NAME.sub(" ", text)
-            names = _VARIABLE.findall(text.replace("=", " ") if keyword and keyword[0] == "parameter" else text)
-            for name in (each for each in names if each in lost):
-                message = f"a Loki pass takes away the declaration of `{name}`, and cannot see this use of it"
+            if not (names := _names_in_words(statement)) or not (names := names - _declared(routine, statement)):
+                continue
+            twins = (
+                (home, each)
+                for home in (original, *others)
+                for each in statements_of(home, False)
+                if each.mask[:4] == statement.mask[:4] and same_meaning(each.line, statement.line)
+            )
+            home, written = next(twins, (original, statement))
+            if lost := sorted(names & _declared(home, written)):
+                message = f"a Loki pass takes away the declaration of `{lost[0]}`, and cannot see this use of it"
                 way_out = "keep the pass from this variable or this routine, or remove the statement"
-                written = (each for each in statements_of(original, False) if same_meaning(each.line, statement.line))
-                raise next(written, statement).refusal("loki-unfaithful", message, way_out)
+                raise written.refusal("loki-unfaithful", message, way_out)
+
+
+def _names_in_words(statement: Statement) -> set[str]:
+    keyword = _MERE_WORDS.match(statement.mask)
+    if not keyword or statement.line.kind or assignment_kind(statement.mask):
+        return set()
+    text = statement.mask[keyword.end() :]
+    if keyword[0] in ("common", "namelist", "save"):
+        text = _BLOCK_NAME.sub(" ", text)
+    return set(_VARIABLE.findall(text.replace("=", " ") if keyword[0] == "parameter" else text))
 
 
 def _in_sight(routine: Routine) -> list[Statement]:
@@ -112,9 +123,15 @@ def _in_sight(routine: Routine) -> list[Statement]:
     return [statement for unit in units for statement in statements_of(unit, False)]
 
 
-def _declared(routine: Routine) -> set[str]:
-    typed = (each for each in _in_sight(routine) if isinstance(each, Declaration) and each.type)
-    return {entity.name for each in typed for entity in each.entities}
+def _declared(routine: Routine, place: Statement) -> set[str]:
+    """The names that a declaration, an ONLY list or an ASSOCIATE gives a meaning at a place."""
+    names = {name for each in place.ancestors() if isinstance(each, Associate) for name in each.selectors}
+    for each in _in_sight(routine):
+        if isinstance(each, Declaration) and each.type:
+            names.update(entity.name for entity in each.entities)
+        elif isinstance(each, Use):
+            names.update(each.names)
+    return names
 
 
 def _imports(routine: Routine) -> set[tuple[str, ...]]:

@@ -81,7 +81,7 @@ def _checked_edits(
 ) -> Iterator[Edit]:
     """The edits for all files. A misreading is reported before a failure, of which it is the likely cause."""
     visited = set(reply.get("visited", ()))
-    routines = (unit for unit in reach.whole if isinstance(unit, Routine) and unit.qualified_name in visited)
+    routines = [unit for unit in reach.whole if isinstance(unit, Routine) and unit.qualified_name in visited]
     words = {word for unit in routines for each in statements_of(unit, True) for word in WORD.findall(each.mask)}
     printed = (texts for texts in reply["files"].values() if "result" in texts)
     inlined = {name for texts in printed for name in guard.names_given_up(texts["reprint"], texts["result"])}
@@ -105,7 +105,7 @@ def _checked_edits(
         edits = list(Merge(file, reprint, pairs, _printout(file, text, reprint)).edits(keep_text))
         after = parse_file(apply_edits(file.source, edits))
         _check_nesting(file.file, after)
-        check_declarations(file.file, after)
+        check_declarations(file.file, after, routines)
         check_strings(file, edits)
         check_openings(file.file, edits)
         if name:
