@@ -257,3 +257,10 @@ def test_a_wide_call_tree_is_not_walked_to_its_end():
     assert verdict(region=calls, array="a(20)", more=leaves) == ""
     assert verdict(region=calls, array="a(50)", more=leaves) is None
     assert verdict(region=f"{calls}\na = 0", array="a(50)", more=leaves) == ""
+
+
+def test_a_defined_assignment_between_intrinsic_types_is_no_overwrite():
+    interface = "interface assignment(=)\n  module procedure clear\nend interface\n"
+    clear = "subroutine clear(p, l)\nreal, intent(inout) :: p(:,:)\nlogical, intent(in) :: l\nif (l) p = 0\nend"
+    assert proof_of(f"{interface}p = flag", more=clear) is None
+    assert proof_of("p = 0", more=clear) == ""

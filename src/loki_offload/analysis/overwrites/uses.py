@@ -131,10 +131,17 @@ class Uses:
         if not isinstance(statement, Assignment) or reference is not statement.target:
             return Footprint()
         value = self._project.resolve(statement.value)
-        if value and (value.symbol is None or value.symbol.is_derived):  # a defined assignment
+        if (value and (value.symbol is None or value.symbol.is_derived)) or self._may_be_defined(statement):
             return unknown_use(statement)
         section = self.section(statement.target)
         return Footprint(section.elements if section else ())
+
+    def _may_be_defined(self, assignment: Assignment) -> bool:
+        """Whether a user's ASSIGNMENT(=) to an intrinsic type is in scope. It need not set its whole target."""
+        generic = self._project.lookup("assignment(=)", assignment)
+        specifics = [scope.lookup(name) for scope, name in generic.specifics] if isinstance(generic, Procedure) else []
+        routines = (routine for each in specifics if isinstance(each, Procedure) for routine in each.routines)
+        return any(not self._project.scope(r).symbols[name].is_derived for r in routines for name in r.dummies[:1])
 
     def _call(self, call: Invocation, target: Target) -> Work:
         statement, symbols = call.reference.statement, self._project.scope(target.routine).symbols
