@@ -262,5 +262,5 @@ def test_a_wide_call_tree_is_not_walked_to_its_end():
 def test_a_defined_assignment_between_intrinsic_types_is_no_overwrite():
     interface = "interface assignment(=)\n  module procedure clear\nend interface\n"
     clear = "subroutine clear(p, l)\nreal, intent(inout) :: p(:,:)\nlogical, intent(in) :: l\nif (l) p = 0\nend"
-    assert proof_of(f"{interface}p = flag", more=clear) is None
-    assert proof_of("p = 0", more=clear) == ""
+    assert not proof_of(f"{interface}p = flag", more=clear).holds
+    assert proof_of("p = 0", more=clear).holds
