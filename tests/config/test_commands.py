@@ -216,3 +216,11 @@ def run_plug_in(work, statement):
 def test_a_pass_that_exits_is_no_success(work):
     run = run_plug_in(work, "raise SystemExit(0)")
     assert (run.status, "a pass called exit(0)" in run.err, "mine.py:4" in run.err) == (1, True, True)
+
+
+def test_a_pass_that_fails_names_the_routine(work):
+    assert "note: Mine was at work on src/warm.F90:1:1" in run_plug_in(work, "1 / 0").err
+
+
+def test_a_pass_that_yields_nothing(work):
+    assert run_plug_in(work, "pass").status == 0

@@ -37,13 +37,14 @@ class Transformation:
                 continue
             step = context.options_for(self, item.routine)
             try:
-                if item.role == "driver":
-                    yield from step.transform_driver(item.routine, context)
-                else:
-                    yield from step.transform_kernel(item.routine, context)
+                hook = step.transform_driver if item.role == "driver" else step.transform_kernel
+                yield from hook(item.routine, context) or ()  # one that only reports has nothing to yield
             except Refusal as refusal:
                 for diagnostic in refusal.diagnostics:
                     context.report(diagnostic)
+            except Exception as error:
+                error.add_note(f"{type(self).__name__} was at work on {item.routine.header.location}")
+                raise
 
     def steps(self) -> Sequence[Transformation]:
         """What runs for this pass, with the code parsed afresh between them. It may list the pass itself."""
