@@ -201,6 +201,10 @@ def test_warns_where_a_kind_is_fixed_and_keeps_the_program_valid(files, cause):
     assert any(cause in warning for warning in warnings), warnings
 
 
+def test_implied_do_over_a_widened_variable():
+    checked(program("k = nx * ny; a(k) = 0; print '(*(f6.1))', (1.0 * a(k), k = 1, nx * ny); a(:2) = [(1, k = 1, 2)]"))
+
+
 def test_fixed_form_in_upper_case():
     source = """\
       SUBROUTINE DRIVER(NX, NY, A)

@@ -13,6 +13,7 @@ HELPERS = [
     "subroutine bump(x)\nreal(wp) :: x\nx = 2 * x + 1\nend subroutine\n",
     "recursive subroutine again(n)\ninteger :: n\nif (n > 0) call again(n - 1)\nend subroutine\n",
     "subroutine flat(n, p)\ninteger :: n\nreal(wp) :: p(n)\np(n) = p(1)\nend subroutine\n",
+    "elemental real(wp) function scaled(x)\nreal(wp), intent(in) :: x\nscaled = x * table(1)\nend function\n",
     "subroutine sized(n, x)\ninteger :: n\nreal(wp) :: x, w(n)\nw = x\nx = w(n)\nend subroutine\n",
 ]
 
@@ -84,6 +85,33 @@ IN_KERNELS = {
         COLUMNS("n = int(pt(jl,1))\nif (n == 1) then\nz = 1\nelse if (n == 2) then\nz = 2\nend if\nps(jl) = z"),
         "real(wp) :: z\ninteger :: n",
     ),
+    "neighbour_in_a_statement_function": (
+        "column-dependence",
+        "g(jl) = ps(jl)",
+        COLUMNS("ps(jl) = g(jl-1) + 1"),
+        "real(wp) :: g\ng(jl) = ps(jl)",
+    ),
+    "other_element_in_a_statement_function": (
+        "column-dependence",
+        "g(jk) = z(jk)",
+        COLUMNS("jk = 1\nz(jk) = jl\nps(jl) = g(2)\nz(2) = jl"),
+        "real(wp) :: g, z(2)\ng(jk) = z(jk)",
+    ),
+    "sum_that_rounds": (
+        "column-dependence",
+        "n = n +",
+        "n = 0\n" + COLUMNS("n = n + pt(jl,1) / 2 - 4") + "\nps = n",
+        "integer :: n",
+    ),
+    "sum_while_writing": ("column-dependence", "sum(ps", COLUMNS("ps(jl) = maxloc(ps, 1) + sum(ps)")),
+    "allocated_by_assignment": ("device-cannot-run", "z = pt", "z = pt(:,1)\nps = z", "real(wp), allocatable :: z(:)"),
+    "reshaped_by_assignment": (
+        "device-cannot-run",
+        "allocate",
+        "allocate(z(klon,1))\nz = pt + 1\nps = z(:,klev)",
+        "real(wp), allocatable :: z(:,:)",
+    ),
+    "elemental_with_a_table": ("device-cannot-run", "cshift", COLUMNS("pq(jl,:) = cshift(scaled(pt(jl,:)), 1)")),
     "exit": ("column-dependence", "exit", COLUMNS("if (pt(jl,1) > 3) exit\nps(jl) = 1")),
     "print": ("device-io", "print", COLUMNS("print *, jl")),
     "unseen": ("unseen-callee", "elsewhere_defined", "call elsewhere_defined(ps)"),
@@ -92,7 +120,7 @@ IN_KERNELS = {
     "pointer": ("device-cannot-run", "=>", "p => z\nps = p", "real(wp), pointer :: p\nreal(wp), target :: z"),
     "common": ("device-cannot-run", "ps = z", "ps = z", "real(wp) :: z\ncommon /shared/ z"),
     "saved": ("block-dependence", "n = n + 1", "n = n + 1\nps = n", "integer, save :: n = 0"),
-    "module_variable": ("block-dependence", "call physics", "counter = 2 * counter\nps = counter"),
+    "module_variable": ("block-dependence", "counter = 2", "counter = 2 * counter\nps = counter"),
     "absent_module": ("unseen-variable", "gravity", "ps = gravity", "", "use nowhere, only: gravity"),
     "size_by_column": ("cannot-hoist", "call sized", COLUMNS("call sized(int(pt(jl,1)), ps(jl))")),
     "strided_and_reshaped": ("array-copy", "call flat", "call flat(4, pq(1:2,1:2))"),
@@ -126,6 +154,36 @@ IN_DRIVERS = {
         f"call plain{CALL}\nz = z + ps(:,ibl)",
         "real(wp) :: z(nproma)\nz = 0",
     ),
+    "next_stretch": (
+        "block-dependence",
+        "= pt(1:icend",
+        "f(jkglo:jkglo+icend-1) = pt(1:icend,1,ibl)\nps(1:icend,ibl) = f(jkglo+nproma:jkglo+nproma+icend-1)",
+        "real(wp) :: f(ngptot + nproma)\nf = 0",
+    ),
+    "kept_in_a_work_array": (
+        "block-dependence",
+        "w(:,1) = pt",
+        "w(:,1) = pt(:,1,ibl)\nif (ibl > 1) ps(:,ibl) = w(:,2)\nw(:,2) = w(:,1)",
+        "real(wp) :: w(nproma, 2)",
+    ),
+    "alternating_work_array": (
+        "block-dependence",
+        "= pt",
+        "w(:,mod(ibl,2)) = pt(:,1,ibl)\nif (ibl > 1) ps(:,ibl) = w(:,mod(ibl+1,2))",
+        "real(wp) :: w(nproma, 0:1)",
+    ),
+    "work_array_with_data": (
+        "block-dependence",
+        "w(1) = ibl",
+        "w(1) = ibl\nps(:,ibl) = sum(w)",
+        "real(wp) :: w(2)\ndata w /1d0, 5d0/",
+    ),
+    "member_kept": (
+        "block-dependence",
+        "b%last = icend",
+        "if (ibl < 3) b%last = icend\nps(b%first:b%last,ibl) = 1",
+        "type span\ninteger :: first = 1, last = 0\nend type\ntype(span) :: b",
+    ),
     "last_value": ("block-dependence", "total = pt", f"call plain{CALL}\ntotal = pt(1,1,ibl)", ""),
     "exit": ("block-dependence", "exit", f"call plain{CALL}\nif (icend < 3) exit", ""),
     "write": ("device-io", "write", f"call plain{CALL}\nwrite(*,*) ibl", ""),
@@ -145,7 +203,7 @@ def assert_refused(files, drivers, code, text):
 @pytest.mark.parametrize("name", IN_KERNELS)
 def test_kernel(name):
     code, text, *parts = IN_KERNELS[name]
-    assert_refused(*around_kernels({"physics": parts}, HELPERS, module="real(wp) :: counter"), code, text)
+    assert_refused(*around_kernels({"physics": parts}, HELPERS, module="real(wp) :: counter, table(2)"), code, text)
 
 
 @pytest.mark.parametrize("name", IN_DRIVERS)
@@ -159,6 +217,15 @@ def test_block_loop_without_a_count():
     files = program([PLAIN], {"drive": driver("drive", f"call plain{CALL}")})
     files["drivers.F90"] = files["drivers.F90"].replace("do jkglo = 1, ngptot, nproma", "do while (jkglo < ngptot)")
     assert_refused(files, ["drive"], "block-loop-form", "do while")
+
+
+def test_kernel_in_a_submodule():
+    head = "module subroutine apart(klon, p)\ninteger :: klon\nreal(8) :: p(klon)\n"
+    text = f"module parent\ninterface\n{head}end subroutine\nend interface\nend module\n"
+    text += f"submodule (parent) child\ncontains\n{head}p = 1\nend subroutine\nend submodule\n"
+    drive = driver("drive", "call apart(nproma, ps(:,ibl))", uses="use parent")
+    files = program([], {"drive": drive}, extra={"parent.F90": text})
+    assert_refused(files, ["drive"], "device-cannot-run", "module subroutine apart")
 
 
 def test_module_variable_that_the_driver_hides():

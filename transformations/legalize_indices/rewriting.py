@@ -104,6 +104,15 @@ class Rewriter:
             return self._operation(expression, role)
         if isinstance(expression, Reference):
             return self._reference(expression, role)
+        if re.match(r"[\w$]+=(?!=)", expression.key):
+            # The control of an implied DO. Its bounds need only fit its variable.
+            counter, *bounds = expression.operands
+            for bound in bounds:
+                if self._uses.symbol(counter) in self._widening.widened:
+                    self._visit(bound, role)
+                else:
+                    self._keep_kind(bound, "the variable of an implied DO")
+            return False
         for operand in expression.operands:
             if isinstance(expression, Range):
                 self._visit(operand, role)

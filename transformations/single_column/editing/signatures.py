@@ -9,7 +9,7 @@ from loki_offload.analysis import Symbol
 from loki_offload.fortran import Declaration, Edit, Keyword, Routine, append, cased, insert_after, replace
 from loki_offload.transformations.relinking.text import without
 
-from ..model.device_code import Site
+from ..model.device_code import DeviceCode, Site
 
 
 def add_dummies(routine: Routine, names: list[str]) -> Iterator[Edit]:
@@ -44,6 +44,15 @@ def demote_prefix(routine: Routine, pure: bool) -> Iterator[Edit]:
     keep = pure and "impure" not in routine.signature.prefixes
     for index, word in enumerate(words):
         yield replace(routine.header.fragment(*word.span()), cased(routine, "pure ") if keep and not index else "")
+
+
+def check_called_with_scalars(routine: Routine, code: DeviceCode) -> None:
+    """Refuse to take ELEMENTAL from a routine that is still given arrays."""
+    for site in code.callers[routine] if "elemental" in routine.signature.prefixes else ():
+        for actual in site.target.arguments.values():
+            if code.project.rank(actual):
+                message = f"`{routine.name}` needs an array argument on the device, so it cannot stay elemental"
+                raise actual.refusal("device-cannot-run", message, "assign its result to an array first, and use that")
 
 
 def reshape(shapes: Mapping[Symbol, list[str]]) -> Iterator[Edit]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loki_offload.analysis import Symbol, Variable, jump_target
+from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Symbol, Variable, jump_target
 from loki_offload.diagnostics import Diagnostic
-from loki_offload.fortran import Element, If, Jump, Loop, Select, Statement, jump_labels
+from loki_offload.fortran import Element, If, Jump, Loop, Reference, Select, Statement, jump_labels
 
 from .device_code import Body, DeviceCode, routine_of, statements_in
 from .flow import Flow, StaleRead
@@ -16,6 +16,9 @@ from .shapes import axes, evaluated
 from .touches import Touch, Touches, common_operator, common_pin
 
 _DEPENDENCE = "column-dependence"
+_REDUCTIONS = frozenset(
+    ["sum", "product", "maxval", "minval", "any", "all", "count", "dot_product", "maxloc", "minloc", "findloc", "norm2"]
+)
 
 
 class Columns:
@@ -48,7 +51,7 @@ class Columns:
                 ):
                     yield _other_column(group, next(_strays(group), group[0]))
         for group in self.touches.by_variable(self.code.elements(body)).values():
-            if stray := next(_strays(group, certainly=True), None):
+            if stray := next((each for each in _strays(group, certainly=True) if not _is_reduced(each)), None):
                 yield _other_column(group, stray)
         yield from self._carried(body)
 
@@ -152,6 +155,16 @@ def _strays(group: list[Touch], certainly: bool = False) -> Iterator[Touch]:
         other, dummy = touch.pin(axis), touch.access.dummy
         if not certainly or (own.terms == other.terms if own and other else not (dummy and dummy.rank)):
             yield touch
+
+
+def _is_reduced(touch: Touch) -> bool:
+    """Whether a reduction that was not made a loop reads it. One thread runs that, after the others have finished."""
+    place = touch.place
+    if touch.writes or not isinstance(place, Reference) or touch.column_axis is not None:
+        return False
+    around = (each for whole in place.statement.expressions for each in whole.find(Reference))
+    names = {each.name for each in around if each is not place and each.holds(place)}
+    return bool(names & _REDUCTIONS) and names <= _REDUCTIONS | ELEMENTAL_FUNCTIONS
 
 
 def _guards_around(element: Element) -> frozenset[str]:

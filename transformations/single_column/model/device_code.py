@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -14,6 +15,7 @@ from loki_offload.passes import Context
 
 from .formulas import names_in, without_inquiries
 from .settings import Settings
+from .shapes import element_count
 from .skimming import assigned_name, words
 
 Body = Loop | Routine  # a block loop or a kernel
@@ -67,6 +69,7 @@ class DeviceCode:
         self._aliases: dict[Loop, set[Symbol]] = {}
         self._statements: dict[Body, list[Statement]] = {}
         self._written: dict[Element, frozenset[str]] = {}
+        self._saving: dict[Element, list[str]] = {}
         for loop in self.block_loops:
             self._follow(loop)
         self.bodies: list[Body] = [*self.kernels, *self.block_loops]
@@ -113,12 +116,32 @@ class DeviceCode:
                 and (each.designator or each.variable.root not in self._unused_aliases(statement))
             ]
             for invocation in effects.invocations:
-                symbol = self.project.lookup(invocation.name, statement) if invocation.intrinsic else None
-                definition = symbol.scope.statement_functions.get(symbol.name) if isinstance(symbol, Symbol) else None
-                if isinstance(definition, Assignment) and definition is not statement:
+                definition = self.definition(invocation.name, statement) if invocation.intrinsic else None
+                if definition and definition is not statement:
                     own = names_in(definition.target.code)
-                    found += [each for each in self.accesses(definition) if each.variable.root.name not in own]
+                    inner = [each for each in self.accesses(definition) if each.variable.root.name not in own]
+                    # These have subscripts, and so take the place of the reads of whole arrays that stood for them.
+                    named = {each.variable for each in inner}
+                    found[:] = [each for each in found + inner if not (_is_vague_read(each) and each.variable in named)]
         return self._accesses[statement]
+
+    def definition(self, name: str, place: Statement) -> Assignment | None:
+        """The statement function that a name stands for."""
+        symbol = self.project.lookup(name, place)
+        found = symbol.scope.statement_functions.get(symbol.name) if isinstance(symbol, Symbol) else None
+        return found if isinstance(found, Assignment) else None
+
+    def is_saved(self, symbol: Symbol) -> bool:
+        """Whether a local keeps its value between calls, also by DATA or by a SAVE without a list."""
+        owner = symbol.owner
+        if isinstance(owner, Routine) and owner not in self._saving:
+            masks = (each.mask for each in owner.statements if not each.executable)
+            self._saving[owner] = [mask for mask in masks if mask == "save" or re.match(r"data\b", mask)]
+        saving = self._saving.get(owner, [])
+        # SAVE without a list passes over automatic arrays.
+        if "save" in saving and (symbol.is_indirect or element_count(symbol, self.project) is not None):
+            return True
+        return "save" in symbol.attributes or any(symbol.name in words(mask) for mask in saving)
 
     def naming(self, body: Body, names: Collection[str]) -> list[Statement]:
         """The statements that have one of the names, or that use a statement function which may."""
@@ -244,6 +267,10 @@ def launch(loop: Loop) -> tuple[Directive, Element]:
     after = loop.branch.body[loop.branch.body.index(loop) + 1 :][:1]
     closed = after and isinstance(after[0], Directive) and after[0].starts_with("loki", "end loop gang")
     return opening, after[0] if closed else loop
+
+
+def _is_vague_read(access: Access) -> bool:
+    return access.mode == Mode.READ and access.designator is None and access.invocation is None
 
 
 def _type_key(symbol: Symbol | None) -> str:

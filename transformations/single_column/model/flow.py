@@ -241,7 +241,11 @@ class Flow:
             return Piece(access.variable.members)
         is_whole = all(axis.subscript is None for axis in axes(designator))
         passed_on = access.dummy and access.dummy.rank and not any(axis.is_range for axis in axes(designator))
-        bounds = [axis.declared if passed_on else axis.bounds for axis in axes(designator)]
+        # The subscripts in a statement function are its own dummies, whatever their names.
+        functions = self._code.project.scope(self._routine).statement_functions.values()
+        bounds = [
+            axis.declared if passed_on or access.statement in functions else axis.bounds for axis in axes(designator)
+        ]
         box = tuple(self._interval(each, access.statement) for each in bounds)
         return Piece(access.variable.members, () if is_whole and access.mode & Mode.WRITE and not access.dummy else box)
 

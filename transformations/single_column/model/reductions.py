@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 
-from loki_offload.analysis import Access
+from loki_offload.analysis import Access, Project
 from loki_offload.fortran import Assignment, If, Operation, Reference, Statement
 
 from .formulas import linear
+from .shapes import may_be_real
 
 _FUNCTIONS = ("max", "min", "iand", "ior", "ieor")
 _COMPARISON = re.compile(r"[<>]=?|\.[lg][te]\.")
@@ -23,6 +24,16 @@ def operator_of(access: Access) -> str:
     if access.designator.reference.key != assignment.target.key:
         return ""
     return _extreme(assignment) if update else _folding(assignment) or _extreme(assignment)
+
+
+def rounds(access: Access, project: Project) -> bool:
+    """Whether reals are folded into an integer. Each step then rounds, so their order matters."""
+    statement = access.statement
+    return (
+        isinstance(statement, Assignment)
+        and not may_be_real(statement.target, project)
+        and may_be_real(statement.value, project)
+    )
 
 
 def _folding(assignment: Assignment) -> str:

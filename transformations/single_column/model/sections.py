@@ -212,10 +212,11 @@ def is_small(symbol: Symbol, code: DeviceCode, without: int | None = None) -> bo
     return count is not None and count <= max(code.settings.max_private_elements, 1)
 
 
-def is_work_array(symbol: Symbol) -> bool:
-    return bool(symbol.rank) and symbol.attributes <= {"dimension", "target"} and symbol.common is None
+def is_work_array(symbol: Symbol, code: DeviceCode) -> bool:
+    is_plain = bool(symbol.rank) and symbol.attributes <= {"dimension", "target"} and symbol.common is None
+    return is_plain and not code.is_saved(symbol)
 
 
 def is_automatic(symbol: Symbol, code: DeviceCode) -> bool:
     """Whether a variable is a work array of its routine that is too large for a thread's frame, or may be."""
-    return is_work_array(symbol) and not is_small(symbol, code)
+    return is_work_array(symbol, code) and not is_small(symbol, code)

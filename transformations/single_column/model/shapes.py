@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from loki_offload.analysis import Designator, Project, Symbol
-from loki_offload.fortran import Element, Expression, Range, Routine
+from loki_offload.analysis import INQUIRIES, Designator, Project, Symbol
+from loki_offload.fortran import Element, Expression, Literal, Range, Reference, Routine
 
 from .formulas import Linear, linear, names_in, substituted
+
+_GIVE_INTEGERS = INQUIRIES | {"int", "nint", "floor", "ceiling", "count", "maxloc", "minloc", "findloc", "ichar"}
 
 
 class Bounds(NamedTuple):
@@ -126,6 +128,24 @@ def evaluated(text: str, place: Element, project: Project) -> Linear:
         return None if value.terms else str(value)
 
     return linear(substituted(text.lower(), value_of))
+
+
+def may_be_real(expression: Expression, project: Project) -> bool:
+    """Whether a numeric expression has a real part, so that assigning it to an integer rounds it."""
+    if isinstance(expression, Literal):
+        return not expression.key.partition("_")[0].isdecimal()
+    if not isinstance(expression, Reference):
+        return any(may_be_real(each, project) for each in expression.operands)
+    designator, call = project.resolve(expression), project.invocation(expression)
+    symbols = [designator.symbol if designator else project.lookup(expression.name, expression.statement)]
+    if call and call.targets:
+        symbols = [project.scope(each.routine).symbols.get(each.routine.signature.result) for each in call.targets]
+    if known := [each for each in symbols if isinstance(each, Symbol)]:
+        return any(each.type.keyword != "integer" if each.type else each.name[0] not in "ijklmn" for each in known)
+    if designator or expression.name in _GIVE_INTEGERS:
+        return False
+    values = expression.operands[: {"merge": 2, "sum": 1, "maxval": 1, "minval": 1}.get(expression.name)]
+    return expression.name in ("real", "dble", "float") or any(may_be_real(each, project) for each in values)
 
 
 def element_count(symbol: Symbol, project: Project, without: int | None = None) -> int | None:

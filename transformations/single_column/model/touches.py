@@ -11,7 +11,7 @@ from loki_offload.fortran import Element, Node, Routine, Statement
 from .device_code import DeviceCode, Site, statements_in
 from .formulas import Linear, linear, substituted
 from .horizontal import Horizontal
-from .reductions import operator_of
+from .reductions import operator_of, rounds
 from .shapes import axes, declared_bounds
 from .translation import in_caller, on_entry, portable
 
@@ -52,7 +52,7 @@ class Touches:
             for access in self._code.accesses(statement):
                 site = self._sites.get(access.invocation.reference) if access.invocation and access.dummy else None
                 if site is None or access.designator is None:
-                    found += _direct(access) if access.mode & Mode.UPDATE else ()
+                    found += self._direct(access, statement) if access.mode & Mode.UPDATE else ()
                 elif access.dummy and access.dummy.owner is not site.callee:
                     continue  # another specific of the same generic
                 elif (site.invocation.reference, access.dummy) not in passed:
@@ -71,6 +71,34 @@ class Touches:
         written = dict.fromkeys(touch.variable for touch in touches if touch.writes)
         return {one: [each for each in by_root[one.root] if each.variable.overlaps(one)] for one in written}
 
+    def _direct(self, access: Access, statement: Statement) -> Iterator[Touch]:
+        designator = access.designator
+        index = tuple(_index(designator)) if designator else ()
+        place = designator.reference if designator else access.statement
+        operator = operator_of(access)
+        if operator in ("+", "*") and rounds(access, self._code.project):
+            operator = ""
+        touch = Touch(access.variable, bool(access.mode & Mode.WRITE), index, operator, place, access)
+        if access.statement is statement or not index:
+            yield touch
+            return
+        for values in self._arguments_for(access.statement, statement):
+            forms = (form and linear(substituted(str(form), values.get)) for form in index)
+            yield touch._replace(subscripts=tuple(forms))
+
+    def _arguments_for(self, wanted: Statement, user: Statement) -> Iterator[dict[str, str]]:
+        """What the dummies of a statement function stand for, each time that another statement evaluates it."""
+        for call in self._code.project.effects(user).invocations:
+            definition = self._code.definition(call.name, user)
+            if definition is None or definition is user:
+                continue
+            dummies = definition.target.operands
+            given = {dummy.key: actual.key for dummy, actual in zip(dummies, call.reference.operands, strict=False)}
+            if definition is wanted:
+                yield given
+            for inner in self._arguments_for(wanted, definition):
+                yield {name: substituted(text, given.get) for name, text in inner.items()}
+
     def _through(self, access: Access, actual: Designator, site: Site) -> Iterator[Touch]:
         dummy, project, outer = access.dummy, self._code.project, axes(actual)
         assert dummy
@@ -83,6 +111,7 @@ class Touches:
             given[position] = None
         for touch in self._exports(site.callee).get(dummy, ()):
             forms = [form and in_caller(str(form), site, project) for form in touch.subscripts]
+            forms = forms or [None] * dummy.rank
             index = list(given)
             for number, position in enumerate((taken or first)[: min(dummy.rank, 1)] if reshaped else taken):
                 lower = portable(declared_bounds(dummy, number).lower, site.callee.last, project)
@@ -124,13 +153,6 @@ def common_pin(touches: Iterable[Touch]) -> tuple[int, Linear] | None:
 def common_operator(touches: list[Touch]) -> str:
     operators = {touch.operator for touch in touches}
     return operators.pop() if len(operators) == 1 else ""
-
-
-def _direct(access: Access) -> Iterator[Touch]:
-    designator = access.designator
-    index = tuple(_index(designator)) if designator else ()
-    place = designator.reference if designator else access.statement
-    yield Touch(access.variable, bool(access.mode & Mode.WRITE), index, operator_of(access), place, access)
 
 
 def _index(designator: Designator) -> list[Linear | None]:

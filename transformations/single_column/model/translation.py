@@ -12,7 +12,7 @@ from loki_offload.fortran import Assignment, Element, Loop, Module, Routine, Sta
 
 from .device_code import Body, DeviceCode, Site
 from .formulas import INQUIRY, Linear, arguments_of, bracketed, linear, names_in, substituted, without_inquiries
-from .shapes import declared_bounds, is_assumed_shape, ranges
+from .shapes import declared_bounds, is_assumed_shape, may_be_real, ranges
 
 _INTRINSIC = ELEMENTAL_FUNCTIONS | INQUIRIES | {"selected_real_kind", "selected_int_kind"}
 
@@ -109,7 +109,10 @@ def expanded(text: str, body: Body, code: DeviceCode, busy: frozenset[str] = fro
             return None
         if symbol.rank or "dummy" in symbol.attributes or not symbol.type or symbol.type.keyword != "integer":
             return None
-        return None if "." in statement.value.key else expanded(statement.value.code, body, code, busy | {name})
+        if "." in statement.value.key:
+            return None
+        value = expanded(statement.value.code, body, code, busy | {name})
+        return f"int({value})" if may_be_real(statement.value, code.project) else value
 
     return substituted(text, value_of)
 

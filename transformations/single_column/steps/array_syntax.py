@@ -67,7 +67,7 @@ def _lowered(statement: Statement, elements: Elements, code: DeviceCode) -> Iter
     statements = statements_in([element])
     expressions = [each for statement in statements for each in statement.expressions]
     shape = elements.joint(expressions) if masks or isinstance(statement, Assignment | Call) else []
-    reductions = [each for whole in expressions for each in whole.find(Reference) if elements.reduces_columns(each)]
+    reductions = [each for whole in expressions for each in whole.find(Reference) if elements.needs_loop(each)]
     column = elements.column_dimension(shape)
     calls = any(each.targets for statement in statements for each in code.project.effects(statement).invocations)
     if not shape:

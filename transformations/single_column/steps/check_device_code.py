@@ -9,6 +9,7 @@ from loki_offload.analysis import Invocation, Mode, Symbol
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import (
     Allocation,
+    Assignment,
     Edit,
     Forall,
     Include,
@@ -64,6 +65,9 @@ def _structure(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
             yield jump.error("block-dependence", message, "set a flag in the loop, and act on it after the loop")
     else:
         yield from project.summary(body).problems
+        if "module" in body.signature.prefixes or body.header.mask.startswith("module"):
+            message = f"`{body.name}` is a separate module procedure, whose interface cannot follow its changes"
+            yield body.header.error("device-cannot-run", message, "define it in the module itself")
     for line in (each for each in routine.irregular if body.holds(each)):
         yield line.error(
             "conditional-structure", "the branches of this conditional open or close constructs", _PREPROCESS
@@ -90,6 +94,8 @@ def _statement(statement: Statement, code: DeviceCode) -> Iterator[Diagnostic]:
         yield statement.error("syntax-error", "cannot read this as Fortran", f"correct it, or {_PREPROCESS}")
     elif isinstance(statement, Allocation):
         what, way_out = "allocation", "allocate a local array once, with bounds that follow from the arguments"
+    elif isinstance(statement, Assignment) and _may_allocate(statement, code):
+        what, way_out = "allocation by assignment", "ALLOCATE the array, and assign to a section such as `z(:)`"
     elif isinstance(statement, PointerAssignment):
         what, way_out = "pointer assignment", "use ASSOCIATE, or pass the target as an argument"
     elif is_header and isinstance(parent, SelectType):
@@ -102,6 +108,15 @@ def _statement(statement: Statement, code: DeviceCode) -> Iterator[Diagnostic]:
         what, way_out = "a defined operator", "call its function by name"
     if what:
         yield statement.error("device-cannot-run", f"{what} cannot be put on the device", way_out)
+
+
+def _may_allocate(statement: Assignment, code: DeviceCode) -> bool:
+    """Whether a kernel assigns to the whole of an allocatable of its own, which AutomaticArrays had to leave."""
+    name = statement.mask.partition("=")[0].strip()
+    symbol = code.project.lookup(name, statement) if name.isidentifier() else None
+    if not isinstance(symbol, Symbol) or "allocatable" not in symbol.attributes:
+        return False
+    return "dummy" not in symbol.attributes and any(kernel.holds(symbol.owner) for kernel in code.kernels)
 
 
 def _call(invocation: Invocation, body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
@@ -140,7 +155,7 @@ def _variables(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
             problem = place.error(
                 "device-cannot-run", f"`{symbol.name}` is in COMMON", "move it to a module, or pass it"
             )
-        elif is_own and access.mode & Mode.WRITE and _is_saved(symbol, routine):
+        elif is_own and access.mode & Mode.WRITE and code.is_saved(symbol):
             message = f"`{symbol.name}` is saved between calls, so all blocks would share it"
             problem = place.error("block-dependence", message, "drop its SAVE or initial value, and assign it instead")
         elif any(
@@ -154,13 +169,6 @@ def _variables(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
             continue
         seen.add(symbol)
         yield problem
-
-
-def _is_saved(symbol: Symbol, routine: Routine) -> bool:
-    general = (each.mask for each in routine.statements if not each.executable)
-    return "save" in symbol.attributes or any(
-        mask == "save" or (re.match(r"data\b", mask) and symbol.name in names_in(mask)) for mask in general
-    )
 
 
 def _is_harmless(symbol: Symbol, routine: Routine, code: DeviceCode) -> bool:

@@ -92,10 +92,16 @@ class Elements:
                 return number
         return None
 
-    def reduces_columns(self, expression: Expression) -> bool:
+    def needs_loop(self, expression: Expression) -> bool:
+        """Whether it is a reduction over columns, or over the results of an elemental procedure."""
         reduction = self._reduction(expression) if isinstance(expression, Reference) else None
         try:
-            return reduction is not None and self.column_dimension(self.joint(reduction[0])) is not None
+            if reduction is None:
+                return False
+            calls = (self._project.invocation(each) for whole in reduction[0] for each in whole.find(Reference))
+            return self.column_dimension(self.joint(reduction[0])) is not None or any(
+                each and each.targets and self.shape(each.reference) for each in calls
+            )
         except NotElemental:
             return False
 
@@ -135,7 +141,7 @@ class Elements:
         if is_array and (designator := self._project.resolve(expression)):
             return self._element(designator, offsets, lines)
         if isinstance(expression, Reference):
-            if self._reduction(expression) and (is_array or self.reduces_columns(expression)):
+            if self._reduction(expression) and (is_array or self.needs_loop(expression)):
                 return self._reduced(expression, offsets if is_array else [], lines if is_array else self.before)
             if spread := self._spread(expression):
                 rest = offsets[: spread[1]] + offsets[spread[1] + 1 :]

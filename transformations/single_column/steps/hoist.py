@@ -11,13 +11,13 @@ from loki_offload.fortran import Block, Edit, Loop, Routine, Statement
 from ..editing.additions import Additions
 from ..editing.buffers import allocate_around, block_number
 from ..editing.references import subscripted
-from ..editing.signatures import add_arguments, add_dummies, demote_prefix
+from ..editing.signatures import add_arguments, add_dummies, check_called_with_scalars, demote_prefix
 from ..model.device_code import Body, DeviceCode, Site, is_gang_level, is_vector_loop, routine_of
 from ..model.formulas import bracketed, linear, names_in
 from ..model.horizontal import span_of
 from ..model.sections import is_automatic, is_small, is_work_array
 from ..model.shapes import Bounds, declared_bounds
-from ..model.translation import at_most, in_caller, portable, portable_type
+from ..model.translation import at_most, in_caller, on_entry, portable, portable_type
 from .base import DeviceStep
 from .spread_columns import OneColumn
 
@@ -28,6 +28,7 @@ class Buffer(NamedTuple):
     symbol: Symbol
     type: str
     extents: tuple[str, ...]
+    layout: tuple[str | None, ...] = ()  # the extents that calls really give it; only calls that agree may share it
 
 
 class HoistTemporaries(DeviceStep):
@@ -60,6 +61,7 @@ class HoistTemporaries(DeviceStep):
                 yield from allocate_around(body, shapes, code)
             elif needs.setdefault(body, own | passed):
                 yield from add_dummies(body, list(needs[body].values()))
+                check_called_with_scalars(body, code)
                 yield from demote_prefix(body, pure=False)
         yield from additions.edits()
 
@@ -74,7 +76,7 @@ def _own_buffers(kernel: Routine, code: DeviceCode) -> dict[Buffer, str]:
     inner = (each for block in kernel.find(Block) for each in project.scope(block).symbols.values())
     for symbol in (*project.scope(kernel).symbols.values(), *inner):
         is_result = "result" in symbol.attributes and symbol.rank and not is_small(symbol, code)
-        if not (is_automatic(symbol, code) or is_result or (symbol in lent and is_work_array(symbol))):
+        if not (is_automatic(symbol, code) or is_result or (symbol in lent and is_work_array(symbol, code))):
             continue
         entity = symbol.entities[0]
         if is_result or symbol.owner is not kernel or holds_pointers(symbol, ("pointer", "allocatable", "save")):
@@ -105,17 +107,30 @@ def _at_site(buffer: Buffer, site: Site, code: DeviceCode, additions: Additions)
             )
         return bound.lower()
 
-    extents = tuple(fixed(in_caller(each, site, code.project)) for each in buffer.extents)
-    spread = (
-        None if any(code.context.facts.find(OneColumn, site.callee)) else _threads(site.caller, site.statement, code)
-    )
+    exact = [in_caller(each, site, code.project) for each in buffer.extents]
+    extents = tuple(map(fixed, exact))
+    buffer = buffer._replace(layout=(*buffer.layout, *(each and str(linear(each.lower())) for each in exact)))
+    in_columns = any(code.context.facts.find(OneColumn, site.callee)) and _keeps_columns(buffer, exact, site, code)
+    spread = None if in_columns else _threads(site.caller, site.statement, code)
     if spread is None:
         return buffer._replace(extents=extents), ""
-    # The callee knows nothing of columns, so each thread brings it storage of its own.
+    # The callee does not keep the columns apart, so each thread brings it storage of its own.
     lower, upper = fixed(spread.span.lower, -1), fixed(spread.span.upper)
     before = additions.spelt(routine, str(linear(spread.index).minus(linear(lower))))
     start = f"1 + {bracketed(before)}*{_size(extents, routine, additions)}"
     return buffer._replace(extents=(*extents, str(Bounds(lower, upper).extent))), start
+
+
+def _keeps_columns(buffer: Buffer, extents: list[str | None], site: Site, code: DeviceCode) -> bool:
+    """Whether each element stays with one column from call to call. Threads need not be at the same call."""
+    sizes, shape = code.settings.dimension("horizontal", code.context).sizes, buffer.symbol.shape
+    last = next((number for number, each in enumerate(shape) if each.key.rpartition("%")[2] in sizes), None)
+    strides = extents if last is None or len(extents) > len(shape) else extents[: last + 1]
+    text = " ".join(filter(None, strides))
+    for loop in site.statement.ancestors():
+        if isinstance(loop, Loop) and is_vector_loop(loop):
+            return not code.varies(text, loop)
+    return on_entry(text, site.caller, code) is not None
 
 
 def _threads(body: Body, statement: Statement, code: DeviceCode) -> OneColumn | None:

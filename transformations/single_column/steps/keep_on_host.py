@@ -13,6 +13,7 @@ from loki_offload.fortran import (
     Element,
     If,
     Loop,
+    Module,
     Statement,
     compiled_when,
     insert_after,
@@ -80,7 +81,9 @@ class _Replay:
         groups = Touches(code, Horizontal(code)).by_variable([loop]) if self._may_fold() else {}
         folded = {variable.root for variable, group in groups.items() if common_operator(group)}
         counter = [each.variable.root for each in code.accesses(loop.header) if each.mode & Mode.WRITE]
-        scalars = [each for each in [*counter, *self._writers] if not (each.rank or each.is_derived or each in folded)]
+        # A module's variable can only be a reduction, which shows once kernels take it as an argument.
+        written = (each for each in self._writers if not isinstance(each.owner, Module))
+        scalars = [each for each in [*counter, *written] if not (each.rank or each.is_derived or each in folded)]
         flow = Flow(driver, code, {}, {loop: scalars})
         found = {each: driver.last for each in scalars if each in flow.left and not each.is_local_to(driver)}
         reads = (each.access for each in flow.reads if not loop.holds(each.access.statement))

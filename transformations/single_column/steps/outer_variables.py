@@ -10,7 +10,7 @@ from loki_offload.fortran import Declaration, Edit, Loop, Range, Routine, append
 from loki_offload.transformations.relinking.text import without
 
 from ..editing.additions import Additions
-from ..editing.signatures import add_arguments, add_dummies, demote_prefix
+from ..editing.signatures import add_arguments, add_dummies, check_called_with_scalars, demote_prefix
 from ..model.device_code import DeviceCode, routine_of
 from ..model.formulas import names_in
 from ..model.skimming import words
@@ -49,6 +49,7 @@ class PassOuterVariables(DeviceStep):
             if "elemental" in routine.signature.prefixes and any(
                 each.rank or each.is_indirect for each in own.values()
             ):
+                check_called_with_scalars(routine, code)
                 yield from demote_prefix(routine, pure=True)
         yield from additions.edits()
 

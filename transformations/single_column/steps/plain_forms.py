@@ -5,23 +5,30 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from loki_offload.analysis import Mode, Symbol
+from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Mode, Symbol
 from loki_offload.fortran import (
     Allocation,
     Assignment,
     Construct,
     Edit,
+    Expression,
     Forall,
     Loop,
+    Operation,
+    Parenthesised,
+    Range,
     Reference,
     Routine,
+    Statement,
+    Where,
     replace_lines,
 )
 from loki_offload.transformations.relinking.text import without
 
 from ..editing.additions import Additions
 from ..model.device_code import DeviceCode, statements_in
-from ..model.formulas import arguments_of
+from ..model.formulas import arguments_of, linear
+from ..model.shapes import Bounds, ranges
 from ..model.translation import on_entry
 from .base import DeviceStep
 
@@ -112,4 +119,29 @@ def _fixed_shape(allocated: Reference, objects: list[Reference], kernel: Routine
         or any(asked.search(each.mask) for each in kernel.statements)
     ):
         return None
+    if any(_may_reshape(each, allocated, code) for each in code.writers(kernel, symbol.name)):
+        return None
     return on_entry(", ".join(each.code for each in allocated.operands), kernel, code)
+
+
+def _may_reshape(statement: Statement, allocated: Reference, code: DeviceCode) -> bool:
+    """Whether an assignment to the whole array may give it another shape than its ALLOCATE did."""
+    if not isinstance(statement, Assignment) or statement.target.key != allocated.name:
+        return False
+    if isinstance(statement.parent, Where) or code.project.rank(statement.value) == 0:
+        return False
+    limits = [
+        Bounds(each.lower.key, each.upper.key)
+        if isinstance(each, Range) and each.lower and each.upper
+        else Bounds("1", each.key)
+        for each in allocated.operands
+    ]
+
+    def fits(value: Expression) -> bool:
+        if designator := code.project.resolve(value):
+            extents = [linear(str(axis.extent).lower()) for axis in ranges(designator)]
+            return value.key == allocated.name or extents == [each.extent for each in limits]
+        is_elemental = isinstance(value, Reference) and value.name in ELEMENTAL_FUNCTIONS
+        return (is_elemental or isinstance(value, Operation | Parenthesised)) and any(map(fits, value.operands))
+
+    return not fits(statement.value)

@@ -27,6 +27,8 @@ from ..editing.additions import Additions
 from ..model.device_code import DeviceCode, Site, routine_of
 from .base import DeviceStep
 
+_BINDING = re.compile(r"\s*\bbind\s*\([^)]*\)")  # its callers may be in C
+
 
 @dataclass(frozen=True)
 class _Original:
@@ -58,6 +60,7 @@ class SeparateKernels(DeviceStep):
                 kept.update([kernel] if host in kept else [])
             elif (
                 isinstance(host, File)
+                or _BINDING.search(kernel.header.mask)
                 or any(site.caller in kept for site in code.callers[kernel])
                 or _is_named_elsewhere(kernel, code)
             ):
@@ -115,7 +118,7 @@ def _twin_name(kernel: Routine, code: DeviceCode) -> str:
 def _renamed(kernel: Routine, name: str) -> Iterator[Edit]:
     header, signature = kernel.header, kernel.signature
     yield replace(signature.name_node, cased(kernel, name))
-    if binding := re.search(r"\s*\bbind\s*\([^)]*\)", header.mask):
+    if binding := _BINDING.search(header.mask):
         yield replace(header.fragment(*binding.span()), "")
     if kernel.is_function and signature.result == kernel.name:
         yield append(header, cased(kernel, f" result({signature.name_node.code})"))
