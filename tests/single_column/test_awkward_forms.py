@@ -35,6 +35,16 @@ subroutine within(b, p)
   real(wp) :: p(b%width)
   p(b%first:b%last) = p(b%first:b%last) + b%block
 end subroutine
+subroutine narrower(klon, n, p)
+  integer :: klon, n
+  real(wp), optional :: p(klon, n)
+  if (present(p)) p(:,1) = size(p) + 100 * ubound(p,2)
+end subroutine
+real(wp) function counted(n)
+  integer :: n
+  n = n + 1
+  counted = 2
+end function
 subroutine add_up(klon, p)
   integer :: klon
   real(wp) :: p(klon)
@@ -72,6 +82,9 @@ KERNELS = {
     "counting": ("n = 0\n" + COLUMNS("n = n + nint(pt(jl,1)) + merge(1, 0, pt(jl,2) > 3.0)") + "ps = n", "integer n"),
     "same_shape": ("allocate(z(klon,klev))\nz = 0\nz = z + pt\nps = z(:,klev)", "real(wp), allocatable :: z(:,:)"),
     "elemental_in_a_sum": (COLUMNS("ps(jl) = sum(scaled(pt(jl,:)))"),),
+    "own_bounds": (COLUMNS("z = pt(jl,1)\nps(jl) = z(0) + lbound(z,1) + size(z)"), "real(wp) :: z(0:klev)"),
+    "larger_argument": ("call narrower(kfdia, 2, pq(1:kfdia,:))",),
+    "side_effect": ("n = 0\nps = counted(n) + ps\npq = n", "integer :: n"),
     "growing": ("do jk = 1, klev\ncall levels_first(kidia, kfdia, klon, jk, pt, pq(:,jk))\nend do",),
 }
 
@@ -86,6 +99,11 @@ DRIVERS = {
         "bounds_object",
         "b%last = icend\nb%block = ibl\ncall within(b, ps(:,ibl))",
         declarations="type(span) :: b\nb = span(2, 0, nproma, 0)",
+    ),
+    "work_array_in_a_function": driver(
+        "work_array_in_a_function",
+        "w(:,1) = pt(:,1,ibl)\ndo jl = 1, icend\nps(jl,ibl) = f(jl)\nend do",
+        declarations="real(wp) :: f, w(nproma, nlev)\nf(jk) = w(jk,1)",
     ),
     "module_total": driver(
         "module_total", "call add_up(icend, ps(:,ibl))", declarations="grand = 2", epilogue="total = grand"

@@ -14,6 +14,7 @@ HELPERS = [
     "recursive subroutine again(n)\ninteger :: n\nif (n > 0) call again(n - 1)\nend subroutine\n",
     "subroutine flat(n, p)\ninteger :: n\nreal(wp) :: p(n)\np(n) = p(1)\nend subroutine\n",
     "elemental real(wp) function scaled(x)\nreal(wp), intent(in) :: x\nscaled = x * table(1)\nend function\n",
+    "subroutine shrink(n, p)\ninteger :: n\nreal(wp) :: p(n)\nn = n - 1\np = 1\nend subroutine\n",
     "subroutine sized(n, x)\ninteger :: n\nreal(wp) :: x, w(n)\nw = x\nx = w(n)\nend subroutine\n",
 ]
 
@@ -113,6 +114,9 @@ IN_KERNELS = {
     ),
     "elemental_with_a_table": ("device-cannot-run", "cshift", COLUMNS("pq(jl,:) = cshift(scaled(pt(jl,:)), 1)")),
     "exit": ("column-dependence", "exit", COLUMNS("if (pt(jl,1) > 3) exit\nps(jl) = 1")),
+    "bound_hidden": ("device-cannot-run", "pt(klon, klev)", "block\ninteger :: klev\nklev = 2\npq = klev\nend block"),
+    "bound_changed": ("device-cannot-run", "p(n)", "jk = 3\ncall shrink(jk, ps)"),
+    "index_with_a_value": ("device-cannot-run", "forall", "jk = 2\nforall (jk = 1:klev) pq(:,jk) = 1\nps = jk"),
     "print": ("device-io", "print", COLUMNS("print *, jl")),
     "unseen": ("unseen-callee", "elsewhere_defined", "call elsewhere_defined(ps)"),
     "random": ("device-cannot-run", "random_number", "call random_number(ps)"),

@@ -12,6 +12,7 @@ from ..editing.additions import Additions
 from ..editing.references import respelt, rewrite_all
 from ..editing.signatures import reshape
 from ..model.device_code import DeviceCode, Site, directives_before, is_gang_level, is_vector_loop, statements_in
+from ..model.formulas import INQUIRY, bracketed
 from ..model.sections import is_small
 from ..model.shapes import Axis, axes, declared_bounds, is_assumed_shape, ranges
 from ..model.skimming import may_have_arrays
@@ -87,6 +88,10 @@ class AvoidArrayCopies(DeviceStep):
         }
 
         def explicit(reference: Reference) -> str | None:
+            asked = INQUIRY.fullmatch(reference.key)
+            array = code.project.lookup(asked[2], reference.statement) if asked else None
+            if asked and asked[1] == "ubound" and asked[3] and isinstance(array, Symbol) and array in loose:
+                return bracketed(declared_bounds(array, int(asked[3]) - 1).upper)
             access = concerned.get(reference)
             if access is None or (designator := access.designator) is None:
                 return None
@@ -97,8 +102,9 @@ class AvoidArrayCopies(DeviceStep):
                 ]
                 return respelt(designator, lambda axis: f"{axis.bounds.lower}:" if axis in opened else None, explicit)
             own = [axis for axis in ranges(designator) if not axis.step and designator.root in loose]
-            is_asked = access.invocation and access.invocation.name in ("lbound", "ubound")
-            if not own or is_asked or ("optional" in designator.root.attributes and reference.is_name):
+            is_asked = access.invocation and access.invocation.name in ("lbound", "ubound", "present")
+            is_passed_on = "optional" in designator.root.attributes and reference.is_name and access.dummy
+            if not own or is_asked or is_passed_on:
                 return None
             return respelt(designator, lambda axis: _closed(axis) if axis in own else None, explicit)
 

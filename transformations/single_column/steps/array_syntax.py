@@ -66,6 +66,9 @@ def _lowered(statement: Statement, elements: Elements, code: DeviceCode) -> Iter
     element = masks[-1] if masks else statement
     statements = statements_in([element])
     expressions = [each for statement in statements for each in statement.expressions]
+    accesses = (each for statement in statements for each in code.accesses(statement))
+    if any(each.mode & Mode.WRITE and each.invocation and not each.invocation.is_call for each in accesses):
+        raise NotElemental  # a loop would repeat what the function does
     shape = elements.joint(expressions) if masks or isinstance(statement, Assignment | Call) else []
     reductions = [each for whole in expressions for each in whole.find(Reference) if elements.needs_loop(each)]
     column = elements.column_dimension(shape)

@@ -10,6 +10,7 @@ from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import (
     Allocation,
     Assignment,
+    Block,
     Edit,
     Forall,
     Include,
@@ -24,7 +25,7 @@ from loki_offload.fortran import (
 
 from ..model.columns import jumps_out
 from ..model.device_code import Body, DeviceCode, routine_of
-from ..model.formulas import names_in
+from ..model.formulas import names_in, without_inquiries
 from ..model.translation import home_module
 from .base import DeviceStep
 
@@ -65,6 +66,7 @@ def _structure(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
             yield jump.error("block-dependence", message, "set a flag in the loop, and act on it after the loop")
     else:
         yield from project.summary(body).problems
+        yield from _unsteady_bounds(body, code)
         if "module" in body.signature.prefixes or body.header.mask.startswith("module"):
             message = f"`{body.name}` is a separate module procedure, whose interface cannot follow its changes"
             yield body.header.error("device-cannot-run", message, "define it in the module itself")
@@ -82,6 +84,17 @@ def _structure(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
             functions = project.scope(routine).statement_functions.values()
             if any(each.executable and each not in functions for each in file.statements):
                 yield statement.error("hidden-code", "this included file has executable statements", _PREPROCESS)
+
+
+def _unsteady_bounds(kernel: Routine, code: DeviceCode) -> Iterator[Diagnostic]:
+    """Loops over an array repeat the bounds in its declaration, so those must keep their meaning."""
+    symbols = code.project.scope(kernel).symbols
+    changed = {name for name in code.written(kernel) if name in symbols and not symbols[name].is_derived}
+    changed.update(name for block in kernel.find(Block) for name in code.project.scope(block).symbols)
+    for bound in (each for symbol in symbols.values() if symbol.rank for each in symbol.shape):
+        for name in sorted(names_in(without_inquiries(bound.key)) & changed):
+            message = f"`{name}` gives the bounds of an array, but the kernel changes it or declares it again"
+            yield bound.error("device-cannot-run", message, "use another variable for the new value")
 
 
 def _statement(statement: Statement, code: DeviceCode) -> Iterator[Diagnostic]:

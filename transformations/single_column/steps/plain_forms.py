@@ -29,6 +29,7 @@ from ..editing.additions import Additions
 from ..model.device_code import DeviceCode, statements_in
 from ..model.formulas import arguments_of, linear
 from ..model.shapes import Bounds, ranges
+from ..model.skimming import assigned_name
 from ..model.translation import on_entry
 from .base import DeviceStep
 
@@ -44,6 +45,8 @@ class ExpandConcurrentLoops(DeviceStep):
             controls = arguments_of(f"f{found[1]}", "f") if found and "::" not in found[1] else []
             triplets = [re.fullmatch(r"\s*([\w$]+)\s*=(?!=)(.*)", each) for each in controls]
             if not controls or (isinstance(construct, Forall) and not _keeps_to_itself(construct, code)):
+                continue
+            if any(each and _has_own_value(each[1].lower(), construct) for each in triplets):
                 continue
             opening = [
                 f"do {each[1]} = {', '.join(map(str.strip, _split(each[2])))}" for each in reversed(triplets) if each
@@ -82,6 +85,13 @@ class AutomaticArrays(DeviceStep):
                     kernel, f"{symbol.type.code} :: {symbol.spelling}({additions.spelt(kernel, bounds[symbol.name])})"
                 )
         yield from additions.edits()
+
+
+def _has_own_value(name: str, construct: Construct) -> bool:
+    """Whether a variable of the same name as an index holds a value, which a DO loop would overwrite."""
+    routine = construct.enclosing(Routine)
+    assert routine
+    return name in routine.dummies or any(assigned_name(each) == name for each in routine.find(Assignment))
 
 
 def _split(triplet: str) -> list[str]:

@@ -209,5 +209,5 @@ def _sliced(scratch: dict[Symbol, str], loop: Loop, code: DeviceCode, additions:
         additions.declare(driver, f"{declared}, allocatable :: {name}({':,' * symbol.rank}:)")
         bounds = (declared_bounds(symbol, number) for number in range(symbol.rank))
         shapes[name] = [upper if lower == "1" else f"{lower}:{upper}" for lower, upper in bounds]
-    yield from rewrite_all(code.statements(loop) if scratch else (), in_slice)
+    yield from rewrite_all([each.statement for each in accesses] if scratch else (), in_slice)
     yield from allocate_around(loop, shapes, code)

@@ -14,6 +14,7 @@ from ..editing.references import rewrite_all, rewritten, subscripted, with_first
 from ..editing.signatures import reshape
 from ..model.columns import Columns
 from ..model.device_code import Body, routine_of
+from ..model.formulas import INQUIRY
 from ..model.sections import Section, Sections, is_automatic, is_small
 from ..model.shapes import axes
 from ..model.skimming import words
@@ -97,6 +98,9 @@ class Temporaries:
         return words(" ".join([*texts, *{each.type.code.lower() for each in symbols if each.type}]))
 
     def _rewritten(self, reference: Reference) -> str | None:
+        asked = INQUIRY.fullmatch(reference.key)
+        if asked and asked[3] and any(each.name == asked[2] for each in self._shapes):
+            return reference.code  # a section for one column would count from 1
         symbol = self._code.project.lookup(reference.name, reference.statement)
         if not isinstance(symbol, Symbol) or symbol not in self._shapes:
             return None
