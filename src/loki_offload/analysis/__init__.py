@@ -1,9 +1,9 @@
 """What passes can ask about the code: names, calls, accesses and regions."""
 
-from loki_offload.analysis.access import Access, Effects, Mode, Summary
+from loki_offload.analysis.access import Access, Mode
 from loki_offload.analysis.calls import Invocation, Target
 from loki_offload.analysis.derived_types import components, holds_pointers, lineage, type_of
-from loki_offload.analysis.designators import Designator, Step
+from loki_offload.analysis.designators import Designator
 from loki_offload.analysis.field_groups import FieldGroups, ViewSource
 from loki_offload.analysis.flow import Flow, branches_around, condition_of
 from loki_offload.analysis.intrinsics import ELEMENTAL_FUNCTIONS, INQUIRIES
@@ -21,7 +21,6 @@ __all__ = [
     "Access",
     "Association",
     "Designator",
-    "Effects",
     "FieldGroups",
     "Flow",
     "Invocation",
@@ -34,9 +33,7 @@ __all__ = [
     "Promises",
     "Proof",
     "Region",
-    "Step",
     "Stretch",
-    "Summary",
     "Symbol",
     "Target",
     "Variable",

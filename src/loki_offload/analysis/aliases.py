@@ -13,7 +13,7 @@ from loki_offload.fortran.expressions import Reference
 from loki_offload.fortran.statements import PointerAssignment
 from loki_offload.fortran.units import Routine
 
-_LONGEST_PATH = 8  # ends the chase through linked lists
+LONGEST_PATH = 8  # ends the chase through linked lists
 
 
 class Aliases:
@@ -47,7 +47,7 @@ class Aliases:
             for pointer, target in self._by_root.get(current.root, ()):
                 if pointer.overlaps(current):
                     reached = target / current.members[len(pointer.members) :]
-                    if reached not in found and len(reached.members) <= _LONGEST_PATH:
+                    if reached not in found and len(reached.members) <= LONGEST_PATH:
                         found.append(reached)
         return found[1:]
 

@@ -10,7 +10,7 @@ from loki_offload.analysis.access import Access, Effects, Mode, Summary
 from loki_offload.analysis.aliases import Aliases
 from loki_offload.analysis.calls import Invocation, invocations_in
 from loki_offload.analysis.derived_types import holds_pointers
-from loki_offload.analysis.scopes import Scopes
+from loki_offload.analysis.scopes import Scope, Scopes
 from loki_offload.analysis.symbols import Symbol, Variable
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran.declarations import Declaration
@@ -23,11 +23,15 @@ _PATH = re.compile(r"[a-z_][\w$%]*")
 
 def statements_of(routine: Routine, scopes: Scopes) -> Iterator[Statement]:
     """A routine's statements with those of included files. An include line stays if its file is missing."""
-    pending, seen = routine.statements[::-1], set()
-    scope = scopes.of(routine)
+    return with_included(routine.statements, scopes.of(routine))
+
+
+def with_included(statements: list[Statement], scope: Scope) -> Iterator[Statement]:
+    """The statements, with those of an included file in the place of its include line. Each file comes once."""
+    pending, seen = statements[::-1], set()
     while pending:
         statement = pending.pop()
-        file = scopes.included(statement, scope) if isinstance(statement, Include) else None
+        file = scope.scopes.included(statement, scope) if isinstance(statement, Include) else None
         if file is None:
             yield statement
         elif file not in seen:

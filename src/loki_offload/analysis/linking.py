@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from loki_offload.analysis.access import Mode
 from loki_offload.analysis.addresses import SHARED, home_of
+from loki_offload.analysis.aliases import LONGEST_PATH
 from loki_offload.analysis.digests import Digest
 from loki_offload.analysis.ledger import Ledger
 
 _READ, _WRITE, _UPDATE = int(Mode.READ), int(Mode.WRITE), int(Mode.UPDATE)
 _UNUSED = (("", int(Mode.INQUIRE)),)
-_LONGEST_PATH = 8  # ends the chase through linked lists
 
 
 @dataclass(slots=True)
@@ -99,6 +99,6 @@ def _through_aliases(reached: Iterable[tuple[str, int]], links: list[list[str]])
             for pointer, target in links:
                 if f"{current}%".startswith(f"{pointer}%") or pointer.startswith(f"{current}%"):
                     other = target + current[len(pointer) :]
-                    if other not in found and other.rpartition("|")[2].count("%") <= _LONGEST_PATH:
+                    if other not in found and other.rpartition("|")[2].count("%") <= LONGEST_PATH:
                         found.append(other)
                         yield other, mode & _UPDATE

@@ -12,9 +12,9 @@ from loki_offload.analysis import intrinsics
 from loki_offload.analysis.access import Access, Mode
 from loki_offload.analysis.calls import invocation_of
 from loki_offload.analysis.designators import resolve
-from loki_offload.analysis.scopes import Scopes
+from loki_offload.analysis.scopes import NAMING_CONSTRUCTS, Scopes
 from loki_offload.analysis.symbols import Symbol, Variable
-from loki_offload.fortran.constructs import Associate, Block, End, Header, If, LoopHeader, Select, Where
+from loki_offload.fortran.constructs import End, Header, If, LoopHeader, Select, Where
 from loki_offload.fortran.expressions import Part, Reference
 from loki_offload.fortran.nodes import Branch, Construct, Statement
 from loki_offload.fortran.statements import Assignment, Continue
@@ -59,7 +59,8 @@ class QuickScan:
 
     def _seen_at(self, statement: Statement) -> set[str]:
         """The pieces of text already dealt with where names mean what they do at a statement."""
-        owner = next((each for each in statement.ancestors() if each.is_unit or isinstance(each, _NAMING)), None)
+        owners = (each for each in statement.ancestors() if each.is_unit or isinstance(each, NAMING_CONSTRUCTS))
+        owner = next(owners, None)
         seen = self._seen_by_branch[statement.branch] = self._seen_by_scope.setdefault(owner, {""})
         return seen
 
@@ -99,9 +100,6 @@ class QuickScan:
             invocation = invocation_of(reference, self._scopes)
             return None if invocation and invocation.intrinsic else _UNKNOWN
         return _UNKNOWN
-
-
-_NAMING = (Associate, Block)
 
 
 def _as_list(statement: Statement) -> str | None:

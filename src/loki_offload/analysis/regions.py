@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from loki_offload.analysis.bodies import macro_text
 from loki_offload.analysis.project import Project
-from loki_offload.analysis.summaries import macro_text
 from loki_offload.analysis.symbols import Association, Symbol
 from loki_offload.diagnostics import Diagnostic, Refusal, refuse_on_errors
 from loki_offload.fortran.constructs import Loop

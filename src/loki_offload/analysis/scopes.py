@@ -15,7 +15,8 @@ from loki_offload.fortran.statements import Assignment, Include, Unknown
 from loki_offload.fortran.units import File, Interface, Module, Routine, TypeDefinition
 
 Meaning = Symbol | Procedure | TypeDefinition | Association
-_SCOPED_UNITS, _NAMING = (Routine, Module, File), (Associate, Block)
+NAMING_CONSTRUCTS = (Associate, Block)
+_SCOPED_UNITS = (Routine, Module, File)
 _STATEMENT_FUNCTION = re.compile(r"([\w$]+)\s*\([\w\s,$]*\)\s*=")
 
 
@@ -228,7 +229,7 @@ class Scopes:
         if not isinstance(parent, _SCOPED_UNITS):
             outer, naming = self._places.get(parent.branch) or self._place(parent)
             owner = parent if isinstance(parent, Block) else outer
-            naming = () if parent.is_unit else (parent, *naming) if isinstance(parent, _NAMING) else naming
+            naming = () if parent.is_unit else (parent, *naming) if isinstance(parent, NAMING_CONSTRUCTS) else naming
         self._places[element.branch] = owner, naming
         return owner, naming
 

@@ -11,7 +11,6 @@ from loki_offload.analysis.aliases import Aliases
 from loki_offload.analysis.bodies import (
     entry_accesses,
     invocations_of,
-    macro_text,
     seen_by_caller,
     statements_of,
     summary_from_intents,
@@ -24,8 +23,6 @@ from loki_offload.analysis.linking import Linker
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran.nodes import Statement
 from loki_offload.fortran.units import Routine
-
-__all__ = ["Summaries", "macro_text"]
 
 
 class Summaries:

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 class Symbol:
     """A variable, constant or component. It has several entities if several statements declare it.
 
-    Besides Fortran's own, the attributes may hold `dummy`, `result`, `undeclared` (implicitly typed, or from a module
-    that is not among the sources) and `imported` (surely the latter).
+    Besides Fortran's own, the attributes may hold `dummy`, `result`, `namelist` (a group's name), `undeclared`
+    (implicitly typed, or from a module that is not among the sources) and `imported` (surely the latter).
     """
 
     name: str

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import difflib
 from typing import NamedTuple
 
+from loki_offload.diagnostics import nearest
 from loki_offload.directives.neutral import Clause, clauses_of
 from loki_offload.fortran.statements import Directive
 
@@ -144,12 +144,9 @@ def _finalised(texts: list[str]) -> list[str]:
 
 def _spelt(clause: Clause, spelling: Spelling, model: str) -> str:
     if clause.name not in spelling.clauses:
-        close = difflib.get_close_matches(clause.name, spelling.clauses, 1)
-        way_out = (
-            f"did you mean `{close[0]}`?"
-            if close
-            else f"remove it, or write the {_SENTINELS[model]} directive yourself"
-        )
+        way_out = f"remove it, or write the {_SENTINELS[model]} directive yourself"
+        if close := nearest(clause.name, spelling.clauses):
+            way_out = f"did you mean `{close}`?"
         raise clause.node.refusal("no-spelling", f"the clause `{clause.name}` has no spelling here in {model}", way_out)
     pattern = spelling.clauses[clause.name]
     if clause.items is None:

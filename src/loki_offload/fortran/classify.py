@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 
 from loki_offload.fortran.brackets import closing, outside
-from loki_offload.fortran.declarations import TYPE_KEYWORD, Declaration, Specification, Storage, Use
+from loki_offload.fortran.declarations import ATTRIBUTE_WORDS, TYPE_KEYWORD, Declaration, Specification, Storage, Use
 from loki_offload.fortran.nodes import Statement
 from loki_offload.fortran.statements import (
+    INPUT_OUTPUT_WORDS,
     Allocation,
     Assignment,
     Call,
@@ -28,16 +29,12 @@ _KINDS: list[tuple[str, type[Statement]]] = [
     (r"use\s*[,:a-z_]", Use),
     (r"continue$", Continue),
     (r"(?:return|exit|cycle|stop|error\s*stop)\b|go\s*to\s*[\d(]", Jump),
-    (r"(?:print|write|read|open|close|inquire|rewind|backspace|end\s*file|flush|wait|pause)(?![a-z_])", InputOutput),
+    (rf"(?:{INPUT_OUTPUT_WORDS})(?![a-z_])", InputOutput),
     (r"(?:allocate|deallocate|nullify)\s*\(", Allocation),
     (r"include\s*'", Include),
     (r"(?:common|equivalence|namelist)\b", Storage),
     (r"implicit|import\b|data\b|format\s*\(|sequence$|enum\s*,|end\s*enum", Specification),
-    (
-        r"(?:dimension|allocatable|pointer|target|optional|intent|value|save|external|intrinsic|parameter"
-        r"|contiguous|volatile|asynchronous|protected|public|private|bind|enumerator|procedure)\b",
-        Declaration,
-    ),
+    (rf"(?:{ATTRIBUTE_WORDS})\b", Declaration),
 ]
 _KIND = re.compile("|".join(f"(?P<k{index}>{pattern})" for index, (pattern, _) in enumerate(_KINDS)))
 

@@ -47,11 +47,6 @@ class ConditionStack:
         return True
 
 
-def exclusive(first: Sequence[Condition], second: Sequence[Condition]) -> bool:
-    """Whether two places are never compiled together."""
-    return any(one.conditional == other.conditional and one != other for one, other in zip(first, second, strict=False))
-
-
 def compiled_when(places: Iterable[Sequence[Condition]], given: Sequence[Condition] = ()) -> str:
     """The preprocessor test under which any of the places is compiled, or "" if one always is."""
     alternatives = dict.fromkeys(_joined([c.test for c in place if c not in given], "&&") for place in places)

@@ -14,11 +14,12 @@ TYPE_KEYWORD = re.compile(
     r"(integer|real|double\s*precision|double\s*complex|complex|logical|character|byte"
     r"|(?:type|class|procedure)(?=\s*\())\s*(\*\s*\d*\s*)?"
 )
-_WORD = re.compile(r"[a-z_][\w$]*")
-_ATTRIBUTE = re.compile(
-    r"(dimension|allocatable|pointer|target|optional|intent|value|save|external|intrinsic|parameter|contiguous"
-    r"|volatile|asynchronous|protected|public|private|bind|enumerator|procedure)\s*"
+ATTRIBUTE_WORDS = (
+    "dimension|allocatable|pointer|target|optional|intent|value|save|external|intrinsic|parameter|contiguous"
+    "|volatile|asynchronous|protected|public|private|bind|enumerator|procedure"
 )
+_ATTRIBUTE = re.compile(rf"({ATTRIBUTE_WORDS})\s*")
+_WORD = re.compile(r"[a-z_][\w$]*")
 _USE = re.compile(r"use\s*(?:,\s*(\w+)\s*)?(?:::)?\s*([\w$]*)\s*(,\s*only\s*:)?")
 
 

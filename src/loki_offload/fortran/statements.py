@@ -9,10 +9,11 @@ from loki_offload.fortran.expressions import Keyword, Reference, parse, parse_li
 from loki_offload.fortran.nodes import Expression, Statement
 
 NAME = re.compile(r"(?<![\w$.])[a-z_][\w$]*|(?<=[a-z]\.)[a-z_][\w$]*")
+INPUT_OUTPUT_WORDS = r"print|write|read|open|close|inquire|rewind|backspace|end\s*file|flush|wait|pause"
 _JUMP = re.compile(r"(return|exit|cycle|go\s*to|(?:error\s*)?stop|if)\s*")
 _BRANCH_SPECIFIER = re.compile(r"[(,]\s*(?:err|end|eor)\s*=\s*(\d+)")
 _ALTERNATE_RETURN = re.compile(r"[(,]\s*[*&]\s*(\d+)")
-_INPUT_OUTPUT = re.compile(r"(print|write|read|open|close|inquire|rewind|backspace|end\s*file|flush|wait|pause)\s*")
+_INPUT_OUTPUT = re.compile(rf"({INPUT_OUTPUT_WORDS})\s*")
 
 
 class Unknown(Statement):
@@ -103,17 +104,20 @@ class Jump(Statement):
 class InputOutput(Statement):
     @property
     def keyword(self) -> str:
+        return "".join(self._head.group(1).split())
+
+    @property
+    def _head(self) -> re.Match[str]:
         head = _INPUT_OUTPUT.match(self.mask)
         assert head
-        return "".join(head.group(1).split())
+        return head
 
     def _parse(self) -> tuple[Expression, ...]:
-        head = _INPUT_OUTPUT.match(self.mask)
-        assert head
-        if not self.mask.startswith("(", head.end()):
-            return _list_after(self, head.end())
-        end = closing(self.mask, head.end())
-        return parse_list(self, head.end() + 1, end) + _list_after(self, end + 1)
+        start = self._head.end()
+        if not self.mask.startswith("(", start):
+            return _list_after(self, start)
+        end = closing(self.mask, start)
+        return parse_list(self, start + 1, end) + _list_after(self, end + 1)
 
 
 class Allocation(Statement):

@@ -19,7 +19,7 @@ from loki_offload.analysis.overwrites.element_sets import (
     union,
     where,
 )
-from loki_offload.analysis.overwrites.footprints import Footprint
+from loki_offload.analysis.overwrites.footprints import Footprint, unknown_use
 from loki_offload.analysis.overwrites.polynomials import Atom, Poly, index, number
 from loki_offload.analysis.overwrites.sections import Axis, Section, box, section_of, whole
 from loki_offload.analysis.overwrites.values import Bounds, Values, extent_of
@@ -40,7 +40,7 @@ class Binding:
         """The footprint on a dummy, as one on the array that `actual` is a section of."""
         bounds, symbol = self._callee.bounds(dummy), symbol_of(dummy)
         if bounds is None or symbol is None:
-            return Footprint(exposed=dict.fromkeys(EVERYTHING, self._call))
+            return unknown_use(self._call)
         if not bounds:  # a scalar, which an ELEMENTAL routine sets for each element
             return self._as_a_whole(footprint, EVERYTHING, actual.elements, EVERYTHING)
         declared = box(bounds)
@@ -99,12 +99,11 @@ class Binding:
         for piece, cause in footprint.exposed.items():
             read = moved([piece])
             parts = intersection(intersection(read, section), fits)
-            indices = [atom for atom in atoms_in(read) if atom.kind == "index"]
             astray = difference(read, fits)
             last = actual.axes[actual.spans[-1]].last if actual.spans else None
             if last and reach != section:
                 astray += intersection(read, where(index(actual.spans[-1]) - last - 1))
-            parts += intersection(possibly_for_some(astray, indices), reach)
+            parts += intersection(possibly_for_some(astray, _indices_in(read)), reach)
             exposed.update(dict.fromkeys(parts, cause))
         return Footprint(intersection(intersection(moved(footprint.written), section), fits), exposed)
 
@@ -121,8 +120,7 @@ class Binding:
         """Any read of the dummy may be of any element in reach, and only all of it counts as a write."""
 
         def whenever(elements: Elements) -> list[Piece]:
-            indices = [atom for atom in atoms_in(elements) if atom.kind == "index"]
-            return substituted(possibly_for_some(elements, indices), self._value)
+            return substituted(possibly_for_some(elements, _indices_in(elements)), self._value)
 
         exposed = {}
         for piece, cause in footprint.exposed.items():
@@ -172,6 +170,10 @@ class Binding:
         if origin is None or last is None:
             return None
         return origin if atom.kind == "lbound" else origin + extent_of(first, last) - 1
+
+
+def _indices_in(elements: Elements) -> list[Atom]:
+    return [atom for atom in atoms_in(elements) if atom.kind == "index"]
 
 
 def _opened(element: Section, array: Section, rank: int) -> Section:

@@ -23,7 +23,7 @@ class Counter(NamedTuple):
 
 
 def counters_of(loop: Construct, value_of: Callable[[Expression], Poly]) -> list[Counter]:
-    """None for a loop that is not counted."""
+    """Empty for a loop that is not counted."""
     if isinstance(loop, Loop) and loop.control:
         step = value_of(loop.step) if loop.step else number(1)
         return [_counter(loop, loop.variable, value_of(loop.lower), value_of(loop.upper), step)]

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import cached_property
 
 from loki_offload.analysis.access import Access, Mode
+from loki_offload.analysis.bodies import with_included
 from loki_offload.analysis.project import Project
 from loki_offload.analysis.symbols import Symbol, Variable
 from loki_offload.fortran.constructs import AssociateHeader
@@ -37,7 +38,7 @@ class Mentions:
         for anchor in routine.statements:
             if anchor in ignored or (isinstance(anchor, Include) and declaring and anchor.start < declaring[0].start):
                 continue
-            for statement in self._expanded(anchor):
+            for statement in with_included([anchor], self.scope):
                 self._take(statement, anchor)
         for name, text in project.scopes.macros(routine.header).items():
             using = self._by_name.get(name.lower(), [])
@@ -94,17 +95,6 @@ class Mentions:
         calls = [each for each in self.project.effects(unseen).invocations if not each.intrinsic]
         scalar = not variable.root.rank and not variable.members
         return scalar and bool(calls) and all(map(self.project.call_tree.excludes, calls))
-
-    def _expanded(self, anchor: Statement) -> Iterator[Statement]:
-        pending, seen = [anchor], set()
-        while pending:
-            statement = pending.pop()
-            file = self.project.scopes.included(statement, self.scope) if isinstance(statement, Include) else None
-            if file is None:
-                yield statement
-            elif file not in seen:
-                seen.add(file)
-                pending += file.statements[:0:-1]
 
     def _take(self, statement: Statement, anchor: Statement) -> None:
         missing = isinstance(statement, Include) and not statement.file_name.endswith(".intfb.h")

@@ -17,7 +17,7 @@ from loki_offload.analysis.overwrites.sections import box
 from loki_offload.analysis.overwrites.spelling import Speller
 from loki_offload.analysis.overwrites.stretch import Stretch
 from loki_offload.analysis.overwrites.values import Bounds, Values
-from loki_offload.analysis.overwrites.variables import symbol_of, type_keyword
+from loki_offload.analysis.overwrites.variables import symbols_along, type_keyword
 from loki_offload.analysis.project import Project
 from loki_offload.analysis.symbols import Variable
 from loki_offload.diagnostics import Refusal
@@ -119,7 +119,7 @@ class Overwrites:
             if self._project.lookup(atom.kind, place):
                 return False
         # What may be absent, null or private to its module cannot be asked for.
-        path = [symbol_of(Variable(variable.root, variable.members[:n])) for n in range(len(variable.members) + 1)]
+        path = list(symbols_along(variable))
         risky = {"optional", "private", *(("pointer", "allocatable") if atom.kind in ("value", "flag") else ())}
         return all(each and each.attributes.isdisjoint(risky) and each.scope.exports(each.name) for each in path)
 

@@ -6,10 +6,7 @@ import re
 from typing import TYPE_CHECKING
 
 from loki_offload.analysis.overwrites.mentions import holding
-from loki_offload.analysis.overwrites.polynomials import (
-    Poly,
-    single,
-)
+from loki_offload.analysis.overwrites.polynomials import Poly, single
 from loki_offload.analysis.overwrites.variables import is_fixed, on_entry, unknown
 from loki_offload.analysis.symbols import Variable
 from loki_offload.fortran.constructs import Forall, Loop

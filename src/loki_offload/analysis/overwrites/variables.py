@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from loki_offload.analysis.derived_types import component, type_of
-from loki_offload.analysis.overwrites.polynomials import (
-    Poly,
-    make_atom,
-    of_variable,
-    single,
-)
+from loki_offload.analysis.overwrites.polynomials import Poly, make_atom, of_variable, single
 from loki_offload.analysis.symbols import Symbol, Variable
 from loki_offload.fortran.nodes import Element
 
@@ -26,6 +23,11 @@ def symbol_of(variable: Variable, through_arrays: bool = False) -> Symbol | None
     return symbol
 
 
+def symbols_along(variable: Variable) -> Iterator[Symbol | None]:
+    """Its root, then each of its components in turn."""
+    return (symbol_of(Variable(variable.root, variable.members[:n])) for n in range(len(variable.members) + 1))
+
+
 def type_keyword(symbol: Symbol | None) -> str:
     """The type, if every preprocessor branch declares the same."""
     types = (entity.declaration.type for entity in symbol.entities) if symbol else ()
@@ -38,8 +40,5 @@ def on_entry(variable: Variable) -> Poly:
 
 
 def is_fixed(variable: Variable) -> bool:
-    path = (
-        symbol_of(Variable(variable.root, variable.members[:length])) for length in range(len(variable.members) + 1)
-    )
     constant = variable.root.intent == "in" or "parameter" in variable.root.attributes
-    return constant and all(symbol and "pointer" not in symbol.attributes for symbol in path)
+    return constant and all(symbol and "pointer" not in symbol.attributes for symbol in symbols_along(variable))

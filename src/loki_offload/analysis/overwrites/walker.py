@@ -10,7 +10,7 @@ from loki_offload.analysis.overwrites import element_sets as sets
 from loki_offload.analysis.overwrites.branching import Alternatives, Truth, grouped, truth_of
 from loki_offload.analysis.overwrites.counters import Counter
 from loki_offload.analysis.overwrites.element_sets import EVERYTHING, Elements, Piece
-from loki_offload.analysis.overwrites.footprints import Destination, Footprint, Undecided, at_once
+from loki_offload.analysis.overwrites.footprints import Destination, Footprint, Undecided, at_once, unknown_use
 from loki_offload.analysis.overwrites.mentions import holding
 from loki_offload.analysis.overwrites.polynomials import make_atom, single
 from loki_offload.analysis.overwrites.uses import Uses, Work
@@ -141,7 +141,7 @@ class Walker:
         body, counters = body.forgetting(loop), self._values.counters(loop)
         if header.exposed and not (isinstance(loop, Loop) and loop.control):
             # The condition or mask is evaluated with other values on each turn.
-            body = Footprint(exposed=dict.fromkeys(EVERYTHING, loop.header)).then(body)
+            body = unknown_use(loop.header).then(body)
         if not counters:
             endless = isinstance(loop, Loop) and "(" not in loop.header.mask
             return replace(body, written=EVERYTHING if endless else ())
