@@ -7,13 +7,13 @@ import json
 import sys
 from pathlib import Path
 
+from loki_offload.cli.output import write_or_print
 from loki_offload.diagnostics import Diagnostic, Location, Refusal, refuse_on_errors, suggest
 from loki_offload.scheduler.config import Configuration, load_configuration
 from loki_offload.scheduler.config.files import Files, text_of
 from loki_offload.scheduler.config.printing import as_yaml, with_origins
 from loki_offload.scheduler.config.tree import Value, merged
 from loki_offload.scheduler.request import Request
-from loki_offload.scheduler.writing import Output, check_outputs, write_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,12 +46,7 @@ def run(args: argparse.Namespace) -> int:
         text = json.dumps(json_schema(warnings), indent=1) + "\n"
     for warning in warnings:
         print(warning, file=sys.stderr)
-    data = text.encode(errors="backslashreplace")
-    if getattr(args, "output", None):
-        check_outputs([Output(args.output, data)], inputs)
-        write_outputs([Output(args.output, data)])
-    else:
-        sys.stdout.buffer.write(data)
+    write_or_print(text.encode(errors="backslashreplace"), getattr(args, "output", None), inputs)
     return 0
 
 

@@ -6,14 +6,13 @@ import argparse
 import json
 import re
 import shutil
-import sys
 from dataclasses import asdict
 from pathlib import Path
 
 from loki_offload.cli.options import add_conversion_options, request_from, show_warnings
+from loki_offload.cli.output import write_or_print
 from loki_offload.explanation.report import Report
 from loki_offload.scheduler.conversion import Conversion, transform
-from loki_offload.scheduler.writing import Output, check_outputs, write_outputs
 
 _FORMATS = ("table", "json", "html")
 
@@ -34,11 +33,7 @@ def run(args: argparse.Namespace) -> int:
     show_warnings(args, [*conversion.warnings, *warnings])
     suffix = args.output.suffix.lower()[1:] if args.output else ""
     data = _rendered(args.format or (suffix if suffix in _FORMATS else "table"), report, conversion).encode()
-    if args.output:
-        check_outputs([Output(args.output, data)], conversion.inputs)
-        write_outputs([Output(args.output, data)])
-    else:
-        sys.stdout.buffer.write(data)
+    write_or_print(data, args.output, conversion.inputs)
     return 0
 
 

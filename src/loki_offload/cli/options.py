@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from loki_offload.diagnostics import Diagnostic, Refusal
-from loki_offload.scheduler.request import Request
+from loki_offload.scheduler.request import MACRO_DEFINITION, Request
 
 LOG_LEVELS = ("debug", "detail", "perf", "info", "warning", "error")
 
@@ -75,9 +75,9 @@ def show_warnings(args: argparse.Namespace, warnings: Iterable[object]) -> None:
             print(warning, file=sys.stderr)
 
 
-def inform(args: argparse.Namespace, message: str, level: str = "info") -> None:
-    """Tell the user of progress, if --log-level asks for this much."""
-    if LOG_LEVELS.index(args.log_level) <= LOG_LEVELS.index(level):
+def inform(args: argparse.Namespace, message: str) -> None:
+    """Tell the user of progress, unless --log-level asks only for warnings or errors."""
+    if LOG_LEVELS.index(args.log_level) <= LOG_LEVELS.index("info"):
         print(message, file=sys.stderr)
 
 
@@ -94,6 +94,6 @@ def _log_level(text: str) -> str:
 
 
 def _definition(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*(\([\w, .]*\))?(=[^\r\n]*)?", text):
+    if not re.fullmatch(MACRO_DEFINITION, text):
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME or NAME=VALUE")
     return text

@@ -91,5 +91,6 @@ def declared_extent(bound: Expression) -> str | None:
     """The extent that one dimension of a declaration gives, unless it is assumed or deferred."""
     if not isinstance(bound, Range):
         return None if bound.key in ("*", "..") else extent("1", bound.code)
-    known = bound.lower and bound.upper and bound.upper.key != "*"
-    return extent(bound.lower.code, bound.upper.code) if known and bound.lower and bound.upper else None
+    if bound.lower and bound.upper and bound.upper.key != "*":
+        return extent(bound.lower.code, bound.upper.code)
+    return None

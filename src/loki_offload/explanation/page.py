@@ -12,7 +12,7 @@ from pathlib import PurePath
 from loki_offload.explanation.call_picture import call_picture
 from loki_offload.explanation.listing import listing
 from loki_offload.explanation.report import Array, Line, RegionReport, Report, in_units, printable
-from loki_offload.explanation.table import DIRECTIONS
+from loki_offload.explanation.table import DIRECTIONS, NO_REGIONS
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class _Page:
         given = given and f", for {_text(given)}"
         yield f'<p class="lead">Bytes of arrays, each time the regions run{given}.</p>'
         if not report.regions:
-            yield '<p class="card notice">No data region is offloaded by FieldOffload or DataOffload in this mode.</p>'
+            yield f'<p class="card notice">{NO_REGIONS}</p>'
             return
         arrays = [array for region in report.regions for array in region.arrays if array.kind != "object"]
         yield '<div class="totals">'

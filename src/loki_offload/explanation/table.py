@@ -9,12 +9,13 @@ from pathlib import PurePath
 from loki_offload.explanation.report import RegionReport, Report, in_units, printable
 
 DIRECTIONS = {"to_device": "to device", "to_host": "to host", "both": "both ways", "none": "no transfer"}
+NO_REGIONS = "No data region is offloaded by FieldOffload or DataOffload in this mode."
 
 
 def table(report: Report, width: int = 120) -> str:
     lines = [line for region in report.regions for line in _region(region, width)]
     if not report.regions:
-        lines.append("No data region is offloaded by FieldOffload or DataOffload in this mode.")
+        lines.append(NO_REGIONS)
     if len(report.regions) > 1:
         lines += [f"All regions: {_totals(report.bytes_to_device, report.bytes_to_host)}", ""]
     if remedies := report.remedies:

@@ -12,13 +12,13 @@ from loki_offload.fortran import Associate, Declaration, Edit, File, Include, Mo
 from loki_offload.fortran.classify import assignment_kind
 from loki_offload.fortran.reader import Line, masked
 from loki_offload.loki_bridge.canonical import same_meaning
-from loki_offload.loki_bridge.guard import Fault
+from loki_offload.loki_bridge.guard import PREPROCESS, Fault
 from loki_offload.loki_bridge.handed import Handed, Row
 from loki_offload.loki_bridge.reach import statements_of
+from loki_offload.loki_bridge.shields import STRING
 
 # Not a member, a keyword argument, or part of a number or an operator.
 _VARIABLE = re.compile(r"(?<![\w%.$])[a-z][\w$]*+(?!\s*=[^=])")
-_STRING = re.compile(r"""(?:'[^']*')+|(?:"[^"]*")+""")
 _BRANCHING = re.compile(r"^[ \t]*#[ \t]*(?:if|el|endif)", re.MULTILINE)
 _BLOCK_NAME = re.compile(r"/\s*\w+\s*/")
 _MERE_WORDS = re.compile(
@@ -45,7 +45,7 @@ def macro_faults(handed: Handed, pairs: list[tuple[Row, Line]], project: Project
                 message = f"Loki changes the brackets around the macro `{name}`"
             else:
                 continue
-            yield Fault(statement, statement.error("loki-unfaithful", message, "pass --cpp with your -D and -I flags"))
+            yield Fault(statement, statement.error("loki-unfaithful", message, PREPROCESS))
 
 
 def _brackets(mask: str) -> list[str]:
@@ -57,7 +57,7 @@ def check_strings(handed: Handed, edits: Sequence[Edit]) -> None:
     source = handed.source
     for statement in {row.statement: None for row in handed.rows if row.statement and source.fixed_form}:
         line = statement.line
-        strings = [found.span() for found in _STRING.finditer(line.code)] if not line.kind else []
+        strings = [found.span() for found in STRING.finditer(line.code)] if not line.kind else []
         breaks = [line.offset(index - 1) for index, _ in line.pieces[1:] if any(a < index < b for a, b in strings)]
         for offset in (each for each in breaks if source.line_end(each) - source.line_start(each) < 72):
             if any(edit.start <= offset < edit.end for edit in edits):

@@ -17,6 +17,7 @@ from loki_offload.loki_bridge.handed import Handed, Row, is_access
 from loki_offload.loki_bridge.printout import Printout, access_lists, restored
 
 WAY_OUT = "spell it another way, move it to a routine that the pass does not reach, or use a native pass"
+PREPROCESS = "pass --cpp with your -D and -I flags"
 _USE = re.compile(r"^ *USE\b.*\n", re.M)
 _LOOK_AHEAD = 40
 
@@ -29,7 +30,7 @@ class Fault:
 
 def unfit_statements(handed: Handed) -> Iterator[Fault]:
     """What cannot be handed over at all, as it is more than one program."""
-    way_out = "pass --cpp with your -D and -I flags, or repeat the whole statement in each branch"
+    way_out = f"{PREPROCESS}, or repeat the whole statement in each branch"
     for statement in dict.fromkeys(row.statement for row in handed.rows if row.statement and row.piece.lines):
         if statement.line.spliced:
             message = "Loki cannot read a statement of which only some lines are conditional"

@@ -11,6 +11,7 @@ from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran import Edit
 from loki_offload.fortran.classify import assignment_kind, simple_kind
 from loki_offload.fortran.reader import Line
+from loki_offload.loki_bridge.guard import PREPROCESS
 from loki_offload.loki_bridge.handed import Handed, Row, is_access
 from loki_offload.loki_bridge.pieces import Piece
 from loki_offload.loki_bridge.printout import Printout, kept_number
@@ -116,7 +117,7 @@ class Merge:
         for statement in (row.statement for row in rows if row.statement and row.statement.parent):
             if statement.line.openmp_only or statement.conditions != getattr(statement.parent, "conditions", ()):
                 message = "Loki would move this statement out of its conditional"
-                raise statement.refusal("loki-unfaithful", message, "pass --cpp with your -D and -I flags")
+                raise statement.refusal("loki-unfaithful", message, PREPROCESS)
         return False
 
     def _entries_of(self, printout: Printout) -> Iterator[_Entry]:

@@ -15,8 +15,8 @@ MARK = "!loki-offload:"
 FILLER = f"{MARK}filler"
 # A `!$` line is a comment to Loki, which would hide it from the pass.
 OPENMP_ONLY = ("#define LOKI_OFFLOAD_OPENMP", "#undef LOKI_OFFLOAD_OPENMP")
-_STRING = re.compile(r"""(?:'[^']*')+|(?:"[^"]*")+""")
-_MACRO = re.compile(rf"{_STRING.pattern}|\b__(FILE|FILENAME|LINE|DATE|VERSION)__\b")
+STRING = re.compile(r"""(?:'[^']*')+|(?:"[^"]*")+""")
+_MACRO = re.compile(rf"{STRING.pattern}|\b__(FILE|FILENAME|LINE|DATE|VERSION)__\b")
 _SHIELDED_MACRO = re.compile(r"\bLOKI_OFFLOAD_(FILE|FILENAME|LINE|DATE|VERSION)_\b")
 _NAMELESS_END = re.compile(r"end\s*(?:subroutine|function|module)?")
 _UNNAMED = ", name='LOKI_OFFLOAD_UNNAMED'"  # Loki drops a BIND(C) that gives no name

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from loki_offload.analysis import Project
-from loki_offload.analysis.store import fingerprint
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran import Edit, File, Routine
 from loki_offload.fortran.edits import apply_edits
 from loki_offload.fortran.structure import parse_file
+from loki_offload.hashing import fingerprint
 from loki_offload.loki_bridge import guard
 from loki_offload.loki_bridge.blind_spots import check_declarations, check_openings, check_strings, macro_faults
 from loki_offload.loki_bridge.failures import failure, located
@@ -138,7 +138,7 @@ def _check_nesting(file: File, after: File) -> None:
     irregular = [conditional for routine in after.all_routines() for conditional in routine.irregular]
     if len(irregular) > before:
         message = "a Loki pass opens or closes a construct inside this conditional"
-        raise irregular[-1].refusal("loki-unfaithful", message, "pass --cpp with your -D and -I flags")
+        raise irregular[-1].refusal("loki-unfaithful", message, guard.PREPROCESS)
 
 
 def _check_seeds(visited: set[str], reach: Reach, context: Context) -> None:

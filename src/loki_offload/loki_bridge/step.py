@@ -109,6 +109,7 @@ def staged(pipeline: object) -> tuple[list[Transformation], list[Transformation]
 
 
 def _flattened(given: object) -> Iterator[tuple[Transformation, bool]]:
+    """As `passes.transformation.flattened`, but a pass of Loki's may stand at any level and becomes a LokiStep."""
     step = given if isinstance(given, Transformation) else LokiStep.of(given)
     parts = step.steps()
     if not any(part is step for part in parts):

@@ -113,28 +113,24 @@ def _shares(project: Project, configuration: Configuration) -> dict[str, _Share]
                     reach[mode][item] = None
                     queue += [callee for callee in item.callees if callee.role != "driver"]
     kernels = {mode: [item for item in found if item.role not in ("", "driver")] for mode, found in reach.items()}
-    file_modes = Counter(path for found in kernels.values() for path in {_path(item) for item in found})
-    with_driver = {_path(item) for item in items if item.role == "driver"}
+    file_modes = Counter(path for found in kernels.values() for path in {item.path for item in found})
+    with_driver = {item.path for item in items if item.role == "driver"}
     copied = {path for path, count in file_modes.items() if count > 1} - with_driver
     item_modes = Counter(item for found in kernels.values() for item in found)
-    refuse_on_errors(_stuck(item) for item, count in item_modes.items() if count > 1 and _path(item) in with_driver)
+    refuse_on_errors(_stuck(item) for item, count in item_modes.items() if count > 1 and item.path in with_driver)
     shares = {}
     for mode, found in reach.items():
         foreign = [item for item in items if item not in found]
         others = {name for item in foreign for name in _names(item)} - {n for item in found for n in _names(item)}
         routines = {name: keys for name, keys in selection.routines.items() if name not in others}
-        for item in (each for each in kernels[mode] if _path(each) in copied):
+        for item in (each for each in kernels[mode] if each.path in copied):
             routines[item.name] = {**item.keys, "replicate": True, "mode": mode}
         # Another mode's driver is called as it is.
         blocked = [item.name for item in foreign if item.role == "driver"]
         default = {**selection.default, "mode": mode, "disable": [*selection.default.get("disable", ()), *blocked]}
-        own = frozenset(copied & {_path(item) for item in kernels[mode]})
+        own = frozenset(copied & {item.path for item in kernels[mode]})
         shares[mode] = _Share(replace(selection, routines=routines, default=default), own)
     return shares
-
-
-def _path(item: Item) -> Path:
-    return item.path
 
 
 def _names(item: Item) -> tuple[str, str]:

@@ -7,9 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from loki_offload.analysis.store import Store, fingerprint
+from loki_offload.analysis.store import Store
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran.source import Origin, Source
+from loki_offload.hashing import fingerprint
 
 
 def preprocessed(

@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+# What each of `defines` must match, wherever it is given.
+MACRO_DEFINITION = r"[A-Za-z_]\w*(\([\w, .]*\))?(=[^\r\n]*)?"
+
 
 @dataclass(frozen=True)
 class Request:

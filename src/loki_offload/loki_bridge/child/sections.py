@@ -8,7 +8,8 @@ from typing import Any
 from loki import ir
 from loki.frontend import fparser
 
-_MARKER = "!loki-offload:kept"  # it stands for a statement of the user's, such as DIMENSION or PRIVATE
+# As the parent writes it (handed.py). It stands for a statement of the user's, such as DIMENSION or PRIVATE.
+_MARKER = "!loki-offload:kept"
 
 
 def apply() -> None:

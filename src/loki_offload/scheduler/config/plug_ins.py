@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from importlib import import_module, invalidate_caches
 from pathlib import Path
 from types import ModuleType
+from typing import TypeGuard
 
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.passes import Transformation, registry
@@ -46,6 +47,10 @@ def import_plug_in(name: str, folder: Path | None, allow_loki: bool) -> ModuleTy
         return import_module(name)
 
 
+def is_pass(given: object) -> TypeGuard[Transformation | type[Transformation]]:
+    return isinstance(given, Transformation) or (isinstance(given, type) and issubclass(given, Transformation))
+
+
 def registered_passes(
     names: Iterable[str], warnings: list[Diagnostic]
 ) -> dict[str, Transformation | type[Transformation]]:
@@ -54,7 +59,7 @@ def registered_passes(
     for name in names:
         try:
             step = registry.load(name)
-            if not (isinstance(step, Transformation) or (isinstance(step, type) and issubclass(step, Transformation))):
+            if not is_pass(step):
                 raise TypeError("it is not a loki_offload.Transformation")
             passes[name] = step
         except Exception as error:

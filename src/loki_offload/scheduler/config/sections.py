@@ -9,6 +9,7 @@ from typing import Literal
 
 from loki_offload.passes.context import Dimension
 from loki_offload.scheduler.config.tree import Value
+from loki_offload.scheduler.request import MACRO_DEFINITION
 
 SECTIONS = (
     "version", "extends", "kernels", "default", "routines", "dimensions", "transformations", "pipelines",
@@ -24,7 +25,6 @@ LOKI_ITEM_KEYS = (
 IDLE_ITEM_KEYS = ("seed_routine", "real_kind")
 IDLE_OPTIONS = ("claw_data_offload",)
 _EXPRESSION = re.compile(r"[A-Za-z0-9_$%()+\-*/:, ]+")
-MACRO_DEFINITION = r"[A-Za-z_]\w*(\([\w, .]*\))?(=[^\r\n]*)?"
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from loki_offload.diagnostics import Diagnostic, Location, Refusal, suggest
 from loki_offload.passes import Transformation, registry
 from loki_offload.scheduler.config.options import Converter, option_types
-from loki_offload.scheduler.config.plug_ins import NeedsLoki, files_of, import_plug_in
+from loki_offload.scheduler.config.plug_ins import NeedsLoki, files_of, import_plug_in, is_pass
 from loki_offload.scheduler.config.sections import IDLE_OPTIONS, StepKeys
 from loki_offload.scheduler.config.tree import Value, merged
 
@@ -108,7 +108,7 @@ class Steps:
         if not name.startswith("loki_offload."):
             self.files += files_of(module, folder)
         kind = getattr(module, classname, None)
-        if isinstance(kind, Transformation) or (isinstance(kind, type) and issubclass(kind, Transformation)):
+        if is_pass(kind):
             return kind
         if kind is None:
             classes = [key for key, each in vars(module).items() if isinstance(each, type)]

@@ -27,7 +27,7 @@ _PRIVATE = ("private", "firstprivate", "lastprivate", "reduction")
 
 
 def parallel_do(offload: Offload, offloads: Sequence[Offload], project: Project) -> list[str]:
-    """The OpenMP directive for a loop whose iterations a device would run at once. None for any other."""
+    """The OpenMP directive for a loop whose iterations a device would run at once. No line for any other."""
     launch = next((each for each in offloads if each.kind == "compute" and each.holds(offload.loop)), None)
     if not _is_parallel(offload) or (launch and launch.has("serial")):
         return []
