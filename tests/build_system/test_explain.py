@@ -217,3 +217,11 @@ def test_the_page_in_a_browser(browser, arrays, tmp_path):
 )
 def test_the_constants_of_an_extent_are_added_up(lower, upper, count):
     assert extent(lower, upper) == count
+
+
+def test_several_pipelines_with_no_driver_in_the_sources(tmp_path, capsys):
+    (tmp_path / "other.F90").write_text("subroutine other\nend\n")
+    config = tmp_path / "config.yaml"
+    config.write_text("routines: {absent: {role: driver, mode: m}}\npipelines: {m: {transformations: [Idem]}}\n")
+    assert main(["explain", "-c", str(config), "-s", str(tmp_path), "--multipipeline"]) == 0
+    assert "missing-routine" in capsys.readouterr().err

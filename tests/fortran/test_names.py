@@ -121,6 +121,17 @@ def test_what_a_statement_does(body, mode):
     assert modes(f"subroutine s(x)\nreal x(2)\n{body}\nend")["x"] == mode
 
 
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [("associate(o => selected)", "end associate"), ("select type(o => selected)\ntype is (child)", "end select")],
+)
+def test_a_type_bound_function_behind_a_construct_name(opening, closing):
+    types = "type t\ncontains\nprocedure, nopass :: f\nend type\ntype, extends(t) :: child\nend type"
+    function = "real function f(x)\nreal :: x(2)\nx(1) = 0\nf = 0\nend"
+    caller = f"subroutine s(selected, x)\nclass(t) :: selected\nreal :: x(2)\n{opening}\ny = o%f(x)\n{closing}\nend"
+    assert modes(f"module m\n{types}\ncontains\n{function}\n{caller}\nend")["x"] == Mode.WRITE
+
+
 def test_long_chains_of_modules_and_calls():
     modules = "module m0\nreal :: g\nend\n" + "".join(f"module m{n + 1}\nuse m{n}\nend\n" for n in range(1500))
     calls = "".join(f"subroutine s{n or ''}\ncall s{n + 1}\nend\n" for n in range(1500))

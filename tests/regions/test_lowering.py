@@ -63,6 +63,11 @@ def directives(files):
             ],
         ),
         ("!$loki &\n!$loki & update host(a)", ["update self(a)"], ["target update from(a)"]),
+        (
+            "!$loki serial reduction(+:s)\ns = s + 1\n!$loki end serial",
+            ["serial reduction(+:s)", "end serial"],
+            ["target map(tofrom: s)", "end target"],
+        ),
         ("!$loki routine seq", ["routine seq"], ["declare target"]),
         ("!$loki structured-data\n!$loki end structured-data", [], []),
     ],

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from loki_offload.analysis.derived_types import component, lineage, type_of
+from loki_offload.analysis.derived_types import bindings, component, extensions, lineage, type_of
 from loki_offload.analysis.scopes import Scopes
 from loki_offload.analysis.symbols import Association, Symbol, Variable
+from loki_offload.fortran.constructs import SelectType
 from loki_offload.fortran.expressions import Part, Range, Reference
 from loki_offload.fortran.nodes import Expression
 from loki_offload.fortran.units import TypeDefinition
@@ -87,7 +88,11 @@ def resolve(reference: Reference, scopes: Scopes) -> Designator | None:
             if parent := next((each for each in family[1:] if each.name == part.name), None):
                 definition = parent
                 continue
-            if part is reference.parts[-1] and part.arguments is not None and not _polymorphic_guard(reference, scopes):
+            if (
+                part is reference.parts[-1]
+                and part.arguments is not None
+                and not _is_added_component(reference, definition, scopes)
+            ):
                 return None
         if member and member.type and member.type.keyword == "procedure" and part.arguments is not None:
             return None
@@ -140,7 +145,12 @@ def _is_function(symbol: Symbol, part: Part, reference: Reference) -> bool:
     return not assigned and not reference.substring
 
 
-def _polymorphic_guard(reference: Reference, scopes: Scopes) -> bool:
-    """Whether the reference starts at a SELECT TYPE name, whose components the declared type does not list."""
+def _is_added_component(reference: Reference, declared: TypeDefinition, scopes: Scopes) -> bool:
+    """Whether the last name is a component that SELECT TYPE reveals, rather than a type-bound function."""
     meaning = scopes.lookup(reference.name, reference.statement)
-    return isinstance(meaning, Association) and meaning.construct.header.mask.find("select") >= 0
+    if not (isinstance(meaning, Association) and isinstance(meaning.construct, SelectType)):
+        return False
+    name, family = reference.parts[-1].name, [declared, *extensions(declared, scopes)]
+    if any(next(bindings(each, name, scopes), None) for each in family):
+        return False
+    return reference.begin == 0 or any((member := component(each, name, scopes)) and member.rank for each in family)

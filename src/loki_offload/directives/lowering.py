@@ -151,4 +151,6 @@ def _spelt(clause: Clause, spelling: Spelling, model: str) -> str:
     pattern = spelling.clauses[clause.name]
     if clause.items is None:
         return pattern.removesuffix("({})")
+    if clause.name == "reduction" and pattern.startswith("map"):
+        return pattern.format(clause.argument.partition(":")[2].strip())  # one thread needs no operator
     return pattern.format(clause.argument) if clause.items else ""

@@ -15,6 +15,7 @@ from loki_offload.explanation.reasons import line_of, reasons_for
 from loki_offload.explanation.report import Array, CallNode, Direction, RegionReport, Report
 from loki_offload.explanation.shapes import Sizes, view_extents, without_subscripts
 from loki_offload.fortran import Routine
+from loki_offload.passes import Pipeline
 from loki_offload.scheduler.conversion import Conversion
 from loki_offload.scheduler.engine import directive_of
 from loki_offload.transformations.facts import Transfer
@@ -43,7 +44,7 @@ def explain(conversion: Conversion, given: Mapping[str, int]) -> tuple[Report, l
     asked: set[str] = set()
     for mode, outcome in conversion.outcomes.items():
         project = outcome.before
-        openmp = directive_of(conversion.configuration.pipelines[mode]) == "openmp"
+        openmp = directive_of(conversion.configuration.pipelines.get(mode, Pipeline())) == "openmp"
         for item in project.call_tree.items.values():
             place, callees = item.routine.header.location, tuple(callee.name for callee in item.callees)
             nodes[item.name] = CallNode(item.name, item.role, str(place.path), place.line, callees)
