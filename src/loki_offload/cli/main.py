@@ -108,6 +108,8 @@ def _run(name: str, arguments: list[str]) -> int:
     try:
         return int(command.run(args))
     except SystemExit as stop:  # or a build would go on without its outputs
+        if isinstance(stop.code, int) and stop.code > 128:  # a signal, on its way out
+            raise
         raise RuntimeError(f"a pass called exit({stop.code!r})").with_traceback(stop.__traceback__) from None
 
 
