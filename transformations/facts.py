@@ -1,4 +1,4 @@
-"""What the data passes tell later passes and reports."""
+"""What passes tell later passes and reports."""
 
 from __future__ import annotations
 
@@ -6,6 +6,9 @@ from dataclasses import dataclass, replace
 
 from loki_offload.analysis import Proof
 from loki_offload.diagnostics import Location
+
+# SingleColumn names its temporaries so. Later passes rely on their carrying nothing from one block to another.
+TEMPORARY_PREFIX = "loki_tmp_"
 
 
 @dataclass(frozen=True)

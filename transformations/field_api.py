@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from loki_offload.analysis import Designator
+from loki_offload.transformations.syntax import STATUS_TESTS, indented
 
 __all__ = [
     "existence_tests",
@@ -45,7 +46,7 @@ def existence_tests(designator: Designator, length: int) -> list[str]:
     tests = []
     for count, step in enumerate(designator.steps[:length], 1):
         attributes = step.symbol.attributes if step.symbol else set()
-        for attribute, test in (("optional", "present"), ("pointer", "associated"), ("allocatable", "allocated")):
+        for attribute, test in STATUS_TESTS.items():
             if attribute in attributes:
                 tests.append(f"{test}({designator.spelt(count, last_subscripts=False)})")
     return tests
@@ -58,5 +59,5 @@ def guarded(tests: Sequence[str], lines: Sequence[str]) -> list[str]:
         if len(result) == 1 and not result[0].startswith(("if", "!", "#")):
             result = [f"if ({test}) {result[0]}"]
         else:
-            result = [f"if ({test}) then", *(f"  {line}" for line in result), "end if"]
+            result = [f"if ({test}) then", *indented(result), "end if"]
     return result

@@ -11,6 +11,7 @@ from loki_offload.analysis import Invocation, Mode
 from loki_offload.fortran import Call, Edit, Element, If, InputOutput, Jump, Reference, Routine, Statement, Use, remove
 from loki_offload.passes import Context, Transformation
 from loki_offload.transformations.relinking.text import statements_in, without, words_of
+from loki_offload.transformations.syntax import squeezed
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,8 @@ class RemoveCalls(Transformation):
 
     def _matches(self, statement: Statement, context: Context) -> bool:
         if isinstance(statement, InputOutput | Jump):
-            text = "".join(statement.code.lower().split())
-            return any(text.startswith("".join(start.lower().split())) for start in self.intrinsic_names)
+            text = squeezed(statement.code)
+            return any(text.startswith(squeezed(start)) for start in self.intrinsic_names)
         if not isinstance(statement, Call):
             return False
         path = "%".join(part.name for part in statement.callee.parts) if "%" in statement.mask else statement.name

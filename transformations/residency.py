@@ -6,16 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from loki_offload.analysis import (
-    Access,
-    Mode,
-    Project,
     Region,
-    Symbol,
-    Variable,
-    components,
-    holds_pointers,
     jump_target,
-    type_of,
 )
 from loki_offload.fortran import (
     Associate,
@@ -82,33 +74,6 @@ def stays(
                 yield stay
             else:
                 bodies += [branch.body for each in elements if isinstance(each, Construct) for branch in each.branches]
-
-
-def symbols_on(variable: Variable, project: Project) -> list[Symbol | None]:
-    """The variable and each of its components; None from where the type is not available."""
-    path: list[Symbol | None] = [variable.root]
-    for name in variable.members:
-        definition = type_of(path[-1]) if path[-1] else None
-        path.append(components(definition, project.scopes).get(name) if definition else None)
-    return path
-
-
-def attributes_on(variable: Variable, project: Project) -> set[str]:
-    """What is not known may be a pointer."""
-    path = symbols_on(variable, project)
-    unknown = any(each is None or "imported" in each.attributes for each in path)
-    return {attribute for each in path if each for attribute in each.attributes} | ({"pointer"} if unknown else set())
-
-
-def may_be_shared(access: Access, project: Project) -> bool:
-    """Whether an access may be to an array that goes by other names too."""
-    if not access.mode & (Mode.UPDATE | Mode.REPOINT):
-        return False
-    symbol = symbols_on(access.variable, project)[-1]
-    if symbol is None or "pointer" in symbol.attributes or (symbol.is_derived and holds_pointers(symbol)):
-        return True
-    bulk = symbol.rank or symbol.is_derived or "imported" in symbol.attributes
-    return bool(bulk) and not attributes_on(access.variable, project).isdisjoint(("pointer", "target"))
 
 
 def _parts(body: Sequence[Element], regions: Sequence[Region]) -> Iterator[list[Element]]:

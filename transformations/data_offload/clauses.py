@@ -9,7 +9,7 @@ from loki_offload.analysis import Mode, Overwrites, Project, Proof, Stretch, Var
 from loki_offload.fortran import Element, Range
 from loki_offload.transformations.data_offload.items import Item
 from loki_offload.transformations.data_offload.mapping import Mapping
-from loki_offload.transformations.residency import attributes_on
+from loki_offload.transformations.variables import attributes_on
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,8 @@ from loki_offload.analysis import (
     Placement,
     Project,
     Region,
-    Symbol,
-    components,
     holds_pointers,
     jump_target,
-    type_of,
 )
 from loki_offload.directives import neutral
 from loki_offload.fortran import (
@@ -31,6 +28,7 @@ from loki_offload.fortran import (
     under,
 )
 from loki_offload.transformations.data_offload.mapping import Mapping
+from loki_offload.transformations.variables import place_of, symbols_along
 
 _INDIRECT = ("pointer", "allocatable")
 
@@ -84,7 +82,8 @@ class HostCode:
             return root.common == variable.root.common
         if not variable.holds(access.variable):
             return access.variable.holds(variable)
-        members = self._symbols_along(mapping.item.symbol, access.variable.members[len(variable.members) :])[1:]
+        names = access.variable.members[len(variable.members) :]
+        members = symbols_along(mapping.item.symbol, names, self._project)[1:]
         return not any(member and member.is_indirect for member in members)
 
     def _may_point_into(self, access: Access, mapping: Mapping) -> bool:
@@ -105,7 +104,7 @@ class HostCode:
         parts = []
         for access in accesses:
             names = access.variable.members[len(mapping.item.variable.members) :]
-            *holders, member = self._symbols_along(symbol, names)
+            *holders, member = symbols_along(symbol, names, self._project)
             if (
                 member is None
                 or holds_pointers(member, _INDIRECT)
@@ -114,13 +113,6 @@ class HostCode:
                 return []
             parts.append("%".join([mapping.text, *names]))
         return parts
-
-    def _symbols_along(self, symbol: Symbol | None, names: tuple[str, ...]) -> list[Symbol | None]:
-        found = [symbol]
-        for name in names:
-            definition = type_of(found[-1]) if found[-1] else None
-            found.append(components(definition, self._project.scopes).get(name) if definition else None)
-        return found
 
     def _piece(self, statement: Statement) -> Element:
         piece: Element = statement
@@ -144,7 +136,7 @@ class HostCode:
         elif writes and any(_leaves(each, piece) for each in piece.find(Statement)):
             why = "a jump could skip the update after it"
         if why:
-            place = access.designator.reference if access.designator else access.statement
+            place = place_of(access)
             message = f"host code uses `{mapping.item.text}` while it is on the device, and {why}"
             way_out = "move this out of the region, or copy the value to a scalar in a statement of its own"
             raise place.refusal("host-uses-data", message, way_out, self._region.note)

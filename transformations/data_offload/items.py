@@ -17,6 +17,7 @@ from loki_offload.analysis import (
     type_of,
 )
 from loki_offload.fortran import Associate, Expression, PointerAssignment, Range, Statement
+from loki_offload.transformations.variables import place_of
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,7 @@ class Item:
 
     @property
     def place(self) -> Expression | Statement:
-        access = self.accesses[0]
-        return access.designator.reference if access.designator else access.statement
+        return place_of(self.accesses[0])
 
 
 class Items:

@@ -11,9 +11,9 @@ from loki_offload.directives import neutral
 from loki_offload.fortran import Range, compiled_when, under
 from loki_offload.transformations.data_offload.items import Item
 from loki_offload.transformations.field_api import guarded
+from loki_offload.transformations.syntax import STATUS_TESTS, indented
 
 _CLAUSES = ("in", "inout", "out", "create", "present")
-_STATUS_TESTS = {"optional": "present", "pointer": "associated", "allocatable": "allocated"}
 
 
 @dataclass(eq=False)
@@ -38,7 +38,7 @@ class Mapping:
     def within(self, directive: str) -> list[str]:
         lines = [directive]
         for statement in reversed(self.around):
-            looped = [statement, *(f"  {line}" for line in lines), "end do"]
+            looped = [statement, *indented(lines), "end do"]
             lines = looped if statement.startswith("do ") else guarded([statement], lines)
         return lines
 
@@ -53,7 +53,7 @@ class Mapper:
         for link in item.links[:-1]:
             path = "%".join([*parts, link.spelling])
             attributes = link.symbol.attributes if link.symbol else set()
-            around += [f"{test}({path})" for attribute, test in _STATUS_TESTS.items() if attribute in attributes]
+            around += [f"{test}({path})" for attribute, test in STATUS_TESTS.items() if attribute in attributes]
             element = link.element
             if link.symbol and link.symbol.rank and not element:
                 loops = sum(statement.startswith("do ") for statement in around)

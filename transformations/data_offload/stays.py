@@ -11,7 +11,8 @@ from loki_offload.directives import neutral_name
 from loki_offload.fortran import Call, Directive, Header, Statement
 from loki_offload.transformations.data_offload.clauses import Economiser
 from loki_offload.transformations.data_offload.mapping import Mapping
-from loki_offload.transformations.residency import Stay, attributes_on, may_be_shared, may_stay, stays
+from loki_offload.transformations.residency import Stay, may_stay, stays
+from loki_offload.transformations.variables import attributes_on, may_be_shared
 
 _FIELD_API_CALLS = ("get_device_data_", "get_host_data_", "sync_host_rd", "get_dims", "update_view")
 

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 from loki_offload.analysis import Access, Mode, Placement, Symbol, Variable, parallel_around
 from loki_offload.diagnostics import Diagnostic
-from loki_offload.fortran import Call, Directive, Keyword, PointerAssignment, Range, Reference, Statement
-from loki_offload.transformations.field_offload.views import RegionViews, ViewUse, squeezed
-from loki_offload.transformations.residency import symbols_on
+from loki_offload.fortran import Call, Directive, PointerAssignment, Range, Reference, Statement
+from loki_offload.transformations.field_offload.views import RegionViews, ViewUse
+from loki_offload.transformations.syntax import plain, squeezed
+from loki_offload.transformations.variables import place_of, symbols_on
 
 _TIE = re.compile(r"get_host_data_|get_view|field_new")
 
@@ -99,7 +100,7 @@ def _ties_to_fields(views: RegionViews) -> Iterator[tuple[Statement, Variable, V
             continue
         call = statement.callee if isinstance(statement, Call) else statement.target
         if isinstance(call, Reference):
-            named = [each.value if isinstance(each, Keyword) else each for each in call.parts[-1].arguments or ()]
+            named = [plain(each) for each in call.parts[-1].arguments or ()]
             named += [call.prefix(len(call.parts) - 1)] if len(call.parts) > 1 else []
             named += [statement.pointer] if isinstance(statement, PointerAssignment) else []
             found = [each for each in map(views.project.resolve, named) if each and each.symbol]
@@ -154,7 +155,7 @@ def _check_other(
     access: Access, views: RegionViews, placement: Placement, pointers: dict[Variable, list[ViewUse]]
 ) -> Iterator[Diagnostic]:
     variable, designator = access.variable, access.designator
-    place = designator.reference if designator else access.statement
+    place = place_of(access)
     only_asked = access.mode == Mode.INQUIRE
     view = next((each for each in sorted(views.views, key=str) if each.overlaps(variable)), None)
     if view and not (only_asked and variable != view) and not _through_pointer(access, views, pointers):
@@ -199,6 +200,6 @@ def _is_target(access: Access) -> bool:
 
 
 def _on_host(access: Access) -> Diagnostic:
-    place = access.designator.reference if access.designator else access.statement
+    place = place_of(access)
     message = "this statement runs on the host, while the field is on the device"
     return place.error("host-uses-view", message, "move it into the block loop or out of the region")

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from loki_offload.analysis import NameMaker, Project, Symbol
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Edit, Routine, Statement, compiled_when, declare, under
-from loki_offload.transformations.field_offload.views import squeezed
+from loki_offload.transformations.syntax import squeezed
 
 _INTRINSIC = re.compile(r"(?<![\w%])(allocated|associated|huge|int|is_contiguous|kind|[lu]bound|max|min|mod|present)\(")
 

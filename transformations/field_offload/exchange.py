@@ -17,8 +17,9 @@ from loki_offload.transformations.field_offload.pointers import FieldPointer, me
 from loki_offload.transformations.field_offload.region import RegionOffload
 from loki_offload.transformations.field_offload.reporting import transfers
 from loki_offload.transformations.field_offload.restoring import NO_BLOCK, restoring_lines, update_call
-from loki_offload.transformations.field_offload.views import Update, squeezed
+from loki_offload.transformations.field_offload.views import Update
 from loki_offload.transformations.field_offload.write_only import prove_write_only
+from loki_offload.transformations.syntax import squeezed
 
 
 class Exchange:

@@ -12,7 +12,7 @@ from loki_offload.fortran import under
 from loki_offload.transformations import field_api
 from loki_offload.transformations.field_offload.driver import DriverVariables
 from loki_offload.transformations.field_offload.pointers import FieldPointer
-from loki_offload.transformations.field_offload.views import squeezed
+from loki_offload.transformations.syntax import squeezed
 
 HostSync = Literal["rdwr", "rdonly", "none"]
 _HIGHEST_RANK = 5

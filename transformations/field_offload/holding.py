@@ -11,7 +11,8 @@ from loki_offload.fortran import Block, Directive, Element, Statement
 from loki_offload.transformations import field_api
 from loki_offload.transformations.field_offload.region import RegionOffload
 from loki_offload.transformations.field_offload.views import Update
-from loki_offload.transformations.residency import Stay, may_be_shared, may_stay, stays, symbols_on
+from loki_offload.transformations.residency import Stay, may_stay, stays
+from loki_offload.transformations.variables import may_be_shared, symbols_on
 
 
 @dataclass(frozen=True, eq=False)

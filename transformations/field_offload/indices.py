@@ -9,7 +9,8 @@ from itertools import islice, permutations
 from loki_offload.analysis import Mode, NameMaker, Symbol
 from loki_offload.fortran import Element, Expression, Forall, If, Keyword, Loop, Reference, Statement
 from loki_offload.passes import Context
-from loki_offload.transformations.field_offload.views import RegionViews, Update, ViewUse, squeezed
+from loki_offload.transformations.field_offload.views import RegionViews, Update, ViewUse
+from loki_offload.transformations.syntax import squeezed
 
 
 class BlockIndices:

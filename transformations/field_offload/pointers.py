@@ -20,9 +20,8 @@ from loki_offload.fortran import (
     jump_labels,
 )
 from loki_offload.transformations import field_api
-from loki_offload.transformations.field_offload.views import RegionViews, ViewUse, squeezed
-
-_STATUS_INQUIRIES = ("present", "associated", "allocated")
+from loki_offload.transformations.field_offload.views import RegionViews, ViewUse
+from loki_offload.transformations.syntax import STATUS_TESTS, squeezed
 
 
 @dataclass(eq=False)
@@ -165,7 +164,7 @@ def _fixed_conditions(use: ViewUse, views: RegionViews) -> list[str]:
 def _needed_for(condition: Expression, views: RegionViews) -> list[str] | None:
     """The tests under which it is safe to evaluate a condition ahead of its place, or None if no test shows that."""
     references, tests = list(condition.find(Reference)), []
-    asked = {each.operands[0] for each in references if each.name in _STATUS_INQUIRIES and each.operands}
+    asked = {each.operands[0] for each in references if each.name in STATUS_TESTS.values() and each.operands}
     for designator in filter(None, map(views.project.resolve, references)):
         if any(step.subscripts for step in designator.steps):
             return None

@@ -29,7 +29,8 @@ from loki_offload.transformations.field_offload.indices import BlockIndices
 from loki_offload.transformations.field_offload.pointers import FieldPointer, guards_of
 from loki_offload.transformations.field_offload.restoring import restoring_lines
 from loki_offload.transformations.field_offload.rewriting import rewrite
-from loki_offload.transformations.field_offload.views import RegionViews, ViewUse, squeezed
+from loki_offload.transformations.field_offload.views import RegionViews, ViewUse
+from loki_offload.transformations.syntax import squeezed
 
 
 class RegionOffload:

@@ -22,7 +22,8 @@ from loki_offload.fortran import (
 )
 from loki_offload.transformations.field_api import guarded
 from loki_offload.transformations.field_offload.indices import BlockIndices
-from loki_offload.transformations.field_offload.views import RegionViews, Update, squeezed
+from loki_offload.transformations.field_offload.views import RegionViews, Update
+from loki_offload.transformations.syntax import squeezed
 
 NO_BLOCK = "-huge(0)"
 

@@ -21,7 +21,8 @@ from loki_offload.fortran import (
     replace,
 )
 from loki_offload.transformations.field_offload.pointers import FieldPointer
-from loki_offload.transformations.field_offload.views import ViewUse, squeezed
+from loki_offload.transformations.field_offload.views import ViewUse
+from loki_offload.transformations.syntax import squeezed
 
 
 def rewrite(use: ViewUse, pointer: FieldPointer, index: str, block_pointer: Callable[[], str]) -> Iterator[Edit]:

@@ -8,6 +8,7 @@ from loki_offload.analysis import Access, Mode
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Loop, Statement, jump_labels
 from loki_offload.transformations.field_offload.region import RegionOffload
+from loki_offload.transformations.variables import place_of
 
 
 def stale_view_uses(offloads: Sequence[RegionOffload], host_sync: str) -> Iterator[Diagnostic]:
@@ -27,7 +28,7 @@ def stale_view_uses(offloads: Sequence[RegionOffload], host_sync: str) -> Iterat
             view = next((each for each in sorted(offload.views.views, key=str) if each.overlaps(access.variable)), None)
             if view and (access.variable == view or _may_use_its_views(access, offload)):
                 reported.add(access.statement)
-                place = access.designator.reference if access.designator else access.statement
+                place = place_of(access)
                 message = f"`host_sync: {host_sync}` does not restore the view `{view}` after the region"
                 way_out = "set `host_sync: rdwr`, or fetch the data with GET_HOST_DATA_RDONLY or _RDWR"
                 yield place.error("stale-view", message, way_out, region.note)

@@ -19,6 +19,7 @@ from loki_offload.analysis import (
     type_of,
 )
 from loki_offload.fortran import Allocation, Assignment, Call, Expression, Keyword, Reference, Statement, Where
+from loki_offload.transformations.syntax import plain, squeezed
 
 
 @dataclass(eq=False)
@@ -31,8 +32,7 @@ class Update:
 
     @property
     def index(self) -> Expression | None:
-        given = self.call.arguments[0] if self.call.arguments else None
-        return given.value if isinstance(given, Keyword) else given
+        return plain(self.call.arguments[0]) if self.call.arguments else None
 
     @property
     def text(self) -> str:
@@ -177,7 +177,3 @@ class RegionViews:
         target = self.project.resolve(statement.target)
         whole = target.symbol if target and target.steps[-1].subscripts is None else None
         return bool(whole and "allocatable" in whole.attributes)
-
-
-def squeezed(text: str) -> str:
-    return "".join(text.lower().split())

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from loki_offload.analysis import Overwrites, Stretch, branches_around, condition_of
 from loki_offload.fortran import Element, Expression
 from loki_offload.transformations.field_offload.pointers import FieldPointer
-from loki_offload.transformations.field_offload.views import RegionViews, squeezed
+from loki_offload.transformations.field_offload.views import RegionViews
+from loki_offload.transformations.syntax import squeezed
 
 
 def prove_write_only(

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from loki_offload.analysis import Symbol
 from loki_offload.fortran import Specification
+from loki_offload.transformations.syntax import squeezed
 
 # For kinds that come from a module that is not among the sources. Any other is taken to be narrow, which is safe.
 _WIDE_KINDS = frozenset(
@@ -37,7 +38,7 @@ def kind_of(symbol: Symbol) -> str:
 
 def is_wide_kind(kind: str, lookup: Callable[[str], object]) -> bool:
     """Whether a kind has 64 bits, given what names mean where it is written."""
-    kind, seen = "".join(kind.lower().split()), set()
+    kind, seen = squeezed(kind), set()
     while isinstance(constant := lookup(kind), Symbol) and constant not in seen:
         seen.add(constant)
         values = {entity.initial.key for entity in constant.entities if entity.initial}

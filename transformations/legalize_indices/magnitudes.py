@@ -12,13 +12,8 @@ from typing import NamedTuple
 from loki_offload.analysis import Symbol
 from loki_offload.fortran import Expression, Keyword, Literal, Operation, Parenthesised, Range, Reference, Routine
 from loki_offload.transformations.legalize_indices.kinds import SHORT_KINDS, is_integer, is_wide, kind_of
-from loki_offload.transformations.legalize_indices.uses import (
-    EXTENT_INQUIRIES,
-    Uses,
-    argument_of,
-    home_of,
-    plain,
-)
+from loki_offload.transformations.legalize_indices.uses import EXTENT_INQUIRIES, Uses, argument_of, home_of
+from loki_offload.transformations.syntax import plain
 
 LIMIT = 2**31 - 1  # also what is known of any 32-bit variable
 _NEIGHBOURHOOD = 2**16  # an index plus a constant below this is taken to fit wherever the index does
@@ -49,7 +44,6 @@ class Magnitudes:
     def __init__(self, uses: Uses, given: Mapping[Routine, Mapping[str, int]]) -> None:
         self.uses, self._given = uses, given
         self.roles: dict[Symbol, Role] = defaultdict(lambda: Role.OTHER)
-        self._bounds: dict[Symbol, float] = {}
         self._sources: dict[Symbol, list[Expression | Symbol]] = defaultdict(list)
         for symbol, values in uses.values.items():
             self._sources[symbol] += values
@@ -57,7 +51,7 @@ class Magnitudes:
             self._sources[dummy].append(actual)
             if written and (variable := uses.symbol(actual)):
                 self._sources[variable].append(dummy)
-        self._bounds = dict.fromkeys(self._sources, LIMIT)
+        self._bounds: dict[Symbol, float] = dict.fromkeys(self._sources, LIMIT)
         # Which arrays can be large depends on their extents, so those are worked out first.
         for sinks in (self._extents, self._subscripts):
             self._spread_roles(list(sinks()))

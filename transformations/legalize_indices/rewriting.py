@@ -31,8 +31,9 @@ from loki_offload.transformations.legalize_indices.magnitudes import (
     role_of_bound,
     value_arguments,
 )
-from loki_offload.transformations.legalize_indices.uses import EXTENT_INQUIRIES, argument_of, home_of, plain
+from loki_offload.transformations.legalize_indices.uses import EXTENT_INQUIRIES, argument_of, home_of
 from loki_offload.transformations.legalize_indices.widening import Widening
+from loki_offload.transformations.syntax import plain
 
 _ANY_KIND = frozenset({"int", "real", "dble", "cmplx", "repeat", "size", "lbound", "ubound", "shape"})
 

@@ -21,6 +21,7 @@ from loki_offload.fortran import (
     Statement,
 )
 from loki_offload.transformations.legalize_indices.kinds import is_integer
+from loki_offload.transformations.syntax import plain
 
 EXTENT_INQUIRIES = frozenset({"size", "ubound", "shape"})
 
@@ -144,10 +145,6 @@ def home_of(symbol: Symbol) -> Routine | None:
     """The routine that declares a symbol, itself or in a BLOCK."""
     owner = symbol.owner
     return owner if isinstance(owner, Routine) else None if owner.is_unit else owner.enclosing(Routine)
-
-
-def plain(argument: Expression) -> Expression:
-    return argument.value if isinstance(argument, Keyword) else argument
 
 
 def argument_of(call: Reference, position: int, keyword: str) -> Expression | None:

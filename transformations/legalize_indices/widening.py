@@ -12,7 +12,8 @@ from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Construct, Include, InputOutput, Keyword, Module, Routine, Statement, Unknown
 from loki_offload.transformations.legalize_indices.kinds import is_integer, is_wide
 from loki_offload.transformations.legalize_indices.magnitudes import LIMIT, Magnitudes
-from loki_offload.transformations.legalize_indices.uses import Uses, home_of, plain
+from loki_offload.transformations.legalize_indices.uses import Uses, home_of
+from loki_offload.transformations.syntax import plain
 
 _SHARED_STORAGE = frozenset({"pointer", "target", "bind", "volatile", "optional", "external"})
 _KIND_INQUIRIES = frozenset(

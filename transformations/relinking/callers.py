@@ -14,6 +14,7 @@ from loki_offload.fortran import (
     Routine,
     Statement,
     TypeDefinition,
+    Unit,
     Use,
     add_use,
     compiled_when,
@@ -23,7 +24,6 @@ from loki_offload.fortran import (
     replace_lines,
     under,
 )
-from loki_offload.fortran.units import Unit
 from loki_offload.transformations.relinking import interfaces
 from loki_offload.transformations.relinking.moves import outermost
 from loki_offload.transformations.relinking.references import Relinking, blocked_for

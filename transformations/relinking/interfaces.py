@@ -25,6 +25,7 @@ from loki_offload.fortran import (
     under,
 )
 from loki_offload.transformations.relinking.text import mentions, without, words_of
+from loki_offload.transformations.syntax import indented
 
 BINDING_LABEL = re.compile(r"""(\bbind\s*\(\s*c\s*,\s*name\s*=\s*(["']))(\w+)\2""", re.I)
 
@@ -45,9 +46,9 @@ def interface_of(routine: Routine, name: str, project: Project, modules: Mapping
         own = _needed_lines(element, needed, name, routine)
         if isinstance(element, Use) and element.module in modules:
             own = [re.sub(rf"\b{element.module}\b", modules[element.module], line, count=1, flags=re.I) for line in own]
-        lines += under(compiled_when([element.conditions], routine.conditions), [f"  {line}" for line in own])
+        lines += under(compiled_when([element.conditions], routine.conditions), indented(own))
     lines.append(f"end {routine.signature.kind} {name}")
-    return ["interface", *(f"  {line}" for line in lines), "end interface"]
+    return ["interface", *indented(lines), "end interface"]
 
 
 def _needed_lines(element: Element, needed: set[str], name: str, routine: Routine) -> list[str]:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from loki_offload.fortran import Edit, Expression, Statement, remove
-from loki_offload.fortran.units import Unit
+from loki_offload.fortran import Edit, Expression, Statement, Unit, remove
 
 # Members and keyword arguments are matched too, so that they can be told from free names.
 _NAME = re.compile(r"(%\s*)?(?<![\w$])([a-z_][\w$]*)")

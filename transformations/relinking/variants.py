@@ -19,9 +19,9 @@ from loki_offload.fortran import (
     Routine,
     Statement,
     TypeDefinition,
+    Unit,
     Use,
 )
-from loki_offload.fortran.units import Unit
 from loki_offload.transformations.relinking.moves import file_of
 from loki_offload.transformations.relinking.references import blocked_for
 from loki_offload.transformations.relinking.text import statements_in, words_of
@@ -115,7 +115,6 @@ def with_needs(staying: Collection[File], files: Collection[File]) -> set[File]:
 class Variant:
     """`dropped` units are not copied; `shared` names of each module come from the original by USE."""
 
-    file: File
     beside_original: bool
     dropped: set[Element] = field(default_factory=set)
     shared: dict[Module, list[str]] = field(default_factory=dict)
@@ -132,7 +131,7 @@ def names_wanted(active: Collection[Routine]) -> set[str]:
 def plan_variant(
     file: File, beside_original: bool, prune: bool, active: Collection[Routine], wanted: set[str], project: Project
 ) -> Variant:
-    variant = Variant(file, beside_original)
+    variant = Variant(beside_original)
     homes = {routine.parent for routine in file.all_routines() if routine in active}
     for unit in file.body:
         if isinstance(unit, Module) and unit in homes:

@@ -9,6 +9,7 @@ from loki_offload.transformations.field_api import guarded
 from loki_offload.transformations.scaling.block_loop import BlockLoop
 from loki_offload.transformations.scaling.cuts import Cut, inquiry_around
 from loki_offload.transformations.scaling.runtime import STREAM, Additions
+from loki_offload.transformations.syntax import STATUS_TESTS
 
 
 class Buffer:
@@ -80,7 +81,7 @@ class Buffer:
                 yield append(subscripts[-1], cased(statement, f",{slot}"))
         for reference in (each for each in self.cut.inquiries if not any(index.holds(each) for index in indices)):
             inquiry = inquiry_around(reference)
-            if inquiry and inquiry.name in ("present", "associated", "allocated"):
+            if inquiry and inquiry.name in STATUS_TESTS.values():
                 yield replace(inquiry, cased(reference.statement, self.exists))
             else:
                 yield replace(reference, cased(reference.statement, self.name))

@@ -11,6 +11,7 @@ from loki_offload.fortran import Assignment, Edit, cased, replace, under
 from loki_offload.transformations.scaling.block_loop import BlockLoop
 from loki_offload.transformations.scaling.buffers import Buffer
 from loki_offload.transformations.scaling.runtime import STREAM, Additions
+from loki_offload.transformations.syntax import indented
 
 
 class Around(NamedTuple):
@@ -155,10 +156,6 @@ class Chunks:
     def _over_iterations(self, buffers: list[Buffer], lines: list[str]) -> list[str]:
         header = f"do {self._variable} = {', '.join(filter(None, [self._first, self._last, self.step]))}"
         return [header, *indented([*(step.code for step in _steps(buffers)), *lines]), "end do"] if lines else []
-
-
-def indented(lines: Iterable[str], levels: int = 1) -> list[str]:
-    return ["  " * levels + line for line in lines]
 
 
 def _steps(buffers: list[Buffer]) -> list[Assignment]:

@@ -18,11 +18,11 @@ from loki_offload.fortran import (
     Reference,
     Routine,
 )
+from loki_offload.transformations.facts import TEMPORARY_PREFIX
 from loki_offload.transformations.field_api import existence_tests
 from loki_offload.transformations.scaling.block_loop import BlockLoop
 from loki_offload.transformations.scaling.mappings import Mapped, Mappings
 
-_HOISTED = "loki_tmp_"  # SingleColumn's temporaries, which carry nothing from one iteration to another
 _BUFFER_TYPES = ("real", "integer", "logical", "complex", "doubleprecision")
 
 
@@ -222,7 +222,7 @@ class Cuts:
         for loop, found in cuts.items():
             outer = loop.loop.enclosing(Loop)
             once = len(cuts) == 1 and (outer is None or all(outer.holds(each.directive) for each in items))
-            scratch = clauses == {"create"} and (once or variable.root.name.startswith(_HOISTED))
+            scratch = clauses == {"create"} and (once or variable.root.name.startswith(TEMPORARY_PREFIX))
             for cut in found:
                 cut.to_device = not (scratch or (once and clauses <= {"out", "create"}))
                 cut.to_host = cut.written and not scratch
@@ -251,7 +251,7 @@ def _stays_in_block(access: Access, cut: Cut) -> bool:
     subscripts = cut.designator.reference.parts[-1].arguments or ()
     if any(isinstance(each, Range) for each in subscripts) or (access.dummy and not access.dummy.rank):
         return True
-    if cut.designator.root.name.startswith(_HOISTED):
+    if cut.designator.root.name.startswith(TEMPORARY_PREFIX):
         return True
     if access.dummy is None or access.invocation is None:
         return False

@@ -20,10 +20,10 @@ from loki_offload.fortran import (
     parse_expression,
     under,
 )
+from loki_offload.transformations.syntax import DATA_REGIONS, indented
 
 ALLOCATING = ("in", "inout", "out", "create")
 _DATA_CLAUSES = (*ALLOCATING, "present", "delete", "host", "device", "vars", "attach", "detach", "deviceptr")
-_REGIONS = ("structured-data", "device-present", "device-ptr")
 LAUNCHES = ("loop gang", "loop gang vector", "serial")
 
 
@@ -54,7 +54,7 @@ class Mapped:
                 way_out = "map it with `!$loki structured-data` around the loop"
                 raise self.node.refusal("cannot-stream", message, way_out, f"the loop is at {place.location}")
             closing = "end do" if isinstance(construct, Loop) else "end if"
-            lines = [construct.header.code, *(f"  {line}" for line in lines), closing]
+            lines = [construct.header.code, *indented(lines), closing]
         return under(compiled_when([self.directive.conditions], place.conditions), lines)
 
 
@@ -66,9 +66,9 @@ class Mappings:
         opened: list[Directive] = []
         for directive in self.directives:
             name = neutral_name(directive)
-            if name in _REGIONS:
+            if name in DATA_REGIONS:
                 opened.append(directive)
-            elif name.removeprefix("end ") in _REGIONS and opened:
+            elif name.removeprefix("end ") in DATA_REGIONS and opened:
                 self.closing[opened.pop()] = directive
         regions = [Region(driver, first, last) for first, last in self.closing.items() if first.branch is last.branch]
         self.regions = [each for each in regions if not any(other.holds(each.opening) for other in regions)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from loki_offload.analysis import Symbol
+from loki_offload.transformations.syntax import squeezed
 
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.horizontal import Horizontal
@@ -38,4 +39,4 @@ class ColumnIndices:
     def _type(self, symbol: object) -> str:
         if not isinstance(symbol, Symbol) or symbol.type is None or "parameter" in symbol.attributes:
             return ""
-        return "".join(portable_type(symbol, self._code.project).lower().split())
+        return squeezed(portable_type(symbol, self._code.project))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Symbol, Variable, jump_target
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Element, If, Jump, Loop, Reference, Select, Statement, jump_labels
+from loki_offload.transformations.variables import place_of
 
 from .device_code import Body, DeviceCode, routine_of, statements_in
 from .flow import Flow, StaleRead
@@ -93,7 +94,7 @@ class Columns:
 
     def _stale(self, read: StaleRead, writes: list[Touch]) -> Diagnostic | None:
         access = read.access
-        place = access.designator.reference if access.designator else access.statement
+        place = place_of(access)
         if read.switches:
             names = sorted({each.rpartition("%")[2] for each in read.switches})
             trusted = {each.lower() for each in self.code.settings.complete_switches}

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from loki_offload.analysis import Access, Invocation, Mode, Project, Symbol, Target
 from loki_offload.fortran import Assignment, Construct, Directive, Element, Loop, Reference, Routine, Statement
 from loki_offload.passes import Context
+from loki_offload.transformations.syntax import squeezed
 
 from .formulas import names_in, without_inquiries
 from .settings import Settings
@@ -274,4 +275,4 @@ def _is_vague_read(access: Access) -> bool:
 
 
 def _type_key(symbol: Symbol | None) -> str:
-    return "".join(symbol.type.code.lower().split()).replace("kind=", "") if symbol and symbol.type else ""
+    return squeezed(symbol.type.code).replace("kind=", "") if symbol and symbol.type else ""

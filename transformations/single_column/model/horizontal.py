@@ -9,6 +9,7 @@ import re
 
 from loki_offload.analysis import Variable
 from loki_offload.fortran import Element, Loop, Range, Routine
+from loki_offload.transformations.syntax import squeezed
 
 from .device_code import Body, DeviceCode, statements_in
 from .formulas import arguments_of, names_in
@@ -59,7 +60,7 @@ class Horizontal:
         return None if axis.number == 0 and "size(" in axis.declared.upper.lower() else False
 
     def is_whole(self, bounds: Bounds) -> bool:
-        return bounds.lower == "1" and "".join(bounds.upper.lower().split()) in self.names.sizes
+        return bounds.lower == "1" and squeezed(bounds.upper) in self.names.sizes
 
     def _is_limit(self, key: str) -> bool:
         limits = (*self.names.sizes, *self.names.uppers)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from loki_offload.analysis import Access, Designator, Mode, Symbol, Variable
 from loki_offload.fortran import Element, Node, Routine, Statement
+from loki_offload.transformations.variables import place_of
 
 from .device_code import DeviceCode, Site, statements_in
 from .formulas import Linear, linear, substituted
@@ -74,7 +75,7 @@ class Touches:
     def _direct(self, access: Access, statement: Statement) -> Iterator[Touch]:
         designator = access.designator
         index = tuple(_index(designator)) if designator else ()
-        place = designator.reference if designator else access.statement
+        place = place_of(access)
         operator = operator_of(access)
         if operator in ("+", "*") and rounds(access, self._code.project):
             operator = ""

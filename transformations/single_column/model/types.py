@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 
 from loki_offload.analysis import Project
-from loki_offload.fortran import Expression, Keyword, Literal, Reference
+from loki_offload.fortran import Expression, Literal, Reference
+from loki_offload.transformations.syntax import plain, squeezed
 
 from .translation import portable, portable_type
 
@@ -18,7 +19,7 @@ _CONVERSIONS = {"real": "real", "int": "integer", "nint": "integer", "floor": "i
 
 def numeric_type(values: list[Expression], project: Project) -> str:
     """The portable type that arithmetic on the values has, or "" if that is not clear."""
-    types = {"".join(each.lower().split()) for value in values for each in _leaves(value, project)}
+    types = {squeezed(each) for value in values for each in _leaves(value, project)}
     for keyword in ("real", "integer") if all(each.startswith(("real", "integer", "double")) for each in types) else ():
         own = sorted(each for each in types if each.startswith("integer") == (keyword == "integer"))
         kinds = list(dict.fromkeys(map(_kind, own)))
@@ -46,7 +47,7 @@ def _leaves(expression: Expression, project: Project) -> Iterator[str]:
         routines = (each.routine for each in invocation.targets)
         yield from (portable_type(project.scope(each).symbols[each.signature.result], project) for each in routines)
     elif expression.name in _CONVERSIONS:
-        kinds = [each.value if isinstance(each, Keyword) else each for each in expression.operands[1:]]
+        kinds = [plain(each) for each in expression.operands[1:]]
         yield _CONVERSIONS[expression.name] + "".join(f"({portable(e.code, e.statement, project)})" for e in kinds)
     elif _KEEP_THE_TYPE.fullmatch(expression.name):
         count = {"merge": 2, "spread": 1, "sum": 1, "product": 1, "maxval": 1, "minval": 1}.get(expression.name)

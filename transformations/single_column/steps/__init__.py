@@ -1,1 +1,1 @@
-"""The steps of SingleColumn, one a file."""
+"""The steps of SingleColumn. `transformation.py` gives their order."""

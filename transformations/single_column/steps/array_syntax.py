@@ -21,6 +21,7 @@ from loki_offload.fortran import (
     replace,
     replace_lines,
 )
+from loki_offload.transformations.syntax import indented
 
 from ..editing.additions import Additions
 from ..editing.indices import ColumnIndices
@@ -123,7 +124,7 @@ def _add_lines(element: Element, offsets: Offsets, elements: Elements, lines: li
             inner: list[str] = []
             for each in branch.body:
                 _add_lines(each, offsets, elements, inner)
-            lines += [f"  {line}" for line in inner]
+            lines += indented(inner)
         lines.append(end)
 
 

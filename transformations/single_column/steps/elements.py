@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from loki_offload.analysis import ELEMENTAL_FUNCTIONS, INQUIRIES, Designator
 from loki_offload.fortran import Expression, Keyword, Literal, Operation, Parenthesised, Range, Reference
+from loki_offload.transformations.syntax import indented
 
 from ..editing.additions import Additions
 from ..editing.references import respelt, with_operands
@@ -132,7 +133,7 @@ class Elements:
         finally:
             del self._open[len(self._open) - len(numbers) :]
         for header in reversed(headers):
-            inner = [header, *(f"  {line}" for line in inner), "end do"]
+            inner = [header, *indented(inner), "end do"]
         lines += inner
 
     def text(self, expression: Expression, offsets: Offsets, lines: list[str]) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from loki_offload.analysis import Symbol, holds_pointers
 from loki_offload.fortran import Block, Edit, Loop, Routine, Statement
+from loki_offload.transformations.facts import TEMPORARY_PREFIX
 
 from ..editing.additions import Additions
 from ..editing.buffers import allocate_around, block_number
@@ -49,7 +50,7 @@ class HoistTemporaries(DeviceStep):
                 for needed, dummy in needs[site.callee].items():
                     buffer, start = _at_site(needed, site, code, additions)
                     if buffer not in passed:
-                        passed[buffer] = additions.name(routine, f"loki_tmp_{buffer.symbol.name}")
+                        passed[buffer] = additions.name(routine, f"{TEMPORARY_PREFIX}{buffer.symbol.name}")
                     subscripts = [start or ":", block_number(body)] if isinstance(body, Loop) else [start] * bool(start)
                     actuals[dummy] = subscripted(passed[buffer], subscripts)
                 yield from add_arguments(site, actuals)

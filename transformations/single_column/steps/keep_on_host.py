@@ -20,6 +20,7 @@ from loki_offload.fortran import (
     remove,
     under,
 )
+from loki_offload.transformations.syntax import indented
 
 from ..model.columns import jumps_out
 from ..model.device_code import DeviceCode, launch, routine_of
@@ -157,5 +158,5 @@ class _Replay:
                 own.append(
                     "end do" if isinstance(element, Loop) else element.footer.code if element.footer else "end if"
                 )
-            lines += under(compiled_when([element.conditions], around.conditions), [f"  {line}" for line in own])
+            lines += under(compiled_when([element.conditions], around.conditions), indented(own))
         return lines

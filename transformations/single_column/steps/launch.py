@@ -10,6 +10,7 @@ from loki_offload.directives import neutral, neutral_name
 from loki_offload.fortran import Directive, Edit, Loop, Module, Routine, declare, insert_after, insert_before
 from loki_offload.transformations.data_offload.items import Items
 from loki_offload.transformations.data_offload.mapping import Counters, Mapper, region_lines
+from loki_offload.transformations.syntax import DATA_REGIONS
 
 from ..editing.clauses import add_clauses, check_declared, listed
 from ..model.device_code import DeviceCode, launch, routine_of
@@ -17,7 +18,6 @@ from ..model.skimming import words
 from .base import DeviceStep
 
 _DATA = ("in", "inout", "out", "create", "present", "vars", "deviceptr")
-_REGIONS = ("structured-data", "device-present", "device-ptr")
 
 
 class CompleteLaunches(DeviceStep):
@@ -91,10 +91,10 @@ def _mapped_already(opening: Directive, loop: Loop) -> set[str]:
     around: list[set[str]] = [set()]
     for directive in (each for each in routine_of(loop).find(Directive) if each.start < opening.start):
         name = neutral_name(directive)
-        if name in _REGIONS:
+        if name in DATA_REGIONS:
             around.append(listed(directive, *_DATA))
         elif name == "unstructured-data":
             around[-1] |= listed(directive, *_DATA)
-        elif name.removeprefix("end ") in _REGIONS and len(around) > 1:
+        elif name.removeprefix("end ") in DATA_REGIONS and len(around) > 1:
             around.pop()
     return set().union(*around)

@@ -22,10 +22,9 @@ from loki_offload.fortran import (
     remove,
 )
 from loki_offload.passes import Context, Transformation
+from loki_offload.transformations.syntax import DATA_REGIONS
 
 from ..model.device_code import directives_before, gang_directive, launch
-
-_OPENING = ("structured-data", "device-present", "device-ptr")
 
 
 @dataclass(frozen=True)
@@ -73,9 +72,13 @@ def _regions(driver: Routine, context: Context) -> list[Region]:
     regions, opened = data_regions(driver, context.project), []
     for directive in driver.find(Directive):
         name = neutral_name(directive)
-        if name in _OPENING:
+        if name in DATA_REGIONS:
             opened.append(directive)
-        elif name.removeprefix("end ") in _OPENING and opened and (opening := opened.pop()).branch is directive.branch:
+        elif (
+            name.removeprefix("end ") in DATA_REGIONS
+            and opened
+            and (opening := opened.pop()).branch is directive.branch
+        ):
             regions.append(Region(driver, opening, directive))
     return [each for each in regions if not any(each.holds(other.opening) for other in regions)]
 

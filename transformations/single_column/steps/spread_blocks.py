@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 
 from loki_offload.analysis import Mode, Symbol, Variable, holds_pointers
 from loki_offload.fortran import Edit, Expression, If, Loop, Reference, Select, Statement, insert_after
+from loki_offload.transformations.facts import TEMPORARY_PREFIX
 
 from ..editing.additions import Additions
 from ..editing.buffers import allocate_around, block_number
@@ -66,11 +67,11 @@ def _spread(loop: Loop, columns: Columns, additions: Additions) -> Iterator[Edit
         elif _is_record(symbol) and _inherits(symbol, groups, loop, code):
             inheriting.append(symbol)
             if symbol not in scratch:
-                scratch[symbol] = additions.name(driver, f"loki_tmp_{symbol.name}")
+                scratch[symbol] = additions.name(driver, f"{TEMPORARY_PREFIX}{symbol.name}")
         elif is_small(symbol, code) and all(each.column_axis is None and not each.access.dummy for each in group):
             scalars[symbol] = write
         elif symbol not in scratch:
-            scratch[symbol] = additions.name(driver, f"loki_tmp_{symbol.name}")
+            scratch[symbol] = additions.name(driver, f"{TEMPORARY_PREFIX}{symbol.name}")
     carried = [each for each in scalars if not each.rank]
     for read in Flow(driver, code, dict.fromkeys(loop.body[:1], carried), {}).reads:
         if loop.holds(read.access.statement) and not read.switches:
