@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from loki_offload.analysis import (
     Region,
-    jump_target,
+    jumps_out,
 )
 from loki_offload.fortran import (
     Associate,
@@ -15,7 +15,6 @@ from loki_offload.fortran import (
     Construct,
     Element,
     Include,
-    Jump,
     Loop,
     Statement,
     Unknown,
@@ -120,11 +119,6 @@ def _is_clean(elements: Sequence[Element], interrupts: Callable[[Statement], boo
     jumps = (each for each in unit.find(Statement) if not _within(each, elements))
     if any(labels.intersection(jump_labels(jump)) for jump in jumps):
         return False
-    for statement in statements:
-        target = jump_target(statement)
-        leaves = not labels.issuperset(jump_labels(statement)) or (target and not _within(target, elements))
-        if leaves or isinstance(statement, Include | Unknown) or interrupts(statement):
-            return False
-        if isinstance(statement, Jump) and statement.keyword == "return":
-            return False
-    return True
+    if any(jumps_out(elements)):
+        return False
+    return not any(isinstance(statement, Include | Unknown) or interrupts(statement) for statement in statements)

@@ -11,7 +11,7 @@ from loki_offload.analysis import (
     Project,
     Region,
     holds_pointers,
-    jump_target,
+    jumps_out,
 )
 from loki_offload.directives import neutral
 from loki_offload.fortran import (
@@ -24,7 +24,6 @@ from loki_offload.fortran import (
     compiled_when,
     insert_after,
     insert_before,
-    jump_labels,
     under,
 )
 from loki_offload.transformations.data_offload.mapping import Mapping
@@ -133,19 +132,13 @@ class HostCode:
         elif parent and any(branch.header is piece for branch in parent.branches):
             if writes or piece is not parent.header or (isinstance(parent, Loop) and not parent.control):
                 why = "no update can be placed at this test"
-        elif writes and any(_leaves(each, piece) for each in piece.find(Statement)):
+        elif writes and any(jumps_out([piece])):
             why = "a jump could skip the update after it"
         if why:
             place = place_of(access)
             message = f"host code uses `{mapping.item.text}` while it is on the device, and {why}"
             way_out = "move this out of the region, or copy the value to a scalar in a statement of its own"
             raise place.refusal("host-uses-data", message, way_out, self._region.note)
-
-
-def _leaves(statement: Statement, piece: Element) -> bool:
-    target = jump_target(statement)
-    inside = {each.label for each in piece.find(Statement)}
-    return (target is not None and not piece.holds(target)) or not inside.issuperset(jump_labels(statement))
 
 
 def _with_directives(element: Element, direction: int) -> Element:

@@ -6,7 +6,7 @@ import re
 from functools import cached_property
 from itertools import takewhile
 
-from loki_offload.analysis import Access, Flow, Mode, Project, Variable, jump_target
+from loki_offload.analysis import Access, Flow, Mode, Project, Variable, jumps_out
 from loki_offload.directives import clauses_of, neutral_name
 from loki_offload.fortran import (
     Assignment,
@@ -20,7 +20,6 @@ from loki_offload.fortran import (
     Reference,
     Routine,
     Statement,
-    jump_labels,
 )
 from loki_offload.transformations.scaling.mappings import LAUNCHES
 
@@ -64,12 +63,8 @@ class BlockLoop:
         loop = self.loop
         if not loop.control:
             raise self._refusal(loop.header, "it is not a counted loop", "write it as `do i = first, last`")
-        labels = {each.label for each in self.statements}
-        for statement in self.statements:
-            target = jump_target(statement)
-            exits = isinstance(statement, Jump) and statement.keyword == "exit" and target is loop
-            if exits or (target and not loop.holds(target)) or not labels.issuperset(jump_labels(statement)):
-                raise self._refusal(statement, "this leaves it early", "skip the remaining blocks with CYCLE")
+        if jump := next(jumps_out(loop.body, loop), None):
+            raise self._refusal(jump, "this leaves it early", "skip the remaining blocks with CYCLE")
         for directive in (each for each in self.head if isinstance(each, Directive)):
             if re.search(r"\b(async|nowait)\b", directive.mask):
                 raise self._refusal(directive, "it is asynchronous already", "remove that clause, and set `queues`")

@@ -12,7 +12,7 @@ from loki_offload.analysis.openmp import openmp_directives, parallel_around
 from loki_offload.analysis.overwrites import Overwrites, Promises, Proof, Stretch
 from loki_offload.analysis.placement import Placement
 from loki_offload.analysis.project import Project
-from loki_offload.analysis.regions import Region, data_regions, jump_target
+from loki_offload.analysis.regions import Region, data_regions, jump_target, jumps_out
 from loki_offload.analysis.symbols import Association, Procedure, Symbol, Variable
 
 __all__ = [
@@ -44,6 +44,7 @@ __all__ = [
     "data_regions",
     "holds_pointers",
     "jump_target",
+    "jumps_out",
     "lineage",
     "openmp_directives",
     "parallel_around",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -85,6 +85,18 @@ def jump_target(statement: Statement) -> Construct | None:
     )
 
 
+def jumps_out(elements: Sequence[Element], loop: Loop | None = None) -> Iterator[Statement]:
+    """The jumps that leave some elements, other than STOP and going on with the next iteration of `loop`."""
+    statements = [statement for element in elements for statement in element.find(Statement)]
+    labels = {each.label for each in statements} | {loop.last.label if loop else None}
+    for statement in statements:
+        target = jump_target(statement)
+        keyword = statement.keyword if isinstance(statement, Jump) else ""
+        leaves = target and not any(each.holds(target) for each in elements) and (target, keyword) != (loop, "cycle")
+        if leaves or keyword == "return" or not labels.issuperset(jump_labels(statement)):
+            yield statement
+
+
 def _tests(statement: Statement) -> list[str]:
     return [condition.test for condition in statement.conditions]
 
@@ -118,16 +130,15 @@ def _unreadable(region: Region, project: Project) -> Iterator[Diagnostic]:
 
 def _jumps_across(region: Region) -> Iterator[Diagnostic]:
     inside = {statement.label for statement in region.statements}
+    leaving = set(jumps_out(region.body))
     for statement in region.routine.statements:
-        labels = jump_labels(statement)
         if not region.holds(statement):
-            if inside.intersection(labels):
+            if inside.intersection(jump_labels(statement)):
                 message = "this jump into the region skips the copy to the device"
                 yield statement.error("enters-region", message, "jump to a label before `!$loki data`", region.note)
             continue
-        target = jump_target(statement)
-        returns = isinstance(statement, Jump) and statement.keyword == "return"
-        if returns or (target and not region.holds(target)) or not inside.issuperset(labels):
+        if statement in leaving:
+            returns = isinstance(statement, Jump) and statement.keyword == "return"
             message = f"{'RETURN' if returns else 'this jump'} skips the copy back to the host"
             way_out = "leave the loop with EXIT, and return or jump after `!$loki end data`"
             yield statement.error("leaves-region", message, way_out, region.note)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from loki_offload.analysis import jumps_out
 from loki_offload.directives import neutral
 from loki_offload.fortran import Edit, Element, Loop, insert_after, insert_before
 
-from ..model.columns import jumps_out
 from ..model.device_code import DeviceCode, directives_before, launch
 from ..model.formulas import bracketed, linear
 

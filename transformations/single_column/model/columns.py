@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Symbol, Variable, jump_target
+from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Symbol, Variable, jumps_out
 from loki_offload.diagnostics import Diagnostic
-from loki_offload.fortran import Element, If, Jump, Loop, Reference, Select, Statement, jump_labels
+from loki_offload.fortran import Element, If, Loop, Reference, Select
 from loki_offload.transformations.variables import place_of
 
-from .device_code import Body, DeviceCode, routine_of, statements_in
+from .device_code import Body, DeviceCode, routine_of
 from .flow import Flow, StaleRead
 from .guards import guards_of
 from .horizontal import Horizontal
@@ -130,18 +130,6 @@ class Columns:
         always = frozenset.intersection(*(_guards_around(each.access.statement) for each in writes))
         settled = {guard for guard in always if not self.code.varies(guard, body)}
         return any(each.box == box and each.guards <= read.piece.guards | same | settled for each in read.others)
-
-
-def jumps_out(elements: list[Element], loop: Loop | None = None) -> Iterator[Statement]:
-    """The jumps that leave some elements, other than STOP and going on with the next iteration of `loop`."""
-    statements = statements_in(elements)
-    labels = {each.label for each in statements} | {loop.last.label if loop else None}
-    for statement in statements:
-        target = jump_target(statement)
-        keyword = statement.keyword if isinstance(statement, Jump) else ""
-        leaves = target and not any(each.holds(target) for each in elements) and (target, keyword) != (loop, "cycle")
-        if leaves or keyword == "return" or not labels.issuperset(jump_labels(statement)):
-            yield statement
 
 
 def _strays(group: list[Touch], certainly: bool = False) -> Iterator[Touch]:

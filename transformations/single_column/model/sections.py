@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from loki_offload.analysis import Symbol, Variable
+from loki_offload.analysis import Symbol, Variable, jumps_out
 from loki_offload.fortran import Call, Construct, Element, Loop, Routine, jump_labels
 
-from .columns import Columns, jumps_out
+from .columns import Columns
 from .device_code import Body, DeviceCode, routine_of, statements_in
 from .flow import Flow
 from .formulas import extreme, names_in

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from loki_offload.analysis import Invocation, Mode, Symbol
+from loki_offload.analysis import Invocation, Mode, Symbol, jumps_out
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import (
     Allocation,
@@ -23,7 +23,6 @@ from loki_offload.fortran import (
     Unknown,
 )
 
-from ..model.columns import jumps_out
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.formulas import names_in, without_inquiries
 from ..model.translation import home_module

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loki_offload.analysis import Mode, Symbol
+from loki_offload.analysis import Mode, Symbol, jumps_out
 from loki_offload.fortran import (
     Assignment,
     Call,
@@ -22,7 +22,6 @@ from loki_offload.fortran import (
 )
 from loki_offload.transformations.syntax import indented
 
-from ..model.columns import jumps_out
 from ..model.device_code import DeviceCode, launch, routine_of
 from ..model.flow import Flow
 from ..model.horizontal import Horizontal
