@@ -5,12 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Literal
 
 from loki_offload.diagnostics import Refusal
 from loki_offload.directives import lower, neutral_name
-from loki_offload.fortran import Directive, Edit, File, Module, remove, replace_lines
+from loki_offload.fortran import Directive, Edit, Module, remove, replace_lines
 from loki_offload.passes import Context, Model, Transformation
+from loki_offload.passes.tasks import Tasks
 
 _SENTINEL = re.compile(r"\$[lL][oO][kK][iI]")  # files without it are not parsed
 
@@ -30,13 +33,25 @@ class PragmaModel(Transformation):
         return ("openacc" if self.directive == "openacc" else "openmp") if self.directive else None
 
     def transform(self, context: Context) -> Iterator[Edit]:
-        project = context.project
-        items = (item for item in project.call_tree.items.values() if item.role)
-        routines = [item.routine for item in items if _SENTINEL.search(project.sources.source(item.path).text)]
+        sources, tasks = context.project.sources, Tasks(context, "PragmaModel", self)
+        items = [item for item in context.project.call_tree.items.values() if item.role]
+        selected: dict[Path, list[str]] = {path: [] for path in (*(item.path for item in items), *sources.edited)}
+        for item in items:
+            selected[item.path].append(item.address)
+        for path, addresses in selected.items():
+            if _SENTINEL.search(sources.source(path).text):
+                is_edited = path in sources.edited
+                work = partial(self._lower_file, addresses, path if is_edited else None)
+                yield from tasks.run((addresses, is_edited), [path], work)
+
+    def _lower_file(self, addresses: list[str], edited: Path | None, context: Context) -> Iterator[Edit]:
+        """Some routines with their modules, and all of a file that a pass has edited."""
+        routines = [context.project.scopes.routine(each) for each in addresses]
         modules = [module for routine in routines if (module := routine.enclosing(Module))]
-        edited: list[File] = [project.sources.file(path) for path in project.sources.edited]
-        modules += [unit for file in edited for unit in file.body if isinstance(unit, Module)]
-        routines += [routine for file in edited for routine in file.all_routines()]
+        if edited:
+            file = context.project.sources.file(edited)
+            modules += [unit for unit in file.body if isinstance(unit, Module)]
+            routines += file.all_routines()
         for unit in dict.fromkeys([*routines, *modules]):
             try:
                 yield from self._lower([each for each in unit.find(Directive) if each.sentinel == "loki"], context)

@@ -9,13 +9,14 @@ from fnmatch import fnmatchcase
 
 from loki_offload.analysis import Invocation, Mode
 from loki_offload.fortran import Call, Edit, Element, If, InputOutput, Jump, Reference, Routine, Statement, Use, remove
-from loki_offload.passes import Context, Transformation
+from loki_offload.passes import Context
+from loki_offload.passes.file_by_file import FileByFile
 from loki_offload.transformations.relinking.text import statements_in, without, words_of
 from loki_offload.transformations.syntax import squeezed
 
 
 @dataclass(frozen=True)
-class RemoveCalls(Transformation):
+class RemoveCalls(FileByFile):
     """Remove calls of the routines in `call_names`, which may be patterns such as `timer%*`.
 
     `intrinsic_names` are the starts of I/O and STOP statements to remove, such as `write(iu06`. With `remove_imports`,

@@ -17,6 +17,7 @@ class Stopwatch:
         self.passes: dict[str, float] = defaultdict(float)
         self.files: dict[str, float] = defaultdict(float)
         self.counts: dict[str, int] = defaultdict(int)
+        self.transformed: set[str] = set()  # the files on which a pass had work to do anew
         self.position = ("starting", 0, 0)  # the task at hand, with the parts of it done and known of
         self._open = [("other", "")]
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import pytest
 
-from loki_offload.api import Result, transform_text
+from loki_offload.api import Result
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.passes.transformation import flattened
 from support.compiling import STAND_IN_MODULES, TESTS, Run, run_fortran, stand_in_for
 from support.emulating import run_emulated
+from support.replaying import built_twice
 from support.toolchains import PLAIN
 
 
@@ -36,7 +37,7 @@ def case_files(name):
 def transformed(pipeline, files, drivers=("driver",), *, disable=(), **options):
     """The whole program after a pipeline, unchanged files included. Options are those of `transform_text`."""
     hidden = stand_in_for(files)
-    result = transform_text(pipeline, {**hidden, **files}, drivers, disable=(*disable, *STAND_IN_MODULES), **options)
+    result = built_twice(pipeline, {**hidden, **files}, drivers, disable=(*disable, *STAND_IN_MODULES), **options)
     written = {name: text for name, text in result.files.items() if hidden.get(name) != text}
     assert not written.keys() & hidden.keys(), "the pipeline changed the stand-in"
     return Result({**files, **written}, result.warnings)

@@ -36,5 +36,5 @@ def stale_view_uses(offloads: Sequence[RegionOffload], host_sync: str) -> Iterat
 
 def _may_use_its_views(access: Access, offload: RegionOffload) -> bool:
     """For a whole group. A callee that the configuration disables is taken to work on the fields."""
-    disabled = access.invocation and offload.views.project.call_tree.excludes(access.invocation)
+    disabled = access.invocation and offload.views.project.excludes(access.invocation)
     return bool(access.mode & Mode.UPDATE) and not disabled

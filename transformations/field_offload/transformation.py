@@ -107,9 +107,8 @@ class FieldOffload(Scalable):
         symbols = context.project.scope(driver).symbols.values()
         used = {each.type.name: each for each in symbols if each.is_derived and each.type and each.entities}
         sources = context.project.sources
-        texts = [each.text for each in (*sources.originals.values(), *sources.included.values())]
         for name in sorted(listed - set(used)):
-            if any(name in text.lower() and re.search(rf"\b{re.escape(name)}\b", text, re.I) for text in texts):
+            if sources.has_word(name):
                 continue
             message = f"`field_group_types` lists `{name}`, which no source defines"
             place = context.project.selection.locations.get(f"field_group_types={name}")
@@ -119,6 +118,7 @@ class FieldOffload(Scalable):
                 notes = (f"the driver uses it at {declaration.location}",)
                 context.report(replace(error, location=place, notes=notes) if place else error)
             else:
-                close = nearest(name, {each.lower() for text in texts for each in _TYPE.findall(text)} - listed)
+                known = {each.lower() for text in sources.texts() for each in _TYPE.findall(text)}
+                close = nearest(name, known - listed)
                 way_out = f"did you mean `{close}`?" if close else "remove it, or add its folder with --source"
                 context.report(Diagnostic("missing-type", message, place, way_out, (), "warning"))

@@ -127,4 +127,4 @@ def blocked_for(place: Element, project: Project) -> set[str]:
         routine = host
     callers = (routine, *routine.routines) if routine else ()
     invocations = (each for caller in callers for each in project.summaries.invocations(caller))
-    return {target.name for each in invocations if project.call_tree.excludes(each) for target in each.routines}
+    return {target.name for each in invocations if project.excludes(each) for target in each.routines}

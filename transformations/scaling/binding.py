@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from loki_offload.fortran import Call, Directive, Edit, Element, Preprocessor, Routine, insert_after
-from loki_offload.passes import Context, Transformation
+from loki_offload.passes import Context
+from loki_offload.passes.file_by_file import FileByFile
 from loki_offload.transformations.facts import OnDevice
 from loki_offload.transformations.scaling.request import request_for
 from loki_offload.transformations.scaling.runtime import POOL, Additions
@@ -17,7 +18,7 @@ _DECLARES = re.compile(r"routine|declare|create|threadprivate")
 
 
 @dataclass(frozen=True)
-class BindDevice(Transformation):
+class BindDevice(FileByFile):
     """Select the device of the process or of the thread when a driver starts."""
 
     def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from loki_offload.fortran import Call, Edit, If, Routine, cased, insert_after, insert_before, replace
-from loki_offload.passes import Context, Transformation
+from loki_offload.passes import Context
+from loki_offload.passes.file_by_file import FileByFile
 from loki_offload.transformations.field_api import sync_host
 from loki_offload.transformations.scaling.binding import device_fetches, thread_queue
 from loki_offload.transformations.scaling.request import request_for
@@ -16,7 +17,7 @@ _CRITICAL = "critical (loki_field_api)"
 
 
 @dataclass(frozen=True)
-class ReleaseFields(Transformation):
+class ReleaseFields(FileByFile):
     """Free a field's device memory where its region brings it back."""
 
     def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
@@ -36,7 +37,7 @@ class ReleaseFields(Transformation):
 
 
 @dataclass(frozen=True)
-class QueueFields(Transformation):
+class QueueFields(FileByFile):
     """Give each transfer of FIELD API the queue of the host thread.
 
     A queue can be waited for only once a call has used it, so the wait stands under the same tests as the call.

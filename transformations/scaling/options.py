@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-from loki_offload.fortran import Routine
-from loki_offload.passes import Context, Transformation
+from loki_offload.fortran import Edit, Routine
+from loki_offload.passes import Context
+from loki_offload.passes.file_by_file import FileByFile
 from loki_offload.transformations.scaling.amounts import check_amount
 from loki_offload.transformations.scaling.request import Request
 from loki_offload.transformations.scaling.runtime import files_for
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scalable(Transformation):
+class Scalable(FileByFile):
     """A data pass whose regions can have queues, a memory budget and several devices.
 
     A subclass calls `__post_init__` from its own, and `scale` for each driver.
     """
+
+    _reads_bodies = True  # for the write-only proofs, the bodies of UPDATE_VIEW, and the lines that `explain` names
 
     queue: Literal["thread"] | None = None
     release: bool = False
@@ -45,15 +49,23 @@ class Scalable(Transformation):
 
     def scale(self, driver: Routine, context: Context) -> None:
         """Have the options applied once later passes have added their directives too."""
-        if self.request == Request():
-            return
-        from loki_offload.transformations.scaling.binding import BindDevice
-        from loki_offload.transformations.scaling.fields import QueueFields, ReleaseFields
-        from loki_offload.transformations.scaling.queues import QueueDirectives
-        from loki_offload.transformations.scaling.streaming import StreamBlocks
+        if self.request != Request():
+            context.facts.add(driver, self.request)
 
-        context.facts.add(driver, self.request)
-        for step in (StreamBlocks(), ReleaseFields(), QueueDirectives(), QueueFields(), BindDevice()):
-            context.defer(step)
-        for name, text in files_for(self.request).items():
-            context.add_file(name, text)
+    def transform(self, context: Context) -> Iterator[Edit]:
+        earlier = len(list(context.facts.find(Request)))
+        yield from super().transform(context)
+        for request in list(context.facts.find(Request))[earlier:]:
+            _prepare_for(request, context)
+
+
+def _prepare_for(request: Request, context: Context) -> None:
+    from loki_offload.transformations.scaling.binding import BindDevice
+    from loki_offload.transformations.scaling.fields import QueueFields, ReleaseFields
+    from loki_offload.transformations.scaling.queues import QueueDirectives
+    from loki_offload.transformations.scaling.streaming import StreamBlocks
+
+    for step in (StreamBlocks(), ReleaseFields(), QueueDirectives(), QueueFields(), BindDevice()):
+        context.defer(step)
+    for name, text in files_for(request).items():
+        context.add_file(name, text)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from loki_offload.directives import clauses_of, neutral, neutral_name
 from loki_offload.fortran import Directive, Edit, Element, Loop, Routine, insert_after, insert_before, replace_lines
-from loki_offload.passes import Context, Transformation
+from loki_offload.passes import Context
+from loki_offload.passes.file_by_file import FileByFile
 from loki_offload.transformations.scaling.binding import thread_queue
 from loki_offload.transformations.scaling.mappings import LAUNCHES, Mappings, rewritten
 from loki_offload.transformations.scaling.request import request_for
@@ -15,7 +16,7 @@ from loki_offload.transformations.scaling.runtime import Additions, check_nothin
 
 
 @dataclass(frozen=True)
-class QueueDirectives(Transformation):
+class QueueDirectives(FileByFile):
     """Make transfers and launches asynchronous, and wait for the thread's queue before any host code goes on.
 
     Data that is only read is still copied synchronously. Threads may share it, and the second would otherwise find

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from loki_offload.analysis import Variable
 from loki_offload.directives import neutral_name
 from loki_offload.fortran import Edit, Routine, remove, replace_lines
-from loki_offload.passes import Context, Transformation
+from loki_offload.passes import Context
+from loki_offload.passes.file_by_file import FileByFile
 from loki_offload.transformations.scaling.amounts import names_in
 from loki_offload.transformations.scaling.binding import device_fetches
 from loki_offload.transformations.scaling.block_loop import BlockLoop
@@ -20,7 +21,7 @@ from loki_offload.transformations.scaling.streamed_loop import StreamedLoop
 
 
 @dataclass(frozen=True)
-class StreamBlocks(Transformation):
+class StreamBlocks(FileByFile):
     """Take the arrays that can be cut into blocks out of the data directives, and move them a chunk at a time."""
 
     def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:

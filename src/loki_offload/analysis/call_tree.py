@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from loki_offload.analysis.addresses import AddressedScopes, home_of, name_of
-from loki_offload.analysis.callee_names import callee_names, routine_names
-from loki_offload.analysis.calls import Invocation
+from loki_offload.analysis.callee_names import routine_names
 from loki_offload.analysis.ledger import Ledger
 from loki_offload.analysis.selection import Selection, listed
 from loki_offload.diagnostics import Diagnostic
-from loki_offload.fortran.units import Module, Routine
+from loki_offload.fortran.units import Routine
 
 
 @dataclass(eq=False)
@@ -73,7 +72,7 @@ class CallTree:
     def __init__(self, selection: Selection, scopes: AddressedScopes, ledger: Ledger) -> None:
         self._selection, self._scopes, self._ledger = selection, scopes, ledger
         self.diagnostics: list[Diagnostic] = []
-        seeds = dict.fromkeys(map(scopes.address, self._seeds()))
+        seeds = dict.fromkeys(self._seeds())
         found, edges = self._explore(list(seeds))
         by_address = {address: found[address] for address in seeds}
         queue = list(by_address.values())
@@ -89,14 +88,16 @@ class CallTree:
                         queue.append(callee)
         self.items: Mapping[Routine, Item] = _Items(by_address, scopes)
 
+    def by_file(self, *roles: str) -> dict[Path, list[Item]]:
+        """The items that have one of some roles."""
+        found: dict[Path, list[Item]] = {}
+        for item in self.items.values():
+            if item.role in roles:
+                found.setdefault(item.path, []).append(item)
+        return found
+
     def with_role(self, role: str) -> list[Routine]:
         return [item.routine for item in self.items.values() if item.role == role]
-
-    def excludes(self, invocation: Invocation) -> bool:
-        """Whether a callee is disabled or blocked for its caller, or belongs to FIELD API."""
-        caller = invocation.reference.statement.enclosing(Routine)
-        keys = self._selection.keys_for(caller.qualified_name if caller else "")
-        return listed(callee_names(invocation, self._scopes), self._selection.excluded_by(keys))
 
     def _explore(self, seeds: list[str]) -> tuple[dict[str, Item], dict[str, list[Any]]]:
         """Every routine reached, and its edges. Depth first, so that a callee's tree is still at hand in its turn."""
@@ -119,15 +120,14 @@ class CallTree:
     def _item(self, address: str) -> Item:
         return Item(address, self._scopes, self._selection.keys_for(name_of(address)))
 
-    def _seeds(self) -> Iterator[Routine]:
-        sources = self._scopes.sources
+    def _seeds(self) -> Iterator[str]:
         for seed in self._selection.routines:
             name = seed.rpartition("#")[2]
-            files = sources.defining(name)
-            found = [each for file in files for each in file.all_routines() if seed in (each.name, each.qualified_name)]
-            modules = [unit for file in files for unit in file.body if isinstance(unit, Module) and unit.name == seed]
+            surfaces = {path: self._ledger.answers.surface(path) for path in self._scopes.sources.candidates(name)}
+            defined = (f"{path}|{label}" for path, surface in surfaces.items() for label in surface.routines)
+            found = [each for each in defined if seed in (name_of(each), name_of(each).rpartition("#")[2])]
             yield from found
-            if not found and not modules:
+            if not found and not any(seed in each.modules for each in surfaces.values()):
                 self._report_missing_seed(seed, name)
 
     def _report_missing_seed(self, seed: str, name: str) -> None:

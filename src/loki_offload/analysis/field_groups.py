@@ -149,7 +149,7 @@ class _BodyReader:
         if isinstance(statement, Jump):
             return statement.keyword not in ("stop", "errorstop")
         effects = self.project.effects(statement)
-        if isinstance(statement, Call) and all(map(self.project.call_tree.excludes, effects.invocations)):
+        if isinstance(statement, Call) and all(map(self.project.excludes, effects.invocations)):
             return any(each.variable.root.name == self.owner and each.mode & Mode.WRITE for each in effects.accesses)
         changes = (each.variable.root for each in effects.accesses if each.mode & (Mode.WRITE | Mode.REPOINT))
         return bool(effects.host_only or effects.unseen) or any(not root.is_local_to(self.routine) for root in changes)

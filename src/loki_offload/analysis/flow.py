@@ -65,7 +65,7 @@ class Flow:
             if statement in self._harmless:
                 continue
             effects = self._project.effects(statement)
-            excluded = self._project.call_tree.excludes
+            excluded = self._project.excludes
             if is_global and effects.unseen and not all(map(excluded, effects.invocations)):
                 return False
             for access in effects.accesses:

@@ -45,7 +45,7 @@ class Placement:
         return bool(self._kernel_calls(statement)) and not self._project.effects(statement).host_only
 
     def is_kernel_call(self, invocation: Invocation) -> bool:
-        return not invocation.intrinsic and not self._project.call_tree.excludes(invocation)
+        return not invocation.intrinsic and not self._project.excludes(invocation)
 
     def _kernel_calls(self, statement: Statement) -> list[Invocation]:
         """The calls that hand an array or object to a kernel, or let it reach one."""

@@ -7,11 +7,13 @@ from functools import cached_property
 from loki_offload.analysis.access import Access, Effects, Summary
 from loki_offload.analysis.addresses import AddressedScopes
 from loki_offload.analysis.call_tree import CallTree
+from loki_offload.analysis.callee_names import callee_names
 from loki_offload.analysis.calls import Invocation, invocation_of
 from loki_offload.analysis.designators import Designator, rank_of, resolve
 from loki_offload.analysis.ledger import Ledger
+from loki_offload.analysis.linking import Linker
 from loki_offload.analysis.scopes import Meaning, Scope
-from loki_offload.analysis.selection import Selection
+from loki_offload.analysis.selection import Selection, listed
 from loki_offload.analysis.sources import Sources
 from loki_offload.analysis.summaries import Summaries
 from loki_offload.fortran.expressions import Reference
@@ -20,17 +22,24 @@ from loki_offload.fortran.units import Routine
 
 
 class Project:
-    """The sources as they stand between two passes."""
+    """The sources as they stand between two passes. With `whole`, it is a `view` of that one."""
 
-    def __init__(self, sources: Sources, selection: Selection) -> None:
+    def __init__(self, sources: Sources, selection: Selection, whole: Project | None = None) -> None:
         self.sources, self.selection = sources, selection
         self.scopes = AddressedScopes(sources)
         self.store = sources.store
-        self.ledger = Ledger(sources)
-        self.summaries = Summaries(self.scopes, self.ledger)
+        self.ledger: Ledger = whole.ledger if whole else Ledger(sources)
+        self._linker: Linker = whole._linker if whole else Linker(self.ledger)
+        self.summaries = Summaries(self.scopes, self.ledger, self._linker)
+        self._is_view = whole is not None
+
+    def view(self) -> Project:
+        """The same code with name tables of its own and no call tree. Its `sources` show what it has looked up."""
+        return Project(self.sources.view(), self.selection, self)
 
     @cached_property
     def call_tree(self) -> CallTree:
+        assert not self._is_view, "a task must be given what it needs of the call tree"
         with self.sources.stopwatch.phase("call tree"):
             return CallTree(self.selection, self.scopes, self.ledger)
 
@@ -51,6 +60,12 @@ class Project:
     def invocation(self, reference: Reference) -> Invocation | None:
         """What a function reference, or the `callee` of a CALL, reaches."""
         return invocation_of(reference, self.scopes)
+
+    def excludes(self, invocation: Invocation) -> bool:
+        """Whether a callee is disabled or blocked for its caller, or belongs to FIELD API."""
+        caller = invocation.reference.statement.enclosing(Routine)
+        keys = self.selection.keys_for(caller.qualified_name if caller else "")
+        return listed(callee_names(invocation, self.scopes), self.selection.excluded_by(keys))
 
     def effects(self, statement: Statement) -> Effects:
         return self.summaries.effects(statement)

@@ -24,7 +24,7 @@ _DEFINITIONS = [
 ]
 _EXTENSION = re.compile(r"extends\s*\(\s*([\w$]+)")
 
-# ("defines", name), or ("include", name, includer): the only two ways in which one file leads to another.
+# Such as ("defines", name), ("include", name, includer) or ("surface", path): a way in which one file leads to another.
 Question = tuple[str, ...]
 
 
@@ -48,8 +48,9 @@ class Sources:
         self.store, self.stopwatch = store or Store(), stopwatch or Stopwatch()
         self.edited: dict[Path, Source] = {}
         self.included: dict[Path, Source] = {header.path: header for header in headers}
-        self.generation = 0  # how often files have been replaced
         self.asked: dict[Question, None] = {}
+        self.whole: dict[Source, None] = {}  # those of which more than the surface was read
+        self.saw_everything = False
         self._prepare = prepare
         self._prepared: dict[Path, Source] = {}
         self._headers: dict[tuple[Path, bool, Path | None], Source] = {}
@@ -74,7 +75,32 @@ class Sources:
         return found or self.included[path]
 
     def file(self, path: Path) -> File:
+        self.asked["surface", str(path)] = None
         return self._parsed(self.source(path))
+
+    def read_whole(self, source: Source) -> None:
+        """Say that the work at hand rests on the statements, local variables or line numbers of a file."""
+        self.whole[source] = None
+
+    @property
+    def parsed(self) -> list[Source]:
+        return list(self._files)
+
+    def is_current(self, source: Source) -> bool:
+        """Whether it is one of the sources as they now stand, rather than an included file."""
+        path = source.path
+        return (path in self.originals or path in self.edited) and self.source(path) is source
+
+    def texts(self) -> list[str]:
+        """Those of all sources as given, and of the included files met so far."""
+        self.saw_everything = True
+        return self._texts()
+
+    def has_word(self, word: str) -> bool:
+        """Whether any of `texts` has a word, given in lower case."""
+        self.asked["word", word] = None
+        pattern = re.compile(rf"\b{re.escape(word)}\b", re.I)
+        return any(word in text.lower() and pattern.search(text) for text in self._texts())
 
     def path(self, name: str) -> Path:
         """The same as `Path(name)`, but much faster for one of the sources."""
@@ -100,7 +126,7 @@ class Sources:
     def defining(self, name: str) -> list[File]:
         """The files that may define a module or routine of this name."""
         self.asked["defines", name] = None
-        return [self.file(path) for path in self.candidates(name)]
+        return [self._parsed(self.source(path)) for path in self.candidates(name)]
 
     def extending(self, type_name: str) -> list[File]:
         """The files that may extend a derived type."""
@@ -128,7 +154,7 @@ class Sources:
     def with_changes(self, changes: Mapping[Path, Source]) -> Sources:
         """The same files with some replaced or added. The others are not parsed again."""
         changed = copy.copy(self)
-        changed.generation += 1
+        changed.asked, changed.whole = {}, {}
         changed.edited = {**self.edited, **changes}
         changed._files = {source: file for source, file in self._files.items() if source.path not in changes}
         changed._index = dict(self._index)
@@ -141,8 +167,11 @@ class Sources:
     def view(self) -> Sources:
         """The same files, for a task whose syntax trees may go when it ends. `asked` shows what it looked up."""
         view = copy.copy(self)
-        view._files, view.asked = {}, {}
+        view._files, view.asked, view.whole, view.saw_everything = {}, {}, {}, False
         return view
+
+    def _texts(self) -> list[str]:
+        return [each.text for each in (*self.originals.values(), *self.included.values())]
 
     def _parsed(self, source: Source) -> File:
         if source not in self._files:

@@ -12,29 +12,31 @@ from loki_offload.hashing import file_fingerprint, fingerprint
 
 __all__ = ["Store", "fingerprint", "joined_entries", "split_entries"]
 
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
 
 class Store:
-    """Values are what JSON can hold. They are decoded on first use, and those that a run does not use are dropped.
+    """Values are what JSON can hold, and are kept as its text. Those that a run does not use are dropped.
 
     A key is one line that names all that its value depends on, most simply a `fingerprint`.
     """
 
     def __init__(self, saved: Mapping[str, bytes] | None = None) -> None:
+        self.lasts = saved is not None  # whether a later run will see it
         self.files: dict[str, str] = {}  # inputs besides the sources, with their fingerprints
         self.absent: set[str] = set()  # files that were looked for, and would change the result by appearing
         self.changed: set[str] = set()  # the keys put in this run
-        self._saved = dict(saved or {})
-        self._values: dict[str, Any] = {}
+        self.claimed: set[str] = set()  # the keys whose values this run has found to hold
+        self._entries = dict(saved or {})
+        self._used: dict[str, None] = {}
         self._fingerprint = cache(file_fingerprint)
-        self._kept: dict[str, None] = {}  # in use by another process
 
     def get(self, key: str) -> Any:
         """The value under a key, or None if there is none or one of its files has changed."""
-        if key not in self._values and key in self._saved:
-            self._values[key] = json.loads(self._saved[key])
-        if key not in self._values:
+        if key not in self._entries:
             return None
-        value, files = self._values[key]
+        self._used[key] = None
+        value, files = json.loads(self._entries[key].decode())
         if files and any(self._fingerprint(name) != known for name, known in files.items()):
             return None
         for name in files:
@@ -42,8 +44,9 @@ class Store:
         return value
 
     def put(self, key: str, value: Any, files: Iterable[str | os.PathLike[str]] = ()) -> None:
-        """Keep a value for as long as some files stay as they are. It is encoded when the run ends."""
-        self._values[key] = value, {os.fspath(path): self.depend_on(path) for path in files}
+        """Keep a value for as long as some files stay as they are."""
+        self._entries[key] = _encode([value, {os.fspath(path): self.depend_on(path) for path in files}]).encode()
+        self._used[key] = None
         self.changed.add(key)
 
     def depend_on(self, path: str | os.PathLike[str]) -> str:
@@ -58,23 +61,16 @@ class Store:
     @property
     def used(self) -> list[str]:
         """The keys that were asked for or put, in that order."""
-        return list(self._values)
+        return list(self._used)
 
     def encoded(self, keys: Iterable[str] | None = None) -> dict[str, bytes]:
         """The JSON text of some entries, or of all that this run used."""
-        encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-        return {
-            key: encode(self._values[key]).encode() if key in self.changed else self._saved[key]
-            for key in (self._kept | self._values if keys is None else keys)
-        }
+        return {key: self._entries[key] for key in (self._used if keys is None else keys)}
 
     def absorb(self, entries: Mapping[str, bytes], used: Iterable[str]) -> None:
         """Take over the entries that another process has put, and keep those that it has used."""
-        self._kept.update(dict.fromkeys(used))
-        self._saved.update(entries)
-        for key in entries:
-            self._values.pop(key, None)
-            self.changed.discard(key)
+        self._used.update(dict.fromkeys(used))
+        self._entries.update(entries)
 
 
 def joined_entries(entries: Mapping[str, bytes]) -> bytes:

@@ -23,13 +23,14 @@ from loki_offload.analysis.linking import Linker
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran.nodes import Statement
 from loki_offload.fortran.units import Routine
+from loki_offload.hashing import fingerprint
 
 
 class Summaries:
     """A summary is linked from digests, so asking for one parses none of the callees."""
 
-    def __init__(self, scopes: AddressedScopes, ledger: Ledger) -> None:
-        self._scopes, self._ledger, self._linker = scopes, ledger, Linker(ledger)
+    def __init__(self, scopes: AddressedScopes, ledger: Ledger, linker: Linker) -> None:
+        self._scopes, self._ledger, self._linker = scopes, ledger, linker
         self._summaries: dict[Routine, Summary] = {}
         self._invocations: dict[Routine, list[Invocation]] = {}
         self._aliases: dict[Routine, Aliases] = {}
@@ -37,16 +38,19 @@ class Summaries:
 
     def statements(self, routine: Routine) -> Iterator[Statement]:
         """A routine's statements with those of included files. An include line stays if its file is missing."""
+        self._scopes.sources.read_whole(routine.source)
         return statements_of(routine, self._scopes)
 
     def invocations(self, routine: Routine) -> list[Invocation]:
         """The calls and function references in a routine, other than to intrinsic functions."""
         if routine not in self._invocations:
+            self._scopes.sources.read_whole(routine.source)
             self._invocations[routine] = invocations_of(routine, self._scopes)
         return self._invocations[routine]
 
     def aliases(self, routine: Routine) -> Aliases:
         if routine not in self._aliases:
+            self._scopes.sources.read_whole(routine.source)
             self._aliases[routine] = Aliases(routine, self._scopes)
         return self._aliases[routine]
 
@@ -61,6 +65,12 @@ class Summaries:
             make = summary_from_intents if routine.is_interface else self._from_digests
             self._summaries[routine] = make(routine, self._scopes)
         return self._summaries[routine]
+
+    def fingerprint(self, address: str) -> str:
+        """Changes with the summary of a routine."""
+        with self._scopes.sources.stopwatch.phase("summaries"):
+            linked = self._linker.linked(address)
+        return fingerprint(ascii((linked, self._ledger.digest(address).get("problems"))))
 
     def problems(self) -> Iterator[Diagnostic]:
         """The faults in all the routines that the summaries so far rest on."""
@@ -81,6 +91,7 @@ class Summaries:
 
     def _from_digests(self, routine: Routine, scopes: AddressedScopes) -> Summary:
         address = scopes.address(routine)
+        scopes.sources.asked["summary", address] = None
         with scopes.sources.stopwatch.phase("summaries"):
             linked = self._linker.linked(address)
         own = {name + members: mode for name, paths in linked.dummies.items() for members, mode in paths}
@@ -97,4 +108,5 @@ class Summaries:
         return Summary(modes, accesses, host_only, unseen, problems_in(self._ledger.digest(address)))
 
     def _statement(self, place: tuple[str, int] | None) -> Statement | None:
-        return next(islice(self.statements(self._scopes.routine(place[0])), place[1], None)) if place else None
+        statements = statements_of(self._scopes.routine(place[0]), self._scopes) if place else iter(())
+        return next(islice(statements, place[1], None)) if place else None

@@ -25,7 +25,8 @@ def timings_text(stopwatch: Stopwatch) -> str:
         "by pass, with the analysis that it asked for": stopwatch.passes,
         "slowest files": dict(list(_slowest(stopwatch.files).items())[:_SLOWEST_FILES]),
     }
-    counts = {"files parsed": 0, "files analysed": 0, **stopwatch.counts}
+    counts = {"files parsed": 0, "files analysed": 0, "files transformed": len(stopwatch.transformed)}
+    counts |= stopwatch.counts
     lines = [f"timings: {total:.3f} s in all; " + ", ".join(f"{name}: {count}" for name, count in counts.items())]
     for title, table in tables.items():
         lines += [title] if table else []

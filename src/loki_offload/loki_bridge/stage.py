@@ -159,4 +159,4 @@ def _rename_seeds(renamed: Mapping[str, str], context: Context) -> None:
     selection = context.project.selection
     if any(old != new for old, new in renamed.items()):
         routines = {renamed.get(name, name): keys for name, keys in selection.routines.items()}
-        context.project = Project(context.project.sources, replace(selection, routines=routines))
+        context.move_on(Project(context.project.sources, replace(selection, routines=routines)))

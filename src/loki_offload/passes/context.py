@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar, cast
 
 from loki_offload.diagnostics import Diagnostic
+from loki_offload.passes.facts import Facts
 
 if TYPE_CHECKING:
     from loki_offload.analysis.project import Project
@@ -31,21 +32,6 @@ class Dimension:
     steps: tuple[str, ...] = ()
 
 
-class Facts:
-    """Values that passes leave for later ones, found by routine and class. They hold text, never nodes."""
-
-    def __init__(self) -> None:
-        self._facts: list[tuple[str, object]] = []
-
-    def add(self, routine: Routine, fact: object) -> None:
-        self._facts.append((routine.qualified_name, fact))
-
-    def find(self, kind: type[F], routine: Routine | None = None) -> Iterator[F]:
-        for name, fact in self._facts:
-            if isinstance(fact, kind) and (routine is None or name == routine.qualified_name):
-                yield fact
-
-
 @dataclass
 class Context:
     project: Project
@@ -55,8 +41,15 @@ class Context:
     diagnostics: list[Diagnostic] = field(default_factory=list)
     new_files: dict[Path, str] = field(default_factory=dict)
     deferred: list[Transformation] = field(default_factory=list)
+    notes: Facts = field(default_factory=lambda: Facts(distinct=True))  # facts that hold until the code changes
     _shared: dict[Hashable, object] = field(default_factory=dict, init=False, repr=False)
-    _shared_for: Project | None = field(default=None, init=False, repr=False)
+
+    def move_on(self, project: Project) -> None:
+        """Go on with changed code."""
+        self.project, self.notes, self._shared = project, Facts(distinct=True), {}
+
+    def for_task(self, project: Project, facts: Facts, notes: Facts) -> Context:
+        return Context(project, self.directive, self.dimensions, facts, notes=notes)
 
     def report(self, diagnostic: Diagnostic) -> None:
         """Note a warning, or an error that stops the run once this pass has seen every routine."""
@@ -74,8 +67,6 @@ class Context:
 
     def shared(self, key: Hashable, make: Callable[[], F]) -> F:
         """One value for all routines, such as an analysis with a memory. It is made anew once the code has changed."""
-        if self._shared_for is not self.project:
-            self._shared_for, self._shared = self.project, {}
         if key not in self._shared:
             self._shared[key] = make()
         return cast("F", self._shared[key])

@@ -29,22 +29,27 @@ class Transformation:
 
     def transform(self, context: Context) -> Iterable[Edit]:
         """Visit every driver and kernel. Override this to work on the whole call tree at once."""
-        # A routine that no hook would look at is not even parsed.
-        hooks = {role: f"transform_{role}" for role in ("driver", "kernel")}
-        roles = [role for role, hook in hooks.items() if getattr(type(self), hook) is not getattr(Transformation, hook)]
+        roles = self._visited_roles()
         for item in context.project.call_tree.items.values():
-            if item.role not in roles:
-                continue
-            step = context.options_for(self, item.routine)
-            try:
-                hook = step.transform_driver if item.role == "driver" else step.transform_kernel
-                yield from hook(item.routine, context) or ()  # one that only reports has nothing to yield
-            except Refusal as refusal:
-                for diagnostic in refusal.diagnostics:
-                    context.report(diagnostic)
-            except Exception as error:
-                error.add_note(f"{type(self).__name__} was at work on {item.routine.header.location}")
-                raise
+            if item.role in roles:
+                yield from self._visit(item.routine, item.role, context)
+
+    def _visited_roles(self) -> list[str]:
+        """A routine that no hook would look at is not even parsed."""
+        hooks = {role: f"transform_{role}" for role in ("driver", "kernel")}
+        return [role for role, hook in hooks.items() if getattr(type(self), hook) is not getattr(Transformation, hook)]
+
+    def _visit(self, routine: Routine, role: str, context: Context) -> Iterator[Edit]:
+        step = context.options_for(self, routine)
+        try:
+            hook = step.transform_driver if role == "driver" else step.transform_kernel
+            yield from hook(routine, context) or ()  # one that only reports has nothing to yield
+        except Refusal as refusal:
+            for diagnostic in refusal.diagnostics:
+                context.report(diagnostic)
+        except Exception as error:
+            error.add_note(f"{type(self).__name__} was at work on {routine.header.location}")
+            raise
 
     def steps(self) -> Sequence[Transformation]:
         """What runs for this pass, with the code parsed afresh between them. It may list the pass itself."""

@@ -50,7 +50,7 @@ def _statements(project: Project, tag: str) -> Iterator[str]:
         yield f'{name} [fillcolor="{fill}", tooltip={file}];'
         yield from (f"{name} -> {_quoted(each.routine.qualified_name.lstrip('#') + tag)};" for each in item.callees)
         for call in project.summaries.invocations(item.routine) if item.keys.get("expand") and item.role else ():
-            if call.is_call and not call.intrinsic and (tree.excludes(call) or not call.routines):
+            if call.is_call and not call.intrinsic and (project.excludes(call) or not call.routines):
                 leaf = _quoted(f"({call.name}){tag}")
                 yield f'{leaf} [label={_quoted(call.name)}, style="rounded,dashed", color=gray50, fontcolor=gray40];'
                 yield f"{name} -> {leaf} [style=dashed, color=gray50];"

@@ -13,7 +13,8 @@ from loki_offload.diagnostics import Diagnostic, Refusal, refuse_on_errors
 from loki_offload.fortran.edits import Edit, apply_edits
 from loki_offload.fortran.source import Source
 from loki_offload.loki_bridge.step import LokiStage, staged
-from loki_offload.passes.context import Context, Dimension, Facts, Model
+from loki_offload.passes.context import Context, Dimension, Model
+from loki_offload.passes.facts import Facts
 from loki_offload.passes.transformation import Transformation
 from loki_offload.transformations.pragma_model import PragmaModel
 
@@ -90,7 +91,7 @@ def _run_step(step: Transformation, context: Context) -> None:
         if known_files.get(path) != text:
             changes[path] = Source.from_text(path, text)
     if changes:
-        context.project = Project(project.sources.with_changes(changes), context.project.selection)
+        context.move_on(Project(project.sources.with_changes(changes), context.project.selection))
 
 
 def _report_guesses(context: Context) -> None:

@@ -140,7 +140,7 @@ def _call(invocation: Invocation, body: Body, code: DeviceCode) -> Iterator[Diag
             yield place.error("device-cannot-run", message, "write the recursion as a loop")
     elif invocation.intrinsic:
         yield place.error("device-cannot-run", f"`{name}` runs on the host alone", "move it out of the block loop")
-    elif code.project.call_tree.excludes(invocation) or (len(targets) == 1 and invocation.routines):
+    elif code.project.excludes(invocation) or (len(targets) == 1 and invocation.routines):
         message = f"`{name}` is called on the device, but the configuration leaves it out"
         way_out = "set `expand: true`, take it off `disable`, `block` and `ignore`, or remove it with RemoveCalls"
         way_out = "run FieldOffload first, with the type in `field_group_types`" if name == "update_view" else way_out

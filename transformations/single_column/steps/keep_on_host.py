@@ -72,7 +72,7 @@ class _Replay:
 
     def _is_host_call(self, statement: Statement) -> bool:
         invocation = self._code.project.invocation(statement.callee) if isinstance(statement, Call) else None
-        if invocation is None or not self._code.project.call_tree.excludes(invocation):
+        if invocation is None or not self._code.project.excludes(invocation):
             return False
         return invocation.name != "update_view"
 

@@ -21,14 +21,15 @@ from loki_offload.fortran import (
     insert_before,
     remove,
 )
-from loki_offload.passes import Context, Transformation
+from loki_offload.passes import Context
+from loki_offload.passes.file_by_file import FileByFile
 from loki_offload.transformations.syntax import DATA_REGIONS
 
 from ..model.device_code import directives_before, gang_directive, launch
 
 
 @dataclass(frozen=True)
-class MarkBlockLoops(Transformation):
+class MarkBlockLoops(FileByFile):
     """Put `!$loki loop gang` around each block loop, and drop the host's OpenMP directives from its region.
 
     A kernel call that is in a data region but in no block loop becomes a block loop of one iteration.

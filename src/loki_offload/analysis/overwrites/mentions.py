@@ -94,7 +94,7 @@ class Mentions:
         """A routine that the configuration disables, such as a timer, is taken to leave module scalars alone."""
         calls = [each for each in self.project.effects(unseen).invocations if not each.intrinsic]
         scalar = not variable.root.rank and not variable.members
-        return scalar and bool(calls) and all(map(self.project.call_tree.excludes, calls))
+        return scalar and bool(calls) and all(map(self.project.excludes, calls))
 
     def _take(self, statement: Statement, anchor: Statement) -> None:
         missing = isinstance(statement, Include) and not statement.file_name.endswith(".intfb.h")

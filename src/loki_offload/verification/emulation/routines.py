@@ -141,7 +141,7 @@ class RoutineRewriter:
         for access in accesses:
             call, root = access.invocation, access.variable.root
             if (
-                (call and not call.intrinsic and self._project.call_tree.excludes(call))
+                (call and not call.intrinsic and self._project.excludes(call))
                 or self._project.lookup(root.name, place) is not root
                 or any(each.holds(access.variable) for each in moving)
                 or (not access.designator and "pointer" in root.attributes)  # a possible alias, perhaps undefined

@@ -1,0 +1,113 @@
+"""Values that passes leave for each other."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from loki_offload.hashing import fingerprint
+from loki_offload.passes.plain_data import from_plain, to_json
+
+if TYPE_CHECKING:
+    from loki_offload.analysis.sources import Question
+    from loki_offload.fortran.units import Routine
+
+F = TypeVar("F")
+
+
+def _name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
+class Fact:
+    """One from the cache stays text until it is asked for, and then takes the class that the asker names."""
+
+    def __init__(self, subject: str, kinds: list[str], value: object = None) -> None:
+        self.subject, self.kinds, self._value = subject, kinds, value
+
+    @classmethod
+    def from_record(cls, subject: str, kind: str, text: str) -> Fact:
+        fact = cls(subject, [kind])
+        fact.text = text
+        return fact
+
+    def record(self) -> list[str]:
+        return [self.subject, self.kinds[0], self.text]
+
+    @cached_property
+    def text(self) -> str:
+        return to_json(self._value)
+
+    def value(self, kind: type) -> Any:
+        if self._value is None:
+            self._value = from_plain(json.loads(self.text), kind)
+        return self._value
+
+
+class Facts:
+    """Values found by class and subject, which is a routine or any name. They hold text, never nodes.
+
+    With `distinct`, a value that a subject has already is not added again.
+    """
+
+    def __init__(self, distinct: bool = False) -> None:
+        self._distinct = distinct
+        self._facts: dict[str, dict[str | None, dict[object, Fact]]] = {}  # by class, then by subject or None for all
+
+    def add(self, subject: Routine | str, fact: object) -> None:
+        self.extend([Fact(_key(subject), [_name(each) for each in type(fact).__mro__], fact)])
+
+    def find(self, kind: type[F], subject: Routine | str | None = None) -> Iterator[F]:
+        values = (fact.value(kind) for fact in self._of(_name(kind), None if subject is None else _key(subject)))
+        return (each for each in values if isinstance(each, kind))
+
+    def forget(self, kind: type) -> None:
+        self._facts.pop(_name(kind), None)
+
+    def extend(self, facts: Iterable[Fact]) -> None:
+        for fact in facts:
+            for kind in fact.kinds:
+                by_subject = self._facts.setdefault(kind, {})
+                for subject in (fact.subject, None):
+                    by_subject.setdefault(subject, {}).setdefault(self._identity(fact), fact)
+
+    def answer(self, kind: str, subject: str | None = None) -> str:
+        """Changes with what `find` gives."""
+        facts = self._of(kind, subject)
+        return fingerprint(*(each.text for each in facts)) if facts else ""
+
+    def _of(self, kind: str, subject: str | None) -> list[Fact]:
+        return list(self._facts.get(kind, {}).get(subject, {}).values())
+
+    def _identity(self, fact: Fact) -> object:
+        return (fact.subject, fact.text) if self._distinct else fact
+
+
+class TaskFacts(Facts):
+    """The facts as a task sees them. What it asks for is noted, and what it adds is held back until it ends."""
+
+    def __init__(self, outer: Facts, name: str, asked: dict[Question, None]) -> None:
+        super().__init__(outer._distinct)
+        self._outer, self._name, self._asked = outer, name, asked
+        self._added: dict[object, Fact] = {}
+
+    def extend(self, facts: Iterable[Fact]) -> None:
+        for fact in facts:
+            self._added.setdefault((fact.kinds[0], self._identity(fact)), fact)
+            super().extend([fact])
+
+    def take(self) -> list[Fact]:
+        """All that was added since the last time."""
+        added, self._added, self._facts = self._added, {}, {}
+        return list(added.values())
+
+    def _of(self, kind: str, subject: str | None) -> list[Fact]:
+        self._asked[(self._name, kind) if subject is None else (self._name, kind, subject)] = None
+        found = [*self._outer._of(kind, subject), *super()._of(kind, subject)]
+        return list({self._identity(each): each for each in found}.values())
+
+
+def _key(subject: Routine | str) -> str:
+    return subject if isinstance(subject, str) else subject.qualified_name
