@@ -22,6 +22,7 @@ _DEFINITIONS = [
     re.compile(rf"{word}(?={between}[\s&]*([a-z_][\w$]*))")
     for word, between in {"subroutine": "", "function": "", "program": "", "module": _AFTER_MODULE}.items()
 ]
+_BETWEEN_WORDS = {code: " " for code in range(128) if not re.match(r"[\w$]", chr(code))}
 _EXTENSION = re.compile(r"extends\s*\(\s*([\w$]+)")
 
 # Such as ("defines", name), ("include", name, includer) or ("surface", path): a way in which one file leads to another.
@@ -95,6 +96,15 @@ class Sources:
         """Those of all sources as given, and of the included files met so far."""
         self.saw_everything = True
         return self._texts()
+
+    def mentioning(self, names: Iterable[str]) -> dict[str, list[Path]]:
+        """The sources whose text has each of some lower-case names. This is not noted, so it is not for tasks."""
+        wanted = set(names)
+        found: dict[str, list[Path]] = {}
+        for path, source in {**self.originals, **self.edited}.items():
+            for name in sorted(wanted.intersection(source.text.lower().translate(_BETWEEN_WORDS).split())):
+                found.setdefault(name, []).append(path)
+        return found
 
     def has_word(self, word: str) -> bool:
         """Whether any of `texts` has a word, given in lower case."""
