@@ -32,6 +32,8 @@ default: {role: kernel, expand: true, strict: true, disable: [dr_hook]}
 routines:
   driver: {role: driver}
 pipelines:
+  scc:
+    transformations: [scc]
   offload:
     transformations: [DataOffload]
 """
@@ -152,7 +154,7 @@ def _kernel(number: int, kernels: int, length: int) -> str:
         *(f"{each}(JL,JK-1)" for each in (*INPUTS[:2], *work[:2])),
         *scalars, *knobs, *CONSTANTS[:3], *(f"YDCST%{each}" for each in CONSTANTS[3:]), "RPROFILE(JK)",
     ]  # fmt: skip
-    targets = [*(f"{each}(JL,JK)" for each in work), *scalars]
+    targets = [*(f"{each}(JL,JK)" for each in work), scalars[0]]
     missing = length - sum(text.count("\n") + 1 for text in head + tail)
     body: list[str] = []
     while len(body) < missing - 5:
@@ -176,7 +178,9 @@ def _loop_nest(chance: random.Random, operands: list[str], targets: list[str]) -
         "DO JK=2,KLEV",
         "  DO JL=KIDIA,KFDIA",
     ]
-    lines += [assignment(4) for _ in range(chance.randint(2, 6))]
+    # Each column sets the scalar before it reads it, so that the columns are independent.
+    lines += [f"    {targets[-1]} = PT(JL,JK)*{chance.random():.3f}_JPRB"]
+    lines += [assignment(4) for _ in range(chance.randint(1, 5))]
     if chance.random() < 0.6:
         lines += [f"    IF ({chance.choice(operands)} > {term()}) THEN", assignment(6), "    ELSE", assignment(6)]
         lines += ["    ENDIF"]

@@ -9,11 +9,13 @@ from typing import Literal
 
 from loki_offload.passes import Dimension, Model, Transformation
 
+from .model.outline import FindParts
 from .model.settings import Settings
 from .steps.accumulators import LocalAccumulators
-from .steps.arguments import AvoidArrayCopies, CopySharedScalars, PassScalarsByValue
+from .steps.arguments import CopySharedScalars, PassScalarsByValue
+from .steps.array_copies import AvoidArrayCopies
 from .steps.array_syntax import LowerArraySyntax
-from .steps.base import Analyses, DeviceStep, Together
+from .steps.base import Stage, Step
 from .steps.check_device_code import CheckDeviceCode, CheckVariables
 from .steps.hoist import HoistTemporaries
 from .steps.keep_on_host import KeepOnHost
@@ -27,7 +29,7 @@ from .steps.spread_blocks import SpreadBlocks
 from .steps.spread_columns import SpreadColumns
 
 # The code is read afresh after each line.
-_STAGES: tuple[tuple[type[DeviceStep], ...], ...] = (
+_STAGES: tuple[tuple[type[Step], ...], ...] = (
     # What goes to the device, and whether it can.
     (KeepOnHost, RememberKernels),
     (ResolveAssociates,),
@@ -90,6 +92,5 @@ class SingleColumn(Transformation):
             str(self.vector_length),
             tuple(self.complete_switches),
         )
-        analyses = Analyses(settings)
-        stages = [[step(settings, analyses) for step in stage] for stage in _STAGES]
-        return (MarkBlockLoops(), *(Together(tuple(each)) if len(each) > 1 else each[0] for each in stages))
+        stages = (Stage(tuple(step() for step in stage), settings) for stage in _STAGES)
+        return (FindParts(), MarkBlockLoops(), *stages)

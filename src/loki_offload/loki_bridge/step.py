@@ -82,8 +82,7 @@ class LokiStage(Transformation):
     members: tuple[LokiStep, ...]
     followed: bool = False
 
-    @property
-    def name(self) -> str:
+    def _title(self) -> str:
         return ", ".join(member.classname for member in self.members)
 
     def transform(self, context: Context) -> Iterable[Edit]:

@@ -57,11 +57,14 @@ class Facts:
         self._facts: dict[str, dict[str | None, dict[object, Fact]]] = {}  # by class, then by subject or None for all
 
     def add(self, subject: Routine | str, fact: object) -> None:
-        self.extend([Fact(_key(subject), [_name(each) for each in type(fact).__mro__], fact)])
+        self.extend([Fact(_key(subject), [_name(each) for each in type(fact).__mro__[:-1]], fact)])
 
     def find(self, kind: type[F], subject: Routine | str | None = None) -> Iterator[F]:
         values = (fact.value(kind) for fact in self._of(_name(kind), None if subject is None else _key(subject)))
         return (each for each in values if isinstance(each, kind))
+
+    def has(self, kind: type, subject: Routine | str) -> bool:
+        return bool(self._of(_name(kind), _key(subject)))
 
     def forget(self, kind: type) -> None:
         self._facts.pop(_name(kind), None)

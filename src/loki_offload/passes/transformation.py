@@ -34,6 +34,10 @@ class Transformation:
             if item.role in roles:
                 yield from self._visit(item.routine, item.role, context)
 
+    def _title(self) -> str:
+        """What timings and the progress bar call it."""
+        return type(self).__name__
+
     def _visited_roles(self) -> list[str]:
         """A routine that no hook would look at is not even parsed."""
         hooks = {role: f"transform_{role}" for role in ("driver", "kernel")}

@@ -12,7 +12,7 @@ from loki_offload.analysis.sources import Sources
 from loki_offload.diagnostics import Diagnostic, Refusal, refuse_on_errors
 from loki_offload.fortran.edits import Edit, apply_edits
 from loki_offload.fortran.source import Source
-from loki_offload.loki_bridge.step import LokiStage, staged
+from loki_offload.loki_bridge.step import staged
 from loki_offload.passes.context import Context, Dimension, Model
 from loki_offload.passes.facts import Facts
 from loki_offload.passes.transformation import Transformation
@@ -45,7 +45,7 @@ def run_pipeline(
     steps = [*staged(pipeline)[1], PragmaModel()]
     for done, step in enumerate(steps):
         for each in _with_deferred(step, context):
-            name = each.name if isinstance(each, LokiStage) else type(each).__name__
+            name = each._title()
             sources.stopwatch.position = (name, done, len(steps))
             with sources.stopwatch.step(name):
                 _run_step(each, context)

@@ -2,33 +2,29 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
-from loki_offload.analysis import NameMaker, Project, Symbol
+from loki_offload.analysis import NameMaker, Symbol
 from loki_offload.fortran import (
     Declaration,
     Edit,
     Interface,
-    Module,
     Routine,
     TypeDefinition,
     add_use,
-    cased,
     declare,
-    insert_after,
     insert_before,
-    replace,
 )
-from loki_offload.transformations.relinking.text import without
+from loki_offload.passes import Context
 
 from ..model.formulas import substituted
 from ..model.translation import home_module
+from .publishing import Wanted
 
 
 class Additions:
-    def __init__(self, project: Project) -> None:
-        self._project = project
+    def __init__(self, context: Context) -> None:
+        self._project, self._notes = context.project, context.notes
         self._makers: dict[Routine, NameMaker] = {}
         self._imports: dict[Routine, dict[tuple[str, str], str]] = {}
         self._first: dict[Routine, list[str]] = {}
@@ -60,17 +56,14 @@ class Additions:
         return substituted(portable, lambda name: self._visible(routine, *name.split("$", 1)) if "$" in name else None)
 
     def edits(self) -> Iterator[Edit]:
-        wanted: dict[Module, list[str]] = {}
         for routine, imports in self._imports.items():
             lists: dict[str, list[str]] = {}
             for (module, remote), local in imports.items():
                 lists.setdefault(module, []).append(local if local == remote else f"{local} => {remote}")
                 home = self._project.scopes.module(module, routine)
                 if home and not self._project.scope(home).exports(remote):
-                    wanted[home] = list(dict.fromkeys([*wanted.get(home, ()), remote]))
+                    self._notes.add("", Wanted(self._project.scopes.address(home), remote))
             yield add_use(routine, [f"use {module}, only: {', '.join(names)}" for module, names in lists.items()])
-        for provider, names in wanted.items():
-            yield from _published(provider, names, self._project)
         for routine, lines in self._first.items():
             yield _declare_first(routine, lines)
         for routine, lines in self._last.items():
@@ -102,22 +95,3 @@ def _declare_first(routine: Routine, lines: list[str]) -> Edit:
     while index and len(body[index].conditions) > len(routine.conditions):
         index -= 1
     return insert_before(body[index], lines)
-
-
-def _published(module: Module, names: list[str], project: Project) -> Iterator[Edit]:
-    """Let a driver see private names of a module. A declaration that says PRIVATE is split off from its neighbours."""
-    for statement in module.find(Declaration):
-        entities = statement.entities if "private" in statement.attributes else []
-        taken = [index for index, entity in enumerate(entities) if entity.name in names]
-        if taken and statement.type is None:
-            yield from without(statement, [entity.node for entity in entities], taken)
-        elif taken:
-            attribute = re.search(r",\s*private\b", statement.mask)
-            assert attribute
-            yield replace(statement.fragment(*attribute.span()), "")
-            if others := [entity.spelling for entity in entities if entity.name not in names]:
-                yield insert_after(statement, [f"private :: {', '.join(others)}"])
-    for definition in (project.scope(module).types.get(name) for name in names):
-        if definition and (attribute := re.search(r",\s*private\b", definition.header.mask)):
-            yield replace(definition.header.fragment(*attribute.span()), "")
-    yield declare(module, [cased(module, f"public :: {', '.join(names)}")])

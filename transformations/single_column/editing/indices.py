@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from functools import cached_property
+
 from loki_offload.analysis import Symbol
 from loki_offload.transformations.syntax import squeezed
 
@@ -12,15 +15,29 @@ from ..model.translation import portable_type
 from .additions import Additions
 
 
+@dataclass(frozen=True)
+class _IndexType:
+    text: str
+
+
+def note_index_types(code: DeviceCode) -> None:
+    """The survey that `ColumnIndices` needs."""
+    loops = (loop for loops in Horizontal.of(code).loops.values() for loop in loops)
+    variables = (code.project.lookup(assigned_name(loop.header) or "", loop) for loop in loops)
+    for symbol in dict.fromkeys(each if isinstance(each, Symbol) else None for each in variables):
+        code.note("", _IndexType(_type(symbol, code)))
+
+
 class ColumnIndices:
     """All have one type, as they are passed from routine to routine. A routine's own is used where it can be."""
 
-    def __init__(self, code: DeviceCode, horizontal: Horizontal, additions: Additions) -> None:
-        self._code, self._horizontal, self._additions = code, horizontal, additions
-        loops = (loop for loops in horizontal.loops.values() for loop in loops)
-        variables = (code.project.lookup(assigned_name(loop.header) or "", loop) for loop in loops)
-        types = {self._type(each) for each in {each if isinstance(each, Symbol) else None for each in variables}}
-        self._integer = (types.pop() if len(types) == 1 else "") or "integer"
+    def __init__(self, code: DeviceCode, additions: Additions) -> None:
+        self._code, self._horizontal, self._additions = code, Horizontal.of(code), additions
+
+    @cached_property
+    def _integer(self) -> str:
+        types = self._code.noted(_IndexType, "")
+        return (types[0].text if len(types) == 1 else "") or "integer"
 
     def of(self, body: Body) -> str:
         routine, loops = routine_of(body), self._horizontal.loops[body]
@@ -32,11 +49,12 @@ class ColumnIndices:
             if not isinstance(symbol, Symbol) or symbol.owner is not routine or not symbol.is_local_to(routine):
                 continue
             writers = set(self._code.writers(body, name))
-            if self._type(symbol) == self._integer and not symbol.rank and writers <= headers:
+            if _type(symbol, self._code) == self._integer and not symbol.rank and writers <= headers:
                 return symbol.spelling
         return self._additions.variable(routine, self._horizontal.names.indices[0], self._integer)
 
-    def _type(self, symbol: object) -> str:
-        if not isinstance(symbol, Symbol) or symbol.type is None or "parameter" in symbol.attributes:
-            return ""
-        return squeezed(portable_type(symbol, self._code.project))
+
+def _type(symbol: Symbol | None, code: DeviceCode) -> str:
+    if symbol is None or symbol.type is None or "parameter" in symbol.attributes:
+        return ""
+    return squeezed(portable_type(symbol, code.project))

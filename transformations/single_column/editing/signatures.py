@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 
-from loki_offload.analysis import Symbol
+from loki_offload.analysis import Project, Symbol
 from loki_offload.fortran import Declaration, Edit, Keyword, Routine, append, cased, insert_after, replace
 from loki_offload.transformations.relinking.text import without
 
-from ..model.device_code import DeviceCode, Site
+from ..model.device_code import Site
 
 
 def add_dummies(routine: Routine, names: list[str]) -> Iterator[Edit]:
@@ -46,13 +46,12 @@ def demote_prefix(routine: Routine, pure: bool) -> Iterator[Edit]:
         yield replace(routine.header.fragment(*word.span()), cased(routine, "pure ") if keep and not index else "")
 
 
-def check_called_with_scalars(routine: Routine, code: DeviceCode) -> None:
+def check_called_with_scalars(site: Site, project: Project) -> None:
     """Refuse to take ELEMENTAL from a routine that is still given arrays."""
-    for site in code.callers[routine] if "elemental" in routine.signature.prefixes else ():
-        for actual in site.target.arguments.values():
-            if code.project.rank(actual):
-                message = f"`{routine.name}` needs an array argument on the device, so it cannot stay elemental"
-                raise actual.refusal("device-cannot-run", message, "assign its result to an array first, and use that")
+    for actual in site.target.arguments.values() if "elemental" in site.callee.signature.prefixes else ():
+        if project.rank(actual):
+            message = f"`{site.callee.name}` needs an array argument on the device, so it cannot stay elemental"
+            raise actual.refusal("device-cannot-run", message, "assign its result to an array first, and use that")
 
 
 def reshape(shapes: Mapping[Symbol, list[str]]) -> Iterator[Edit]:

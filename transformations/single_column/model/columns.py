@@ -14,7 +14,7 @@ from .flow import Flow, StaleRead
 from .guards import guards_of
 from .horizontal import Horizontal
 from .shapes import axes, evaluated
-from .touches import Touch, Touches, common_operator, common_pin
+from .touches import Touch, Touches, common_operator, common_pin, note_touches
 
 _DEPENDENCE = "column-dependence"
 _REDUCTIONS = frozenset(
@@ -25,9 +25,14 @@ _REDUCTIONS = frozenset(
 class Columns:
     def __init__(self, code: DeviceCode) -> None:
         self.code = code
-        self.horizontal = Horizontal(code)
-        self.touches = Touches(code, self.horizontal)
+        self.horizontal, self.touches = Horizontal.of(code), Touches.of_part(code)
         self._shared: dict[Loop, dict[Variable, list[Touch]]] = {}
+
+    @classmethod
+    def of(cls, code: DeviceCode) -> Columns:
+        """To be asked for in every part, callees first, after `note_helpers`."""
+        note_touches(code)
+        return code.context.shared(("columns", code), lambda: cls(code))
 
     def shared(self, loop: Loop) -> dict[Variable, list[Touch]]:
         """What a column loop writes without each column having its own element of it."""
@@ -148,8 +153,7 @@ def _strays(group: list[Touch], certainly: bool = False) -> Iterator[Touch]:
 
 def _is_reduced(touch: Touch) -> bool:
     """Whether a reduction that was not made a loop reads it. One thread runs that, after the others have finished."""
-    place = touch.place
-    if touch.writes or not isinstance(place, Reference) or touch.column_axis is not None:
+    if touch.writes or touch.column_axis is not None or not isinstance(place := touch.place, Reference):
         return False
     around = (each for whole in place.statement.expressions for each in whole.find(Reference))
     names = {each.name for each in around if each is not place and each.holds(place)}

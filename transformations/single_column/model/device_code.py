@@ -5,20 +5,23 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import replace
-from pathlib import Path
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import NamedTuple, TypeVar
 
-from loki_offload.analysis import Access, Invocation, Mode, Project, Symbol, Target
+from loki_offload.analysis import Access, Invocation, Mode, Symbol, Target
+from loki_offload.analysis.addresses import home_of
 from loki_offload.fortran import Assignment, Construct, Directive, Element, Loop, Reference, Routine, Statement
 from loki_offload.passes import Context
 from loki_offload.transformations.syntax import squeezed
 
 from .formulas import names_in, without_inquiries
+from .outline import Member
 from .settings import Settings
 from .shapes import element_count
 from .skimming import assigned_name, words
 
+N = TypeVar("N")
 Body = Loop | Routine  # a block loop or a kernel
 
 
@@ -38,32 +41,28 @@ class Site(NamedTuple):
         return self.target.routine
 
 
-class Outline(NamedTuple):
-    """The call tree by qualified names. The steps keep it as it is, so it need not be worked out after each."""
-
-    drivers: list[tuple[Path, str]]
-    leaves: dict[str, bool]  # for each routine that may be transformed, whether it calls nothing
-
-    @classmethod
-    def of(cls, project: Project) -> Outline:
-        items = [each for each in project.call_tree.items.values() if not each.ignored]
-        drivers = [(each.routine.source.path, each.routine.qualified_name) for each in items if each.role == "driver"]
-        return cls(
-            drivers, {each.routine.qualified_name: bool(each.keys.get("expand")) and not each.callees for each in items}
-        )
+@dataclass(frozen=True)
+class Called:
+    """A note that device code in another part calls a routine."""
 
 
 class DeviceCode:
-    """`kernels` has callees before their callers, and `bodies` has the block loops after them."""
+    """That in the files of one part: the block loops of its `drivers`, the kernels in `entries`, and their callees.
 
-    def __init__(self, context: Context, settings: Settings, outline: Outline) -> None:
-        self.context, self.project, self.settings, self.outline = context, context.project, settings, outline
-        files = ((self.project.sources.file(path), name) for path, name in dict.fromkeys(outline.drivers))
-        drivers = [each for file, name in files for each in file.all_routines() if each.qualified_name == name]
-        self.block_loops = [loop for driver in drivers for loop in driver.find(Loop) if gang_directive(loop)]
+    `kernels` has callees before their callers, and `bodies` has the block loops after them. `sites` may lead to the
+    kernels of other parts, whose statements are out of sight: see `note` and `noted`.
+    """
+
+    def __init__(
+        self, context: Context, settings: Settings, paths: list[str], drivers: list[str], entries: list[str]
+    ) -> None:
+        self.context, self.project, self.settings, self.paths = context, context.project, settings, paths
+        routine_at = self.project.scopes.routine
+        self.block_loops = [loop for each in drivers for loop in routine_at(each).find(Loop) if gang_directive(loop)]
+        self.entries = [routine_at(each) for each in entries]
         self.kernels: list[Routine] = []
         self.sites: dict[Body, list[Site]] = {}
-        self.callers: dict[Routine, list[Site]] = {}
+        self.address = cache(self.project.scopes.address)
         self._accesses: dict[Statement, list[Access]] = {}
         self._leaves: set[Routine | None] = set()  # the kernels that call nothing
         self._index: dict[Body, dict[str, list[Statement]]] = {}
@@ -73,7 +72,32 @@ class DeviceCode:
         self._saving: dict[Element, list[str]] = {}
         for loop in self.block_loops:
             self._follow(loop)
+        for kernel in self.entries:
+            self._follow(kernel)
         self.bodies: list[Body] = [*self.kernels, *self.block_loops]
+        self.all_sites = [site for body in self.bodies for site in self.sites[body]]
+
+    def is_own(self, routine: Routine) -> bool:
+        return home_of(self.address(routine)) in self.paths
+
+    def note(self, subject: Routine | str, note: object) -> None:
+        """Tell all parts something about a routine or a name, in plain data."""
+        self.context.notes.add(subject if isinstance(subject, str) else self.address(subject), note)
+
+    def noted(self, kind: type[N], subject: Routine | str) -> list[N]:
+        """The distinct notes of a kind."""
+        return list(self.context.notes.find(kind, subject if isinstance(subject, str) else self.address(subject)))
+
+    def note_calls(self) -> None:
+        for site in (each for each in self.all_sites if not self.is_own(each.callee)):
+            self.note(site.callee, Called())
+
+    def from_inside(self, kernel: Routine) -> DeviceCode:
+        """The device code from a kernel of another part on, for the rare question that its notes do not answer."""
+        self.project.sources.read_whole(kernel.source)
+        address = self.address(kernel)
+        make = partial(DeviceCode, self.context, self.settings, [home_of(address)], [], [address])
+        return self.context.shared(("inside", address), make)
 
     def settings_for(self, driver: Routine) -> Settings:
         """The settings, with what the configuration gives SingleColumn for one driver."""
@@ -102,6 +126,7 @@ class DeviceCode:
 
     def elements(self, body: Body) -> list[Element]:
         """The executable part."""
+        self.project.sources.read_whole(body.source)
         functions = self.project.scope(routine_of(body)).statement_functions.values()
         running = [i for i, each in enumerate(body.body) if each.first.executable and each not in functions]
         return body.body[running[0] :] if running else []
@@ -210,23 +235,23 @@ class DeviceCode:
             }
         return self._aliases[loop] if loop else set()
 
+    def _member(self, routine: Routine) -> Member | None:
+        return None if routine.is_interface else next(self.context.facts.find(Member, self.address(routine)), None)
+
     def _follow(self, body: Body) -> None:
-        self.sites[body] = []
-        if isinstance(body, Routine) and self.outline.leaves[body.qualified_name]:
-            self._leaves.add(body)
+        if body in self.sites:
             return
-        for invocation in self.invocations(body):
+        self.sites[body] = []
+        if isinstance(body, Routine) and self._member(body) == Member(is_leaf=True):
+            self._leaves.add(body)
+        for invocation in () if body in self._leaves else self.invocations(body):
             targets = self.targets(invocation)
-            if len(targets) != 1 or targets[0].routine.is_interface:
-                continue
-            if targets[0].routine.qualified_name not in self.outline.leaves:
-                continue
-            site = Site(body, invocation, targets[0])
-            self.sites[body].append(site)
-            self.callers.setdefault(site.callee, []).append(site)
-            if site.callee not in self.sites:
-                self._follow(site.callee)
-                self.kernels.append(site.callee)
+            if len(targets) == 1 and self._member(targets[0].routine):
+                self.sites[body].append(Site(body, invocation, targets[0]))
+                if self.is_own(targets[0].routine):
+                    self._follow(targets[0].routine)
+        if isinstance(body, Routine):
+            self.kernels.append(body)
 
 
 def routine_of(body: Body) -> Routine:

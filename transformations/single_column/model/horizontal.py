@@ -6,15 +6,21 @@ These are guesses from names. They decide what is spread over threads, never whe
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 
 from loki_offload.analysis import Variable
-from loki_offload.fortran import Element, Loop, Range, Routine
+from loki_offload.fortran import Element, Loop, Range
 from loki_offload.transformations.syntax import squeezed
 
 from .device_code import Body, DeviceCode, statements_in
 from .formulas import arguments_of, names_in
 from .shapes import Axis, Bounds, axes
 from .skimming import assigned_name
+
+
+@dataclass(frozen=True)
+class _ForOneColumn:
+    """A note that a routine is called from within a column loop."""
 
 
 class Horizontal:
@@ -24,7 +30,7 @@ class Horizontal:
         self._code = code
         self.names = code.settings.dimension("horizontal", code.context)
         self.loops: dict[Body, list[Loop]] = {}
-        self.helpers: set[Routine] = set()
+        self.helpers = {each for each in code.kernels if code.noted(_ForOneColumn, each)}
         self._all: set[Element] = set()
         self._uses: dict[tuple[Body, Variable], dict[int, bool]] = {}
         for body in reversed(code.bodies):
@@ -34,7 +40,13 @@ class Horizontal:
                     self.loops[body].append(loop)
                     self._all.add(loop)
             inner = (site for site in code.sites[body] if body in self.helpers or self.loop_around(site.statement))
-            self.helpers.update(site.callee for site in inner)
+            for site in inner:
+                self.helpers.add(site.callee)
+                code.note(site.callee, _ForOneColumn())
+
+    @classmethod
+    def of(cls, code: DeviceCode) -> Horizontal:
+        return code.context.shared(("horizontal", code), lambda: cls(code))
 
     def loop_around(self, element: Element) -> Loop | None:
         """The column loop in whose body an element stands."""
@@ -98,6 +110,11 @@ class Horizontal:
                         follows = loop is not None and loop.variable in names_in(axis.subscript.key)
                         found[number] = follows or found.get(number, False)
         return self._uses[body, variable].get(position)
+
+
+def note_helpers(code: DeviceCode) -> None:
+    """The survey that `Horizontal` needs."""
+    Horizontal.of(code)
 
 
 def span_of(loop: Loop) -> Bounds:

@@ -16,7 +16,7 @@ from .formulas import extreme, names_in
 from .horizontal import span_of
 from .shapes import Bounds, element_count
 from .touches import common_operator, common_pin
-from .translation import in_caller, on_entry
+from .translation import Actual, actual_for, in_caller, on_entry, with_actuals
 
 
 @dataclass
@@ -32,6 +32,30 @@ class Section:
 
     def holds(self, element: Element) -> bool:
         return any(each.holds(element) for each in self.elements)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """A note that a kernel has work for the threads. It has a span if it takes its column as an argument."""
+
+    span: Bounds | None
+
+
+@dataclass(frozen=True)
+class _Use:
+    """A note on how a kernel is called, without the text of the arguments, so that most calls leave the same."""
+
+    can_pass_column: bool
+    actuals: dict[str, Actual]
+
+
+def note_uses(code: DeviceCode) -> None:
+    """The survey that `Sections` needs."""
+    for site in code.all_sites:
+        shape = code.settings_for(routine_of(site.caller)).vector_loop if isinstance(site.caller, Loop) else ""
+        given = ((name, actual_for(site, code.project, name)) for name in site.callee.dummies)
+        blanks = {name: each._replace(code="x", extents=("x",) * len(each.extents)) for name, each in given if each}
+        code.note(site.callee, _Use(isinstance(site.statement, Call) and shape != "kernel", blanks))
 
 
 class Sections:
@@ -50,6 +74,10 @@ class Sections:
         for body in self._code.bodies:
             self._plan(body)
 
+    def span_of(self, kernel: Routine) -> Bounds | None:
+        """The columns of a kernel, in this part or another, that takes one of them as an argument."""
+        return next((each.span for each in self._code.noted(_Plan, kernel)), None)
+
     def is_confined(self, symbol: Symbol, elements: list[Element], body: Body) -> bool:
         """Whether a local variable is used in these elements alone, which run once."""
         if any(isinstance(each, Loop) and each is not body and body.holds(each) for each in elements[0].ancestors()):
@@ -65,34 +93,35 @@ class Sections:
             self._work[loop] = span_of(loop)
             self._barriers.update([loop] if self._columns.reductions(loop) else [])
         for site in code.sites[body]:
-            if site.callee in self.per_block:
-                self._barriers.add(site.statement)
-            elif section := self.per_column.get(site.callee):
-                lower, upper = (in_caller(bound, site, code.project) for bound in section.span)
+            if span := self.span_of(site.callee):
+                lower, upper = (in_caller(bound, site, code.project) for bound in span)
                 assert lower and upper
                 self._work[site.statement] = Bounds(lower, upper)
+            elif code.noted(_Plan, site.callee):
+                self._barriers.add(site.statement)
         if isinstance(body, Routine) and not any(map(self._has_work, elements)):
             return
-        if isinstance(body, Routine) and (section := self._for_one_column(body)):
+        section = self._for_one_column(body) if isinstance(body, Routine) else None
+        if isinstance(body, Routine):
+            code.note(body, _Plan(section.span if section else None))
+        if isinstance(body, Routine) and section:
             self.per_column[body] = section
         else:
             self.per_block[body] = list(self._partition(elements, body))
 
     def _for_one_column(self, kernel: Routine) -> Section | None:
-        code, sites = self._code, self._code.callers[kernel]
-        if any(
-            code.settings_for(routine_of(each.caller)).vector_loop == "kernel"
-            for each in sites
-            if isinstance(each.caller, Loop)
-        ):
-            return None
+        code, uses = self._code, self._code.noted(_Use, kernel)
         if kernel.is_function or kernel in self._columns.horizontal.helpers:
+            return None
+        if not all(each.can_pass_column for each in uses):
             return None
         section = self._candidate(code.elements(kernel), kernel, whole=True)
         lower, upper = (on_entry(bound, kernel, code) for bound in section.span) if section else (None, None)
-        if not (section and lower and upper) or not all(isinstance(site.statement, Call) for site in sites):
+        if not (section and lower and upper):
             return None
-        if not all(in_caller(bound, site, code.project) for site in sites for bound in (lower, upper)):
+        if not all(
+            with_actuals(end, kernel, each.actuals.get, code.project) for each in uses for end in (lower, upper)
+        ):
             return None
         section.span = Bounds(lower, upper)
         return section

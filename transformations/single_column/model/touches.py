@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from loki_offload.analysis import Access, Designator, Mode, Symbol, Variable
@@ -26,8 +28,13 @@ class Touch(NamedTuple):
     writes: bool
     subscripts: tuple[Linear | None, ...]
     operator: str  # of the reduction that it is part of
-    place: Node  # where it is written, which may be in a callee
     access: Access  # by the statement that was asked about
+    inner: Callable[[], Touch] | None = None  # finds the callee's touch that it stands for
+
+    @property
+    def place(self) -> Node:
+        """Where it is written, which may be in a callee."""
+        return self.inner().place if self.inner else place_of(self.access)
 
     def pin(self, axis: int) -> Linear | None:
         """The subscript of a dimension, if that differs from column to column."""
@@ -39,12 +46,30 @@ class Touch(NamedTuple):
         return next((axis for axis in range(len(self.subscripts)) if self.pin(axis)), None)
 
 
+class _Export(NamedTuple):
+    """A touch of a dummy as callers see it."""
+
+    members: tuple[str, ...]
+    writes: bool
+    subscripts: tuple[Linear | None, ...]
+    operator: str
+
+
+@dataclass(frozen=True)
+class _Exports:
+    by_dummy: dict[str, list[_Export]]
+
+
 class Touches:
-    def __init__(self, code: DeviceCode, horizontal: Horizontal) -> None:
-        self._code, self._horizontal = code, horizontal
-        self._sites = {site.invocation.reference: site for sites in code.sites.values() for site in sites}
+    def __init__(self, code: DeviceCode) -> None:
+        self._code, self._horizontal = code, Horizontal.of(code)
+        self._sites = {site.invocation.reference: site for site in code.all_sites}
         self._own: dict[Statement, list[Touch]] = {}
-        self._exported: dict[Routine, dict[Symbol, list[Touch]]] = {}
+        self._of_dummies: dict[Routine, dict[str, list[Touch]]] = {}
+
+    @classmethod
+    def of_part(cls, code: DeviceCode) -> Touches:
+        return code.context.shared(("touches", code), lambda: cls(code))
 
     def of(self, statement: Statement) -> list[Touch]:
         if statement not in self._own:
@@ -75,11 +100,10 @@ class Touches:
     def _direct(self, access: Access, statement: Statement) -> Iterator[Touch]:
         designator = access.designator
         index = tuple(_index(designator)) if designator else ()
-        place = place_of(access)
         operator = operator_of(access)
         if operator in ("+", "*") and rounds(access, self._code.project):
             operator = ""
-        touch = Touch(access.variable, bool(access.mode & Mode.WRITE), index, operator, place, access)
+        touch = Touch(access.variable, bool(access.mode & Mode.WRITE), index, operator, access)
         if access.statement is statement or not index:
             yield touch
             return
@@ -110,7 +134,7 @@ class Touches:
         given = _index(actual)
         for position in first[: dummy.rank] if reshaped else ():
             given[position] = None
-        for touch in self._exports(site.callee).get(dummy, ()):
+        for count, touch in enumerate(self.exports(site.callee).by_dummy.get(dummy.name, ())):
             forms = [form and in_caller(str(form), site, project) for form in touch.subscripts]
             forms = forms or [None] * dummy.rank
             index = list(given)
@@ -120,26 +144,50 @@ class Touches:
                 if form and start:
                     index[position] = linear(str(outer[position].element(linear(form).minus(linear(start)))).lower())
             index += [linear(form.lower()) if form else None for form in forms[dummy.rank :]]
-            variable = actual.variable / touch.variable.members
-            yield touch._replace(variable=variable, subscripts=tuple(index), access=access)
+            inner = partial(self._behind, site.callee, dummy.name, count)
+            yield Touch(actual.variable / touch.members, touch.writes, tuple(index), touch.operator, access, inner)
 
-    def _exports(self, routine: Routine) -> dict[Symbol, list[Touch]]:
-        """The distinct touches of each dummy, with subscripts in terms of what the routine is given."""
-        if routine not in self._exported:
+    def exports(self, kernel: Routine) -> _Exports:
+        """From the note on a kernel, which is made first if the kernel is one of this part."""
+        if not self._code.noted(_Exports, kernel) and self._code.is_own(kernel):
+            by_dummy = {
+                name: [_Export(each.variable.members, each.writes, each.subscripts, each.operator) for each in touches]
+                for name, touches in sorted(self._distinct(kernel).items())
+            }
+            self._code.note(kernel, _Exports(by_dummy))
+        return self._code.noted(_Exports, kernel)[0]
+
+    def _behind(self, kernel: Routine, dummy: str, count: int) -> Touch:
+        touches = self if self._code.is_own(kernel) else Touches.of_part(self._code.from_inside(kernel))
+        return touches._distinct(kernel)[dummy][count]
+
+    def _distinct(self, kernel: Routine) -> dict[str, list[Touch]]:
+        """The distinct touches of each dummy, with subscripts in terms of what the kernel is given."""
+        if kernel not in self._of_dummies:
+            found = self._of_dummies[kernel] = {}  # a recursive call, which is refused later, finds it empty
             settled: dict[Linear | None, Linear | None] = {None: None}
             distinct: dict[tuple[object, ...], Touch] = {}
-            for touch in (each for statement in self._code.statements(routine) for each in self.of(statement)):
-                attributes = touch.variable.root.attributes
-                if "dummy" in attributes and not (touch.writes and "value" in attributes):
+            for touch in (each for statement in self._code.statements(kernel) for each in self.of(statement)):
+                root = touch.variable.root
+                if (
+                    root.owner is kernel
+                    and "dummy" in root.attributes
+                    and not (touch.writes and "value" in root.attributes)
+                ):
                     for form in set(touch.subscripts) - set(settled):
-                        text = on_entry(str(form), routine, self._code)
+                        text = on_entry(str(form), kernel, self._code)
                         settled[form] = linear(text.lower()) if text else None
                     outside = touch._replace(subscripts=tuple(settled[form] for form in touch.subscripts))
                     distinct.setdefault(outside[:4], outside)
-            self._exported[routine] = {}
             for touch in distinct.values():
-                self._exported[routine].setdefault(touch.variable.root, []).append(touch)
-        return self._exported[routine]
+                found.setdefault(touch.variable.root.name, []).append(touch)
+        return self._of_dummies[kernel]
+
+
+def note_touches(code: DeviceCode) -> None:
+    """Tell the callers in other parts what the kernels do to their dummies."""
+    for kernel in code.entries:
+        Touches.of_part(code).exports(kernel)
 
 
 def common_pin(touches: Iterable[Touch]) -> tuple[int, Linear] | None:

@@ -6,6 +6,9 @@ On the way, a name from a module is written `module$name`, which means the same 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 from loki_offload.analysis import ELEMENTAL_FUNCTIONS, INQUIRIES, Project, Symbol
 from loki_offload.fortran import Assignment, Element, Loop, Module, Routine, Statement, TypeDefinition
@@ -60,28 +63,52 @@ def home_module(symbol: Symbol) -> str:
     return next((use.module for use in uses if symbol.name in use.names.values()), "")
 
 
+class Actual(NamedTuple):
+    """What restating a formula takes of an argument."""
+
+    code: str
+    is_data: bool
+    has_subscripts: bool
+    extents: tuple[str, ...]  # those that it gives a dummy of assumed shape, if it has that rank
+
+
+Actuals = Callable[[str], Actual | None]
+
+
+def actual_for(site: Site, project: Project, dummy: str) -> Actual | None:
+    given = site.target.arguments.get(dummy)
+    designator = project.resolve(given) if given else None
+    if given is None or designator is None:
+        return Actual(given.code, False, False, ()) if given else None
+    symbol = project.scope(site.callee).symbols[dummy]
+    taken = ranges(designator) if is_assumed_shape(symbol) else []
+    extents = tuple(str(axis.extent) for axis in taken if len(taken) == symbol.rank)
+    return Actual(given.code, True, bool(designator.steps[-1].subscripts), extents)
+
+
 def in_caller(text: str, site: Site, project: Project) -> str | None:
     """A portable formula of the callee's dummies, as they are on entry, in the caller's words."""
-    symbols, actuals = project.scope(site.callee).symbols, site.target.arguments
+    return with_actuals(text, site.callee, partial(actual_for, site, project), project)
+
+
+def with_actuals(text: str, callee: Routine, actuals: Actuals, project: Project) -> str | None:
+    symbols = project.scope(callee).symbols
     answers: list[str | None] = []
 
     def answered(inquiry: re.Match[str]) -> str:
-        if inquiry[2].lower() not in symbols:
+        if inquiry[2].lower() not in callee.dummies:
             return inquiry[0]
-        answers.append(_inquired(inquiry[1].lower(), symbols[inquiry[2].lower()], inquiry[3], site, project))
+        answers.append(_inquired(inquiry[1].lower(), symbols[inquiry[2].lower()], inquiry[3], callee, actuals, project))
         return f"answer${len(answers) - 1}"
 
-    def value_of(name: str) -> str | None:
-        return answers[int(name[7:])] if name.startswith("answer$") else actuals[name].code if name in actuals else None
-
     text = INQUIRY.sub(answered, text)
+    values = {f"answer${number}": each for number, each in enumerate(answers)}
     for name in names_in(text):
-        actual = project.resolve(actuals[name]) if name in actuals else None
-        is_sliced = name in actuals and symbols[name].rank and (actual is None or actual.steps[-1].subscripts)
-        is_known = name in actuals or "$" in name or (name in _INTRINSIC and name not in symbols)
-        if is_sliced or not is_known:
+        if actual := actuals(name):
+            values[name] = None if symbols[name].rank and (actual.has_subscripts or not actual.is_data) else actual.code
+        elif "$" not in name and (name not in _INTRINSIC or name in symbols):
             return None
-    return None if None in answers else substituted(text, value_of)
+    return None if None in values.values() else substituted(text, values.get)
 
 
 def on_entry(text: str, body: Body, code: DeviceCode) -> str | None:
@@ -136,18 +163,20 @@ def at_most(text: str, statement: Statement, body: Body, code: DeviceCode, sign:
     return str(total)
 
 
-def _inquired(function: str, dummy: Symbol, dimension: str | None, site: Site, project: Project) -> str | None:
-    actual = project.resolve(site.target.arguments[dummy.name]) if dummy.name in site.target.arguments else None
-    if actual is None or not dummy.rank:
+def _inquired(
+    function: str, dummy: Symbol, dimension: str | None, callee: Routine, actuals: Actuals, project: Project
+) -> str | None:
+    actual = actuals(dummy.name)
+    if actual is None or not actual.is_data or not dummy.rank:
         return None
     if dimension is None:
-        extents = [_inquired("size", dummy, str(number + 1), site, project) for number in range(dummy.rank)]
+        extents = [_inquired("size", dummy, str(n + 1), callee, actuals, project) for n in range(dummy.rank)]
         return "*".join(bracketed(each) for each in extents if each) if function == "size" and all(extents) else None
     number = int(dimension) - 1
     if dummy.is_indirect:
-        return f"{function}({actual.reference.code},{dimension})"
+        return f"{function}({actual.code},{dimension})"
     bounds, place = declared_bounds(dummy, number), dummy.entities[0].declaration
     if function == "size" and is_assumed_shape(dummy):
-        return str(ranges(actual)[number].extent) if len(ranges(actual)) == dummy.rank else None
+        return actual.extents[number] if actual.extents else None
     answer = {"size": str(bounds.extent), "lbound": bounds.lower, "ubound": bounds.upper}[function]
-    return in_caller(portable(answer, place, project), site, project)
+    return with_actuals(portable(answer, place, project), callee, actuals, project)

@@ -13,14 +13,14 @@ from ..model.columns import Columns
 from ..model.device_code import DeviceCode, routine_of, statements_in
 from ..model.reductions import operator_of
 from ..model.translation import portable_type
-from .base import DeviceStep
+from .base import ColumnStep
 
 
-class LocalAccumulators(DeviceStep):
+class LocalAccumulators(ColumnStep):
     """Fold into a local instead of a dummy, a component or an element. One that the loop picks anew stays."""
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
-        columns, additions = self.analyses.columns(code), Additions(code.project)
+        columns, additions = Columns.of(code), Additions(code.context)
         for body in code.bodies:
             for loop in (each for each in columns.horizontal.loops[body] if _may_reduce(each, code)):
                 yield from _accumulated(loop, columns, additions, routine_of(body))

@@ -24,24 +24,26 @@ from loki_offload.fortran import (
 from loki_offload.transformations.syntax import indented
 
 from ..editing.additions import Additions
-from ..editing.indices import ColumnIndices
+from ..editing.indices import ColumnIndices, note_index_types
 from ..model.device_code import DeviceCode, statements_in
-from ..model.horizontal import Horizontal
+from ..model.horizontal import Horizontal, note_helpers
 from ..model.shapes import axes
 from ..model.skimming import may_have_arrays
-from .base import DeviceStep
+from .base import Step
 from .elements import Elements, NotElemental, Offsets
 
 
-class LowerArraySyntax(DeviceStep):
+class LowerArraySyntax(Step):
     """Turn assignments, WHERE, elemental calls and reductions such as SUM into loops, where they span columns.
 
     WHERE and elemental procedures become loops everywhere: compilers give them temporaries on the heap.
     """
 
+    surveys = (note_helpers, note_index_types)
+
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
-        horizontal, additions = Horizontal(code), Additions(code.project)
-        indices = ColumnIndices(code, horizontal, additions)
+        horizontal, additions = Horizontal.of(code), Additions(code.context)
+        indices = ColumnIndices(code, additions)
         for body in code.bodies:
             for statement in (each for each in code.statements(body) if _has_arrays(each, code)):
                 in_column = body in horizontal.helpers or horizontal.loop_around(statement)

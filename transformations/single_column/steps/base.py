@@ -3,57 +3,60 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
 
 from loki_offload.fortran import Edit
 from loki_offload.passes import Context, Transformation
 
-from ..model.columns import Columns
-from ..model.device_code import DeviceCode, Outline
+from ..editing.indices import note_index_types
+from ..editing.publishing import publish
+from ..model.device_code import DeviceCode
+from ..model.horizontal import note_helpers
+from ..model.sections import note_uses
 from ..model.settings import Settings
+from .sweeps import Sweeps, Work
 
 
-class Analyses:
-    """Keeps what one step has found for the next, for as long as no step changes the code."""
+class Step:
+    """Edits the marked block loops and the kernels of one part.
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._code: DeviceCode | None = None
-        self._columns: Columns | None = None
+    Its `surveys` go over all parts before that, callers first. The edits are then made callees first.
+    """
 
-    def code(self, context: Context) -> DeviceCode:
-        code = self._code
-        if code is None or code.project is not context.project or code.context is not context:
-            outline = code.outline if code and code.context is context else Outline.of(context.project)
-            code = self._code = DeviceCode(context, self._settings, outline)
-        return code
+    surveys: ClassVar[tuple[Work, ...]] = ()
+    needs_notes: ClassVar[bool] = True  # if not, the edits are made on the way down
 
-    def columns(self, code: DeviceCode) -> Columns:
-        columns = self._columns
-        if columns is None or columns.code is not code:
-            columns = self._columns = Columns(code)
-        return columns
-
-
-@dataclass(frozen=True)
-class DeviceStep(Transformation):
-    """A pass over the marked block loops and all that they call."""
-
-    settings: Settings
-    analyses: Analyses = field(compare=False, repr=False)
-
-    def transform(self, context: Context) -> Iterable[Edit]:
-        return self.edit(self.analyses.code(context))
+    def prepare(self, sweeps: Sweeps) -> None:
+        """Any further sweeps that must come between the surveys and the edits."""
 
     def edit(self, code: DeviceCode) -> Iterable[Edit]:
         raise NotImplementedError
 
 
+class ColumnStep(Step):
+    """These follow each other and often find the same code, so they have one survey for all."""
+
+    surveys = (note_helpers, note_index_types, note_uses)
+
+
 @dataclass(frozen=True)
-class Together(Transformation):
+class Stage(Transformation):
     """Steps that neither need each other's results nor edit the same text, and so share one reading of the code."""
 
-    members: tuple[DeviceStep, ...]
+    members: tuple[Step, ...]
+    settings: Settings
+
+    def _title(self) -> str:
+        return ", ".join(type(each).__name__ for each in self.members)
 
     def transform(self, context: Context) -> Iterable[Edit]:
-        return [edit for step in self.members for edit in step.transform(context)]
+        sweeps = context.shared(repr(self.settings), partial(Sweeps, context, self.settings))
+        works = [step.edit for step in self.members]
+        if not any(step.needs_notes for step in self.members):
+            return [*sweeps.downwards(works), *publish(context, sweeps.tasks)]
+        sweeps.survey(*(each for step in self.members for each in step.surveys))
+        for step in self.members:
+            step.prepare(sweeps)
+        return [*sweeps.upwards(works), *publish(context, sweeps.tasks)]

@@ -26,15 +26,17 @@ from loki_offload.fortran import (
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.formulas import names_in, without_inquiries
 from ..model.translation import home_module
-from .base import DeviceStep
+from .base import Step
 
 _PREPROCESS = "pass --cpp with your -D and -I flags"
 _OPERATORS = frozenset(["and", "or", "not", "eqv", "neqv", "eq", "ne", "lt", "le", "gt", "ge", "true", "false"])
 _STANDARD_MODULES = ("iso_", "ieee_")
 
 
-class CheckDeviceCode(DeviceStep):
+class CheckDeviceCode(Step):
     """Report I/O, callees that cannot be seen, recursion, and the rest of what has no place on a device."""
+
+    needs_notes = False
 
     def edit(self, code: DeviceCode) -> Iterable[Edit]:
         for body in reversed(code.bodies):
@@ -46,8 +48,10 @@ class CheckDeviceCode(DeviceStep):
         return ()
 
 
-class CheckVariables(DeviceStep):
+class CheckVariables(Step):
     """Report variables whose values cannot be taken to the device, or that all blocks would share."""
+
+    needs_notes = False
 
     def edit(self, code: DeviceCode) -> Iterable[Edit]:
         for body in reversed(code.bodies):
@@ -135,7 +139,7 @@ def _call(invocation: Invocation, body: Body, code: DeviceCode) -> Iterator[Diag
     place = invocation.reference.statement.fragment(*invocation.reference.parts[-1][1:3])
     name, targets = invocation.name, code.targets(invocation)
     if any(site.invocation.reference is invocation.reference for site in code.sites[body]):
-        if isinstance(body, Routine) and code.kernels.index(targets[0].routine) >= code.kernels.index(body):
+        if isinstance(body, Routine) and targets[0].routine in code.kernels[code.kernels.index(body) :]:
             message = f"`{name}` is called recursively, so the stack that a thread needs is not known"
             yield place.error("device-cannot-run", message, "write the recursion as a loop")
     elif invocation.intrinsic:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from loki_offload.analysis import Symbol, holds_pointers
+from loki_offload.analysis import holds_pointers
 from loki_offload.fortran import Block, Edit, Loop, Routine, Statement
 from loki_offload.transformations.facts import TEMPORARY_PREFIX
 
@@ -19,38 +20,54 @@ from ..model.horizontal import span_of
 from ..model.sections import is_automatic, is_small, is_work_array
 from ..model.shapes import Bounds, declared_bounds
 from ..model.translation import at_most, in_caller, on_entry, portable, portable_type
-from .base import DeviceStep
+from .base import Step
 from .spread_columns import OneColumn
+
+
+class WorkArray(NamedTuple):
+    address: str
+    spelling: str
+    rank: int
+    column_axis: int | None
 
 
 class Buffer(NamedTuple):
     """Room for a work array: its type, and the factors of its size in the portable words of some routine."""
 
-    symbol: Symbol
+    array: WorkArray
     type: str
     extents: tuple[str, ...]
     layout: tuple[str | None, ...] = ()  # the extents that calls really give it; only calls that agree may share it
 
 
-class HoistTemporaries(DeviceStep):
+@dataclass(frozen=True)
+class _Needs:
+    """A note of the buffers that a kernel takes, each with its dummy."""
+
+    buffers: tuple[tuple[Buffer, str], ...]
+
+
+class HoistTemporaries(Step):
     """A device has no stack for arrays of run-time size, so each becomes a dummy, and the driver allocates it once.
 
     Kernels keep their declarations: they are handed enough storage, and lay their array out in it themselves.
     """
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
-        additions = Additions(code.project)
-        needs: dict[Routine, dict[Buffer, str]] = {}
+        additions = Additions(code.context)
         for body in code.bodies:
             routine = routine_of(body)
             own = _own_buffers(body, code) if isinstance(body, Routine) else {}
             passed: dict[Buffer, str] = {}
             for site in code.sites[body]:
                 actuals = {}
-                for needed, dummy in needs[site.callee].items():
+                needs = [each for note in code.noted(_Needs, site.callee) for each in note.buffers]
+                if needs:
+                    check_called_with_scalars(site, code.project)
+                for needed, dummy in needs:
                     buffer, start = _at_site(needed, site, code, additions)
                     if buffer not in passed:
-                        passed[buffer] = additions.name(routine, f"{TEMPORARY_PREFIX}{buffer.symbol.name}")
+                        passed[buffer] = additions.name(routine, f"{TEMPORARY_PREFIX}{buffer.array.spelling}")
                     subscripts = [start or ":", block_number(body)] if isinstance(body, Loop) else [start] * bool(start)
                     actuals[dummy] = subscripted(passed[buffer], subscripts)
                 yield from add_arguments(site, actuals)
@@ -60,15 +77,15 @@ class HoistTemporaries(DeviceStep):
             if isinstance(body, Loop):
                 shapes = {name: [_size(each.extents, routine, additions)] for each, name in passed.items()}
                 yield from allocate_around(body, shapes, code)
-            elif needs.setdefault(body, own | passed):
-                yield from add_dummies(body, list(needs[body].values()))
-                check_called_with_scalars(body, code)
+            elif taken := own | passed:
+                code.note(body, _Needs(tuple(taken.items())))
+                yield from add_dummies(body, list(taken.values()))
                 yield from demote_prefix(body, pure=False)
         yield from additions.edits()
 
 
 def _own_buffers(kernel: Routine, code: DeviceCode) -> dict[Buffer, str]:
-    project, found = code.project, {}
+    project, found, sizes = code.project, {}, code.settings.dimension("horizontal", code.context).sizes
     # The threads of a gang cannot reach into the frame of the routine that called theirs.
     actuals = (
         each for site in code.sites[kernel] if is_gang_level(site.callee) for each in site.target.arguments.values()
@@ -88,7 +105,9 @@ def _own_buffers(kernel: Routine, code: DeviceCode) -> dict[Buffer, str]:
             raise entity.node.refusal("cannot-hoist", message, "pass --cpp with your -D and -I flags")
         bounds = (declared_bounds(symbol, number) for number in range(symbol.rank))
         extents = tuple(portable(str(each.extent), entity.declaration, project) for each in bounds)
-        found[Buffer(symbol, portable_type(symbol, project), extents)] = symbol.spelling
+        column_axis = next((n for n, each in enumerate(symbol.shape) if each.key.rpartition("%")[2] in sizes), None)
+        array = WorkArray(f"{code.address(kernel)}|{symbol.name}", symbol.spelling, symbol.rank, column_axis)
+        found[Buffer(array, portable_type(symbol, project), extents)] = symbol.spelling
     return found
 
 
@@ -101,11 +120,10 @@ def _at_site(buffer: Buffer, site: Site, code: DeviceCode, additions: Additions)
     def fixed(formula: str | None, sign: int = 1) -> str:
         bound = formula and at_most(formula, site.statement, site.caller, code, sign)
         if not bound or any(each.index.lower() in names_in(bound) for each in columns):
-            message = f"the size of `{buffer.symbol.spelling}` is not known before the block loop starts"
+            message = f"the size of `{buffer.array.spelling}` is not known before the block loop starts"
             way_out = "size it by arguments that are the same for all blocks, such as NPROMA and the number of levels"
-            raise site.statement.refusal(
-                "cannot-hoist", message, way_out, f"it is declared at {buffer.symbol.entities[0].node.location}"
-            )
+            declared = code.project.scopes.variable(buffer.array.address, routine).root.entities[0].node.location
+            raise site.statement.refusal("cannot-hoist", message, way_out, f"it is declared at {declared}")
         return bound.lower()
 
     exact = [in_caller(each, site, code.project) for each in buffer.extents]
@@ -124,9 +142,8 @@ def _at_site(buffer: Buffer, site: Site, code: DeviceCode, additions: Additions)
 
 def _keeps_columns(buffer: Buffer, extents: list[str | None], site: Site, code: DeviceCode) -> bool:
     """Whether each element stays with one column from call to call. Threads need not be at the same call."""
-    sizes, shape = code.settings.dimension("horizontal", code.context).sizes, buffer.symbol.shape
-    last = next((number for number, each in enumerate(shape) if each.key.rpartition("%")[2] in sizes), None)
-    strides = extents if last is None or len(extents) > len(shape) else extents[: last + 1]
+    last = buffer.array.column_axis
+    strides = extents if last is None or len(extents) > buffer.array.rank else extents[: last + 1]
     text = " ".join(filter(None, strides))
     for loop in site.statement.ancestors():
         if isinstance(loop, Loop) and is_vector_loop(loop):

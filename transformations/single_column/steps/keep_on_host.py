@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from loki_offload.analysis import Mode, Symbol, jumps_out
 from loki_offload.fortran import (
@@ -23,18 +24,37 @@ from loki_offload.fortran import (
 from loki_offload.transformations.syntax import indented
 
 from ..model.device_code import DeviceCode, launch, routine_of
+from ..model.device_writes import is_written_on_device, note_writes
 from ..model.flow import Flow
-from ..model.horizontal import Horizontal
+from ..model.horizontal import note_helpers
 from ..model.reductions import operator_of
-from ..model.touches import Touches, common_operator
-from .base import DeviceStep
+from ..model.touches import Touches, common_operator, note_touches
+from .base import Step
+from .sweeps import Sweeps
 
 
-class KeepOnHost(DeviceStep):
+@dataclass(frozen=True)
+class _MayFold:
+    """A note that a block loop needs to know what all its kernels touch."""
+
+
+def _note_folding(code: DeviceCode) -> None:
+    if any(_Replay(loop, code).may_fold() for loop in code.block_loops):
+        code.note("", _MayFold())
+
+
+class KeepOnHost(Step):
     """Repeat the index arithmetic of a block loop in a loop on the host, if the host needs it.
 
     That is so for calls of disabled routines, such as timers, which move there, and for scalars that are used later.
     """
+
+    surveys = (note_writes, _note_folding)
+
+    def prepare(self, sweeps: Sweeps) -> None:
+        if sweeps.context.notes.has(_MayFold, ""):
+            sweeps.survey(note_helpers)
+            sweeps.upwards([note_touches])
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         for loop in code.block_loops:
@@ -78,7 +98,7 @@ class _Replay:
 
     def _used_later(self) -> dict[Symbol, Statement]:
         code, loop, driver = self._code, self._loop, routine_of(self._loop)
-        groups = Touches(code, Horizontal(code)).by_variable([loop]) if self._may_fold() else {}
+        groups = Touches.of_part(code).by_variable([loop]) if self.may_fold() else {}
         folded = {variable.root for variable, group in groups.items() if common_operator(group)}
         counter = [each.variable.root for each in code.accesses(loop.header) if each.mode & Mode.WRITE]
         # A module's variable can only be a reduction, which shows once kernels take it as an argument.
@@ -89,7 +109,7 @@ class _Replay:
         reads = (each.access for each in flow.reads if not loop.holds(each.access.statement))
         return found | {each.variable.root: each.statement for each in reads}
 
-    def _may_fold(self) -> bool:
+    def may_fold(self) -> bool:
         """Only a scalar that a kernel writes or an assignment folds into is worth the look into every kernel."""
         accesses = (each for statement in self._statements for each in self._code.accesses(statement))
         return any(
@@ -123,8 +143,7 @@ class _Replay:
     def _is_device_data(self, symbol: Symbol, statement: Statement) -> bool:
         """Only a table of indices that no block loop writes is taken to have the same values on the host."""
         is_table = symbol.type is not None and symbol.type.keyword == "integer" and "pointer" not in symbol.attributes
-        is_written = any(symbol.name in self._code.written(each) for each in self._code.block_loops)
-        return statement in self._calls or is_written or not is_table
+        return statement in self._calls or not is_table or is_written_on_device(symbol.name, self._code)
 
     def _feeds_device(self, call: Statement) -> bool:
         """Whether the call may set something that the rest of the loop reads."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from loki_offload.analysis import Mode, NameMaker, Placement, Region, Symbol, holds_pointers
-from loki_offload.directives import neutral, neutral_name
+from loki_offload.directives import clauses_of, neutral, neutral_name
 from loki_offload.fortran import Directive, Edit, Loop, Module, Routine, declare, insert_after, insert_before
 from loki_offload.transformations.data_offload.items import Items
 from loki_offload.transformations.data_offload.mapping import Counters, Mapper, region_lines
@@ -14,14 +14,17 @@ from loki_offload.transformations.syntax import DATA_REGIONS
 
 from ..editing.clauses import add_clauses, check_declared, listed
 from ..model.device_code import DeviceCode, launch, routine_of
+from ..model.device_writes import is_written_on_device, note_writes
 from ..model.skimming import words
-from .base import DeviceStep
+from .base import Step
 
 _DATA = ("in", "inout", "out", "create", "present", "vars", "deviceptr")
 
 
-class CompleteLaunches(DeviceStep):
+class CompleteLaunches(Step):
     """List the scalars that each gang has for itself, and map what no data region around the loop has mapped."""
+
+    surveys = (note_writes,)
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         counters: dict[Routine, Counters] = {}
@@ -34,7 +37,8 @@ class CompleteLaunches(DeviceStep):
             declared = _declared_on_device(loop, code)
             values = [name for name, each in declared.items() if not (each.rank or each.is_derived or each.is_indirect)]
             tables = [name for name in declared if name not in values]
-            length = [] if "vlength" in opening.mask else [code.settings_for(driver).vector_length]
+            has_length = any(each.name == "vlength" for each in clauses_of(opening))
+            length = [] if has_length else [code.settings_for(driver).vector_length]
             yield from add_clauses(
                 opening, {"private": [each.spelling for each in scalars], "firstprivate": values, "vlength": length}, {}
             )
@@ -60,7 +64,7 @@ def _declared_on_device(loop: Loop, code: DeviceCode) -> dict[str, Symbol]:
         ):
             name = access.designator.steps[0].spelling
             is_listed = any(symbol.name in words(each.mask) for each in symbol.owner.find(Directive))
-            if is_listed and not any(symbol.name in code.written(each) for each in code.block_loops):
+            if is_listed and not is_written_on_device(symbol.name, code):
                 found[name] = symbol
     return found
 

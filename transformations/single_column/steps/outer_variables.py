@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from loki_offload.analysis import Mode, Symbol, Variable
 from loki_offload.fortran import Declaration, Edit, Loop, Range, Routine, append, cased, replace
@@ -15,27 +16,54 @@ from ..model.device_code import DeviceCode, routine_of
 from ..model.formulas import names_in
 from ..model.skimming import words
 from ..model.translation import home_module, portable, portable_type
-from .base import DeviceStep
+from .base import Step
+
+_STATUS_INQUIRY = re.compile(r"\b(?:allocated|associated)\s*\(\s*([\w$]+)\s*[,)]")
 
 
-class PassOuterVariables(DeviceStep):
+@dataclass(frozen=True)
+class _NewDummy:
+    """A note that a kernel takes the variable at an address under a name."""
+
+    name: str
+    address: str
+
+
+@dataclass(frozen=True)
+class _StatusAsked:
+    """A note that some kernel asks whether a variable of this name is allocated or associated."""
+
+
+def _note_status_inquiries(code: DeviceCode) -> None:
+    for statement in (each for kernel in code.kernels for each in code.statements(kernel)):
+        for name in _STATUS_INQUIRY.findall(statement.mask):
+            code.note(name, _StatusAsked())
+
+
+class PassOuterVariables(Step):
     """Each launch then takes the current values along, and the modules themselves need no device copy.
 
     The new dummies have the names that the kernel used, so its statements stay as they are.
     """
 
+    surveys = (_note_status_inquiries,)
+
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
-        additions = Additions(code.project)
-        dummies: dict[Routine, dict[str, Symbol]] = {}
+        additions = Additions(code.context)
+        scopes = code.project.scopes
         for body in code.bodies:
             routine = routine_of(body)
-            own = dummies[routine] = _named_in(body, code) if isinstance(body, Routine) else {}
+            own = _named_in(body, code) if isinstance(body, Routine) else {}
             for name in [name for name, symbol in own.items() if _only_counts(symbol, routine, code)]:
                 additions.declare(routine, f"{_type(own.pop(name), routine, code, additions)} :: {name}")
             yield from _without_imports(routine, own, code, additions)
             for site in code.sites[body]:
                 actuals = {}
-                for dummy, symbol in dummies[site.callee].items():
+                new = code.noted(_NewDummy, site.callee)
+                dummies = {each.name: scopes.variable(each.address, site.callee).root for each in new}
+                if _rules_out_elemental(dummies):
+                    check_called_with_scalars(site, code.project)
+                for dummy, symbol in dummies.items():
                     if isinstance(body, Routine) and symbol.owner is not body:
                         if symbol not in own.values():
                             own[additions.name(body, symbol.name)] = symbol
@@ -46,12 +74,14 @@ class PassOuterVariables(DeviceStep):
             yield from add_dummies(routine, list(own))
             for name, symbol in own.items():
                 additions.declare(routine, _declaration(name, symbol, routine, code, additions), first=True)
-            if "elemental" in routine.signature.prefixes and any(
-                each.rank or each.is_indirect for each in own.values()
-            ):
-                check_called_with_scalars(routine, code)
+                code.note(routine, _NewDummy(name, scopes.variable_address(Variable(symbol), routine)))
+            if "elemental" in routine.signature.prefixes and _rules_out_elemental(own):
                 yield from demote_prefix(routine, pure=True)
         yield from additions.edits()
+
+
+def _rules_out_elemental(dummies: dict[str, Symbol]) -> bool:
+    return any(each.rank or each.is_indirect for each in dummies.values())
 
 
 def _portable_name(symbol: Symbol) -> str:
@@ -118,8 +148,7 @@ def _declaration(name: str, symbol: Symbol, kernel: Routine, code: DeviceCode, a
     if symbol.varies or len(place.declaration.conditions) > len(symbol.owner.conditions):
         message = f"a kernel uses `{symbol.name}`, whose declaration depends on the preprocessor"
         raise place.node.refusal("hidden-code", message, "pass --cpp with your -D and -I flags")
-    asked = re.compile(rf"\b(allocated|associated)\s*\(\s*{re.escape(symbol.name)}\s*[,)]")
-    keeps_status = symbol.rank or any(asked.search(s.mask) for each in code.kernels for s in code.statements(each))
+    keeps_status = symbol.rank or (symbol.is_indirect and code.noted(_StatusAsked, symbol.name))
     attributes: list[str] = [each for each in ("allocatable", "pointer") if each in symbol.attributes and keeps_status]
     attributes += ["optional"] * ("optional" in symbol.attributes)
     is_written = code.project.summary(kernel).mode(Variable(symbol)) & Mode.WRITE

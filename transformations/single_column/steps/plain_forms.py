@@ -31,13 +31,15 @@ from ..model.formulas import arguments_of, linear
 from ..model.shapes import Bounds, ranges
 from ..model.skimming import assigned_name
 from ..model.translation import on_entry
-from .base import DeviceStep
+from .base import Step
 
 _CONCURRENT = re.compile(r"(?:do[\s,]*concurrent|forall)\s*(\(.*\))", re.I)
 
 
-class ExpandConcurrentLoops(DeviceStep):
+class ExpandConcurrentLoops(Step):
     """Write DO CONCURRENT as DO loops, and FORALL too where it reads no element that it writes in another turn."""
+
+    needs_notes = False
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         for construct in (each for body in code.bodies for each in body.find(Construct)):
@@ -61,11 +63,13 @@ class ExpandConcurrentLoops(DeviceStep):
                 yield replace_lines(construct.last, closing)
 
 
-class AutomaticArrays(DeviceStep):
+class AutomaticArrays(Step):
     """Turn a kernel's local allocatable into an automatic array, if one ALLOCATE with fixed bounds is all it has."""
 
+    needs_notes = False
+
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
-        additions = Additions(code.project)
+        additions = Additions(code.context)
         for kernel in code.kernels:
             statements = list(kernel.find(Allocation))
             objects = [each for statement in statements for each in statement.objects]

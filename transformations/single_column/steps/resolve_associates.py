@@ -11,11 +11,13 @@ from ..editing.references import respelt, rewrite_all, rewritten, with_first_par
 from ..model.device_code import DeviceCode
 from ..model.formulas import bracketed, linear, substituted
 from ..model.shapes import Axis, ranges
-from .base import DeviceStep
+from .base import Step
 
 
-class ResolveAssociates(DeviceStep):
+class ResolveAssociates(Step):
     """An ASSOCIATE name is a hidden pointer, which would still lead to the shared variable once that is private."""
+
+    needs_notes = False
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         resolver = _Resolver(code)

@@ -2,32 +2,26 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from loki_offload.analysis import NameMaker, type_of
+from loki_offload.analysis import type_of
 from loki_offload.fortran import (
-    Declaration,
     Edit,
     File,
     Keyword,
-    Module,
     Routine,
-    Statement,
     Unit,
-    Use,
     append,
     cased,
     replace,
 )
-from loki_offload.transformations.relinking.text import mentions, statements_in
 
 from ..editing.additions import Additions
 from ..model.device_code import DeviceCode, Site, routine_of
-from .base import DeviceStep
-
-_BINDING = re.compile(r"\s*\bbind\s*\([^)]*\)")  # its callers may be in C
+from .base import Step
+from .sweeps import Sweeps
+from .twins import BINDING, Twin, choose_twins, note_kernels
 
 
 @dataclass(frozen=True)
@@ -35,7 +29,7 @@ class _Original:
     text: str
 
 
-class RememberKernels(DeviceStep):
+class RememberKernels(Step):
     """Note the text of each kernel before any step changes it."""
 
     def edit(self, code: DeviceCode) -> Iterable[Edit]:
@@ -44,36 +38,27 @@ class RememberKernels(DeviceStep):
         return ()
 
 
-class SeparateKernels(DeviceStep):
+class SeparateKernels(Step):
     """Bring back the original of a kernel that host code names too. The device calls its twin, `<kernel>_device`.
 
     An external kernel always gets a twin, in a module, as its callers need an interface. Generic and type-bound calls
     become direct ones.
     """
 
+    surveys = (note_kernels,)
+
+    def prepare(self, sweeps: Sweeps) -> None:
+        choose_twins(sweeps)
+
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
-        kept: set[Routine] = set()
-        twins: dict[Routine, str] = {}
-        for kernel in reversed(code.kernels):
-            host = kernel.parent
-            if isinstance(host, Routine) and host in code.kernels:
-                kept.update([kernel] if host in kept else [])
-            elif (
-                isinstance(host, File)
-                or _BINDING.search(kernel.header.mask)
-                or any(site.caller in kept for site in code.callers[kernel])
-                or _is_named_elsewhere(kernel, code)
-            ):
-                kept.add(kernel)
-                twins[kernel] = _twin_name(kernel, code)
-        additions = Additions(code.project)
+        additions = Additions(code.context)
         edits = [edit for kernel in code.kernels for edit in _without_polymorphism(kernel, code)]
+        twins = {kernel: twin.name for kernel in reversed(code.kernels) for twin in code.noted(Twin, kernel)}
         for kernel, name in twins.items():
             edits += _renamed(kernel, name)
-            module = kernel.parent.name if isinstance(kernel.parent, Module) else f"{name}_mod"
-            portable = name if isinstance(kernel.parent, Routine) else f"{module}${name}"
-            for site in code.callers[kernel]:
-                edits += _redirected(site, additions.spelt(routine_of(site.caller), portable))
+        for site in code.all_sites:
+            for twin in code.noted(Twin, site.callee):
+                edits += _redirected(site, additions.spelt(routine_of(site.caller), twin.portable))
         edits += additions.edits()
         places: dict[Unit, int] = {}
         for order, (kernel, name) in enumerate(twins.items()):
@@ -81,44 +66,10 @@ class SeparateKernels(DeviceStep):
         yield from edits
 
 
-def _is_named_elsewhere(kernel: Routine, code: DeviceCode) -> bool:
-    sources = code.project.sources
-    calls = {site.statement for site in code.callers[kernel]}
-    texts = {**sources.originals, **sources.edited}
-    word = re.compile(rf"\b{re.escape(kernel.name)}\b", re.I)
-    paths = (
-        [kernel.source.path]
-        if isinstance(kernel.parent, Routine)
-        else [path for path in texts if word.search(texts[path].text)]
-    )
-    for statement in (each for path in paths for each in statements_in(sources.file(path))):
-        if kernel.name not in statement.mask or statement.line.kind or statement in calls or kernel.holds(statement):
-            continue
-        if any(mentions(statement, [kernel.name])) and not _only_passes_it_on(statement, kernel.name):
-            return True
-    return False
-
-
-def _only_passes_it_on(statement: Statement, name: str) -> bool:
-    if isinstance(statement, Use):
-        return all(local == remote for local, remote in statement.names.items() if name in (local, remote))
-    return (
-        isinstance(statement, Declaration) and set(statement.attributes) <= {"public", "private"} and not statement.type
-    )
-
-
-def _twin_name(kernel: Routine, code: DeviceCode) -> str:
-    host = kernel.parent if isinstance(kernel.parent, Module | Routine) else kernel
-    new_name, taken = NameMaker(host, code.project), set(code.project.sources.names)
-    while taken.intersection([name := new_name(f"{kernel.name[:48]}_device"), f"{name}_mod"]):
-        pass
-    return name
-
-
 def _renamed(kernel: Routine, name: str) -> Iterator[Edit]:
     header, signature = kernel.header, kernel.signature
     yield replace(signature.name_node, cased(kernel, name))
-    if binding := _BINDING.search(header.mask):
+    if binding := BINDING.search(header.mask):
         yield replace(header.fragment(*binding.span()), "")
     if kernel.is_function and signature.result == kernel.name:
         yield append(header, cased(kernel, f" result({signature.name_node.code})"))
@@ -162,7 +113,8 @@ def _with_original(
     margin = " " * 6 * source.fixed_form
     opening = cased(kernel, f"{margin}module {name}_mod{newline}{margin}contains{newline}")
     closing = cased(kernel, f"{newline}{margin}end module {name}_mod{newline * 2}")
-    callers = (_outermost(routine_of(site.caller)) for site in code.callers[kernel] if site.statement.source is source)
+    sites = (each for each in code.all_sites if each.callee is kernel and each.statement.source is source)
+    callers = (_outermost(routine_of(site.caller)) for site in sites)
     places[kernel] = min([start, *(places.get(each, source.line_start(each.start)) for each in callers)])
     if places[kernel] == start:
         return [

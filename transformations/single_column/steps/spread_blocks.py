@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 
 from loki_offload.analysis import Mode, Symbol, Variable, holds_pointers
 from loki_offload.fortran import Edit, Expression, If, Loop, Reference, Select, Statement, insert_after
@@ -22,25 +23,31 @@ from ..model.sections import is_small
 from ..model.shapes import axes, declared_bounds, evaluated
 from ..model.touches import COLUMN, Touch, common_operator
 from ..model.translation import expanded, portable_type
-from .base import DeviceStep
+from .base import ColumnStep
 
 _WAY_OUT = "give each block its own part of it, or make it a scalar reduction such as `x = x + ...`"
 
 
-class SpreadBlocks(DeviceStep):
+@dataclass(frozen=True)
+class _Refused:
+    """A note that columns depend on each other, after which more would be said about blocks than helps."""
+
+
+class SpreadBlocks(ColumnStep):
     """Refuse dependences between columns and between blocks, and name the reductions over blocks.
 
     A work array of the driver that every block fills for itself gets one slice for each block.
     """
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
-        columns, additions = self.analyses.columns(code), Additions(code.project)
+        columns, additions = Columns.of(code), Additions(code.context)
         problems = [each for body in reversed(code.bodies) for each in columns.dependences(body)]
         for problem in problems:
             code.context.report(problem)
-        if all(each.severity != "error" for each in problems):
-            for loop in code.block_loops:
-                yield from _spread(loop, columns, additions)
+        if any(each.severity == "error" for each in problems):
+            code.note("", _Refused())
+        for loop in (each for each in code.block_loops if not code.noted(_Refused, "")):
+            yield from _spread(loop, columns, additions)
         yield from additions.edits()
 
 

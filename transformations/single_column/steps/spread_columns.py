@@ -25,10 +25,11 @@ from ..editing.additions import Additions
 from ..editing.clauses import check_declared, clause_text
 from ..editing.indices import ColumnIndices
 from ..editing.signatures import add_arguments, add_dummies, demote_prefix
+from ..model.columns import Columns
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.sections import Section, Sections
 from ..model.shapes import Bounds
-from .base import DeviceStep
+from .base import ColumnStep
 from .temporaries import Temporaries
 
 
@@ -40,12 +41,12 @@ class OneColumn:
     span: Bounds
 
 
-class SpreadColumns(DeviceStep):
+class SpreadColumns(ColumnStep):
     """Make each section one vector loop, and each kernel that is one section a routine for a single column."""
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
-        columns, additions = self.analyses.columns(code), Additions(code.project)
-        sections, indices = Sections(columns), ColumnIndices(code, columns.horizontal, additions)
+        columns, additions = Columns.of(code), Additions(code.context)
+        sections, indices = Sections(columns), ColumnIndices(code, additions)
         names = {
             body: indices.of(body)
             for body in code.bodies
@@ -65,8 +66,9 @@ class SpreadColumns(DeviceStep):
                 yield from _for_one_column(section, body, names[body], additions)
             for section in sections.per_block.get(body, ()):
                 yield from _vector_loop(section, body, names[body], temporaries.plan(section), additions)
-            for site in (each for each in code.sites[body] if each.callee in sections.per_column):
-                yield from add_arguments(site, {names[site.callee]: names[body]})
+            for site in (each for each in code.sites[body] if sections.span_of(each.callee)):
+                *_, callee = code.context.facts.find(OneColumn, site.callee)
+                yield from add_arguments(site, {callee.index: names[body]})
             yield from temporaries.edits()
         yield from additions.edits()
 

@@ -1,0 +1,22 @@
+"""Which variables any block loop may change, by name."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .device_code import DeviceCode
+
+
+@dataclass(frozen=True)
+class _Written:
+    pass
+
+
+def note_writes(code: DeviceCode) -> None:
+    """The survey that `is_written_on_device` needs."""
+    for name in sorted(name for loop in code.block_loops for name in code.written(loop)):
+        code.note(name, _Written())
+
+
+def is_written_on_device(name: str, code: DeviceCode) -> bool:
+    return bool(code.noted(_Written, name))

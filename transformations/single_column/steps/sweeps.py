@@ -1,0 +1,68 @@
+"""Takes work through the device code part by part, so that an edit has only the parts that it concerns redone.
+
+Parts never look at each other's statements. A caller leaves notes for its callees on the way down, and they leave
+notes for it on the way up.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+
+from loki_offload.fortran import Edit
+from loki_offload.passes import Context
+from loki_offload.passes.tasks import Tasks
+
+from ..model.device_code import Called, DeviceCode
+from ..model.outline import Part
+from ..model.settings import Settings
+
+Work = Callable[[DeviceCode], Iterable[Edit] | None]
+
+
+class Sweeps:
+    """Serves for as long as the code does not change."""
+
+    def __init__(self, context: Context, settings: Settings) -> None:
+        self.context, self._settings, self.parts = context, settings, list(context.facts.find(Part))
+        self.tasks = Tasks(context, "SingleColumn", settings, shares_work=True)
+        self._surveyed: set[Work] = set()
+
+    def survey(self, *surveys: Work) -> None:
+        """Have callers leave their notes, unless they have."""
+        if not self._surveyed.issuperset([DeviceCode.note_calls, *surveys]):
+            self.downwards(surveys)
+            self._surveyed.update(surveys)
+
+    def downwards(self, works: Sequence[Work]) -> list[Edit]:
+        """Callers first. This also finds out which routines are kernels."""
+        self._surveyed.add(DeviceCode.note_calls)
+        return list(self._sweep(self.parts, [DeviceCode.note_calls, *works]))
+
+    def upwards(self, works: Sequence[Work]) -> list[Edit]:
+        return list(self._sweep(reversed(self.parts), works))
+
+    def run(self, part: Part, works: Sequence[Callable[..., Iterable[Edit] | None]], *given: object) -> list[Edit]:
+        """One task, whose works take the device code of a part and some plain data."""
+        entries = self._entries(part)
+
+        def work(context: Context) -> Iterator[Edit]:
+            code = context.shared(DeviceCode, partial(DeviceCode, context, self._settings, *roots))
+            for each in works:
+                yield from each(code, *given) or ()
+
+        roots = list(map(str, part.paths)), part.drivers, entries
+        return self.tasks.run((list(map(_name, works)), roots, given), part.paths, work)
+
+    def _sweep(self, parts: Iterable[Part], works: Sequence[Work]) -> Iterator[Edit]:
+        for part in parts:
+            if part.drivers or self._entries(part):
+                yield from self.run(part, works)
+
+    def _entries(self, part: Part) -> list[str]:
+        """The routines that device code in other parts calls."""
+        return sorted(each for each in part.routines if self.context.notes.has(Called, each))
+
+
+def _name(work: Callable[..., object]) -> str:
+    return f"{work.__module__}.{work.__qualname__}"
