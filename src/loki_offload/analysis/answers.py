@@ -50,6 +50,9 @@ class Surface(NamedTuple):
     modules: list[str]
     routines: list[str]  # the last parts of their addresses
 
+    def defines(self, name: str) -> bool:
+        return name in self.modules or any(each.rpartition("#")[2].partition("~")[0] == name for each in self.routines)
+
 
 class Answers:
     """The answers that one state of the sources gives."""
@@ -100,7 +103,9 @@ class Answers:
         if sum(name in each.modules for each in surfaces) > 1:
             # Two modules of one name pass only while all their text is the same.
             return "".join(map(self._text, paths))
-        return "".join(each.fingerprint for each in surfaces)
+        # Files that have the name only in a comment or an interface block do not matter.
+        defining = (each for each in surfaces if name.startswith("extends ") or each.defines(name))
+        return "".join(each.fingerprint for each in defining) or "?" * bool(paths)
 
 
 def _visible_text(unit: Unit) -> Iterator[str]:

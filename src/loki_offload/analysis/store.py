@@ -22,7 +22,6 @@ class Store:
     """
 
     def __init__(self, saved: Mapping[str, bytes] | None = None) -> None:
-        self.lasts = saved is not None  # whether a later run will see it
         self.files: dict[str, str] = {}  # inputs besides the sources, with their fingerprints
         self.absent: set[str] = set()  # files that were looked for, and would change the result by appearing
         self.changed: set[str] = set()  # the keys put in this run

@@ -41,12 +41,12 @@ class Context:
     diagnostics: list[Diagnostic] = field(default_factory=list)
     new_files: dict[Path, str] = field(default_factory=dict)
     deferred: list[Transformation] = field(default_factory=list)
-    notes: Facts = field(default_factory=lambda: Facts(distinct=True))  # facts that hold until the code changes
+    notes: Facts = field(default_factory=lambda: Facts(distinct=True))  # facts for the step at hand alone
     _shared: dict[Hashable, object] = field(default_factory=dict, init=False, repr=False)
 
     def move_on(self, project: Project) -> None:
         """Go on with changed code."""
-        self.project, self.notes, self._shared = project, Facts(distinct=True), {}
+        self.project, self._shared = project, {}
 
     def for_task(self, project: Project, facts: Facts, notes: Facts) -> Context:
         return Context(project, self.directive, self.dimensions, facts, notes=notes)

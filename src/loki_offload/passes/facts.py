@@ -69,6 +69,9 @@ class Facts:
     def forget(self, kind: type) -> None:
         self._facts.pop(_name(kind), None)
 
+    def clear(self) -> None:
+        self._facts.clear()
+
     def extend(self, facts: Iterable[Fact]) -> None:
         for fact in facts:
             for kind in fact.kinds:

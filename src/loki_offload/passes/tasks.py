@@ -47,7 +47,9 @@ class _Desk:
         self._context = outer.for_task(project, self._facts, self._notes)
 
     def run(self, work: Work) -> _Result:
-        context = self._context
+        context, asked = self._context, self.sources.asked
+        for question in [each for each in asked if each[0] == "notes"]:
+            del asked[question]
         edits = list(work(context) or ())
         assert not (context.deferred or context.new_files), "a task can neither defer a pass nor add a file"
         diagnostics, context.diagnostics = context.diagnostics, []
@@ -58,6 +60,7 @@ class Tasks:
     """Runs the tasks of one pass on one state of the code. `options` are all those of the pass.
 
     With `shares_work`, a later task on the same files finds the name tables and `shared` values of an earlier one.
+    Those values must not rest on notes.
     """
 
     def __init__(self, context: Context, name: str, options: object, shares_work: bool = False) -> None:
@@ -76,15 +79,15 @@ class Tasks:
         """
         sources, context = self._sources, self._context
         texts = (sources.fingerprint(sources.source(path)) for path in paths)
-        name = f"task-{fingerprint(self._prefix, to_json(given), *texts)}" if sources.store.lasts else ""
-        if name and (record := recall(sources.store, name, self._answer)):
+        name = f"task-{fingerprint(self._prefix, to_json(given), *texts)}"
+        if record := recall(sources.store, name, self._answer):
             result = _from_record(record, sources)
         else:
             sources.stopwatch.transformed.update(map(str, paths))
             desk = self._desk(tuple(paths))
             with sources.stopwatch.phase("passes", str(paths[0])):
                 result = desk.run(work)
-            if name and _can_be_kept(result, desk.sources):
+            if _can_be_kept(result, desk.sources):
                 asked = _questions(desk.sources, paths, result, reads_bodies)
                 remember(sources.store, name, _as_record(result), asked, self._answer)
         for diagnostic in result.diagnostics:

@@ -75,6 +75,7 @@ def _run_step(step: Transformation, context: Context) -> None:
     project, known_files = context.project, dict(context.new_files)
     by_source: dict[Source, list[Edit]] = {}
     changes = {}
+    context.notes.clear()
     try:
         for edit in step.transform(context):
             by_source.setdefault(edit.source, []).append(edit)

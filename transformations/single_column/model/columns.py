@@ -14,7 +14,7 @@ from .flow import Flow, StaleRead
 from .guards import guards_of
 from .horizontal import Horizontal
 from .shapes import axes, evaluated
-from .touches import Touch, Touches, common_operator, common_pin, note_touches
+from .touches import Touch, Touches, common_operator, common_pin
 
 _DEPENDENCE = "column-dependence"
 _REDUCTIONS = frozenset(
@@ -23,16 +23,12 @@ _REDUCTIONS = frozenset(
 
 
 class Columns:
+    """It needs the notes of `note_helpers` and `note_touches`."""
+
     def __init__(self, code: DeviceCode) -> None:
         self.code = code
         self.horizontal, self.touches = Horizontal.of(code), Touches.of_part(code)
         self._shared: dict[Loop, dict[Variable, list[Touch]]] = {}
-
-    @classmethod
-    def of(cls, code: DeviceCode) -> Columns:
-        """To be asked for in every part, callees first, after `note_helpers`."""
-        note_touches(code)
-        return code.context.shared(("columns", code), lambda: cls(code))
 
     def shared(self, loop: Loop) -> dict[Variable, list[Touch]]:
         """What a column loop writes without each column having its own element of it."""

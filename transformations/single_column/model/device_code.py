@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 from loki_offload.analysis import Access, Invocation, Mode, Symbol, Target
 from loki_offload.analysis.addresses import home_of
@@ -59,9 +59,9 @@ class DeviceCode:
         self.context, self.project, self.settings, self.paths = context, context.project, settings, paths
         routine_at = self.project.scopes.routine
         self.block_loops = [loop for each in drivers for loop in routine_at(each).find(Loop) if gang_directive(loop)]
-        self.entries = [routine_at(each) for each in entries]
         self.kernels: list[Routine] = []
         self.sites: dict[Body, list[Site]] = {}
+        self.task_values: dict[object, object] = {}
         self.address = cache(self.project.scopes.address)
         self._accesses: dict[Statement, list[Access]] = {}
         self._leaves: set[Routine | None] = set()  # the kernels that call nothing
@@ -72,8 +72,8 @@ class DeviceCode:
         self._saving: dict[Element, list[str]] = {}
         for loop in self.block_loops:
             self._follow(loop)
-        for kernel in self.entries:
-            self._follow(kernel)
+        for address in entries:
+            self._follow(routine_at(address))
         self.bodies: list[Body] = [*self.kernels, *self.block_loops]
         self.all_sites = [site for body in self.bodies for site in self.sites[body]]
 
@@ -88,6 +88,12 @@ class DeviceCode:
         """The distinct notes of a kind."""
         return list(self.context.notes.find(kind, subject if isinstance(subject, str) else self.address(subject)))
 
+    def for_this_task(self, key: object, make: Callable[[], N]) -> N:
+        """One value of an analysis that rests on notes. The code itself serves all the tasks on its part."""
+        if key not in self.task_values:
+            self.task_values[key] = make()
+        return cast("N", self.task_values[key])
+
     def note_calls(self) -> None:
         for site in (each for each in self.all_sites if not self.is_own(each.callee)):
             self.note(site.callee, Called())
@@ -97,7 +103,7 @@ class DeviceCode:
         self.project.sources.read_whole(kernel.source)
         address = self.address(kernel)
         make = partial(DeviceCode, self.context, self.settings, [home_of(address)], [], [address])
-        return self.context.shared(("inside", address), make)
+        return self.for_this_task(address, make)
 
     def settings_for(self, driver: Routine) -> Settings:
         """The settings, with what the configuration gives SingleColumn for one driver."""

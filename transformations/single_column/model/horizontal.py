@@ -46,7 +46,7 @@ class Horizontal:
 
     @classmethod
     def of(cls, code: DeviceCode) -> Horizontal:
-        return code.context.shared(("horizontal", code), lambda: cls(code))
+        return code.for_this_task(cls, lambda: cls(code))
 
     def loop_around(self, element: Element) -> Loop | None:
         """The column loop in whose body an element stands."""

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from loki_offload.analysis import Access, Designator, Mode, Symbol, Variable
-from loki_offload.fortran import Element, Node, Routine, Statement
+from loki_offload.fortran import Element, Loop, Node, Routine, Statement
 from loki_offload.transformations.variables import place_of
 
 from .device_code import DeviceCode, Site, statements_in
@@ -65,28 +65,36 @@ class Touches:
         self._code, self._horizontal = code, Horizontal.of(code)
         self._sites = {site.invocation.reference: site for site in code.all_sites}
         self._own: dict[Statement, list[Touch]] = {}
+        # These rest on no note, so later tasks can use them too.
+        self._without_calls = code.context.shared("touches", dict[tuple[Statement, Loop | None], list[Touch]])
         self._of_dummies: dict[Routine, dict[str, list[Touch]]] = {}
 
     @classmethod
     def of_part(cls, code: DeviceCode) -> Touches:
-        return code.context.shared(("touches", code), lambda: cls(code))
+        return code.for_this_task(cls, lambda: cls(code))
 
     def of(self, statement: Statement) -> list[Touch]:
         if statement not in self._own:
-            found: list[Touch] = []
-            passed = set()
-            for access in self._code.accesses(statement):
-                site = self._sites.get(access.invocation.reference) if access.invocation and access.dummy else None
-                if site is None or access.designator is None:
-                    found += self._direct(access, statement) if access.mode & Mode.UPDATE else ()
-                elif access.dummy and access.dummy.owner is not site.callee:
-                    continue  # another specific of the same generic
-                elif (site.invocation.reference, access.dummy) not in passed:
-                    passed.add((site.invocation.reference, access.dummy))
-                    found += self._through(access, access.designator, site)
             loop = self._horizontal.loop_around(statement)
-            self._own[statement] = [_in_column(each, loop.variable) for each in found] if loop else found
+            key = statement, loop
+            if (found := self._without_calls.get(key)) is None:
+                found = [_in_column(each, loop.variable) if loop else each for each in self._made_by(statement)]
+                if not any(each.dummy for each in self._code.accesses(statement)):
+                    self._without_calls[key] = found
+            self._own[statement] = found
         return self._own[statement]
+
+    def _made_by(self, statement: Statement) -> Iterator[Touch]:
+        passed = set()
+        for access in self._code.accesses(statement):
+            site = self._sites.get(access.invocation.reference) if access.invocation and access.dummy else None
+            if site is None or access.designator is None:
+                yield from self._direct(access, statement) if access.mode & Mode.UPDATE else ()
+            elif access.dummy and access.dummy.owner is not site.callee:
+                continue  # another specific of the same generic
+            elif (site.invocation.reference, access.dummy) not in passed:
+                passed.add((site.invocation.reference, access.dummy))
+                yield from self._through(access, access.designator, site)
 
     def by_variable(self, elements: list[Element]) -> dict[Variable, list[Touch]]:
         """The touches of each variable that some code writes, with those of what it holds or is part of."""
@@ -185,8 +193,8 @@ class Touches:
 
 
 def note_touches(code: DeviceCode) -> None:
-    """Tell the callers in other parts what the kernels do to their dummies."""
-    for kernel in code.entries:
+    """Tell callers what the kernels do to their dummies."""
+    for kernel in code.kernels:
         Touches.of_part(code).exports(kernel)
 
 

@@ -20,7 +20,7 @@ class LocalAccumulators(ColumnStep):
     """Fold into a local instead of a dummy, a component or an element. One that the loop picks anew stays."""
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
-        columns, additions = Columns.of(code), Additions(code.context)
+        columns, additions = Columns(code), Additions(code.context)
         for body in code.bodies:
             for loop in (each for each in columns.horizontal.loops[body] if _may_reduce(each, code)):
                 yield from _accumulated(loop, columns, additions, routine_of(body))

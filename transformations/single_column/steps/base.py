@@ -16,6 +16,7 @@ from ..model.device_code import DeviceCode
 from ..model.horizontal import note_helpers
 from ..model.sections import note_uses
 from ..model.settings import Settings
+from ..model.touches import note_touches
 from .sweeps import Sweeps, Work
 
 
@@ -36,9 +37,12 @@ class Step:
 
 
 class ColumnStep(Step):
-    """These follow each other and often find the same code, so they have one survey for all."""
+    """These mostly find the same code, so that the tasks which prepare for the first serve the others too."""
 
     surveys = (note_helpers, note_index_types, note_uses)
+
+    def prepare(self, sweeps: Sweeps) -> None:
+        sweeps.upwards(note_touches)
 
 
 @dataclass(frozen=True)
@@ -55,8 +59,8 @@ class Stage(Transformation):
         sweeps = context.shared(repr(self.settings), partial(Sweeps, context, self.settings))
         works = [step.edit for step in self.members]
         if not any(step.needs_notes for step in self.members):
-            return [*sweeps.downwards(works), *publish(context, sweeps.tasks)]
-        sweeps.survey(*(each for step in self.members for each in step.surveys))
+            return [*sweeps.downwards(*works), *publish(context, sweeps.tasks)]
+        sweeps.downwards(*(each for step in self.members for each in step.surveys))
         for step in self.members:
             step.prepare(sweeps)
-        return [*sweeps.upwards(works), *publish(context, sweeps.tasks)]
+        return [*sweeps.upwards(*works), *publish(context, sweeps.tasks)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
 
 from loki_offload.analysis import type_of
 from loki_offload.fortran import (
@@ -16,6 +17,7 @@ from loki_offload.fortran import (
     cased,
     replace,
 )
+from loki_offload.fortran.source import Source
 
 from ..editing.additions import Additions
 from ..model.device_code import DeviceCode, Site, routine_of
@@ -51,6 +53,7 @@ class SeparateKernels(Step):
         choose_twins(sweeps)
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
+        _check_order_of_files(code)
         additions = Additions(code.context)
         edits = [edit for kernel in code.kernels for edit in _without_polymorphism(kernel, code)]
         twins = {kernel: twin.name for kernel in reversed(code.kernels) for twin in code.noted(Twin, kernel)}
@@ -64,6 +67,21 @@ class SeparateKernels(Step):
         for order, (kernel, name) in enumerate(twins.items()):
             edits = _with_original(kernel, name, edits, places, -order, code)
         yield from edits
+
+
+def _check_order_of_files(code: DeviceCode) -> None:
+    """Every kernel ends up in a module, so its file must be compiled before those of its callers."""
+    sites = {(each.statement.source, each.callee.source): each for each in code.all_sites}
+    order = TopologicalSorter[Source]()
+    for caller, callee in (each for each in sites if each[0] is not each[1]):
+        order.add(callee, caller)
+    try:
+        order.prepare()
+    except CycleError as cycle:
+        site = sites[cycle.args[1][0], cycle.args[1][1]]
+        message = f"the kernels of this file and of {site.callee.source.path} call each other, as modules cannot"
+        way_out = f"move `{site.callee.name}` to a file of its own"
+        raise site.statement.refusal("device-cannot-run", message, way_out) from None
 
 
 def _renamed(kernel: Routine, name: str) -> Iterator[Edit]:

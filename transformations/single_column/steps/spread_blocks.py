@@ -40,7 +40,7 @@ class SpreadBlocks(ColumnStep):
     """
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
-        columns, additions = Columns.of(code), Additions(code.context)
+        columns, additions = Columns(code), Additions(code.context)
         problems = [each for body in reversed(code.bodies) for each in columns.dependences(body)]
         for problem in problems:
             code.context.report(problem)

@@ -45,7 +45,7 @@ class SpreadColumns(ColumnStep):
     """Make each section one vector loop, and each kernel that is one section a routine for a single column."""
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
-        columns, additions = Columns.of(code), Additions(code.context)
+        columns, additions = Columns(code), Additions(code.context)
         sections, indices = Sections(columns), ColumnIndices(code, additions)
         names = {
             body: indices.of(body)

@@ -26,20 +26,12 @@ class Sweeps:
     def __init__(self, context: Context, settings: Settings) -> None:
         self.context, self._settings, self.parts = context, settings, list(context.facts.find(Part))
         self.tasks = Tasks(context, "SingleColumn", settings, shares_work=True)
-        self._surveyed: set[Work] = set()
 
-    def survey(self, *surveys: Work) -> None:
-        """Have callers leave their notes, unless they have."""
-        if not self._surveyed.issuperset([DeviceCode.note_calls, *surveys]):
-            self.downwards(surveys)
-            self._surveyed.update(surveys)
-
-    def downwards(self, works: Sequence[Work]) -> list[Edit]:
+    def downwards(self, *works: Work) -> list[Edit]:
         """Callers first. This also finds out which routines are kernels."""
-        self._surveyed.add(DeviceCode.note_calls)
         return list(self._sweep(self.parts, [DeviceCode.note_calls, *works]))
 
-    def upwards(self, works: Sequence[Work]) -> list[Edit]:
+    def upwards(self, *works: Work) -> list[Edit]:
         return list(self._sweep(reversed(self.parts), works))
 
     def run(self, part: Part, works: Sequence[Callable[..., Iterable[Edit] | None]], *given: object) -> list[Edit]:
@@ -48,6 +40,7 @@ class Sweeps:
 
         def work(context: Context) -> Iterator[Edit]:
             code = context.shared(DeviceCode, partial(DeviceCode, context, self._settings, *roots))
+            code.task_values.clear()
             for each in works:
                 yield from each(code, *given) or ()
 

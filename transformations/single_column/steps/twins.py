@@ -58,7 +58,7 @@ def choose_twins(sweeps: Sweeps) -> None:
     part_of = {path: part for part in sweeps.parts for path in part.paths}
     for path, wanted in named.items():
         sweeps.run(part_of.get(path) or Part([path]), [_note_mentions], path, wanted)
-    sweeps.survey(_note_twins)
+    sweeps.downwards(_note_twins)
 
 
 def _note_mentions(code: DeviceCode, path: Path, kernels: list[_Kernel]) -> None:
