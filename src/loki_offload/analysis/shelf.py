@@ -10,7 +10,7 @@ from loki_offload.fortran.units import File
 from loki_offload.stopwatch import Stopwatch
 
 # A small model stays whole. Of a larger one few files are kept, as trees that die young are the cheapest to collect.
-_SMALL_MODEL_CHARACTERS, _RECENT_FILES = 1_500_000, 48
+SMALL_MODEL_CHARACTERS, _RECENT_FILES = 1_500_000, 48
 
 
 class Shelf:
@@ -29,6 +29,6 @@ class Shelf:
             self._characters += len(source.text)
         self._recent.pop(source, None)
         self._recent[source] = file
-        while self._characters > _SMALL_MODEL_CHARACTERS and len(self._recent) > _RECENT_FILES:
+        while self._characters > SMALL_MODEL_CHARACTERS and len(self._recent) > _RECENT_FILES:
             del self._recent[next(iter(self._recent))]
         return file

@@ -93,6 +93,9 @@ def _few_collections() -> Iterator[None]:
     try:
         yield
     finally:
+        # Ageing all objects spares the look that the usual pace would now find overdue.
+        gc.freeze()
+        gc.unfreeze()
         gc.set_threshold(*usual)
 
 

@@ -20,13 +20,18 @@ def cased(near: Element, text: str) -> str:
         return text
     unit = near if isinstance(near, Unit) else near.enclosing(Routine) or near.enclosing(Unit)
     sample = "".join(re.findall(r"^[a-zA-Z]+", (unit or near).first.code))
-    if text.lstrip().startswith("!$") and (directive := _OWN_DIRECTIVE.search(near.source.text)):
-        sample = directive.group(1)
+    if text.lstrip().startswith("!$") and (sentinel := _first_sentinel(near.source.text)):
+        sample = sentinel
     if not sample.isupper():
         return text
     file = near.enclosing(File)
     macros = file.macros if file else {}
     return _TOKEN.sub(lambda word: word[0] if word[0][0] in "'\"!" or word[0] in macros else word[0].upper(), text)
+
+
+def _first_sentinel(text: str) -> str:
+    found = _OWN_DIRECTIVE.search(text, text.rfind("\n", 0, text.find("$")) + 1) if "$" in text else None
+    return found[1] if found else ""
 
 
 def indentation(element: Element) -> str:

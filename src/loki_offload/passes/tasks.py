@@ -7,12 +7,13 @@ summaries and of facts is noted, and its result is used again while those questi
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from loki_offload.analysis.answers import recall, remember
+from loki_offload.analysis.shelf import SMALL_MODEL_CHARACTERS
 from loki_offload.analysis.sources import Question, Sources
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran.edits import Edit
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from loki_offload.passes.context import Context
 
 Work = Callable[["Context"], Iterable[Edit] | None]
-_KEPT_CHARACTERS = 1_500_000  # how much text the tasks of a pass may keep their work on
 
 
 @dataclass
@@ -59,16 +59,18 @@ class _Desk:
 class Tasks:
     """Runs the tasks of one pass on one state of the code. `options` are all those of the pass.
 
-    With `shares_work`, a later task on the same files finds the name tables and `shared` values of an earlier one.
-    Those values must not rest on notes.
+    A task on `shared_files` finds the name tables and `shared` values of the earlier ones on the same files, or in a
+    large model of the one just before it. Those values must not rest on notes.
     """
 
-    def __init__(self, context: Context, name: str, options: object, shares_work: bool = False) -> None:
+    def __init__(self, context: Context, name: str, options: object, shared_files: Collection[Path] = ()) -> None:
         self._context, self._project, self._sources = context, context.project, context.project.sources
         configuration = (options, context.project.selection, context.dimensions, context.directive)
         self._prefix = fingerprint(name, to_json(configuration))
         self._desks: dict[tuple[Path, ...], _Desk] = {}
-        self._room = _KEPT_CHARACTERS if shares_work else -1
+        self._shares_work = bool(shared_files)
+        size = sum(len(self._sources.source(each).text) for each in shared_files)
+        self._keeps_all = 0 < size < SMALL_MODEL_CHARACTERS
         self._summaries: dict[str, str] = {}
 
     def run(self, given: object, paths: Sequence[Path], work: Work, *, reads_bodies: bool = False) -> list[Edit]:
@@ -97,14 +99,11 @@ class Tasks:
         return result.edits
 
     def _desk(self, paths: tuple[Path, ...]) -> _Desk:
-        if paths in self._desks:
-            return self._desks[paths]
-        desk = _Desk(self._context)
-        # The first ones stay, as a sweep over more files than there is room for would push out each before its turn.
-        self._room -= sum(len(self._sources.source(path).text) for path in paths)
-        if self._room >= 0:
-            self._desks[paths] = desk
-        return desk
+        if paths not in self._desks or not self._shares_work:
+            if not self._keeps_all:
+                self._desks.clear()
+            self._desks[paths] = _Desk(self._context)
+        return self._desks[paths]
 
     def _answer(self, question: Question) -> str:
         kind, context = question[0], self._context

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Symbol, Variable, jumps_out
 from loki_offload.diagnostics import Diagnostic
@@ -20,6 +21,11 @@ _DEPENDENCE = "column-dependence"
 _REDUCTIONS = frozenset(
     ["sum", "product", "maxval", "minval", "any", "all", "count", "dot_product", "maxloc", "minloc", "findloc", "norm2"]
 )
+
+
+@dataclass(frozen=True)
+class Reduces:
+    """A note that a routine has a reduction over columns."""
 
 
 class Columns:
@@ -131,6 +137,13 @@ class Columns:
         always = frozenset.intersection(*(_guards_around(each.access.statement) for each in writes))
         settled = {guard for guard in always if not self.code.varies(guard, body)}
         return any(each.box == box and each.guards <= read.piece.guards | same | settled for each in read.others)
+
+
+def note_reductions(code: DeviceCode) -> None:
+    columns = Columns(code)
+    for body in code.bodies:
+        if any(map(columns.reductions, columns.horizontal.loops[body])):
+            code.note(routine_of(body), Reduces())
 
 
 def _strays(group: list[Touch], certainly: bool = False) -> Iterator[Touch]:

@@ -64,7 +64,7 @@ class DeviceCode:
         self.task_values: dict[object, object] = {}
         self.address = cache(self.project.scopes.address)
         self._accesses: dict[Statement, list[Access]] = {}
-        self._leaves: set[Routine | None] = set()  # the kernels that call nothing
+        self._plain: set[Statement] = set()  # in kernels, the statements that call nothing
         self._index: dict[Body, dict[str, list[Statement]]] = {}
         self._aliases: dict[Loop, set[Symbol]] = {}
         self._statements: dict[Body, list[Statement]] = {}
@@ -207,7 +207,7 @@ class DeviceCode:
         return self._written[element]
 
     def _written_by(self, statement: Statement) -> list[str]:
-        name = assigned_name(statement) if statement.enclosing(Routine) in self._leaves else None
+        name = assigned_name(statement) if statement in self._plain else None
         if name is None or (name and not isinstance(self.project.lookup(name, statement), Symbol)):
             changes = (each for each in self.accesses(statement) if each.mode & (Mode.WRITE | Mode.REPOINT))
             return [each.variable.root.name for each in changes]
@@ -248,9 +248,9 @@ class DeviceCode:
         if body in self.sites:
             return
         self.sites[body] = []
-        if isinstance(body, Routine) and self._member(body) == Member(is_leaf=True):
-            self._leaves.add(body)
-        for invocation in () if body in self._leaves else self.invocations(body):
+        is_leaf = isinstance(body, Routine) and self._member(body) == Member(is_leaf=True)
+        invocations = [] if is_leaf else self.invocations(body)
+        for invocation in invocations:
             targets = self.targets(invocation)
             if len(targets) == 1 and self._member(targets[0].routine):
                 self.sites[body].append(Site(body, invocation, targets[0]))
@@ -258,6 +258,9 @@ class DeviceCode:
                     self._follow(targets[0].routine)
         if isinstance(body, Routine):
             self.kernels.append(body)
+            calling = {each.reference.statement for each in invocations}
+            if calling.isdisjoint(self.project.scope(body).statement_functions.values()):
+                self._plain.update(set(body.statements) - calling)
 
 
 def routine_of(body: Body) -> Routine:

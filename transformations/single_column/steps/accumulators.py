@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loki_offload.analysis import Mode
 from loki_offload.fortran import Edit, Loop, Routine, insert_after, insert_before
 
 from ..editing.additions import Additions
 from ..editing.references import rewrite_all
-from ..model.columns import Columns
+from ..model.columns import Columns, Reduces
 from ..model.device_code import DeviceCode, routine_of, statements_in
-from ..model.reductions import operator_of
 from ..model.translation import portable_type
 from .base import ColumnStep
 
@@ -21,19 +19,10 @@ class LocalAccumulators(ColumnStep):
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         columns, additions = Columns(code), Additions(code.context)
-        for body in code.bodies:
-            for loop in (each for each in columns.horizontal.loops[body] if _may_reduce(each, code)):
+        for body in (each for each in code.bodies if code.noted(Reduces, routine_of(each))):
+            for loop in columns.horizontal.loops[body]:
                 yield from _accumulated(loop, columns, additions, routine_of(body))
         yield from additions.edits()
-
-
-def _may_reduce(loop: Loop, code: DeviceCode) -> bool:
-    return any(
-        operator_of(each)
-        for statement in statements_in(loop.body)
-        for each in code.accesses(statement)
-        if each.mode & Mode.WRITE
-    )
 
 
 def _accumulated(loop: Loop, columns: Columns, additions: Additions, routine: Routine) -> Iterator[Edit]:

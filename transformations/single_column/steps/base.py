@@ -12,6 +12,7 @@ from loki_offload.passes import Context, Transformation
 
 from ..editing.indices import note_index_types
 from ..editing.publishing import publish
+from ..model.columns import note_reductions
 from ..model.device_code import DeviceCode
 from ..model.horizontal import note_helpers
 from ..model.sections import note_uses
@@ -23,10 +24,12 @@ from .sweeps import Sweeps, Work
 class Step:
     """Edits the marked block loops and the kernels of one part.
 
-    Its `surveys` go over all parts before that, callers first. The edits are then made callees first.
+    Its `surveys` go over all parts before that, callers first. The edits are then made callees first, each part's
+    just after its `leads`.
     """
 
     surveys: ClassVar[tuple[Work, ...]] = ()
+    leads: ClassVar[tuple[Work, ...]] = ()
     needs_notes: ClassVar[bool] = True  # if not, the edits are made on the way down
 
     def prepare(self, sweeps: Sweeps) -> None:
@@ -40,9 +43,7 @@ class ColumnStep(Step):
     """These mostly find the same code, so that the tasks which prepare for the first serve the others too."""
 
     surveys = (note_helpers, note_index_types, note_uses)
-
-    def prepare(self, sweeps: Sweeps) -> None:
-        sweeps.upwards(note_touches)
+    leads = (note_touches, note_reductions)
 
 
 @dataclass(frozen=True)
@@ -63,4 +64,5 @@ class Stage(Transformation):
         sweeps.downwards(*(each for step in self.members for each in step.surveys))
         for step in self.members:
             step.prepare(sweeps)
-        return [*sweeps.upwards(*works), *publish(context, sweeps.tasks)]
+        leads = [each for step in self.members for each in step.leads]
+        return [*sweeps.upwards(leads, works), *publish(context, sweeps.tasks)]

@@ -54,7 +54,7 @@ class KeepOnHost(Step):
     def prepare(self, sweeps: Sweeps) -> None:
         if sweeps.context.notes.has(_MayFold, ""):
             sweeps.downwards(note_helpers)
-            sweeps.upwards(note_touches)
+            sweeps.upwards([note_touches])
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         for loop in code.block_loops:

@@ -12,12 +12,12 @@ from loki_offload.fortran import (
     File,
     Keyword,
     Routine,
+    Source,
     Unit,
     append,
     cased,
     replace,
 )
-from loki_offload.fortran.source import Source
 
 from ..editing.additions import Additions
 from ..model.device_code import DeviceCode, Site, routine_of

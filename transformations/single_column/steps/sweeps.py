@@ -25,14 +25,15 @@ class Sweeps:
 
     def __init__(self, context: Context, settings: Settings) -> None:
         self.context, self._settings, self.parts = context, settings, list(context.facts.find(Part))
-        self.tasks = Tasks(context, "SingleColumn", settings, shares_work=True)
+        self.tasks = Tasks(context, "SingleColumn", settings, [path for part in self.parts for path in part.paths])
 
     def downwards(self, *works: Work) -> list[Edit]:
         """Callers first. This also finds out which routines are kernels."""
-        return list(self._sweep(self.parts, [DeviceCode.note_calls, *works]))
+        return list(self._sweep(self.parts, [[DeviceCode.note_calls, *works]]))
 
-    def upwards(self, *works: Work) -> list[Edit]:
-        return list(self._sweep(reversed(self.parts), works))
+    def upwards(self, *tasks: Sequence[Work]) -> list[Edit]:
+        """Callees first, with one task after the other on each part."""
+        return list(self._sweep(reversed(self.parts), tasks))
 
     def run(self, part: Part, works: Sequence[Callable[..., Iterable[Edit] | None]], *given: object) -> list[Edit]:
         """One task, whose works take the device code of a part and some plain data."""
@@ -47,9 +48,9 @@ class Sweeps:
         roots = list(map(str, part.paths)), part.drivers, entries
         return self.tasks.run((list(map(_name, works)), roots, given), part.paths, work)
 
-    def _sweep(self, parts: Iterable[Part], works: Sequence[Work]) -> Iterator[Edit]:
+    def _sweep(self, parts: Iterable[Part], tasks: Sequence[Sequence[Work]]) -> Iterator[Edit]:
         for part in parts:
-            if part.drivers or self._entries(part):
+            for works in filter(None, tasks) if part.drivers or self._entries(part) else ():
                 yield from self.run(part, works)
 
     def _entries(self, part: Part) -> list[str]:
