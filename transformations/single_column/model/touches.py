@@ -144,7 +144,7 @@ class Touches:
             given[position] = None
         for count, touch in enumerate(self.exports(site.callee).by_dummy.get(dummy.name, ())):
             forms = [form and in_caller(str(form), site, project) for form in touch.subscripts]
-            forms = forms or [None] * dummy.rank
+            forms += [None] * (dummy.rank - len(forms))
             index = list(given)
             for number, position in enumerate((taken or first)[: min(dummy.rank, 1)] if reshaped else taken):
                 lower = portable(declared_bounds(dummy, number).lower, site.callee.last, project)
