@@ -124,12 +124,6 @@ def test_digests_agree_on_the_conformance_cases():
                 assert_agrees(project, routine)
 
 
-def test_a_cause_is_the_first_statement_behind_a_mode():
-    project, kernel = kernel_with("n = 1\ncall store(a, b)\na(2) = 0")
-    causes = {(str(variable), mode): access for (variable, mode), access in project.summary(kernel).causes.items()}
-    assert causes["a", Mode.WRITE].statement.code == "call store(a, b)"
-
-
 def test_an_included_routine_belongs_to_each_of_its_hosts():
     host = "subroutine {0}(a, b)\nreal :: a, b\ncall inner\ncontains\n#include 'inner.h'\nend\n"
     driver = "subroutine driver(x, y, z)\ncall first(x, z)\ncall second(y, z)\nend\n"

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import IntFlag
-from functools import cached_property
 
 from loki_offload.analysis import intrinsics
 from loki_offload.analysis.calls import Invocation, Target, invocation_of
@@ -65,19 +64,9 @@ class Summary:
     """What a routine and its callees may do to its dummies and to data outside it. Unlisted variables are unused."""
 
     modes: dict[Variable, Mode] = field(default_factory=dict)
-    accesses: Callable[[], Iterable[Access]] = tuple  # finds those behind the modes, by reading the routine
     host_only: Statement | None = None  # a statement that no device can run, such as I/O
     unseen: Statement | None = None  # a statement with effects that are not known, on any global data too
     problems: list[Diagnostic] = field(default_factory=list)
-
-    @cached_property
-    def causes(self) -> dict[tuple[Variable, Mode], Access]:
-        """The first access of each mode."""
-        found: dict[tuple[Variable, Mode], Access] = {}
-        for access in self.accesses():
-            for mode in access.mode & self.modes.get(access.variable, Mode.NONE):
-                found.setdefault((access.variable, mode), access)
-        return found
 
     def mode(self, variable: Variable) -> Mode:
         """All that may happen to a variable, to a part of it, or to something that holds it."""

@@ -115,7 +115,7 @@ def declared_accesses(routine: Routine, scopes: Scopes) -> list[Access]:
 
 def summary_from_intents(routine: Routine, scopes: Scopes) -> Summary:
     accesses = declared_accesses(routine, scopes)
-    return Summary({access.variable: access.mode for access in accesses}, lambda: accesses, unseen=routine.header)
+    return Summary({access.variable: access.mode for access in accesses}, unseen=routine.header)
 
 
 def faults_of(routine: Routine, statements: list[Statement]) -> list[Diagnostic]:

@@ -96,16 +96,8 @@ class Summaries:
             linked = self._linker.linked(address)
         own = {name + members: mode for name, paths in linked.dummies.items() for members, mode in paths}
         modes = {scopes.variable(each, routine): Mode(mode) for each, mode in (own | linked.outside).items()}
-
-        def accesses() -> Iterator[Access]:
-            yield from self.accesses(routine)
-            # What had to be assumed has no statement of its own.
-            for variable, mode in modes.items():
-                entities = variable.root.entities
-                yield Access(variable, mode, entities[0].declaration if entities else routine.header)
-
         host_only, unseen = self._statement(linked.host_only), self._statement(linked.unseen)
-        return Summary(modes, accesses, host_only, unseen, problems_in(self._ledger.digest(address)))
+        return Summary(modes, host_only, unseen, problems_in(self._ledger.digest(address)))
 
     def _statement(self, place: tuple[str, int] | None) -> Statement | None:
         statements = statements_of(self._scopes.routine(place[0]), self._scopes) if place else iter(())
