@@ -14,6 +14,7 @@ from loki_offload.fortran.source import SUFFIXES, Source
 from loki_offload.passes import Dimension, Transformation
 from loki_offload.scheduler.config.sections import FrontendKeys, is_mode_name
 from loki_offload.scheduler.discovery import discover
+from loki_offload.scheduler.doubts import doubts_about
 from loki_offload.scheduler.engine import Outcome, run_pipeline
 from loki_offload.scheduler.reading import read_files
 from loki_offload.scheduler.request import Request
@@ -49,7 +50,7 @@ def transform_text(
     units = [source for source in given if source.path.suffix.lower() in SUFFIXES]
     sources = Sources(units, headers=[source for source in given if source not in units])
     outcome = run_pipeline(pipeline, sources, _selection(drivers, disable, strict), dimensions)
-    return Result(_texts(outcome), outcome.warnings)
+    return Result(_texts(outcome), (*outcome.warnings, *doubts_about([outcome])))
 
 
 def transform_files(
@@ -82,7 +83,7 @@ def transform_files(
         outcome = run_pipeline(pipeline, read, _selection(drivers, disable, strict), dimensions)
     except Refusal as refusal:
         raise Refusal(*warnings, *refusal.diagnostics) from None
-    result = Result(_texts(outcome), (*warnings, *outcome.warnings))
+    result = Result(_texts(outcome), (*warnings, *outcome.warnings, *doubts_about([outcome])))
     if folder is None:
         return result
     outputs = [Output(output_path(path, mode, folder), each.encode(), path) for path, each in outcome.files.items()]

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from loki_offload import Idem, transform_text
+
 BOTH = ["driver.offload.F90", "warm.offload.F90"]
 
 
@@ -193,3 +195,9 @@ def test_a_huge_file_is_passed_over_in_little_memory(work):
     command = f"ulimit -v 800000; {tool} convert -c config.yaml -m offload -s src -b out"
     run = subprocess.run(command, shell=True, capture_output=True, text=True)
     assert (run.returncode, work.listing(), "src/huge.F90: warning[too-large]" in run.stderr) == (0, BOTH, True)
+
+
+def test_python_callers_are_warned_of_a_routine_that_two_files_define():
+    kernel = "subroutine warm()\nend subroutine\n"
+    files = {"driver.F90": "subroutine driver()\ncall warm()\nend subroutine\n", "a.F90": kernel, "b.F90": kernel}
+    assert [each.code for each in transform_text(Idem(), files, "driver").warnings] == ["defined-twice"]
