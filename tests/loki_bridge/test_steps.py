@@ -254,6 +254,15 @@ def test_an_option_that_a_pipeline_would_drop(warm_loki):
     assert "did you mean `resolve_sequence_associations`" in warning.message
 
 
+def test_a_dimension_is_named_in_any_letter_case():
+    dimensions = {"horizontal": Dimension("horizontal", ("jl",), ("klon",))}
+    results = [
+        transform_text(own("Report", horizontal=f"%dimensions.{name}%"), FILES, ["driver"], dimensions=dimensions)
+        for name in ("horizontal", "Horizontal")
+    ]
+    assert results[0] == results[1]
+
+
 def test_an_undefined_dimension():
     with pytest.raises(Refusal, match="loki-bad-step"):
         transform_text(own("Report", horizontal="%dimensions.none%"), FILES, ["driver"])

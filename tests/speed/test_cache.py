@@ -2,6 +2,7 @@ import pickle
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -165,6 +166,23 @@ def test_plug_in_code_and_the_files_it_names_count(model):
     assert "mark.txt" in Path("deps.d").read_text()
 
 
+def test_a_loki_stage_is_reused_until_the_name_of_its_interpreter_means_another(make_model, monkeypatch):
+    model = make_model(25)
+    step = "{module: loki.transformations, classname: IdemTransformation, engine: loki}"
+    model.edit("offload.yaml", "[DataOffload]", f"[Same]\ntransformations:\n  Same: {step}\nloki: {{python: snake}}")
+    for folder in ("first", "second"):
+        write(f"{folder}/snake", f'#!/bin/sh\necho {folder} >> runs\nexec "{sys.executable}" "$@"\n')
+        Path(folder, "snake").chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path("first").absolute()), prepend=":")
+    model.convert()
+    write("src/unrelated.F90", WRITES_PU)
+    assert HIT not in model.convert()
+    assert Path("runs").read_text().split() == ["first"]
+    monkeypatch.setenv("PATH", str(Path("second").absolute()), prepend=":")
+    model.convert()
+    assert Path("runs").read_text().split() == ["first", "second"]
+
+
 def test_another_installation_starts_afresh(model, monkeypatch):
     cold = count(model.convert(), "analysed")
     Path("site/tree_sitter-99.dist-info").mkdir(parents=True)
@@ -201,6 +219,16 @@ def test_an_edit_redoes_that_file_and_only_callers_that_can_tell(model, old, new
     assert count(model.convert(), "analysed") == analysed
     rewritten = [name for name, stamp in stamps.items() if Path("out", name).stat().st_mtime_ns != stamp]
     assert rewritten == ["kernel5.offload.F90"]
+
+
+def test_an_edit_has_the_kernel_passes_redo_that_file_alone(model):
+    model.flags += ["-m", "scc"]
+    assert count(model.convert(), "transformed") > 8
+    model.edit("src/physics0/kernel6.F90", "*PAP(JL,JK)/RG", "*PAP(JL,JK)/RG/2")
+    assert count(model.convert(), "transformed") == 1
+    model.convert("--no-cache", build="cold")
+    assert model.outputs() == model.outputs("cold")
+    assert b"/2" in model.outputs()["kernel6.scc.F90"]
 
 
 def test_lost_or_edited_outputs_come_back(model):

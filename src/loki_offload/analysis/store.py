@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
@@ -24,6 +25,7 @@ class Store:
     def __init__(self, saved: Mapping[str, bytes] | None = None) -> None:
         self.files: dict[str, str] = {}  # inputs besides the sources, with their fingerprints
         self.absent: set[str] = set()  # files that were looked for, and would change the result by appearing
+        self.programs: dict[str, str | None] = {}  # where the PATH led for each name
         self.changed: set[str] = set()  # the keys put in this run
         self.claimed: set[str] = set()  # the keys whose values this run has found to hold
         self._entries = dict(saved or {})
@@ -56,6 +58,11 @@ class Store:
         else:
             self.absent.add(name)
         return found
+
+    def find_program(self, name: str) -> str:
+        """Where a program that is about to run is. If the name comes to mean another, the work is done again."""
+        self.programs[name] = found = shutil.which(name)
+        return found or name
 
     @property
     def used(self) -> list[str]:

@@ -23,6 +23,7 @@ _WITHHELD = ("LOKI_DEBUG", "LOKI_LOGGING", "LOKI_PRINT_CONFIG", "LOKI_FRONTEND_S
 
 
 def interpreter(settings: LokiSettings) -> str:
+    """Its name or path, as given."""
     return str(settings.python or os.environ.get("LOKI_OFFLOAD_PYTHON") or sys.executable)
 
 

@@ -35,7 +35,7 @@ def request_for(
     earlier = list(context.facts.find(LokiRun))
     disabled = [*FIELD_API, *_LIBRARIES, *_unexpected(missing, selection)]
     return {
-        "python": interpreter(settings),
+        "python": context.project.store.find_program(interpreter(settings)),
         # A pass that the calling program can import is one that Loki's process can import.
         "import_path": [str(Path(entry).absolute()) for entry in sys.path]
         if interpreter(settings) == sys.executable
@@ -92,7 +92,9 @@ def _step(step: LokiStep, dimensions: Mapping[str, Any], named: Mapping[Dimensio
 
 
 def _option(value: object, step: LokiStep, dimensions: Mapping[str, Any], named: Mapping[Dimension, str]) -> list[Any]:
-    if isinstance(value, str) and (names := _DIMENSION.findall(value)):
+    if isinstance(value, str) and (given := _DIMENSION.findall(value)):
+        spellings = {name.lower(): name for name in dimensions}
+        names = [spellings.get(name.lower(), name) for name in given]
         if unknown := [name for name in names if name not in dimensions]:
             message = f"{step.classname} is given the dimension `{unknown[0]}`, which is not defined"
             raise Refusal(Diagnostic("loki-bad-step", message, None, "define it under `dimensions`"))

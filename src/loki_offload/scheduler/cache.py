@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -48,6 +49,8 @@ class Cache:
         record = json.loads(content) if content else None
         if not record or record["settings"] != self._settings():
             return None
+        if any(shutil.which(name) != known for name, known in record["programs"].items()):
+            return None
         for name, known in record["read"].items():
             if self._fingerprints.setdefault(name, file_fingerprint(name)) != known:
                 return None
@@ -81,6 +84,7 @@ class Cache:
         record = {
             "settings": self._settings(),
             "read": read,
+            "programs": store.programs,
             "folders": folders,
             "found": _found(run.discovery, folders),
             "written": {str(output.path): fingerprint(output.data) for output in written},
@@ -94,8 +98,8 @@ class Cache:
 
     def _settings(self) -> str:
         names = [name for name in os.environ if name.startswith(("LOKI_", "PYTHONPATH")) and name not in _ONLY_FOR_SHOW]
-        if self._request.callgraph or self._request.loki_python or "LOKI_OFFLOAD_PYTHON" in names:
-            names.append("PATH")  # programs are looked up there
+        if self._request.callgraph:
+            names.append("PATH")  # Graphviz is looked up there
         return fingerprint(ascii((Path.cwd(), asdict(self._request), [(n, os.getenv(n)) for n in sorted(names)])))
 
 
