@@ -321,10 +321,11 @@ def test_concurrent_runs_share_a_build_folder(model):
     assert model.outputs() == model.outputs("cold")
 
 
-def test_a_plan_is_cached_beside_the_conversion(model):
+def test_a_plan_is_cached_beside_the_conversion_and_does_its_work(model):
     plan = ("--plan-file", "plan.cmake")
     model.convert(*plan)
-    model.convert()
+    log = model.convert()
+    assert (count(log, "analysed"), count(log, "transformed")) == (0, 0)
     assert HIT in model.convert(*plan)
     model.edit("src/physics0/kernel1.F90", "CALL KERNEL5(", "CALL KERNEL6(")
     model.convert(*plan)

@@ -39,8 +39,10 @@ class Cache:
     def __init__(self, request: Request, build: Path, session: Session) -> None:
         self._request, self._session, self._installation = request, session, installation()
         # A change of flags such as -D replaces the files, but commands that share a build folder each have their own.
-        command = fingerprint(ascii((request.config, request.mode, request.sources, request.plan_file)))[:16]
-        self._run_file, self._store_file = (build / CACHE_FOLDER / f"{command}.{end}" for end in ("run", "store"))
+        command = fingerprint(ascii((request.config, request.mode, request.sources)))[:16]
+        self._stores = [build / CACHE_FOLDER / f"{command}-{kind}.store" for kind in ("convert", "plan")]
+        self._store_file = self._stores[bool(request.plan_file)]
+        self._run_file = self._store_file.with_suffix(".run")
         self._fingerprints = session.fingerprints = {}
 
     def unchanged_run(self) -> Report | None:
@@ -64,9 +66,13 @@ class Cache:
         return Report(**record["report"]) if intact else None
 
     def store(self) -> Store:
+        """A plan runs the same native passes as its conversion, so each takes over the work of the other."""
         from loki_offload.analysis.store import Store, split_entries
 
-        return Store(split_entries(read_cache_file(self._store_file, self._installation) or b""))
+        entries: dict[str, bytes] = {}
+        for path in sorted(self._stores, key=_written_at):
+            entries |= split_entries(read_cache_file(path, self._installation) or b"")
+        return Store(entries)
 
     def save(self, run: Conversion, written: Iterable[Output], report: Report) -> None:
         """A cache that cannot be written is no reason to fail a build."""
@@ -101,6 +107,14 @@ class Cache:
         if self._request.callgraph:
             names.append("PATH")  # Graphviz is looked up there
         return fingerprint(ascii((Path.cwd(), asdict(self._request), [(n, os.getenv(n)) for n in sorted(names)])))
+
+
+def _written_at(path: Path) -> int:
+    """Only tells which of two entries is likelier to hold."""
+    try:
+        return path.stat().st_mtime_ns
+    except OSError:
+        return 0
 
 
 def _found(discovery: Discovery, folders: list[str]) -> str:
