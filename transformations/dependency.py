@@ -2,43 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from loki_offload.analysis import Project
-from loki_offload.diagnostics import Refusal
-from loki_offload.fortran import (
-    Declaration,
-    Edit,
-    File,
-    Interface,
-    Module,
-    Routine,
-    TypeDefinition,
-    Use,
-    add_use,
-    compiled_when,
-    declare,
-    insert_before,
-    remove,
-    replace,
-    under,
-)
+from loki_offload.analysis.addresses import name_of
+from loki_offload.diagnostics import Diagnostic, Location
+from loki_offload.fortran import Edit
 from loki_offload.passes import Context, Transformation
-from loki_offload.transformations.relinking import moves as moving
-from loki_offload.transformations.relinking.callers import relink
-from loki_offload.transformations.relinking.moves import GlobalNames, Move
-from loki_offload.transformations.relinking.references import Relinking
-from loki_offload.transformations.relinking.text import mentions, spelt_like, without
-from loki_offload.transformations.relinking.variants import (
-    Outside,
-    Variant,
-    is_access_list,
-    names_wanted,
-    plan_variant,
-    with_needs,
-)
+from loki_offload.passes.tasks import Tasks
+from loki_offload.transformations.relinking.copies import Copy, Renaming
+from loki_offload.transformations.relinking.decisions import Decided, Decisions, InterfaceBlock
+from loki_offload.transformations.relinking.interfaces import interface_of
+from loki_offload.transformations.relinking.moves import GlobalNames, Move, carry_settings, check_suffix
+from loki_offload.transformations.relinking.outside import Outside, with_needs
+from loki_offload.transformations.relinking.survey import Survey, file_at, file_of, module_of, short_name
+from loki_offload.transformations.relinking.variants import Prospect, prospect_of
 
 
 @dataclass(frozen=True)
@@ -57,88 +37,96 @@ class Dependency(Transformation):
     remove_inactive_items: bool = True
 
     def __post_init__(self) -> None:
-        moving.check_suffix("suffix", self.suffix)
+        check_suffix("suffix", self.suffix)
         if self.module_suffix:
-            moving.check_suffix("module_suffix", self.module_suffix)
+            check_suffix("module_suffix", self.module_suffix)
 
     def transform(self, context: Context) -> Iterator[Edit]:
-        project = context.project
-        active = moving.active_routines(project)
-        outside = Outside(project, active)
-        variants = self._variants(active, outside, context)
-        copied = [routine for routine in active if moving.file_of(routine) in variants]
-        elsewhere = moving.named_as_ignored(project) if self.replace_ignore_items else []
-        names = GlobalNames(project, active)
+        survey, tasks = Survey(context), Tasks(context, "Dependency", None)
+        outside = Outside(survey)
+        copies = self._copies(survey, outside)
+        copied = [routine for routine in survey.active if file_of(routine) in copies]
+        elsewhere = survey.named_as_ignored() if self.replace_ignore_items else []
+        names = GlobalNames(survey)
         moves = {routine: self._move(routine, names) for routine in (*copied, *elsewhere)}
-        modules = {each.parent.name: moves[each].module for each in copied if isinstance(each.parent, Module)}
-        dropped = {unit for variant in variants.values() for unit in variant.dropped}
+        imports = {each: self._ignored_imports(each, names, survey) for each in survey.active}
+        decisions = Decisions(survey, moves)
+        modules = {module_of(each): each for each in copied if module_of(each)}
+        for module, routine in modules.items():
+            decisions.rename_module(module, moves[routine].module, copies[file_of(routine)].beside_original)
+        for unit in (unit for file in survey.files for unit in survey.outline(file).parts if unit.kind == "module"):
+            if unit.name not in modules and any(use.module in modules for use in unit.imports):
+                decisions.pin(unit.address, outside.pinned(unit))
+        # An interface may rest on local declarations, which the tasks of callers do not see.
+        for routine in (each for each, move in moves.items() if not move.module):
+            given = routine, moves[routine].name
+            tasks.run(given, [survey.home(routine)], partial(_note_interface, *given))
+        renamings, edits = {}, {}
+        for file in survey.files:
+            active = survey.active_in(file)
+            own = {routine: found for host in active for routine, found in imports[host].items()}
+            renaming = renamings[file] = Renaming(file, active, decisions.named_in(file), copies.get(file), own)
+            edits[file] = tasks.run(renaming, [survey.home(file)], renaming.edits)
+        # Only now is it known which private routines have to become public. Few files have any.
+        for file in survey.files:
+            if file in copies and (exposed := decisions.exposed_in(file)):
+                renaming = replace(renamings[file], exposed=exposed)
+                edits[file] = tasks.run(renaming, [survey.home(file)], renaming.edits)
+            yield from edits[file]
+        carry_settings(survey, moves)
 
-        def follows(use: Use) -> bool:
-            in_copy = isinstance(use.parent, Module) and use.parent.name in modules
-            return use.module in modules and (in_copy or not outside.pins(use))
+    def _files(self, survey: Survey) -> Iterator[str]:
+        return survey.kernel_files()
 
-        relinking = Relinking(project, moves, modules, follows, dropped)
-        for file in dict.fromkeys(map(moving.file_of, active)):
-            for unit in (each for each in file.body if isinstance(each, Routine | Module)):
-                try:
-                    yield from _relinked(unit, active, file in variants, relinking)
-                except Refusal as refusal:
-                    context.report(refusal.diagnostics[0])
-        for variant in variants.values():
-            for module in variant.shared:
-                yield from _module_copy(module, variant, relinking)
-        for routine in active if self.replace_ignore_items else ():
-            yield from self._ignored_imports(routine, names, context.project)
-        moving.carry_settings(project, moves)
-
-    def _files(self, active: Mapping[Routine, str]) -> list[File]:
-        return moving.kernel_files(active)
-
-    def _move(self, routine: Routine, names: GlobalNames) -> Move:
-        module = self._module_name(routine.parent.name, names) if isinstance(routine.parent, Module) else ""
-        return Move(module, names(routine.qualified_name, routine.name, self.suffix))
+    def _move(self, routine: str, names: GlobalNames) -> Move:
+        module = self._module_name(module_of(routine), names) if module_of(routine) else ""
+        return Move(module, names(name_of(routine), short_name(routine), self.suffix))
 
     def _module_name(self, name: str, names: GlobalNames) -> str:
         ending = (self.module_suffix or "").lower()
         return names(name, name.removesuffix(ending), self.suffix + ending)
 
-    def _ignored_imports(self, host: Routine, names: GlobalNames, project: Project) -> Iterator[Edit]:
-        """Rename the imports of ignored routines whose modules are not among the sources, as after ModuleWrap."""
-        for routine in (host, *host.routines):
-            ignored = {name.lower() for name in project.selection.keys_for(routine.qualified_name).get("ignore", ())}
-            for use in (each for each in routine.find(Use) if ignored and not project.scopes.module(each.module, each)):
-                pairs = [item.key.rpartition("=>") for item in use.items] if use.only else []
-                chosen = {i: (local or name, name) for i, (local, _, name) in enumerate(pairs) if name in ignored}
-                yield from without(use, use.items, chosen)
-                for local, name in chosen.values():
-                    renamed = f"{local} => {names(f'{use.module}#{name}', name, self.suffix)}"
-                    yield insert_before(use, [f"use {self._module_name(use.module, names)}, only: {renamed}"])
+    def _ignored_imports(self, host: str, names: GlobalNames, survey: Survey) -> dict[str, dict[str, Move]]:
+        """New names for imports of ignored routines whose modules are not among the sources, as after ModuleWrap."""
+        found: dict[str, dict[str, Move]] = {}
+        for routine in survey.outline(host).walk() if self.replace_ignore_items else ():
+            keys = survey.project.selection.keys_for(name_of(routine.address))
+            ignored = {name.lower() for name in keys.get("ignore", ())}
+            for use in (each for each in routine.imports if each.only):
+                for name in (remote for _, remote in use.names if remote in ignored):
+                    if not any(unit.kind == "module" for unit in survey.defining(use.module)):
+                        key = f"{use.module}#{name}"
+                        renamed = names(key, name, self.suffix)
+                        found.setdefault(routine.address, {})[key] = Move(self._module_name(use.module, names), renamed)
+        return found
 
-    def _variants(self, active: Mapping[Routine, str], outside: Outside, context: Context) -> dict[File, Variant]:
+    def _copies(self, survey: Survey, outside: Outside) -> dict[str, Copy]:
         """The files that are renamed. One whose original stays in the program shares its data with it."""
-        items, files = context.project.call_tree.items.values(), self._files(active)
-        replicated = {moving.file_of(item.routine) for item in items if item.role and item.keys.get("replicate")}
-        staying = with_needs([file for file in files if file in replicated or outside.uses(file)], files)
-        wanted = names_wanted(active)
-        variants = {}
-        for file in files:
-            variant = plan_variant(file, file in staying, self.remove_inactive_items, active, wanted, context.project)
-            if variant.obstacle:
-                place, cause = variant.obstacle
-                message = f"the kernels of this file cannot be renamed: {cause}"
-                if file in replicated:
-                    way_out = "move the kernels to a file of their own, or build only one variant, without `replicate`"
-                    context.report(place.error("cannot-rename", message, way_out))
-                else:
-                    context.report(place.warning("cannot-rename", message, "compile the output in place of this file"))
+        replicated = {file for file, items in survey.files.items() if any(each.keys.get("replicate") for each in items)}
+        prospects = {file: self._prospect(file, file in replicated, survey) for file in self._files(survey)}
+        staying = with_needs(
+            [file for file in prospects if file in replicated or outside.uses(file)], prospects, survey
+        )
+        wanted, copies = _names_wanted(survey), {}
+        for file, prospect in prospects.items():
+            if file in staying and file not in replicated:
+                prospect = self._prospect(file, True, survey)
+            if prospect.obstacle:
+                survey.context.report(_cannot_rename(*prospect.obstacle, file in replicated))
                 continue
-            variants[file] = variant
-            for module, shared in variant.shared.items():
-                if shared and file not in replicated:
-                    message = f"the renamed module takes `{shared[0]}` from this one, which other code uses too"
-                    way_out = "compile this file beside the output; `replicate: true` on its kernels tells the plan so"
-                    context.report(module.header.warning("needs-original", message, way_out))
-        return variants
+            # Of all that is wanted, a file is told only what makes a difference to it.
+            optional = {name for left in prospect.left.values() for name in left}
+            if file not in staying:
+                optional = {unit.name for unit in survey.outline(file).top_units() if unit.kind != "module"}
+            copies[file] = Copy(file in staying, self.remove_inactive_items, sorted(optional & wanted))
+            for module, left in prospect.left.items() if file not in replicated else ():
+                if shared := wanted.intersection(left).union(prospect.shared[module]):
+                    survey.context.report(_needs_original(survey.header(module), min(shared)))
+        return copies
+
+    def _prospect(self, file: str, beside_original: bool, survey: Survey) -> Prospect:
+        given = beside_original, self.remove_inactive_items, survey.active_in(file)
+        return survey.learn(Prospect, file, given, partial(prospect_of, file, *given))
 
 
 @dataclass(frozen=True)
@@ -147,65 +135,32 @@ class RenameFiles(Dependency):
 
     paths: frozenset[Path] = frozenset()
 
-    def _files(self, active: Mapping[Routine, str]) -> list[File]:
-        return [file for file in super()._files(active) if file.source.path in self.paths]
+    def _files(self, survey: Survey) -> Iterator[str]:
+        chosen = set(map(file_at, self.paths))
+        return (file for file in super()._files(survey) if file in chosen)
 
 
-def _relinked(
-    unit: Routine | Module, active: Mapping[Routine, str], copied: bool, relinking: Relinking
-) -> Iterator[Edit]:
-    if unit in relinking.dropped:
-        yield remove(unit)
-    elif isinstance(unit, Routine):
-        yield from relink(unit, relinking) if copied or unit in active else ()
-    else:
-        renamed = unit.name in relinking.modules
-        for use in unit.find(Use):
-            yield from relinking.follow(use)
-        for part in unit.body:
-            if part in relinking.dropped:
-                yield remove(part)
-            elif isinstance(part, Interface | TypeDefinition):
-                yield from relink(part, relinking) if renamed else ()
-        for routine in unit.routines:
-            yield from _relinked(routine, active, renamed, relinking)
-        if not renamed:
-            yield from relinking.declarations([each for each in unit.statements if is_access_list(each)])
+def _names_wanted(survey: Survey) -> set[str]:
+    """Every name that the call tree has in its statements, or that its modules import."""
+    homes = {survey.holder(routine).address for routine in survey.active}
+    imported = {word for home in homes for word in survey.outline(home).imported_words.split()}
+    return imported | {word for routine in survey.active for word in survey.outline(routine).words()}
 
 
-def _module_copy(module: Module, variant: Variant, relinking: Relinking) -> Iterator[Edit]:
-    """Rename a module, and swap the declarations that stay behind for a USE of the original."""
-    scope, shared, gone = relinking.project.scope(module), variant.shared[module], variant.unshared[module]
-    for statement in filter(None, (module.header, module.footer)):
-        for place in mentions(statement, {module.name}):
-            yield replace(place, spelt_like(place.code, relinking.modules[module.name]))
-    exposed = {
-        each.name: each for each in module.routines if each in relinking.imported and not scope.exports(each.name)
-    }
-    for statement in module.find(Declaration):
-        leaving = gone - set(shared) | set(exposed) if is_access_list(statement) else gone
-        entities = statement.entities
-        yield from without(
-            statement, [e.node for e in entities], [i for i, e in enumerate(entities) if e.name in leaving]
-        )
-        for entity in (each for each in entities if each.name not in leaving):
-            for place in (
-                each for each in mentions(statement, {r.name for r in relinking.moves}) if entity.node.holds(each)
-            ):
-                if routine := relinking.meant(place.key, statement):
-                    yield from relinking.rename(place, routine)
-    lines = []
-    for name in shared:
-        places = [entity.declaration for entity in scope.symbols[name].entities] if name in scope.symbols else []
-        units = [each for each in (*module.body, *module.routines) if getattr(each, "name", "") == name]
-        lines += under(
-            compiled_when(each.conditions for each in (*places, *units)), [f"use {module.name}, only: {name}"]
-        )
-    if lines:
-        yield add_use(module, lines)
-    # What was public by an attribute of its declaration is so no longer.
-    listed = {e.name for each in module.find(Declaration) if is_access_list(each) for e in each.entities}
-    public = [name for name in shared if name not in listed and name.isidentifier() and not scope.exports("")]
-    public += [relinking.moves[routine].name for routine in exposed.values()]
-    if public:
-        yield declare(module, [f"public :: {', '.join(public)}"])
+def _note_interface(routine: str, name: str, context: Context) -> None:
+    lines = interface_of(context.project.scopes.routine(routine), name, context.project, Decided(context).module)
+    context.notes.add(routine, InterfaceBlock(lines))
+
+
+def _cannot_rename(place: Location, cause: str, is_replicated: bool) -> Diagnostic:
+    message = f"the kernels of this file cannot be renamed: {cause}"
+    if not is_replicated:
+        return Diagnostic("cannot-rename", message, place, "compile the output in place of this file", (), "warning")
+    way_out = "move the kernels to a file of their own, or build only one variant, without `replicate`"
+    return Diagnostic("cannot-rename", message, place, way_out)
+
+
+def _needs_original(place: Location, name: str) -> Diagnostic:
+    message = f"the renamed module takes `{name}` from this one, which other code uses too"
+    way_out = "compile this file beside the output; `replicate: true` on its kernels tells the plan so"
+    return Diagnostic("needs-original", message, place, way_out, (), "warning")

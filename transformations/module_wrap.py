@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from graphlib import TopologicalSorter
 
-from loki_offload.analysis import Project
-from loki_offload.diagnostics import Refusal
+from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran import Edit, File, Routine, append, cased, insert_after, insert_before
 from loki_offload.passes import Context, Transformation
-from loki_offload.transformations.relinking import moves as moving
+from loki_offload.passes.tasks import Tasks
 from loki_offload.transformations.relinking.callers import relink
-from loki_offload.transformations.relinking.moves import GlobalNames, Move
+from loki_offload.transformations.relinking.circles import callees_by_host, calling_back
+from loki_offload.transformations.relinking.decisions import Decisions
+from loki_offload.transformations.relinking.moves import GlobalNames, Move, carry_settings, check_suffix
 from loki_offload.transformations.relinking.references import Relinking
+from loki_offload.transformations.relinking.survey import Survey, is_external, short_name
 
 
 @dataclass(frozen=True)
@@ -27,37 +30,76 @@ class ModuleWrap(Transformation):
     replace_ignore_items: bool = True
 
     def __post_init__(self) -> None:
-        moving.check_suffix("module_suffix", self.module_suffix)
+        check_suffix("module_suffix", self.module_suffix)
 
     def steps(self) -> Sequence[Transformation]:
         return _CalleesFirst(), self
 
     def transform(self, context: Context) -> Iterator[Edit]:
-        project = context.project
-        active = moving.active_routines(project)
-        wrapped = []
-        for routine in _external_kernels(project):
-            if obstacle := _obstacle(routine, project):
-                message = f"`{routine.name}` stays outside a module: {obstacle}"
-                context.report(routine.header.warning("not-wrapped", message, "put it in a module by hand"))
-            else:
-                wrapped.append(routine)
-        ignored = moving.named_as_ignored(project) if self.replace_ignore_items else []
-        names = GlobalNames(project, active)
-        moved = [*wrapped, *(routine for routine in ignored if isinstance(routine.parent, File))]
-        moves = {each: Move(names(each.name, each.name, self.module_suffix), each.name) for each in moved}
-        relinking = Relinking(project, moves)
-        for routine in active:
-            try:
-                yield from relink(routine, relinking)
-            except Refusal as refusal:
-                context.report(refusal.diagnostics[0])
-        for routine in wrapped:
-            yield insert_before(routine, [f"module {moves[routine].module}", "contains"])
-            if routine.last.mask == "end":  # before Fortran 2008, a module procedure may not end so
-                yield append(routine.last, cased(routine, f" {routine.signature.kind}"))
-            yield insert_after(routine, [f"end module {moves[routine].module}"])
-        moving.carry_settings(project, moves)
+        survey = Survey(context)
+        kernels = _ExternalKernels(survey)
+        wrapped: dict[str, list[str]] = {}
+        for file in kernels.by_file:
+            for routine, obstacle in kernels.obstacles(file):
+                if obstacle:
+                    message = f"`{short_name(routine)}` stays outside a module: {obstacle}"
+                    place, way_out = survey.header(routine), "put it in a module by hand"
+                    context.report(Diagnostic("not-wrapped", message, place, way_out, severity="warning"))
+                else:
+                    wrapped.setdefault(file, []).append(routine)
+        ignored = filter(is_external, survey.named_as_ignored()) if self.replace_ignore_items else ()
+        names, moves = GlobalNames(survey), {}
+        for routine in (*(each for routines in wrapped.values() for each in routines), *ignored):
+            name = short_name(routine)
+            moves[routine] = Move(names(name, name, self.module_suffix), name)
+        decisions, tasks = Decisions(survey, moves), Tasks(context, "ModuleWrap", None)
+        for file in survey.files:
+            given = survey.active_in(file), wrapped.get(file, []), decisions.named_in(file)
+            yield from tasks.run(given, [survey.home(file)], partial(_wrap_file, *given))
+        carry_settings(survey, moves)
+
+
+def _wrap_file(active: list[str], wrapped: list[str], named: list[str], context: Context) -> Iterator[Edit]:
+    routines = [context.project.scopes.routine(each) for each in active]
+    relinking = Relinking(context, routines[0].source, named)
+    for routine in routines:
+        try:
+            yield from relink(routine, relinking)
+        except Refusal as refusal:
+            context.report(refusal.diagnostics[0])
+    for routine in map(context.project.scopes.routine, wrapped):
+        module = relinking.moved(routine).module
+        yield insert_before(routine, [f"module {module}", "contains"])
+        if routine.last.mask == "end":  # before Fortran 2008, a module procedure may not end so
+            yield append(routine.last, cased(routine, f" {routine.signature.kind}"))
+        yield insert_after(routine, [f"end module {module}"])
+
+
+class _ExternalKernels:
+    """`by_file` has them in the order of their text."""
+
+    def __init__(self, survey: Survey) -> None:
+        self._survey, self.callees = survey, callees_by_host(survey)
+        self.by_file = {
+            file: [unit.address for unit in survey.outline(file).parts if unit.address in survey.active]
+            for file in survey.kernel_files()
+        }
+        self.calling_back = calling_back([each for found in self.by_file.values() for each in found], self.callees)
+
+    def obstacles(self, file: str) -> Iterator[tuple[str, str]]:
+        """Each one of a file, with what keeps it outside a module if anything does."""
+        kernels = set(self.by_file[file])
+        callers: dict[str, str] = {}
+        for unit in self._survey.outline(file).top_units():
+            if unit.address in self.calling_back:
+                yield unit.address, "its callees call back into its file, and modules cannot use each other"
+            elif unit.address in kernels and unit.is_conditional:
+                yield unit.address, "its first or last statement depends on the preprocessor"
+            elif unit.address in kernels:
+                caller = callers.get(unit.address)
+                yield unit.address, f"`{caller}` calls it from further up in the file" if caller else ""
+            for callee in self.callees.get(unit.address, ()):
+                callers.setdefault(callee, unit.name)
 
 
 @dataclass(frozen=True)
@@ -65,17 +107,24 @@ class _CalleesFirst(Transformation):
     """Order the kernels of one file so that each module is compiled before its first USE."""
 
     def transform(self, context: Context) -> Iterator[Edit]:
-        project = context.project
-        kernels = [routine for routine in _external_kernels(project) if not _calls_back(routine, project)]
-        for file in dict.fromkeys(map(moving.file_of, kernels)):
-            slots = [routine for routine in file.routines if routine in kernels]
-            callees = {routine: [each for each in slots if each in _callees(routine, project)] for routine in slots}
-            in_order = all(callee.start < routine.start for routine in slots for callee in callees[routine])
-            between = file.body[file.body.index(slots[0]) : file.body.index(slots[-1])]
-            if not in_order and all(isinstance(element, Routine) for element in between):
-                for slot, routine in zip(slots, TopologicalSorter(callees).static_order(), strict=True):
-                    start, end = _with_comments(routine, file)
-                    yield Edit(file.source, *_with_comments(slot, file), file.source.text[start:end], origin=start)
+        survey, tasks = Survey(context), Tasks(context, "CalleesFirst", None)
+        kernels = _ExternalKernels(survey)
+        for file, routines in kernels.by_file.items():
+            slots = {each: index for index, each in enumerate(routines) if each not in kernels.calling_back}
+            callees = {each: sorted(slots.keys() & kernels.callees[each], key=slots.__getitem__) for each in slots}
+            if any(slots[callee] > slots[routine] for routine in slots for callee in callees[routine]):
+                yield from tasks.run(callees, [survey.home(file)], partial(_reorder, callees))
+
+
+def _reorder(callees: Mapping[str, list[str]], context: Context) -> Iterator[Edit]:
+    routines = {address: context.project.scopes.routine(address) for address in callees}
+    slots = list(routines.values())
+    file = slots[0].parent
+    assert isinstance(file, File)
+    if all(isinstance(each, Routine) for each in file.body[file.body.index(slots[0]) : file.body.index(slots[-1])]):
+        for slot, address in zip(slots, TopologicalSorter(callees).static_order(), strict=True):
+            start, end = _with_comments(routines[address], file)
+            yield Edit(file.source, *_with_comments(slot, file), file.source.text[start:end], origin=start)
 
 
 def _with_comments(routine: Routine, file: File) -> tuple[int, int]:
@@ -83,40 +132,3 @@ def _with_comments(routine: Routine, file: File) -> tuple[int, int]:
     source, index = file.source, file.body.index(routine)
     start = source.next_line(file.body[index - 1].end) if index else source.line_start(routine.start)
     return min(start, routine.start), source.line_end(routine.end)
-
-
-def _external_kernels(project: Project) -> list[Routine]:
-    active = moving.active_routines(project)
-    return [routine for file in moving.kernel_files(active) for routine in file.routines if routine in active]
-
-
-def _callees(routine: Routine, project: Project) -> set[Routine]:
-    items = project.call_tree.items
-    family = (items[each] for each in (routine, *routine.routines) if each in items)
-    return {moving.outermost(callee.routine) for item in family for callee in item.callees} - {routine}
-
-
-def _calls_back(routine: Routine, project: Project) -> bool:
-    """Whether a routine leads back to itself through another, or to its file through another file."""
-    pending = [(callee, callee.source is not routine.source) for callee in _callees(routine, project)]
-    seen = set(pending)
-    while pending:
-        current, left_file = pending.pop()
-        if current is routine or (left_file and current.source is routine.source):
-            return True
-        onward = {(each, left_file or each.source is not routine.source) for each in _callees(current, project)}
-        pending += onward - seen
-        seen |= onward
-    return False
-
-
-def _obstacle(routine: Routine, project: Project) -> str:
-    if _calls_back(routine, project):
-        return "its callees call back into its file, and modules cannot use each other"
-    file = moving.file_of(routine)
-    if routine.conditions != routine.last.conditions:
-        return "its first or last statement depends on the preprocessor"
-    earlier = (each for each in file.all_routines() if each.end < routine.start)
-    if caller := next((each for each in earlier if routine in _callees(each, project)), None):
-        return f"`{caller.name}` calls it from further up in the file"
-    return ""

@@ -25,9 +25,8 @@ from loki_offload.fortran import (
     under,
 )
 from loki_offload.transformations.relinking import interfaces
-from loki_offload.transformations.relinking.moves import outermost
-from loki_offload.transformations.relinking.references import Relinking, blocked_for
-from loki_offload.transformations.relinking.text import mentions, spelt_like, units_in, without
+from loki_offload.transformations.relinking.references import Relinking, blocked_for, outermost
+from loki_offload.transformations.relinking.text import spelt_like, units_in, without
 
 
 def relink(unit: Unit, relinking: Relinking) -> Iterator[Edit]:
@@ -61,45 +60,42 @@ class _Caller:
         called = {
             each.name for caller in family for each in self.project.summaries.invocations(caller) if each.routines
         }
-        names = {each.name for each in self.all.moves} | {
-            n for scope in self.scope.chain() for u in scope.uses for n in u.names if u.names[n] != n
-        }
-        own = {self.routine.name} if self.routine in self.all.moves else set()
+        aliases = {n for scope in self.scope.chain() for u in scope.uses for n in u.names if u.names[n] != n}
+        own = {self.routine.name} if self.all.move(self.routine) else set()
         for statement in self.project.summaries.statements(self.routine):
             if isinstance(statement, Use):
                 yield from self.all.follow(statement)
             elif not statement.line.kind or interfaces.names_routine(statement):
-                for place in mentions(statement, names):
+                for place in self.all.mentions(statement, aliases):
                     routine = self.all.meant(place.key, statement, called | own)
                     if routine and self._moves(routine):
                         self.places.setdefault((statement, place.begin), (place, routine))
         for place, routine in self.places.values():
             if not self._is_reached(place, routine):
                 self.unreached.setdefault(routine, []).append(place)
-            elif place.key == routine.name != self.all.moves[routine].name:
+            elif place.key == routine.name != self.all.moved(routine).name:
                 yield from self.all.rename(place, routine)
         yield from self._introduce()
 
     def _moves(self, routine: Routine) -> bool:
         together = isinstance(routine.parent, Module) and routine.parent.holds(self.routine)
-        return routine in self.all.moves and (together or routine.name not in self.blocked)
+        return bool(self.all.move(routine)) and (together or routine.name not in self.blocked)
 
     def _call(self, invocation: Invocation, targets: list[Routine]) -> Iterator[Edit]:
         reference, last = invocation.reference, invocation.reference.parts[-1]
-        statement, module = reference.statement, self.all.moves[targets[0]].module
+        statement = reference.statement
         place = statement.fragment(reference.begin, last.name_stop)
         meaning = None if invocation.object else self.project.lookup(last.name, statement)
         generic = isinstance(meaning, Procedure) and bool(meaning.specifics)
         if invocation.object and (definition := invocation.object.type):
-            home = definition.enclosing(Module)
-            if home and home.name in self.all.modules and definition not in self.all.dropped:
+            if self.all.is_copied(definition):
                 return
         elif isinstance(meaning, Procedure) and generic:
             owners = [scope.owner for scope, _ in meaning.specifics]
             if all(isinstance(owner, Routine) for owner in owners):
                 self._note_local_specifics(meaning)
                 return
-            if homes := [self.all.modules[owner.name] for owner in owners if owner.name in self.all.modules]:
+            if homes := [renamed for owner in owners if (renamed := self.all.module(owner.name))]:
                 if not self.all.reaches(last.name, homes[0], statement):
                     self.generics.setdefault((homes[0], last.name), []).append(place)
                 return
@@ -109,19 +105,19 @@ class _Caller:
         if invocation.object or generic:
             self.unreached.setdefault(targets[0], []).append(place)
             yield from _object_as_argument(invocation)
-        elif module or targets[0].name in self.all.externals:
+        else:
             self.places[statement, place.begin] = place, targets[0]
 
     def _note_local_specifics(self, generic: Procedure) -> None:
         """A generic interface of the routine's own needs each specific that now comes from a module."""
         for scope, name in generic.specifics:
-            routine = self.all.externals.get(name)
-            if scope is self.scope and routine and self._moves(routine) and self.all.moves[routine].module:
+            routine = self.all.external(name)
+            if scope is self.scope and routine and self._moves(routine) and self.all.moved(routine).module:
                 self.unreached.setdefault(routine, [])
 
     def _is_reached(self, place: Expression, routine: Routine) -> bool:
         """Whether the new name is known at a place without a new USE or interface."""
-        move = self.all.moves[routine]
+        move = self.all.moved(routine)
         if routine.holds(self.routine):
             return True
         if move.module:
@@ -138,10 +134,10 @@ class _Caller:
         """Make known the routines that were not, and withdraw what stood for them before."""
         if not self.unreached and not self.generics:
             return
-        moves, fresh = self.all.moves, NameMaker(self.routine, self.project)
+        moved, fresh = self.all.moved, NameMaker(self.routine, self.project)
         names = {routine.name for routine in self.unreached}
         includes = interfaces.replaceable_includes(self.routine, names, self.project)
-        wrapped = {each.name for each in self.unreached if each.name in self.all.externals and moves[each].module}
+        wrapped = {each.name for each in self.unreached if self.all.external(each.name) and moved(each).module}
         yield from interfaces.forget(self.routine, wrapped)
         for use in self.routine.find(Use):
             if use.only and not self.all.follows(use):
@@ -149,17 +145,17 @@ class _Caller:
                 yield from without(use, use.items, stale)
         uses, blocks = [], {}
         for routine, places in self.unreached.items():
-            move = moves[routine]
+            move = moved(routine)
             places = [each for each in places if routine.name not in wrapped or each.statement.executable]
             clashes = move.name == routine.name and self._stays_declared(routine.name, includes)
             local = fresh(move.name) if clashes else move.name
             yield from (replace(each, spelt_like(each.code, local)) for each in places if each.key != local)
             test = compiled_when([each.statement.conditions for each in places], self.routine.conditions)
             if move.module:
-                self.all.imported.add(routine)
+                self.all.note_import(routine)
                 uses += under(test, [f"use {move.module}, only: {f'{local} => ' * clashes}{move.name}"])
             else:
-                blocks[routine.name] = interfaces.interface_of(routine, move.name, self.project, self.all.modules)
+                blocks[routine.name] = self.all.interface(routine)
         for (module, name), places in self.generics.items():
             local = fresh(name)
             yield from (replace(each, spelt_like(each.code, local)) for each in places)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from pathlib import PurePath
 
 from loki_offload.analysis import Project
@@ -30,7 +30,7 @@ from loki_offload.transformations.syntax import indented
 BINDING_LABEL = re.compile(r"""(\bbind\s*\(\s*c\s*,\s*name\s*=\s*(["']))(\w+)\2""", re.I)
 
 
-def interface_of(routine: Routine, name: str, project: Project, modules: Mapping[str, str]) -> list[str]:
+def interface_of(routine: Routine, name: str, project: Project, modules: Callable[[str], str | None]) -> list[str]:
     """An interface block for an external routine under a new name. `modules` gives the new names of modules."""
     wanted = {*routine.dummies, *([routine.signature.result] if routine.is_function else [])}
     elements = list(project.scopes.expanded(routine, project.scope(routine)))
@@ -44,8 +44,8 @@ def interface_of(routine: Routine, name: str, project: Project, modules: Mapping
         lines[0] = lines[0][: label.end(3)] + name.removeprefix(routine.name) + lines[0][label.end(3) :]
     for element in elements:
         own = _needed_lines(element, needed, name, routine)
-        if isinstance(element, Use) and element.module in modules:
-            own = [re.sub(rf"\b{element.module}\b", modules[element.module], line, count=1, flags=re.I) for line in own]
+        if isinstance(element, Use) and (module := modules(element.module)):
+            own = [re.sub(rf"\b{element.module}\b", module, line, count=1, flags=re.I) for line in own]
         lines += under(compiled_when([element.conditions], routine.conditions), indented(own))
     lines.append(f"end {routine.signature.kind} {name}")
     return ["interface", *indented(lines), "end interface"]

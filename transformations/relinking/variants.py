@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import cached_property
-from pathlib import Path
 
 from loki_offload.analysis import Project
+from loki_offload.diagnostics import Location
 from loki_offload.fortran import (
     Declaration,
     Element,
@@ -22,93 +21,7 @@ from loki_offload.fortran import (
     Unit,
     Use,
 )
-from loki_offload.transformations.relinking.moves import file_of
-from loki_offload.transformations.relinking.references import blocked_for
 from loki_offload.transformations.relinking.text import statements_in, words_of
-
-
-class Outside:
-    """The code that goes on using the original routines: all but the call tree."""
-
-    def __init__(self, project: Project, active: Collection[Routine]) -> None:
-        self._project, self._active = project, active
-        self._written = set(map(file_of, active))
-
-    def uses(self, file: File) -> bool:
-        """Whether any of it needs a module or an external routine of a file."""
-        modules = {unit.name for unit in file.body if isinstance(unit, Module)}
-        externals = {routine.name for routine in file.routines}
-        defined = {routine.name for routine in file.all_routines()}
-        for other in self._files_naming(modules | externals):
-            for unit in _top_units(other) if other is not file else ():
-                if isinstance(unit, Module) and other in self._written:
-                    if any(use.module in modules and self.pins(use) for use in unit.find(Use)):
-                        return True
-                elif unit in self._active:
-                    if defined & blocked_for(unit, self._project):
-                        return True
-                elif _refers(unit, modules, externals):
-                    return True
-        return False
-
-    def pins(self, use: Use) -> bool:
-        """Whether a USE statement also serves code that must go on seeing the original module."""
-        module, home = self._project.scopes.module(use.module, use), use.parent
-        if module is None:
-            return False
-        if not isinstance(home, Module):
-            return bool(blocked_for(use, self._project) & {routine.name for routine in module.routines})
-        scope = self._project.scope(module)
-        given = set(use.names) | (set() if use.only else {*scope.symbols, *scope.procedures, *scope.types})
-        exported = {name for name in given if self._project.scope(home).exports(name)}
-        clients = (unit for file in self._files_naming({home.name}) for unit in _top_units(file) if unit is not home)
-        return any(
-            unit not in self._active and words_of(statements_in(unit)) & (given if home.holds(unit) else exported)
-            for unit in clients
-            if home.holds(unit) or home.name in words_of(statements_in(unit.enclosing(Module) or unit))
-        )
-
-    def _files_naming(self, names: Collection[str]) -> Iterator[File]:
-        paths = dict.fromkeys(path for name in sorted(names) for path in self._mentions.get(name, ()))
-        return map(self._project.sources.file, paths)
-
-    @cached_property
-    def _mentions(self) -> dict[str, list[Path]]:
-        """The sources whose text has the name of a module or external routine of the call tree."""
-        names = {unit.name for file in self._written for unit in file.body if isinstance(unit, Routine | Module)}
-        sources = self._project.sources
-        found: dict[str, list[Path]] = {}
-        for path, source in {**sources.originals, **sources.edited}.items():
-            for name in names.intersection(re.findall(r"[\w$]+", source.text.lower())):
-                found.setdefault(name, []).append(path)
-        return found
-
-
-def _top_units(file: File) -> Iterator[Unit]:
-    for unit in file.body:
-        if isinstance(unit, Routine | Module):
-            yield from (unit, *unit.routines) if isinstance(unit, Module) else (unit,)
-    if any(isinstance(element, Use) for element in file.body):
-        yield file  # a main program without a PROGRAM statement
-
-
-def _refers(unit: Unit, modules: set[str], externals: set[str]) -> bool:
-    own = unit.statements if isinstance(unit, Module) else list(statements_in(unit))
-    if isinstance(unit, Module) and unit.extends in modules:
-        return True
-    used = {statement.module for statement in own if isinstance(statement, Use)}
-    return bool(used & modules or words_of(each for each in own if each.executable) & externals)
-
-
-def with_needs(staying: Collection[File], files: Collection[File]) -> set[File]:
-    """The files that stay in the program as they were, with those among `files` that they need."""
-    homes = {unit.name: file for file in files for unit in file.body if isinstance(unit, Routine | Module)}
-    queue, found = list(staying), set(staying)
-    for file in queue:
-        needed = {homes[name] for name in _words([file]) if name in homes} - found
-        found |= needed
-        queue += needed
-    return found
 
 
 @dataclass
@@ -118,19 +31,36 @@ class Variant:
     beside_original: bool
     dropped: set[Element] = field(default_factory=set)
     shared: dict[Module, list[str]] = field(default_factory=dict)
+    left: dict[Module, set[str]] = field(default_factory=dict)  # all names that it could take from there
     unshared: dict[Module, set[str]] = field(default_factory=dict)  # all names that the copy no longer declares
     obstacle: tuple[Node, str] | None = None
 
 
-def names_wanted(active: Collection[Routine]) -> set[str]:
-    """Every name that the call tree has in its statements, or that its modules import."""
-    homes = {routine.parent for routine in active if isinstance(routine.parent, Module)}
-    return _words(active) | words_of(use for home in homes for use in home.find(Use))
+@dataclass(frozen=True)
+class Prospect:
+    """What is settled of a variant whatever other files want of it. Modules go by their addresses."""
+
+    obstacle: tuple[Location, str] | None
+    shared: dict[str, list[str]]
+    left: dict[str, list[str]]
+
+
+def prospect_of(address: str, beside_original: bool, prune: bool, active: list[str], project: Project) -> Prospect:
+    scopes = project.scopes
+    file = scopes.unit(address)
+    assert isinstance(file, File)
+    variant = plan_variant(file, beside_original, prune, set(map(scopes.routine, active)), set(), project)
+    return Prospect(
+        (variant.obstacle[0].location, variant.obstacle[1]) if variant.obstacle else None,
+        {scopes.address(module): names for module, names in variant.shared.items()},
+        {scopes.address(module): sorted(names) for module, names in variant.left.items()},
+    )
 
 
 def plan_variant(
     file: File, beside_original: bool, prune: bool, active: Collection[Routine], wanted: set[str], project: Project
 ) -> Variant:
+    """`wanted` are the names of the file that the call tree has in its statements, or that its modules import."""
     variant = Variant(beside_original)
     homes = {routine.parent for routine in file.all_routines() if routine in active}
     for unit in file.body:
@@ -178,6 +108,7 @@ def _plan_module(
         kept += back
         needed |= _words(back)
     variant.dropped |= {unit for unit in (*parts, *module.routines) if unit not in kept}
+    variant.left[module] = left
     variant.unshared[module] = left | {each.name for each in spare if each not in kept}
     plain = [each for each in module.statements[1:] if not isinstance(each, Use) and not is_access_list(each)]
     for statement in plain:

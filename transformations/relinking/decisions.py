@@ -1,0 +1,131 @@
+"""Carries the decisions about a whole call tree to the tasks that edit its files.
+
+Each is a note of its own, so that a task is done again only when one that it has asked for changes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from loki_offload.analysis.addresses import name_of
+from loki_offload.fortran import Module, Routine, TypeDefinition, Use
+from loki_offload.passes import Context
+from loki_offload.transformations.relinking.moves import Move
+from loki_offload.transformations.relinking.outlines import Import
+from loki_offload.transformations.relinking.survey import Survey, module_of, short_name
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class _MovedName:
+    external: str  # the address of the moved routine of this name that is in no module, if there is one
+
+
+@dataclass(frozen=True)
+class _RenamedModule:
+    name: str
+
+
+@dataclass(frozen=True)
+class _KeepsOriginal:
+    pass
+
+
+@dataclass(frozen=True)
+class _Exposed:
+    pass
+
+
+@dataclass(frozen=True)
+class InterfaceBlock:
+    """How to call a moved routine that stays external."""
+
+    lines: list[str]
+
+
+class Decisions:
+    """Takes the place of those of an earlier pass. `moves` go by the addresses of routines."""
+
+    def __init__(self, survey: Survey, moves: Mapping[str, Move]) -> None:
+        self._survey, self._notes = survey, survey.context.notes
+        for kind in (Move, Import, InterfaceBlock, _MovedName, _RenamedModule, _KeepsOriginal, _Exposed):
+            self._notes.forget(kind)
+        self._names = dict.fromkeys(map(short_name, moves), "")
+        for routine, move in moves.items():
+            self._notes.add(routine, move)
+            if module_of(routine):
+                self._notes.add(name_of(routine), move)
+            else:
+                self._names[short_name(routine)] = routine
+        for name, external in self._names.items():
+            self._notes.add(name, _MovedName(external))
+
+    def rename_module(self, old: str, new: str, beside_original: bool) -> None:
+        self._notes.add(old, _RenamedModule(new))
+        if beside_original:
+            self._notes.add(old, _KeepsOriginal())
+
+    def pin(self, module: str, imports: Iterable[Import]) -> None:
+        """Have some USE statements of the module at an address go on naming the originals."""
+        for each in imports:
+            self._notes.add(module, each)
+
+    def named_in(self, file: str) -> list[str]:
+        """The names of moved routines in a file. Its task is given them, to spare it a question for every word."""
+        return sorted(word for word in self._survey.outline(file).words() if word in self._names)
+
+    def exposed_in(self, file: str) -> list[str]:
+        """The private routines of a file that the tasks so far have imported."""
+        addresses = (unit.address for unit in self._survey.outline(file).top_units())
+        return [each for each in addresses if any(self._notes.find(_Exposed, each))]
+
+
+class Decided:
+    """The decisions as a task sees them."""
+
+    def __init__(self, context: Context) -> None:
+        self.project, self._notes = context.project, context.notes
+
+    def move(self, routine: Routine) -> Move | None:
+        return None if routine.is_interface else self._find(Move, self.project.scopes.address(routine))
+
+    def move_from(self, module: str, name: str) -> Move | None:
+        return self._find(Move, f"{module}#{name}")
+
+    def is_moved_name(self, name: str) -> bool:
+        return self._find(_MovedName, name) is not None
+
+    def external(self, name: str) -> Routine | None:
+        """The moved routine of a name that is in no module."""
+        moved = self._find(_MovedName, name)
+        return self.project.scopes.routine(moved.external) if moved and moved.external else None
+
+    def interface(self, routine: Routine) -> list[str]:
+        return next(self._notes.find(InterfaceBlock, self.project.scopes.address(routine))).lines
+
+    def module(self, name: str) -> str | None:
+        """The new name of a module that is renamed as a whole."""
+        renamed = self._find(_RenamedModule, name)
+        return renamed.name if renamed else None
+
+    def is_copied(self, definition: TypeDefinition) -> bool:
+        """Whether a renamed module declares a type, rather than taking it from its original."""
+        home = definition.enclosing(Module)
+        if not home or not self.module(home.name):
+            return False
+        is_public = definition.parent is home and self.project.scope(home).exports(definition.name)
+        return not (is_public and any(self._notes.find(_KeepsOriginal, home.name)))
+
+    def is_pinned(self, use: Use, module: Module) -> bool:
+        return Import.of(use) in self._notes.find(Import, self.project.scopes.address(module))
+
+    def note_import(self, routine: Routine) -> None:
+        """Say that a new USE statement names a moved routine, whose module must then make it public."""
+        if isinstance(routine.parent, Module) and not self.project.scope(routine.parent).exports(routine.name):
+            self._notes.add(self.project.scopes.address(routine), _Exposed())
+
+    def _find(self, kind: type[T], subject: str) -> T | None:
+        return next(self._notes.find(kind, subject), None)
