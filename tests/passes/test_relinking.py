@@ -6,6 +6,7 @@ import pytest
 
 from loki_offload.analysis.selection import Selection
 from loki_offload.analysis.sources import Sources
+from loki_offload.analysis.store import Store
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import Source
 from loki_offload.passes import Pipeline, Transformation
@@ -41,14 +42,19 @@ UNRELATED = "interface\n  subroutine unrelated\n  end subroutine\nend interface\
 def convert(step, files, routines=None, **default):
     given = [Source.from_text(name, text) for name, text in files.items()]
     units = [source for source in given if source.path.suffix != ".h"]
-    sources = Sources(units, headers=[source for source in given if source not in units])
+    headers = [source for source in given if source not in units]
     selection = Selection(
         {"driver": {"role": "driver"}, **(routines or {})}, {"role": "kernel", "expand": True, **default}
     )
-    outcome = run_pipeline(step, sources, selection)
-    return {
-        str(path): source.text.replace("'old'", "'new'") for path, source in outcome.files.items()
-    }, outcome.warnings
+
+    def run(store):
+        outcome = run_pipeline(step, Sources(units, headers=headers, store=store), selection)
+        texts = {str(path): source.text.replace("'old'", "'new'") for path, source in outcome.files.items()}
+        return texts, outcome.warnings
+
+    result = run(store := Store({}))
+    assert run(Store(store.encoded())) == result, "the cache must give the same"
+    return result
 
 
 def beside(step, files, **options):
