@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -42,7 +42,7 @@ class Dependency(Transformation):
             check_suffix("module_suffix", self.module_suffix)
 
     def transform(self, context: Context) -> Iterator[Edit]:
-        survey, tasks = Survey(context), Tasks(context, "Dependency", None)
+        survey = Survey(context)
         outside = Outside(survey)
         copies = self._copies(survey, outside)
         copied = [routine for routine in survey.active if file_of(routine) in copies]
@@ -57,22 +57,13 @@ class Dependency(Transformation):
         for unit in (unit for file in survey.files for unit in survey.outline(file).parts if unit.kind == "module"):
             if unit.name not in modules and any(use.module in modules for use in unit.imports):
                 decisions.pin(unit.address, outside.pinned(unit))
-        # An interface may rest on local declarations, which the tasks of callers do not see.
-        for routine in (each for each, move in moves.items() if not move.module):
-            given = routine, moves[routine].name
-            tasks.run(given, [survey.home(routine)], partial(_note_interface, *given))
-        renamings, edits = {}, {}
+        _note_interfaces(moves, survey)
+        renamings = []
         for file in survey.files:
             active = survey.active_in(file)
             own = {routine: found for host in active for routine, found in imports[host].items()}
-            renaming = renamings[file] = Renaming(file, active, decisions.named_in(file), copies.get(file), own)
-            edits[file] = tasks.run(renaming, [survey.home(file)], renaming.edits)
-        # Only now is it known which private routines have to become public. Few files have any.
-        for file in survey.files:
-            if file in copies and (exposed := decisions.exposed_in(file)):
-                renaming = replace(renamings[file], exposed=exposed)
-                edits[file] = tasks.run(renaming, [survey.home(file)], renaming.edits)
-            yield from edits[file]
+            renamings.append(Renaming(file, active, decisions.named_in(file), copies.get(file), own))
+        yield from _edits(renamings, decisions, survey)
         carry_settings(survey, moves)
 
     def _files(self, survey: Survey) -> Iterator[str]:
@@ -147,9 +138,30 @@ def _names_wanted(survey: Survey) -> set[str]:
     return imported | {word for routine in survey.active for word in survey.outline(routine).words()}
 
 
-def _note_interface(routine: str, name: str, context: Context) -> None:
-    lines = interface_of(context.project.scopes.routine(routine), name, context.project, Decided(context).module)
-    context.notes.add(routine, InterfaceBlock(lines))
+def _note_interfaces(moves: Mapping[str, Move], survey: Survey) -> None:
+    """An interface may rest on local declarations, which the tasks of callers must not read."""
+
+    def note(routine: str, name: str, context: Context) -> None:
+        lines = interface_of(context.project.scopes.routine(routine), name, context.project, Decided(context).module)
+        context.notes.add(routine, InterfaceBlock(lines))
+
+    tasks = Tasks(survey.context, "Interfaces", None)
+    for routine, move in moves.items():
+        if not move.module:
+            tasks.run((routine, move.name), [survey.home(routine)], partial(note, routine, move.name))
+
+
+def _edits(renamings: list[Renaming], decisions: Decisions, survey: Survey) -> Iterator[Edit]:
+    tasks = Tasks(survey.context, "Dependency", None)
+
+    def run(renaming: Renaming) -> list[Edit]:
+        return tasks.run(renaming, [survey.home(renaming.file)], renaming.edits)
+
+    drafts = [(each, run(each)) for each in renamings]
+    # Only now is it known which private routines have to become public. Few files have any.
+    for renaming, edits in drafts:
+        exposed = decisions.exposed_in(renaming.file) if renaming.copy else []
+        yield from run(replace(renaming, exposed=exposed)) if exposed else edits
 
 
 def _cannot_rename(place: Location, cause: str, is_replicated: bool) -> Diagnostic:

@@ -108,6 +108,8 @@ class _CalleesFirst(Transformation):
 
     def transform(self, context: Context) -> Iterator[Edit]:
         survey, tasks = Survey(context), Tasks(context, "CalleesFirst", None)
+        if all(sum(is_external(item.address) for item in items) < 2 for items in survey.files.values()):
+            return
         kernels = _ExternalKernels(survey)
         for file, routines in kernels.by_file.items():
             slots = {each: index for index, each in enumerate(routines) if each not in kernels.calling_back}

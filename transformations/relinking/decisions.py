@@ -47,12 +47,10 @@ class InterfaceBlock:
 
 
 class Decisions:
-    """Takes the place of those of an earlier pass. `moves` go by the addresses of routines."""
+    """`moves` go by the addresses of routines."""
 
     def __init__(self, survey: Survey, moves: Mapping[str, Move]) -> None:
         self._survey, self._notes = survey, survey.context.notes
-        for kind in (Move, Import, InterfaceBlock, _MovedName, _RenamedModule, _KeepsOriginal, _Exposed):
-            self._notes.forget(kind)
         self._names = dict.fromkeys(map(short_name, moves), "")
         for routine, move in moves.items():
             self._notes.add(routine, move)

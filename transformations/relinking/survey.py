@@ -63,8 +63,7 @@ class Survey:
         def work(context: Context) -> None:
             context.notes.add(subject, find(context.project))
 
-        if not any(self.context.notes.find(kind, subject)):  # a pass that changed nothing has left its notes
-            self._tasks.run((kind.__name__, subject), [self.home(address)], work)
+        self._tasks.run((kind.__name__, subject), [self.home(address)], work)
         return next(self.context.notes.find(kind, subject))
 
     def home(self, address: str) -> Path:
