@@ -1,0 +1,65 @@
+"""Times the passes that visit every kernel on a generated model: cold, and after each of a few edits.
+
+The pipeline is LegalizeIndices, then `scc` with a suffix, which adds ModuleWrap and Dependency. The exit status is 1 if
+a run after an edit takes over a tenth of the cold time, or if the last output differs from that of a cold run.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from generated_model import kernel_path, write_model
+from measuring import TOOLS, Cost, contents, judge, machine, measure
+
+PIPELINE = """\
+  all:
+    transformations: [LegalizeIndices, Renamed]
+transformations:
+  Renamed: {classname: scc, options: {suffix: _gpu}}
+"""
+UTILITY = "src/shared/limit0_mod.F90"
+
+
+def convert(model: Path, build: str = "out") -> Cost:
+    options = ["--mode", "all", "--config", "offload.yaml", "--source", "src", "-I", "include", "--build", build]
+    return measure(TOOLS / "loki-transform", "convert", *options, cwd=model)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--files", type=int, default=250, help="of 200 lines each")
+    files = parser.parse_args().files
+    leaf = kernel_path(files * 4 // 5)
+    edits = {
+        "a leaf's arithmetic": (leaf, "*PAP(JL,JK)/RG", "*PAP(JL,JK)/RG/2"),
+        "a shared utility's arithmetic": (UTILITY, ":), PLEAST)", ":), 2*PLEAST)"),
+        "a leaf's work arrays": (leaf, "END ASSOCIATE", "ZFLUX(KIDIA:KFDIA,:) = 0\nEND ASSOCIATE"),
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        model = Path(scratch)
+        configuration = write_model(model, files)
+        configuration.write_text(configuration.read_text() + PIPELINE)
+        lines = sum(path.read_bytes().count(b"\n") for path in model.rglob("*.F90"))
+        print(f"{lines:,} lines in {files:,} files; {machine()}", flush=True)
+        cold, costs = convert(model), {}
+        print(f"{'cold':32}{cold}", flush=True)
+        for name, (path, old, new) in edits.items():
+            before = contents(model / "out")
+            (model / path).write_text((model / path).read_text().replace(old, new))
+            costs[name] = convert(model)
+            changed = len(contents(model / "out").items() - before.items())
+            print(f"{name:32}{costs[name]}   outputs changed: {changed}", flush=True)
+            if not changed:
+                sys.exit("the edit changed no output")
+        convert(model, "cold")
+        if contents(model / "out") != contents(model / "cold"):
+            sys.exit("the output after the edits differs from that of a cold run")
+    verdicts = [judge(f"cold / {name} (CPU)", cold.cpu / cost.cpu, at_least=10) for name, cost in costs.items()]
+    return int(not all(verdicts))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
