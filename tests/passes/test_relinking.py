@@ -316,3 +316,21 @@ def test_renamed_routines_keep_their_settings():
 def test_a_suffix_must_fit_a_name(suffix):
     with pytest.raises(ValueError, match="`suffix`"):
         Dependency(suffix)
+
+
+@pytest.mark.parametrize("step", [RENAME, BOTH], ids=["renamed", "wrapped and renamed"])
+def test_fixed_form_needs_no_blank_after_a_keyword(step):
+    texts = {
+        "driver.f": "SUBROUTINEDRIVER\nUSEINNER_MOD\nCALLINNER\nCALLOUTER\nEND",
+        "inner.f": "MODULEINNER_MOD\nCONTAINS\nSUBROUTINEINNER\nPRINT*,'old'\nENDSUBROUTINEINNER\nENDMODULEINNER_MOD",
+        "outer.f": "SUBROUTINEOUTER\nPRINT*,'old'\nENDSUBROUTINEOUTER",
+    }
+    files = {name: "".join(f"      {line}\n" for line in text.split("\n")) for name, text in texts.items()}
+    assert beside(step, {"main.F90": MAIN, **files}) == ["new", "new"]
+
+
+def test_an_interface_body_outside_the_call_tree_keeps_the_original_module_in_use():
+    home = "module home\ntype t\nend type\ncontains\nsubroutine kernel(x)\ntype(t) :: x\nend subroutine\nend module\n"
+    user = "module user\ninterface\nsubroutine far(x)\nuse home\ntype(t) :: x\nend subroutine\nend interface\nend\n"
+    files = {"driver.F90": driver("type(t) :: x", "call kernel(x)", "use home"), "home.F90": home, "user.F90": user}
+    assert [each.code for each in convert(RENAME, files)[1]] == ["needs-original"]

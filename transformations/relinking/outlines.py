@@ -97,7 +97,7 @@ def _outline(unit: Unit, address: str, project: Project) -> Outline:
     return replace(
         outline,
         kind="module",
-        needed_modules=[*filter(None, [unit.extends]), *(use.module for use in uses)],
+        needed_modules=[*filter(None, [unit.extends]), *outline.needed_modules],
         imported_words=_joined(words_of(uses)),
         declared_names=_joined(declared),
         is_public=is_public,

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from loki_offload.fortran import Edit, Expression, Statement, Unit, remove
+from loki_offload.fortran import Assignment, Edit, Expression, PointerAssignment, Routine, Statement, Unit, remove
 
 # Members and keyword arguments are matched too, so that they can be told from free names.
 _NAME = re.compile(r"(%\s*)?(?<![\w$])([a-z_][\w$]*)")
+_KEYWORD = re.compile(r"(call|use|external|module\s*procedure|(end\s*)?(subroutine|function|module))(?=[a-z])")
 _KEYWORD_VALUE = re.compile(r"\s*=(?![=>])")
 
 
@@ -25,14 +26,26 @@ def statements_in(unit: Unit) -> Iterator[Statement]:
     return (statement for inner in units_in(unit) for statement in inner.statements)
 
 
+def _parted(statement: Statement) -> str:
+    """The mask, with blanks for a keyword that fixed form lets touch the name after it."""
+    mask, unit = statement.mask, statement.parent
+    if not statement.source.fixed_form or isinstance(statement, Assignment | PointerAssignment):
+        return mask
+    if isinstance(unit, Routine) and unit.header is statement:
+        start = unit.signature.name_node.begin
+        return f"{mask[: start - 1]} {mask[start:]}" if start else mask
+    found = _KEYWORD.match(mask)
+    return " " * found.end() + mask[found.end() :] if found else mask
+
+
 def words_of(statements: Iterable[Statement]) -> set[str]:
     """Every name in some statements, outside strings and comments."""
-    return {name for statement in statements for _, name in _NAME.findall(statement.mask)}
+    return {name for statement in statements for _, name in _NAME.findall(_parted(statement))}
 
 
 def mentions(statement: Statement, names: Collection[str]) -> Iterator[Expression]:
     """The places where a statement has one of the names, other than as a member or an argument keyword."""
-    mask = statement.mask
+    mask = _parted(statement)
     for found in _NAME.finditer(mask):
         if found.group(2) in names and not found.group(1):
             in_brackets = mask.count("(", 0, found.start()) > mask.count(")", 0, found.start())

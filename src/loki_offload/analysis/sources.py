@@ -102,7 +102,10 @@ class Sources:
         wanted = set(names)
         found: dict[str, list[Path]] = {}
         for path, source in {**self.originals, **self.edited}.items():
-            for name in sorted(wanted.intersection(source.text.lower().translate(_BETWEEN_WORDS).split())):
+            words = source.text.lower().translate(_BETWEEN_WORDS).split()
+            if source.fixed_form:  # where a keyword may touch a name
+                words += [word.removeprefix(keyword) for word in words for keyword in ("call", "use")]
+            for name in sorted(wanted.intersection(words)):
                 found.setdefault(name, []).append(path)
         return found
 

@@ -14,9 +14,9 @@ P = TypeVar("P", bound=PurePath)
 
 _START = r"(?:^\ufeff?|[;\r])[ \t\f]*(?:!\$[ \t]+)?"
 _GAP = r"[ \t]*(?:&[^\n]*\n\s*(?:![^\n]*\n\s*)*&?[ \t]*)*"
-_MODULE = re.compile(rf"{_START}module\b{_GAP}(\w+)[ \t]*(?=[!;\r]|$)", re.M)
+_MODULE = re.compile(rf"{_START}module{_GAP}(\w+)[ \t]*(?=[!;\r]|$)", re.M)
 _SUBMODULE = re.compile(rf"{_START}submodule\s*\(\s*(\w+)\s*(?::\s*(\w+)\s*)?\)\s*(\w+)", re.M)
-_USE = re.compile(rf"{_START}use\b{_GAP}(?:,\s*\w+\s*)?(?:::)?{_GAP}(\w+)", re.M)
+_USE = re.compile(rf"{_START}use(?:\b|(?=\w+[ \t]*(?:,|\r|$))){_GAP}(?:,\s*\w+\s*)?(?:::)?{_GAP}(\w+)", re.M)
 _INCLUDE = re.compile(r"""^\s*#?\s*include\s*["'<]([^"'>]+)""", re.M | re.I)
 
 
