@@ -231,6 +231,15 @@ def test_an_edit_has_the_kernel_passes_redo_that_file_alone(model):
     assert b"/2" in model.outputs()["kernel6.scc.F90"]
 
 
+def test_an_option_for_one_kernel_has_the_passes_redo_that_kernel_alone(model):
+    with_kernel_folder(model)
+    model.edit("offload.yaml", "[DataOffload]", "[RemoveCalls]")
+    model.convert()
+    write("kernels/kernel5.yaml", "options: {RemoveCalls: {call_names: [other]}}\n")
+    assert count(model.convert(), "transformed") == 1
+    assert [name for name, text in model.outputs().items() if b"DR_HOOK(" in text] == ["kernel5.offload.F90"]
+
+
 def test_lost_or_edited_outputs_come_back(model):
     model.convert("--depfile", "deps.d")
     expected = model.outputs(), Path("deps.d").read_text()

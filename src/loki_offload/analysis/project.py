@@ -13,7 +13,7 @@ from loki_offload.analysis.designators import Designator, rank_of, resolve
 from loki_offload.analysis.ledger import Ledger
 from loki_offload.analysis.linking import Linker
 from loki_offload.analysis.scopes import Meaning, Scope
-from loki_offload.analysis.selection import Selection, listed
+from loki_offload.analysis.selection import NotingSelection, Selection, listed
 from loki_offload.analysis.sources import Sources
 from loki_offload.analysis.summaries import Summaries
 from loki_offload.fortran.expressions import Reference
@@ -35,7 +35,8 @@ class Project:
 
     def view(self) -> Project:
         """The same code with name tables of its own and no call tree. Its `sources` show what it has looked up."""
-        return Project(self.sources.view(), self.selection, self)
+        sources, whole = self.sources.view(), self.selection
+        return Project(sources, NotingSelection({}, whole.default, whole.locations, whole, sources.asked), self)
 
     @cached_property
     def call_tree(self) -> CallTree:

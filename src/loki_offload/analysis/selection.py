@@ -45,6 +45,18 @@ class Selection:
         return (*FIELD_API, *self.default.get("disable", ()), *keys.get("disable", ()), *keys.get("block", ()))
 
 
+@dataclass(frozen=True)
+class NotingSelection(Selection):
+    """What a task sees of a selection: not the list of routines, and the keys of one only by a question."""
+
+    whole: Selection = field(default_factory=Selection)
+    asked: dict[tuple[str, ...], None] = field(default_factory=dict)
+
+    def keys_for(self, qualified_name: str) -> dict[str, Any]:
+        self.asked["keys", qualified_name] = None
+        return self.whole.keys_for(qualified_name)
+
+
 def listed(names: Iterable[str], patterns: Iterable[str]) -> bool:
     """Whether any of the names that a callee goes by matches a pattern."""
     return any(map(_any_of(tuple(patterns)).match, names))

@@ -65,7 +65,7 @@ class Tasks:
 
     def __init__(self, context: Context, name: str, options: object, shared_files: Collection[Path] = ()) -> None:
         self._context, self._project, self._sources = context, context.project, context.project.sources
-        configuration = (options, context.project.selection, context.dimensions, context.directive)
+        configuration = (options, context.project.selection.default, context.dimensions, context.directive)
         self._prefix = fingerprint(name, to_json(configuration))
         self._desks: dict[tuple[Path, ...], _Desk] = {}
         self._shares_work = bool(shared_files)
@@ -109,6 +109,8 @@ class Tasks:
         kind, context = question[0], self._context
         if kind in ("facts", "notes"):
             return (context.facts if kind == "facts" else context.notes).answer(*question[1:])
+        if kind == "keys":
+            return fingerprint(to_json(self._project.selection.keys_for(question[1])))
         if kind == "summary":
             if question[1] not in self._summaries:
                 self._summaries[question[1]] = self._project.summaries.fingerprint(question[1])
