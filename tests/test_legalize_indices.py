@@ -153,6 +153,11 @@ def test_bounds_show_arithmetic_to_be_small():
     assert "int64" in checked(files, bounds={"nx": 100_000, "ny": 100_000})[0]
 
 
+def test_the_arguments_of_a_function_are_no_subscripts_of_its_result():
+    ones = "function ones(kn)\ninteger, intent(in) :: kn\nreal :: ones(kn * kn)\nones = 1\nend function ones"
+    assert "size(ones(nx), kind=int64)" in checked(program("a(size(ones(nx))) = 0", others=ones))[0]
+
+
 def test_bounds_must_be_positive():
     with pytest.raises(ValueError, match="bound of `nx`"):
         LegalizeIndices(bounds={"nx": 0})

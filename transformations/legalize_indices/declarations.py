@@ -7,16 +7,10 @@ from collections.abc import Iterator
 
 from loki_offload.analysis import Symbol
 from loki_offload.fortran import Declaration, Edit, Routine, Statement, cased, replace
-from loki_offload.transformations.legalize_indices.rewriting import Rewriter
-from loki_offload.transformations.legalize_indices.uses import home_of
-from loki_offload.transformations.legalize_indices.widening import Widening
 
 
-def redeclare(routine: Routine, widening: Widening, rewriter: Rewriter) -> Iterator[Edit]:
-    symbols = [symbol for symbol in widening.widened if home_of(symbol) is routine]
-    if not symbols:
-        return
-    spec = cased(routine, "integer(kind=") + rewriter.kind + ")"
+def redeclare(routine: Routine, symbols: list[Symbol], kind: str) -> Iterator[Edit]:
+    spec = cased(routine, "integer(kind=") + kind + ")"
     if routine.signature.type and any("result" in symbol.attributes for symbol in symbols):
         yield _retype(routine.header, routine.signature.type.code, spec)
     for declaration in routine.find(Declaration):

@@ -39,7 +39,8 @@ def kind_of(symbol: Symbol) -> str:
 def is_wide_kind(kind: str, lookup: Callable[[str], object]) -> bool:
     """Whether a kind has 64 bits, given what names mean where it is written."""
     kind, seen = squeezed(kind), set()
-    while isinstance(constant := lookup(kind), Symbol) and constant not in seen:
+    # Looking for a name that nothing declares would lead into every module in use.
+    while kind[:1].isalpha() and isinstance(constant := lookup(kind), Symbol) and constant not in seen:
         seen.add(constant)
         values = {entity.initial.key for entity in constant.entities if entity.initial}
         if len(values) > 1:

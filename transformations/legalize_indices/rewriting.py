@@ -6,6 +6,7 @@ import re
 from functools import cached_property
 
 from loki_offload.analysis import Invocation, NameMaker, Symbol
+from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import (
     Assignment,
     Edit,
@@ -22,17 +23,11 @@ from loki_offload.fortran import (
     add_use,
     cased,
 )
-from loki_offload.passes import Context
+from loki_offload.transformations.legalize_indices.formulas import SAME_KIND, role_of_bound, value_arguments
 from loki_offload.transformations.legalize_indices.kinds import is_integer, is_wide, is_wide_kind, kind_of
-from loki_offload.transformations.legalize_indices.magnitudes import (
-    LIMIT,
-    SAME_KIND,
-    Role,
-    role_of_bound,
-    value_arguments,
-)
-from loki_offload.transformations.legalize_indices.uses import EXTENT_INQUIRIES, argument_of, home_of
-from loki_offload.transformations.legalize_indices.widening import Widening
+from loki_offload.transformations.legalize_indices.magnitudes import LIMIT, Role
+from loki_offload.transformations.legalize_indices.meanings import EXTENT_INQUIRIES, argument_of, home_of
+from loki_offload.transformations.legalize_indices.solved_file import SolvedFile
 from loki_offload.transformations.syntax import plain
 
 _ANY_KIND = frozenset({"int", "real", "dble", "cmplx", "repeat", "size", "lbound", "ubound", "shape"})
@@ -41,10 +36,11 @@ _ANY_KIND = frozenset({"int", "real", "dble", "cmplx", "repeat", "size", "lbound
 class Rewriter:
     """Each visit returns whether the expression has become 64 bits wide through this pass."""
 
-    def __init__(self, routine: Routine, widening: Widening, context: Context) -> None:
-        self._routine, self._widening, self._context = routine, widening, context
-        self._uses, self._magnitudes, self._project = widening.uses, widening.magnitudes, context.project
+    def __init__(self, routine: Routine, file: SolvedFile) -> None:
+        self._routine, self._file, self._uses = routine, file, file.uses[routine]
+        self._meanings, self._project = file.meanings, file.meanings.project
         self._edits: list[Edit] = []
+        self.warnings: list[Diagnostic] = []
 
     @cached_property
     def kind(self) -> str:
@@ -70,18 +66,20 @@ class Rewriter:
         loop = statement.parent
         counted = isinstance(loop, Loop) and loop.header is statement and loop.control
         if isinstance(statement, Assignment) or counted:
-            target = self._uses.symbol(expressions[0])
+            target = self._meanings.symbol(expressions[0])
             self._visit(expressions[0], Role.OTHER)
             for value in expressions[1:]:
                 if target and target.is_derived:
                     self._keep_kind(value, "an assignment to a derived type")
                 else:
-                    self._visit(value, self._magnitudes.roles[target] if target else Role.OTHER)
+                    self._visit(value, self._file.role(target))
             return
         for expression in expressions:
             if isinstance(statement, InputOutput) and not self._prints_any_kind(statement, expression):
                 self._keep_kind(expression, "this I/O statement")
-            elif statement.mask.partition("(")[0].rstrip().endswith("associate") and not self._uses.symbol(expression):
+            elif statement.mask.partition("(")[0].rstrip().endswith("associate") and not self._meanings.symbol(
+                expression
+            ):
                 self._keep_kind(expression, "an ASSOCIATE name")
             else:
                 self._visit(expression, Role.OTHER)
@@ -92,7 +90,7 @@ class Rewriter:
             return True
         if statement.keyword != "write" or isinstance(item, Keyword):
             return False
-        unit = self._uses.symbol(plain(statement.expressions[0]))
+        unit = self._meanings.symbol(plain(statement.expressions[0]))
         form = re.match(r"write\s*\((?:[^,()]*(?:\([^()]*\))?\s*,\s*(?!\w+\s*=)|.*\bfmt\s*=\s*)(\S)", statement.mask)
         return form is not None and not (form[1] == "*" and unit and not is_integer(unit))
 
@@ -109,7 +107,7 @@ class Rewriter:
             # The control of an implied DO. Its bounds need only fit its variable.
             counter, *bounds = expression.operands
             for bound in bounds:
-                if self._uses.symbol(counter) in self._widening.widened:
+                if self._meanings.symbol(counter) in self._file.widened:
                     self._visit(bound, role)
                 else:
                     self._keep_kind(bound, "the variable of an implied DO")
@@ -127,28 +125,28 @@ class Rewriter:
             for operand in operands:
                 self._keep_kind(operand, "a defined operator")
             return False
-        results = self._magnitudes.partial_values(operation, role)
+        results = self._file.partial_values(operation, role)
         widened = self._visit(operands[0], role)
         wide = widened or self._was_wide(operands[0])
         for index, operand in enumerate(operands[1:], 1):
             widened_here, result = self._visit(operand, role), results[index]
             widened, wide = widened or widened_here, wide or widened_here or self._was_wide(operand)
             if result and result.bound > LIMIT and not wide:
-                leftmost = operation.operators[index - 1] == "**" or (index == 1 and not self._uses.symbol(operand))
+                leftmost = operation.operators[index - 1] == "**" or (index == 1 and not self._meanings.symbol(operand))
                 self._convert(operands[0] if leftmost else operand, self.kind)
                 widened = wide = True
         return widened and results[-1] is not None
 
     def _is_overloaded(self, operation: Operation) -> bool:
         intrinsic = r"\W{1,2}|\.(and|or|not|n?eqv|eq|ne|[lg][te])\."
-        symbols = [self._uses.symbol(operand) for operand in operation.operands]
+        symbols = [self._meanings.symbol(operand) for operand in operation.operands]
         return any(each and each.is_derived for each in symbols) or not all(
             re.fullmatch(intrinsic, operator) for operator in operation.operators
         )
 
     def _reference(self, reference: Reference, role: Role) -> bool:
-        symbol = self._uses.symbol(reference)
-        if name := self._uses.intrinsic(reference):
+        symbol = self._meanings.symbol(reference)
+        if name := self._meanings.intrinsic(reference):
             return self._intrinsic(name, reference, role)
         invocation = self._project.invocation(reference)
         if invocation and reference is not getattr(reference.statement, "target", None):
@@ -156,31 +154,26 @@ class Rewriter:
             if invocation.object:
                 self._visit(invocation.object.reference, Role.OTHER)
         else:
-            for length, part in enumerate(reference.parts, 1):
-                array = self._uses.symbol(reference.prefix(length)) if part.arguments else None
-                for dimension, subscript in enumerate(part.arguments or ()):
-                    role = self._magnitudes.role_of_subscript(array, dimension, subscript)
-                    self._visit(subscript, role)
-        return symbol in self._widening.widened
+            for subscript, its_role in self._file.subscripts(reference):
+                self._visit(subscript, its_role)
+        return symbol in self._file.widened
 
     def _arguments(self, invocation: Invocation) -> None:
         for actual in map(plain, invocation.arguments):
-            dummies = [each.dummy for each in self._uses.bindings_of.get(actual, ())]
-            role = max((self._magnitudes.roles[dummy] for dummy in dummies), default=Role.OTHER)
-            if dummies and dummies[0] in self._widening.widened:
+            dummies = self._uses.dummies_of.get(actual, [])
+            role = max((self._file.role(dummy) for dummy in dummies), default=Role.OTHER)
+            if dummies and dummies[0] in self._file.widened:
                 if not self._visit(actual, role):
                     self._convert(actual, self.kind)
             elif dummies and all(map(is_wide, dummies)):
                 self._visit(actual, role)
             else:
-                because = next(
-                    (f": {self._widening.fixed[each]}" for each in dummies if each in self._widening.fixed), ""
-                )
+                because = next((f": {self._file.fixed[each]}" for each in dummies if each in self._file.fixed), "")
                 self._keep_kind(actual, f"an argument of `{invocation.name}`{because}", role)
 
     def _intrinsic(self, name: str, call: Reference, role: Role) -> bool:
         arguments = [plain(each) for each in call.operands]
-        value = self._magnitudes.value(call, role)
+        value = self._file.value(call, role)
         large = value is not None and value.bound > LIMIT
         alike = value_arguments(name, call) if name in SAME_KIND and value else []
         changed = {each: self._visit(each, role) for each in alike}
@@ -213,30 +206,30 @@ class Rewriter:
     def _keep_kind(self, expression: Expression, place: str, role: Role = Role.OTHER) -> None:
         """Visit an expression whose kind must stay what it was."""
         expression = plain(expression)
-        count, value = len(self._edits), self._magnitudes.value(expression, role)
+        count, value = len(self._edits), self._file.value(expression, role)
         if not self._visit(expression, role) and (value is None or value.bound <= LIMIT):
             return
         if self._was_wide(expression):
             return
-        terms = [each for each in self._uses.terms(expression) if each in self._widening.widened]
+        terms = [each for each in self._meanings.terms(expression) if each in self._file.widened]
         if value and value.bound > LIMIT:
             way_out = "make it take 64 bits, or show with `bounds` that the value is small"
-            self._context.report(
+            self.warnings.append(
                 expression.warning("index-overflow", f"this can exceed the 32 bits of {place}", way_out)
             )
             if not terms and isinstance(expression, Reference) and len(self._edits) == count + 1:
                 del self._edits[count:]  # converting a lone SIZE up and down again gains nothing
                 return
         if terms or len(self._edits) > count:
-            kinds = [kind_of(each) for each in self._uses.terms(expression) if home_of(each) is self._routine]
+            kinds = [kind_of(each) for each in self._meanings.terms(expression) if home_of(each) is self._routine]
             self._convert(expression, next(iter(kinds), ""))
 
     def _was_wide(self, expression: Expression) -> bool:
-        if symbol := self._uses.symbol(expression):
+        if symbol := self._meanings.symbol(expression):
             return is_integer(symbol) and is_wide(symbol)
         near = self._project.scope(self._routine).lookup
         if isinstance(expression, Reference):
-            name = self._uses.intrinsic(expression)
+            name = self._meanings.intrinsic(expression)
             if name in SAME_KIND:
                 return any(map(self._was_wide, value_arguments(name, expression)))
             given = _kind_argument(name, expression)

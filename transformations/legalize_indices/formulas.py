@@ -1,0 +1,166 @@
+"""Turns integer expressions into formulas."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from loki_offload.analysis import Symbol
+from loki_offload.diagnostics import Refusal
+from loki_offload.fortran import Expression, Keyword, Literal, Operation, Parenthesised, Range, Reference
+from loki_offload.transformations.legalize_indices.kinds import SHORT_KINDS, is_integer, kind_of
+from loki_offload.transformations.legalize_indices.magnitudes import LIMIT, ROUNDING, UNKNOWN, Formula, Place, Role
+from loki_offload.transformations.legalize_indices.meanings import EXTENT_INQUIRIES, Meanings, argument_of, home_of
+from loki_offload.transformations.syntax import plain
+
+SAME_KIND = frozenset(
+    {"min", "max", "mod", "modulo", "sign", "dim", "merge", "abs", "sum", "product", "maxval", "minval"}
+)
+_OTHER_INTEGERS = frozenset({"int", "nint", "floor", "ceiling", "lbound", "len", "len_trim", "count", "iand", "ishft"})
+_ANY_EXTENT, _ANY_SIZE = Formula("elements", number=LIMIT), Formula("elements", number=math.inf)
+
+
+class Formulas:
+    """`given` finds a symbol among the `bounds` of the configuration. `read` has the variables of all formulas made."""
+
+    def __init__(self, meanings: Meanings, given: Callable[[Symbol], int | None]) -> None:
+        self._meanings, self._given = meanings, given
+        self.read: dict[Symbol, None] = {}
+        self._dimensions: dict[Symbol, list[Place]] = {}
+
+    def of(self, expression: Expression) -> Formula | None:
+        """None for what is not known to be an integer."""
+        if isinstance(expression, Literal):
+            digits = re.fullmatch(r"(\d+)(_\w+)?", expression.key)
+            return Formula("literal", number=int(digits[1])) if digits else None
+        if isinstance(expression, Parenthesised | Keyword):
+            return self.of(expression.operands[0])
+        if isinstance(expression, Operation):
+            chain = self.chain(expression)
+            return chain if len(chain.operands) == len(expression.operands) else None
+        if not isinstance(expression, Reference):
+            return None
+        if symbol := self._meanings.symbol(expression):
+            if not is_integer(symbol):
+                return None
+            self.read[symbol] = None
+            return Formula("variable", text=self._meanings.key(symbol))
+        return self._intrinsic(self._meanings.intrinsic(expression), expression)
+
+    def chain(self, operation: Operation) -> Formula:
+        """As much of the start of an operation as is integer arithmetic."""
+        operands, operators = operation.operands, operation.operators
+        is_arithmetic = len(operands) > 1 or operators[0] in "+-"
+        if not is_arithmetic or not (first := self.of(operands[0])):
+            return Formula("chain")
+        formulas, signs, previous = [first], [], ("", "")
+        for operator, operand in zip(operators, operands[1:], strict=False):
+            if operator not in ("*", "**", "+", "-", "/") or not (formula := self.of(operand)):
+                break
+            formulas.append(formula)
+            signs.append(ROUNDING if operator == "*" and previous == ("/", operand.key) else operator)
+            previous = (operator, operand.key)
+        return Formula("chain", tuple(formulas), " ".join(signs))
+
+    def limit(self, symbol: Symbol) -> Formula | None:
+        """What bounds an integer whatever it is given, if anything does."""
+        if (given := self._given(symbol)) and not symbol.rank:
+            return Formula("literal", number=given)
+        if kind_of(symbol).lower() in SHORT_KINDS:
+            return Formula("literal", number=2**15)
+        if "parameter" not in symbol.attributes:
+            return None
+        try:
+            return Formula(
+                "max", tuple((each.initial and self.of(each.initial)) or UNKNOWN for each in symbol.entities)
+            )
+        except Refusal:  # its value may be of no consequence
+            return UNKNOWN
+
+    def place(self, array: Symbol | None, dimension: int, subscript: Expression) -> Place:
+        """A valid subscript is as small as its dimension, but what it is divided down from need not be."""
+        if array is None or dimension >= array.rank:
+            return Place(UNKNOWN, Role.EXTENT)
+        place = self._dimensions_of(array)[dimension]
+        return Place(place.extent, Role.EXTENT) if "/" in subscript.key or "mod" in subscript.key else place
+
+    def subscripts(self, reference: Reference) -> Iterator[tuple[Expression, Place]]:
+        """Those that are written in a reference, rather than in the selector of an ASSOCIATE name."""
+        for length, part in enumerate(reference.parts, 1):
+            array = self._meanings.project.resolve(reference.prefix(length)) if part.arguments else None
+            for dimension, subscript in enumerate(part.arguments or ()):
+                yield subscript, self.place(array.symbol if array else None, dimension, subscript)
+
+    def _dimensions_of(self, array: Symbol) -> list[Place]:
+        if array not in self._dimensions:
+            if home := home_of(array):
+                # The bounds of a function's result may name its local variables, which are not part of its surface.
+                self._meanings.project.sources.read_whole(home.source)
+            self._dimensions[array] = [self._dimension(array, each) for each in range(array.rank)]
+        return self._dimensions[array]
+
+    def _dimension(self, array: Symbol, dimension: int) -> Place:
+        if given := self._given(array):
+            return Place(Formula("elements", number=given), Role.OTHER)
+        upper, unknown = _upper(array.shape[dimension]), _ANY_SIZE if array.rank == 1 else _ANY_EXTENT
+        if upper is None:
+            return Place(unknown, Role.EXTENT)
+        # Old code declares an array of any length as `a(1)`.
+        if upper.key == "1" and "dummy" in array.attributes:
+            return Place(unknown, Role.OTHER)
+        return Place(Formula("extent", (self.of(upper) or UNKNOWN,), number=role_of_bound(array.shape)), Role.OTHER)
+
+    def _intrinsic(self, name: str, call: Reference) -> Formula | None:
+        if name in EXTENT_INQUIRIES:
+            return self._inquired(name, call)
+        if name in _OTHER_INTEGERS:
+            kind = argument_of(call, 1, "kind")
+            keeps_value = name == "int" and not (kind and kind.key in SHORT_KINDS)
+            return next(filter(None, map(self.of, value_arguments(name, call) if keeps_value else ())), UNKNOWN)
+        arguments = value_arguments(name, call) if name in SAME_KIND else []
+        operands = tuple(filter(None, map(self.of, arguments)))
+        if not operands or len(operands) < len(arguments):
+            return None
+        if name in ("sum", "product"):
+            inner, total = plain(call.operands[0]), _ANY_SIZE
+            if name == "product" and isinstance(inner, Reference) and self._meanings.intrinsic(inner) == "shape":
+                total = self._inquired("size", inner)
+            return Formula("reduction", (*operands, total))
+        return Formula("min" if name in ("min", "mod") else "max", operands)
+
+    def _inquired(self, name: str, call: Reference) -> Formula:
+        subject = argument_of(call, 0, "source" if name == "shape" else "array")
+        array = self._meanings.symbol(subject) if subject else None
+        dim = None if self._meanings.intrinsic(call) == "shape" else argument_of(call, 1, "dim")
+        if subject is None or array is None or not array.rank:
+            return _ANY_SIZE if name == "size" and dim is None else _ANY_EXTENT
+        extents = [each.extent for each in self._dimensions_of(array)]
+        data = self._meanings.project.resolve(subject)  # the arguments of a function select nothing of its result
+        subscripts = data.reference.parts[-1].arguments if data else None
+        if subscripts and len(subscripts) == array.rank:
+            extents = [e for e, each in zip(extents, subscripts, strict=True) if self._meanings.project.rank(each) != 0]
+        if dim is not None and dim.key.isdigit() and 0 < int(dim.key) <= len(extents):
+            return extents[int(dim.key) - 1]
+        if name == "size" and dim is None:
+            given = self._given(array)
+            return Formula("elements", number=given) if given else Formula("size", tuple(extents))
+        return Formula("max", tuple(extents)) if extents else _ANY_EXTENT
+
+
+def value_arguments(name: str, call: Reference) -> list[Expression]:
+    """The arguments of an intrinsic that its result is made of."""
+    arguments = list(call.parts[-1].arguments or ())
+    if name in ("min", "max", "mod", "modulo", "sign", "dim"):
+        return [plain(each) for each in arguments]
+    keywords = {"merge": ("tsource", "fsource"), "abs": ("a",), "int": ("a",)}.get(name, ("array",))
+    return [found for index, keyword in enumerate(keywords) if (found := argument_of(call, index, keyword))]
+
+
+def role_of_bound(shape: Sequence[Expression]) -> Role:
+    return Role.LENGTH if len(shape) == 1 else Role.EXTENT
+
+
+def _upper(bounds: Expression) -> Expression | None:
+    upper = bounds.upper if isinstance(bounds, Range) else bounds
+    return None if upper is None or upper.key in ("*", "..") else upper
