@@ -137,7 +137,7 @@ def test_an_included_routine_belongs_to_each_of_its_hosts():
 
 
 def test_a_deep_chain_is_summarised_without_keeping_its_trees(monkeypatch):
-    monkeypatch.setattr(shelf, "_SMALL_MODEL_CHARACTERS", 0)
+    monkeypatch.setattr(shelf, "SMALL_MODEL_CHARACTERS", 0)
     names = ["driver", *(f"step{number}" for number in range(1500))]
     bodies = [*(f"call {name}(a)" for name in names[1:]), "a = 0"]
     texts = {f"{name}.F90": f"subroutine {name}(a)\n{body}\nend\n" for name, body in zip(names, bodies, strict=True)}
@@ -147,3 +147,12 @@ def test_a_deep_chain_is_summarised_without_keeping_its_trees(monkeypatch):
     gc.collect()
     trees = [each for each in gc.get_objects() if type(each).__name__ == "File" and "step" in each.source.path.name]
     assert len(trees) < 100
+
+
+def test_routines_in_one_file_each_see_their_own_names_in_a_header():
+    routine = "subroutine {0}(a)\nreal :: a\n#include 'body.h'\nend\n"
+    source = Source.from_text("both.F90", routine.format("first") + routine.format("second"))
+    project = Project(Sources([source], headers=[Source.from_text("body.h", "a = 1\n")]), Selection())
+    routines = project.sources.file(source.path).routines
+    statements = [[s for s in project.summaries.statements(each) if s.mask == "a = 1"] for each in routines]
+    assert [project.accesses(*each)[0].variable.root.owner for each in statements] == routines

@@ -77,12 +77,10 @@ def _solution(files: list[FileFlows], context: Context) -> Solution:
 
 
 def _count_mentions(tasks: Tasks, context: Context, names: set[str]) -> Counter[str]:
-    # In fixed form, a name may stand right behind CALL or the mark of a continuation line.
-    words = {mark + name: name for name in names for mark in ("", "call", *"$123456789")}
     names_in: dict[Path, set[str]] = defaultdict(set)
-    for word, paths in context.project.sources.mentioning(words).items():
+    for name, paths in context.project.sources.mentioning(names).items():
         for path in paths:
-            names_in[path].add(words[word])
+            names_in[path].add(name)
     counts = Counter[str]()
     for path, wanted in names_in.items():
         tasks.run(("count", wanted), [path], partial(_count_in, path, sorted(wanted)))

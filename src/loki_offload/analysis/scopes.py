@@ -197,6 +197,7 @@ class Scopes:
         self._modules: dict[str, Module | None] = {}
         self._imported: dict[tuple[str, str], Symbol] = {}
         self._includers: dict[Construct, Scope] = {}
+        self._copies: dict[File, dict[Scope, int]] = {}
         self._places: dict[Branch | None, tuple[Construct, tuple[Construct, ...]]] = {}
 
     def of(self, owner: Construct) -> Scope:
@@ -251,8 +252,13 @@ class Scopes:
         return self._imported.setdefault((module, name), Symbol(name, scope, {"undeclared", "imported"}))
 
     def included(self, include: Include, scope: Scope) -> File | None:
-        """The file behind an include line, with its names looked up in `scope` from now on."""
-        file = self.sources.include(include.file_name, include.source.path) if include.file_name else None
+        """The file behind an include line, with its names looked up in `scope`."""
+        name, includer = include.file_name, include.source.path
+        file = self.sources.include(name, includer) if name else None
+        if file:
+            # The same text means other things in another scope, so each has a tree of its own.
+            scopes = self._copies.setdefault(file, {})
+            file = self.sources.include(name, includer, scopes.setdefault(scope, len(scopes)))
         if file:
             self._includers[file] = scope
             scope.macros.update(file.macros)

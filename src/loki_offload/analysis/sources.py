@@ -23,6 +23,7 @@ _DEFINITIONS = [
     for word, between in {"subroutine": "", "function": "", "program": "", "module": _AFTER_MODULE}.items()
 ]
 _BETWEEN_WORDS = {code: " " for code in range(128) if not re.match(r"[\w$]", chr(code))}
+_AFTER_MARK = re.compile(r"^(?: {5}\S|\t\d)([\w$]+)", re.M)
 _EXTENSION = re.compile(r"extends\s*\(\s*([\w$]+)")
 
 # Such as ("defines", name), ("include", name, includer) or ("surface", path): a way in which one file leads to another.
@@ -54,7 +55,7 @@ class Sources:
         self.saw_everything = False
         self._prepare = prepare
         self._prepared: dict[Path, Source] = {}
-        self._headers: dict[tuple[Path, bool, Path | None], Source] = {}
+        self._headers: dict[tuple[Path, bool, int], Source] = {}
         self._fingerprints: dict[Source, str] = {}
         self._shelf = Shelf(self.stopwatch)
         self._files: dict[Source, File] = {}
@@ -103,7 +104,8 @@ class Sources:
         found: dict[str, list[Path]] = {}
         for path, source in {**self.originals, **self.edited}.items():
             words = source.text.lower().translate(_BETWEEN_WORDS).split()
-            if source.fixed_form:  # where a keyword may touch a name
+            if source.fixed_form:  # where a continuation mark or a keyword may touch a name
+                words += _AFTER_MARK.findall(source.text.lower())
                 words += [word.removeprefix(keyword) for word in words for keyword in ("call", "use")]
             for name in sorted(wanted.intersection(words)):
                 found.setdefault(name, []).append(path)
@@ -154,15 +156,16 @@ class Sources:
             self._found_includes[key] = next(filter(None, map(self._header_at, paths)), None)
         return self._found_includes[key]
 
-    def include(self, name: str, includer: Path) -> File | None:
+    def include(self, name: str, includer: Path, copy: int = 0) -> File | None:
+        """Each `copy` is a tree of its own."""
         self.asked["include", name, str(includer)] = None
         path = self.find_include(name, str(includer))
         if path is None or path in self.originals:
             return self.file(path) if path else None
         fixed_form = includer in self.originals and self.originals[includer].fixed_form
-        file = self._parsed(self._header(path, fixed_form, None))
-        # Routines in it belong to their host, so each includer needs its own.
-        return self._parsed(self._header(path, fixed_form, includer)) if file.routines else file
+        header = self.included[path]
+        own = Source(path, header.text, fixed_form, header.encoding)
+        return self._parsed(self._headers.setdefault((path, fixed_form, copy), own))
 
     def with_changes(self, changes: Mapping[Path, Source]) -> Sources:
         """The same files with some replaced or added. The others are not parsed again."""
@@ -201,11 +204,6 @@ class Sources:
                 return None
             self.included[path] = Source.read(path)
         return path
-
-    def _header(self, path: Path, fixed_form: bool, includer: Path | None) -> Source:
-        header = self.included[path]
-        own = Source(path, header.text, fixed_form, header.encoding)
-        return self._headers.setdefault((path, fixed_form, includer), own)
 
     def _names_in(self, source: Source) -> list[str]:
         text = source.text.lower()
