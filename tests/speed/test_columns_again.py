@@ -1,11 +1,15 @@
 """After an edit, SingleColumn and the passes around it redo only the files that it concerns."""
 
+import gc
 import random
 from typing import NamedTuple
 
 import pytest
 
+from loki_offload.analysis import shelf
 from loki_offload.api import Result
+from loki_offload.fortran import File
+from loki_offload.passes import Transformation, tasks
 from loki_offload.pipelines.scc import Scc
 from loki_offload.transformations.single_column import SingleColumn
 from support import assert_same, refusal_of
@@ -222,3 +226,20 @@ def test_warm_equals_cold_through_a_series_of_edits(seed):
                 outcomes.append(builds.checked(edited(files, edits)))
                 files = edited(files, edits) if isinstance(outcomes[-1], Result) else files
     assert sum(isinstance(each, Result) for each in outcomes) > 3
+
+
+def test_a_large_model_gives_the_same_without_keeping_its_trees(monkeypatch):
+    files = edited(model(), [*WORK_ARRAY, reading("leaf", "gain"), *SCRATCH, *TOTAL])
+    expected, alive = Builds(Scc()).build(files), []
+    for place in (shelf, tasks):
+        monkeypatch.setattr(place, "SMALL_MODEL_CHARACTERS", 0)
+    monkeypatch.setattr(shelf, "_RECENT_FILES", 1)
+
+    class Count(Transformation):
+        def transform(self, context):
+            gc.collect()
+            alive.append(sum(isinstance(each, File) for each in gc.get_objects()))
+            return ()
+
+    assert Builds(Count() | Scc() | Count()).build(files) == expected
+    assert alive[1] - alive[0] <= 1

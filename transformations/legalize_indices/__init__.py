@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, field
 
 from loki_offload.fortran import Edit
 from loki_offload.passes import Context, Transformation
@@ -30,9 +29,5 @@ class LegalizeIndices(Transformation):
                 raise ValueError(f"the bound of `{name}` must be a positive whole number, not {bound!r}")
 
     def transform(self, context: Context) -> Iterator[Edit]:
-        note_bounds(partial(self._bounds_of, context), context)
+        note_bounds(lambda routine: context.options_for(self, routine).bounds, context)
         yield from legalize(self, context)
-
-    def _bounds_of(self, context: Context, routine: str) -> Mapping[str, int]:
-        options = context.project.selection.keys_for(routine).get("options", {}).get(type(self).__name__)
-        return (replace(self, **options) if options else self).bounds

@@ -83,7 +83,7 @@ def _sorted_out(modes: dict[str, int], digest: Digest) -> tuple[dict[str, list[t
     dummies: dict[str, list[tuple[str, int]]] = {}
     outside = {}
     names, by_value = set(digest["dummies"]), digest.get("by_value", ())
-    for variable, mode in modes.items():
+    for variable, mode in sorted(modes.items()):  # so that moving a statement changes no summary
         if "|" in variable:
             outside[variable] = mode
         elif (name := variable.partition("%")[0]) in names:

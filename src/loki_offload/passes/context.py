@@ -53,8 +53,7 @@ class Context:
 
     def report(self, diagnostic: Diagnostic) -> None:
         """Note a warning, or an error that stops the run once this pass has seen every routine."""
-        if diagnostic not in self.diagnostics:
-            self.diagnostics.append(diagnostic)
+        self.diagnostics.append(diagnostic)
 
     def add_file(self, name: str, text: str) -> None:
         """Have a new source written out with the others. Later passes can see it."""
@@ -71,8 +70,9 @@ class Context:
             self._shared[key] = make()
         return cast("F", self._shared[key])
 
-    def options_for(self, step: T, routine: Routine) -> T:
-        """A pass with the options that the configuration gives it for one routine."""
-        by_pass = self.project.selection.keys_for(routine.qualified_name).get("options", {})
+    def options_for(self, step: T, routine: Routine | str) -> T:
+        """A pass with the options that the configuration gives it for one routine, or for its qualified name."""
+        name = routine if isinstance(routine, str) else routine.qualified_name
+        by_pass = self.project.selection.keys_for(name).get("options", {})
         options = by_pass.get(type(step).__name__)
         return replace(step, **options) if options else step

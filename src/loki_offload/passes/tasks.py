@@ -60,7 +60,7 @@ class Tasks:
     """Runs the tasks of one pass on one state of the code. `options` are all those of the pass.
 
     A task on `shared_files` finds the name tables and `shared` values of the earlier ones on the same files, or in a
-    large model of the one just before it. Those values must not rest on notes.
+    large model of the one just before it. Where such a value rests on notes, it must ask for them again.
     """
 
     def __init__(self, context: Context, name: str, options: object, shared_files: Collection[Path] = ()) -> None:

@@ -52,7 +52,7 @@ def run_pipeline(
     after = context.project
     written = {path: after.sources.source(path) for path in dict.fromkeys([*paths, *after.sources.edited])}
     added = {path: written.pop(path) for path in context.new_files}
-    return Outcome(written, added, tuple(context.diagnostics), context.facts, before, after)
+    return Outcome(written, added, tuple(dict.fromkeys(context.diagnostics)), context.facts, before, after)
 
 
 def directive_of(pipeline: Transformation) -> Model:
