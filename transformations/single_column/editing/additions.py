@@ -9,6 +9,7 @@ from loki_offload.fortran import (
     Declaration,
     Edit,
     Interface,
+    Module,
     Routine,
     TypeDefinition,
     add_use,
@@ -19,7 +20,7 @@ from loki_offload.passes import Context
 
 from ..model.formulas import substituted
 from ..model.translation import home_module
-from .publishing import Wanted
+from .publishing import Wanted, withholding
 
 
 class Additions:
@@ -31,10 +32,14 @@ class Additions:
         self._last: dict[Routine, list[str]] = {}
         self._shared: dict[tuple[Routine, str], str] = {}
 
-    def name(self, routine: Routine, wish: str) -> str:
+    def name(self, routine: Routine, wish: str, home: Module | None = None) -> str:
+        """A new name, which stays free if a module other than `home` makes its private names public."""
         if routine not in self._makers:
             self._makers[routine] = NameMaker(routine, self._project)
-        return self._makers[routine](wish)
+        while True:
+            name = self._makers[routine](wish)
+            if withholding(self._project.scope(routine), name) <= {home}:
+                return name
 
     def declare(self, routine: Routine, line: str, first: bool = False) -> None:
         """Add a declaration after the routine's own or, for what those may use, before them."""
@@ -83,7 +88,7 @@ class Additions:
             if home and home.holds(routine):
                 message = f"`{name}` is hidden here by another use of the name, and a kernel needs the module's"
                 raise routine.header.refusal("hidden-name", message, "rename one of the two")
-            imports[module, name] = self.name(routine, name)
+            imports[module, name] = self.name(routine, name, home)
         return imports[module, name]
 
 
