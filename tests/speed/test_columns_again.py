@@ -198,7 +198,7 @@ def test_kernels_whose_files_call_each_other_are_refused():
     assert (error.code, "each other" in error.message) == ("device-cannot-run", True)
 
 
-def test_the_data_passes_redo_a_driver_only_for_the_kernels_that_their_proofs_read():
+def test_the_data_passes_redo_a_driver_only_for_the_files_that_they_looked_into():
     builds, files = Builds(Scc()), edited(model(), TOTAL)
     builds.build(files)
     files = edited(files, CHANGES["arithmetic of a leaf"].edits)

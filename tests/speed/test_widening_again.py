@@ -167,7 +167,8 @@ EDITS = {
         "left", "`ntotal` can exceed 32 bits", {"left", "driver"},  # the summary of `left` changes
     ),
     "a local variable in the bounds of a result gets 64 bits": (
-        [], ("work", "integer(4)", "integer(8)"), "right", "size(work(n), kind=int64)", {"work", "right"},
+        [], ("work", "integer(4)", "integer(8)"), "right", "size(work(n), kind=int64)",
+        {"work", "right", "driver"},  # the variable is in COMMON, so all callers see it
     ),
 }  # fmt: skip
 

@@ -99,7 +99,10 @@ class AddressedScopes(Scopes):
         if path.startswith(_IMPORTED):
             return Variable(self.imported(unit, name, self.of(routine)), tuple(members))
         scope = self.of(self.unit(unit) if unit else routine)
-        return Variable(scope.symbols.get(name) or scope.undeclared(name), tuple(members))
+        symbol = scope.symbols.get(name) or scope.undeclared(name)
+        if symbol.common is not None:  # declared among local variables, which no surface shows
+            self.sources.read_whole(scope.owner.source)
+        return Variable(symbol, tuple(members))
 
 
 def _unit_around(construct: Construct) -> Construct:

@@ -14,7 +14,7 @@ from typing import Any
 from loki_offload.analysis.addresses import AddressedScopes, home_of
 from loki_offload.analysis.answers import Answers, recall, remember
 from loki_offload.analysis.digests import Digest, digest_from_intents, digest_of, digest_of_edges
-from loki_offload.analysis.sources import Sources
+from loki_offload.analysis.sources import PARSED, Sources
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran.units import Routine
 
@@ -53,7 +53,7 @@ class Ledger:
                 with sources.stopwatch.phase("analysis", path):
                     view = sources.view()
                     digests = _digested(path, make, view)
-                    asked = (each for each in view.asked if each != ("surface", path))
+                    asked = (each for each in view.asked if each[0] != PARSED and each != ("surface", path))
                     remember(sources.store, name, digests, asked, self.answers)
                 sources.stopwatch.counts["files analysed"] += 1
             self._files[path, make] = digests

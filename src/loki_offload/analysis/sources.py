@@ -28,6 +28,7 @@ _EXTENSION = re.compile(r"extends\s*\(\s*([\w$]+)")
 
 # Such as ("defines", name), ("include", name, includer) or ("surface", path): a way in which one file leads to another.
 Question = tuple[str, ...]
+PARSED = "parsed"  # with a path it is no question, but marks the point among them at which that file was opened
 
 
 class Sources:
@@ -191,6 +192,7 @@ class Sources:
 
     def _parsed(self, source: Source) -> File:
         if source not in self._files:
+            self.asked[PARSED, str(source.path)] = None
             self._files[source] = self._shelf.parsed(source)
         return self._files[source]
 

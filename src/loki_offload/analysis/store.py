@@ -9,9 +9,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from loki_offload.hashing import file_fingerprint, fingerprint
-
-__all__ = ["Store", "fingerprint", "joined_entries", "split_entries"]
+from loki_offload.hashing import file_fingerprint
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -19,7 +17,7 @@ _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 class Store:
     """Values are what JSON can hold, and are kept as its text. Those that a run does not use are dropped.
 
-    A key is one line that names all that its value depends on, most simply a `fingerprint`.
+    A key is one line that names all that its value depends on, most simply a `hashing.fingerprint`.
     """
 
     def __init__(self, saved: Mapping[str, bytes] | None = None) -> None:

@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from loki_offload.analysis.answers import recall, remember
 from loki_offload.analysis.shelf import SMALL_MODEL_CHARACTERS
-from loki_offload.analysis.sources import Question, Sources
-from loki_offload.diagnostics import Diagnostic
+from loki_offload.analysis.sources import PARSED, Question, Sources
+from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran.edits import Edit
 from loki_offload.fortran.source import Source
 from loki_offload.hashing import fingerprint
@@ -113,7 +114,9 @@ class Tasks:
             return fingerprint(to_json(self._project.selection.keys_for(question[1])))
         if kind == "summary":
             if question[1] not in self._summaries:
-                self._summaries[question[1]] = self._project.summaries.fingerprint(question[1])
+                self._summaries[question[1]] = "unreadable"
+                with suppress(Refusal, KeyError):  # the task meets it again, and may have its own words for it
+                    self._summaries[question[1]] = self._project.summaries.fingerprint(question[1])
             return self._summaries[question[1]]
         return self._project.ledger.answers(question)
 
@@ -129,9 +132,11 @@ def _questions(view: Sources, paths: Sequence[Path], result: _Result, reads_bodi
     """In the order asked, so that none is put again unless the task would come to it."""
     # A message may name a line in any file that was looked at.
     whole = view.parsed if reads_bodies or result.diagnostics else [*view.whole, *(e.source for e in result.edits)]
-    texts = [("text", str(each.path)) for each in dict.fromkeys(whole) if view.is_current(each)]
+    names = [str(each.path) for each in whole if view.is_current(each)]
+    texts: dict[Question, Question] = {(PARSED, name): ("text", name) for name in names}
     own = {(kind, str(path)) for path in paths for kind in ("text", "surface")}
-    return [each for each in (*texts, *view.asked) if each not in own]
+    asked = (texts.get(each, each) for each in dict.fromkeys((*view.asked, *texts)))
+    return [each for each in asked if each[0] != PARSED and each not in own]
 
 
 def _as_record(result: _Result) -> dict[str, Any]:

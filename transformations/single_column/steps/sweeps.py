@@ -40,6 +40,7 @@ class Sweeps:
         entries = self._entries(part)
 
         def work(context: Context) -> Iterator[Edit]:
+            # A part's entries are settled before its first task, as callers come first, so `roots` is always the same.
             code = context.shared(DeviceCode, partial(DeviceCode, context, self._settings, *roots))
             code.task_values.clear()
             for each in works:
