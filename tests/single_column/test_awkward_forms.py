@@ -144,3 +144,11 @@ def test_kernel_with_a_c_binding_keeps_its_interface():
     original = "subroutine bound(klon, p) bind(c)\ninteger :: klon\nreal(wp) :: p(klon)\np = 2\nend subroutine\n"
     files = program([original], {"drive": driver("drive", "call bound(nproma, ps(:,ibl))")})
     assert original in assert_same(Scc(), files, ["drive"]).files["kernels.F90"]
+
+
+def test_a_kernel_that_host_code_calls_in_an_included_file_gets_a_twin():
+    host = "subroutine host(pq)\nuse kernels\nreal(wp) :: pt(1, 1), pq(1, 1), ps(1)\ninclude 'body.h'\nend\n"
+    extra = {"host.F90": host, "body.h": "call fill_in(1, 1, 1, 1, pt, pq, ps)\n"}
+    drivers = {"driver": driver("driver", f"call fill_in{CALL}")}
+    files = program([kernel("fill_in", "ps(kidia:kfdia) = 2")], drivers, extra=extra)
+    assert "fill_in_device" in assert_same(Scc(), files).files["kernels.F90"]

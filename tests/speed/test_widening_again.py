@@ -238,3 +238,9 @@ def test_a_caller_in_fixed_form_is_found_without_a_blank_before_the_name(gap):
     caller = "".join(f"      {line}\n" for line in lines)
     result = transformed(LegalizeIndices(), {**edited(MODEL, LARGE_OFFSET), "old.f": caller})
     assert "is also used outside the call tree" in seen_in("left", result)
+
+
+def test_a_call_in_a_file_included_outside_the_call_tree_keeps_a_routine_as_it_is():
+    builds, files = Builds(LegalizeIndices()), edited(MODEL, LARGE_OFFSET, ("spare", "a = 6", "include 'body.h'"))
+    assert "outside the call tree" not in seen_in("left", builds.checked(files | {"body.h": "a = 6\n"}))
+    assert "outside the call tree" in seen_in("left", builds.checked(files | {"body.h": "call store(a, 1)\n"}))

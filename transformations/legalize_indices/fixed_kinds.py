@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 
 from loki_offload.analysis import Invocation, Project, Symbol
-from loki_offload.fortran import Construct, Include, InputOutput, Keyword, Module, Routine, Statement, Unknown
+from loki_offload.fortran import Include, InputOutput, Keyword, Module, Routine, Statement, Unknown
 from loki_offload.transformations.legalize_indices.uses import Uses
 
 _SHARED_STORAGE = frozenset({"pointer", "target", "bind", "volatile", "optional", "external"})
@@ -56,14 +55,6 @@ def mentions(statement: Statement, name: str) -> int:
     if name not in mask or statement.line.kind or (re.match(r"use\b|public\b|private\b", mask) and "=" not in mask):
         return 0
     return len(re.findall(rf"\b(?:call)?{re.escape(name)}\b", mask))  # fixed form needs no blank after CALL
-
-
-def all_statements(unit: Construct) -> Iterator[Statement]:
-    for element in unit.walk():
-        if isinstance(element, Statement):
-            yield element
-        elif isinstance(element, Construct) and element.is_unit and element is not unit:
-            yield from all_statements(element)
 
 
 def _opaque_text(statement: Statement, is_readable: bool, project: Project) -> str:

@@ -8,12 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from loki_offload.analysis.included_code import mentioning_anywhere, statements_anywhere
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Edit
 from loki_offload.passes import Context
 from loki_offload.passes.tasks import Tasks
 from loki_offload.transformations.legalize_indices.declarations import redeclare
-from loki_offload.transformations.legalize_indices.fixed_kinds import all_statements, mentions
+from loki_offload.transformations.legalize_indices.fixed_kinds import mentions
 from loki_offload.transformations.legalize_indices.flows import FileFlows, Variable
 from loki_offload.transformations.legalize_indices.meanings import home_of
 from loki_offload.transformations.legalize_indices.reading import Reading
@@ -78,7 +79,7 @@ def _solution(files: list[FileFlows], context: Context) -> Solution:
 
 def _count_mentions(tasks: Tasks, context: Context, names: set[str]) -> Counter[str]:
     names_in: dict[Path, set[str]] = defaultdict(set)
-    for name, paths in context.project.sources.mentioning(names).items():
+    for name, paths in mentioning_anywhere(context.project.sources, names).items():
         for path in paths:
             names_in[path].add(name)
     counts = Counter[str]()
@@ -89,7 +90,9 @@ def _count_mentions(tasks: Tasks, context: Context, names: set[str]) -> Counter[
 
 
 def _count_in(path: Path, names: list[str], context: Context) -> None:
-    statements = list(all_statements(context.project.sources.file(path)))
+    file = context.project.sources.file(path)
+    found = statements_anywhere(file, context.project.scopes)
+    statements = [each for each in found if each.source is file.source or each.executable]
     context.notes.add(str(path), _Mentions({name: sum(mentions(each, name) for each in statements) for name in names}))
 
 

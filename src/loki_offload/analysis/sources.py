@@ -31,6 +31,15 @@ Question = tuple[str, ...]
 PARSED = "parsed"  # with a path it is no question, but marks the point among them at which that file was opened
 
 
+def words_in(source: Source) -> list[str]:
+    """All that may be names in a text, in lower case."""
+    words = source.text.lower().translate(_BETWEEN_WORDS).split()
+    if source.fixed_form:  # where a continuation mark or a keyword may touch a name
+        words += _AFTER_MARK.findall(source.text.lower())
+        words += [word.removeprefix(keyword) for word in words for keyword in ("call", "use")]
+    return words
+
+
 class Sources:
     """`prepare` is applied to a file before it is first parsed; preprocessing goes there.
 
@@ -104,11 +113,7 @@ class Sources:
         wanted = set(names)
         found: dict[str, list[Path]] = {}
         for path, source in {**self.originals, **self.edited}.items():
-            words = source.text.lower().translate(_BETWEEN_WORDS).split()
-            if source.fixed_form:  # where a continuation mark or a keyword may touch a name
-                words += _AFTER_MARK.findall(source.text.lower())
-                words += [word.removeprefix(keyword) for word in words for keyword in ("call", "use")]
-            for name in sorted(wanted.intersection(words)):
+            for name in sorted(wanted.intersection(words_in(source))):
                 found.setdefault(name, []).append(path)
         return found
 

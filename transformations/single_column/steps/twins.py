@@ -8,8 +8,9 @@ from pathlib import Path
 
 from loki_offload.analysis import NameMaker
 from loki_offload.analysis.addresses import home_of
+from loki_offload.analysis.included_code import mentioning_anywhere, statements_anywhere
 from loki_offload.fortran import Declaration, File, Module, Routine, Statement, Use
-from loki_offload.transformations.relinking.text import mentions, statements_in
+from loki_offload.transformations.relinking.text import mentions
 
 from ..model.device_code import DeviceCode
 from ..model.outline import Part
@@ -50,7 +51,7 @@ def note_kernels(code: DeviceCode) -> None:
 def choose_twins(sweeps: Sweeps) -> None:
     sources = sweeps.context.project.sources
     kernels = list(sweeps.context.notes.find(_Kernel))
-    mentioning = sources.mentioning(each.name for each in kernels)
+    mentioning = mentioning_anywhere(sources, (each.name for each in kernels))
     named: dict[Path, list[_Kernel]] = {}
     for kernel in sorted(kernels, key=lambda each: each.address):
         for path in [sources.path(home_of(kernel.address))] if kernel.is_internal else mentioning.get(kernel.name, ()):
@@ -64,7 +65,8 @@ def choose_twins(sweeps: Sweeps) -> None:
 def _note_mentions(code: DeviceCode, path: Path, kernels: list[_Kernel]) -> None:
     calls = {(site.statement, code.address(site.callee)) for site in code.all_sites}
     own = {code.address(each): each for each in code.kernels}
-    for statement in (each for each in statements_in(code.project.sources.file(path)) if not each.line.kind):
+    statements = statements_anywhere(code.project.sources.file(path), code.project.scopes)
+    for statement in (each for each in statements if not each.line.kind):
         for kernel in (each for each in kernels if each.name in statement.mask):
             if (statement, kernel.address) in calls or (kernel.address in own and own[kernel.address].holds(statement)):
                 continue
