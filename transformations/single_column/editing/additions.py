@@ -20,7 +20,8 @@ from loki_offload.passes import Context
 
 from ..model.formulas import substituted
 from ..model.translation import home_module
-from .publishing import Wanted, withholding
+from .clashes import rivals_in, withholding
+from .publishing import Contested, Wanted
 
 
 class Additions:
@@ -80,9 +81,9 @@ class Additions:
         if meaning is None and home and home.holds(routine):
             return name  # a routine that this step adds to the module
         if isinstance(meaning, Symbol) and (home_module(meaning), meaning.name) == (module, name):
-            return name
+            return self._as_it_stands(routine, name, home)
         if isinstance(meaning, TypeDefinition) and meaning.parent is home and meaning.name == name:
-            return name
+            return self._as_it_stands(routine, name, home)
         imports = self._imports.setdefault(routine, {})
         if (module, name) not in imports:
             if home and home.holds(routine):
@@ -90,6 +91,14 @@ class Additions:
                 raise routine.header.refusal("hidden-name", message, "rename one of the two")
             imports[module, name] = self.name(routine, name, home)
         return imports[module, name]
+
+    def _as_it_stands(self, routine: Routine, name: str, home: Module | None) -> str:
+        address = self._project.scopes.address
+        for rival in sorted(
+            address(each) for each in rivals_in(self._project.scope(routine), name) if each is not home
+        ):
+            self._notes.add("", Contested(rival, name, address(routine)))
+        return name
 
 
 def _declare_first(routine: Routine, lines: list[str]) -> Edit:

@@ -6,12 +6,17 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
-from loki_offload.analysis.addresses import home_of
-from loki_offload.fortran import Declaration, Edit, Module, cased, declare, insert_after, replace
+from loki_offload.analysis.addresses import home_of, name_of
+from loki_offload.analysis.included_code import mentioning_anywhere, statements_anywhere
+from loki_offload.diagnostics import Refusal
+from loki_offload.fortran import Declaration, Edit, Module, Statement, cased, declare, insert_after, replace
 from loki_offload.passes import Context
 from loki_offload.passes.tasks import Tasks
 from loki_offload.transformations.relinking.text import without
+
+from .clashes import rivals_at
 
 
 @dataclass(frozen=True)
@@ -22,13 +27,43 @@ class Wanted:
     name: str
 
 
+@dataclass(frozen=True)
+class Contested:
+    """A note that new code in a routine uses a name which would change its meaning if a module made it public."""
+
+    module: str
+    name: str
+    routine: str
+
+
 def publish(context: Context, tasks: Tasks) -> Iterator[Edit]:
     wanted: dict[str, list[str]] = {}
     for each in context.notes.find(Wanted):
         wanted.setdefault(each.module, []).append(each.name)
+    for use in context.notes.find(Contested):
+        if use.name in wanted.get(use.module, ()):
+            raise _clash(context.project.scopes.routine(use.routine).header, use.module, use.name)
+    sources = context.project.sources
+    mentions = mentioning_anywhere(sources, (name for names in wanted.values() for name in names)) if wanted else {}
     for address, names in wanted.items():
-        path = context.project.sources.path(home_of(address))
+        for name in names:
+            for path in mentions.get(name, ()):
+                tasks.run(("clash", address, name), [path], partial(_refuse_clash, path, address, name))
+        path = sources.path(home_of(address))
         yield from tasks.run(("publish", address, names), [path], partial(_published, address, names))
+
+
+def _refuse_clash(path: Path, address: str, name: str, context: Context) -> None:
+    scopes = context.project.scopes
+    module = scopes.unit(address)
+    for statement in statements_anywhere(context.project.sources.file(path), scopes):
+        if module in rivals_at(statement, name, scopes):
+            raise _clash(statement, address, name)
+
+
+def _clash(place: Statement, module: str, name: str) -> Refusal:
+    message = f"a kernel needs `{name}` of module `{name_of(module)}` to be public, which would clash here"
+    return place.refusal("hidden-name", message, "rename one of the two, or give the USE an ONLY list")
 
 
 def _published(address: str, names: list[str], context: Context) -> Iterator[Edit]:
