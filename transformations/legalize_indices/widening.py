@@ -102,7 +102,7 @@ class Widening:
             renamed = "is called through a generic name, a binding or another name" if address in indirect else ""
             reasons[address] = routines[address].fixed_interface or renamed
         undecided = {address: routines[address].name for address, reason in reasons.items() if not reason}
-        everywhere = count_mentions(set(undecided.values())) if undecided else {}
+        everywhere = count_mentions(set(undecided.values()))
         for address, name in undecided.items():
             if everywhere[name] > in_tree[address]:
                 reasons[address] = "is also used outside the call tree"

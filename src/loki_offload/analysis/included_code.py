@@ -19,6 +19,8 @@ _INCLUDE = re.compile(r"""^[ \t]*(?:\#[ \t]*)?include[ \t]*["'<](.+?)["'>]""", r
 def mentioning_anywhere(sources: Sources, names: Iterable[str]) -> dict[str, list[Path]]:
     """As `Sources.mentioning`, but a source also has the names in the files that it includes, at any depth."""
     wanted = set(names)
+    if not wanted:
+        return {}
     found = sources.mentioning(wanted)
 
     def included_by(source: Source) -> list[Path]:
@@ -30,7 +32,7 @@ def mentioning_anywhere(sources: Sources, names: Iterable[str]) -> dict[str, lis
         source = sources.included[path]
         return wanted.intersection(words_in(source)), included_by(source)
 
-    for path, source in {**sources.originals, **sources.edited}.items() if wanted else ():
+    for path, source in {**sources.originals, **sources.edited}.items():
         headers, inside = included_by(source), set[str]()
         for each in headers:
             words, further = header(each)

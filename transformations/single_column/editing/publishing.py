@@ -44,7 +44,7 @@ def publish(context: Context, tasks: Tasks) -> Iterator[Edit]:
         if use.name in wanted.get(use.module, ()):
             raise _clash(context.project.scopes.routine(use.routine).header, use.module, use.name)
     sources = context.project.sources
-    mentions = mentioning_anywhere(sources, (name for names in wanted.values() for name in names)) if wanted else {}
+    mentions = mentioning_anywhere(sources, (name for names in wanted.values() for name in names))
     for address, names in wanted.items():
         for name in names:
             for path in mentions.get(name, ()):
