@@ -20,7 +20,7 @@ from loki_offload.fortran import (
     parse_expression,
     under,
 )
-from loki_offload.transformations.syntax import DATA_REGIONS, indented
+from loki_offload.transformations.syntax import indented, region_ends
 
 ALLOCATING = ("in", "inout", "out", "create")
 _DATA_CLAUSES = (*ALLOCATING, "present", "delete", "host", "device", "vars", "attach", "detach", "deviceptr")
@@ -62,14 +62,7 @@ class Mappings:
     def __init__(self, driver: Routine, project: Project) -> None:
         self.directives = [each for each in driver.find(Directive) if neutral_name(each)]
         self.items = [item for directive in self.directives for item in _items_of(directive, project)]
-        self.closing: dict[Directive, Directive] = {}
-        opened: list[Directive] = []
-        for directive in self.directives:
-            name = neutral_name(directive)
-            if name in DATA_REGIONS:
-                opened.append(directive)
-            elif name.removeprefix("end ") in DATA_REGIONS and opened:
-                self.closing[opened.pop()] = directive
+        self.closing = region_ends(self.directives)
         regions = [Region(driver, first, last) for first, last in self.closing.items() if first.branch is last.branch]
         self.regions = [each for each in regions if not any(other.holds(each.opening) for other in regions)]
         placements = [Placement(region, project) for region in self.regions]

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import cast
 
 from loki_offload.analysis import NameMaker, Placement, Region, data_regions, openmp_directives
-from loki_offload.directives import neutral, neutral_name
+from loki_offload.directives import neutral
 from loki_offload.fortran import (
     Call,
     Directive,
@@ -23,7 +23,7 @@ from loki_offload.fortran import (
 )
 from loki_offload.passes import Context
 from loki_offload.passes.file_by_file import FileByFile
-from loki_offload.transformations.syntax import DATA_REGIONS
+from loki_offload.transformations.syntax import region_ends
 
 from ..model.device_code import directives_before, gang_directive, launch
 
@@ -70,17 +70,8 @@ def _loops_without_region(driver: Routine, context: Context) -> list[Loop]:
 
 def _regions(driver: Routine, context: Context) -> list[Region]:
     """The innermost of the data regions. One around them only keeps data on the device, and its code is host code."""
-    regions, opened = data_regions(driver, context.project), []
-    for directive in driver.find(Directive):
-        name = neutral_name(directive)
-        if name in DATA_REGIONS:
-            opened.append(directive)
-        elif (
-            name.removeprefix("end ") in DATA_REGIONS
-            and opened
-            and (opening := opened.pop()).branch is directive.branch
-        ):
-            regions.append(Region(driver, opening, directive))
+    regions, ends = data_regions(driver, context.project), region_ends(driver.find(Directive))
+    regions += [Region(driver, first, last) for first, last in ends.items() if first.branch is last.branch]
     return [each for each in regions if not any(each.holds(other.opening) for other in regions)]
 
 
