@@ -12,7 +12,8 @@ import tempfile
 from pathlib import Path
 
 from generated_model import kernel_path, write_model
-from measuring import TOOLS, Cost, contents, judge, machine, measure
+from measuring import contents, judge, machine
+from scaling import convert
 
 PIPELINE = """\
   all:
@@ -21,11 +22,6 @@ transformations:
   Renamed: {classname: scc, options: {suffix: _gpu}}
 """
 UTILITY = "src/shared/limit0_mod.F90"
-
-
-def convert(model: Path, build: str = "out") -> Cost:
-    options = ["--mode", "all", "--config", "offload.yaml", "--source", "src", "-I", "include", "--build", build]
-    return measure(TOOLS / "loki-transform", "convert", *options, cwd=model)
 
 
 def main() -> int:
@@ -44,17 +40,17 @@ def main() -> int:
         configuration.write_text(configuration.read_text() + PIPELINE)
         lines = sum(path.read_bytes().count(b"\n") for path in model.rglob("*.F90"))
         print(f"{lines:,} lines in {files:,} files; {machine()}", flush=True)
-        cold, costs = convert(model), {}
+        cold, costs = convert(model, mode="all"), {}
         print(f"{'cold':32}{cold}", flush=True)
         for name, (path, old, new) in edits.items():
             before = contents(model / "out")
             (model / path).write_text((model / path).read_text().replace(old, new))
-            costs[name] = convert(model)
+            costs[name] = convert(model, mode="all")
             changed = len(contents(model / "out").items() - before.items())
             print(f"{name:32}{costs[name]}   outputs changed: {changed}", flush=True)
             if not changed:
                 sys.exit("the edit changed no output")
-        convert(model, "cold")
+        convert(model, mode="all", build="cold")
         if contents(model / "out") != contents(model / "cold"):
             sys.exit("the output after the edits differs from that of a cold run")
     verdicts = [judge(f"cold / {name} (CPU)", cold.cpu / cost.cpu, at_least=10) for name, cost in costs.items()]

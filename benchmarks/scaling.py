@@ -23,10 +23,10 @@ for path in pathlib.Path("src").rglob("*.F90"):
 """
 
 
-def convert(model: Path, *flags: str, build: str = "out", cold: bool = False) -> Cost:
+def convert(model: Path, *flags: str, mode: str = "offload", build: str = "out", cold: bool = False) -> Cost:
     if cold:
         shutil.rmtree(model / build, ignore_errors=True)
-    options = ["--mode", "offload", "--config", "offload.yaml", "--source", "src", "-I", "include", "--build", build]
+    options = ["--mode", mode, "--config", "offload.yaml", "--source", "src", "-I", "include", "--build", build]
     return measure(TOOLS / "loki-transform", "convert", *options, *flags, cwd=model)
 
 
