@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from loki_offload.analysis.addresses import name_of
+from loki_offload.analysis.addresses import name_of, short_name
 from loki_offload.diagnostics import Diagnostic, Location
 from loki_offload.fortran import Edit
 from loki_offload.passes import Context, Transformation
@@ -17,7 +17,7 @@ from loki_offload.transformations.relinking.decisions import Decided, Decisions,
 from loki_offload.transformations.relinking.interfaces import interface_of
 from loki_offload.transformations.relinking.moves import GlobalNames, Move, carry_settings, check_suffix
 from loki_offload.transformations.relinking.outside import Outside, with_needs
-from loki_offload.transformations.relinking.survey import Survey, file_at, file_of, module_of, short_name
+from loki_offload.transformations.relinking.survey import Survey, file_at, file_of, module_of
 from loki_offload.transformations.relinking.variants import Prospect, prospect_of
 
 

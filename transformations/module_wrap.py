@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from graphlib import TopologicalSorter
 
+from loki_offload.analysis.addresses import short_name
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran import Edit, File, Routine, append, cased, insert_after, insert_before
 from loki_offload.passes import Context, Transformation
@@ -16,7 +17,7 @@ from loki_offload.transformations.relinking.circles import callees_by_host, call
 from loki_offload.transformations.relinking.decisions import Decisions
 from loki_offload.transformations.relinking.moves import GlobalNames, Move, carry_settings, check_suffix
 from loki_offload.transformations.relinking.references import Relinking
-from loki_offload.transformations.relinking.survey import Survey, is_external, short_name
+from loki_offload.transformations.relinking.survey import Survey, is_external
 
 
 @dataclass(frozen=True)

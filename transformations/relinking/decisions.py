@@ -9,12 +9,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from loki_offload.analysis.addresses import name_of
+from loki_offload.analysis.addresses import name_of, short_name
 from loki_offload.fortran import Module, Routine, TypeDefinition, Use
 from loki_offload.passes import Context
 from loki_offload.transformations.relinking.moves import Move
 from loki_offload.transformations.relinking.outlines import Import
-from loki_offload.transformations.relinking.survey import Survey, module_of, short_name
+from loki_offload.transformations.relinking.survey import Survey, module_of
 
 T = TypeVar("T")
 
@@ -78,7 +78,7 @@ class Decisions:
     def exposed_in(self, file: str) -> list[str]:
         """The private routines of a file that the tasks so far have imported."""
         addresses = (unit.address for unit in self._survey.outline(file).top_units())
-        return [each for each in addresses if any(self._notes.find(_Exposed, each))]
+        return [each for each in addresses if self._notes.has(_Exposed, each)]
 
 
 class Decided:
@@ -115,7 +115,7 @@ class Decided:
         if not home or not self.module(home.name):
             return False
         is_public = definition.parent is home and self.project.scope(home).exports(definition.name)
-        return not (is_public and any(self._notes.find(_KeepsOriginal, home.name)))
+        return not (is_public and self._notes.has(_KeepsOriginal, home.name))
 
     def is_pinned(self, use: Use, module: Module) -> bool:
         return Import.of(use) in self._notes.find(Import, self.project.scopes.address(module))

@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from loki_offload.analysis.addresses import name_of
+from loki_offload.analysis.addresses import name_of, short_name
 from loki_offload.analysis.selection import listed
 from loki_offload.transformations.relinking.outlines import Import, Outline
-from loki_offload.transformations.relinking.survey import Survey, file_at, short_name
+from loki_offload.transformations.relinking.survey import Survey, file_at
 
 
 class _Needs(NamedTuple):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from loki_offload.analysis import Project
-from loki_offload.analysis.addresses import home_of, name_of
+from loki_offload.analysis.addresses import home_of, name_of, short_name
 from loki_offload.analysis.call_tree import Item
 from loki_offload.diagnostics import Location
 from loki_offload.passes import Context
@@ -26,10 +26,6 @@ def file_of(address: str) -> str:
 
 def file_at(path: Path) -> str:
     return f"{path}|"
-
-
-def short_name(address: str) -> str:
-    return name_of(address).rpartition("#")[2]
 
 
 def is_external(address: str) -> bool:

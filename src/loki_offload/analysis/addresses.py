@@ -25,6 +25,11 @@ def name_of(address: str) -> str:
     return address.rpartition("|")[2].partition("~")[0]
 
 
+def short_name(address: str) -> str:
+    """The name of a unit without those of the units around it."""
+    return name_of(address).rpartition("#")[2]
+
+
 class AddressedScopes(Scopes):
     """Scopes that turn units and variables into addresses, and back."""
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from loki_offload.analysis.addresses import AddressedScopes
+from loki_offload.analysis.addresses import AddressedScopes, short_name
 from loki_offload.analysis.sources import Question, Sources
 from loki_offload.analysis.store import Store
 from loki_offload.diagnostics import Refusal
@@ -51,7 +51,7 @@ class Surface(NamedTuple):
     routines: list[str]  # the last parts of their addresses
 
     def defines(self, name: str) -> bool:
-        return name in self.modules or any(each.rpartition("#")[2].partition("~")[0] == name for each in self.routines)
+        return name in self.modules or name in map(short_name, self.routines)
 
 
 class Answers:

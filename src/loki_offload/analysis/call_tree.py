@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from loki_offload.analysis.addresses import AddressedScopes, home_of, name_of
+from loki_offload.analysis.addresses import AddressedScopes, home_of, name_of, short_name
 from loki_offload.analysis.callee_names import routine_names
 from loki_offload.analysis.ledger import Ledger
 from loki_offload.analysis.selection import Selection, listed
@@ -125,7 +125,7 @@ class CallTree:
             name = seed.rpartition("#")[2]
             surfaces = {path: self._ledger.answers.surface(path) for path in self._scopes.sources.candidates(name)}
             defined = (f"{path}|{label}" for path, surface in surfaces.items() for label in surface.routines)
-            found = [each for each in defined if seed in (name_of(each), name_of(each).rpartition("#")[2])]
+            found = [each for each in defined if seed in (name_of(each), short_name(each))]
             yield from found
             if not found and not any(seed in each.modules for each in surfaces.values()):
                 self._report_missing_seed(seed, name)

@@ -234,11 +234,14 @@ class Scopes:
         self._places[element.branch] = owner, naming
         return owner, naming
 
+    def modules_named(self, name: str) -> list[Module]:
+        files = self.sources.defining(name)
+        return [unit for file in files for unit in file.body if isinstance(unit, Module) and unit.name == name]
+
     def module(self, name: str, asker: Element) -> Module | None:
         """The module of a name, or None if it is not among the sources."""
         if name not in self._modules:
-            files = self.sources.defining(name)
-            found = [unit for file in files for unit in file.body if isinstance(unit, Module) and unit.name == name]
+            found = self.modules_named(name)
             rivals = [unit for unit in found if unit.source is not found[0].source and unit.text != found[0].text]
             if rivals:
                 way_out = "give only one of the two files with --source"

@@ -93,5 +93,4 @@ def _modules(use: Use, scopes: Scopes) -> Iterator[Module]:
     try:
         yield from filter(None, [scopes.module(use.module, use)])
     except Refusal:
-        units = (unit for file in scopes.sources.defining(use.module) for unit in file.body)
-        yield from (unit for unit in units if isinstance(unit, Module) and unit.name == use.module)
+        yield from scopes.modules_named(use.module)
