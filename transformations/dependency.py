@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from loki_offload.analysis.addresses import name_of, short_name
+from loki_offload.analysis.names.addresses import name_of, short_name
 from loki_offload.diagnostics import Diagnostic, Location
 from loki_offload.fortran import Edit
 from loki_offload.passes import Context, Transformation

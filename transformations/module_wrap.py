@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from graphlib import TopologicalSorter
 
-from loki_offload.analysis.addresses import short_name
+from loki_offload.analysis.names.addresses import short_name
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran import Edit, File, Routine, append, cased, insert_after, insert_before
 from loki_offload.passes import Context, Transformation

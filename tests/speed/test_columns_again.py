@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pytest
 
-from loki_offload.analysis import shelf
+from loki_offload.analysis.incremental import tree_cache
 from loki_offload.api import Result
 from loki_offload.fortran import File
 from loki_offload.passes import Transformation, tasks
@@ -231,9 +231,9 @@ def test_warm_equals_cold_through_a_series_of_edits(seed):
 def test_a_large_model_gives_the_same_without_keeping_its_trees(monkeypatch):
     files = edited(model(), [*WORK_ARRAY, reading("leaf", "gain"), *SCRATCH, *TOTAL])
     expected, alive = Builds(Scc()).build(files), []
-    for place in (shelf, tasks):
+    for place in (tree_cache, tasks):
         monkeypatch.setattr(place, "SMALL_MODEL_CHARACTERS", 0)
-    monkeypatch.setattr(shelf, "_RECENT_FILES", 1)
+    monkeypatch.setattr(tree_cache, "_RECENT_FILES", 1)
 
     class Count(Transformation):
         def transform(self, context):

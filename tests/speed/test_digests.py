@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from loki_offload.analysis import Mode, Project, shelf
-from loki_offload.analysis.quick_scan import QuickScan
+from loki_offload.analysis import Mode, Project
+from loki_offload.analysis.effects.quick_scan import QuickScan
+from loki_offload.analysis.incremental import tree_cache
 from loki_offload.analysis.selection import Selection
 from loki_offload.analysis.sources import Sources
 from loki_offload.fortran import Source
@@ -137,7 +138,7 @@ def test_an_included_routine_belongs_to_each_of_its_hosts():
 
 
 def test_a_deep_chain_is_summarised_without_keeping_its_trees(monkeypatch):
-    monkeypatch.setattr(shelf, "SMALL_MODEL_CHARACTERS", 0)
+    monkeypatch.setattr(tree_cache, "SMALL_MODEL_CHARACTERS", 0)
     names = ["driver", *(f"step{number}" for number in range(1500))]
     bodies = [*(f"call {name}(a)" for name in names[1:]), "a = 0"]
     texts = {f"{name}.F90": f"subroutine {name}(a)\n{body}\nend\n" for name, body in zip(names, bodies, strict=True)}

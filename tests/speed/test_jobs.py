@@ -11,11 +11,11 @@ import pytest
 def in_workers(code):
     """Python that makes each worker run some code before each of its files."""
     return f"""
-from loki_offload.analysis.ledger import Ledger
-def prepare(self, path, prepare=Ledger.prepare):
+from loki_offload.analysis.incremental.digest_cache import DigestCache
+def prepare(self, path, prepare=DigestCache.prepare):
     {code}
     prepare(self, path)
-Ledger.prepare = prepare
+DigestCache.prepare = prepare
 """
 
 

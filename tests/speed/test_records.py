@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from loki_offload.analysis.linking import Linker
+from loki_offload.analysis.effects.linking import Linker
 from loki_offload.analysis.sources import Sources
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import insert_after

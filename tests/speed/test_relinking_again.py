@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from loki_offload import api
-from loki_offload.analysis import shelf
+from loki_offload.analysis.incremental import tree_cache
 from loki_offload.analysis.selection import Selection
 from loki_offload.transformations.dependency import Dependency, RenameFiles
 from loki_offload.transformations.module_wrap import ModuleWrap
@@ -92,10 +92,10 @@ def test_statements_concern_their_own_file(pipeline, name, statement):
 
 
 def test_only_the_edited_file_and_what_it_looks_into_are_parsed(monkeypatch):
-    builds, parsed, parse = Builds(BOTH), set(), shelf.parse_file
+    builds, parsed, parse = Builds(BOTH), set(), tree_cache.parse_file
     files = {**MODEL, **HOST}
     builds.build(files)
-    monkeypatch.setattr(shelf, "parse_file", lambda source: parsed.add(source.path.stem) or parse(source))
+    monkeypatch.setattr(tree_cache, "parse_file", lambda source: parsed.add(source.path.stem) or parse(source))
     assert builds.build(files).warnings
     assert not parsed
     builds.build(edited("pair.F90", "call first", "a = 0\ncall first", files))

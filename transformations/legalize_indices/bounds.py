@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from loki_offload.analysis import Symbol
-from loki_offload.analysis.addresses import name_of
+from loki_offload.analysis.names.addresses import name_of
 from loki_offload.fortran import Routine
 from loki_offload.passes import Context
 from loki_offload.transformations.legalize_indices.meanings import home_of
@@ -23,7 +23,7 @@ def note_bounds(options_of: Callable[[str], Mapping[str, int]], context: Context
     largest: dict[str, int] = {}
     for path, items in context.project.call_tree.by_file("driver", "kernel").items():
         names = dict.fromkeys(item.name for item in items)
-        defined = map(name_of, context.project.ledger.answers.surface(path).routines)
+        defined = map(name_of, context.project.digests.answers.surface(path).routines)
         for routine in (*names, *(each for each in defined if each.rpartition("#")[0] in names)):
             bounds = _with_dimensions(options_of(routine), context)
             context.notes.add(routine, Bounds(bounds))

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from loki_offload.analysis.included_code import mentioning_anywhere, statements_anywhere
+from loki_offload.analysis.names.included_code import mentioning_anywhere, statements_anywhere
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Edit
 from loki_offload.passes import Context

@@ -6,8 +6,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from loki_offload.analysis.addresses import name_of
-from loki_offload.analysis.naming import MAX_NAME_LENGTH
+from loki_offload.analysis.names.addresses import name_of
+from loki_offload.analysis.names.naming import MAX_NAME_LENGTH
 from loki_offload.transformations.relinking.survey import Survey
 
 

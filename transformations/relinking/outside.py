@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from loki_offload.analysis.addresses import name_of, short_name
+from loki_offload.analysis.names.addresses import name_of, short_name
 from loki_offload.analysis.selection import listed
 from loki_offload.transformations.relinking.outlines import Import, Outline
 from loki_offload.transformations.relinking.survey import Survey, file_at
@@ -79,7 +79,7 @@ class Outside:
         """The routines that it calls but blocks, and so goes on calling as they were."""
         project = self._survey.project
         excluded = project.selection.excluded_by(project.selection.keys_for(name_of(routine)))
-        for names, callees, *_ in project.ledger.edges(routine):
+        for names, callees, *_ in project.digests.edges(routine):
             yield from map(short_name, callees) if listed(names, excluded) else ()
 
     def _files_naming(self, names: Collection[str]) -> Iterator[str]:

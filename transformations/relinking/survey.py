@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from loki_offload.analysis import Project
-from loki_offload.analysis.addresses import home_of, name_of, short_name
-from loki_offload.analysis.call_tree import Item
+from loki_offload.analysis.calls.call_tree import Item
+from loki_offload.analysis.names.addresses import home_of, name_of, short_name
 from loki_offload.diagnostics import Location
 from loki_offload.passes import Context
 from loki_offload.passes.plain_data import to_json

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from loki_offload.analysis.access import Access, Effects, Summary
-from loki_offload.analysis.addresses import AddressedScopes
-from loki_offload.analysis.call_tree import CallTree
-from loki_offload.analysis.callee_names import callee_names
-from loki_offload.analysis.calls import Invocation, invocation_of
-from loki_offload.analysis.designators import Designator, rank_of, resolve
-from loki_offload.analysis.ledger import Ledger
-from loki_offload.analysis.linking import Linker
-from loki_offload.analysis.scopes import Meaning, Scope
+from loki_offload.analysis.calls.call_tree import CallTree
+from loki_offload.analysis.calls.callee_names import callee_names
+from loki_offload.analysis.calls.invocations import Invocation, invocation_of
+from loki_offload.analysis.effects.access import Access, Effects, Summary
+from loki_offload.analysis.effects.linking import Linker
+from loki_offload.analysis.effects.summaries import Summaries
+from loki_offload.analysis.incremental.digest_cache import DigestCache
+from loki_offload.analysis.names.addresses import AddressedScopes
+from loki_offload.analysis.names.designators import Designator, rank_of, resolve
+from loki_offload.analysis.names.scopes import Meaning, Scope
 from loki_offload.analysis.selection import NotingSelection, Selection, listed
 from loki_offload.analysis.sources import Sources
-from loki_offload.analysis.summaries import Summaries
 from loki_offload.fortran.expressions import Reference
 from loki_offload.fortran.nodes import Construct, Element, Expression, Statement
 from loki_offload.fortran.units import Routine
@@ -28,9 +28,9 @@ class Project:
         self.sources, self.selection = sources, selection
         self.scopes = AddressedScopes(sources)
         self.store = sources.store
-        self.ledger: Ledger = whole.ledger if whole else Ledger(sources)
-        self._linker: Linker = whole._linker if whole else Linker(self.ledger)
-        self.summaries = Summaries(self.scopes, self.ledger, self._linker)
+        self.digests: DigestCache = whole.digests if whole else DigestCache(sources)
+        self._linker: Linker = whole._linker if whole else Linker(self.digests)
+        self.summaries = Summaries(self.scopes, self.digests, self._linker)
         self._is_view = whole is not None
 
     def view(self) -> Project:
@@ -42,7 +42,7 @@ class Project:
     def call_tree(self) -> CallTree:
         assert not self._is_view, "a task must be given what it needs of the call tree"
         with self.sources.stopwatch.phase("call tree"):
-            return CallTree(self.selection, self.scopes, self.ledger)
+            return CallTree(self.selection, self.scopes, self.digests)
 
     def scope(self, owner: Construct) -> Scope:
         return self.scopes.of(owner)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from loki_offload.analysis.shelf import Shelf
+from loki_offload.analysis.incremental.tree_cache import TreeCache
 from loki_offload.analysis.store import Store
 from loki_offload.fortran.source import Source
 from loki_offload.fortran.units import File
@@ -67,7 +67,7 @@ class Sources:
         self._prepared: dict[Path, Source] = {}
         self._headers: dict[tuple[Path, bool, int], Source] = {}
         self._fingerprints: dict[Source, str] = {}
-        self._shelf = Shelf(self.stopwatch)
+        self._trees = TreeCache(self.stopwatch)
         self._files: dict[Source, File] = {}
         self._paths = {str(path): path for path in self.originals}
         self._folders = list(dict.fromkeys(os.path.dirname(name) for name in self._paths))  # noqa: PTH120
@@ -198,7 +198,7 @@ class Sources:
     def _parsed(self, source: Source) -> File:
         if source not in self._files:
             self.asked[PARSED, str(source.path)] = None
-            self._files[source] = self._shelf.parsed(source)
+            self._files[source] = self._trees.parsed(source)
         return self._files[source]
 
     def _header_at(self, name: str) -> Path | None:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Collection
 
 from loki_offload.analysis import Symbol
-from loki_offload.analysis.derived_types import components, type_of
-from loki_offload.analysis.scopes import Scope
+from loki_offload.analysis.names.derived_types import components, type_of
+from loki_offload.analysis.names.scopes import Scope
 from loki_offload.explanation.formulas import extent, value_of
 from loki_offload.fortran import Element, Expression, Range
 

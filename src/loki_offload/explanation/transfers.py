@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from loki_offload.analysis import Access, Mode, Project, Region, Symbol, data_regions
-from loki_offload.analysis.derived_types import component, type_of
+from loki_offload.analysis.names.derived_types import component, type_of
 from loki_offload.diagnostics import Diagnostic, Location, Refusal, suggest
 from loki_offload.explanation.constants import Constants
 from loki_offload.explanation.formulas import extent, product, substituted, tidied, value_of

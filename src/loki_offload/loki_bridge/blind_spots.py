@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from loki_offload.analysis import Project
-from loki_offload.analysis.intrinsics import FUNCTIONS
+from loki_offload.analysis.names.intrinsics import FUNCTIONS
 from loki_offload.fortran import Associate, Declaration, Edit, File, Include, Module, Routine, Statement, Use
 from loki_offload.fortran.classify import assignment_kind
 from loki_offload.fortran.reader import Line, masked

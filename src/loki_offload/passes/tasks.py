@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from loki_offload.analysis.answers import recall, remember
-from loki_offload.analysis.shelf import SMALL_MODEL_CHARACTERS
+from loki_offload.analysis.incremental.answers import recall, remember
+from loki_offload.analysis.incremental.tree_cache import SMALL_MODEL_CHARACTERS
 from loki_offload.analysis.sources import PARSED, Question, Sources
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran.edits import Edit
@@ -37,7 +37,7 @@ class _Result:
     notes: list[Fact]
 
 
-class _Desk:
+class _TaskContext:
     """The context in which the tasks on some files run."""
 
     def __init__(self, outer: Context) -> None:
@@ -68,7 +68,7 @@ class Tasks:
         self._context, self._project, self._sources = context, context.project, context.project.sources
         configuration = (options, context.project.selection.default, context.dimensions, context.directive)
         self._prefix = fingerprint(name, to_json(configuration))
-        self._desks: dict[tuple[Path, ...], _Desk] = {}
+        self._task_contexts: dict[tuple[Path, ...], _TaskContext] = {}
         self._shares_work = bool(shared_files)
         size = sum(len(self._sources.source(each).text) for each in shared_files)
         self._keeps_all = 0 < size < SMALL_MODEL_CHARACTERS
@@ -87,11 +87,11 @@ class Tasks:
             result = _from_record(record, sources)
         else:
             sources.stopwatch.transformed.update(map(str, paths))
-            desk = self._desk(tuple(paths))
+            task_context = self._task_context(tuple(paths))
             with sources.stopwatch.phase("passes", str(paths[0])):
-                result = desk.run(work)
-            if _can_be_kept(result, desk.sources):
-                asked = _questions(desk.sources, paths, result, reads_bodies)
+                result = task_context.run(work)
+            if _can_be_kept(result, task_context.sources):
+                asked = _questions(task_context.sources, paths, result, reads_bodies)
                 remember(sources.store, name, _as_record(result), asked, self._answer)
         for diagnostic in result.diagnostics:
             context.report(diagnostic)
@@ -99,12 +99,12 @@ class Tasks:
         context.notes.extend(result.notes)
         return result.edits
 
-    def _desk(self, paths: tuple[Path, ...]) -> _Desk:
-        if paths not in self._desks or not self._shares_work:
+    def _task_context(self, paths: tuple[Path, ...]) -> _TaskContext:
+        if paths not in self._task_contexts or not self._shares_work:
             if not self._keeps_all:
-                self._desks.clear()
-            self._desks[paths] = _Desk(self._context)
-        return self._desks[paths]
+                self._task_contexts.clear()
+            self._task_contexts[paths] = _TaskContext(self._context)
+        return self._task_contexts[paths]
 
     def _answer(self, question: Question) -> str:
         kind, context = question[0], self._context
@@ -118,7 +118,7 @@ class Tasks:
                 with suppress(Refusal, KeyError):  # the task meets it again, and may have its own words for it
                     self._summaries[question[1]] = self._project.summaries.fingerprint(question[1])
             return self._summaries[question[1]]
-        return self._project.ledger.answers(question)
+        return self._project.digests.answers(question)
 
 
 def _can_be_kept(result: _Result, view: Sources) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from loki_offload.analysis.call_tree import Item
+from loki_offload.analysis.calls.call_tree import Item
 from loki_offload.analysis.project import Project
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Routine

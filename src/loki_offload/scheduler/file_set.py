@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from loki_offload.analysis.call_tree import Item
+from loki_offload.analysis.calls.call_tree import Item
 from loki_offload.analysis.project import Project
 from loki_offload.analysis.selection import listed
 from loki_offload.fortran import Module, Routine, Use

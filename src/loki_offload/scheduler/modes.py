@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from loki_offload.analysis.call_tree import Item
+from loki_offload.analysis.calls.call_tree import Item
 from loki_offload.analysis.project import Project
 from loki_offload.analysis.selection import Selection
 from loki_offload.analysis.sources import Sources

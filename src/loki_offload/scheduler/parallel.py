@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from loki_offload.analysis.ledger import Ledger
+from loki_offload.analysis.incremental.digest_cache import DigestCache
 from loki_offload.analysis.selection import Selection, listed
 from loki_offload.analysis.sources import Sources
 from loki_offload.analysis.store import joined_entries, split_entries
@@ -32,7 +32,7 @@ def digest_in_parallel(sources: Sources, selection: Selection, slots: Slots, not
     if count < 2:
         note(f"running in one process: {len(paths)} files are too few to share out")
         return
-    ledger, store, stopwatch = Ledger(sources), sources.store, sources.stopwatch
+    digests, store, stopwatch = DigestCache(sources), sources.store, sources.stopwatch
     finished = itertools.count(1)
 
     def work(task: int) -> bytes:
@@ -41,7 +41,7 @@ def digest_in_parallel(sources: Sources, selection: Selection, slots: Slots, not
         stopwatch.counts.clear()
         for path in paths[task * len(paths) // count : (task + 1) * len(paths) // count]:
             with suppress(Exception):  # any fault is met again, and reported, if the file turns out to be needed
-                ledger.prepare(path)
+                digests.prepare(path)
         used = store.used[used_before:]
         head = json.dumps([used, stopwatch.files, stopwatch.counts]).encode()
         return head + b"\n" + joined_entries(store.encoded(key for key in used if key in store.changed))

@@ -8,8 +8,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from loki_offload.analysis.scopes import Scope, Scopes
-from loki_offload.analysis.symbols import Association
+from loki_offload.analysis.names.scopes import Scope, Scopes
+from loki_offload.analysis.names.symbols import Association
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import Construct, Declaration, Module, Statement, TypeDefinition, Use
 from loki_offload.fortran.brackets import closing

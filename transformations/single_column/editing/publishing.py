@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from loki_offload.analysis.addresses import home_of, name_of
-from loki_offload.analysis.included_code import mentioning_anywhere, statements_anywhere
+from loki_offload.analysis.names.addresses import home_of, name_of
+from loki_offload.analysis.names.included_code import mentioning_anywhere, statements_anywhere
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import Declaration, Edit, Module, Statement, cased, declare, insert_after, replace
 from loki_offload.passes import Context

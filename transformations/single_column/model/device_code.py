@@ -10,7 +10,7 @@ from functools import cache, partial
 from typing import NamedTuple, TypeVar, cast
 
 from loki_offload.analysis import Access, Invocation, Mode, Symbol, Target
-from loki_offload.analysis.addresses import home_of
+from loki_offload.analysis.names.addresses import home_of
 from loki_offload.fortran import Assignment, Construct, Directive, Element, Loop, Reference, Routine, Statement
 from loki_offload.passes import Context
 from loki_offload.transformations.syntax import squeezed

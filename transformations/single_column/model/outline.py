@@ -39,7 +39,7 @@ class FindParts(Transformation):
         for address, item in items.items():
             facts.add(address, Member(bool(item.keys.get("expand")) and not item.callees))
             # Among these are calls that the tree does not follow from here, but reaches another way.
-            reached = (items[each] for edge in project.ledger.edges(address) for each in edge[1] if each in items)
+            reached = (items[each] for edge in project.digests.edges(address) for each in edge[1] if each in items)
             callees[item.path].update(dict.fromkeys(each.path for each in reached))
         part_of: dict[Path, Part] = {}
         for paths in _cycles_together(callees):

@@ -6,11 +6,11 @@ from collections.abc import Collection
 from itertools import accumulate
 from operator import mul
 
+from loki_offload.analysis.dataflow.sections import box
+from loki_offload.analysis.dataflow.values import Bounds
 from loki_offload.analysis.overwrites import element_sets as sets
 from loki_offload.analysis.overwrites.element_sets import Elements, Piece
 from loki_offload.analysis.overwrites.polynomials import Atom, number, single
-from loki_offload.analysis.overwrites.sections import box
-from loki_offload.analysis.overwrites.values import Bounds
 
 _LONGEST_TEST = 24  # comparisons
 _MANY_CASES = 12

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import permutations
 
+from loki_offload.analysis.dataflow.stretch import Stretch
+from loki_offload.analysis.dataflow.values import Bounds, Values
 from loki_offload.analysis.overwrites.element_sets import Elements, Piece, union
 from loki_offload.analysis.overwrites.polynomials import Poly, index, number
-from loki_offload.analysis.overwrites.stretch import Stretch
-from loki_offload.analysis.overwrites.values import Bounds, Values
 from loki_offload.fortran.constructs import Loop
 from loki_offload.fortran.expressions import Reference
 from loki_offload.fortran.nodes import Statement

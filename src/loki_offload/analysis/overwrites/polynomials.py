@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from loki_offload.analysis.symbols import Variable
+from loki_offload.analysis.names.symbols import Variable
 from loki_offload.fortran.nodes import Element
 
 Kind = Literal["index", "turn", "unknown", "value", "flag", "lbound", "ubound", "min", "max", "div", "mod"]

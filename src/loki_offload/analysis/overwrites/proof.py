@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
+from loki_offload.analysis.dataflow.footprints import Promises
+from loki_offload.analysis.dataflow.mentions import Mentions
+from loki_offload.analysis.dataflow.questions import Questions
+from loki_offload.analysis.dataflow.sections import box
+from loki_offload.analysis.dataflow.stretch import Stretch
+from loki_offload.analysis.dataflow.values import Bounds, Values
+from loki_offload.analysis.dataflow.variables import symbols_along, type_keyword
+from loki_offload.analysis.names.symbols import Variable
 from loki_offload.analysis.overwrites import element_sets as sets
 from loki_offload.analysis.overwrites.element_sets import Elements, Piece
 from loki_offload.analysis.overwrites.failures import failures_of
-from loki_offload.analysis.overwrites.footprints import Promises
-from loki_offload.analysis.overwrites.mentions import Mentions
 from loki_offload.analysis.overwrites.padding import with_padding
 from loki_offload.analysis.overwrites.polynomials import Atom, Poly, TooComplex, own_bound
-from loki_offload.analysis.overwrites.questions import Questions
-from loki_offload.analysis.overwrites.sections import box
 from loki_offload.analysis.overwrites.spelling import Speller
-from loki_offload.analysis.overwrites.stretch import Stretch
-from loki_offload.analysis.overwrites.values import Bounds, Values
-from loki_offload.analysis.overwrites.variables import symbols_along, type_keyword
 from loki_offload.analysis.project import Project
-from loki_offload.analysis.symbols import Variable
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran.constructs import Associate, Loop
 from loki_offload.fortran.nodes import Statement

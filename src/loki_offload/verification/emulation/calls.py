@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from loki_offload.analysis import Access, Designator, Project, Symbol
-from loki_offload.analysis.derived_types import component, holds_pointers, type_of
+from loki_offload.analysis.names.derived_types import component, holds_pointers, type_of
 from loki_offload.diagnostics import Location
 from loki_offload.fortran import Node
 

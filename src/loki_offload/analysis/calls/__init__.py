@@ -1,0 +1,1 @@
+"""The call graph: what each call may reach."""

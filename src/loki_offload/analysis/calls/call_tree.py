@@ -1,0 +1,152 @@
+"""The routines that the seeds lead to, with their roles."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, ValuesView
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from loki_offload.analysis.calls.callee_names import routine_names
+from loki_offload.analysis.incremental.digest_cache import DigestCache
+from loki_offload.analysis.names.addresses import AddressedScopes, home_of, name_of, short_name
+from loki_offload.analysis.selection import Selection, listed
+from loki_offload.diagnostics import Diagnostic
+from loki_offload.fortran.units import Routine
+
+
+@dataclass(eq=False)
+class Item:
+    """A routine of the call tree, with the keys that the configuration gives it. Only `routine` parses its file."""
+
+    address: str
+    scopes: AddressedScopes = field(repr=False)
+    keys: Mapping[str, Any]
+    ignored: bool = False  # followed and analysed, but not transformed
+    callees: list[Item] = field(default_factory=list, repr=False)
+
+    @cached_property
+    def routine(self) -> Routine:
+        return self.scopes.routine(self.address)
+
+    @property
+    def name(self) -> str:
+        """The qualified name."""
+        return name_of(self.address)
+
+    @property
+    def path(self) -> Path:
+        """The source that holds the routine, itself or by including it."""
+        return self.scopes.sources.path(home_of(self.address))
+
+    @property
+    def role(self) -> str:
+        return "" if self.ignored else str(self.keys.get("role") or "")
+
+
+class _Items(Mapping[Routine, Item]):
+    """Items by routine. Going through the values parses nothing."""
+
+    def __init__(self, by_address: dict[str, Item], scopes: AddressedScopes) -> None:
+        self._by_address, self._scopes = by_address, scopes
+
+    def __getitem__(self, routine: Routine) -> Item:
+        if not isinstance(routine, Routine) or routine.is_interface:
+            raise KeyError(routine)
+        return self._by_address[self._scopes.address(routine)]
+
+    def __iter__(self) -> Iterator[Routine]:
+        return (item.routine for item in self._by_address.values())
+
+    def __len__(self) -> int:
+        return len(self._by_address)
+
+    def values(self) -> ValuesView[Item]:
+        return self._by_address.values()
+
+
+class CallTree:
+    """`items` are in the order found, callers first unless there is recursion or sharing."""
+
+    def __init__(self, selection: Selection, scopes: AddressedScopes, digests: DigestCache) -> None:
+        self._selection, self._scopes, self._digests = selection, scopes, digests
+        self.diagnostics: list[Diagnostic] = []
+        seeds = dict.fromkeys(self._seeds())
+        found, edges = self._explore(list(seeds))
+        by_address = {address: found[address] for address in seeds}
+        queue = list(by_address.values())
+        for item in queue:
+            for names, callees, *call in edges[item.address]:
+                if call:
+                    self._report_missing(item, names, *call)
+                for address in callees:
+                    callee, patterns = found[address], item.keys.get("ignore")
+                    ignored = item.ignored or bool(patterns and listed(routine_names(callee.name), patterns))
+                    if address not in by_address or (callee.ignored and not ignored):
+                        by_address[address], callee.ignored = callee, ignored
+                        queue.append(callee)
+        self.items: Mapping[Routine, Item] = _Items(by_address, scopes)
+
+    def by_file(self, *roles: str) -> dict[Path, list[Item]]:
+        """The items that have one of some roles."""
+        found: dict[Path, list[Item]] = {}
+        for item in self.items.values():
+            if item.role in roles:
+                found.setdefault(item.path, []).append(item)
+        return found
+
+    def with_role(self, role: str) -> list[Routine]:
+        return [item.routine for item in self.items.values() if item.role == role]
+
+    def _explore(self, seeds: list[str]) -> tuple[dict[str, Item], dict[str, list[Any]]]:
+        """Every routine reached, and its edges. Depth first, so that a callee's tree is still at hand in its turn."""
+        found = {address: self._item(address) for address in seeds}
+        edges: dict[str, list[Any]] = {}
+        pending, stopwatch = list(found.values()), self._scopes.sources.stopwatch
+        while pending:
+            item = pending.pop()
+            stopwatch.position = ("analysing routines", len(edges), len(found))
+            excluded = self._selection.excluded_by(item.keys)
+            own = self._digests.edges(item.address) if item.keys.get("expand") else ()
+            edges[item.address] = [edge for edge in own if not listed(edge[0], excluded)]
+            for address in dict.fromkeys(address for edge in edges[item.address] for address in edge[1]):
+                if address not in found:
+                    found[address] = self._item(address)
+                    pending.append(found[address])
+                item.callees.append(found[address])
+        return found, edges
+
+    def _item(self, address: str) -> Item:
+        return Item(address, self._scopes, self._selection.keys_for(name_of(address)))
+
+    def _seeds(self) -> Iterator[str]:
+        for seed in self._selection.routines:
+            name = seed.rpartition("#")[2]
+            surfaces = {path: self._digests.answers.surface(path) for path in self._scopes.sources.candidates(name)}
+            defined = (f"{path}|{label}" for path, surface in surfaces.items() for label in surface.routines)
+            found = [each for each in defined if seed in (name_of(each), short_name(each))]
+            yield from found
+            if not found and not any(seed in each.modules for each in surfaces.values()):
+                self._report_missing_seed(seed, name)
+
+    def _report_missing_seed(self, seed: str, name: str) -> None:
+        import difflib
+
+        close = difflib.get_close_matches(name, self._scopes.sources.names, 1)
+        way_out = f"did you mean `{close[0]}`?" if close and close != [name] else "add its folder with --source"
+        message = f"no source defines the routine `{seed}`"
+        location = self._selection.locations.get(seed)
+        # Shared configurations name routines that a build may lack, but a near miss is a typing error.
+        misspelt = close != [name] and difflib.get_close_matches(name, close, 1, 0.85)
+        severity: Literal["error", "warning"] = "error" if misspelt else "warning"
+        self.diagnostics.append(Diagnostic("missing-routine", message, location, way_out, (), severity))
+
+    def _report_missing(self, item: Item, names: list[str], name: str, path: str, offset: int) -> None:
+        expected = listed(names, (*item.keys.get("generated", ()), *item.keys.get("ignore", ())))
+        if item.keys.get("strict", True) and not (expected or item.ignored):
+            sources = self._scopes.sources
+            place = sources.source(sources.path(path)).locate(offset, len(name))
+            way_out = "add its folder with --source, list it under `disable`, or set `strict: false`"
+            message = f"no source defines `{name}` with these arguments"
+            self.diagnostics.append(Diagnostic("missing-callee", message, place, way_out))

@@ -1,0 +1,136 @@
+"""Finds the few statements of a routine that touch a variable, without parsing the others."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from functools import cached_property
+
+from loki_offload.analysis.effects.access import Access, Mode
+from loki_offload.analysis.effects.bodies import with_included
+from loki_offload.analysis.names.symbols import Symbol, Variable
+from loki_offload.analysis.project import Project
+from loki_offload.fortran.constructs import AssociateHeader
+from loki_offload.fortran.declarations import Declaration
+from loki_offload.fortran.nodes import Element, Statement
+from loki_offload.fortran.statements import NAME, Directive, Include, Jump, PointerAssignment, Unknown, jump_labels
+from loki_offload.fortran.units import Routine
+
+_JUMP_WORD = re.compile(r"\b(return|exit|cycle|go\s*to)\b", re.I)
+_INQUIRY = re.compile(r"\b(?:size|[lu]bound|shape|kind)\s*\(\s*(?:array\s*=\s*)?[\w$%]+")
+_PRIVATE = re.compile(r"(?:private|reduction)\s*\(([^)]*)")
+
+
+class Mentions:
+    """The statements of an included file count as its include line."""
+
+    def __init__(self, routine: Routine, project: Project, ignored: Collection[Statement] = ()) -> None:
+        self.routine, self.project = routine, project
+        self.scope = project.scope(routine)
+        self.jumps: list[Statement] = []
+        self.hidden_jumps: set[Statement] = set()  # statements that may jump anywhere
+        self._anchors: dict[Statement, Statement] = {}
+        self._by_name: dict[str, list[Statement]] = {}
+        self._accesses: dict[Variable, dict[Statement, list[Access]]] = {}
+        self._aliased: set[Symbol] = set()
+        self._with_macros: list[Statement] = []
+        declaring = [each for each in routine.body if isinstance(each, Declaration)][-1:]
+        for anchor in routine.statements:
+            if anchor in ignored or (isinstance(anchor, Include) and declaring and anchor.start < declaring[0].start):
+                continue
+            for statement in with_included([anchor], self.scope):
+                self._take(statement, anchor)
+        for name, text in project.scopes.macros(routine.header).items():
+            using = self._by_name.get(name.lower(), [])
+            self._with_macros += using
+            if _JUMP_WORD.search(text) or (using and self._some_macro_jumps and NAME.search(text.lower())):
+                self.hidden_jumps.update(self._anchors[each] for each in using)
+        self.labels = {label for statement in self.jumps for label in jump_labels(statement)}
+
+    def accesses(self, variable: Variable) -> dict[Statement, list[Access]]:
+        """What each statement does to a variable, other than to ask for its bounds."""
+        if variable not in self._accesses:
+            found = self._accesses[variable] = {}
+            for statement in self._candidates(variable.root):
+                effects = self.project.effects(statement)
+                own = [each for each in effects.accesses if each.variable.overlaps(variable)]
+                if effects.unseen and variable.root.is_global and not self._keeps_sizes(effects.unseen, variable):
+                    own.append(Access(variable, Mode.UPDATE, statement))
+                if own := [each for each in own if each.mode & (Mode.UPDATE | Mode.REPOINT)]:
+                    found.setdefault(self._anchors[statement], []).extend(own)
+        return self._accesses[variable]
+
+    def changing(self, variable: Variable, mode: Mode = Mode.WRITE | Mode.REPOINT) -> list[Statement]:
+        accesses = self.accesses(variable).items()
+        return [statement for statement, own in accesses if any(each.mode & mode for each in own)]
+
+    def has_pointers_to(self, variable: Variable) -> bool:
+        self.accesses(variable)
+        return variable.root in self._aliased
+
+    def shares_storage(self, symbol: Symbol) -> bool:
+        """Whether it may be used under a name that accesses do not follow."""
+        named = (NAME.findall(storage.mask) for storage in symbol.scope.storage)
+        return "volatile" in symbol.attributes or any(symbol.name in names for names in named)
+
+    @cached_property
+    def private_names(self) -> set[str]:
+        """The variables that a directive gives each thread a copy of."""
+        directives = (each.mask for each in self.routine.statements if isinstance(each, Directive))
+        return {name for mask in directives for names in _PRIVATE.findall(mask) for name in NAME.findall(names)}
+
+    @cached_property
+    def names_in_bounds(self) -> set[str]:
+        """The names whose values a declaration reads."""
+        entities = (entity for each in self.routine.find(Declaration) for entity in each.entities)
+        texts = {each.declaration.mask[slice(*each.shape_span)] for each in entities if each.shape_span}
+        return {name for text in texts for name in NAME.findall(_INQUIRY.sub("", text))}
+
+    @cached_property
+    def _some_macro_jumps(self) -> bool:
+        return any(_JUMP_WORD.search(text) for text in self.project.scopes.macros(self.routine.header).values())
+
+    def _keeps_sizes(self, unseen: Statement, variable: Variable) -> bool:
+        """A routine that the configuration disables, such as a timer, is taken to leave module scalars alone."""
+        calls = [each for each in self.project.effects(unseen).invocations if not each.intrinsic]
+        scalar = not variable.root.rank and not variable.members
+        return scalar and bool(calls) and all(map(self.project.excludes, calls))
+
+    def _take(self, statement: Statement, anchor: Statement) -> None:
+        missing = isinstance(statement, Include) and not statement.file_name.endswith(".intfb.h")
+        if not statement.executable and not missing:
+            return
+        self._anchors[statement] = anchor
+        for name in set(NAME.findall(statement.mask)):
+            self._by_name.setdefault(name, []).append(statement)
+        jumps = isinstance(statement, Jump) or bool(jump_labels(statement))
+        if missing or isinstance(statement, Unknown) or (jumps and (statement is not anchor or statement.line.spliced)):
+            self.hidden_jumps.add(anchor)
+        elif jumps:
+            self.jumps.append(statement)
+
+    def _candidates(self, root: Symbol) -> list[Statement]:
+        names, found = [root.name], list(self._with_macros)
+        if root.is_global:
+            names += [name for name in self._by_name if name != root.name and self.scope.lookup(name) is root]
+        shared = root.is_global or root.owner is not self.routine or bool(self.routine.routines)
+        for name in names:
+            for statement in self._by_name.get(name, ()):
+                found.append(statement)
+                others = []
+                if isinstance(statement, AssociateHeader):
+                    spans = statement.selector_spans.items()
+                    others = [other for other, span in spans if name in NAME.findall(statement.mask[slice(*span)])]
+                elif isinstance(statement, PointerAssignment):
+                    self._aliased.add(root)
+                    # The pointer may itself be named through ASSOCIATE, or be used by a callee.
+                    return list(self._anchors)
+                names += [other for other in others if other not in names]
+        if shared:
+            found += [call.reference.statement for call in self.project.summaries.invocations(self.routine)]
+        return [statement for statement in dict.fromkeys(found) if statement in self._anchors]
+
+
+def holding(statements: list[Statement]) -> set[Element]:
+    """The statements and all constructs around them."""
+    return {element for statement in statements for element in (statement, *statement.ancestors())}

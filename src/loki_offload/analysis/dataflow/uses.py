@@ -1,0 +1,176 @@
+"""The footprint of a single statement."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from functools import reduce
+from itertools import takewhile
+from typing import NamedTuple
+
+from loki_offload.analysis.calls.invocations import Invocation, Target
+from loki_offload.analysis.dataflow.arguments import Binding
+from loki_offload.analysis.dataflow.footprints import Footprint, Undecided, at_once, reading, unknown_use
+from loki_offload.analysis.dataflow.sections import Axis, Section, section_of, whole
+from loki_offload.analysis.dataflow.values import Values
+from loki_offload.analysis.dataflow.variables import symbol_of, type_keyword, unknown
+from loki_offload.analysis.effects.access import Access, Mode
+from loki_offload.analysis.names.symbols import Procedure, Variable
+from loki_offload.fortran.constructs import If
+from loki_offload.fortran.expressions import Constructor, Reference
+from loki_offload.fortran.nodes import Element, Expression, Statement
+from loki_offload.fortran.statements import Assignment
+from loki_offload.fortran.units import Routine
+
+
+class Question(NamedTuple):
+    """What does this routine do to this dummy, or to this array from outside it?"""
+
+    routine: Routine
+    variable: Variable
+    untouched: bool  # nothing is written yet and the call is sure to be made, so any read settles the matter
+
+
+class Answer(NamedTuple):
+    footprint: Footprint
+    values: Values
+    other_padding: bool = False  # whether a routine that writes has a promise of its own about padding
+    intent_out: bool = False  # whether an INTENT(OUT) on the way was not trusted
+
+
+Work = Generator[Question, Answer, Footprint]
+
+
+class Uses:
+    """The statements of one routine that touch one array."""
+
+    def __init__(self, variable: Variable, values: Values, untouched: bool) -> None:
+        self.variable, self.values, self._project = variable, values, values.project
+        self._blocks = values.stretch.blocks if values.stretch else {}
+        self.accesses = values.mentions.accesses(variable)
+        self._untouched = untouched
+        self.answers: list[Answer] = []
+        self.write: Statement | None = None
+
+    def of(self, statement: Statement) -> Work:
+        accesses = self.accesses.get(statement, [])
+        for access in accesses:
+            replaces_holder = access.mode & Mode.WRITE and not self.variable.holds(access.variable)
+            if access.mode & Mode.REPOINT or replaces_holder:
+                raise Undecided(statement)
+        if not accesses:
+            return Footprint()
+        if not self._is_plain(statement, accesses):
+            return unknown_use(statement) if any(each.mode & Mode.READ for each in accesses) else Footprint()
+        parts = []
+        calls = dict.fromkeys(each.invocation for each in accesses if each.invocation and self._is_followed(each))
+        for call in calls:
+            branches = []
+            for target in call.targets:
+                branches.append((yield from self._call(call, target)))
+            footprint = reduce(Footprint.otherwise, branches)
+            # A function need not be evaluated if the value of the expression is clear without it.
+            parts.append(footprint if call.is_call else Footprint(exposed=footprint.exposed))
+        parts += [self._direct(each) for each in accesses if not self._is_followed(each)]
+        if any(each.mode & Mode.WRITE for each in accesses):
+            self.write = self.write or statement
+        return at_once(parts)
+
+    def is_untouched(self, place: Element) -> bool:
+        """Whether nothing can have been written before a place, and no branch or jump can skip it."""
+        if not self._untouched or self.write:
+            return False
+        stretch, mentions = self.values.stretch, self.values.mentions
+        around = takewhile(lambda each: stretch.holds(each) if stretch else not each.is_unit, place.ancestors())
+        jumps = (each for each in mentions.jumps if each.start < place.start and (not stretch or stretch.holds(each)))
+        return not any(isinstance(each, If) for each in around) and not any(jumps)
+
+    def section(self, reference: Expression, enclosing: bool = False) -> Section | None:
+        found = section_of(reference, self.values, enclosing)
+        if not found or found.variable != self.variable:
+            return None
+        if not self._blocks:
+            return found
+        block = self._blocks.get(reference)
+        position = unknown(f"block {reference.begin}", reference.statement)
+        if block:
+            position = (
+                self.values.at(block, reference.statement) if isinstance(block, Variable) else self.values.of(block)
+            )
+        return found._replace(axes=(*found.axes, Axis(position, position, None)))
+
+    def _is_plain(self, statement: Statement, accesses: list[Access]) -> bool:
+        """Whether its subscripts mean what they do in the code around it."""
+        if statement.line.spliced or any(each.statement is not statement for each in accesses):
+            return False
+        if (
+            self._project.effects(statement).problems
+            or statement in self.values.mentions.scope.statement_functions.values()
+        ):
+            return False
+        return not any("=" in each.key for outer in statement.expressions for each in outer.find(Constructor))
+
+    def _is_followed(self, access: Access) -> bool:
+        call = access.invocation
+        if call is None or not call.targets or access.variable != self.variable:
+            return False
+        if access.designator:
+            return access.dummy is not None
+        procedures = (self._project.lookup(a.name, a.statement) for a in call.reference.find(Reference) if a.is_name)
+        hands_on_code = any(isinstance(each, Procedure) for each in procedures) and bool(call.arguments)
+        return not (access.dummy or hands_on_code or self.values.mentions.has_pointers_to(self.variable))
+
+    def _direct(self, access: Access) -> Footprint:
+        statement = access.statement
+        reference = access.designator.reference if access.designator else None
+        if access.mode & Mode.READ:
+            section = self.section(reference, enclosing=True) if reference else None
+            # An element that goes to an unknown routine may stand for all that follows it.
+            passed = reference if access.invocation and not access.invocation.intrinsic else None
+            in_sequence = passed and not self._project.rank(passed)
+            return reading(section.elements, statement) if section and not in_sequence else unknown_use(statement)
+        if not isinstance(statement, Assignment) or reference is not statement.target:
+            return Footprint()
+        value = self._project.resolve(statement.value)
+        if (value and (value.symbol is None or value.symbol.is_derived)) or self._may_be_defined(statement):
+            return unknown_use(statement)
+        section = self.section(statement.target)
+        return Footprint(section.elements if section else ())
+
+    def _may_be_defined(self, assignment: Assignment) -> bool:
+        """Whether a user's ASSIGNMENT(=) to an intrinsic type is in scope. It need not set its whole target."""
+        generic = self._project.lookup("assignment(=)", assignment)
+        specifics = [scope.lookup(name) for scope, name in generic.specifics] if isinstance(generic, Procedure) else []
+        routines = (routine for each in specifics if isinstance(each, Procedure) for routine in each.routines)
+        return any(not self._project.scope(r).symbols[name].is_derived for r in routines for name in r.dummies[:1])
+
+    def _call(self, call: Invocation, target: Target) -> Work:
+        statement, symbols = call.reference.statement, self._project.scope(target.routine).symbols
+        summary = self._project.summary(target.routine)
+        routes: list[tuple[Variable, Section | None]] = []
+        if self.variable.root.owner is not target.routine:
+            routes.append((self.variable, whole(self.variable, self.values)))
+        for name, actual in target.arguments.items():
+            given = self._project.resolve(actual)
+            if given is None:
+                continue
+            if given.variable == self.variable:
+                routes.append((Variable(symbols[name]), self.section(actual)))
+            elif given.variable.holds(self.variable):
+                members = self.variable.members[len(given.variable.members) :]
+                routes.append((Variable(symbols[name], members), whole(self.variable, self.values)))
+        parts = []
+        for dummy, section in routes:
+            mode = summary.mode(dummy)
+            if not mode & Mode.UPDATE:
+                continue
+            if section is None or type_keyword(symbol_of(dummy)) != type_keyword(self.values.symbol(self.variable)):
+                parts += [unknown_use(statement)] if mode & Mode.READ else []
+                continue
+            untouched = self.is_untouched(statement)
+            answer = yield Question(target.routine, dummy, untouched)
+            self.answers.append(answer)
+            if untouched and mode & Mode.READ and () in answer.footprint.exposed:
+                raise Undecided(answer.footprint.exposed[()])
+            carried = Binding(statement, target, self.values, answer.values).carried(answer.footprint, dummy, section)
+            parts.append(carried if mode & Mode.READ else Footprint(carried.written))
+        return at_once(parts)

@@ -1,0 +1,1 @@
+"""What statements and routines read and write."""

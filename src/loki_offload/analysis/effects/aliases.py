@@ -1,0 +1,59 @@
+"""The other names under which a routine may reach the same data, wherever in the routine they are set up."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from loki_offload.analysis.effects.access import Access, Mode
+from loki_offload.analysis.names.designators import resolve
+from loki_offload.analysis.names.scopes import Scopes
+from loki_offload.analysis.names.symbols import Symbol, Variable
+from loki_offload.diagnostics import Refusal
+from loki_offload.fortran.expressions import Reference
+from loki_offload.fortran.statements import PointerAssignment
+from loki_offload.fortran.units import Routine
+
+LONGEST_PATH = 8  # ends the chase through linked lists
+
+
+class Aliases:
+    """Follows pointer assignments, EQUIVALENCE and NAMELIST."""
+
+    def __init__(self, routine: Routine, scopes: Scopes) -> None:
+        self.links: list[tuple[Variable, Variable]] = []
+        for assignment in routine.find(PointerAssignment):
+            try:
+                pointer, target = assignment.pointer, assignment.target
+            except Refusal:
+                continue  # its effects count all that it names as read and written
+            ends = [resolve(each, scopes) if isinstance(each, Reference) else None for each in (pointer, target)]
+            if ends[0] and ends[1]:
+                self.links.append((ends[0].variable, ends[1].variable))
+        for scope in scopes.of(routine).chain():
+            for storage in scope.storage:
+                for group, entities in storage.groups if storage.keyword != "common" else ():
+                    meanings = [scope.lookup(entity.name) for entity in entities]
+                    members = [Variable(each) for each in meanings if isinstance(each, Symbol)]
+                    heads = [Variable(scope.symbols[group])] if group else members
+                    self.links += [(head, member) for head in heads for member in members if head != member]
+        self._by_root: dict[Symbol, list[tuple[Variable, Variable]]] = {}
+        for link in self.links:
+            self._by_root.setdefault(link[0].root, []).append(link)
+
+    def targets(self, variable: Variable) -> list[Variable]:
+        """The other variables that a use of this one may touch."""
+        found = [variable]
+        for current in found:
+            for pointer, target in self._by_root.get(current.root, ()):
+                if pointer.overlaps(current):
+                    reached = target / current.members[len(pointer.members) :]
+                    if reached not in found and len(reached.members) <= LONGEST_PATH:
+                        found.append(reached)
+        return found[1:]
+
+    def spread(self, access: Access) -> list[Access]:
+        """The accesses to other variables that an access may amount to."""
+        mode = access.mode & Mode.UPDATE if access.variable.root in self._by_root else Mode.NONE
+        if not mode or (access.mode & Mode.REPOINT and access.statement.mask.startswith(("nullify", "allocate"))):
+            return []
+        return [replace(access, variable=each, mode=mode, designator=None) for each in self.targets(access.variable)]

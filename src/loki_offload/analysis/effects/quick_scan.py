@@ -1,0 +1,124 @@
+"""Finds the accesses of plain arithmetic from its names alone, at a tenth of the cost of parsing it.
+
+Most statements of a model are like that. At the least doubt it declines, and `Effects` takes the statement.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from loki_offload.analysis.calls.invocations import invocation_of
+from loki_offload.analysis.effects.access import Access, Mode
+from loki_offload.analysis.names import intrinsics
+from loki_offload.analysis.names.designators import resolve
+from loki_offload.analysis.names.scopes import NAMING_CONSTRUCTS, Scopes
+from loki_offload.analysis.names.symbols import Symbol, Variable
+from loki_offload.fortran.constructs import End, Header, If, LoopHeader, Select, Where
+from loki_offload.fortran.expressions import Part, Reference
+from loki_offload.fortran.nodes import Branch, Construct, Statement
+from loki_offload.fortran.statements import Assignment, Continue
+
+_DOTTED = re.compile(r"\.(?:(true|false)|and|or|not|n?eqv|eq|ne|[lg][te])\.")
+# A name with its members and any opening bracket, or a number.
+_TOKEN = re.compile(
+    r"([a-z_][\w$]*+(?: *+% *+[a-z_][\w$]*+)*+(?: *+\( *+)?+"
+    r"|(?:\d++\.?+\d*+|\.\d++)(?:[ed][-+]?\d++)?+(?:_\w++)?+(?![a-z]))"
+)
+# What may stand between two tokens, once blanks are dropped.
+_GAP = re.compile(r"(?:(?:\)|[:,]*:\))*(?:\*\*?|//?|[<>/=]=|[-+<>]|[:,]+))?[-+(]*")
+_COUNTED_LOOP = re.compile(r"do +(?=[a-z_][\w$]* *=)")
+_UNKNOWN = object()
+
+
+class QuickScan:
+    """Serves one routine, and tells of each variable's reads and writes only the first time."""
+
+    def __init__(self, scopes: Scopes, macros: dict[str, str]) -> None:
+        self._scopes, self._macros = scopes, {name.lower() for name in macros}
+        self._seen_by_branch: dict[Branch | None, set[str]] = {}
+        self._seen_by_scope: dict[Construct | None, set[str]] = {}
+
+    def accesses(self, statement: Statement) -> list[Access] | None:
+        """The new accesses of a statement that calls nothing, or None if it takes more to tell."""
+        if type(statement) in (End, Continue):
+            return []
+        text = _as_list(statement)
+        if not text:
+            return None if text is None else []
+        if statement.line.spliced or text.count("(") != text.count(")"):
+            return None
+        text += ",0"  # so that its end is a gap like any other
+        pieces = _TOKEN.split(_DOTTED.sub(_as_arithmetic, text) if "." in text else text)
+        if type(statement) is not Header:
+            if pieces[0] or not text[0].isalpha():
+                return None
+            pieces[1] = "=" + pieces[1]
+        seen = self._seen_by_branch.get(statement.branch) or self._seen_at(statement)
+        return [] if seen.issuperset(pieces) else self._take(pieces, seen, statement)
+
+    def _seen_at(self, statement: Statement) -> set[str]:
+        """The pieces of text already dealt with where names mean what they do at a statement."""
+        owners = (each for each in statement.ancestors() if each.is_unit or isinstance(each, NAMING_CONSTRUCTS))
+        owner = next(owners, None)
+        seen = self._seen_by_branch[statement.branch] = self._seen_by_scope.setdefault(owner, {""})
+        return seen
+
+    def _take(self, pieces: list[str], seen: set[str], statement: Statement) -> list[Access] | None:
+        if not all(map(_is_gap, pieces[::2])):
+            return None
+        accesses = []
+        for token in dict.fromkeys(pieces[1::2]):
+            if token in seen or token[0] in "0123456789.":
+                continue
+            is_target = token[0] == "="
+            found = self._meaning(token, is_target, statement)
+            if found is _UNKNOWN:
+                return None
+            if isinstance(found, Variable):
+                accesses.append(Access(found, Mode.WRITE if is_target else Mode.READ, statement))
+        seen.update(pieces)
+        return accesses
+
+    def _meaning(self, token: str, is_target: bool, statement: Statement) -> object:
+        """The variable behind a token, None for a function that only reads its arguments, or else _UNKNOWN."""
+        names = token.replace(" ", "").strip("=(").split("%")
+        if self._macros and not self._macros.isdisjoint(names):
+            return _UNKNOWN
+        applied, begin = "(" in token, int(not is_target)
+        meaning = self._scopes.lookup(names[0], statement)
+        if len(names) == 1 and isinstance(meaning, Symbol) and not meaning.is_derived and (meaning.rank or not applied):
+            return Variable(meaning)
+        parts = [Part(name, begin, begin, begin) for name in names[:-1]]
+        reference = Reference(statement, (*parts, Part(names[-1], begin, begin, begin, () if applied else None)), begin)
+        if designator := resolve(reference, self._scopes):
+            # Whole objects may have operators and assignments of their own.
+            return _UNKNOWN if designator.symbol and designator.symbol.is_derived else designator.variable
+        if is_target or not applied or parts or names[0] in intrinsics.INQUIRIES:
+            return _UNKNOWN
+        if meaning is None or (isinstance(meaning, Symbol) and meaning.name in meaning.scope.statement_functions):
+            invocation = invocation_of(reference, self._scopes)
+            return None if invocation and invocation.intrinsic else _UNKNOWN
+        return _UNKNOWN
+
+
+def _as_list(statement: Statement) -> str | None:
+    """A statement's expressions as one list, with what it assigns to first. None if it is of another kind."""
+    kind, mask = type(statement), statement.mask
+    if kind is Assignment:
+        return mask.replace("=", ",", 1)
+    if kind is LoopHeader and (head := _COUNTED_LOOP.match(mask)):
+        return mask[head.end() :].replace("=", ",", 1)
+    if kind is Header and type(statement.parent) in (If, Where, Select):
+        opening = mask.find("(")
+        return "" if opening < 0 else mask[opening : mask.rfind(")") + 1] or None
+    return None
+
+
+def _as_arithmetic(dotted: re.Match[str]) -> str:
+    return "1" if dotted.group(1) else "+"
+
+
+@lru_cache(maxsize=4096)
+def _is_gap(text: str) -> bool:
+    return not text.isspace() and _GAP.fullmatch(text.replace(" ", "")) is not None

@@ -1,0 +1,104 @@
+"""Access summaries of routines, and the effects of statements. What is not known counts as read and written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+
+from loki_offload.analysis.calls.invocations import Invocation
+from loki_offload.analysis.effects.access import Access, Effects, Mode, Summary
+from loki_offload.analysis.effects.aliases import Aliases
+from loki_offload.analysis.effects.bodies import (
+    entry_accesses,
+    invocations_of,
+    seen_by_caller,
+    statements_of,
+    summary_from_intents,
+    widen,
+)
+from loki_offload.analysis.effects.digests import problems_in
+from loki_offload.analysis.effects.linking import Linker
+from loki_offload.analysis.incremental.digest_cache import DigestCache
+from loki_offload.analysis.names.addresses import AddressedScopes
+from loki_offload.diagnostics import Diagnostic
+from loki_offload.fortran.nodes import Statement
+from loki_offload.fortran.units import Routine
+from loki_offload.hashing import fingerprint
+
+
+class Summaries:
+    """A summary is linked from digests, so asking for one parses none of the callees."""
+
+    def __init__(self, scopes: AddressedScopes, digests: DigestCache, linker: Linker) -> None:
+        self._scopes, self._digests, self._linker = scopes, digests, linker
+        self._summaries: dict[Routine, Summary] = {}
+        self._invocations: dict[Routine, list[Invocation]] = {}
+        self._aliases: dict[Routine, Aliases] = {}
+        self._effects: dict[Statement, Effects] = {}
+
+    def statements(self, routine: Routine) -> Iterator[Statement]:
+        """A routine's statements with those of included files. An include line stays if its file is missing."""
+        self._scopes.sources.read_whole(routine.source)
+        return statements_of(routine, self._scopes)
+
+    def invocations(self, routine: Routine) -> list[Invocation]:
+        """The calls and function references in a routine, other than to intrinsic functions."""
+        if routine not in self._invocations:
+            self._scopes.sources.read_whole(routine.source)
+            self._invocations[routine] = invocations_of(routine, self._scopes)
+        return self._invocations[routine]
+
+    def aliases(self, routine: Routine) -> Aliases:
+        if routine not in self._aliases:
+            self._scopes.sources.read_whole(routine.source)
+            self._aliases[routine] = Aliases(routine, self._scopes)
+        return self._aliases[routine]
+
+    def effects(self, statement: Statement) -> Effects:
+        if statement not in self._effects:
+            routine = statement.enclosing(Routine)
+            self._effects[statement] = self._effects_in(statement, routine, self._scopes.macros(statement))
+        return self._effects[statement]
+
+    def of(self, routine: Routine) -> Summary:
+        if routine not in self._summaries:
+            make = summary_from_intents if routine.is_interface else self._from_digests
+            self._summaries[routine] = make(routine, self._scopes)
+        return self._summaries[routine]
+
+    def fingerprint(self, address: str) -> str:
+        """Changes with the summary of a routine."""
+        with self._scopes.sources.stopwatch.phase("summaries"):
+            linked = self._linker.linked(address)
+        return fingerprint(ascii((linked, self._digests.digest(address).get("problems"))))
+
+    def problems(self) -> Iterator[Diagnostic]:
+        """The faults in all the routines that the summaries so far rest on."""
+        for address in self._linker.known:
+            yield from problems_in(self._digests.digest(address))
+
+    def accesses(self, routine: Routine) -> Iterator[Access]:
+        """The accesses that the callers of a routine can see, found statement by statement."""
+        macros = self._scopes.macros(routine.header)
+        for statement in self.statements(routine):
+            for access in self._effects_in(statement, routine, macros).accesses if statement.executable else ():
+                if counted := seen_by_caller(access, routine):
+                    yield counted
+        yield from filter(None, (seen_by_caller(each, routine) for each in entry_accesses(routine, self._scopes)))
+
+    def _effects_in(self, statement: Statement, routine: Routine | None, macros: dict[str, str]) -> Effects:
+        return widen(Effects(statement, self._scopes, self.of), macros, self.aliases(routine) if routine else None)
+
+    def _from_digests(self, routine: Routine, scopes: AddressedScopes) -> Summary:
+        address = scopes.address(routine)
+        scopes.sources.asked["summary", address] = None
+        with scopes.sources.stopwatch.phase("summaries"):
+            linked = self._linker.linked(address)
+        own = {name + members: mode for name, paths in linked.dummies.items() for members, mode in paths}
+        modes = {scopes.variable(each, routine): Mode(mode) for each, mode in (own | linked.outside).items()}
+        host_only, unseen = self._statement(linked.host_only), self._statement(linked.unseen)
+        return Summary(modes, host_only, unseen, problems_in(self._digests.digest(address)))
+
+    def _statement(self, place: tuple[str, int] | None) -> Statement | None:
+        statements = statements_of(self._scopes.routine(place[0]), self._scopes) if place else iter(())
+        return next(islice(statements, place[1], None)) if place else None

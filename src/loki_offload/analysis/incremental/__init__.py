@@ -1,0 +1,1 @@
+"""What keeps results from step to step and from run to run."""

@@ -1,0 +1,131 @@
+"""What a piece of work has learnt from outside its own files, and whether that still holds.
+
+A record of work lists the questions that it put to `Sources`, in order, each with a fingerprint of the answer.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from loki_offload.analysis.names.addresses import AddressedScopes, short_name
+from loki_offload.analysis.sources import Question, Sources
+from loki_offload.analysis.store import Store
+from loki_offload.diagnostics import Refusal
+from loki_offload.fortran.declarations import Declaration
+from loki_offload.fortran.nodes import Statement
+from loki_offload.fortran.statements import Directive
+from loki_offload.fortran.units import Module, Routine, Unit
+from loki_offload.hashing import fingerprint
+
+Answer = Callable[[Question], str]
+
+
+def recall(store: Store, name: str, answer: Answer) -> Any:
+    """The result of earlier work of this name, if all its questions get the same answers now."""
+    # Passes change what a file's questions lead to, so one run may need several versions.
+    for version in itertools.count():
+        record = store.get(key := f"{name}-{version}")
+        if record is None:
+            return None
+        if all(answer(tuple(entry[1:])) == entry[0] for entry in record["asked"]):
+            store.claimed.add(key)
+            return record["result"]
+
+
+def remember(store: Store, name: str, result: Any, asked: Iterable[Question], answer: Answer) -> None:
+    """Keep a result, in the place of a version that this run has had no use for."""
+    key = next(key for version in itertools.count() if (key := f"{name}-{version}") not in store.claimed)
+    store.claimed.add(key)
+    store.put(key, {"asked": [[answer(each), *each] for each in asked], "result": result})
+
+
+class Surface(NamedTuple):
+    """All that other files can see of a file."""
+
+    fingerprint: str
+    modules: list[str]
+    routines: list[str]  # the last parts of their addresses
+
+    def defines(self, name: str) -> bool:
+        return name in self.modules or name in map(short_name, self.routines)
+
+
+class Answers:
+    """The answers that one state of the sources gives."""
+
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self._answers: dict[Question, str] = {}
+
+    def __call__(self, question: Question) -> str:
+        if question not in self._answers:
+            self._answers[question] = "unreadable"
+            with suppress(Refusal, KeyError):
+                self._answers[question] = self._answer(*question)
+        return self._answers[question]
+
+    def surface(self, path: Path) -> Surface:
+        sources = self._sources
+        key = f"surface-{self._text(path)}"
+        if known := sources.store.get(key):
+            return Surface(*known)
+        file = sources.view().file(path)
+        units = AddressedScopes(sources).units(file)
+        surface = Surface(
+            fingerprint(str(path), "\n".join(_visible_text(file))),
+            [unit.name for unit in file.body if isinstance(unit, Module)],
+            [label for label, unit in units.items() if isinstance(unit, Routine)],
+        )
+        sources.store.put(key, surface)
+        return surface
+
+    def _answer(self, kind: str, name: str, includer: str = "") -> str:
+        sources = self._sources
+        if kind == "defines":
+            return self._definitions(name)
+        if kind == "include":
+            path = sources.find_include(name, includer)
+            return self._text(path) if path else ""
+        if kind == "word":
+            return str(sources.has_word(name))
+        return self._text(sources.path(name)) if kind == "text" else self.surface(sources.path(name)).fingerprint
+
+    def _text(self, path: Path) -> str:
+        return self._sources.fingerprint(self._sources.source(path))
+
+    def _definitions(self, name: str) -> str:
+        paths = self._sources.candidates(name)
+        surfaces = [self.surface(path) for path in paths]
+        if sum(name in each.modules for each in surfaces) > 1:
+            # Two modules of one name pass only while all their text is the same.
+            return "".join(map(self._text, paths))
+        # Files that have the name only in a comment or an interface block do not matter.
+        defining = (each for each in surfaces if name.startswith("extends ") or each.defines(name))
+        return "".join(each.fingerprint for each in defining) or "?" * bool(paths)
+
+
+def _visible_text(unit: Unit) -> Iterator[str]:
+    """All but executable code, its directives, and local variables."""
+    visible = {*unit.dummies, unit.signature.result} if isinstance(unit, Routine) else None
+    for branch in unit.branches:
+        yield branch.header.code
+        for element in branch.body:
+            if isinstance(element, Unit):
+                yield from _visible_text(element)
+            elif not isinstance(element, Statement) or element.executable:
+                continue
+            elif isinstance(element, Directive):
+                if visible is None or element.mask.startswith("routine"):
+                    yield f"{element.sentinel} {element.code}"
+            elif visible is None or not isinstance(element, Declaration) or _declares_any(element, visible):
+                yield element.code
+    yield "end"
+
+
+def _declares_any(declaration: Declaration, names: set[str]) -> bool:
+    """Whether it declares one of the names, or a constant that their declarations may use."""
+    return "parameter" in declaration.attributes or any(entity.name in names for entity in declaration.entities)

@@ -1,0 +1,82 @@
+"""Hands out digests: from the store while all that they were made from is unchanged, else by parsing.
+
+A file's digests are made with scopes of their own, so every look into another file passes through `Sources` and is
+noted. They stay valid until the file changes, or one of those questions gets another answer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from loki_offload.analysis.effects.digests import Digest, digest_from_intents, digest_of, digest_of_edges
+from loki_offload.analysis.incremental.answers import Answers, recall, remember
+from loki_offload.analysis.names.addresses import AddressedScopes, home_of
+from loki_offload.analysis.sources import PARSED, Sources
+from loki_offload.diagnostics import Refusal
+from loki_offload.fortran.units import Routine
+
+_Maker = Callable[[Routine, AddressedScopes], Digest]
+_Digests = dict[str, Digest]  # by what follows the path in an address
+
+
+class DigestCache:
+    def __init__(self, sources: Sources) -> None:
+        self._sources, self.answers = sources, Answers(sources)
+        self._files: dict[tuple[str, _Maker], _Digests] = {}
+        self._others: dict[tuple[str, _Maker], Digest] = {}
+
+    def digest(self, address: str, make: _Maker = digest_of) -> Digest:
+        path = home_of(address)
+        return self._of_file(path, make).get(address[len(path) :]) or self._alone(address, make)
+
+    def edges(self, address: str) -> list[Any]:
+        # Edited files are at hand and may soon change again, so they get no more than is asked for.
+        edited = self._sources.edited and self._sources.path(home_of(address)) in self._sources.edited
+        return self.digest(address, digest_of_edges if edited else digest_of)["edges"]
+
+    def from_intents(self, address: str) -> Digest:
+        return self._alone(address, digest_from_intents)
+
+    def prepare(self, path: Path) -> None:
+        """See to it that the store has valid digests of a file."""
+        self._of_file(str(path), digest_of)
+
+    def _of_file(self, path: str, make: _Maker) -> _Digests:
+        if (path, make) not in self._files:
+            sources = self._sources
+            name = f"{make.__name__}-{sources.fingerprint(sources.source(sources.path(path)))}"
+            digests = recall(sources.store, name, self.answers)
+            if digests is None:
+                with sources.stopwatch.phase("analysis", path):
+                    view = sources.view()
+                    digests = _digested(path, make, view)
+                    asked = (each for each in view.asked if each[0] != PARSED and each != ("surface", path))
+                    remember(sources.store, name, digests, asked, self.answers)
+                sources.stopwatch.counts["files analysed"] += 1
+            self._files[path, make] = digests
+        return self._files[path, make]
+
+    def _alone(self, address: str, make: _Maker) -> Digest:
+        """A digest that is rarely needed, and is not stored."""
+        if (address, make) not in self._others:
+            scopes = AddressedScopes(self._sources.view())
+            self._others[address, make] = make(scopes.routine(address), scopes)
+        return self._others[address, make]
+
+
+def _digested(path: str, make: _Maker, sources: Sources) -> _Digests:
+    """All routines at once, so that what is read depends neither on the cache nor on who asks first."""
+    scopes = AddressedScopes(sources)
+    units = scopes.units(sources.file(sources.path(path)))
+    pending = [f"{path}|{label}" for label, unit in units.items() if isinstance(unit, Routine)]
+    digests: _Digests = {}
+    for address in pending:
+        with suppress(Refusal):  # it is raised again for whoever needs this routine
+            digest = digests[address[len(path) :]] = make(scopes.routine(address), scopes)
+            included = (each for edge in digest["edges"] for each in edge[1] if "\0" in each and home_of(each) == path)
+            pending += [callee for callee in dict.fromkeys(included) if callee not in pending]
+    scopes.release()
+    return digests

@@ -1,0 +1,287 @@
+"""Scopes, and name lookup through USE, host association and included files."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from loki_offload.analysis.names.symbols import Association, Procedure, Symbol
+from loki_offload.analysis.sources import Sources
+from loki_offload.fortran.constructs import Associate, AssociateHeader, Block
+from loki_offload.fortran.declarations import Binding, Declaration, Storage, Use
+from loki_offload.fortran.nodes import Branch, Construct, Element
+from loki_offload.fortran.statements import Assignment, Include, Unknown
+from loki_offload.fortran.units import File, Interface, Module, Routine, TypeDefinition
+
+Meaning = Symbol | Procedure | TypeDefinition | Association
+NAMING_CONSTRUCTS = (Associate, Block)
+_SCOPED_UNITS = (Routine, Module, File)
+_STATEMENT_FUNCTION = re.compile(r"([\w$]+)\s*\([\w\s,$]*\)\s*=")
+
+
+class Scope:
+    """The names of one unit or BLOCK."""
+
+    def __init__(self, owner: Construct, scopes: Scopes) -> None:
+        self.owner, self.scopes = owner, scopes
+        self.symbols: dict[str, Symbol] = {}
+        self.procedures: dict[str, Procedure] = {}
+        self.types: dict[str, TypeDefinition] = {}
+        self.uses: list[Use] = []
+        self.storage: list[Storage] = []
+        self.macros: dict[str, str] = {}
+        self.statement_functions: dict[str, Assignment] = {}
+        self._executing = False
+        self._visibility: dict[str, bool] = {}
+        self._found: dict[str, Meaning | None] = {}
+        self._found_types: dict[str, TypeDefinition | None] = {}
+        self._undeclared: dict[str, Symbol] = {}
+        if isinstance(owner, Routine):
+            signed = self._interface_of(owner) or owner
+            for name in signed.dummies:
+                self._symbol(name).attributes.add("dummy")
+            if signed.is_function:
+                result = self._symbol(signed.signature.result)
+                result.attributes.add("result")
+                result.type = signed.signature.type
+            for element in scopes.expanded(signed, self) if signed is not owner else ():
+                self._take(element)
+        for element in scopes.expanded(owner, self):
+            self._take(element)
+
+    @cached_property
+    def host(self) -> Scope | None:
+        if isinstance(self.owner, Module):
+            parent = self.scopes.module(self.owner.extends, self.owner) if self.owner.extends else None
+            return self.scopes.of(parent) if parent else None
+        return None if isinstance(self.owner, File) else self.scopes.around(self.owner)
+
+    def lookup(self, name: str) -> Meaning | None:
+        """What a name means here, or None if no available source declares it."""
+        if name not in self._found:
+            found = self._own(name)
+            if found is None or isinstance(found, Procedure):
+                found = self._own_or_used(name)
+            if self.host and (found is None or (isinstance(found, Procedure) and found.specifics)):
+                found = _merged(found, self.host.lookup(name))
+            self._found[name] = found
+        return self._found[name]
+
+    def derived_type(self, name: str) -> TypeDefinition | None:
+        """A type by name, also where a generic procedure shares the name."""
+        if name not in self._found_types:
+            found = self._own_or_used(name, types_only=True)
+            if not isinstance(found, TypeDefinition):
+                found = self.host.derived_type(name) if self.host else None
+            self._found_types[name] = found
+        return self._found_types[name]
+
+    def undeclared(self, name: str) -> Symbol:
+        """The symbol for a name that nothing declares. Internal routines share it with their host."""
+        if self.host and isinstance(self.host.owner, Routine | Block):
+            return self.host.undeclared(name)
+        return self._undeclared.setdefault(name, Symbol(name, self, {"undeclared"}))
+
+    def chain(self) -> Iterator[Scope]:
+        scope: Scope | None = self
+        while scope:
+            yield scope
+            scope = scope.host
+
+    def exports(self, name: str) -> bool:
+        symbol = self.symbols.get(name)
+        if symbol and not symbol.attributes.isdisjoint(("public", "private")):
+            return "public" in symbol.attributes
+        return self._visibility.get(name, self._visibility.get("", True))
+
+    def _interface_of(self, routine: Routine) -> Routine | None:
+        """What declares the dummies of a `MODULE PROCEDURE` body."""
+        for scope in self.host.chain() if routine.signature.kind == "procedure" and self.host else ():
+            for each in scope.procedures.get(routine.name, Procedure()).routines:
+                if each.is_interface:
+                    return each
+        return None
+
+    def _own_or_used(self, name: str, types_only: bool = False) -> Meaning | None:
+        """Only procedures need the whole search, as generic names and preprocessor branches add to them."""
+        found: Meaning | None = None
+        imported: Symbol | None = None
+        pending, seen = [(self, name)], {(self, name)}
+        while pending and (found is None or isinstance(found, Procedure)):
+            scope, local = pending.pop()
+            own = scope.types.get(local) if types_only else scope._own(local)
+            found = _merged(found, own)
+            for use in reversed(scope.uses) if own is None or isinstance(own, Procedure) else ():
+                remote = use.names.get(local)
+                if remote is None and (use.only or local in use.names.values()):
+                    continue
+                module = self.scopes.module(use.module, use)
+                if module is None and remote and not types_only:
+                    imported = self.scopes.imported(use.module, remote, scope)
+                elif module and (step := (self.scopes.of(module), remote or local)) not in seen:
+                    seen.add(step)
+                    pending += [step] if step[0].exports(step[1]) else []
+        return found or imported
+
+    def _own(self, name: str) -> Meaning | None:
+        symbol = self.symbols.get(name)
+        if symbol and "dummy" in symbol.attributes:
+            return symbol
+        return self.procedures.get(name) or symbol or self.types.get(name)
+
+    def _symbol(self, name: str) -> Symbol:
+        if name not in self.symbols:
+            self.symbols[name] = Symbol(name, self)
+        return self.symbols[name]
+
+    def _take(self, element: Element) -> None:
+        if isinstance(element, Declaration):
+            self._declare(element)
+        elif not self._executing and isinstance(element, Assignment) and self._defines_function(element):
+            self.statement_functions[element.mask.partition("(")[0].strip()] = element
+        elif element.first.executable:
+            self._executing = self._executing or not isinstance(element, Unknown)
+        elif isinstance(element, Use):
+            self.uses.append(element)
+        elif isinstance(element, TypeDefinition):
+            self.types.setdefault(element.name, element)
+            if access := re.search(r",\s*(public|private)\b", element.header.mask):
+                self._visibility[element.name] = access.group(1) == "public"
+        elif isinstance(element, Routine) and not isinstance(self.owner, File):
+            self.procedures.setdefault(element.name, Procedure()).routines.append(element)
+        elif isinstance(element, Interface):
+            specifics = []
+            for inner in self.scopes.expanded(element, self):
+                if isinstance(inner, Routine):
+                    self._take(inner)
+                    specifics.append(inner.name)
+                elif isinstance(inner, Binding):
+                    specifics += inner.targets
+            if element.name:
+                self.procedures.setdefault(element.name, Procedure()).specifics += [(self, name) for name in specifics]
+
+    def _defines_function(self, assignment: Assignment) -> bool:
+        found = _STATEMENT_FUNCTION.match(assignment.mask)
+        symbol = self.symbols.get(found.group(1)) if found else None
+        return symbol is not None and not symbol.rank
+
+    def _declare(self, declaration: Declaration) -> None:
+        if declaration.type is None and (access := {"public", "private"} & set(declaration.attributes)):
+            for name in [entity.name for entity in declaration.entities] or [""]:
+                self._visibility[name] = "public" in access
+            return
+        for entity in declaration.entities:
+            self._symbol(entity.name).declare(entity)
+        if isinstance(declaration, Storage):
+            self.storage.append(declaration)
+            for group, entities in declaration.groups:
+                if declaration.keyword == "namelist" and group:
+                    self._symbol(group).attributes.add("namelist")
+                for entity in entities if declaration.keyword == "common" else ():
+                    self.symbols[entity.name].common = group
+
+
+def _merged(first: Meaning | None, second: Meaning | None) -> Meaning | None:
+    if isinstance(first, Procedure) and isinstance(second, Procedure) and first is not second:
+        return Procedure(list(dict.fromkeys(first.routines + second.routines)), first.specifics + second.specifics)
+    return first or second
+
+
+class Scopes:
+    """The scopes of a set of sources, each built on first use."""
+
+    def __init__(self, sources: Sources) -> None:
+        self.sources = sources
+        self._scopes: dict[Construct, Scope] = {}
+        self._modules: dict[str, Module | None] = {}
+        self._imported: dict[tuple[str, str], Symbol] = {}
+        self._includers: dict[Construct, Scope] = {}
+        self._copies: dict[File, dict[Scope, int]] = {}
+        self._places: dict[Branch | None, tuple[Construct, tuple[Construct, ...]]] = {}
+
+    def of(self, owner: Construct) -> Scope:
+        if owner not in self._scopes:
+            self._scopes[owner] = Scope(owner, self)
+        return self._scopes[owner]
+
+    def around(self, element: Element) -> Scope:
+        """The innermost scope that holds an element."""
+        owner = (self._places.get(element.branch) or self._place(element))[0]
+        return self._includers.get(owner) or self._scopes.get(owner) or self.of(owner)
+
+    def lookup(self, name: str, place: Element) -> Meaning | None:
+        """What a name means at a place, ASSOCIATE names included."""
+        owner, naming = self._places.get(place.branch) or self._place(place)
+        for construct in naming:
+            if isinstance(construct, Associate):
+                header = construct.branches[0].header
+                if header is not place and isinstance(header, AssociateHeader) and name in header.selector_spans:
+                    return Association(construct.selectors[name], construct)
+            elif name in self.of(construct).symbols:
+                return self.of(construct).symbols[name]
+        return (self._includers.get(owner) or self._scopes.get(owner) or self.of(owner)).lookup(name)
+
+    def _place(self, element: Element) -> tuple[Construct, tuple[Construct, ...]]:
+        """The owner of the scope around an element, and the ASSOCIATE and BLOCK constructs around it in its unit."""
+        parent = element.parent
+        assert parent
+        owner, naming = parent, tuple[Construct, ...]()
+        if not isinstance(parent, _SCOPED_UNITS):
+            outer, naming = self._places.get(parent.branch) or self._place(parent)
+            owner = parent if isinstance(parent, Block) else outer
+            naming = () if parent.is_unit else (parent, *naming) if isinstance(parent, NAMING_CONSTRUCTS) else naming
+        self._places[element.branch] = owner, naming
+        return owner, naming
+
+    def modules_named(self, name: str) -> list[Module]:
+        files = self.sources.defining(name)
+        return [unit for file in files for unit in file.body if isinstance(unit, Module) and unit.name == name]
+
+    def module(self, name: str, asker: Element) -> Module | None:
+        """The module of a name, or None if it is not among the sources."""
+        if name not in self._modules:
+            found = self.modules_named(name)
+            rivals = [unit for unit in found if unit.source is not found[0].source and unit.text != found[0].text]
+            if rivals:
+                way_out = "give only one of the two files with --source"
+                notes = [f"it is defined at {unit.location}" for unit in (found[0], *rivals)]
+                raise asker.first.refusal("ambiguous-module", f"two modules are named `{name}`", way_out, *notes)
+            self._modules[name] = found[0] if found else None
+        return self._modules[name]
+
+    def imported(self, module: str, name: str, scope: Scope) -> Symbol:
+        """The one symbol for a name from a module that is not among the sources."""
+        return self._imported.setdefault((module, name), Symbol(name, scope, {"undeclared", "imported"}))
+
+    def included(self, include: Include, scope: Scope) -> File | None:
+        """The file behind an include line, with its names looked up in `scope`."""
+        name, includer = include.file_name, include.source.path
+        file = self.sources.include(name, includer) if name else None
+        if file:
+            # The same text means other things in another scope, so each has a tree of its own.
+            scopes = self._copies.setdefault(file, {})
+            file = self.sources.include(name, includer, scopes.setdefault(scope, len(scopes)))
+        if file:
+            self._includers[file] = scope
+            scope.macros.update(file.macros)
+        return file
+
+    def expanded(self, owner: Construct, scope: Scope) -> Iterator[Element]:
+        """The elements directly in a construct, with those of included files in place. Each file comes once."""
+        pending = [element for branch in reversed(owner.branches) for element in reversed(branch.body)]
+        seen = set()
+        while pending:
+            element = pending.pop()
+            yield element
+            if isinstance(element, Include) and (file := self.included(element, scope)) and file not in seen:
+                seen.add(file)
+                pending += reversed(file.body)
+
+    def macros(self, place: Element) -> dict[str, str]:
+        """The macros defined in the file of an element, or in files included around it."""
+        found: dict[str, str] = {}
+        for scope in self.around(place).chain():
+            found.update(scope.macros)
+        file = place.enclosing(File)
+        return {**found, **(file.macros if file else {})}

@@ -1,0 +1,121 @@
+"""What a name can stand for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from loki_offload.fortran.brackets import items
+from loki_offload.fortran.declarations import Entity, TypeSpec
+from loki_offload.fortran.nodes import Construct, Expression
+from loki_offload.fortran.units import Module, Routine
+
+if TYPE_CHECKING:
+    from loki_offload.analysis.names.scopes import Scope
+
+
+@dataclass(eq=False)
+class Symbol:
+    """A variable, constant or component. It has several entities if several statements declare it.
+
+    Besides Fortran's own, the attributes may hold `dummy`, `result`, `namelist` (a group's name), `undeclared`
+    (implicitly typed, or from a module that is not among the sources) and `imported` (surely the latter).
+    """
+
+    name: str
+    scope: Scope
+    attributes: set[str] = field(default_factory=set)
+    entities: list[Entity] = field(default_factory=list)
+    type: TypeSpec | None = None
+    intent: str = ""
+    common: str | None = None
+    rank: int = 0
+
+    def __repr__(self) -> str:
+        return f"Symbol({self.name})"
+
+    def declare(self, entity: Entity) -> None:
+        declaration = entity.declaration
+        self.entities.append(entity)
+        self.attributes.update(declaration.attributes)
+        self.type = self.type or declaration.type
+        if not self.rank and (span := entity.shape_span):
+            bounds = declaration.mask[span[0] : span[1]]
+            self.rank = len(items(bounds)) if "(" in bounds or "[" in bounds else bounds.count(",") + 1
+        if span := declaration.attributes.get("intent"):
+            intent = "".join(declaration.mask[span[0] : span[1]].split())
+            self.intent = intent if self.intent in ("", intent) else "inout"
+        if entity.initial_span and "parameter" not in self.attributes:
+            self.attributes.add("save")
+
+    @property
+    def owner(self) -> Construct:
+        return self.scope.owner
+
+    @property
+    def spelling(self) -> str:
+        return self.entities[0].spelling if self.entities else self.name
+
+    @property
+    def shape(self) -> tuple[Expression, ...]:
+        """The declared bounds of each dimension; see `varies`."""
+        return next((entity.shape for entity in self.entities if entity.shape_span), ())
+
+    @property
+    def varies(self) -> bool:
+        """Whether preprocessor branches declare it with different shapes."""
+        return len({tuple(bound.key for bound in each.shape) for each in self.entities if each.shape_span}) > 1
+
+    @property
+    def is_indirect(self) -> bool:
+        """Whether its data lies elsewhere than the variable or object itself."""
+        return not self.attributes.isdisjoint(("pointer", "allocatable"))
+
+    @property
+    def is_derived(self) -> bool:
+        return self.type is not None and self.type.keyword in ("type", "class")
+
+    @property
+    def is_global(self) -> bool:
+        return isinstance(self.owner, Module) or self.common is not None or "imported" in self.attributes
+
+    def is_local_to(self, routine: Routine | None) -> bool:
+        """Whether only this routine, with its internal ones, can see it."""
+        owner = self.owner if self.owner.is_unit else self.owner.enclosing(Routine)
+        return owner is routine and not self.is_global and self.attributes.isdisjoint(("dummy", "result"))
+
+
+@dataclass
+class Procedure:
+    """A procedure name. It has several routines if it is generic or has a definition in each preprocessor branch."""
+
+    routines: list[Routine] = field(default_factory=list)
+    specifics: list[tuple[Scope, str]] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class Association:
+    """A name that ASSOCIATE or SELECT TYPE gives to a selector."""
+
+    selector: Expression
+    construct: Construct
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A variable or a member of one, whatever its subscripts: `st%t`."""
+
+    root: Symbol
+    members: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return "%".join((self.root.name, *self.members))
+
+    def __truediv__(self, members: tuple[str, ...]) -> Variable:
+        return Variable(self.root, self.members + members) if members else self
+
+    def holds(self, other: Variable) -> bool:
+        return self.root is other.root and other.members[: len(self.members)] == self.members
+
+    def overlaps(self, other: Variable) -> bool:
+        return self.root is other.root and (self.holds(other) or other.holds(self))
