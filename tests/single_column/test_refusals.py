@@ -21,12 +21,6 @@ HELPERS = [
 # The code, a part of the line that it points at, and the kernel's statements and declarations.
 IN_KERNELS = {
     "neighbour": ("column-dependence", "pq(jl-1,1)", COLUMNS("pq(jl,1) = pq(jl-1,1)")),
-    "neighbour_later": (
-        "column-dependence",
-        "z(jl+1)",
-        COLUMNS("z(jl) = 1") + "\n" + COLUMNS("ps(jl) = z(jl+1)"),
-        "real(wp) :: z(klon)",
-    ),
     "fixed_column": ("column-dependence", "ps(kidia)", COLUMNS("ps(jl) = 1\npq(jl,1) = ps(kidia)")),
     "scatter": ("column-dependence", "int(pt", COLUMNS("ps(int(pt(jl,1))) = jl")),
     "shifted_sections": ("column-dependence", "ps(2:", "ps(2:kfdia) = ps(1:kfdia-1)"),
@@ -198,7 +192,7 @@ PLAIN = kernel("plain", COLUMNS("pq(jl,1) = pt(jl,1)"))
 
 
 def assert_refused(files, drivers, code, text):
-    error = refusal_of(Scc(), files, drivers, strict=False, disable=["timer"])
+    error = refusal_of(Scc(column_dependence="refuse"), files, drivers, strict=False, disable=["timer"])
     assert (error.code, text in error.location.text) == (code, True), str(error)
     assert files[str(error.location.path)].splitlines()[error.location.line - 1] == error.location.text
     assert error.help

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from loki_offload.passes import Dimension, Model, Transformation
@@ -58,6 +58,8 @@ class SingleColumn(Transformation):
     dimensions default to the configuration's sections of the same names. A local array of up to `max_private_elements`
     for each column lives in its thread; a larger one is allocated by the driver. `vector_length` is a number or a
     variable of the driver. `complete_switches` names variables for whose every value the kernels have a branch.
+    A column loop that cannot be shown independent runs on one thread with a warning, unless `column_dependence` is
+    `refuse`.
     """
 
     directive: Literal["openacc", "openmp", "omp-gpu"] | None = None
@@ -68,12 +70,15 @@ class SingleColumn(Transformation):
     max_private_elements: int = 64
     vector_length: int | str = ""
     complete_switches: tuple[str, ...] = ()
+    column_dependence: Literal["warn", "refuse"] = field(default="warn", kw_only=True)
 
     def __post_init__(self) -> None:
         if self.directive not in ("openacc", "openmp", "omp-gpu", None):
             raise ValueError(f"`directive` must be openacc or openmp, not {self.directive!r}")
         if self.vector_loop not in ("driver", "kernel"):
             raise ValueError(f"`vector_loop` must be driver or kernel, not {self.vector_loop!r}")
+        if self.column_dependence not in ("warn", "refuse"):
+            raise ValueError(f"`column_dependence` must be warn or refuse, not {self.column_dependence!r}")
         if self.max_private_elements < 1:
             raise ValueError("`max_private_elements` must be at least 1")
         if not re.fullmatch(r"|[1-9]\d*|[a-z]\w*(%[a-z]\w*)*", str(self.vector_length), re.I | re.A):
@@ -91,6 +96,7 @@ class SingleColumn(Transformation):
             self.max_private_elements,
             str(self.vector_length),
             tuple(self.complete_switches),
+            self.column_dependence,
         )
         stages = (Stage(tuple(step() for step in stage), settings) for stage in _STAGES)
         return (FindParts(), MarkBlockLoops(), *stages)

@@ -5,7 +5,7 @@ from loki_offload.analysis.dataflow.dominance import Flow, branches_around, cond
 from loki_offload.analysis.drivers.field_groups import FieldGroups, ViewSource
 from loki_offload.analysis.drivers.openmp import openmp_directives, parallel_around
 from loki_offload.analysis.drivers.placement import Placement
-from loki_offload.analysis.drivers.regions import Region, data_regions, jump_target, jumps_out
+from loki_offload.analysis.drivers.regions import Region, data_regions
 from loki_offload.analysis.effects.access import Access, Mode
 from loki_offload.analysis.names.derived_types import components, holds_pointers, lineage, type_of
 from loki_offload.analysis.names.designators import Designator
@@ -14,6 +14,7 @@ from loki_offload.analysis.names.naming import NameMaker
 from loki_offload.analysis.names.symbols import Association, Procedure, Symbol, Variable
 from loki_offload.analysis.overwrites import Overwrites, Promises, Proof, Stretch
 from loki_offload.analysis.project import Project
+from loki_offload.fortran.jumps import jump_target, jumps_out
 
 __all__ = [
     "ELEMENTAL_FUNCTIONS",

@@ -7,6 +7,7 @@ from functools import cached_property
 from loki_offload.analysis.calls.call_tree import CallTree
 from loki_offload.analysis.calls.callee_names import callee_names
 from loki_offload.analysis.calls.invocations import Invocation, invocation_of
+from loki_offload.analysis.dataflow.graph import ControlFlowGraph
 from loki_offload.analysis.effects.access import Access, Effects, Summary
 from loki_offload.analysis.effects.linking import Linker
 from loki_offload.analysis.effects.summaries import Summaries
@@ -31,6 +32,7 @@ class Project:
         self.digests: DigestCache = whole.digests if whole else DigestCache(sources)
         self._linker: Linker = whole._linker if whole else Linker(self.digests)
         self.summaries = Summaries(self.scopes, self.digests, self._linker)
+        self._graphs: dict[Routine, ControlFlowGraph] = {}
         self._is_view = whole is not None
 
     def view(self) -> Project:
@@ -75,6 +77,12 @@ class Project:
         """All accesses in some statements and constructs, in source order."""
         statements = (statement for element in elements for statement in element.find(Statement))
         return [access for statement in statements for access in self.effects(statement).accesses]
+
+    def control_flow(self, routine: Routine) -> ControlFlowGraph:
+        if routine not in self._graphs:
+            self.sources.read_whole(routine.source)
+            self._graphs[routine] = ControlFlowGraph(routine)
+        return self._graphs[routine]
 
     def summary(self, routine: Routine) -> Summary:
         return self.summaries.of(routine)

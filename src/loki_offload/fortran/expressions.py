@@ -5,10 +5,13 @@ from __future__ import annotations
 import re
 import threading
 from functools import lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran.nodes import Expression, Statement
+from loki_offload.fortran.reader import Line, masked
+from loki_offload.fortran.source import Source
 
 if TYPE_CHECKING:
     import tree_sitter
@@ -118,6 +121,12 @@ def parse(statement: Statement, start: int, end: int) -> Expression:
     if len(found) != 1:
         raise syntax_error(statement, start, end)
     return found[0]
+
+
+def parse_text(text: str) -> Expression:
+    """Parse an expression that stands in no file. Raises a Refusal if it is none."""
+    statement = Statement(Source(Path(), text), Line(text, masked(text), [(0, 0)], "", ()))
+    return parse(statement, 0, len(text))
 
 
 def syntax_error(statement: Statement, start: int, end: int) -> Refusal:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from loki_offload.analysis import NameMaker, Symbol
 from loki_offload.fortran import (
@@ -16,12 +16,13 @@ from loki_offload.fortran import (
     declare,
     insert_before,
 )
+from loki_offload.fortran.words import substituted
 from loki_offload.passes import Context
 
-from ..model.formulas import substituted
 from ..model.translation import home_module
 from .clashes import rivals_in, withholding
 from .publishing import Contested, Wanted
+from .references import subscripted
 
 
 class Additions:
@@ -46,11 +47,15 @@ class Additions:
         """Add a declaration after the routine's own or, for what those may use, before them."""
         (self._first if first else self._last).setdefault(routine, []).append(line)
 
-    def variable(self, routine: Routine, wish: str, portable_type: str, value: str = "") -> str:
-        """A scalar that is declared on first use, and is the same for the same wish."""
+    def variable(
+        self, routine: Routine, wish: str, portable_type: str, value: str = "", shape: Sequence[str] = ()
+    ) -> str:
+        """A variable that is declared on first use, and is the same for the same wish."""
         if (routine, wish) not in self._shared:
             name = self._shared[routine, wish] = self.name(routine, wish)
-            self.declare(routine, f"{self.spelt(routine, portable_type)} :: {name}{value and ' = '}{value}")
+            self.declare(
+                routine, f"{self.spelt(routine, portable_type)} :: {subscripted(name, shape)}{value and ' = '}{value}"
+            )
         return self._shared[routine, wish]
 
     def long(self, routine: Routine) -> str:

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from loki_offload.analysis import jumps_out
 from loki_offload.directives import neutral
 from loki_offload.fortran import Edit, Element, Loop, insert_after, insert_before
+from loki_offload.symbolic import formula
 
 from ..model.device_code import DeviceCode, directives_before, launch
-from ..model.formulas import bracketed, linear
 
 
 def block_number(loop: Loop) -> str:
@@ -42,5 +42,4 @@ def _is_shared_out(loop: Loop) -> bool:
 
 
 def _number_of(value: str, loop: Loop) -> str:
-    passed = linear(value).minus(linear(loop.lower.code))
-    return f"{bracketed(str(passed))}/{bracketed(loop.step.code)} + 1" if loop.step else str(passed.plus(1))
+    return str(formula(f"({value} - ({loop.lower.code}))/({loop.step.code if loop.step else 1}) + 1"))

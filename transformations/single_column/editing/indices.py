@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from loki_offload.analysis import Symbol
+from loki_offload.fortran import Loop
 from loki_offload.transformations.syntax import squeezed
 
 from ..model.device_code import Body, DeviceCode, routine_of
@@ -49,9 +50,23 @@ class ColumnIndices:
             if not isinstance(symbol, Symbol) or symbol.owner is not routine or not symbol.is_local_to(routine):
                 continue
             writers = set(self._code.writers(body, name))
-            if _type(symbol, self._code) == self._integer and not symbol.rank and writers <= headers:
+            if (
+                _type(symbol, self._code) == self._integer
+                and not symbol.rank
+                and writers <= headers
+                and self._only_counts(name, body)
+            ):
                 return symbol.spelling
         return self._additions.variable(routine, self._horizontal.names.indices[0], self._integer)
+
+    def _only_counts(self, name: str, body: Body) -> bool:
+        """Whether a variable is used within its own loops alone, so that another loop may take it too."""
+        routine = routine_of(body)
+        users = self._code.naming(routine, [name])
+        return all(
+            any(isinstance(outer, Loop) and assigned_name(outer.header) == name for outer in user.ancestors())
+            for user in users
+        )
 
 
 def _type(symbol: Symbol | None, code: DeviceCode) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
@@ -12,13 +11,12 @@ from typing import NamedTuple, TypeVar, cast
 from loki_offload.analysis import Access, Invocation, Mode, Symbol, Target
 from loki_offload.analysis.names.addresses import home_of
 from loki_offload.fortran import Assignment, Construct, Directive, Element, Loop, Reference, Routine, Statement
+from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.passes import Context
 from loki_offload.transformations.syntax import squeezed
 
-from .formulas import names_in, without_inquiries
 from .outline import Member
 from .settings import Settings
-from .shapes import element_count
 from .skimming import assigned_name, words
 
 N = TypeVar("N")
@@ -69,7 +67,6 @@ class DeviceCode:
         self._aliases: dict[Loop, set[Symbol]] = {}
         self._statements: dict[Body, list[Statement]] = {}
         self._written: dict[Element, frozenset[str]] = {}
-        self._saving: dict[Element, list[str]] = {}
         for loop in self.block_loops:
             self._follow(loop)
         for address in entries:
@@ -162,18 +159,6 @@ class DeviceCode:
         symbol = self.project.lookup(name, place)
         found = symbol.scope.statement_functions.get(symbol.name) if isinstance(symbol, Symbol) else None
         return found if isinstance(found, Assignment) else None
-
-    def is_saved(self, symbol: Symbol) -> bool:
-        """Whether a local keeps its value between calls, also by DATA or by a SAVE without a list."""
-        owner = symbol.owner
-        if isinstance(owner, Routine) and owner not in self._saving:
-            masks = (each.mask for each in owner.statements if not each.executable)
-            self._saving[owner] = [mask for mask in masks if mask == "save" or re.match(r"data\b", mask)]
-        saving = self._saving.get(owner, [])
-        # SAVE without a list passes over automatic arrays.
-        if "save" in saving and (symbol.is_indirect or element_count(symbol, self.project) is not None):
-            return True
-        return "save" in symbol.attributes or any(symbol.name in words(mask) for mask in saving)
 
     def naming(self, body: Body, names: Collection[str]) -> list[Statement]:
         """The statements that have one of the names, or that use a statement function which may."""

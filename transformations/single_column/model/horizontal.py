@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 from loki_offload.analysis import Variable
 from loki_offload.fortran import Element, Loop, Range
+from loki_offload.fortran.words import arguments_of, names_in
 from loki_offload.transformations.syntax import squeezed
 
 from .device_code import Body, DeviceCode, statements_in
-from .formulas import arguments_of, names_in
 from .shapes import Axis, Bounds, axes
 from .skimming import assigned_name
 

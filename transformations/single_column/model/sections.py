@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import groupby
 
-from loki_offload.analysis import Symbol, Variable, jumps_out
-from loki_offload.fortran import Call, Construct, Element, Loop, Routine, jump_labels
+from loki_offload.analysis import Mode, Symbol, Variable, jumps_out
+from loki_offload.analysis.dependence import Dependence, Verdict, common_pin
+from loki_offload.diagnostics import Diagnostic, Refusal
+from loki_offload.fortran import Call, Construct, Element, Jump, Loop, Routine, jump_labels
+from loki_offload.fortran.words import names_in
+from loki_offload.symbolic import applied
 
 from .columns import Columns
-from .device_code import Body, DeviceCode, routine_of, statements_in
-from .flow import Flow
-from .formulas import extreme, names_in
+from .device_code import Body, DeviceCode, Site, routine_of
 from .horizontal import span_of
+from .reports import across_columns, between_columns, unset_by_switches
 from .shapes import Bounds, element_count
-from .touches import common_operator, common_pin
 from .translation import Actual, actual_for, in_caller, on_entry, with_actuals
 
 
@@ -26,9 +28,13 @@ class Section:
     elements: list[Element]
     span: Bounds  # for a whole kernel, in portable words that hold on entry
     work: dict[Element, Bounds | None]  # column loops and calls of per-column kernels, with their columns if fewer
-    private: list[Symbol] = field(default_factory=list)
-    reductions: dict[Symbol, str] = field(default_factory=dict)
-    column_axes: dict[Variable, int] = field(default_factory=dict)  # of the arrays that it writes
+    verdict: Verdict
+
+    @property
+    def column_axes(self) -> dict[Variable, int]:
+        """The dimension that the column picks, for each array that is written and always subscripted alike."""
+        pins = {variable: common_pin(touches) for variable, touches in self.verdict.partitioned.items()}
+        return {variable: pin[0] for variable, pin in pins.items() if pin}
 
     def holds(self, element: Element) -> bool:
         return any(each.holds(element) for each in self.elements)
@@ -55,14 +61,33 @@ def note_uses(code: DeviceCode) -> None:
         shape = code.settings_for(routine_of(site.caller)).vector_loop if isinstance(site.caller, Loop) else ""
         given = ((name, actual_for(site, code.project, name)) for name in site.callee.dummies)
         blanks = {name: each._replace(code="x", extents=("x",) * len(each.extents)) for name, each in given if each}
-        code.note(site.callee, _Use(isinstance(site.statement, Call) and shape != "kernel", blanks))
+        code.note(site.callee, _Use(shape != "kernel" and _can_be_repeated(site, code), blanks))
+
+
+def _can_be_repeated(site: Site, code: DeviceCode) -> bool:
+    """Whether each thread can make a call for itself: working out the arguments neither sees nor makes a change."""
+    accesses = code.accesses(site.statement) if site.invocation.is_call else None
+    if accesses is None or jump_labels(site.statement):
+        return False
+    writes = [access for access in accesses if access.mode & Mode.WRITE]
+    if any(not access.invocation or access.invocation.reference is not site.invocation.reference for access in writes):
+        return False
+    written = {access.variable.root for access in writes}
+    values = (
+        access
+        for access in accesses
+        if access.mode & Mode.READ
+        and access.variable.root in written
+        and not (access.dummy and access.dummy.owner is site.callee and "value" not in access.dummy.attributes)
+    )
+    return not any(value.variable.overlaps(write.variable) for value in values for write in writes)
 
 
 class Sections:
     """`per_column` kernels are one section each and take their column as an argument.
 
     `per_block` has the block loops and the other kernels with work for the threads. What lies between their sections
-    runs on one thread, as does a column loop that can be no section.
+    runs on one thread, as does a column loop with a dependence. `problems` has the messages about those.
     """
 
     def __init__(self, columns: Columns) -> None:
@@ -71,6 +96,8 @@ class Sections:
         self.per_block: dict[Body, list[Section]] = {}
         self._work: dict[Element, Bounds] = {}
         self._barriers: set[Element] = set()
+        self._serial: set[Element] = set()
+        self.problems: list[Diagnostic] = []
         for body in self._code.bodies:
             self._plan(body)
 
@@ -91,7 +118,15 @@ class Sections:
         code, elements = self._code, self._code.elements(body)
         for loop in self._columns.horizontal.loops[body]:
             self._work[loop] = span_of(loop)
-            self._barriers.update([loop] if self._columns.reductions(loop) else [])
+            verdict = self._columns.of_loop(loop, body)
+            if obstacle := next(iter(verdict.dependences), None) or self._without_room(verdict, loop, body):
+                self.problems.append(between_columns(obstacle, loop, body, code))
+                self._serial.add(loop)
+            else:
+                self.problems += unset_by_switches(verdict, loop, body, self._columns)
+            if obstacle or verdict.reductions:
+                self._barriers.add(loop)
+        self.problems += across_columns(body, self._columns)
         for site in code.sites[body]:
             if span := self.span_of(site.callee):
                 lower, upper = (in_caller(bound, site, code.project) for bound in span)
@@ -136,8 +171,12 @@ class Sections:
                 yield section
                 continue
             for element in busy:
+                if element in self._serial:
+                    continue
                 if (not apart or element in self._work) and (section := self._candidate([element], body)):
                     yield section
+                elif isinstance(element, Call) and element in self._work:
+                    raise self._overlapping_arguments(element, body)
                 elif isinstance(element, Construct) and element not in self._work:
                     for branch in element.branches:
                         yield from self._partition(branch.body, body)
@@ -160,41 +199,38 @@ class Sections:
         """The elements as a section, if threads can run them side by side."""
         inner = [each for element in elements for each in element.walk()]
         work = {each: span for each in inner if (span := self._work.get(each))}
-        alone = list(work) == elements
+        alone = len(elements) == 1 and elements[0] in work
         if not work or not (alone or self._barriers.isdisjoint(inner)) or not (whole or self._encloses(elements, body)):
             return None
         if not alone and not all(self._is_movable(each, span, elements) for each, span in work.items()):
             return None
-        counted = {each: span for each, span in work.items() if not self._fills_locals(each, elements, body)} or work
-        lowers, uppers = zip(*counted.values(), strict=True)
-        hull = Bounds(extreme("min", lowers), extreme("max", uppers))
-        narrower = {each: span for each, span in counted.items() if span.key != hull.key}
-        section = Section(elements, hull, {each: narrower.get(each) for each in work})
-        for variable, group in self._columns.touches.by_variable(elements).items():
-            pin, symbol = common_pin(group), variable.root
-            if pin and not self._code.varies(str(pin[1]), *elements):
-                section.column_axes[variable] = pin[0]
-            elif alone and isinstance(elements[0], Call):
-                continue  # the kernel has been found to keep to its column
-            elif any(each.column_axis is not None for each in group) or not _is_own(symbol, body):
-                return None
-            elif alone and (operator := common_operator(group)):
-                if symbol.rank or symbol.is_derived:
-                    return None
-                section.reductions[symbol] = operator
-            elif symbol not in section.private:
-                section.private.append(symbol)
-        if any(variable.root in section.private for variable in section.column_axes):
+        counted = [span for each, span in work.items() if not self._fills_locals(each, elements, body)]
+        lowers, uppers = zip(*(span.key for span in counted or work.values()), strict=True)
+        hull = Bounds(str(applied("min", *lowers)), str(applied("max", *uppers)))
+        if alone and isinstance(loop := elements[0], Loop) and not whole:
+            return Section(elements, hull, {loop: None}, self._columns.of_loop(loop, body))
+        columns = self._columns
+        verdict = columns.of_kernel(body) if whole and isinstance(body, Routine) else columns.of_section(elements, body)
+        if verdict.dependences or not (whole or self._has_room(verdict, elements, hull, body)):
             return None
-        return section if whole or self._can_be_private(section, body) else None
+        return Section(
+            elements, hull, {each: span if span.key != hull.key else None for each, span in work.items()}, verdict
+        )
+
+    def _overlapping_arguments(self, call: Call, body: Body) -> Refusal:
+        write, other = (
+            self._columns.of_section([call], body).dependences[0][1:] if self._encloses([call], body) else (None, call)
+        )
+        if write is None:
+            return call.refusal("block-loop-form", "no loop can be put around this call", "give it a line of its own")
+        message = f"this call passes `{write.variable}` twice, and the kernel changes one of the two"
+        notes = f"it is written at {write.place.location}", f"it is used at {other.location}"
+        return call.refusal("column-dependence", message, "pass a copy for the one that is only read", *notes)
 
     def _encloses(self, elements: list[Element], body: Body) -> bool:
         """Whether a loop can be put around the elements."""
-        inside = set(statements_in(elements))
-        labels = {each.label for each in inside if each is not elements[0].first}
-        entered = any(
-            labels.intersection(jump_labels(each)) for each in self._code.statements(body) if each not in inside
-        )
+        graph = self._code.project.control_flow(routine_of(body))
+        entered = not graph.has_one_entry(graph.span(elements))
         closes_loop = isinstance(elements[-1].parent, Loop) and elements[-1].parent.last is elements[-1].last
         balanced = elements[0].conditions == elements[-1].last.conditions
         return balanced and not entered and not closes_loop and not any(jumps_out(elements))
@@ -216,23 +252,29 @@ class Sections:
         """Whether a loop over the full width only fills temporaries, whose spare columns nothing will read."""
         if not isinstance(work, Loop) or not self._columns.horizontal.is_whole(self._work[work]):
             return False
-        written = self._columns.touches.by_variable([work])
-        return isinstance(body, Routine) and all(self.is_confined(each.root, elements, body) for each in written)
-
-    def _can_be_private(self, section: Section, body: Body) -> bool:
-        elements = section.elements
-        shared = [each for each in section.private if not self.is_confined(each, elements, body)]
-        large = [each for each in section.private if not is_small(each, self._code)]
-        if large and (isinstance(body, Loop) or set(large) & set(shared)):
+        if not isinstance(body, Routine) or any(isinstance(inner, Call | Jump) for inner in work.walk()):
             return False
-        if large and not all(on_entry(bound, body, self._code) for bound in section.span):
-            return False
-        flow = Flow(routine_of(body), self._code, {elements[0]: shared}, {elements[-1]: shared}) if shared else None
-        return flow is None or all(read.switches or not body.holds(read.access.statement) for read in flow.reads)
+        written = self._columns.of_loop(work, body).partitioned
+        return all(self.is_confined(variable.root, elements, body) for variable in written)
 
+    def _has_room(self, verdict: Verdict, elements: list[Element], span: Bounds, body: Body) -> bool:
+        return next(self._too_large(verdict, elements, span, body), None) is None
 
-def _is_own(symbol: Symbol, body: Body) -> bool:
-    return symbol.is_local_to(routine_of(body)) or "value" in symbol.attributes
+    def _without_room(self, verdict: Verdict, loop: Loop, body: Body) -> Dependence | None:
+        """A private array that no thread has room for ties the columns together just as a shared one would."""
+        symbol = next(self._too_large(verdict, [loop], span_of(loop), body), None)
+        groups = self._columns.touches.by_variable(loop.body).values() if symbol else ()
+        write = next(
+            (touch for group in groups for touch in group if touch.writes and touch.variable.root is symbol), None
+        )
+        return Dependence("shared", write, write.place) if write else None
+
+    def _too_large(self, verdict: Verdict, elements: list[Element], span: Bounds, body: Body) -> Iterator[Symbol]:
+        """The private arrays that neither fit a thread's frame nor can be given a horizontal dimension."""
+        for symbol in (symbol for symbol in verdict.private if not is_small(symbol, self._code)):
+            can_grow = isinstance(body, Routine) and all(on_entry(bound, body, self._code) for bound in span)
+            if not can_grow or symbol in verdict.firstprivate or not self.is_confined(symbol, elements, body):
+                yield symbol
 
 
 def is_small(symbol: Symbol, code: DeviceCode, without: int | None = None) -> bool:
@@ -243,7 +285,7 @@ def is_small(symbol: Symbol, code: DeviceCode, without: int | None = None) -> bo
 
 def is_work_array(symbol: Symbol, code: DeviceCode) -> bool:
     is_plain = bool(symbol.rank) and symbol.attributes <= {"dimension", "target"} and symbol.common is None
-    return is_plain and not code.is_saved(symbol)
+    return is_plain and not symbol.is_saved
 
 
 def is_automatic(symbol: Symbol, code: DeviceCode) -> bool:

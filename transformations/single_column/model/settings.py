@@ -25,6 +25,7 @@ class Settings:
     max_private_elements: int = 64
     vector_length: str = ""
     complete_switches: tuple[str, ...] = ()
+    column_dependence: Literal["warn", "refuse"] = "warn"
 
     def dimension(self, name: str, context: Context) -> Dimension:
         """The pass's own option, or else the configuration's section, or else the names usual in the IFS."""

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from loki_offload.analysis import INQUIRIES, Designator, Project, Symbol
-from loki_offload.fortran import Element, Expression, Literal, Range, Reference, Routine
-
-from .formulas import Linear, linear, names_in, substituted
-
-_GIVE_INTEGERS = INQUIRIES | {"int", "nint", "floor", "ceiling", "count", "maxloc", "minloc", "findloc", "ichar"}
+from loki_offload.analysis import Designator, Project, Symbol
+from loki_offload.analysis.names.constants import constant_value
+from loki_offload.fortran import Element, Expression, Range, Reference, Routine
+from loki_offload.fortran.words import names_in
+from loki_offload.symbolic import Expr, formula, renamed
 
 
 class Bounds(NamedTuple):
@@ -17,12 +16,12 @@ class Bounds(NamedTuple):
     upper: str
 
     @property
-    def extent(self) -> Linear:
-        return linear(self.upper).minus(linear(self.lower)).plus(1)
+    def extent(self) -> Expr:
+        return formula(self.upper) - formula(self.lower) + 1
 
     @property
-    def key(self) -> tuple[Linear, Linear]:
-        return linear(self.lower.lower()), linear(self.upper.lower())
+    def key(self) -> tuple[Expr, Expr]:
+        return formula(self.lower), formula(self.upper)
 
 
 class Axis(NamedTuple):
@@ -72,16 +71,14 @@ class Axis(NamedTuple):
         return self.subscript.step.code if isinstance(self.subscript, Range) and self.subscript.step else "1"
 
     @property
-    def extent(self) -> Linear:
+    def extent(self) -> Expr:
         if self.stride == "1":
             return self.bounds.extent
-        return linear(f"({self.bounds.extent.minus(1).plus(linear(self.stride))})/({self.stride})")
+        return formula(f"({self.bounds.extent - 1} + ({self.stride}))/({self.stride})")
 
-    def element(self, offset: Linear) -> Linear:
+    def element(self, offset: Expr) -> Expr:
         """The subscript of the element that lies some places after the first."""
-        stride = linear(self.stride)
-        moved = linear(f"({offset})*({stride})") if stride.terms else Linear().plus(offset, stride.constant)
-        return linear(self.bounds.lower).plus(moved)
+        return formula(f"({self.bounds.lower}) + ({offset})*({self.stride})")
 
 
 def axes(designator: Designator) -> list[Axis]:
@@ -96,6 +93,34 @@ def axes(designator: Designator) -> list[Axis]:
 
 def ranges(designator: Designator) -> list[Axis]:
     return [axis for axis in axes(designator) if axis.is_range]
+
+
+def single_subscripts(designator: Designator, project: Project) -> list[Expr | None]:
+    """The subscript of each dimension, or None where that picks several elements."""
+    if not designator.exact:
+        return [None] * len(axes(designator))
+    given = (None if axis.is_range else axis.subscript for axis in axes(designator))
+    return [formula(index.key) if index and _is_scalar(index, project) else None for index in given]
+
+
+def _is_scalar(subscript: Expression, project: Project) -> bool:
+    if not isinstance(subscript, Reference):
+        is_list = subscript.key.startswith(("[", "(/")) or "'" in subscript.key
+        return not is_list and all(_is_scalar(operand, project) for operand in subscript.operands)
+    if subscript.is_name:
+        meaning = project.lookup(subscript.name, subscript.statement)
+        return not (isinstance(meaning, Symbol) and meaning.rank)
+    if designator := project.resolve(subscript):
+        return not ranges(designator) and all(_is_scalar(operand, project) for operand in subscript.operands)
+    call = project.invocation(subscript)
+    if call and call.targets:
+        results = (
+            project.scope(target.routine).symbols.get(target.routine.signature.result) for target in call.targets
+        )
+        if any(result is None or result.rank for result in results):
+            return False
+    is_inquiry = subscript.name == "size" or (subscript.name in ("lbound", "ubound") and len(subscript.operands) > 1)
+    return is_inquiry or all(_is_scalar(operand, project) for operand in subscript.operands)
 
 
 def declared_bounds(symbol: Symbol, number: int, array: str = "") -> Bounds:
@@ -114,38 +139,15 @@ def is_assumed_shape(symbol: Symbol) -> bool:
     return isinstance(first, Range) and first.upper is None and not symbol.is_indirect
 
 
-def evaluated(text: str, place: Element, project: Project) -> Linear:
-    """The linear form of a formula in lower case, with the values of named constants put in."""
+def evaluated(text: str, place: Element, project: Project) -> Expr:
+    """A formula with the values of named constants put in."""
 
     def value_of(name: str) -> str | None:
         symbol = project.lookup(name, place)
-        if not isinstance(symbol, Symbol) or "parameter" not in symbol.attributes or symbol.rank:
-            return None
-        given = [each for each in symbol.entities if each.initial]
-        if len(given) != 1 or given[0].initial is None:
-            return None
-        value = evaluated(given[0].initial.key, given[0].declaration, project)
-        return None if value.terms else str(value)
+        value = constant_value(symbol) if isinstance(symbol, Symbol) else None
+        return None if value is None else str(value)
 
-    return linear(substituted(text.lower(), value_of))
-
-
-def may_be_real(expression: Expression, project: Project) -> bool:
-    """Whether a numeric expression has a real part, so that assigning it to an integer rounds it."""
-    if isinstance(expression, Literal):
-        return not expression.key.partition("_")[0].isdecimal()
-    if not isinstance(expression, Reference):
-        return any(may_be_real(each, project) for each in expression.operands)
-    designator, call = project.resolve(expression), project.invocation(expression)
-    symbols = [designator.symbol if designator else project.lookup(expression.name, expression.statement)]
-    if call and call.targets:
-        symbols = [project.scope(each.routine).symbols.get(each.routine.signature.result) for each in call.targets]
-    if known := [each for each in symbols if isinstance(each, Symbol)]:
-        return any(each.type.keyword != "integer" if each.type else each.name[0] not in "ijklmn" for each in known)
-    if designator or expression.name in _GIVE_INTEGERS:
-        return False
-    values = expression.operands[: {"merge": 2, "sum": 1, "maxval": 1, "minval": 1}.get(expression.name)]
-    return expression.name in ("real", "dble", "float") or any(may_be_real(each, project) for each in values)
+    return renamed(formula(text), value_of)
 
 
 def element_count(symbol: Symbol, project: Project, without: int | None = None) -> int | None:
@@ -162,4 +164,4 @@ def element_count(symbol: Symbol, project: Project, without: int | None = None) 
 
 def _inquired(array: str, number: int, lower: str) -> Bounds:
     lower = lower or f"lbound({array},{number + 1})"
-    return Bounds(lower, str(linear(f"{lower} + size({array},{number + 1}) - 1")))
+    return Bounds(lower, str(formula(f"{lower} + size({array},{number + 1}) - 1")))

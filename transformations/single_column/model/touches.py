@@ -2,48 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
-from loki_offload.analysis import Access, Designator, Mode, Symbol, Variable
-from loki_offload.fortran import Element, Loop, Node, Routine, Statement
-from loki_offload.transformations.variables import place_of
+from loki_offload.analysis import Access, Designator, Mode, Variable
+from loki_offload.analysis.dependence import COLUMN, Touch, by_variable, reduction_operator
+from loki_offload.fortran import Element, Loop, Routine, Statement
+from loki_offload.fortran.words import substituted
+from loki_offload.symbolic import Expr, formula, renamed
 
+from .association import ArgumentAssociation
 from .device_code import DeviceCode, Site, statements_in
-from .formulas import Linear, linear, substituted
-from .horizontal import Horizontal
-from .reductions import operator_of, rounds
-from .shapes import axes, declared_bounds
-from .translation import in_caller, on_entry, portable
-
-COLUMN = "the$column"  # stands for the variable of whichever column loop makes the access
-
-
-class Touch(NamedTuple):
-    """A read or write. `subscripts` has one for each dimension, or None where that is a range or not known."""
-
-    variable: Variable
-    writes: bool
-    subscripts: tuple[Linear | None, ...]
-    operator: str  # of the reduction that it is part of
-    access: Access  # by the statement that was asked about
-    inner: Callable[[], Touch] | None = None  # finds the callee's touch that it stands for
-
-    @property
-    def place(self) -> Node:
-        """Where it is written, which may be in a callee."""
-        return self.inner().place if self.inner else place_of(self.access)
-
-    def pin(self, axis: int) -> Linear | None:
-        """The subscript of a dimension, if that differs from column to column."""
-        form = self.subscripts[axis] if axis < len(self.subscripts) else None
-        return form if form and form.factor(COLUMN) and COLUMN not in form.without(COLUMN).names else None
-
-    @property
-    def column_axis(self) -> int | None:
-        return next((axis for axis in range(len(self.subscripts)) if self.pin(axis)), None)
+from .horizontal import Horizontal, span_of
+from .shapes import single_subscripts
+from .translation import in_caller, on_entry
 
 
 class _Export(NamedTuple):
@@ -51,8 +25,9 @@ class _Export(NamedTuple):
 
     members: tuple[str, ...]
     writes: bool
-    subscripts: tuple[Linear | None, ...]
+    subscripts: tuple[str | None, ...]
     operator: str
+    columns: tuple[str, str] | None
 
 
 @dataclass(frozen=True)
@@ -67,6 +42,7 @@ class Touches:
         self._own: dict[Statement, list[Touch]] = {}
         # These rest on no note, so later tasks can use them too.
         self._without_calls = code.context.shared("touches", dict[tuple[Statement, Loop | None], list[Touch]])
+        self._spans: dict[Loop, tuple[Expr, Expr] | None] = {}
         self._of_dummies: dict[Routine, dict[str, list[Touch]]] = {}
 
     @classmethod
@@ -78,7 +54,7 @@ class Touches:
             loop = self._horizontal.loop_around(statement)
             key = statement, loop
             if (found := self._without_calls.get(key)) is None:
-                found = [_in_column(each, loop.variable) if loop else each for each in self._made_by(statement)]
+                found = [self._in_column(touch, loop) if loop else touch for touch in self._made_by(statement)]
                 if not any(each.dummy for each in self._code.accesses(statement)):
                     self._without_calls[key] = found
             self._own[statement] = found
@@ -97,26 +73,27 @@ class Touches:
                 yield from self._through(access, access.designator, site)
 
     def by_variable(self, elements: list[Element]) -> dict[Variable, list[Touch]]:
-        """The touches of each variable that some code writes, with those of what it holds or is part of."""
-        touches = [each for statement in statements_in(elements) for each in self.of(statement)]
-        by_root: dict[Symbol, list[Touch]] = {}
-        for touch in touches:
-            by_root.setdefault(touch.variable.root, []).append(touch)
-        written = dict.fromkeys(touch.variable for touch in touches if touch.writes)
-        return {one: [each for each in by_root[one.root] if each.variable.overlaps(one)] for one in written}
+        return by_variable(touch for statement in statements_in(elements) for touch in self.of(statement))
+
+    def _in_column(self, touch: Touch, loop: Loop) -> Touch:
+        if not touch.subscripts:
+            return touch
+        if loop not in self._spans:
+            span = span_of(loop)
+            self._spans[loop] = None if self._code.varies(" ".join(span), loop) else span.key
+        subscripts = tuple(form and _for_any_column(form, loop.variable) for form in touch.subscripts)
+        return touch._replace(subscripts=subscripts, columns=self._spans[loop])
 
     def _direct(self, access: Access, statement: Statement) -> Iterator[Touch]:
-        designator = access.designator
-        index = tuple(_index(designator)) if designator else ()
-        operator = operator_of(access)
-        if operator in ("+", "*") and rounds(access, self._code.project):
-            operator = ""
-        touch = Touch(access.variable, bool(access.mode & Mode.WRITE), index, operator, access)
+        designator, project = access.designator, self._code.project
+        index = tuple(single_subscripts(designator, project)) if designator else ()
+        operator = reduction_operator(access, project)
+        touch = Touch(access.variable, bool(access.mode & Mode.WRITE), index, operator, None, statement, access)
         if access.statement is statement or not index:
             yield touch
             return
         for values in self._arguments_for(access.statement, statement):
-            forms = (form and linear(substituted(str(form), values.get)) for form in index)
+            forms = (form and renamed(form, values.get) for form in index)
             yield touch._replace(subscripts=tuple(forms))
 
     def _arguments_for(self, wanted: Statement, user: Statement) -> Iterator[dict[str, str]]:
@@ -133,33 +110,28 @@ class Touches:
                 yield {name: substituted(text, given.get) for name, text in inner.items()}
 
     def _through(self, access: Access, actual: Designator, site: Site) -> Iterator[Touch]:
-        dummy, project, outer = access.dummy, self._code.project, axes(actual)
+        dummy, project = access.dummy, self._code.project
         assert dummy
-        taken = [position for position, axis in enumerate(outer) if axis.is_range]
-        reshaped = len(taken) != dummy.rank
-        # With sequence association only the first dimensions of the two still go together.
-        first = [position for position, axis in enumerate(outer) if axis.step == len(actual.steps) - 1]
-        given = _index(actual)
-        for position in first[: dummy.rank] if reshaped else ():
-            given[position] = None
-        for count, touch in enumerate(self.exports(site.callee).by_dummy.get(dummy.name, ())):
-            forms = [form and in_caller(str(form), site, project) for form in touch.subscripts]
-            forms += [None] * (dummy.rank - len(forms))
-            index = list(given)
-            for number, position in enumerate((taken or first)[: min(dummy.rank, 1)] if reshaped else taken):
-                lower = portable(declared_bounds(dummy, number).lower, site.callee.last, project)
-                form, start = forms[number], in_caller(lower, site, project)
-                if form and start:
-                    index[position] = linear(str(outer[position].element(linear(form).minus(linear(start)))).lower())
-            index += [linear(form.lower()) if form else None for form in forms[dummy.rank :]]
-            inner = partial(self._behind, site.callee, dummy.name, count)
-            yield Touch(actual.variable / touch.members, touch.writes, tuple(index), touch.operator, access, inner)
+        exported = self.exports(site.callee).by_dummy.get(dummy.name, ())
+        association = ArgumentAssociation(actual, dummy, site, self._code) if exported else None
+
+        def restated(text: str | None) -> Expr | None:
+            given = text and in_caller(text, site, project)
+            return formula(given) if given else None
+
+        for count, touch in enumerate(exported):
+            assert association
+            index = association.subscripts(list(map(restated, touch.subscripts)))
+            lower, upper = map(restated, touch.columns or (None, None))
+            columns = (lower, upper) if lower and upper else None
+            variable, inner = actual.variable / touch.members, partial(self._behind, site.callee, dummy.name, count)
+            yield Touch(variable, touch.writes, index, touch.operator, columns, site.statement, access, inner)
 
     def exports(self, kernel: Routine) -> _Exports:
         """From the note on a kernel, which is made first if the kernel is one of this part."""
         if not self._code.noted(_Exports, kernel) and self._code.is_own(kernel):
             by_dummy = {
-                name: [_Export(each.variable.members, each.writes, each.subscripts, each.operator) for each in touches]
+                name: [_exported(touch) for touch in touches]
                 for name, touches in sorted(self._distinct(kernel).items())
             }
             self._code.note(kernel, _Exports(by_dummy))
@@ -173,7 +145,7 @@ class Touches:
         """The distinct touches of each dummy, with subscripts in terms of what the kernel is given."""
         if kernel not in self._of_dummies:
             found = self._of_dummies[kernel] = {}  # a recursive call, which is refused later, finds it empty
-            settled: dict[Linear | None, Linear | None] = {None: None}
+            settled: dict[Expr | None, Expr | None] = {None: None}
             distinct: dict[tuple[object, ...], Touch] = {}
             for touch in (each for statement in self._code.statements(kernel) for each in self.of(statement)):
                 root = touch.variable.root
@@ -182,11 +154,15 @@ class Touches:
                     and "dummy" in root.attributes
                     and not (touch.writes and "value" in root.attributes)
                 ):
-                    for form in set(touch.subscripts) - set(settled):
+                    for form in {*touch.subscripts, *(touch.columns or ())} - settled.keys():
                         text = on_entry(str(form), kernel, self._code)
-                        settled[form] = linear(text.lower()) if text else None
-                    outside = touch._replace(subscripts=tuple(settled[form] for form in touch.subscripts))
-                    distinct.setdefault(outside[:4], outside)
+                        settled[form] = formula(text.lower()) if text else None
+                    lower, upper = (settled[form] for form in touch.columns or (None, None))
+                    outside = touch._replace(
+                        subscripts=tuple(settled[form] for form in touch.subscripts),
+                        columns=(lower, upper) if lower and upper else None,
+                    )
+                    distinct.setdefault(outside[:5], outside)
             for touch in distinct.values():
                 found.setdefault(touch.variable.root.name, []).append(touch)
         return self._of_dummies[kernel]
@@ -198,28 +174,12 @@ def note_touches(code: DeviceCode) -> None:
         Touches.of_part(code).exports(kernel)
 
 
-def common_pin(touches: Iterable[Touch]) -> tuple[int, Linear] | None:
-    """The dimension and subscript by which all these touches keep to their own column, if there is one."""
-    first, *others = touches
-    for axis in range(len(first.subscripts)):
-        if (form := first.pin(axis)) and all(each.pin(axis) == form for each in others):
-            return axis, form
-    return None
+def _exported(touch: Touch) -> _Export:
+    subscripts = tuple(str(form).lower() if form else None for form in touch.subscripts)
+    columns = (str(touch.columns[0]).lower(), str(touch.columns[1]).lower()) if touch.columns else None
+    return _Export(touch.variable.members, touch.writes, subscripts, touch.operator, columns)
 
 
-def common_operator(touches: list[Touch]) -> str:
-    operators = {touch.operator for touch in touches}
-    return operators.pop() if len(operators) == 1 else ""
-
-
-def _index(designator: Designator) -> list[Linear | None]:
-    return [linear(axis.subscript.key) if axis.subscript and not axis.is_range else None for axis in axes(designator)]
-
-
-def _in_column(touch: Touch, variable: str) -> Touch:
-    def marked(form: Linear | None) -> Linear | None:
-        if form is None or variable not in form.names:
-            return form
-        return linear(substituted(str(form), lambda name: COLUMN if name == variable else None))
-
-    return touch._replace(subscripts=tuple(map(marked, touch.subscripts))) if touch.subscripts else touch
+@lru_cache(maxsize=4096)
+def _for_any_column(form: Expr, variable: str) -> Expr:
+    return renamed(form, lambda name: COLUMN if name == variable else None)

@@ -11,11 +11,13 @@ from functools import partial
 from typing import NamedTuple
 
 from loki_offload.analysis import ELEMENTAL_FUNCTIONS, INQUIRIES, Project, Symbol
+from loki_offload.analysis.names.numeric import may_be_real
 from loki_offload.fortran import Assignment, Element, Loop, Module, Routine, Statement, TypeDefinition
+from loki_offload.fortran.words import INQUIRY, arguments_of, bracketed, names_in, substituted, without_inquiries
+from loki_offload.symbolic import Expr, formula, number
 
 from .device_code import Body, DeviceCode, Site
-from .formulas import INQUIRY, Linear, arguments_of, bracketed, linear, names_in, substituted, without_inquiries
-from .shapes import declared_bounds, is_assumed_shape, may_be_real, ranges
+from .shapes import declared_bounds, is_assumed_shape, ranges
 
 _INTRINSIC = ELEMENTAL_FUNCTIONS | INQUIRIES | {"selected_real_kind", "selected_int_kind"}
 
@@ -146,20 +148,23 @@ def expanded(text: str, body: Body, code: DeviceCode, busy: frozenset[str] = fro
 
 def at_most(text: str, statement: Statement, body: Body, code: DeviceCode, sign: int = 1) -> str | None:
     """An upper bound (for a negative sign, a lower one) of a formula at a statement, fixed before the body starts."""
-    form = linear(expanded(text, body, code))
-    total = Linear(form.constant)
-    for atom, factor in form.terms:
+    form = formula(expanded(text, body, code))
+    if fixed := on_entry(str(form), body, code):
+        return fixed
+    total = number(form.constant)
+    for monomial, factor in form.terms:
+        atom = str(Expr(((monomial, 1),)))
         rising = factor * sign > 0
         choices = arguments_of(atom, "min" if rising else "max")
         for loop in statement.ancestors():
             if isinstance(loop, Loop) and loop.variable == atom.lower() and body.holds(loop):
-                step = linear(loop.step.key if loop.step else "1")
+                step = formula(loop.step.key if loop.step else "1")
                 choices = [] if step.terms else [(loop.upper if rising == (step.constant > 0) else loop.lower).code]
         bounds = (at_most(each, statement, body, code, 1 if rising else -1) for each in choices)
         bound = on_entry(atom, body, code) or next(filter(None, bounds), None)
         if bound is None:
             return None
-        total = total.plus(linear(bound), factor)
+        total += formula(bound) * factor
     return str(total)
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loki_offload.fortran import Edit, Loop, Routine, insert_after, insert_before
+from loki_offload.fortran import Assignment, Edit, Loop, Routine, insert_after, insert_before, replace
+from loki_offload.fortran.words import names_in
 
 from ..editing.additions import Additions
 from ..editing.references import rewrite_all
@@ -28,6 +29,12 @@ class LocalAccumulators(ColumnStep):
 def _accumulated(loop: Loop, columns: Columns, additions: Additions, routine: Routine) -> Iterator[Edit]:
     code = columns.code
     totals: dict[str, str] = {}
+    inner = _levels_within(loop, columns)
+    if inner:
+        # With the levels outside, each element is folded into by one loop over columns.
+        yield replace(loop.header, inner.header.code)
+        yield replace(inner.header, loop.header.code)
+    folding = inner or loop
     for variable, group in columns.reductions(loop).items():
         designator = group[0].access.designator
         texts = {each.access.designator.reference.key if each.access.designator else "" for each in group}
@@ -43,11 +50,14 @@ def _accumulated(loop: Loop, columns: Columns, additions: Additions, routine: Ro
         may_be_absent = "optional" in variable.root.attributes or any(
             step.symbol and step.symbol.is_indirect for step in designator.steps
         )
-        guarded = any(each.access.statement.parent is not loop for each in group)
+        guarded = any(each.access.statement.parent is not folding for each in group)
         if (
             is_plain
             or code.project.rank(reference) != 0
-            or any(code.varies(each.code, loop) for each in reference.operands)
+            or any(
+                code.varies(each.code, *folding.body) or loop.variable in names_in(each.code)
+                for each in reference.operands
+            )
             or (may_be_absent and guarded)
         ):
             continue
@@ -55,6 +65,28 @@ def _accumulated(loop: Loop, columns: Columns, additions: Additions, routine: Ro
         additions.declare(
             routine, f"{additions.spelt(routine, portable_type(designator.symbol, code.project))} :: {total}"
         )
-        yield insert_before(loop, [f"{total} = {reference.code}"])
-        yield insert_after(loop, [f"{reference.code} = {total}"])
+        yield insert_before(folding, [f"{total} = {reference.code}"])
+        yield insert_after(folding, [f"{reference.code} = {total}"])
     yield from rewrite_all(statements_in(loop.body) if totals else (), lambda reference: totals.get(reference.key))
+
+
+def _levels_within(loop: Loop, columns: Columns) -> Loop | None:
+    """The one loop in a column loop, if it does nothing but fold into an element for each of its turns."""
+    inner = loop.body[0] if len(loop.body) == 1 else None
+    if (
+        not isinstance(inner, Loop)
+        or not inner.control
+        or columns.code.varies(inner.header.code.partition("=")[2], loop)
+    ):
+        return None
+    if any(nest.name or nest.footer is None or nest.footer.label or nest.header.label for nest in (loop, inner)):
+        return None
+    folded = columns.reductions(loop)
+    targets = (
+        columns.code.project.resolve(line.target) if isinstance(line, Assignment) else None for line in inner.body
+    )
+    is_folded = [
+        target and target.variable in folded and inner.variable in names_in(target.reference.code) for target in targets
+    ]
+    is_plain = inner.conditions == loop.conditions and not columns.code.varies(loop.header.code.partition("=")[2], loop)
+    return inner if is_plain and is_folded and all(is_folded) else None

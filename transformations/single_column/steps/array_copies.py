@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from loki_offload.analysis import Designator, Symbol
 from loki_offload.fortran import Edit, Expression, Reference, Routine
+from loki_offload.fortran.words import INQUIRY, bracketed
 
 from ..editing.references import respelt, rewrite_all
 from ..editing.signatures import reshape
 from ..model.device_code import DeviceCode, Site
-from ..model.formulas import INQUIRY, bracketed
 from ..model.sections import is_small
 from ..model.shapes import Axis, axes, declared_bounds, is_assumed_shape, ranges
 from ..model.skimming import may_have_arrays

@@ -21,13 +21,14 @@ from loki_offload.fortran import (
     replace,
     replace_lines,
 )
+from loki_offload.symbolic import formula
 from loki_offload.transformations.syntax import indented
 
 from ..editing.additions import Additions
 from ..editing.indices import ColumnIndices, note_index_types
 from ..model.device_code import DeviceCode, statements_in
 from ..model.horizontal import Horizontal, note_helpers
-from ..model.shapes import axes
+from ..model.shapes import axes, single_subscripts
 from ..model.skimming import may_have_arrays
 from .base import Step
 from .elements import Elements, NotElemental, Offsets
@@ -51,7 +52,7 @@ class LowerArraySyntax(Step):
                 try:
                     yield from list(_lowered(statement, elements, code))
                 except NotElemental:
-                    continue  # if it reaches across columns, the check of independence will say so
+                    continue  # one thread runs it as it stands
         yield from additions.edits()
 
 
@@ -83,12 +84,15 @@ def _lowered(statement: Statement, elements: Elements, code: DeviceCode) -> Iter
         if any(each.statement not in statements[:2] and code.varies(each.code, element) for each in ahead):
             raise NotElemental
         numbers = sorted(range(len(shape)), key=lambda each: (each == column, -each))
-        if _overlaps(statements, ahead, code):
+        overlaps = _overlaps(statements, ahead, code)
+        if overlaps:
             # The compiler keeps the order of reads and writes within a column, if it still sees arrays there.
             numbers = [] if column is None else [column]
         lines: list[str] = []
         with elements.loops(shape, numbers, lines) as (offsets, inner):
             _add_lines(element, offsets, elements, inner)
+        if numbers and not all(_keep_to_columns(*pair, elements, code) for pair in overlaps):
+            raise NotElemental
         if numbers:
             yield replace_lines(element, [*elements.before, *lines])
 
@@ -130,21 +134,35 @@ def _add_lines(element: Element, offsets: Offsets, elements: Elements, lines: li
         lines.append(end)
 
 
-def _overlaps(statements: list[Statement], ahead: list[Reference], code: DeviceCode) -> bool:
-    """Whether an element that is written may be read for another element."""
+def _keep_to_columns(write: Access, other: Access, elements: Elements, code: DeviceCode) -> bool:
+    """Whether what one turn of the new loop over columns writes is read by no other."""
+    if not (write.designator and other.designator):
+        return False
+    own, theirs = (
+        elements.subscripts.get(access.reference) or single_subscripts(access, code.project)
+        for access in (write.designator, other.designator)
+    )
+    pairs = [(formula(str(a)), formula(str(b))) for a, b in zip(own, theirs, strict=False) if a and b]
+    return any(a == b if elements.column_name in a.names else (a - b).value for a, b in pairs)
+
+
+def _overlaps(statements: list[Statement], ahead: list[Reference], code: DeviceCode) -> list[tuple[Access, Access]]:
+    """The writes and other accesses by which an element that is written may be read for another element."""
     accesses = [each for statement in statements for each in code.accesses(statement) if each.mode & Mode.UPDATE]
     counted = [
         each
         for each in accesses
         if not (each.designator and any(call.holds(each.designator.reference) for call in ahead))
     ]
-    return any(
-        other.variable.overlaps(write.variable) and (_pattern(other) != _pattern(write) or _is_rearranged(other, code))
+    return [
+        (write, other)
         for write in counted
         if write.mode & Mode.WRITE
         for other in counted
         if other is not write
-    )
+        and other.variable.overlaps(write.variable)
+        and (_pattern(other) != _pattern(write) or _is_rearranged(other, code))
+    ]
 
 
 def _pattern(access: Access) -> list[object]:

@@ -22,9 +22,9 @@ from loki_offload.fortran import (
     Statement,
     Unknown,
 )
+from loki_offload.fortran.words import names_in, without_inquiries
 
 from ..model.device_code import Body, DeviceCode, routine_of
-from ..model.formulas import names_in, without_inquiries
 from ..model.translation import home_module
 from .base import Step
 
@@ -171,7 +171,7 @@ def _variables(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
             problem = place.error(
                 "device-cannot-run", f"`{symbol.name}` is in COMMON", "move it to a module, or pass it"
             )
-        elif is_own and access.mode & Mode.WRITE and code.is_saved(symbol):
+        elif is_own and access.mode & Mode.WRITE and symbol.is_saved:
             message = f"`{symbol.name}` is saved between calls, so all blocks would share it"
             problem = place.error("block-dependence", message, "drop its SAVE or initial value, and assign it instead")
         elif any(

@@ -7,18 +7,18 @@ from contextlib import contextmanager
 
 from loki_offload.analysis import ELEMENTAL_FUNCTIONS, INQUIRIES, Designator
 from loki_offload.fortran import Expression, Keyword, Literal, Operation, Parenthesised, Range, Reference
+from loki_offload.symbolic import Expr, formula
 from loki_offload.transformations.syntax import indented
 
 from ..editing.additions import Additions
 from ..editing.references import respelt, with_operands
 from ..model.device_code import Body, DeviceCode, routine_of
-from ..model.formulas import Linear, linear
 from ..model.horizontal import Horizontal
 from ..model.shapes import Axis, axes
 from ..model.types import numeric_type
 
 Extent = list[Axis]  # the ranges of all operands that go together in one dimension
-Offsets = list[Linear | None]  # how far from its start each dimension is taken; None leaves it a range
+Offsets = list[Expr | None]  # how far from its start each dimension is taken; None leaves it a range
 
 # For each reduction, its value for no elements and how it takes in one more.
 _REDUCTIONS = {
@@ -55,6 +55,11 @@ class Elements:
         self._column = column
         self._open: list[bool] = []
         self.before: list[str] = []
+        self.subscripts: dict[Reference, list[str | None]] = {}  # what each array was last given
+
+    @property
+    def column_name(self) -> str:
+        return self._column().lower() if self._column else ""
 
     def shape(self, expression: Expression) -> list[Extent]:
         if designator := self._project.resolve(expression):
@@ -125,7 +130,7 @@ class Elements:
             if axis.stride != "1" or "lbound(" in lower:
                 lower, upper = "1", str(axis.extent)
             headers.append(f"do {name} = {lower}, {upper}")
-            result[number] = linear(name).minus(linear(lower))
+            result[number] = formula(name) - formula(lower)
             self._open.append(over_columns)
         inner: list[str] = []
         try:
@@ -161,7 +166,9 @@ class Elements:
                 return self.text(axis.subscript, [next(remaining) for _ in self.shape(axis.subscript)], lines)
             return None if (offset := next(remaining)) is None else str(axis.element(offset))
 
-        return respelt(designator, changed)
+        taken = {axis: changed(axis) for axis in axes(designator)}
+        self.subscripts[designator.reference] = list(taken.values())
+        return respelt(designator, taken.get)
 
     def _reduced(self, call: Reference, outer: Offsets, lines: list[str]) -> str:
         reduction = self._reduction(call)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from loki_offload.analysis import holds_pointers
 from loki_offload.fortran import Block, Edit, Loop, Routine, Statement
+from loki_offload.fortran.words import bracketed, names_in
+from loki_offload.symbolic import formula
 from loki_offload.transformations.facts import TEMPORARY_PREFIX
 
 from ..editing.additions import Additions
@@ -15,7 +17,6 @@ from ..editing.buffers import allocate_around, block_number
 from ..editing.references import subscripted
 from ..editing.signatures import add_arguments, add_dummies, check_called_with_scalars, demote_prefix
 from ..model.device_code import Body, DeviceCode, Site, is_gang_level, is_vector_loop, routine_of
-from ..model.formulas import bracketed, linear, names_in
 from ..model.horizontal import span_of
 from ..model.sections import is_automatic, is_small, is_work_array
 from ..model.shapes import Bounds, declared_bounds
@@ -117,8 +118,8 @@ def _at_site(buffer: Buffer, site: Site, code: DeviceCode, additions: Additions)
 
     columns = list(code.context.facts.find(OneColumn, routine)) if routine is site.caller else []
 
-    def fixed(formula: str | None, sign: int = 1) -> str:
-        bound = formula and at_most(formula, site.statement, site.caller, code, sign)
+    def fixed(text: str | None, sign: int = 1) -> str:
+        bound = text and at_most(text, site.statement, site.caller, code, sign)
         if not bound or any(each.index.lower() in names_in(bound) for each in columns):
             message = f"the size of `{buffer.array.spelling}` is not known before the block loop starts"
             way_out = "size it by arguments that are the same for all blocks, such as NPROMA and the number of levels"
@@ -128,14 +129,14 @@ def _at_site(buffer: Buffer, site: Site, code: DeviceCode, additions: Additions)
 
     exact = [in_caller(each, site, code.project) for each in buffer.extents]
     extents = tuple(map(fixed, exact))
-    buffer = buffer._replace(layout=(*buffer.layout, *(each and str(linear(each.lower())) for each in exact)))
+    buffer = buffer._replace(layout=(*buffer.layout, *(each and str(formula(each.lower())) for each in exact)))
     in_columns = any(code.context.facts.find(OneColumn, site.callee)) and _keeps_columns(buffer, exact, site, code)
     spread = None if in_columns else _threads(site.caller, site.statement, code)
     if spread is None:
         return buffer._replace(extents=extents), ""
     # The callee does not keep the columns apart, so each thread brings it storage of its own.
     lower, upper = fixed(spread.span.lower, -1), fixed(spread.span.upper)
-    before = additions.spelt(routine, str(linear(spread.index).minus(linear(lower))))
+    before = additions.spelt(routine, str(formula(spread.index) - formula(lower)))
     start = f"1 + {bracketed(before)}*{_size(extents, routine, additions)}"
     return buffer._replace(extents=(*extents, str(Bounds(lower, upper).extent))), start
 
@@ -161,6 +162,6 @@ def _threads(body: Body, statement: Statement, code: DeviceCode) -> OneColumn | 
 
 def _size(extents: tuple[str, ...], routine: Routine, additions: Additions) -> str:
     first, *others = (
-        f"max(1, {each})" if linear(each).terms else str(max(1, linear(each).constant)) for each in extents
+        f"max(1, {each})" if formula(each).terms else str(max(1, formula(each).constant)) for each in extents
     )
     return additions.spelt(routine, "*".join([f"int({first}, {additions.long(routine)})", *others]))

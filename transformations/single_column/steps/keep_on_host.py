@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from loki_offload.analysis import Mode, Symbol, jumps_out
+from loki_offload.analysis.dependence import Iterations, common_operator, reduction_operator
 from loki_offload.fortran import (
     Assignment,
     Call,
@@ -23,12 +24,11 @@ from loki_offload.fortran import (
 )
 from loki_offload.transformations.syntax import indented
 
+from ..model.columns import privatisation_in
 from ..model.device_code import DeviceCode, launch, routine_of
 from ..model.device_writes import is_written_on_device, note_writes
-from ..model.flow import Flow
 from ..model.horizontal import note_helpers
-from ..model.reductions import operator_of
-from ..model.touches import Touches, common_operator, note_touches
+from ..model.touches import Touches, note_touches
 from .base import Step
 from .sweeps import Sweeps
 
@@ -104,10 +104,8 @@ class _Replay:
         # A module's variable can only be a reduction, which shows once kernels take it as an argument.
         written = (each for each in self._writers if not isinstance(each.owner, Module))
         scalars = [each for each in [*counter, *written] if not (each.rank or each.is_derived or each in folded)]
-        flow = Flow(driver, code, {}, {loop: scalars})
-        found = {each: driver.last for each in scalars if each in flow.left and not each.is_local_to(driver)}
-        reads = (each.access for each in flow.reads if not loop.holds(each.access.statement))
-        return found | {each.variable.root: each.statement for each in reads}
+        flow = privatisation_in(loop, [other for other in code.block_loops if routine_of(other) is driver], code)
+        return {symbol: read for symbol in scalars if (read := flow.read_after(symbol, Iterations.of(loop)))}
 
     def may_fold(self) -> bool:
         """Only a scalar that a kernel writes or an assignment folds into is worth the look into every kernel."""
@@ -116,7 +114,7 @@ class _Replay:
             each.mode & Mode.WRITE
             and each.variable.root in self._writers
             and not each.variable.root.rank
-            and (each.dummy or operator_of(each))
+            and (each.dummy or reduction_operator(each, self._code.project))
             for each in accesses
         )
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 from loki_offload.analysis import Mode, Symbol, Variable
 from loki_offload.fortran import Declaration, Edit, Loop, Range, Routine, append, cased, replace
+from loki_offload.fortran.words import names_in
 from loki_offload.transformations.relinking.text import without
 
 from ..editing.additions import Additions
 from ..editing.signatures import add_arguments, add_dummies, check_called_with_scalars, demote_prefix
 from ..model.device_code import DeviceCode, routine_of
-from ..model.formulas import names_in
 from ..model.skimming import words
 from ..model.translation import home_module, portable, portable_type
 from .base import Step

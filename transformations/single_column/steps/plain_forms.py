@@ -23,11 +23,12 @@ from loki_offload.fortran import (
     Where,
     replace_lines,
 )
+from loki_offload.fortran.words import arguments_of
+from loki_offload.symbolic import formula
 from loki_offload.transformations.relinking.text import without
 
 from ..editing.additions import Additions
 from ..model.device_code import DeviceCode, statements_in
-from ..model.formulas import arguments_of, linear
 from ..model.shapes import Bounds, ranges
 from ..model.skimming import assigned_name
 from ..model.translation import on_entry
@@ -153,7 +154,7 @@ def _may_reshape(statement: Statement, allocated: Reference, code: DeviceCode) -
 
     def fits(value: Expression) -> bool:
         if designator := code.project.resolve(value):
-            extents = [linear(str(axis.extent).lower()) for axis in ranges(designator)]
+            extents = [formula(str(axis.extent).lower()) for axis in ranges(designator)]
             return value.key == allocated.name or extents == [each.extent for each in limits]
         is_elemental = isinstance(value, Reference) and value.name in ELEMENTAL_FUNCTIONS
         return (is_elemental or isinstance(value, Operation | Parenthesised)) and any(map(fits, value.operands))

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 from loki_offload.analysis import Association, Designator, Symbol
 from loki_offload.fortran import Associate, Edit, Expression, Range, Reference, SelectType, remove
+from loki_offload.fortran.words import substituted
+from loki_offload.symbolic import formula
 
 from ..editing.references import respelt, rewrite_all, rewritten, with_first_part
 from ..model.device_code import DeviceCode
-from ..model.formulas import bracketed, linear, substituted
 from ..model.shapes import Axis, ranges
 from .base import Step
 
@@ -89,8 +90,8 @@ class _Resolver:
             return substituted(text, selected)
 
         def moved(position: Expression) -> str:
-            offset = linear(rewritten(position, self.text)).minus(1)
-            return str(linear(outer(axis.bounds.lower)).plus(linear(f"{bracketed(outer(axis.stride))}*({offset})")))
+            offset = formula(rewritten(position, self.text)) - 1
+            return str(formula(f"({outer(axis.bounds.lower)}) + ({outer(axis.stride)})*({offset})"))
 
         if not isinstance(subscript, Range):
             return moved(subscript)

@@ -2,200 +2,79 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 
-from loki_offload.analysis import Mode, Symbol, Variable, holds_pointers
-from loki_offload.fortran import Edit, Expression, If, Loop, Reference, Select, Statement, insert_after
+from loki_offload.analysis import Mode, Symbol
+from loki_offload.analysis.dependence import Iterations, can_run_in_parallel
+from loki_offload.fortran import Edit, Element, Loop, Reference, insert_after, insert_before
 from loki_offload.transformations.facts import TEMPORARY_PREFIX
 
 from ..editing.additions import Additions
 from ..editing.buffers import allocate_around, block_number
 from ..editing.clauses import add_clauses
 from ..editing.references import rewrite_all, rewritten, subscripted, with_first_part
-from ..model.columns import Columns
+from ..model.blocks import ByBlock
+from ..model.columns import Columns, privatisation_in
 from ..model.device_code import DeviceCode, launch, routine_of
-from ..model.flow import Flow
-from ..model.formulas import Linear, linear, names_in, without_inquiries
-from ..model.horizontal import span_of
+from ..model.reports import between_blocks
 from ..model.sections import is_small
-from ..model.shapes import axes, declared_bounds, evaluated
-from ..model.touches import COLUMN, Touch, common_operator
-from ..model.translation import expanded, portable_type
+from ..model.shapes import declared_bounds
+from ..model.translation import portable_type
 from .base import ColumnStep
-
-_WAY_OUT = "give each block its own part of it, or make it a scalar reduction such as `x = x + ...`"
-
-
-@dataclass(frozen=True)
-class _Refused:
-    """A note that columns depend on each other, after which more would be said about blocks than helps."""
 
 
 class SpreadBlocks(ColumnStep):
-    """Refuse dependences between columns and between blocks, and name the reductions over blocks.
+    """Refuse dependences between blocks, and name the reductions over blocks.
 
     A work array of the driver that every block fills for itself gets one slice for each block.
     """
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         columns, additions = Columns(code), Additions(code.context)
-        problems = [each for body in reversed(code.bodies) for each in columns.dependences(body)]
-        for problem in problems:
-            code.context.report(problem)
-        if any(each.severity == "error" for each in problems):
-            code.note("", _Refused())
-        for loop in (each for each in code.block_loops if not code.noted(_Refused, "")):
+        for loop in code.block_loops:
             yield from _spread(loop, columns, additions)
         yield from additions.edits()
 
 
 def _spread(loop: Loop, columns: Columns, additions: Additions) -> Iterator[Edit]:
     code, driver = columns.code, routine_of(loop)
-    reductions: dict[str, list[str]] = {}
-    scalars: dict[Symbol, Touch] = {}
+    flow = privatisation_in(loop, [other for other in code.block_loops if routine_of(other) is driver], code)
+    written, partition = columns.touches.by_variable(loop.body), ByBlock(loop, flow.values, code)
+    verdict = can_run_in_parallel(Iterations.of(loop), written, partition, flow, is_outermost=True)
+    for dependence in verdict.dependences:
+        code.context.report(between_blocks(dependence, loop))
+    # The threads of a gang reach what has a column or is passed on, so that must not lie in the gang's frame.
+    reached = {
+        touch.variable.root
+        for touches in written.values()
+        for touch in touches
+        if touch.column_axis is not None or touch.access.dummy
+    }
     scratch: dict[Symbol, str] = {}
-    inheriting: list[Symbol] = []
-    groups = columns.touches.by_variable(loop.body)
-    for variable, group in groups.items():
-        symbol, write = variable.root, next(each for each in group if each.writes)
-        if not symbol.rank and not symbol.is_derived and (operator := common_operator(group)):
-            reductions.setdefault(operator, []).append(symbol.spelling)
-        elif not symbol.rank and not symbol.is_derived and not symbol.is_global:
-            scalars[symbol] = write
-        elif _keeps_to_its_block(group, loop, columns):
-            continue
-        elif not _is_scratch(variable, group, loop, code):
-            message = f"`{variable}` is written here, and other blocks may use the same elements"
-            code.context.report(
-                write.place.error("block-dependence", message, _WAY_OUT, f"the block loop is at {loop.location}")
-            )
-        elif _is_record(symbol) and _inherits(symbol, groups, loop, code):
-            inheriting.append(symbol)
-            if symbol not in scratch:
-                scratch[symbol] = additions.name(driver, f"{TEMPORARY_PREFIX}{symbol.name}")
-        elif is_small(symbol, code) and all(each.column_axis is None and not each.access.dummy for each in group):
-            scalars[symbol] = write
-        elif symbol not in scratch:
+    clauses: dict[str, list[str]] = {"private": [], "firstprivate": []}
+    for symbol in (symbol for symbol in verdict.private if not loop.holds(symbol.owner)):
+        is_bulky, inherits = symbol.rank or symbol.is_derived, symbol in verdict.firstprivate
+        if is_bulky and (inherits or symbol in reached or not is_small(symbol, code)):
             scratch[symbol] = additions.name(driver, f"{TEMPORARY_PREFIX}{symbol.name}")
-    carried = [each for each in scalars if not each.rank]
-    for read in Flow(driver, code, dict.fromkeys(loop.body[:1], carried), {}).reads:
-        if loop.holds(read.access.statement) and not read.switches:
-            message = f"`{read.access.variable}` may hold the value of another block here"
-            way_out = "set it in each iteration before it is used, from the loop's variable"
-            code.context.report(read.access.statement.error("block-dependence", message, way_out))
-    # Scalars are listed last of all, as later steps add some.
-    clauses = {"private": [each.spelling for each in scalars if each.rank or each.is_derived]}
+        elif is_bulky or inherits:  # the other scalars are listed last of all, as later steps add some
+            clauses["firstprivate" if inherits else "private"].append(symbol.spelling)
+    reductions: dict[str, list[str]] = {}
+    for symbol, operator in verdict.reductions.items():
+        reductions.setdefault(operator, []).append(symbol.spelling)
     yield from add_clauses(launch(loop)[0], clauses, reductions)
     yield from _sliced(scratch, loop, code, additions)
-    if inheriting:
-        copies = [f"{scratch[each]}({block_number(loop)}) = {each.spelling}" for each in dict.fromkeys(inheriting)]
-        yield insert_after(loop.header, copies)
-
-
-def _keeps_to_its_block(group: list[Touch], loop: Loop, columns: Columns) -> bool:
-    """Whether in some dimension all the touches have one subscript, which differs from block to block."""
-    for axis in range(min(len(each.subscripts) for each in group)):
-        forms = {_block_part(each, axis, loop, columns) for each in group}
-        if len(forms) == 1 and forms != {None}:
-            return True
-    return False
-
-
-def _block_part(touch: Touch, axis: int, loop: Loop, columns: Columns) -> Linear | None:
-    """The subscript, or the start of the stretch of them, that an iteration has to itself."""
-    code, form, designator = columns.code, touch.subscripts[axis], touch.access.designator
-    given = axes(designator)[axis : axis + 1] if designator else []
-    is_stretch = form is None or bool(form.factor(COLUMN))
-    if form is None and given and given[0].is_range and given[0].extent.terms:
-        form = linear(given[0].bounds.lower.lower())
-    if form is None:
-        return None
-    around = columns.horizontal.loop_around(touch.access.statement)
-    first = span_of(around).lower.lower() if around else "1"
-    form = form.at(COLUMN, linear(first if code.varies(first, loop) else "1"))
-    moving = [(atom, factor) for atom, factor in form.terms if code.varies(atom, loop)]
-    if len(moving) != 1:
-        return None
-    indices = code.settings.dimension("block_dim", code.context).indices
-    value = linear(expanded(moving[0][0], loop, code).lower())
-    varying = [atom for atom, _ in value.terms if code.varies(atom, loop)]
-    if len(varying) != 1:
-        return None
-    atom, step = without_inquiries(varying[0]), loop.step.key if loop.step else "1"
-    counter = rf"(?:{loop.variable}|\(+{loop.variable}(?:[-+][\w%]+)*\)+)"
-    # A stretch of an array that is not blocked starts a whole block width after the one before.
-    wide = (atom == loop.variable and step != "1") or re.fullmatch(rf"{counter}\*[\w%]+|[\w%]+\*{counter}", atom)
-    if is_stretch:
-        return form if wide or abs(value.factor(atom) * moving[0][1]) > 1 else None
-    counts = re.fullmatch(rf"{counter}(/{re.escape(step)})?", atom)
-    # The configuration vouches for its block index, as long as that follows from the loop's variable.
-    return form if wide or counts or (moving[0][0] in indices and loop.variable in names_in(atom)) else None
-
-
-def _is_scratch(variable: Variable, group: list[Touch], loop: Loop, code: DeviceCode) -> bool:
-    """Whether a local of the driver is used in block loops alone, and each block starts by writing it."""
-    symbol, driver = variable.root, routine_of(loop)
-    if not symbol.is_local_to(driver) or code.is_saved(symbol) or "pointer" in symbol.attributes:
-        return False
-    users = (
-        code.statements(driver)
-        if driver.routines or "target" in symbol.attributes
-        else code.naming(driver, [symbol.name])
-    )
-    for statement in (each for each in users if not loop.holds(each)):
-        # Another block loop must pass this same test, which it does only if it writes the array too.
-        on_device = any(each.holds(statement) and symbol.name in code.written(each) for each in code.block_loops)
-        uses = (each for each in code.accesses(statement) if each.variable.root is symbol)
-        if _is_record(symbol):
-            # The host may set it up, as long as it does not read what the blocks write.
-            uses = (each for each in uses if each.mode & Mode.READ and each.variable.overlaps(variable))
-            uses = (each for each in uses if _may_follow(statement, loop))
-        if any(each.mode & Mode.UPDATE and not each.mode & Mode.REPOINT for each in uses) and not on_device:
-            return False
-    first = group[0].place
-    statement = first.statement if isinstance(first, Expression) else group[0].access.statement
-    if not group[0].writes or any(not each.writes and statement.holds(each.place) for each in group):
-        return False
-    for position, read in enumerate(group):
-        if not read.writes and not any(_may_supply(each, read, loop, code) for each in group[:position]):
-            return False
-    choices = [
-        each
-        for place in (statement, group[0].access.statement)
-        for each in place.ancestors()
-        if isinstance(each, If | Select)
+    copies = [
+        f"{subscripted(name, [':'] * symbol.rank + [block_number(loop)])} = {symbol.spelling}"
+        for symbol, name in scratch.items()
+        if symbol in verdict.firstprivate
     ]
-    steady = ((loop.holds(each) and not code.varies(each.header.mask, loop)) or each.holds(loop) for each in choices)
-    return all(sure or each.exhaustive for sure, each in zip(steady, choices, strict=True))
-
-
-def _may_supply(write: Touch, read: Touch, loop: Loop, code: DeviceCode) -> bool:
-    """False if a touch leaves out what a later one reads, or if it depends on the block whether it does."""
-    for written, wanted in zip(write.subscripts, read.subscripts, strict=False):
-        if written is None or wanted is None or COLUMN in written.names | wanted.names:
-            continue
-        apart = evaluated(str(written.minus(wanted)), loop, code.project)
-        if loop.variable in names_in(expanded(str(apart), loop, code)) or (apart.constant and not apart.terms):
-            return False
-    return write.writes and write.variable.overlaps(read.variable)
-
-
-def _is_record(symbol: Symbol) -> bool:
-    """Whether a variable is one object that an assignment copies in full."""
-    return symbol.is_derived and not symbol.rank and not holds_pointers(symbol, ("pointer", "allocatable"))
-
-
-def _inherits(symbol: Symbol, written: Collection[Variable], loop: Loop, code: DeviceCode) -> bool:
-    """Whether blocks may read members that were set before the loop, as of an object that holds their bounds."""
-    read = {each.variable for each in code.uses(loop, symbol.name) if each.mode & Mode.READ}
-    return not read.issubset(written)
-
-
-def _may_follow(statement: Statement, loop: Loop) -> bool:
-    repeats = any(isinstance(each, Loop) and each.holds(statement) for each in loop.ancestors())
-    return statement.start > loop.start or repeats or any(each.label for each in routine_of(loop).statements)
+    yield insert_after(loop.header, copies)
+    for statement, variable, too_wide in partition.tests:
+        if variable in verdict.partitioned:
+            message = f"loki-offload: a slice of {variable} reaches into the next block"
+            place: Element = columns.horizontal.loop_around(statement) or statement
+            place = place.parent if place.branch and place.branch.header is place and place.parent else place
+            yield insert_before(place, [f"if ({too_wide}) error stop '{message}'"])
 
 
 def _sliced(scratch: dict[Symbol, str], loop: Loop, code: DeviceCode, additions: Additions) -> Iterator[Edit]:

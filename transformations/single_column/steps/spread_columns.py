@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from loki_offload.analysis import jump_target
+from loki_offload.analysis import Symbol, jump_target
 from loki_offload.directives import neutral
 from loki_offload.fortran import (
     Directive,
@@ -28,7 +28,7 @@ from ..editing.signatures import add_arguments, add_dummies, demote_prefix
 from ..model.columns import Columns
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.sections import Section, Sections
-from ..model.shapes import Bounds
+from ..model.shapes import Bounds, declared_bounds, evaluated
 from .base import ColumnStep
 from .temporaries import Temporaries
 
@@ -47,6 +47,8 @@ class SpreadColumns(ColumnStep):
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         columns, additions = Columns(code), Additions(code.context)
         sections, indices = Sections(columns), ColumnIndices(code, additions)
+        for problem in sections.problems:
+            code.context.report(problem)
         names = {
             body: indices.of(body)
             for body in code.bodies
@@ -65,7 +67,7 @@ class SpreadColumns(ColumnStep):
                 temporaries.plan(section)
                 yield from _for_one_column(section, body, names[body], additions)
             for section in sections.per_block.get(body, ()):
-                yield from _vector_loop(section, body, names[body], temporaries.plan(section), additions)
+                yield from _vector_loop(section, body, names[body], temporaries.plan(section), additions, code)
             for site in (each for each in code.sites[body] if sections.span_of(each.callee)):
                 *_, callee = code.context.facts.find(OneColumn, site.callee)
                 yield from add_arguments(site, {callee.index: names[body]})
@@ -77,11 +79,13 @@ def _is_superseded(directive: Directive) -> bool:
     return directive.sentinel != "loki" or directive.mask.startswith(("routine", "loop", "end loop"))
 
 
-def _vector_loop(section: Section, body: Body, index: str, private: list[str], additions: Additions) -> Iterator[Edit]:
+def _vector_loop(
+    section: Section, body: Body, index: str, private: list[str], additions: Additions, code: DeviceCode
+) -> Iterator[Edit]:
     first, last = section.elements[0], section.elements[-1]
-    check_declared(section.private, first)
+    check_declared(section.verdict.private, first)
     reductions: dict[str, list[str]] = {}
-    for symbol, operator in section.reductions.items():
+    for symbol, operator in section.verdict.reductions.items():
         reductions.setdefault(operator, []).append(symbol.spelling)
     is_loop_already = list(section.work) == [first] == section.elements and isinstance(first, Loop)
     own = first.variable if is_loop_already and isinstance(first, Loop) else index.lower()
@@ -90,23 +94,43 @@ def _vector_loop(section: Section, body: Body, index: str, private: list[str], a
     directive = neutral("loop vector") + clause_text(
         {"private": [each for each in private if each.lower() != own]}, reductions
     )
+    # A vector loop takes no FIRSTPRIVATE clause, so each turn makes the copy itself.
+    inherited = [symbol for symbol in section.verdict.firstprivate if symbol.spelling in private]
+    copies = {symbol.spelling: _copy_of(symbol, routine_of(body), additions, code) for symbol in inherited}
+    saving, restoring = (
+        [f"{copy} = {name}" for name, copy in copies.items()],
+        [f"{name} = {copy}" for name, copy in copies.items()],
+    )
     if is_loop_already:
-        yield insert_before(first, [directive])
+        yield insert_before(first, [*saving, directive])
+        yield insert_after(first.first, restoring)
         yield insert_after(last, [neutral("end loop vector")])
         return
     lower, upper = (additions.spelt(routine_of(body), each) for each in section.span)
-    yield insert_before(first, [directive, f"do {index} = {lower}, {upper}"])
+    yield insert_before(first, [*saving, directive, f"do {index} = {lower}, {upper}", *restoring])
     yield from _for_one_column(section, body, index, additions)
     yield insert_after(last, ["end do", neutral("end loop vector")])
+
+
+def _copy_of(symbol: Symbol, routine: Routine, additions: Additions, code: DeviceCode) -> str:
+    extents = (declared_bounds(symbol, axis).extent for axis in range(symbol.rank))
+    shape = [str(evaluated(str(extent), symbol.entities[0].declaration, code.project)) for extent in extents]
+    own_type = symbol.type.code if symbol.type else "integer" if symbol.name[0] in "ijklmn" else "real"
+    return additions.variable(routine, f"loki_{symbol.name}_before", own_type, shape=shape)
 
 
 def _for_one_column(section: Section, body: Body, index: str, additions: Additions) -> Iterator[Edit]:
     """Leave of each column loop one iteration, for the threads whose column it takes in."""
     for work, narrower in section.work.items():
         lower, upper = (additions.spelt(routine_of(body), each) for each in narrower) if narrower else (index, index)
-        opening, closing = (
-            ([f"if ({index} >= {lower} .and. {index} <= {upper}) then"], ["end if"]) if narrower else ([], [])
+        ends = zip(
+            (f"{index} >= {lower}", f"{index} <= {upper}"),
+            (narrower or section.span).key,
+            section.span.key,
+            strict=True,
         )
+        tests = " .and. ".join(test for test, own, widest in ends if own != widest)
+        opening, closing = ([f"if ({tests}) then"], ["end if"]) if narrower else ([], [])
         if not isinstance(work, Loop):
             yield insert_before(work, opening)
             yield insert_after(work, closing)

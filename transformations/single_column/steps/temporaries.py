@@ -7,6 +7,7 @@ from functools import cached_property
 
 from loki_offload.analysis import Symbol
 from loki_offload.fortran import Edit, Reference, Routine
+from loki_offload.fortran.words import INQUIRY
 from loki_offload.transformations.relinking.text import words_of
 
 from ..editing.additions import Additions
@@ -14,7 +15,6 @@ from ..editing.references import rewrite_all, rewritten, subscripted, with_first
 from ..editing.signatures import reshape
 from ..model.columns import Columns
 from ..model.device_code import Body, routine_of
-from ..model.formulas import INQUIRY
 from ..model.sections import Section, Sections, is_automatic, is_small
 from ..model.shapes import axes
 from ..model.skimming import words
@@ -39,7 +39,9 @@ class Temporaries:
     def plan(self, section: Section) -> list[str]:
         """Decide on the arrays of a section, and give the names of all that is private in it."""
         body, private = self._body, []
-        for symbol in (each for each in section.private if not any(e.holds(each.owner) for e in section.elements)):
+        for symbol in (
+            each for each in section.verdict.private if not any(e.holds(each.owner) for e in section.elements)
+        ):
             if is_small(symbol, self._code) or not isinstance(body, Routine):
                 private.append(symbol.spelling)
             else:

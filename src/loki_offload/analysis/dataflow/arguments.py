@@ -7,15 +7,19 @@ from itertools import takewhile
 from operator import mul
 
 from loki_offload.analysis.calls.invocations import Target
+from loki_offload.analysis.dataflow.atoms import index, unknown
 from loki_offload.analysis.dataflow.footprints import Footprint, unknown_use
 from loki_offload.analysis.dataflow.sections import Axis, Section, box, section_of, whole
 from loki_offload.analysis.dataflow.values import Bounds, Values, extent_of
-from loki_offload.analysis.dataflow.variables import symbol_of, unknown
+from loki_offload.analysis.dataflow.variables import symbol_of
 from loki_offload.analysis.names.symbols import Symbol, Variable
-from loki_offload.analysis.overwrites.element_sets import (
-    EVERYTHING,
-    Elements,
+from loki_offload.fortran.expressions import Range
+from loki_offload.fortran.nodes import Statement
+from loki_offload.symbolic.expr import Atom, Expr, number
+from loki_offload.symbolic.predicates import (
+    ALWAYS,
     Piece,
+    Predicate,
     atoms_in,
     difference,
     intersection,
@@ -24,9 +28,6 @@ from loki_offload.analysis.overwrites.element_sets import (
     union,
     where,
 )
-from loki_offload.analysis.overwrites.polynomials import Atom, Poly, index, number
-from loki_offload.fortran.expressions import Range
-from loki_offload.fortran.nodes import Statement
 
 
 class Binding:
@@ -34,7 +35,7 @@ class Binding:
 
     def __init__(self, call: Statement, target: Target, caller: Values, callee: Values) -> None:
         self._call, self._target, self._caller, self._callee = call, target, caller, callee
-        self._values: dict[Atom, Poly] = {}
+        self._values: dict[Atom, Expr] = {}
 
     def carried(self, footprint: Footprint, dummy: Variable, actual: Section) -> Footprint:
         """The footprint on a dummy, as one on the array that `actual` is a section of."""
@@ -42,20 +43,22 @@ class Binding:
         if bounds is None or symbol is None:
             return unknown_use(self._call)
         if not bounds:  # a scalar, which an ELEMENTAL routine sets for each element
-            return self._as_a_whole(footprint, EVERYTHING, actual.elements, EVERYTHING)
+            return self._as_a_whole(footprint, ALWAYS, actual.elements, ALWAYS)
         declared = box(bounds)
         given = [Bounds(self._poly(low), high and self._poly(high)) for low, high in bounds]
         if dummy.members or dummy.root.owner is not self._target.routine or _takes_shape(symbol):
             fitting = len(given) == len(actual.spans)
-            return self._aligned(footprint, declared, given, actual, EVERYTHING if fitting else (), actual.elements)
+            return self._aligned(footprint, declared, given, actual, ALWAYS if fitting else (), actual.elements)
         return self._in_sequence(footprint, declared, given, actual)
 
-    def _in_sequence(self, footprint: Footprint, declared: Elements, given: list[Bounds], actual: Section) -> Footprint:
+    def _in_sequence(
+        self, footprint: Footprint, declared: Predicate, given: list[Bounds], actual: Section
+    ) -> Footprint:
         """The dummy takes the elements in storage order, so its subscripts match only where the extents do."""
         rank, reach = len(given), actual.elements
         leading, fits = actual, []
         if not actual.spans:  # an element, which stands for all that follows it
-            array, reach = whole(actual.variable, self._caller), list(EVERYTHING)
+            array, reach = whole(actual.variable, self._caller), list(ALWAYS)
             assert array
             offsets = [full.first - axis.first for axis, full in zip(actual.axes, array.axes, strict=False)]
             fits = offsets[: rank - 1]
@@ -78,11 +81,11 @@ class Binding:
     def _aligned(
         self,
         footprint: Footprint,
-        declared: Elements,
+        declared: Predicate,
         given: list[Bounds],
         actual: Section,
-        fits: Elements,
-        reach: Elements,
+        fits: Predicate,
+        reach: Predicate,
     ) -> Footprint:
         """Where `fits` holds, each dimension of the dummy is one of the section. Else it reads within `reach`."""
         shifted = {
@@ -90,7 +93,7 @@ class Binding:
             for position, (dimension, bounds) in enumerate(zip(actual.spans, given, strict=False))
         }
 
-        def moved(elements: Elements) -> list[Piece]:
+        def moved(elements: Predicate) -> list[Piece]:
             inside = intersection(elements, declared)
             return substituted(inside, lambda a: shifted.get(a.dimension) if a.kind == "index" else self._value(a))
 
@@ -107,7 +110,7 @@ class Binding:
             exposed.update(dict.fromkeys(parts, cause))
         return Footprint(intersection(intersection(moved(footprint.written), section), fits), exposed)
 
-    def _flattened(self, footprint: Footprint, declared: Elements, given: list[Bounds], actual: Section) -> Footprint:
+    def _flattened(self, footprint: Footprint, declared: Predicate, given: list[Bounds], actual: Section) -> Footprint:
         """A dummy of another rank covers the section if it is all written and at least as large."""
         axes = [Bounds(*actual.axes[dimension][:2]) for dimension in actual.spans]
         own, other = ([upper - lower + 1 for lower, upper in each if upper] for each in (given, axes))
@@ -116,10 +119,10 @@ class Binding:
         large = where(reduce(mul, own) - reduce(mul, other), *(extent - 1 for extent in own[1:]))
         return self._as_a_whole(footprint, declared, actual.elements, large)
 
-    def _as_a_whole(self, footprint: Footprint, declared: Elements, reach: Elements, fits: Elements) -> Footprint:
+    def _as_a_whole(self, footprint: Footprint, declared: Predicate, reach: Predicate, fits: Predicate) -> Footprint:
         """Any read of the dummy may be of any element in reach, and only all of it counts as a write."""
 
-        def whenever(elements: Elements) -> list[Piece]:
+        def whenever(elements: Predicate) -> list[Piece]:
             return substituted(possibly_for_some(elements, _indices_in(elements)), self._value)
 
         exposed = {}
@@ -128,17 +131,17 @@ class Binding:
         gaps = whenever(difference(declared, footprint.written))
         return Footprint(difference(intersection(reach, fits), gaps), exposed)
 
-    def _poly(self, value: Poly) -> Poly:
+    def _poly(self, value: Expr) -> Expr:
         return value.substituted(self._value)
 
-    def _value(self, atom: Atom) -> Poly | None:
+    def _value(self, atom: Atom) -> Expr | None:
         if atom.variable is None:
             return None
         if atom not in self._values:
             self._values[atom] = self._on_entry(atom, atom.variable) or unknown(atom, self._call)
         return self._values[atom]
 
-    def _on_entry(self, atom: Atom, variable: Variable) -> Poly | None:
+    def _on_entry(self, atom: Atom, variable: Variable) -> Expr | None:
         root, is_bound = variable.root, atom.kind in ("lbound", "ubound")
         if root.owner is self._target.routine and "parameter" not in root.attributes:
             actual = self._target.arguments.get(root.name)
@@ -159,7 +162,7 @@ class Binding:
         bounds = self._caller.bounds(variable)
         return bounds[atom.dimension][atom.kind == "ubound"] if bounds else None
 
-    def _bound(self, atom: Atom, dummy: Symbol, actual: Section | None) -> Poly | None:
+    def _bound(self, atom: Atom, dummy: Symbol, actual: Section | None) -> Expr | None:
         if actual is None or not _takes_shape(dummy) or len(actual.spans) != dummy.rank:
             return None
         first, last, origin = actual.axes[actual.spans[atom.dimension]]
@@ -172,7 +175,7 @@ class Binding:
         return origin if atom.kind == "lbound" else origin + extent_of(first, last) - 1
 
 
-def _indices_in(elements: Elements) -> list[Atom]:
+def _indices_in(elements: Predicate) -> list[Atom]:
     return [atom for atom in atoms_in(elements) if atom.kind == "index"]
 
 

@@ -5,24 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from loki_offload.analysis.overwrites.polynomials import Atom, Poly, applied, make_atom, number, single
 from loki_offload.fortran.brackets import closing, items, outside
 from loki_offload.fortran.constructs import Forall, Loop
 from loki_offload.fortran.expressions import Range, parse, syntax_error
 from loki_offload.fortran.nodes import Construct, Expression
+from loki_offload.symbolic.expr import Atom, Expr, applied, make_atom, number, single
 
 
 class Counter(NamedTuple):
     name: str
-    value: Poly
+    value: Expr
     turn: Atom
-    first: Poly
-    limit: Poly  # at least zero up to the last turn
+    first: Expr
+    limit: Expr  # at least zero up to the last turn
     ordered: bool = True  # whether a turn sees what the earlier ones wrote
     masked: bool = False
 
 
-def counters_of(loop: Construct, value_of: Callable[[Expression], Poly]) -> list[Counter]:
+def counters_of(loop: Construct, value_of: Callable[[Expression], Expr]) -> list[Counter]:
     """Empty for a loop that is not counted."""
     if isinstance(loop, Loop) and loop.control:
         step = value_of(loop.step) if loop.step else number(1)
@@ -48,7 +48,7 @@ def counters_of(loop: Construct, value_of: Callable[[Expression], Poly]) -> list
     return [counter._replace(ordered=False, masked=masked) for counter in found]
 
 
-def _counter(loop: Construct, name: str, lower: Poly, upper: Poly, step: Poly) -> Counter:
+def _counter(loop: Construct, name: str, lower: Expr, upper: Expr, step: Expr) -> Counter:
     atom = make_atom("turn", f"{name} {sum(1 for _ in loop.ancestors())}")
     turn = single(atom)
     if step in (number(1), number(-1)):

@@ -27,6 +27,7 @@ class Mentions:
     def __init__(self, routine: Routine, project: Project, ignored: Collection[Statement] = ()) -> None:
         self.routine, self.project = routine, project
         self.scope = project.scope(routine)
+        project.sources.read_whole(routine.source)
         self.jumps: list[Statement] = []
         self.hidden_jumps: set[Statement] = set()  # statements that may jump anywhere
         self._anchors: dict[Statement, Statement] = {}
@@ -121,6 +122,8 @@ class Mentions:
                 if isinstance(statement, AssociateHeader):
                     spans = statement.selector_spans.items()
                     others = [other for other, span in spans if name in NAME.findall(statement.mask[slice(*span)])]
+                elif statement in self.scope.statement_functions.values():
+                    others = [statement.mask.partition("(")[0].strip()]
                 elif isinstance(statement, PointerAssignment):
                     self._aliased.add(root)
                     # The pointer may itself be named through ASSOCIATE, or be used by a callee.

@@ -5,20 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from loki_offload.analysis.dataflow.atoms import index
 from loki_offload.analysis.dataflow.values import Bounds, Values
 from loki_offload.analysis.names.symbols import Association, Variable
-from loki_offload.analysis.overwrites.element_sets import Piece, where
-from loki_offload.analysis.overwrites.polynomials import Poly, index, number
 from loki_offload.fortran.expressions import Range, Reference
 from loki_offload.fortran.nodes import Expression
+from loki_offload.symbolic.expr import Expr, number
+from loki_offload.symbolic.predicates import Piece, where
 
 
 class Axis(NamedTuple):
     """What is selected along one dimension of the array."""
 
-    first: Poly
-    last: Poly | None  # None for an assumed size
-    origin: Poly | None  # the subscript that the section knows `first` by; None if the section lacks this dimension
+    first: Expr
+    last: Expr | None  # None for an assumed size
+    origin: Expr | None  # the subscript that the section knows `first` by; None if the section lacks this dimension
 
 
 class Section(NamedTuple):

@@ -9,17 +9,19 @@ from typing import NamedTuple
 
 from loki_offload.analysis.calls.invocations import Invocation, Target
 from loki_offload.analysis.dataflow.arguments import Binding
+from loki_offload.analysis.dataflow.atoms import unknown
 from loki_offload.analysis.dataflow.footprints import Footprint, Undecided, at_once, reading, unknown_use
 from loki_offload.analysis.dataflow.sections import Axis, Section, section_of, whole
 from loki_offload.analysis.dataflow.values import Values
-from loki_offload.analysis.dataflow.variables import symbol_of, type_keyword, unknown
+from loki_offload.analysis.dataflow.variables import symbol_of, symbols_along, type_keyword
 from loki_offload.analysis.effects.access import Access, Mode
 from loki_offload.analysis.names.symbols import Procedure, Variable
-from loki_offload.fortran.constructs import If
+from loki_offload.fortran.constructs import If, LoopHeader, Select
 from loki_offload.fortran.expressions import Constructor, Reference
 from loki_offload.fortran.nodes import Element, Expression, Statement
 from loki_offload.fortran.statements import Assignment
 from loki_offload.fortran.units import Routine
+from loki_offload.symbolic import ALWAYS, Predicate
 
 
 class Question(NamedTuple):
@@ -55,7 +57,7 @@ class Uses:
         accesses = self.accesses.get(statement, [])
         for access in accesses:
             replaces_holder = access.mode & Mode.WRITE and not self.variable.holds(access.variable)
-            if access.mode & Mode.REPOINT or replaces_holder:
+            if access.mode & Mode.REPOINT or (replaces_holder and not self._copies_holder(access)):
                 raise Undecided(statement)
         if not accesses:
             return Footprint()
@@ -82,7 +84,7 @@ class Uses:
         stretch, mentions = self.values.stretch, self.values.mentions
         around = takewhile(lambda each: stretch.holds(each) if stretch else not each.is_unit, place.ancestors())
         jumps = (each for each in mentions.jumps if each.start < place.start and (not stretch or stretch.holds(each)))
-        return not any(isinstance(each, If) for each in around) and not any(jumps)
+        return not any(isinstance(each, If | Select) for each in around) and not any(jumps)
 
     def section(self, reference: Expression, enclosing: bool = False) -> Section | None:
         found = section_of(reference, self.values, enclosing)
@@ -123,18 +125,35 @@ class Uses:
         statement = access.statement
         reference = access.designator.reference if access.designator else None
         if access.mode & Mode.READ:
-            section = self.section(reference, enclosing=True) if reference else None
-            # An element that goes to an unknown routine may stand for all that follows it.
-            passed = reference if access.invocation and not access.invocation.intrinsic else None
-            in_sequence = passed and not self._project.rank(passed)
-            return reading(section.elements, statement) if section and not in_sequence else unknown_use(statement)
+            return reading(self.reach(access), statement)
+        if isinstance(statement, LoopHeader) and access.variable == self.variable and not access.invocation:
+            return Footprint(ALWAYS if reference is statement.expressions[0] else ())
         if not isinstance(statement, Assignment) or reference is not statement.target:
             return Footprint()
-        value = self._project.resolve(statement.value)
-        if (value and (value.symbol is None or value.symbol.is_derived)) or self._may_be_defined(statement):
+        if access.invocation or self._may_be_defined(statement):
             return unknown_use(statement)
+        if self._copies_holder(access):
+            return Footprint(ALWAYS)
         section = self.section(statement.target)
         return Footprint(section.elements if section else ())
+
+    def reach(self, access: Access) -> Predicate:
+        """At least the elements that an access may be to."""
+        reference = access.designator.reference if access.designator else None
+        section = self.section(reference, enclosing=True) if reference else None
+        # An element that goes to a routine may stand for all that follows it.
+        passed = reference if access.invocation and not access.invocation.intrinsic else None
+        in_sequence = passed and not self._project.rank(passed)
+        return section.elements if section and not in_sequence else ALWAYS
+
+    def _copies_holder(self, access: Access) -> bool:
+        """Whether it assigns to a whole object of whose own storage the variable is a part."""
+        designator, statement = access.designator, access.statement
+        if not designator or not isinstance(statement, Assignment) or designator.reference is not statement.target:
+            return False
+        is_whole = designator.exact and not any(step.subscripts for step in designator.steps)
+        is_inside = all(symbol and not symbol.is_indirect for symbol in symbols_along(self.variable))
+        return is_whole and is_inside and not access.invocation and not self.variable.holds(access.variable)
 
     def _may_be_defined(self, assignment: Assignment) -> bool:
         """Whether a user's ASSIGNMENT(=) to an intrinsic type is in scope. It need not set its whole target."""
@@ -174,3 +193,15 @@ class Uses:
             carried = Binding(statement, target, self.values, answer.values).carried(answer.footprint, dummy, section)
             parts.append(carried if mode & Mode.READ else Footprint(carried.written))
         return at_once(parts)
+
+
+class Changes(Uses):
+    """The writes in the place of the reads, so that what is exposed is what may be written."""
+
+    def of(self, statement: Statement) -> Work:
+        yield from ()
+        accesses = self.accesses.get(statement, [])
+        writes = [access for access in accesses if access.mode & (Mode.WRITE | Mode.REPOINT)]
+        if writes and not self._is_plain(statement, accesses):
+            return unknown_use(statement)
+        return at_once([reading(self.reach(access), statement) for access in writes])

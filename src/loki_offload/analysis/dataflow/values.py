@@ -2,41 +2,31 @@
 
 from __future__ import annotations
 
-import re
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import NamedTuple
 
+from loki_offload.analysis.dataflow.atoms import of_variable, own_bound, unknown
 from loki_offload.analysis.dataflow.counters import Counter, counters_of
 from loki_offload.analysis.dataflow.mentions import Mentions
 from loki_offload.analysis.dataflow.scalars import Scalars
 from loki_offload.analysis.dataflow.stretch import Stretch
-from loki_offload.analysis.dataflow.variables import is_fixed, symbol_of, type_keyword, unknown
+from loki_offload.analysis.dataflow.variables import is_fixed, symbol_of, type_keyword
 from loki_offload.analysis.effects.access import Mode
 from loki_offload.analysis.names.designators import Designator
+from loki_offload.analysis.names.intrinsics import FUNCTIONS
 from loki_offload.analysis.names.symbols import Association, Symbol, Variable
-from loki_offload.analysis.overwrites.polynomials import (
-    Kind,
-    Poly,
-    TooComplex,
-    applied,
-    number,
-    of_variable,
-    own_bound,
-)
-from loki_offload.fortran.expressions import Keyword, Literal, Operation, Parenthesised, Range, Reference
+from loki_offload.fortran.expressions import Keyword, Range, Reference
 from loki_offload.fortran.nodes import Construct, Element, Expression, Statement
-
-_INTEGER = re.compile(r"(\d+)(?:_\w+)?")
-_LOGICAL = re.compile(r"\.(true|false)\.(?:_\w+)?")
-_FUNCTIONS: dict[str, Kind] = {"min": "min", "max": "max", "mod": "mod", "min0": "min", "max0": "max"}
+from loki_offload.symbolic.expr import Expr, applied, number
+from loki_offload.symbolic.reading import Reader
 
 
 class Bounds(NamedTuple):
-    lower: Poly
-    upper: Poly | None  # None for an assumed size
+    lower: Expr
+    upper: Expr | None  # None for an assumed size
 
 
-class Values:
+class Values(Reader):
     """Works on demand, so only the scalars in question are followed."""
 
     def __init__(self, mentions: Mentions, stretch: Stretch | None = None, own: Variable | None = None) -> None:
@@ -45,23 +35,14 @@ class Values:
         self._bounds: dict[Variable, list[Bounds] | None] = {}
         self._counters: dict[Construct, list[Counter]] = {}
         self.mentions, self.project, self.stretch = mentions, mentions.project, stretch
-        self.at = Scalars(self).at
+        self._scalars = Scalars(self)
+        self.at = self._scalars.at
 
-    def of(self, expression: Expression) -> Poly:
+    def of(self, expression: Expression) -> Expr:
         value = self.exact(expression)
         return unknown(f"{expression.begin}", expression.statement) if value is None else value
 
-    def exact(self, expression: Expression) -> Poly | None:
-        """The value of a scalar expression made of integers alone, or of a logical constant or variable."""
-        if isinstance(expression, Literal):
-            if digits := _INTEGER.fullmatch(expression.key):
-                return number(int(digits.group(1)))
-            truth = _LOGICAL.fullmatch(expression.key)
-            return number(int(truth.group(1) == "true")) if truth else None
-        if isinstance(expression, Parenthesised):
-            return self.exact(expression.operands[0])
-        if isinstance(expression, Operation):
-            return self._operation(expression)
+    def leaf(self, expression: Expression) -> Expr | None:
         if not isinstance(expression, Reference) or self._is_macro(expression):
             return None
         if designator := self.project.resolve(expression):
@@ -69,8 +50,25 @@ class Values:
         meaning = self.project.lookup(expression.name, expression.statement)
         if isinstance(meaning, Association):
             return self.exact(meaning.selector) if expression.is_name else None
-        call = self.project.invocation(expression)
-        return self._function(call.name, call.arguments) if call and call.intrinsic and not meaning else None
+        is_inquiry = expression.name in ("size", "lbound", "ubound") and len(expression.operands) == 2
+        if is_inquiry and self.is_intrinsic(expression):
+            return self._inquiry(expression.name, *expression.operands)
+        return None
+
+    def version(self, reference: Reference) -> Expr | None:
+        """What a reference's value rests on, apart from its operands. None if it may differ each time."""
+        designator = self.project.resolve(reference)
+        if designator is None:
+            return number(0) if reference.name in FUNCTIONS and self.is_intrinsic(reference) else None
+        if self._is_macro(reference) or designator.steps[0].reference is not reference or designator.symbol is None:
+            return None
+        return self._scalars.version(designator.variable, reference.statement)
+
+    def is_intrinsic(self, call: Reference) -> bool:
+        if self._is_macro(call) or self.project.lookup(call.name, call.statement):
+            return False
+        invocation = self.project.invocation(call)
+        return invocation is not None and invocation.intrinsic
 
     def bounds(self, variable: Variable) -> list[Bounds] | None:
         """The bounds of an array, or None if they are not the same throughout."""
@@ -104,7 +102,7 @@ class Values:
             self._counters[loop] = counters_of(loop, self.of)
         return self._counters[loop]
 
-    def _bound(self, kind: Kind, variable: Variable, dimension: int) -> Poly:
+    def _bound(self, kind: str, variable: Variable, dimension: int) -> Expr:
         return own_bound(kind, dimension) if variable == self._own else of_variable(kind, variable, dimension)
 
     @cached_property
@@ -121,13 +119,13 @@ class Values:
     def _macro_names(self) -> set[str]:
         return {name.lower() for name in self.project.scopes.macros(self.mentions.routine.header)}
 
-    def _declared(self, bound: Expression, symbol: Symbol) -> Poly | None:
+    def _declared(self, bound: Expression, symbol: Symbol) -> Expr | None:
         if symbol.owner is not self.mentions.routine:
             return self.constant(bound)
         value = None if bound.statement.line.spliced else self.in_routine.exact(bound)
         return value if value and self.holds_throughout(value) else None
 
-    def holds_throughout(self, value: Poly) -> bool:
+    def holds_throughout(self, value: Expr) -> bool:
         """Whether a value in terms of the routine's entry can stand here."""
         for atom in value.atoms():
             if atom.kind in ("unknown", "turn"):
@@ -138,7 +136,7 @@ class Values:
                 return False
         return True
 
-    def constant(self, expression: Expression) -> Poly | None:
+    def constant(self, expression: Expression) -> Expr | None:
         names = (self.project.lookup(each.name, each.statement) for each in expression.find(Reference))
         if expression.statement.line.spliced or any(
             isinstance(each, Symbol) and "parameter" not in each.attributes for each in names
@@ -147,33 +145,7 @@ class Values:
         value = self.exact(expression)
         return value if value and not value.terms else None
 
-    def _operation(self, operation: Operation) -> Poly | None:
-        if not set(operation.operators) <= {"+", "-", "*", "/"}:
-            return None
-        operands = [value for value in map(self.exact, operation.operands) if value is not None]
-        if len(operands) < len(operation.operands):
-            return None
-        total = operands.pop(0) if len(operands) > len(operation.operators) else number(0)
-        try:
-            for sign, operand in zip(operation.operators, operands, strict=True):
-                if sign in "+-":
-                    total += operand if sign == "+" else -operand
-                else:
-                    total = total * operand if sign == "*" else applied("div", total, operand)
-        except TooComplex:
-            return None
-        return total
-
-    def _function(self, name: str, arguments: tuple[Expression, ...]) -> Poly | None:
-        if name in ("size", "lbound", "ubound") and len(arguments) == 2:
-            return self._inquiry(name, *arguments)
-        if name not in _FUNCTIONS:
-            return None
-        operands = [value for value in map(self.exact, arguments) if value is not None]
-        complete = len(operands) == len(arguments) > 1
-        return reduce(lambda left, right: applied(_FUNCTIONS[name], left, right), operands) if complete else None
-
-    def _inquiry(self, name: str, array: Expression, option: Expression) -> Poly | None:
+    def _inquiry(self, name: str, array: Expression, option: Expression) -> Expr | None:
         designator = self.project.resolve(array)
         dimension = self.exact(option.value if isinstance(option, Keyword) and option.name == "dim" else option)
         if not designator or not _is_plain(designator) or not dimension or dimension.terms:
@@ -189,14 +161,14 @@ class Values:
             return lower if name == "lbound" else upper
         return None
 
-    def _scalar(self, designator: Designator, place: Statement) -> Poly | None:
+    def _scalar(self, designator: Designator, place: Statement) -> Expr | None:
         symbol = symbol_of(designator.variable)
         if not symbol or symbol.rank or not _is_plain(designator) or type_keyword(symbol) not in ("integer", "logical"):
             return None
         return self.at(designator.variable, place)
 
 
-def extent_of(lower: Poly, upper: Poly) -> Poly:
+def extent_of(lower: Expr, upper: Expr) -> Expr:
     extent = upper - lower + 1
     asked = {atom.kind for atom in upper.atoms()} == {"ubound"} and upper.constant == 0 and len(upper.terms) == 1
     reported = asked and (lower == number(1) or [atom.kind for atom in lower.atoms()] == ["lbound"])

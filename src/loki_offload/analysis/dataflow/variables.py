@@ -4,14 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from loki_offload.analysis.dataflow.atoms import of_variable
 from loki_offload.analysis.names.derived_types import component, type_of
 from loki_offload.analysis.names.symbols import Symbol, Variable
-from loki_offload.analysis.overwrites.polynomials import Poly, make_atom, of_variable, single
-from loki_offload.fortran.nodes import Element
-
-
-def unknown(name: str, home: Element) -> Poly:
-    return single(make_atom("unknown", f"{name} {home.start} {home.end}", home=home))
+from loki_offload.symbolic.expr import Expr
 
 
 def symbol_of(variable: Variable, through_arrays: bool = False) -> Symbol | None:
@@ -35,7 +31,7 @@ def type_keyword(symbol: Symbol | None) -> str:
     return keywords.pop() if len(keywords) == 1 else ""
 
 
-def on_entry(variable: Variable) -> Poly:
+def on_entry(variable: Variable) -> Expr:
     return of_variable("flag" if type_keyword(symbol_of(variable)) == "logical" else "value", variable)
 
 

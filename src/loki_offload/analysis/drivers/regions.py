@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +10,7 @@ from loki_offload.analysis.effects.bodies import macro_text
 from loki_offload.analysis.names.symbols import Association, Symbol
 from loki_offload.analysis.project import Project
 from loki_offload.diagnostics import Diagnostic, Refusal, refuse_on_errors
-from loki_offload.fortran.constructs import Loop
+from loki_offload.fortran.jumps import jumps_out
 from loki_offload.fortran.nodes import Construct, Element, Statement
 from loki_offload.fortran.statements import NAME, Directive, Include, Jump, Unknown, jump_labels
 from loki_offload.fortran.units import Routine
@@ -73,28 +73,6 @@ def data_regions(routine: Routine, project: Project) -> list[Region]:
         errors += _jumps_across(region)
     refuse_on_errors(errors[len(routine.problems) :])
     return regions
-
-
-def jump_target(statement: Statement) -> Construct | None:
-    """The construct that an EXIT or CYCLE belongs to."""
-    if not isinstance(statement, Jump) or statement.keyword not in ("exit", "cycle"):
-        return None
-    name = statement.construct_name
-    return next(
-        (each for each in statement.ancestors() if (each.name == name if name else isinstance(each, Loop))), None
-    )
-
-
-def jumps_out(elements: Sequence[Element], loop: Loop | None = None) -> Iterator[Statement]:
-    """The jumps that leave some elements, other than STOP and going on with the next iteration of `loop`."""
-    statements = [statement for element in elements for statement in element.find(Statement)]
-    labels = {each.label for each in statements} | {loop.last.label if loop else None}
-    for statement in statements:
-        target = jump_target(statement)
-        keyword = statement.keyword if isinstance(statement, Jump) else ""
-        leaves = target and not any(each.holds(target) for each in elements) and (target, keyword) != (loop, "cycle")
-        if leaves or keyword == "return" or not labels.issuperset(jump_labels(statement)):
-            yield statement
 
 
 def _tests(statement: Statement) -> list[str]:

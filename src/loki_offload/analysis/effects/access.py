@@ -145,14 +145,14 @@ class Effects:
                 self.accesses.append(Access(Variable(meaning, tuple(members)), mode, self.statement))
 
     def _expand(self, name: str, seen: set[str]) -> None:
-        """If a name is that of a statement function, the arrays in its definition are read here."""
+        """If a name is that of a statement function, the variables in its definition are read here."""
         meaning = self._scopes.lookup(name, self.statement)
         definition = meaning.scope.statement_functions.get(name) if isinstance(meaning, Symbol) else None
         for reference in definition.value.find(Reference) if definition and name not in seen else ():
             designator = resolve(reference, self._scopes)
             if designator is None:
                 self._expand(reference.name, seen | {name})
-            elif any(step.symbol and step.symbol.rank for step in designator.steps):
+            elif definition and all(dummy.key != reference.name for dummy in definition.target.operands):
                 self.accesses.append(Access(designator.variable, Mode.READ, self.statement))
 
     def _is_internal_file(self, unit: Expression) -> bool:

@@ -10,9 +10,10 @@ from loki_offload.analysis.names.symbols import Association, Procedure, Symbol
 from loki_offload.analysis.sources import Sources
 from loki_offload.fortran.constructs import Associate, AssociateHeader, Block
 from loki_offload.fortran.declarations import Binding, Declaration, Storage, Use
-from loki_offload.fortran.nodes import Branch, Construct, Element
+from loki_offload.fortran.nodes import Branch, Construct, Element, Statement
 from loki_offload.fortran.statements import Assignment, Include, Unknown
 from loki_offload.fortran.units import File, Interface, Module, Routine, TypeDefinition
+from loki_offload.fortran.words import names_in
 
 Meaning = Symbol | Procedure | TypeDefinition | Association
 NAMING_CONSTRUCTS = (Associate, Block)
@@ -32,6 +33,7 @@ class Scope:
         self.storage: list[Storage] = []
         self.macros: dict[str, str] = {}
         self.statement_functions: dict[str, Assignment] = {}
+        self.constants: dict[str, int | None] = {}  # see `constant_value`
         self._executing = False
         self._visibility: dict[str, bool] = {}
         self._found: dict[str, Meaning | None] = {}
@@ -56,6 +58,20 @@ class Scope:
             parent = self.scopes.module(self.owner.extends, self.owner) if self.owner.extends else None
             return self.scopes.of(parent) if parent else None
         return None if isinstance(self.owner, File) else self.scopes.around(self.owner)
+
+    @cached_property
+    def saves_all(self) -> bool:
+        return any(statement.mask == "save" for statement in self._specifications)
+
+    @cached_property
+    def in_data_statements(self) -> frozenset[str]:
+        masks = (statement.mask for statement in self._specifications)
+        return frozenset().union(*(names_in(mask[len("data") :]) for mask in masks if re.match(r"data\b", mask)))
+
+    @cached_property
+    def _specifications(self) -> list[Statement]:
+        elements = self.scopes.expanded(self.owner, self)
+        return [element for element in elements if isinstance(element, Statement) and not element.executable]
 
     def lookup(self, name: str) -> Meaning | None:
         """What a name means here, or None if no available source declares it."""

@@ -9,6 +9,7 @@ from loki_offload.fortran.brackets import items
 from loki_offload.fortran.declarations import Entity, TypeSpec
 from loki_offload.fortran.nodes import Construct, Expression
 from loki_offload.fortran.units import Module, Routine
+from loki_offload.fortran.words import names_in
 
 if TYPE_CHECKING:
     from loki_offload.analysis.names.scopes import Scope
@@ -78,6 +79,17 @@ class Symbol:
     @property
     def is_global(self) -> bool:
         return isinstance(self.owner, Module) or self.common is not None or "imported" in self.attributes
+
+    @property
+    def is_saved(self) -> bool:
+        """Whether a local keeps its value between calls, also by DATA or by a SAVE without a list."""
+        if "save" in self.attributes or self.name in self.scope.in_data_statements:
+            return True
+        if not self.scope.saves_all or "dummy" in self.attributes:
+            return False
+        # SAVE without a list passes over automatic arrays.
+        meanings = (self.scope.lookup(name) for bound in self.shape for name in names_in(bound.key))
+        return all("parameter" in meaning.attributes for meaning in meanings if isinstance(meaning, Symbol))
 
     def is_local_to(self, routine: Routine | None) -> bool:
         """Whether only this routine, with its internal ones, can see it."""

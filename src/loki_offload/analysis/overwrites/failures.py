@@ -8,16 +8,16 @@ from operator import mul
 
 from loki_offload.analysis.dataflow.sections import box
 from loki_offload.analysis.dataflow.values import Bounds
-from loki_offload.analysis.overwrites import element_sets as sets
-from loki_offload.analysis.overwrites.element_sets import Elements, Piece
-from loki_offload.analysis.overwrites.polynomials import Atom, number, single
+from loki_offload.symbolic import predicates as sets
+from loki_offload.symbolic.expr import Atom, number, single
+from loki_offload.symbolic.predicates import Piece, Predicate
 
 _LONGEST_TEST = 24  # comparisons
 _MANY_CASES = 12
 
 
 def failures_of(
-    bounds: list[Bounds], written: Elements, read: Elements, known: Collection[Atom]
+    bounds: list[Bounds], written: Predicate, read: Predicate, known: Collection[Atom]
 ) -> tuple[Piece, ...] | None:
     """When an element may be read first or not written, in terms of the known atoms. None if that is usual."""
     whole = box(bounds)
@@ -43,7 +43,7 @@ def failures_of(
     return tuple(simple) if passing and sum(map(len, simple)) <= _LONGEST_TEST else None
 
 
-def _simplified(failures: Elements, not_empty: Piece) -> list[Piece]:
+def _simplified(failures: Predicate, not_empty: Piece) -> list[Piece]:
     """Each condition of a single comparison is taken as ruled out for the others."""
     given, pending = not_empty, sets.union(failures)
     simple: list[Piece] = []

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import permutations
 
+from loki_offload.analysis.dataflow.atoms import index
 from loki_offload.analysis.dataflow.stretch import Stretch
 from loki_offload.analysis.dataflow.values import Bounds, Values
-from loki_offload.analysis.overwrites.element_sets import Elements, Piece, union
-from loki_offload.analysis.overwrites.polynomials import Poly, index, number
 from loki_offload.fortran.constructs import Loop
 from loki_offload.fortran.expressions import Reference
 from loki_offload.fortran.nodes import Statement
+from loki_offload.symbolic.expr import Expr, number
+from loki_offload.symbolic.predicates import Piece, Predicate, union
 
 
-def with_padding(written: Elements, bounds: list[Bounds], stretch: Stretch, values: Values) -> list[Piece]:
+def with_padding(written: Predicate, bounds: list[Bounds], stretch: Stretch, values: Values) -> list[Piece]:
     """What would be written if the last block did not stop at the last real column."""
     limits = set()
     for width, columns in _blockings(stretch, values) if len(bounds) > 1 else ():
@@ -23,7 +24,7 @@ def with_padding(written: Elements, bounds: list[Bounds], stretch: Stretch, valu
     return union([tuple(each for each in piece if each not in limits) for piece in written])
 
 
-def _blockings(stretch: Stretch, values: Values) -> Iterator[tuple[Poly, Poly]]:
+def _blockings(stretch: Stretch, values: Values) -> Iterator[tuple[Expr, Expr]]:
     """The width of a block and the number of real columns, for each loop that shows them."""
     for loop in (loop for element in stretch.body for loop in element.find(Loop) if loop.control):
         if loop.step:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
+from loki_offload.analysis.dataflow.atoms import own_bound
 from loki_offload.analysis.dataflow.footprints import Promises
+from loki_offload.analysis.dataflow.guards import Assumptions
 from loki_offload.analysis.dataflow.mentions import Mentions
 from loki_offload.analysis.dataflow.questions import Questions
 from loki_offload.analysis.dataflow.sections import box
@@ -13,17 +15,17 @@ from loki_offload.analysis.dataflow.stretch import Stretch
 from loki_offload.analysis.dataflow.values import Bounds, Values
 from loki_offload.analysis.dataflow.variables import symbols_along, type_keyword
 from loki_offload.analysis.names.symbols import Variable
-from loki_offload.analysis.overwrites import element_sets as sets
-from loki_offload.analysis.overwrites.element_sets import Elements, Piece
 from loki_offload.analysis.overwrites.failures import failures_of
 from loki_offload.analysis.overwrites.padding import with_padding
-from loki_offload.analysis.overwrites.polynomials import Atom, Poly, TooComplex, own_bound
-from loki_offload.analysis.overwrites.spelling import Speller
 from loki_offload.analysis.project import Project
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran.constructs import Associate, Loop
 from loki_offload.fortran.nodes import Statement
 from loki_offload.fortran.units import Routine
+from loki_offload.symbolic import predicates as sets
+from loki_offload.symbolic.expr import Atom, Expr, TooComplex
+from loki_offload.symbolic.predicates import Piece, Predicate
+from loki_offload.symbolic.spelling import Speller
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Proof:
     intent_out_would_help: bool = False
     _failures: tuple[Piece, ...] = field(default=(), repr=False)
     _array: Variable | None = None
-    _divisors: frozenset[Poly] = frozenset()
+    _divisors: frozenset[Expr] = frozenset()
 
     def test(self, bound: Callable[[str, Variable, int], str] | None = None) -> str:
         """Fortran text, or "" if none is needed. `bound` spells the LBOUND or UBOUND of a dimension of an array."""
@@ -59,7 +61,7 @@ class Overwrites:
         self, project: Project, promises: Promises, promises_of: Callable[[Routine], Promises] | None = None
     ) -> None:
         self._project, self._promises = project, promises
-        self._questions = Questions(project, promises, promises_of or (lambda _: promises))
+        self._questions = Questions(project, promises, promises_of or (lambda _: promises), Assumptions())
         self._mentions: dict[tuple[Routine, frozenset[Statement]], Mentions] = {}
         self._verdicts: dict[object, tuple[Piece, ...] | None] = {}
 
@@ -85,7 +87,7 @@ class Overwrites:
         answer = self._questions.follow(variable, stretch.body, bounds, values)
         footprint, whole = answer.footprint, box(bounds)
 
-        def failures(written: Elements, read: Elements) -> tuple[Piece, ...] | None:
+        def failures(written: Predicate, read: Predicate) -> tuple[Piece, ...] | None:
             atoms = sets.atoms_in([*whole, *written, *read])
             known = frozenset(atom for atom in atoms if self._is_known(atom, variable, stretch, unbounded))
             key = stretch.body[0], tuple(bounds), tuple(written), tuple(read), known
@@ -100,7 +102,7 @@ class Overwrites:
         found = None if () in read else failures(padded if promised else footprint.written, read)
         if found is not None:
             return Proof(True, None, padding_matters, False, found, variable, _steps(stretch, values))
-        causes = (cause for piece, cause in footprint.exposed.items() if failures(sets.EVERYTHING, [piece]) is None)
+        causes = (cause for piece, cause in footprint.exposed.items() if failures(sets.ALWAYS, [piece]) is None)
         cause = footprint.exposed.get(()) or next(causes, None)
         padding_helps = padding_matters and failures(padded, read) is not None
         return Proof(False, cause, padding_helps, answer.intent_out)
@@ -124,7 +126,7 @@ class Overwrites:
         return all(each and each.attributes.isdisjoint(risky) and each.scope.exports(each.name) for each in path)
 
 
-def _steps(stretch: Stretch, values: Values) -> frozenset[Poly]:
+def _steps(stretch: Stretch, values: Values) -> frozenset[Expr]:
     """The steps of the loops that no test stands before."""
     loops = (loop for element in stretch.body for loop in element.find(Loop) if loop.control)
     return frozenset(

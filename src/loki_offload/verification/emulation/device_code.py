@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from loki_offload.analysis import Placement, Project, Region, data_regions
-from loki_offload.analysis.drivers.regions import jump_target
 from loki_offload.fortran import Directive, Element, Jump, Loop, Routine, Statement
+from loki_offload.fortran.jumps import jump_target
 from loki_offload.fortran.statements import jump_labels
 from loki_offload.verification.emulation.offload_directives import Offload
 

@@ -1,6 +1,7 @@
-"""Sets of array elements, as unions of pieces. A piece is where all of its polynomials are at least zero.
+"""Predicates on integers, as unions of pieces. A piece is where all of its expressions are at least zero.
 
-Constraints without a subscript say when a piece exists, so one set describes all run-time sizes at once.
+A predicate on subscripts is a set of array elements. Its other constraints say when a piece exists, so one set
+describes all run-time sizes at once.
 """
 
 from __future__ import annotations
@@ -9,22 +10,22 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from math import gcd
 
-from loki_offload.analysis.overwrites.polynomials import Atom, Monomial, Poly, TooComplex, number
+from loki_offload.symbolic.expr import Atom, Expr, Monomial, TooComplex, number
 
-Piece = tuple[Poly, ...]
-Elements = Sequence[Piece]
-EVERYTHING: Elements = ((),)
+Piece = tuple[Expr, ...]
+Predicate = Sequence[Piece]
+ALWAYS: Predicate = ((),)
 _MOST_PIECES = 60
 _MOST_CONSTRAINTS = 150
 
 
-def where(*constraints: Poly) -> list[Piece]:
+def where(*constraints: Expr) -> list[Piece]:
     """The set where all constraints hold. MIN and MAX are taken apart, which may give several pieces."""
     for position, constraint in enumerate(constraints):
         for monomial, n in constraint.terms:
             atom = monomial[0]
             if atom.kind in ("min", "max") and len(monomial) == 1:
-                rest = constraint - Poly(((monomial, n),))
+                rest = constraint - Expr(((monomial, n),))
                 others = constraints[:position] + constraints[position + 1 :]
                 cases = [rest + operand * n for operand in atom.operands]
                 if (atom.kind == "min") == (n > 0):
@@ -34,7 +35,7 @@ def where(*constraints: Poly) -> list[Piece]:
     return [] if piece is None else [piece]
 
 
-def negated(constraint: Poly) -> Poly:
+def negated(constraint: Expr) -> Expr:
     return -constraint - 1
 
 
@@ -42,12 +43,12 @@ def atoms_in(elements: Iterable[Piece]) -> list[Atom]:
     return sorted({atom for piece in elements for constraint in piece for atom in constraint.atoms()})
 
 
-def substituted(elements: Elements, replacement: Callable[[Atom], Poly | None]) -> list[Piece]:
+def substituted(elements: Predicate, replacement: Callable[[Atom], Expr | None]) -> list[Piece]:
     return [new for piece in elements for new in where(*(each.substituted(replacement) for each in piece))]
 
 
-def union(*sets: Elements) -> list[Piece]:
-    kept: dict[Piece, frozenset[Poly]] = {}
+def union(*sets: Predicate) -> list[Piece]:
+    kept: dict[Piece, frozenset[Expr]] = {}
     for piece in sorted({piece for each in sets for piece in each}, key=lambda piece: (len(piece), piece)):
         constraints = frozenset(piece)
         if not any(other <= constraints for other in kept.values()):
@@ -55,13 +56,13 @@ def union(*sets: Elements) -> list[Piece]:
     return _bounded(list(kept))
 
 
-def intersection(first: Elements, second: Elements) -> list[Piece]:
+def intersection(first: Predicate, second: Predicate) -> list[Piece]:
     shared = [piece for piece in first if piece in second]
     pairs = (_normal(a + b) for a in first if a not in shared for b in second if b not in shared)
     return union(shared, [piece for piece in pairs if piece is not None and not is_empty(piece)])
 
 
-def difference(elements: Elements, holes: Elements) -> list[Piece]:
+def difference(elements: Predicate, holes: Predicate) -> list[Piece]:
     left = list(elements)
     for hole in holes:
         left = _bounded([part for piece in left for part in _outside(piece, hole)])
@@ -73,7 +74,7 @@ def is_empty(piece: Piece) -> bool:
     """Whether a piece surely has no element, by Fourier-Motzkin elimination with each product as one unknown."""
     constraints: Piece | None = piece
     while constraints and len(constraints) < _MOST_CONSTRAINTS:
-        sides: dict[Monomial, tuple[list[tuple[Poly, int]], list[tuple[Poly, int]]]] = {}
+        sides: dict[Monomial, tuple[list[tuple[Expr, int]], list[tuple[Expr, int]]]] = {}
         for constraint in constraints:
             for monomial, n in constraint.terms:
                 sides.setdefault(monomial, ([], []))[n < 0].append((constraint, abs(n)))
@@ -88,12 +89,20 @@ def is_empty(piece: Piece) -> bool:
     return constraints is None
 
 
-def implies(piece: Piece, constraint: Poly) -> bool:
+def implies(piece: Piece, constraint: Expr) -> bool:
     counter = _normal((*piece, negated(constraint)))
     return counter is None or is_empty(counter)
 
 
-def possibly_for_some(elements: Elements, atoms: Iterable[Atom]) -> list[Piece]:
+def entails(given: Predicate, claim: Predicate) -> bool:
+    """Whether the claim surely holds wherever `given` does."""
+    try:
+        return all(map(is_empty, difference(given, claim)))
+    except TooComplex:
+        return False
+
+
+def possibly_for_some(elements: Predicate, atoms: Iterable[Atom]) -> list[Piece]:
     """At least the elements that some values of the atoms give."""
     left = list(elements)
     for atom in atoms:
@@ -101,19 +110,19 @@ def possibly_for_some(elements: Elements, atoms: Iterable[Atom]) -> list[Piece]:
     return left
 
 
-def surely_for_some(elements: Elements, atom: Atom) -> list[Piece]:
+def surely_for_some(elements: Predicate, atom: Atom) -> list[Piece]:
     """At most the elements that some value of the atom gives."""
     return union([new for piece in elements for new in _eliminated(piece, atom, surely=True)])
 
 
-def surely_for_all(elements: Elements, atoms: Sequence[Atom]) -> list[Piece]:
+def surely_for_all(elements: Predicate, atoms: Sequence[Atom]) -> list[Piece]:
     """At most the elements that every value of the atoms gives."""
     free = [piece for piece in elements if set(atoms).isdisjoint(atoms_in([piece]))]
     bound = [piece for piece in elements if piece not in free]
     if len(bound) < 2:
         return free
     try:
-        return union(free, difference(EVERYTHING, possibly_for_some(difference(EVERYTHING, elements), atoms)))
+        return union(free, difference(ALWAYS, possibly_for_some(difference(ALWAYS, elements), atoms)))
     except TooComplex:
         return free
 
@@ -141,8 +150,8 @@ def _eliminated(piece: Piece, atom: Atom, surely: bool) -> list[Piece]:
     for constraint, part in parts:
         if part and part[0] == number(1) and -constraint in piece:
             return substituted([piece], {atom: -part[1]}.get)
-    lows: list[tuple[Poly, Poly]] = []
-    highs: list[tuple[Poly, Poly]] = []
+    lows: list[tuple[Expr, Expr]] = []
+    highs: list[tuple[Expr, Expr]] = []
     others = tuple(kept)
     for _, part in parts:
         if part is None:
@@ -161,7 +170,7 @@ def _eliminated(piece: Piece, atom: Atom, surely: bool) -> list[Piece]:
     return [each for each in where(*kept) if not is_empty(each)]
 
 
-def _normal(constraints: Iterable[Poly]) -> Piece | None:
+def _normal(constraints: Iterable[Expr]) -> Piece | None:
     """Sorted, reduced and without repeats, or None at a plain contradiction."""
     tightest: dict[tuple[tuple[Monomial, int], ...], int] = {}
     for terms, constant in constraints:
@@ -172,7 +181,7 @@ def _normal(constraints: Iterable[Poly]) -> Piece | None:
         if abs(terms[0][1]) > 1 and (divisor := gcd(*(n for _, n in terms))) > 1:
             terms, constant = tuple((monomial, n // divisor) for monomial, n in terms), constant // divisor
         tightest[terms] = min(constant, tightest.get(terms, constant))
-    return tuple(sorted(Poly(*each) for each in tightest.items()))
+    return tuple(sorted(Expr(*each) for each in tightest.items()))
 
 
 def _bounded(pieces: list[Piece]) -> list[Piece]:

@@ -1,0 +1,101 @@
+"""Recognises statements that fold values into a variable in a way that does not depend on their order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from loki_offload.analysis.effects.access import Access
+from loki_offload.analysis.names.numeric import may_be_real
+from loki_offload.analysis.project import Project
+from loki_offload.fortran.constructs import If
+from loki_offload.fortran.expressions import Operation, Parenthesised, Reference
+from loki_offload.fortran.nodes import Expression, Statement
+from loki_offload.fortran.statements import Assignment
+from loki_offload.fortran.words import comparable
+from loki_offload.symbolic.reading import COMPARISONS, halves
+
+_FUNCTIONS = ("max", "min", "iand", "ior", "ieor")
+_JOINED_BY = {"+": ("+", "-"), "-": ("+", "-"), "*": ("*",), ".and.": (".and.",), ".or.": (".or.",)}
+
+
+def reduction_operator(access: Access, project: Project) -> str:
+    """The operator, if the access is to the variable that its statement folds into."""
+    update = _guarded_update(access.statement)
+    assignment, designator = update or access.statement, access.designator
+    if not isinstance(assignment, Assignment) or not designator or access.dummy:
+        return ""
+    if designator.reference.key != assignment.target.key:
+        return ""
+    operator = _extreme(assignment) if update else _folding(assignment, project) or _extreme(assignment)
+    declared = designator.symbol.type if designator.symbol else None
+    if not operator or not designator.symbol or (declared and declared.keyword in ("character", "type", "class")):
+        return ""
+    # Each step rounds if reals are folded into an integer, so their order matters.
+    rounds = not may_be_real(assignment.target, project) and may_be_real(assignment.value, project)
+    return "" if rounds and operator in ("+", "*") else operator
+
+
+def _folding(assignment: Assignment, project: Project) -> str:
+    target, value = assignment.target, _bare(assignment.value)
+    if value.key in (".true.", ".false."):
+        return ".or." if value.key == ".true." else ".and."
+    if _mentions(value, target) != 1:
+        return ""
+    if isinstance(value, Reference):
+        is_intrinsic = value.name in _FUNCTIONS and project.lookup(value.name, assignment) is None
+        return value.name if is_intrinsic and any(_same(given, target) for given in value.operands) else ""
+    joined_by = _JOINED_BY.get(value.operators[-1], ()) if isinstance(value, Operation) else ()
+    is_folded = joined_by and any(_same(operand, target) for operand in _commuting(value, joined_by))
+    return joined_by[0] if is_folded else ""
+
+
+def _commuting(value: Expression, joined_by: tuple[str, ...]) -> Iterator[Expression]:
+    """The operands that could come first in a chain of some operators. One that is subtracted could not."""
+    pending = [value]
+    while pending:
+        part = _bare(pending.pop())
+        if isinstance(part, Operation) and len(part.operands) > 1 and part.operators[-1] in joined_by:
+            left, sign, right = halves(part)
+            pending += [left] if sign == "-" else [left, right]
+        else:
+            yield part
+
+
+def _guarded_update(statement: Statement) -> Assignment | None:
+    """For the header of an IF that holds one assignment and nothing else, that assignment."""
+    construct = statement.parent
+    if not isinstance(construct, If) or construct.header is not statement or len(construct.branches) > 1:
+        return None
+    return construct.body[0] if len(construct.body) == 1 and isinstance(construct.body[0], Assignment) else None
+
+
+def _extreme(assignment: Assignment) -> str:
+    """`max` or `min` for the likes of `if (x > top) top = x`."""
+    construct, target, value = assignment.parent, assignment.target, assignment.value
+    if construct is None or _guarded_update(construct.header) is not assignment or _mentions(value, target):
+        return ""
+    test = _bare(construct.header.expressions[0])
+    if not isinstance(test, Operation) or COMPARISONS.get(test.operators[-1], "==") in ("==", "/="):
+        return ""
+    left, sign, right = halves(test)
+    larger, smaller = (left, right) if COMPARISONS[sign].startswith(">") else (right, left)
+    if _same(larger, value) and _same(smaller, target):
+        return "max"
+    return "min" if _same(larger, target) and _same(smaller, value) else ""
+
+
+def _mentions(value: Expression, target: Reference) -> int:
+    """How many references in a value may overlap the target."""
+    path = [part.name for part in target.parts]
+    others = ([part.name for part in reference.parts] for reference in value.find(Reference))
+    return sum(other[: len(path)] == path[: len(other)] for other in others)
+
+
+def _bare(expression: Expression) -> Expression:
+    while isinstance(expression, Parenthesised):
+        expression = expression.operands[0]
+    return expression
+
+
+def _same(first: Expression, second: Expression) -> bool:
+    return comparable(_bare(first).code) == comparable(_bare(second).code)

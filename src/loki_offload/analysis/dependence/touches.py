@@ -1,0 +1,79 @@
+"""Reads and writes with their subscripts, whether a statement makes them itself or through its callees."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+from loki_offload.analysis.effects.access import Access
+from loki_offload.analysis.names.symbols import Symbol, Variable
+from loki_offload.fortran.nodes import Node, Statement
+from loki_offload.symbolic import Expr, formula
+
+COLUMN = "the$column"  # stands for the variable of whichever column loop makes the access
+
+
+class Touch(NamedTuple):
+    """`subscripts` has one for each dimension of each part, or None where that is a range or is not known."""
+
+    variable: Variable
+    writes: bool
+    subscripts: tuple[Expr | None, ...]
+    operator: str  # of the reduction that it is part of
+    columns: tuple[Expr, Expr] | None  # the lowest and highest value of COLUMN, if they are known
+    statement: Statement
+    access: Access  # by that statement, or by a statement function that it uses
+    inner: Callable[[], Touch] | None = None  # finds the callee's touch that it stands for
+
+    @property
+    def place(self) -> Node:
+        """Where it is written, which may be in a callee."""
+        return self.inner().place if self.inner else self.own_place
+
+    @property
+    def own_place(self) -> Node:
+        return self.access.designator.reference if self.access.designator else self.access.statement
+
+    def pin(self, axis: int) -> Expr | None:
+        """The subscript of a dimension, if that differs from column to column."""
+        form = self.subscripts[axis] if axis < len(self.subscripts) else None
+        return form if form and _moves_with_column(form) else None
+
+    @property
+    def column_axis(self) -> int | None:
+        return next((axis for axis in range(len(self.subscripts)) if self.pin(axis)), None)
+
+
+def by_variable(touches: Iterable[Touch]) -> dict[Variable, list[Touch]]:
+    """The touches of each variable that is written, with those of what it holds or is part of."""
+    by_root: dict[Symbol, list[Touch]] = {}
+    written: dict[Variable, None] = {}
+    for touch in touches:
+        by_root.setdefault(touch.variable.root, []).append(touch)
+        if touch.writes:
+            written[touch.variable] = None
+    return {
+        variable: [touch for touch in by_root[variable.root] if touch.variable.overlaps(variable)]
+        for variable in written
+    }
+
+
+def common_pin(touches: Iterable[Touch]) -> tuple[int, Expr] | None:
+    """The dimension and subscript by which all these touches keep to their own column, if there is one."""
+    first, *others = touches
+    for axis in range(len(first.subscripts)):
+        if (form := first.pin(axis)) and all(other.pin(axis) == form for other in others):
+            return axis, form
+    return None
+
+
+def common_operator(touches: Iterable[Touch]) -> str:
+    operators = {touch.operator for touch in touches}
+    return operators.pop() if len(operators) == 1 else ""
+
+
+@lru_cache(maxsize=4096)
+def _moves_with_column(form: Expr) -> bool:
+    slope, rest = form.split(next(formula(COLUMN).atoms())) or (None, form)
+    return bool(slope and slope.value) and COLUMN not in rest.names

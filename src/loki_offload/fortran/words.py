@@ -1,0 +1,54 @@
+"""The names in a piece of Fortran text, found without parsing it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+
+from loki_offload.fortran.brackets import closing, items, outside
+from loki_offload.fortran.reader import masked
+
+_STRING = r"'[^']*'|\"[^\"]*\""
+# The group holds a name. What comes before it skips strings, operators, components, numbers and keywords.
+_NAME = re.compile(
+    rf"{_STRING}|\.[a-z]+\.|%\s*[\w$]+|\d+(?:\.(?![a-z]+\.)\d*)?(?:[ed][-+]?\d+)?_?|[\w$]+\s*=(?!=)|([a-z][\w$]*)", re.I
+)
+_OUTSIDE_STRINGS = re.compile(rf"({_STRING})|[^'\"]+")
+INQUIRY = re.compile(r"\b(size|lbound|ubound)\s*\(\s*([\w$%]+)\s*(?:,\s*(?:dim\s*=\s*)?(\d+)\s*)?\)", re.I)
+
+
+@lru_cache(maxsize=16384)
+def names_in(text: str) -> frozenset[str]:
+    """The variables, functions and kinds in an expression, in lower case."""
+    return frozenset(filter(None, _NAME.findall(text.lower())))
+
+
+def without_inquiries(text: str) -> str:
+    return INQUIRY.sub("0", text)
+
+
+def substituted(text: str, value_of: Callable[[str], str | None]) -> str:
+    """The text with each name replaced by what `value_of` gives for it in lower case, unless that is None."""
+    return _NAME.sub(lambda at: bracketed(value) if at[1] and (value := value_of(at[1].lower())) else at[0], text)
+
+
+def comparable(text: str) -> str:
+    """The text in lower case and without blanks, but for its strings, which stay as they are."""
+    return _OUTSIDE_STRINGS.sub(lambda part: part[1] or "".join(part[0].lower().split()), text)
+
+
+def bracketed(text: str) -> str:
+    """An expression in a form that can be an operand."""
+    if text.isidentifier():
+        return text
+    mask = masked(text)
+    return f"({text})" if any(sign in mask and outside(mask, sign) >= 0 for sign in "+-*/.<>=") else text
+
+
+def arguments_of(text: str, function: str) -> list[str]:
+    """The arguments, if the text is one reference to the function."""
+    mask = masked(text)
+    if not mask.startswith(f"{function}(") or closing(mask, len(function)) != len(mask) - 1:
+        return []
+    return [text[start:end] for start, end in items(mask, len(function) + 1, len(mask) - 1)]

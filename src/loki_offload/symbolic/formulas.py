@@ -1,0 +1,59 @@
+"""Integer formulas given as Fortran text, as they move between routines. Their unknowns are keyed by their text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+
+from loki_offload.diagnostics import Refusal
+from loki_offload.fortran.expressions import Literal, Operation, parse_text
+from loki_offload.fortran.nodes import Expression
+from loki_offload.fortran.words import bracketed, comparable, substituted
+from loki_offload.symbolic.expr import Atom, Expr, make_atom, number, single
+from loki_offload.symbolic.reading import Reader
+
+_LARGEST_PLAIN = 2**31 - 1  # a larger literal needs its kind
+
+
+@lru_cache(maxsize=16384)
+def formula(text: str) -> Expr:
+    """The normal form of an integer expression. What arithmetic has no rule for stays as it was written."""
+    text = text.strip()
+    if text.isdecimal():
+        return number(int(text))
+    if not text.isidentifier():
+        try:
+            return _TextReader().exact(parse_text(text)) or _verbatim(text)
+        except Refusal:
+            pass
+    return _verbatim(text)
+
+
+def renamed(value: Expr, text_of: Callable[[str], str | None]) -> Expr:
+    """A formula with each name replaced by what `text_of` gives for it in lower case, unless that is None."""
+
+    def replacement(atom: Atom) -> Expr | None:
+        text = substituted(atom.spelling, text_of)
+        return None if text == atom.spelling else formula(text)
+
+    return value.substituted(replacement)
+
+
+class _TextReader(Reader):
+    def exact(self, expression: Expression) -> Expr | None:
+        # A literal's kind may be what keeps a product from overflowing.
+        is_product = isinstance(expression, Operation) and not {"*", "**"}.isdisjoint(expression.operators)
+        if is_product and any(isinstance(part, Literal) and "_" in part.key for part in expression.operands):
+            return self.leaf(expression)
+        value = super().exact(expression)
+        is_logical = isinstance(expression, Literal) and expression.key.startswith(".")
+        return self.leaf(expression) if is_logical or (value and abs(value.constant) > _LARGEST_PLAIN) else value
+
+    def leaf(self, expression: Expression) -> Expr:
+        return _verbatim(expression.code)
+
+
+def _verbatim(text: str) -> Expr:
+    atom = make_atom("text", comparable(text))
+    atom.spelling = text if text == "*" else bracketed(text)
+    return single(atom)

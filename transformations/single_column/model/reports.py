@@ -1,0 +1,122 @@
+"""Words for the dependences between columns and between blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from loki_offload.analysis import Mode, Symbol
+from loki_offload.analysis.dataflow.guards import switch_variable
+from loki_offload.analysis.dependence import Dependence, Verdict
+from loki_offload.diagnostics import Diagnostic
+from loki_offload.fortran import Assignment, Element, If, Loop, Node, Select, Statement
+
+from .columns import Columns
+from .device_code import Body, DeviceCode, routine_of
+from .shapes import ranges
+from .skimming import may_have_arrays
+
+# For each cause, the message and what lifts it.
+_BETWEEN_COLUMNS = {
+    "jump": (
+        "this jump ends the loop over columns, so one column decides what happens to the others",
+        "set a flag in the loop, and act on it after the loop",
+    ),
+    "elements": (
+        "`{name}` is {verb} here in what may be another column",
+        "use only the current column of an array that the loop writes, or write to another array",
+    ),
+    "shared": (
+        "every column writes `{name}`, and cannot have a copy of its own",
+        "give it a horizontal dimension, use a local variable, or make it a reduction such as `x = max(x, ...)`",
+    ),
+    "reduction": (
+        "all columns fold values into `{name}`, which is not one local scalar",
+        "fold into a local scalar, and store that after the loop",
+    ),
+    "carried": (
+        "`{name}` may hold the value of another column here",
+        "set it for each column before it is used, or give it a horizontal dimension",
+    ),
+    "live": (
+        "`{name}` may still hold the value of the last column here",
+        "set it again before this use, or give it a horizontal dimension",
+    ),
+    "counter": (
+        "`{name}` is read here with the value that the loop over columns left in it",
+        "work the value out from the bounds of the loop",
+    ),
+}
+_OWN_PART = "give each block its own part of it, or make it a scalar reduction such as `x = x + ...`"
+
+
+def between_columns(dependence: Dependence, work: Element, body: Body, code: DeviceCode) -> Diagnostic:
+    """The one message for a column loop that runs on one thread."""
+    write, place = dependence.write, dependence.other
+    name = write.variable if write else work.variable if isinstance(work, Loop) else ""
+    message, way_out = _BETWEEN_COLUMNS[dependence.cause]
+    message = message.format(name=name, verb="written" if write and place is write.place else "used")
+    notes = [f"it is written at {write.place.location}"] if write else []
+    is_stale = write and dependence.cause in ("carried", "live")
+    if write and is_stale and (switch := _open_switch(write.variable.root, routine_of(body), code)):
+        way_out += f"; if `{switch}` always has a value with a branch, promise `complete_switches: [{switch}]`"
+    return _serial(place, message, way_out, [*notes, f"the loop over columns is at {work.location}"], code)
+
+
+def between_blocks(dependence: Dependence, loop: Loop) -> Diagnostic:
+    write, place, where = dependence.write, dependence.other, f"the block loop is at {loop.location}"
+    if write is None:
+        message = "the variable of the block loop is used here, or the loop is left"
+        return place.error("block-dependence", message, "use a local variable, and let every block run", where)
+    root = write.variable.root
+    if dependence.cause == "carried" and not (root.rank or root.is_derived):
+        way_out = "set it in each iteration before it is used, from the loop's variable"
+        return place.error("block-dependence", f"`{root.name}` may hold the value of another block here", way_out)
+    message = f"`{write.variable}` is written here, and other blocks may use the same elements"
+    used = [] if place is write.place else [f"it is used at {place.location}"]
+    return write.place.error("block-dependence", message, _OWN_PART, *used, where)
+
+
+def unset_by_switches(verdict: Verdict, loop: Loop, body: Body, columns: Columns) -> Iterator[Diagnostic]:
+    """Warn of scalars that have no value at all if no branch of a switch is taken."""
+    code, routine = columns.code, routine_of(body)
+    for symbol, read in verdict.firstprivate.items():
+        switch = "" if symbol.rank or symbol.is_derived else _open_switch(symbol, loop, code)
+        if switch and all(map(columns.horizontal.loop_around, code.writers(routine, symbol.name))):
+            message = f"`{symbol.name}` has no value here if `{switch}` has a value that no branch takes"
+            way_out = f"add an ELSE or CASE DEFAULT, or promise that none is needed: `complete_switches: [{switch}]`"
+            yield read.warning("open-switch", message, way_out)
+
+
+def across_columns(body: Body, columns: Columns) -> Iterator[Diagnostic]:
+    """The messages for array assignments that stay as they are because they move values from column to column."""
+    code, horizontal = columns.code, columns.horizontal
+    for statement in code.statements(body) if body not in horizontal.helpers else ():
+        if not isinstance(statement, Assignment) or horizontal.loop_around(statement):
+            continue
+        target = code.project.resolve(statement.target) if may_have_arrays(statement, code.project) else None
+        if target and any(horizontal.is_horizontal(axis, body) for axis in ranges(target)):
+            reads = (access for access in code.accesses(statement) if access.mode & Mode.READ and access.designator)
+            read = next((access.designator for access in reads if access.variable.overlaps(target.variable)), None)
+            if read:
+                message, way_out = _BETWEEN_COLUMNS["elements"]
+                notes = [f"it is written at {target.reference.location}"]
+                yield _serial(read.reference, message.format(name=read.variable, verb="used"), way_out, notes, code)
+
+
+def _serial(place: Node, message: str, way_out: str, notes: list[str], code: DeviceCode) -> Diagnostic:
+    error = place.error("column-dependence", message, way_out, *notes)
+    if code.settings.column_dependence == "refuse":
+        return error
+    return replace(error, severity="warning", notes=(*notes, "so one thread of each block does this for all columns"))
+
+
+def _open_switch(symbol: Symbol, within: Element, code: DeviceCode) -> str:
+    """The variable of a switch without a default, and without a promise, whose branches set a symbol."""
+    promised = {name.lower() for name in code.settings.complete_switches}
+    for statement in (inner for inner in within.find(Statement) if symbol.name in code.written(inner)):
+        for construct in statement.ancestors():
+            is_open = isinstance(construct, If | Select) and not construct.exhaustive and within.holds(construct)
+            if is_open and (name := switch_variable(construct)) and name not in promised:
+                return name
+    return ""
