@@ -97,6 +97,7 @@ SCRATCH = [
     declaring("drivers", "real(wp) :: zq(nproma, nlev)"),
     ("drivers", "use top_mod", "use top_mod\nuse fill_mod"),
     adding("drivers", "call fill_in(1, icend, nproma, nlev, pt(:,:,ibl), zq, ps(:,ibl))"),
+    adding("drivers", "ps(1:icend, ibl) = zq(1:icend, 1)"),
     ("fill", "", module("fill", kernel("fill_in", over_columns("pq(jl, 1) = pt(jl, 1)", "! more")))),
 ]
 TOTAL = [
@@ -126,13 +127,13 @@ CHANGES = {
         [declaring("leaf", "real(wp) :: z"), adding("leaf", "z = sum(pt(kidia:kfdia, 2))"), reading("leaf", "z")],
         f"{UP} beside",
     ),
-    "a leaf reads another column": Change([reading("leaf", "pq(kidia, 2)")], UP, code="column-dependence"),
+    "a leaf reads another column": Change([reading("leaf", "pq(kidia, 2)")], f"{UP} beside", code="column-dependence"),
     "a caller passes a strided section": Change(
         [adding("middle", "call leaf(kidia, kfdia, klon, 3, pt(:, ::2), pq(:, 1:3), ps)")], UP
     ),
     "a caller moves the columns of a call": Change(
         [("middle", "call leaf(kidia, kfdia", "do jl = kidia, kfdia\ncall leaf(jl, jl"), adding("middle", "end do")],
-        f"{UP} beside",
+        UP,
     ),
     "host code names a kernel": Change([adding("host", "print *, loc(leaf)")], "host leaf middle"),
     "a call goes": Change([("middle", "call leaf", "! call leaf")], "middle top drivers"),
@@ -151,7 +152,7 @@ CHANGES = {
     ),
     "a callee may leave a scalar as it was": Change(
         [("scale", "y = 2 * x", "if (x > 0) y = y / 1")],
-        "scale beside drivers",
+        "scale beside middle top drivers",
         before=(("scale", "y = 2 * x", "y = 2 * x\ny = y + 1"),),
         code="column-dependence",
     ),

@@ -199,7 +199,7 @@ class Sections:
         """The elements as a section, if threads can run them side by side."""
         inner = [each for element in elements for each in element.walk()]
         work = {each: span for each in inner if (span := self._work.get(each))}
-        alone = len(elements) == 1 and elements[0] in work
+        alone = not whole and len(elements) == 1 and elements[0] in work
         if not work or not (alone or self._barriers.isdisjoint(inner)) or not (whole or self._encloses(elements, body)):
             return None
         if not alone and not all(self._is_movable(each, span, elements) for each, span in work.items()):
@@ -207,7 +207,7 @@ class Sections:
         counted = [span for each, span in work.items() if not self._fills_locals(each, elements, body)]
         lowers, uppers = zip(*(span.key for span in counted or work.values()), strict=True)
         hull = Bounds(str(applied("min", *lowers)), str(applied("max", *uppers)))
-        if alone and isinstance(loop := elements[0], Loop) and not whole:
+        if alone and isinstance(loop := elements[0], Loop):
             return Section(elements, hull, {loop: None}, self._columns.of_loop(loop, body))
         columns = self._columns
         verdict = columns.of_kernel(body) if whole and isinstance(body, Routine) else columns.of_section(elements, body)

@@ -33,6 +33,7 @@ class _Export(NamedTuple):
 @dataclass(frozen=True)
 class _Exports:
     by_dummy: dict[str, list[_Export]]
+    is_helper: bool  # its loops over columns are not shared out, so COLUMN is for the caller to resolve
 
 
 class Touches:
@@ -112,7 +113,8 @@ class Touches:
     def _through(self, access: Access, actual: Designator, site: Site) -> Iterator[Touch]:
         dummy, project = access.dummy, self._code.project
         assert dummy
-        exported = self.exports(site.callee).by_dummy.get(dummy.name, ())
+        exports = self.exports(site.callee)
+        exported = exports.by_dummy.get(dummy.name, ())
         association = ArgumentAssociation(actual, dummy, site, self._code) if exported else None
 
         def restated(text: str | None) -> Expr | None:
@@ -121,9 +123,11 @@ class Touches:
 
         for count, touch in enumerate(exported):
             assert association
-            index = association.subscripts(list(map(restated, touch.subscripts)))
             lower, upper = map(restated, touch.columns or (None, None))
             columns = (lower, upper) if lower and upper else None
+            index = association.subscripts(list(map(restated, touch.subscripts)))
+            if exports.is_helper:
+                index, columns = tuple(form and _for_one_column(form, columns) for form in index), None
             variable, inner = actual.variable / touch.members, partial(self._behind, site.callee, dummy.name, count)
             yield Touch(variable, touch.writes, index, touch.operator, columns, site.statement, access, inner)
 
@@ -134,7 +138,7 @@ class Touches:
                 name: [_exported(touch) for touch in touches]
                 for name, touches in sorted(self._distinct(kernel).items())
             }
-            self._code.note(kernel, _Exports(by_dummy))
+            self._code.note(kernel, _Exports(by_dummy, kernel in self._horizontal.helpers))
         return self._code.noted(_Exports, kernel)[0]
 
     def _behind(self, kernel: Routine, dummy: str, count: int) -> Touch:
@@ -154,6 +158,8 @@ class Touches:
                     and "dummy" in root.attributes
                     and not (touch.writes and "value" in root.attributes)
                 ):
+                    loop = _loop_over_first_dimension(touch) if kernel in self._horizontal.helpers else None
+                    touch = self._in_column(touch, loop) if loop else touch
                     for form in {*touch.subscripts, *(touch.columns or ())} - settled.keys():
                         text = on_entry(str(form), kernel, self._code)
                         settled[form] = formula(text.lower()) if text else None
@@ -172,6 +178,21 @@ def note_touches(code: DeviceCode) -> None:
     """Tell callers what the kernels do to their dummies."""
     for kernel in code.kernels:
         Touches.of_part(code).exports(kernel)
+
+
+def _loop_over_first_dimension(touch: Touch) -> Loop | None:
+    first = touch.subscripts[0] if touch.subscripts else None
+    loops = (outer for outer in touch.statement.ancestors() if isinstance(outer, Loop) and outer.control)
+    found = next((loop for loop in loops if first and loop.variable in first.names), None)
+    is_plain = found and found.header is not touch.statement and (not found.step or found.step.key in ("1", "-1"))
+    return found if is_plain else None
+
+
+def _for_one_column(form: Expr, columns: tuple[Expr, Expr] | None) -> Expr | None:
+    """A helper's subscript, which is a single one if the helper is given the same first and last column."""
+    if COLUMN not in form.names:
+        return form
+    return renamed(form, {COLUMN: str(columns[0])}.get) if columns and columns[0] == columns[1] else None
 
 
 def _exported(touch: Touch) -> _Export:
