@@ -29,7 +29,7 @@ class ArgumentAssociation:
         self._lowers = [self._in_caller(declared_bounds(dummy, axis).lower) for axis in range(dummy.rank)]
         self._matched, self._layout = min(dummy.rank, len(self._places)), number(0)
         if any(form is None and not axis.is_range for form, axis in zip(self._given, self._axes, strict=True)):
-            self._matched = 0  # a vector subscript
+            self._matched, self._given = 0, [None] * len(self._given)  # a vector subscript
         elif dummy.rank and not (dummy.is_indirect or is_assumed_shape(dummy)):
             self._in_sequence(actual)
 

@@ -117,13 +117,13 @@ class ByBlock:
     def _reach(self, touch: Touch, place: int) -> _Reach | None:
         form, designator = touch.subscripts[place], touch.access.designator
         form = form and without_layout(form)
-        if form and COLUMN not in form.names:
-            return _Reach(form, (form,))
         given = axes(designator)[place : place + 1] if designator and designator.exact else []
         axis = given[0] if given else None
         ends: list[Expr] = []
         if axis and isinstance(axis.subscript, Range) and axis.subscript.upper and axis.stride == "1":
             ends = [formula(axis.bounds.upper)]
+        if form and COLUMN not in form.names and not ends:
+            return _Reach(form, (form,))
         if form and touch.columns and touch.pin(place):
             low, high = (renamed(form, {COLUMN: str(column)}.get) for column in touch.columns)
             if (form.split(next(formula(COLUMN).atoms())) or [form])[0].constant < 0:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loki_offload.analysis import Mode, Symbol
-from loki_offload.analysis.dependence import Iterations, can_run_in_parallel
+from loki_offload.analysis.dependence import Iterations, Touch, can_run_in_parallel
 from loki_offload.fortran import Edit, Element, Loop, Reference, insert_after, insert_before
 from loki_offload.transformations.facts import TEMPORARY_PREFIX
 
@@ -43,18 +43,14 @@ def _spread(loop: Loop, columns: Columns, additions: Additions) -> Iterator[Edit
     verdict = can_run_in_parallel(Iterations.of(loop), written, partition, flow, is_outermost=True)
     for dependence in verdict.dependences:
         code.context.report(between_blocks(dependence, loop))
-    # The threads of a gang reach what has a column or is passed on, so that must not lie in the gang's frame.
-    reached = {
-        touch.variable.root
-        for touches in written.values()
-        for touch in touches
-        if touch.column_axis is not None or touch.access.dummy
-    }
+    touches: dict[Symbol, list[Touch]] = {}
+    for variable, group in written.items():
+        touches.setdefault(variable.root, []).extend(group)
     scratch: dict[Symbol, str] = {}
     clauses: dict[str, list[str]] = {"private": [], "firstprivate": []}
     for symbol in (symbol for symbol in verdict.private if not loop.holds(symbol.owner)):
         is_bulky, inherits = symbol.rank or symbol.is_derived, symbol in verdict.firstprivate
-        if is_bulky and (inherits or symbol in reached or not is_small(symbol, code)):
+        if is_bulky and _needs_slices(symbol, touches[symbol], inherits, columns):
             scratch[symbol] = additions.name(driver, f"{TEMPORARY_PREFIX}{symbol.name}")
         elif is_bulky or inherits:  # the other scalars are listed last of all, as later steps add some
             clauses["firstprivate" if inherits else "private"].append(symbol.spelling)
@@ -75,6 +71,14 @@ def _spread(loop: Loop, columns: Columns, additions: Additions) -> Iterator[Edit
             place: Element = columns.horizontal.loop_around(statement) or statement
             place = place.parent if place.branch and place.branch.header is place and place.parent else place
             yield insert_before(place, [f"if ({too_wide}) error stop '{message}'"])
+
+
+def _needs_slices(symbol: Symbol, touches: list[Touch], inherits: bool, columns: Columns) -> bool:
+    """What the threads of a gang share must not lie in its frame. What only column loops use, each has for itself."""
+    if not is_small(symbol, columns.code) or any(touch.column_axis is not None for touch in touches):
+        return True
+    by_gang = [touch for touch in touches if not columns.horizontal.loop_around(touch.statement)]
+    return any(inherits or touch.access.dummy for touch in by_gang)
 
 
 def _sliced(scratch: dict[Symbol, str], loop: Loop, code: DeviceCode, additions: Additions) -> Iterator[Edit]:

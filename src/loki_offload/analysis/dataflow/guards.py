@@ -124,6 +124,7 @@ class Guards(Reader):
         counts: Counter[str] = Counter()
         for construct in (element for element in self._relevant if isinstance(element, If | Select)):
             tests = [test for branch in construct.branches for test in branch.header.expressions]
+            tests += tests[:1] if isinstance(construct, Select) else []  # each CASE tests the selector again
             counts.update(_key(part) for test in tests for part in _operands(test))
         return counts
 

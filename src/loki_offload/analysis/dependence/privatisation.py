@@ -18,6 +18,7 @@ from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran.constructs import Forall, Loop
 from loki_offload.fortran.nodes import Element, Statement
+from loki_offload.fortran.statements import PointerAssignment
 from loki_offload.fortran.units import Routine
 from loki_offload.symbolic import ALWAYS, Atom, Piece, TooComplex
 from loki_offload.symbolic import predicates as sets
@@ -70,6 +71,8 @@ class Privatisation:
 
     def read_after(self, root: Symbol, iterations: Iterations) -> Statement | None:
         """A statement that may read what the iterations leave in a variable. The routine's end stands for callers."""
+        if self._escapes(root):
+            return self._routine.last
         ends = self._ends(iterations)
         if not any(self._liveness.live_at(end) & self._liveness.of(root) for end in ends):
             return None
@@ -83,6 +86,16 @@ class Privatisation:
                 if any(self._may_see(read, variable, iterations) for variable in _shared_parts(read, writes)):
                     return read.statement
         return None
+
+    def _escapes(self, root: Symbol) -> bool:
+        """Whether it may be read under a name that the accesses do not follow."""
+        uses = self._accesses(root).values() if "target" in root.attributes else ()
+        accesses = (access for own in uses for access in own)
+        return self.values.mentions.shares_storage(root) or any(
+            isinstance(access.statement, PointerAssignment)
+            or (access.dummy is not None and not access.dummy.attributes.isdisjoint(("target", "pointer")))
+            for access in accesses
+        )
 
     def _inflow(self, root: Symbol, iterations: Iterations) -> Inflow:
         span, liveness = self._span(iterations), self._liveness

@@ -13,6 +13,7 @@ from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.fortran.jumps import jumps_out
 from loki_offload.fortran.nodes import Node
 from loki_offload.fortran.units import Routine
+from loki_offload.fortran.words import names_in
 
 Cause = Literal[
     "jump",  # control leaves the loop
@@ -89,7 +90,8 @@ def can_run_in_parallel(
         write, other = next(iter(pairs.values()))
         is_copyable = _is_own(root, routine) or is_kept_elsewhere(root)
         if iterations.loop and (operator := common_operator(touches)):
-            if root.rank or root.is_derived or not (is_copyable or (is_outermost and root.is_global)):
+            is_scalar = not (root.rank or root.is_derived)
+            if not (is_scalar and (is_outermost or (is_copyable and not root.is_indirect))):
                 verdict.dependences.append(Dependence("reduction", write, other.place))
             else:
                 verdict.reductions[root] = operator
@@ -97,7 +99,7 @@ def can_run_in_parallel(
             verdict.dependences.append(Dependence("elements", write, other.place))
         elif not is_copyable or root in in_parts or not _can_be_copied(root, touches):
             verdict.dependences.append(Dependence("shared", write, other.place))
-        elif is_whole_call:
+        elif is_whole_call or (iterations.holds(root.owner) and not root.is_saved):
             verdict.private.append(root)
         else:
             _privatise(root, touches, iterations, privatisation, verdict, is_kept_elsewhere(root))
@@ -125,7 +127,8 @@ def _can_be_copied(root: Symbol, touches: list[Touch]) -> bool:
     """A copy holds all the data, and no touch gets at the original under another name."""
     is_inside = "pointer" not in root.attributes and (bool(root.rank) or not root.is_indirect)
     has_parts_outside = root.is_derived and holds_pointers(root, ("pointer", "allocatable"))
-    return is_inside and not has_parts_outside and all(touch.access.designator for touch in touches)
+    is_listed = any(root.name in names_in(storage.mask) for storage in root.scope.storage)  # as in a NAMELIST
+    return is_inside and not (has_parts_outside or is_listed) and all(touch.access.designator for touch in touches)
 
 
 def _privatise(
