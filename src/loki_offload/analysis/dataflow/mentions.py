@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cached_property
 
 from loki_offload.analysis.effects.access import Access, Mode
@@ -12,7 +12,7 @@ from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.analysis.project import Project
 from loki_offload.fortran.constructs import AssociateHeader
 from loki_offload.fortran.declarations import Declaration
-from loki_offload.fortran.nodes import Element, Statement
+from loki_offload.fortran.nodes import Branch, Element, Statement
 from loki_offload.fortran.statements import NAME, Directive, Include, Jump, PointerAssignment, Unknown, jump_labels
 from loki_offload.fortran.units import Routine
 
@@ -73,6 +73,12 @@ class Mentions:
         """Whether it may be used under a name that accesses do not follow."""
         named = (NAME.findall(storage.mask) for storage in symbol.scope.storage)
         return "volatile" in symbol.attributes or any(symbol.name in names for names in named)
+
+    @cached_property
+    def jump_targets(self) -> dict[Branch, list[Element]]:
+        """The statements and constructs that start at a label which some jump names."""
+        elements = self.routine.walk() if self.labels else ()
+        return by_branch(element for element in elements if element.first.label in self.labels)
 
     @cached_property
     def private_names(self) -> set[str]:
@@ -137,3 +143,12 @@ class Mentions:
 def holding(statements: list[Statement]) -> set[Element]:
     """The statements and all constructs around them."""
     return {element for statement in statements for element in (statement, *statement.ancestors())}
+
+
+def by_branch(elements: Iterable[Element]) -> dict[Branch, list[Element]]:
+    """Those that stand in the body of each branch, in source order."""
+    found: dict[Branch, list[Element]] = {}
+    for element in sorted(elements, key=lambda element: element.start):
+        if (branch := element.branch) and element is not branch.header and element is not branch.construct.footer:
+            found.setdefault(branch, []).append(element)
+    return found

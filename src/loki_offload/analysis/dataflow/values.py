@@ -5,20 +5,18 @@ from __future__ import annotations
 from functools import cached_property
 from typing import NamedTuple
 
-from loki_offload.analysis.dataflow.atoms import of_variable, own_bound, unknown
-from loki_offload.analysis.dataflow.counters import Counter, counters_of
+from loki_offload.analysis.dataflow.atoms import of_variable, own_bound
 from loki_offload.analysis.dataflow.mentions import Mentions
 from loki_offload.analysis.dataflow.scalars import Scalars
 from loki_offload.analysis.dataflow.stretch import Stretch
-from loki_offload.analysis.dataflow.variables import is_fixed, symbol_of, type_keyword
+from loki_offload.analysis.dataflow.variables import symbol_of, type_keyword
 from loki_offload.analysis.effects.access import Mode
 from loki_offload.analysis.names.designators import Designator
 from loki_offload.analysis.names.intrinsics import FUNCTIONS
 from loki_offload.analysis.names.symbols import Association, Symbol, Variable
 from loki_offload.fortran.expressions import Keyword, Range, Reference
-from loki_offload.fortran.nodes import Construct, Element, Expression, Statement
+from loki_offload.fortran.nodes import Expression, Statement
 from loki_offload.symbolic.expr import Expr, applied, number
-from loki_offload.symbolic.reading import Reader
 
 
 class Bounds(NamedTuple):
@@ -26,21 +24,14 @@ class Bounds(NamedTuple):
     upper: Expr | None  # None for an assumed size
 
 
-class Values(Reader):
+class Values(Scalars):
     """Works on demand, so only the scalars in question are followed."""
 
     def __init__(self, mentions: Mentions, stretch: Stretch | None = None, own: Variable | None = None) -> None:
         """`own` is the array that a proof is about."""
+        super().__init__(mentions, stretch)
         self._own = own
         self._bounds: dict[Variable, list[Bounds] | None] = {}
-        self._counters: dict[Construct, list[Counter]] = {}
-        self.mentions, self.project, self.stretch = mentions, mentions.project, stretch
-        self._scalars = Scalars(self)
-        self.at = self._scalars.at
-
-    def of(self, expression: Expression) -> Expr:
-        value = self.exact(expression)
-        return unknown(f"{expression.begin}", expression.statement) if value is None else value
 
     def leaf(self, expression: Expression) -> Expr | None:
         if not isinstance(expression, Reference) or self._is_macro(expression):
@@ -62,7 +53,7 @@ class Values(Reader):
             return number(0) if reference.name in FUNCTIONS and self.is_intrinsic(reference) else None
         if self._is_macro(reference) or designator.steps[0].reference is not reference or designator.symbol is None:
             return None
-        return self._scalars.version(designator.variable, reference.statement)
+        return self._version(designator.variable, reference.statement)
 
     def is_intrinsic(self, call: Reference) -> bool:
         if self._is_macro(call) or self.project.lookup(call.name, call.statement):
@@ -97,20 +88,8 @@ class Values(Reader):
         """The caller picks one group out of an array of them, by the references that it lists for a view."""
         return symbol_of(variable, bool(self.stretch and self.stretch.blocks and variable == self._own))
 
-    def counters(self, loop: Construct) -> list[Counter]:
-        if loop not in self._counters:
-            self._counters[loop] = counters_of(loop, self.of)
-        return self._counters[loop]
-
     def _bound(self, kind: str, variable: Variable, dimension: int) -> Expr:
         return own_bound(kind, dimension) if variable == self._own else of_variable(kind, variable, dimension)
-
-    @cached_property
-    def in_routine(self) -> Values:
-        return Values(self.mentions) if self.stretch else self
-
-    def inside(self, element: Element) -> bool:
-        return self.stretch is None or self.stretch.holds(element)
 
     def _is_macro(self, reference: Reference) -> bool:
         return reference.name in self._macro_names
@@ -124,26 +103,6 @@ class Values(Reader):
             return self.constant(bound)
         value = None if bound.statement.line.spliced else self.in_routine.exact(bound)
         return value if value and self.holds_throughout(value) else None
-
-    def holds_throughout(self, value: Expr) -> bool:
-        """Whether a value in terms of the routine's entry can stand here."""
-        for atom in value.atoms():
-            if atom.kind in ("unknown", "turn"):
-                return False
-            mode = Mode.REPOINT if atom.kind in ("lbound", "ubound") else Mode.WRITE
-            changeable = self.stretch and atom.variable and not is_fixed(atom.variable)
-            if changeable and atom.variable and self.mentions.changing(atom.variable, mode):
-                return False
-        return True
-
-    def constant(self, expression: Expression) -> Expr | None:
-        names = (self.project.lookup(each.name, each.statement) for each in expression.find(Reference))
-        if expression.statement.line.spliced or any(
-            isinstance(each, Symbol) and "parameter" not in each.attributes for each in names
-        ):
-            return None
-        value = self.exact(expression)
-        return value if value and not value.terms else None
 
     def _inquiry(self, name: str, array: Expression, option: Expression) -> Expr | None:
         designator = self.project.resolve(array)
