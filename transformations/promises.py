@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import Any, ClassVar, Literal, Protocol
 
 from loki_offload.analysis import Overwrites, Promises
 from loki_offload.passes import Context
 
-if TYPE_CHECKING:
-    from loki_offload.transformations.data_offload import DataOffload
-    from loki_offload.transformations.field_offload import FieldOffload
-
 Padding = Literal["kept", "undefined"]
+
+
+class _DataPass(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @property
+    def padding(self) -> Padding: ...
+
+    @property
+    def trust_intent_out(self) -> bool: ...
 
 
 def check_choice(option: str, value: str, choices: tuple[str, ...]) -> None:
@@ -19,10 +25,10 @@ def check_choice(option: str, value: str, choices: tuple[str, ...]) -> None:
         raise ValueError(f"`{option}` must be {' or '.join(f'`{each}`' for each in choices)}, not {value!r}")
 
 
-def overwrites_for(step: DataOffload | FieldOffload, context: Context) -> Overwrites:
+def overwrites_for(step: _DataPass, context: Context) -> Overwrites:
     """The proofs under the promises of a driver's step, and of the options that single kernels have for it."""
 
-    def promises(options: DataOffload | FieldOffload) -> Promises:
+    def promises(options: _DataPass) -> Promises:
         return Promises(options.padding == "undefined", options.trust_intent_out)
 
     def make() -> Overwrites:

@@ -1,5 +1,6 @@
 """Loki's own passes, and those written for it, as steps of a pipeline. Loki itself runs in a child process."""
 
-from loki_offload.loki_bridge.step import LokiSettings, LokiStep, staged
+from loki_offload.loki_bridge.settings import LokiSettings
+from loki_offload.loki_bridge.step import LokiStep, staged
 
 __all__ = ["LokiSettings", "LokiStep", "staged"]

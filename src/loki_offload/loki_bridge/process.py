@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from loki_offload.diagnostics import Diagnostic, Refusal
-from loki_offload.loki_bridge.step import LokiSettings
+from loki_offload.loki_bridge.settings import LokiSettings
 
 Reply = dict[str, Any]
 _START = Path(__file__).parent / "child" / "start.py"

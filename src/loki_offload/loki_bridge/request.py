@@ -7,14 +7,14 @@ import json
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from loki_offload.analysis.selection import FIELD_API, Selection, listed
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.loki_bridge.process import interpreter
-from loki_offload.loki_bridge.step import LokiRun, LokiStage, LokiStep
+from loki_offload.loki_bridge.settings import LokiPass, LokiRun
 from loki_offload.passes import Context, Dimension
 
 _DIMENSION = re.compile(r"%dimensions\.(.*?)%")
@@ -26,10 +26,14 @@ _LIBRARIES = (
 
 
 def request_for(
-    stage: LokiStage, context: Context, files: Mapping[str, list[str]], headers: list[Path], missing: set[str]
+    members: Sequence[LokiPass],
+    context: Context,
+    files: Mapping[str, list[str]],
+    headers: list[Path],
+    missing: set[str],
 ) -> dict[str, Any]:
     """`files` has the text of each, and a second one with no routine left out if that differs."""
-    settings, selection = stage.members[0].settings, context.project.selection
+    settings, selection = members[0].settings, context.project.selection
     dimensions = {**{name: _table(each) for name, each in context.dimensions.items()}, **settings.dimensions}
     named = {each: name for name, each in context.dimensions.items()}
     earlier = list(context.facts.find(LokiRun))
@@ -43,15 +47,14 @@ def request_for(
         "environment": {
             name: os.environ[name] for name in sorted(os.environ) if name.startswith(("LOKI_", "PYTHONPATH"))
         },
-        "steps": [_step(step, dimensions, named) for step in stage.members],
+        "steps": [_step(step, dimensions, named) for step in members],
         "default": _keys({"disable": (), **selection.default}, disabled),
         "routines": {name: _keys(keys, disabled) for name, keys in selection.routines.items()},
         "dimensions": dimensions,
         "files": files,
         "headers": list(map(str, headers)),
         "item_data": json.loads(earlier[-1].item_data) if earlier else {},
-        "planning": stage.members[0].planning,
-        "followed": stage.followed,
+        "planning": members[0].planning,
         "output_dir": settings.output_dir and str(settings.output_dir),
         "style": settings.style,
         "cuf": settings.cuf,
@@ -81,7 +84,7 @@ def _keys(keys: Mapping[str, Any], disabled: list[str]) -> dict[str, Any]:
     return {**found, "disable": [*found["disable"], *disabled]} if "disable" in found else found
 
 
-def _step(step: LokiStep, dimensions: Mapping[str, Any], named: Mapping[Dimension, str]) -> dict[str, Any]:
+def _step(step: LokiPass, dimensions: Mapping[str, Any], named: Mapping[Dimension, str]) -> dict[str, Any]:
     return {
         "module": step.module,
         "classname": step.classname,
@@ -91,7 +94,7 @@ def _step(step: LokiStep, dimensions: Mapping[str, Any], named: Mapping[Dimensio
     }
 
 
-def _option(value: object, step: LokiStep, dimensions: Mapping[str, Any], named: Mapping[Dimension, str]) -> list[Any]:
+def _option(value: object, step: LokiPass, dimensions: Mapping[str, Any], named: Mapping[Dimension, str]) -> list[Any]:
     if isinstance(value, str) and (given := _DIMENSION.findall(value)):
         spellings = {name.lower(): name for name in dimensions}
         names = [spellings.get(name.lower(), name) for name in given]
@@ -113,7 +116,7 @@ def _is_plain(value: object) -> bool:
     return value is None or type(value) in (str, bool, int, float)
 
 
-def _object(value: object, step: LokiStep) -> list[str]:
+def _object(value: object, step: LokiPass) -> list[str]:
     import cloudpickle
 
     try:

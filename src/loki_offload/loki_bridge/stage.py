@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,14 +23,14 @@ from loki_offload.loki_bridge.printout import Printout, Unrestorable
 from loki_offload.loki_bridge.process import Reply, ask
 from loki_offload.loki_bridge.reach import WORD, Reach, statements_of
 from loki_offload.loki_bridge.request import has_objects, request_for
-from loki_offload.loki_bridge.step import LokiRun, LokiStage
+from loki_offload.loki_bridge.settings import LokiPass, LokiRun, LokiSettings
 from loki_offload.passes import Context
 
 _FAULTS_SHOWN = 10
 
 
-def run_stage(stage: LokiStage, context: Context) -> list[Edit]:
-    project, settings = context.project, stage.members[0].settings
+def run_stage(members: Sequence[LokiPass], followed: bool, context: Context) -> list[Edit]:
+    project, settings = context.project, members[0].settings
     by_real_path = {path.resolve(): path for path in project.sources.originals} if settings.headers else {}
     headers = [by_real_path[real] for path in settings.headers if (real := Path(path).resolve()) in by_real_path]
     reach = Reach(project, headers)
@@ -40,9 +40,10 @@ def run_stage(stage: LokiStage, context: Context) -> list[Edit]:
     handed = {str(path): Handed(file, reach) for path, file in reach.files.items()}
     whole = {path: Handed(each.file, reach, True) if each.kept else each for path, each in handed.items()}
     texts = {path: list(dict.fromkeys([handed[path].text, whole[path].text])) for path in handed}
-    request = request_for(stage, context, texts, headers, reach.missing_modules)
+    request = request_for(members, context, texts, headers, reach.missing_modules)
+    request["followed"] = followed
     request["units"] = {path: each.unit_names for path, each in handed.items()}
-    reply = _reply(request, stage, project)
+    reply = _reply(request, settings, project)
     if "planned" in reply:
         for name in reply["planned"]:
             context.add_file(name, "")
@@ -61,12 +62,12 @@ def run_stage(stage: LokiStage, context: Context) -> list[Edit]:
     return edits
 
 
-def _reply(request: dict[str, Any], stage: LokiStage, project: Project) -> Reply:
+def _reply(request: dict[str, Any], settings: LokiSettings, project: Project) -> Reply:
     text = json.dumps(request, default=_as_plain)
     key = fingerprint("loki", text)
     reply: Reply | None = None if has_objects(request) else project.sources.store.get(key)
     if reply is None:
-        reply = ask(text, stage.members[0].settings)
+        reply = ask(text, settings)
         if "failure" not in reply and not has_objects(request):
             project.sources.store.put(key, reply, files=reply.pop("depends"))
     return reply

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
+from loki_offload.loki_bridge.settings import LokiPass, LokiSettings
 from loki_offload.passes import Context, Model, Pipeline, Transformation
 
 if TYPE_CHECKING:
@@ -18,37 +18,8 @@ _MODELS: dict[str, Model] = {"openacc": "openacc", "omp-gpu": "openmp"}
 
 
 @dataclass(frozen=True)
-class LokiSettings:
-    """How Loki is run. Neighbouring steps share a process if their settings are equal."""
-
-    python: str | None = None  # an interpreter that has Loki; else $LOKI_OFFLOAD_PYTHON, else this one
-    timeout: float | None = None  # seconds for one step on one unit; else $LOKI_OFFLOAD_TIMEOUT, else 600
-    headers: tuple[Path, ...] = ()  # sources whose definitions Loki is to know, whatever the call tree
-    dimensions: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # as a Loki configuration has them
-    output_dir: Path | None = None  # for passes that write files of their own
-    style: Literal["fortran", "ifs"] | None = None  # print all that Loki is handed in this style
-    cuf: bool = False  # print CUDA Fortran
-    speedups: bool = True  # off runs Loki without the patches that make it faster
-
-
-@dataclass(frozen=True)
-class LokiRun:
-    """The fact that a stage leaves for a later one: its items' data, as JSON."""
-
-    item_data: str
-
-
-@dataclass(frozen=True)
-class LokiStep(Transformation):
+class LokiStep(LokiPass, Transformation):
     """Run the Loki Transformation or Pipeline `module.classname(**options)`. `path` is searched for the module."""
-
-    module: str
-    classname: str
-    options: Mapping[str, Any] = field(default_factory=dict)
-    path: str | Path | None = None
-    settings: LokiSettings = field(default_factory=LokiSettings, kw_only=True)
-    given: object = field(default=None, kw_only=True, repr=False)  # the class or instance, if it came from Python
-    planning: bool = field(default=False, kw_only=True, repr=False)
 
     @classmethod
     def of(cls, transformation: object, /, *, settings: LokiSettings | None = None, **options: Any) -> LokiStep:
@@ -88,7 +59,7 @@ class LokiStage(Transformation):
     def transform(self, context: Context) -> Iterable[Edit]:
         from loki_offload.loki_bridge.stage import run_stage
 
-        return run_stage(self, context)
+        return run_stage(self.members, self.followed, context)
 
 
 def staged(pipeline: object) -> tuple[list[Transformation], list[Transformation]]:

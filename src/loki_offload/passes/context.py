@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeVar, cast
 
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.passes.facts import Facts
@@ -13,10 +13,16 @@ from loki_offload.passes.facts import Facts
 if TYPE_CHECKING:
     from loki_offload.analysis.project import Project
     from loki_offload.fortran.units import Routine
-    from loki_offload.passes.transformation import Transformation
+
+
+class Step(Protocol):
+    """A pass, as far as its context is concerned: a dataclass of options."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
 
 F = TypeVar("F")
-T = TypeVar("T", bound="Transformation")
+T = TypeVar("T", bound=Step)
 Model = Literal["openacc", "openmp"]
 
 
@@ -40,7 +46,7 @@ class Context:
     facts: Facts = field(default_factory=Facts)
     diagnostics: list[Diagnostic] = field(default_factory=list)
     new_files: dict[Path, str] = field(default_factory=dict)
-    deferred: list[Transformation] = field(default_factory=list)
+    deferred: list[Step] = field(default_factory=list)
     notes: Facts = field(default_factory=lambda: Facts(distinct=True))  # facts for the step at hand alone
     _shared: dict[Hashable, object] = field(default_factory=dict, init=False, repr=False)
 
@@ -59,7 +65,7 @@ class Context:
         """Have a new source written out with the others. Later passes can see it."""
         self.new_files[Path(name)] = text
 
-    def defer(self, step: Transformation) -> None:
+    def defer(self, step: Step) -> None:
         """Have a pass run once, just before neutral directives are next lowered, when all of them are in place."""
         if step not in self.deferred:
             self.deferred.append(step)

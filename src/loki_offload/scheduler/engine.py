@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
 from loki_offload.analysis.project import Project
 from loki_offload.analysis.selection import Selection
@@ -67,7 +68,7 @@ def directive_of(pipeline: Transformation) -> Model:
 
 def _with_deferred(step: Transformation, context: Context) -> Iterator[Transformation]:
     while isinstance(step, PragmaModel) and context.deferred:
-        yield context.deferred.pop(0)
+        yield cast("Transformation", context.deferred.pop(0))
     yield step
 
 
