@@ -23,7 +23,7 @@ from loki_offload.fortran import (
 
 
 @dataclass(frozen=True, eq=False)
-class Stay:
+class Residency:
     """Neighbouring elements that hold regions, and that control neither leaves nor enters half-way."""
 
     body: Sequence[Element]
@@ -47,30 +47,30 @@ class Stay:
         return plain and region.opening.conditions == self.first.conditions
 
 
-def may_stay(regions: Sequence[Region]) -> bool:
+def may_be_resident(regions: Sequence[Region]) -> bool:
     return len(regions) > 1 or any(region.opening.enclosing(Loop) for region in regions)
 
 
-def stays(
+def residencies(
     users: Sequence[Region], regions: Sequence[Region], interrupts: Callable[[Statement], bool], anchored: bool = False
-) -> Iterator[Stay]:
-    """The longest stays over the `users` among a driver's regions, other than a single region on its own.
+) -> Iterator[Residency]:
+    """The longest residencies over the `users` among a driver's regions, other than a single region on its own.
 
-    With `anchored`, a stay always enters one of its regions, which shows that the data exists.
+    With `anchored`, a residency always enters one of its regions, which shows that the data exists.
     """
-    if not may_stay(users) or users[0].routine.irregular:
+    if not may_be_resident(users) or users[0].routine.irregular:
         return
     bodies = [users[0].routine.body]
     for body in bodies:
         for run in _runs(_parts(body, regions), users, interrupts):
             elements = [element for part in run for element in part]
-            stay = Stay(elements, [each for each in users if _within(each.opening, elements)])
-            repeated = len(stay.regions) > 1 if len(run) > 1 else isinstance(stay.first, Loop)
-            ends_loop = isinstance(stay.last.parent, Loop) and stay.last.parent.footer is None
-            placeable = not ends_loop and stay.first.conditions == stay.last.conditions
-            certain = not anchored or any(map(stay.always_enters, stay.regions))
+            residency = Residency(elements, [each for each in users if _within(each.opening, elements)])
+            repeated = len(residency.regions) > 1 if len(run) > 1 else isinstance(residency.first, Loop)
+            ends_loop = isinstance(residency.last.parent, Loop) and residency.last.parent.footer is None
+            placeable = not ends_loop and residency.first.conditions == residency.last.conditions
+            certain = not anchored or any(map(residency.always_enters, residency.regions))
             if repeated and placeable and certain and _is_clean(elements, interrupts):
-                yield stay
+                yield residency
             else:
                 bodies += [branch.body for each in elements if isinstance(each, Construct) for branch in each.branches]
 

@@ -13,7 +13,7 @@ from loki_offload.transformations.variables import attributes_on
 
 
 @dataclass(frozen=True)
-class Economiser:
+class ClauseSelector:
     """`private` are the local pointers that earlier passes made, which no other item can overlap."""
 
     project: Project
@@ -27,10 +27,10 @@ class Economiser:
             return mapping
         # Of two names for the same memory, the one that is mapped first decides what moves.
         others = (each for each in items if each is not item and each.mode & Mode.UPDATE and _is_array(each))
-        rivals = [each for each in others if self.may_overlap(item.variable, each.variable)]
-        if mapping.clause == "in" and (levels := [each.level for each in rivals if each.mode & Mode.WRITE]):
+        aliases = [each for each in others if self.may_overlap(item.variable, each.variable)]
+        if mapping.clause == "in" and (levels := [each.level for each in aliases if each.mode & Mode.WRITE]):
             return replace(mapping, item=replace(item, level=max(item.level, max(levels) + 1)))
-        if item.variable.root.common is not None or rivals:
+        if item.variable.root.common is not None or aliases:
             return mapping
         if not item.mode & Mode.UPDATE:
             return replace(mapping, clause="create")

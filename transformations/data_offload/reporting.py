@@ -11,7 +11,7 @@ from loki_offload.directives import clauses_of
 from loki_offload.fortran import Range
 from loki_offload.transformations.data_offload.mapping import Mapping
 from loki_offload.transformations.facts import Transfer
-from loki_offload.transformations.residency import Stay
+from loki_offload.transformations.residency import Residency
 
 _OPENACC_NAMES = {"in": "copyin", "inout": "copy", "out": "copyout"}
 
@@ -55,10 +55,12 @@ def transfer(mapping: Mapping, region: Region) -> Transfer:
     return fact.with_proof(mapping.proof, mapping.test) if mapping.proof else fact
 
 
-def resident_transfer(mapping: Mapping, region: Region, stay: Stay) -> Transfer:
-    """`mapping` is that of the whole stay."""
-    users = [each for each in stay.regions if any(each.holds(access.statement) for access in mapping.item.accesses)]
-    fact = replace(transfer(mapping, region), resident=True, resident_from=stay.first.location)
+def resident_transfer(mapping: Mapping, region: Region, residency: Residency) -> Transfer:
+    """`mapping` is that of the whole residency."""
+    users = [
+        each for each in residency.regions if any(each.holds(access.statement) for access in mapping.item.accesses)
+    ]
+    fact = replace(transfer(mapping, region), resident=True, resident_from=residency.first.location)
     if region is not users[0]:
         fact = replace(fact, to_device=False, upload_unless="", obstacle="", obstacle_at=None, remedy="")
     if region is not users[-1]:

@@ -19,15 +19,15 @@ from loki_offload.analysis import (
 from loki_offload.directives import neutral_name
 from loki_offload.fortran import Directive, Edit, Routine, declare, insert_after, insert_before, remove, replace_lines
 from loki_offload.passes import Context
-from loki_offload.transformations.data_offload.clauses import Economiser
+from loki_offload.transformations.data_offload.clauses import ClauseSelector
 from loki_offload.transformations.data_offload.host_code import HostCode
 from loki_offload.transformations.data_offload.items import Item, Items
 from loki_offload.transformations.data_offload.mapping import Counters, Mapper, Mapping, data_lines, region_lines
 from loki_offload.transformations.data_offload.reporting import resident_transfer, transfer, warnings
-from loki_offload.transformations.data_offload.stays import Residents
+from loki_offload.transformations.data_offload.resident_data import ResidentData
 from loki_offload.transformations.facts import OnDevice, ShapeOnly
 from loki_offload.transformations.promises import Padding, check_choice, overwrites_for
-from loki_offload.transformations.residency import Stay
+from loki_offload.transformations.residency import Residency
 from loki_offload.transformations.scaling import Scalable
 from loki_offload.transformations.scaling.request import request_for
 
@@ -71,7 +71,7 @@ class DataOffload(Scalable):
         project, driver = context.project, regions[0].routine
         on_device = {fact.name for fact in context.facts.find(OnDevice, driver)}
         made = frozenset({*on_device, *(fact.name for fact in context.facts.find(ShapeOnly, driver))})
-        economiser = Economiser(project, overwrites_for(self, context), made)
+        selector = ClauseSelector(project, overwrites_for(self, context), made)
         placements = {region: Placement(region, project) for region in regions}
         # A pointer that is on the device may have been aimed at a host pointer, which device code never names.
         aliases, symbols = project.summaries.aliases(driver), project.scope(driver).symbols
@@ -82,21 +82,26 @@ class DataOffload(Scalable):
             items = [item for item in items if item.variable not in behind]
             mappings[region] = [mapper.mapping(item, self._clause(item, region, on_device)) for item in items]
         request = request_for(driver, context)
-        may_stay = self.residency and not request.release and not request.streams
-        stays = Residents(mappings, placements, economiser).stays() if may_stay else []
+        keeps_data = self.residency and not request.release and not request.streams
+        residencies = ResidentData(mappings, placements, selector).residencies() if keeps_data else []
         for region in regions:
-            resident = {m.text.lower(): (m, stay) for stay, held in stays if stay.holds(region.opening) for m in held}
+            resident = {
+                m.text.lower(): (m, residency)
+                for residency, held in residencies
+                if residency.holds(region.opening)
+                for m in held
+            }
             items = [each.item for each in mappings[region]]
             moved = [each for each in mappings[region] if each.text.lower() not in resident]
-            moved = [economiser.narrowed(each, items, region.body) for each in moved]
+            moved = [selector.narrowed(each, items, region.body) for each in moved]
             present = [replace(each, clause="present") for each in mappings[region] if each.text.lower() in resident]
             yield from self._mapped(region, placements[region], moved, present, context)
             facts = [transfer(each, region) for each in moved if each.item.variable.root.name not in made]
-            for held, stay in (resident[each.text.lower()] for each in present):
-                facts.append(resident_transfer(held, region, stay))
+            for held, residency in (resident[each.text.lower()] for each in present):
+                facts.append(resident_transfer(held, region, residency))
             for fact in facts:
                 context.facts.add(driver, fact)
-        yield from _around_stays(stays)
+        yield from _around_residencies(residencies)
 
     def _mapped(
         self, region: Region, placement: Placement, moved: list[Mapping], present: list[Mapping], context: Context
@@ -134,14 +139,16 @@ class DataOffload(Scalable):
             context.report(directives[0].warning("openmp-in-region", message, "set `remove_openmp`"))
 
 
-def _around_stays(stays: list[tuple[Stay, list[Mapping]]]) -> Iterator[Edit]:
+def _around_residencies(residencies: list[tuple[Residency, list[Mapping]]]) -> Iterator[Edit]:
     """Structured directives must nest, with each other and with those that the code has already."""
     closings = []
-    for position, (stay, mappings) in enumerate(stays):
-        crosses = any(other.holds(stay.first) != other.holds(stay.last) for other, _ in stays[:position])
-        others = (each for each in stay.body if isinstance(each, Directive) and "data" in each.mask)
+    for position, (residency, mappings) in enumerate(residencies):
+        crosses = any(
+            other.holds(residency.first) != other.holds(residency.last) for other, _ in residencies[:position]
+        )
+        others = (each for each in residency.body if isinstance(each, Directive) and "data" in each.mask)
         nests = not crosses and all(each.sentinel == "loki" and not neutral_name(each) for each in others)
         opening, closing = data_lines(mappings, structured=nests)
-        yield insert_before(stay.first, opening)
-        closings.append(insert_after(stay.last, closing))
+        yield insert_before(residency.first, opening)
+        closings.append(insert_after(residency.last, closing))
     yield from reversed(closings)

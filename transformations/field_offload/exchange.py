@@ -1,4 +1,4 @@
-"""Places the fetches, syncs and restored views of a driver, around single regions or around whole stays."""
+"""Places the fetches, syncs and restored views of a driver, around single regions or around whole residencies."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from loki_offload.transformations.syntax import squeezed
 
 
 class Exchange:
-    """GET_VIEW outdates the device copy and needs a fresh host copy, so views are restored only after a stay."""
+    """GET_VIEW outdates the device copy and needs a fresh host copy, so views are restored only after a residency."""
 
     def __init__(
         self,
@@ -63,19 +63,19 @@ class Exchange:
             yield insert_after(element, [*self._syncs[element], *self._restores[element]])
 
     def _in(self, hold: Hold) -> list[RegionOffload]:
-        return [each for each in self._offloads if each.region in hold.stay.regions]
+        return [each for each in self._offloads if each.region in hold.residency.regions]
 
     def _held(self, hold: Hold) -> list[FieldPointer]:
-        """The pointers of each region in a stay."""
+        """The pointers of each region in a residency."""
         pointers = (pointer for offload in self._in(hold) for pointer in offload.pointers.values())
         return [each for each in pointers if hold.covers(each.variables[0]) and (each.host_name or not each.shape_only)]
 
     def _place_directives(self) -> None:
         for hold in self._holds:
-            self._map(self._in(hold), merged(self._held(hold), hold.stay.first), hold.stay.body, hold)
+            self._map(self._in(hold), merged(self._held(hold), hold.residency.first), hold.residency.body, hold)
         for offload in self._offloads:
             region = offload.region
-            if not any(region in hold.stay.regions for hold in self._holds):
+            if not any(region in hold.residency.regions for hold in self._holds):
                 self._map(
                     [offload], list(offload.pointers.values()), [region.opening, *region.body, region.closing], None
                 )
@@ -90,16 +90,16 @@ class Exchange:
         self._syncs[body[-1]] += after
         for pointer in pointers:
             parts = [(o.region, pointer) for o in offloads if squeezed(pointer.field) in o.pointers]
-            self.facts += transfers(parts, fetcher.test(pointer), hold.stay if hold else None, "rdwr")
+            self.facts += transfers(parts, fetcher.test(pointer), hold.residency if hold else None, "rdwr")
 
     def _place_calls(self) -> None:
         held = {pointer: hold for hold in self._holds for pointer in self._held(hold)}
         for hold in self._holds:
-            pointers = merged(self._held(hold), hold.stay.first)
-            self._before[hold.stay.first] += nullified(pointers)
-            self._syncs[hold.stay.last] += given_back(pointers, self._host_sync)
+            pointers = merged(self._held(hold), hold.residency.first)
+            self._before[hold.residency.first] += nullified(pointers)
+            self._syncs[hold.residency.last] += given_back(pointers, self._host_sync)
             self._protect(
-                hold.stay.last,
+                hold.residency.last,
                 [u.group for each in self._in(hold) for u in each.views.removed if hold.covers(u.group.variable)],
             )
         tests, fields = {}, defaultdict(list)
@@ -113,10 +113,13 @@ class Exchange:
             around = [hold for hold in self._holds if hold.lasts_beyond(region.closing)]
             touched = self._finder.host_groups.items()
             groups = [
-                g for statement, each in touched if any(hold.stay.holds(statement) for hold in around) for g in each
+                g
+                for statement, each in touched
+                if any(hold.residency.holds(statement) for hold in around)
+                for g in each
             ]
             groups += [update.group for update in offload.views.removed]
-            kept = (hold for hold in self._holds if hold.stay.holds(region.closing))
+            kept = (hold for hold in self._holds if hold.residency.holds(region.closing))
             self._protect(region.closing, groups, list(kept))
             self._protect_fields(region.closing, around)
             for pointer in pointers:
@@ -124,7 +127,9 @@ class Exchange:
                 fields[pointer.name, held.get(pointer) or region].append((region, pointer))
         for parts in fields.values():
             first = parts[0][1]
-            self.facts += transfers(parts, tests[first], held[first].stay if first in held else None, self._host_sync)
+            self.facts += transfers(
+                parts, tests[first], held[first].residency if first in held else None, self._host_sync
+            )
 
     def _protect(self, point: Element, groups: list[Designator], kept: Sequence[Hold] = ()) -> None:
         """The views of these groups are about to be used, and may show fields that others keep on the device."""
@@ -140,7 +145,7 @@ class Exchange:
         if self._host_sync != "none" and any(pointer.written for hold in around for pointer in self._held(hold)):
             named = self._finder.host_fields.items()
             fields = (
-                field for place, each in named if any(hold.stay.holds(place) for hold in around) for field in each
+                field for place, each in named if any(hold.residency.holds(place) for hold in around) for field in each
             )
             for field in {each.variable: each for each in fields}.values():
                 length = len(field.steps)
@@ -148,17 +153,19 @@ class Exchange:
 
     def _restore_views(self) -> None:
         for offload in self._offloads:
-            holds = [hold for hold in self._holds if offload.region in hold.stay.regions and not offload.by_directives]
+            holds = [
+                hold for hold in self._holds if offload.region in hold.residency.regions and not offload.by_directives
+            ]
             lines = restoring_lines(offload.views, offload.indices, partial(self._restore, holds))
             self._restores[offload.region.closing] += lines
         for hold, by_name in self._postponed.items():
             for name, updates in by_name.items():
                 statements = [update.call for update in updates]
-                compiled = compiled_when((each.conditions for each in statements), hold.stay.first.conditions)
+                compiled = compiled_when((each.conditions for each in statements), hold.residency.first.conditions)
                 self._variables.add(name, f"integer :: {name}", statements)
-                self._before[hold.stay.first] += under(compiled, [f"{name} = {NO_BLOCK}"])
+                self._before[hold.residency.first] += under(compiled, [f"{name} = {NO_BLOCK}"])
                 restore = guarded([f"{name} /= {NO_BLOCK}"], [update_call(updates[-1], name)])
-                self._restores[hold.stay.last] += under(compiled, restore)
+                self._restores[hold.residency.last] += under(compiled, restore)
 
     def _restore(self, holds: list[Hold], update: Update, index: str) -> str:
         hold = next((each for each in holds if each.covers(update.group.variable)), None)

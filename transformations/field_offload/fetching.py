@@ -43,7 +43,9 @@ class Fetcher:
             flag = self._variables.named(f"upload {pointer.field}", f"loki_upload_{pointer.variables[0]}")
             self._variables.add(flag, f"logical :: {flag}", pointer.statements)
             reasons = [f".not. ({test})" for test in filter(None, [self.test(pointer)])]
-            reasons += [f"associated({pointer.name}, {other.name})" for other in pointer.rivals(self._pointers)]
+            reasons += [
+                f"associated({pointer.name}, {other.name})" for other in pointer.possible_aliases(self._pointers)
+            ]
             if reasons:
                 lines = [f"{flag} = associated({pointer.name})", f"if ({flag}) {flag} = {' .or. '.join(reasons)}"]
                 before += under(pointer.compiled, lines)

@@ -1,4 +1,4 @@
-"""Finds the stays over which the fields of a group need neither a sync nor their views restored."""
+"""Finds the residencies over which the fields of a group need neither a sync nor their views restored."""
 
 from __future__ import annotations
 
@@ -11,26 +11,26 @@ from loki_offload.fortran import Block, Directive, Element, Statement
 from loki_offload.transformations import field_api
 from loki_offload.transformations.field_offload.region import RegionOffload
 from loki_offload.transformations.field_offload.views import Update
-from loki_offload.transformations.residency import Stay, may_stay, stays
+from loki_offload.transformations.residency import Residency, may_be_resident, residencies
 from loki_offload.transformations.variables import may_be_shared, symbols_on
 
 
 @dataclass(frozen=True, eq=False)
 class Hold:
-    """A stay of one group, with the groups within it, or of all groups."""
+    """A residency of one group, with the groups within it, or of all groups."""
 
-    stay: Stay
+    residency: Residency
     group: Variable | None
 
     def covers(self, variable: Variable) -> bool:
         return self.group is None or self.group.holds(variable)
 
     def lasts_beyond(self, element: Element) -> bool:
-        return self.stay.holds(element) and element is not self.stay.last
+        return self.residency.holds(element) and element is not self.residency.last
 
 
 class Holds:
-    """Host code that uses another group does not end a stay, although that group may hold the same fields.
+    """Host code that uses another group does not end a residency, although that group may hold the same fields.
 
     FIELD API knows when it does: a sync of all the fields of that group settles it at run time.
     """
@@ -44,7 +44,9 @@ class Holds:
         self.host_fields: dict[Statement, list[Designator]] = {}
 
     def of_each_group(self) -> Iterator[Hold]:
-        designators = [each for offload in self._offloads for each in offload.groups] if may_stay(self._regions) else []
+        designators = (
+            [each for offload in self._offloads for each in offload.groups] if may_be_resident(self._regions) else []
+        )
         variables = list(dict.fromkeys(each.variable for each in designators))
         for group in (each for each in variables if not any(other.holds(each) for other in variables if other != each)):
             updates = (each.group for offload in self._offloads for each in offload.views.removed)
@@ -52,15 +54,18 @@ class Holds:
                 continue  # which update comes last would have to be recorded too
             users = [each.region for each in self._offloads if any(group.holds(g.variable) for g in each.groups)]
             own = [each for each in designators if group.holds(each.variable)]
-            yield from (Hold(stay, group) for stay in stays(users, self._regions, partial(self._ends, group, own)))
+            yield from (
+                Hold(residency, group)
+                for residency in residencies(users, self._regions, partial(self._ends, group, own))
+            )
 
     def of_all_groups(self) -> Iterator[Hold]:
         """FIELD API does not know of the copies that directives make, so all groups stay together or not at all."""
         users = [each.region for each in self._offloads if each.pointers]
         designators = [each for offload in self._offloads for each in offload.groups]
-        for stay in stays(users, self._regions, partial(self._ends, None, designators), anchored=True):
-            if all(map(stay.always_enters, stay.regions)):
-                yield Hold(stay, None)
+        for residency in residencies(users, self._regions, partial(self._ends, None, designators), anchored=True):
+            if all(map(residency.always_enters, residency.regions)):
+                yield Hold(residency, None)
 
     def synced_in_full(self, group: Designator) -> list[str] | None:
         """The lines that bring all the fields of a group to the host, or None if the driver cannot name them."""

@@ -26,7 +26,7 @@ from loki_offload.transformations.syntax import STATUS_TESTS, squeezed
 
 @dataclass(eq=False)
 class FieldPointer:
-    """One field of one region or stay. With `host_name` set, directives move it."""
+    """One field of one region or residency. With `host_name` set, directives move it."""
 
     name: str
     host_name: str
@@ -88,7 +88,7 @@ class FieldPointer:
         """The preprocessor test under which the field is used; it may not even exist otherwise."""
         return compiled_when((each.conditions for each in self.statements), self.start.conditions)
 
-    def rivals(self, pointers: Sequence[FieldPointer]) -> list[FieldPointer]:
+    def possible_aliases(self, pointers: Sequence[FieldPointer]) -> list[FieldPointer]:
         """The others that may be the same field, and whose old values are used."""
         alike = (each for each in pointers if each.rank == self.rank and each.element[:4] == self.element[:4])
         return [each for each in alike if each is not self and each.clause in ("in", "inout")]

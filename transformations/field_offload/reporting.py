@@ -9,7 +9,7 @@ from loki_offload.analysis import Mode, Region
 from loki_offload.transformations.facts import Transfer
 from loki_offload.transformations.field_offload.fetching import HostSync
 from loki_offload.transformations.field_offload.pointers import FieldPointer
-from loki_offload.transformations.residency import Stay
+from loki_offload.transformations.residency import Residency
 
 _CLAUSES = {"in": "copyin", "inout": "copy", "out": "copyout", "create": "create"}
 _CALLS = {
@@ -21,7 +21,7 @@ _CALLS = {
 
 
 def transfers(
-    parts: Sequence[tuple[Region, FieldPointer]], test: str, stay: Stay | None, host_sync: HostSync
+    parts: Sequence[tuple[Region, FieldPointer]], test: str, residency: Residency | None, host_sync: HostSync
 ) -> Iterator[Transfer]:
     """For the regions that use one field while it is on the device. `test` is that of the first."""
     comes_back = host_sync != "none" and any(pointer.written for _, pointer in parts)
@@ -45,4 +45,4 @@ def transfers(
         )
         if pointer.proof and position == 0:
             fact = fact.with_proof(pointer.proof, test)
-        yield replace(fact, resident=True, resident_from=stay.first.location) if stay else fact
+        yield replace(fact, resident=True, resident_from=residency.first.location) if residency else fact

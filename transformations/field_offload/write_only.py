@@ -45,5 +45,5 @@ def _may_hide_an_alias(pointer: FieldPointer, pointers: Sequence[FieldPointer]) 
     """Directives need ASSOCIATED to tell two fields apart, which only compiles for the same kind, in every build."""
     return bool(pointer.host_name) and any(
         other.element != pointer.element or other.compiled not in ("", pointer.compiled)
-        for other in pointer.rivals(pointers)
+        for other in pointer.possible_aliases(pointers)
     )

@@ -25,7 +25,7 @@ class Variable(NamedTuple):
     fixed_by_use: str = ""
 
 
-class Flow(NamedTuple):
+class Definition(NamedTuple):
     """A value that a variable is given, and the variables that it is made of."""
 
     target: str
@@ -34,7 +34,7 @@ class Flow(NamedTuple):
 
 
 class Argument(NamedTuple):
-    flow: Flow  # into the dummy
+    definition: Definition  # into the dummy
     variable: str  # "" for any other expression
     written: bool
 
@@ -49,7 +49,7 @@ class Sink(NamedTuple):
 class RoutineFlows(NamedTuple):
     name: str
     internal: list[str]  # the addresses of the routines in it
-    assignments: list[Flow]
+    assignments: list[Definition]
     arguments: list[Argument]
     counters: list[str]
     bounds: list[Sink]

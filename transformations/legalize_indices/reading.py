@@ -10,7 +10,14 @@ from loki_offload.fortran import Expression, Operation, Reference, Routine
 from loki_offload.passes import Context
 from loki_offload.transformations.legalize_indices import fixed_kinds
 from loki_offload.transformations.legalize_indices.bounds import GivenBounds
-from loki_offload.transformations.legalize_indices.flows import Argument, FileFlows, Flow, RoutineFlows, Sink, Variable
+from loki_offload.transformations.legalize_indices.flows import (
+    Argument,
+    Definition,
+    FileFlows,
+    RoutineFlows,
+    Sink,
+    Variable,
+)
 from loki_offload.transformations.legalize_indices.formulas import Formulas, role_of_bound
 from loki_offload.transformations.legalize_indices.kinds import is_integer, is_wide
 from loki_offload.transformations.legalize_indices.magnitudes import UNKNOWN, Formula, Place
@@ -48,15 +55,17 @@ class Reading:
     def _terms(self, expression: Expression) -> tuple[str, ...]:
         return tuple(map(self._key, dict.fromkeys(self.meanings.terms(expression))))
 
-    def _flow(self, target: Symbol, value: Expression) -> Flow:
-        return Flow(self._key(target), self.formulas.of(value) or UNKNOWN, self._terms(value))
+    def _definition(self, target: Symbol, value: Expression) -> Definition:
+        return Definition(self._key(target), self.formulas.of(value) or UNKNOWN, self._terms(value))
 
     def _flows(self, uses: Uses) -> RoutineFlows:
         routine, address = uses.routine, self._project.scopes.address
         arguments = []
         for dummy, actual, written in uses.bindings:
             variable = self.meanings.integer(actual)
-            arguments.append(Argument(self._flow(dummy, actual), self._key(variable) if variable else "", written))
+            arguments.append(
+                Argument(self._definition(dummy, actual), self._key(variable) if variable else "", written)
+            )
         bounds = (Sink(Place(UNKNOWN, role_of_bound(shape)), self._terms(each)) for each, shape in uses.shapes.items())
         kind_dependent: dict[str, str] = {}
         for call in filter(fixed_kinds.depends_on_kind, uses.invocations):
@@ -68,7 +77,7 @@ class Reading:
         return RoutineFlows(
             routine.name,
             [address(each) for each in routine.routines if each in self.uses],
-            [self._flow(target, value) for target, value in uses.values],
+            [self._definition(target, value) for target, value in uses.values],
             arguments,
             [self._key(each) for each in uses.counters],
             [sink for sink in dict.fromkeys(bounds) if sink.terms],

@@ -7,27 +7,27 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from heapq import heappop, heappush
 
-from loki_offload.transformations.legalize_indices.flows import Flow, RoutineFlows, Sink, Variable
+from loki_offload.transformations.legalize_indices.flows import Definition, RoutineFlows, Sink, Variable
 from loki_offload.transformations.legalize_indices.magnitudes import LIMIT, Formula, Magnitudes, Role, Value
 
 
 class Solution:
-    """`routines` are by address, callers first. `flows` has what each variable is given."""
+    """`routines` are by address, callers first. `definitions` has what each variable is given."""
 
     def __init__(self, routines: Mapping[str, RoutineFlows], variables: Mapping[str, Variable]) -> None:
         self.routines, self.variables = routines, variables
         self.magnitudes = Magnitudes(self.value)
         self.roles: dict[str, Role] = defaultdict(lambda: Role.OTHER)
         self.arguments = [each for routine in routines.values() for each in routine.arguments]
-        self.flows: dict[str, list[Flow]] = {}
-        for flow in self._all_flows():
-            self.flows.setdefault(flow.target, []).append(flow)
+        self.definitions: dict[str, list[Definition]] = {}
+        for definition in self._all_definitions():
+            self.definitions.setdefault(definition.target, []).append(definition)
         self._counters = {key for routine in routines.values() for key in routine.counters}
-        self._passed = {argument.flow.target for argument in self.arguments}
+        self._passed = {argument.definition.target for argument in self.arguments}
         self._bounds: dict[str, float] = {}
-        self._readers: dict[str, list[int]] = defaultdict(list)  # by their place in `flows`
-        for position, flows in enumerate(self.flows.values()):
-            for key in {key for flow in flows for key in flow.value.variables()}:
+        self._readers: dict[str, list[int]] = defaultdict(list)  # by their place in `definitions`
+        for position, definitions in enumerate(self.definitions.values()):
+            for key in {key for definition in definitions for key in definition.value.variables()}:
                 self._readers[key].append(position)
         # Which arrays can be large depends on their extents, so those are worked out first.
         self._spread_roles(sink for routine in routines.values() for sink in routine.bounds)
@@ -44,13 +44,13 @@ class Solution:
         sized = variable.is_constant or variable.has_bound or self.roles[key] > Role.OTHER
         return Value(bound, variable.is_constant, sized)
 
-    def _all_flows(self) -> Iterator[Flow]:
+    def _all_definitions(self) -> Iterator[Definition]:
         for routine in self.routines.values():
             yield from routine.assignments
-        for flow, variable, written in self.arguments:
-            yield flow
+        for definition, variable, written in self.arguments:
+            yield definition
             if written and variable:
-                yield Flow(variable, Formula("variable", text=flow.target), (flow.target,))
+                yield Definition(variable, Formula("variable", text=definition.target), (definition.target,))
 
     def _spread_roles(self, sinks: Iterable[Sink]) -> bool:
         """Returns whether any role has risen."""
@@ -60,13 +60,13 @@ class Solution:
             key, role = pending.pop()
             if self.roles[key] < role:
                 self.roles[key], risen = role, True
-                pending += [(term, role) for flow in self.flows.get(key, ()) for term in flow.terms]
+                pending += [(term, role) for definition in self.definitions.get(key, ()) for term in definition.terms]
         return risen
 
     def _solve(self) -> None:
         """Sweep over the variables until none rises, but skip those whose sources have not."""
-        bounds = self._bounds = {key: self._from_outside(key) for key in self.flows}
-        keys = list(self.flows)
+        bounds = self._bounds = {key: self._from_outside(key) for key in self.definitions}
+        keys = list(self.definitions)
         rises: dict[str, int] = defaultdict(int)
         queue = [(0, position) for position in range(len(keys))]  # each with the sweep in which it is due
         queued = set(range(len(keys)))
@@ -74,12 +74,12 @@ class Solution:
             sweep, position = heappop(queue)
             queued.remove(position)
             key = keys[position]
-            role, flows = self.roles[key], self.flows[key]
-            bound = max(self.magnitudes.value(flow.value, role).bound for flow in flows)
+            role, definitions = self.roles[key], self.definitions[key]
+            bound = max(self.magnitudes.value(definition.value, role).bound for definition in definitions)
             if bound > bounds[key]:
                 # What goes on rising depends on itself. It jumps to the limit, and from there to any size.
                 rises[key] += 1
-                if rises[key] > len(flows) + 8:
+                if rises[key] > len(definitions) + 8:
                     bound = LIMIT if bound <= LIMIT and role < Role.OFFSET else math.inf
                 bounds[key] = bound
                 for reader in self._readers[key]:

@@ -25,7 +25,9 @@ class Widening:
 
     def __init__(self, solution: Solution, count_mentions: Callable[[set[str]], Mapping[str, int]]) -> None:
         self._solution, variables = solution, solution.variables
-        self.large = [key for key in solution.flows if not variables[key].is_wide and solution.value(key).bound > LIMIT]
+        self.large = [
+            key for key in solution.definitions if not variables[key].is_wide and solution.value(key).bound > LIMIT
+        ]
         self._interfaces = self._fixed_interfaces(count_mentions)
         routines = reversed(list(solution.routines.values()))
         self._kind_dependent = {key: name for each in routines for key, name in each.kind_dependent.items()}
@@ -51,9 +53,9 @@ class Widening:
         """A dummy that hands a value back has the kind of every variable that it is given."""
         variables, widened = self._solution.variables, self._widened
         pairs = [
-            (flow.target, variable)
-            for flow, variable, written in self._solution.arguments
-            if written or variables[flow.target].is_array
+            (definition.target, variable)
+            for definition, variable, written in self._solution.arguments
+            if written or variables[definition.target].is_array
         ]
         pairs_of = defaultdict(list)
         for index, pair in enumerate(pairs):
