@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
-from itertools import islice, permutations
 
 from loki_offload.analysis import Mode, NameMaker, Symbol
-from loki_offload.fortran import Element, Expression, Forall, If, Keyword, Loop, Reference, Statement
+from loki_offload.fortran import Expression, Forall, Keyword, Loop, Reference, Statement
 from loki_offload.passes import Context
+from loki_offload.symbolic import formula
 from loki_offload.transformations.field_offload.views import RegionViews, Update, ViewUse
 from loki_offload.transformations.syntax import squeezed
 
@@ -41,7 +40,8 @@ class BlockIndices:
                     return index.code
         inside = [each for each in updates if each in views.removed]
         moved_on = anchor is not statement and any(each.call in flow.between(anchor, statement) for each in updates)
-        if len({squeezed(each.text) for each in inside}) == 1 and not moved_on and self._surely_set(inside, anchor):
+        surely_set = flow.jointly_dominate([update.call for update in inside], anchor)
+        if len({squeezed(each.text) for each in inside}) == 1 and not moved_on and surely_set:
             return self.recorder(inside[0])
         if not use.mode & Mode.UPDATE:
             return None
@@ -85,20 +85,6 @@ class BlockIndices:
     def given_to(self, update: Update) -> str:
         return update.index.code if update.index else self._fallback
 
-    def _surely_set(self, updates: list[Update], anchor: Statement) -> bool:
-        calls = {update.call for update in updates}
-
-        def always_updates(element: Element) -> bool:
-            if isinstance(element, If) and element.exhaustive:
-                return all(any(map(always_updates, branch.body)) for branch in element.branches)
-            return element in calls and element.parent is not None and element.conditions == element.parent.conditions
-
-        flow = self._views.flow
-        choices = (each for element in self._views.region.body for each in element.find(If) if always_updates(each))
-        if any(not each.holds(anchor) and flow.dominates(each.header, anchor) for each in choices):
-            return True
-        return any(flow.dominates(each, anchor) for each in (*calls, *_ends_of_alternatives(calls)))
-
     def _by_fallback(self, use: ViewUse) -> str:
         group = use.designator.spelt(use.depth)
         meaning = self._views.project.lookup(self._fallback.lower(), use.reference.statement)
@@ -124,19 +110,5 @@ def _picks_another(update: Update, use: ViewUse) -> bool:
     """Whether subscripts surely tell two elements of one array of groups apart."""
     steps = zip(update.group.steps, use.designator.steps, strict=False)
     pairs = (pair for one, other in steps for pair in zip(one.subscripts or (), other.subscripts or (), strict=False))
-    offsets = ((_base_and_offset(one.key), _base_and_offset(other.key)) for one, other in pairs)
-    return update.group.root is use.designator.root and any(a[0] == b[0] and a != b for a, b in offsets)
-
-
-def _base_and_offset(subscript: str) -> tuple[str, int]:
-    found = re.fullmatch(r"(.*?)((?:^|[+-])\d+)", subscript)
-    return (found.group(1), int(found.group(2))) if found else (subscript, 0)
-
-
-def _ends_of_alternatives(calls: Collection[Statement]) -> Iterator[Statement]:
-    """The `#endif` of each conditional that has one of the calls under its `#if` and one under its `#else`."""
-    for first, second in permutations([call for call in calls if call.conditions], 2):
-        opposite = (first.conditions[-1].conditional, f"!({first.conditions[-1].test})")
-        if first.branch and first.branch is second.branch and second.conditions[-1] == opposite:
-            later = (each.first for each in first.branch.body if each.start > second.start)
-            yield from islice((each for each in later if each.conditions == second.conditions[:-1]), 1)
+    gaps = ((formula(one.code) - formula(other.code)).value for one, other in pairs)
+    return update.group.root is use.designator.root and any(gaps)

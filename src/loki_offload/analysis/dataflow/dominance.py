@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Callable, Collection, Hashable, Iterable
 from functools import cached_property
 from itertools import pairwise
+from operator import attrgetter
 
-from loki_offload.analysis.effects.access import Mode
+from loki_offload.analysis.dataflow.graph import ControlFlowGraph, Node
+from loki_offload.analysis.dataflow.paths import RepeatedTests, reached_without
+from loki_offload.analysis.effects.access import Access, Mode
 from loki_offload.analysis.names.derived_types import type_of
 from loki_offload.analysis.names.designators import Designator
-from loki_offload.analysis.names.symbols import Variable
+from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.analysis.project import Project
-from loki_offload.fortran.constructs import Associate, Block, If, Loop
-from loki_offload.fortran.expressions import Literal, Reference
+from loki_offload.fortran.constructs import If, Loop
+from loki_offload.fortran.expressions import Reference
 from loki_offload.fortran.nodes import Branch, Element, Expression, Statement
-from loki_offload.fortran.statements import jump_labels
+from loki_offload.fortran.statements import Preprocessor
 from loki_offload.fortran.units import Routine
+
+_WORD = re.compile(r"\w+")
 
 
 class Flow:
@@ -29,48 +35,61 @@ class Flow:
         volatile: Collection[Variable] = (),
     ) -> None:
         self._routine, self._project = routine, project
-        self._harmless, self._volatile = harmless, volatile
+        self._harmless = harmless
+        self._volatile: dict[Symbol, list[Variable]] = {}
+        for variable in volatile:
+            self._volatile.setdefault(variable.root, []).append(variable)
+        self._onward: dict[Node, set[Node]] = {}
+        self._between: dict[tuple[Statement, Statement], list[Statement]] = {}
+        self._bypassed: dict[Hashable, Collection[Node]] = {}
+        self._changes_of: dict[Statement, dict[Symbol, list[Access]]] = {}
 
     def between(self, first: Statement, second: Statement) -> list[Statement]:
-        """What may run after the latest run of `first` and before `second`."""
-        loops = [each for each in second.ancestors() if isinstance(each, Loop) and not each.holds(first)]
-        loops = [loop for loop in loops if loop.header is not second or not loop.control]
-        end = loops[-1].end if loops else second.start
-        return [each for each in self._routine.statements if first.start < each.start < end]
+        """What may run after the latest run of `first` and before `second`, in source order."""
+        if (first, second) not in self._between:
+            graph, start, end = self._graph, self._node(first), self._node(second)
+            if start is None or end is None:
+                return list(self._routine.statements)
+            if start not in self._onward:
+                self._onward[start] = _reachable(start, start, lambda node: [later for later, _ in node.successors])
+            nodes = self._onward[start] & _reachable(end, start, lambda node: node.predecessors)
+            statements = {statement for node in nodes if (statement := graph.running_at(node))}
+            self._between[first, second] = sorted(statements, key=attrgetter("start"))
+        return list(self._between[first, second])
 
     def dominates(self, first: Statement, second: Statement) -> bool:
         """Whether `first` has surely run when `second` does, in the same turn of every loop around both."""
-        compiled = {each.test for each in first.conditions} <= {each.test for each in second.conditions}
-        if first.start >= second.start or not compiled or (first.line.openmp_only and not second.line.openmp_only):
-            return False
-        for jump, labels in self._jumps:
-            if not first.start < jump.start < second.start and any(
-                first.start < each.start <= second.start and each.label in labels for each in self._routine.statements
-            ):
-                return False
-        around_second = branches_around(second)
-        return all(
-            self._repeated(branch, around_second, second)
-            for branch in branches_around(first)
-            if branch not in around_second
+        return self.jointly_dominate([first], second)
+
+    def jointly_dominate(self, statements: Iterable[Statement], second: Statement) -> bool:
+        """The same for one or another of some statements, such as one in each branch of an IF."""
+        loops = [outer for outer in second.ancestors() if isinstance(outer, Loop) and outer.header is not second]
+        by_loop: dict[Loop | None, set[Statement]] = {}
+        for first in (statement for statement in statements if statement is not second):
+            shared = next((loop for loop in loops if loop.holds(first) and loop.header is not first), None)
+            by_loop.setdefault(shared, set()).add(first)
+        end = self._node(second)
+        return end is not None and any(
+            end not in self._bypassing(frozenset(firsts), loop, second) for loop, firsts in by_loop.items()
         )
 
     def is_steady(self, expression: Expression, statements: Iterable[Statement]) -> bool:
         """Whether an expression has no side effects and keeps its value while the statements run."""
         needs = self._needs(expression)
-        if needs is None or any(variable.overlaps(other) for variable in needs for other in self._volatile):
+        if needs is None or any(need.overlaps(other) for need in needs for other in self._volatile.get(need.root, ())):
             return False
         is_global = any(variable.root.is_global and "parameter" not in variable.root.attributes for variable in needs)
         for statement in statements if needs else ():
             if statement in self._harmless:
                 continue
-            effects = self._project.effects(statement)
-            excluded = self._project.excludes
-            if is_global and effects.unseen and not all(map(excluded, effects.invocations)):
+            effects = self._project.effects(statement) if is_global else None
+            if effects and effects.unseen and not all(map(self._project.excludes, effects.invocations)):
                 return False
-            for access in effects.accesses:
-                if any(access.mode & change and access.variable.overlaps(each) for each, change in needs.items()):
-                    return False
+            changes = self._changes(statement)
+            for need, change in needs.items():
+                for access in changes.get(need.root, ()):
+                    if access.mode & change and access.variable.overlaps(need):
+                        return False
         return True
 
     def means_the_same(self, expression: Expression, place: Statement) -> bool:
@@ -95,24 +114,45 @@ class Flow:
         subscripts = (each for step in of_objects for each in step.subscripts or ())
         return all(self.is_steady(each, self.between(each.statement, place)) for each in subscripts)
 
-    @cached_property
-    def _jumps(self) -> list[tuple[Statement, list[int]]]:
-        return [(each, labels) for each in self._routine.statements if (labels := jump_labels(each))]
+    @property
+    def _graph(self) -> ControlFlowGraph:
+        return self._project.control_flow(self._routine)
 
-    def _repeated(self, branch: Branch, around_second: list[Branch], second: Statement) -> bool:
-        """Whether a branch has surely been taken, as it always is or as its test is made again."""
-        construct = branch.construct
-        if type(construct) in (Associate, Block):
-            return not construct.name
-        test = condition_of(branch)
-        return test is not None and any(
-            (again := condition_of(other)) is not None
-            and again.key == test.key
-            and _strings(again) == _strings(test)
-            and self.means_the_same(test, other.header)
-            and self.is_steady(test, self.between(branch.header, second))
-            for other in around_second
-        )
+    def _node(self, statement: Statement) -> Node | None:
+        """None for a preprocessor line, and for a statement of another routine or of an included file."""
+        return self._graph.exit if statement is self._routine.footer else self._graph.node_of.get(statement)
+
+    def _bypassing(self, firsts: frozenset[Statement], loop: Loop | None, second: Statement) -> Collection[Node]:
+        """Where control can get with none of them run since a loop's turn began, in the builds that have `second`."""
+        key = firsts, loop, second.conditions, second.line.openmp_only
+        if key not in self._bypassed:
+            graph = self._graph
+            barriers = {graph.node_of[first] for first in firsts if first in graph.node_of}
+            if second.line.openmp_only:  # then the branch round a `!$` line is never taken
+                barriers |= {graph.nodes[graph.span([first]).start] for first in firsts if first in graph.node_of}
+            build = set() if self._changes_macros else {condition.test for condition in second.conditions}
+            tests = RepeatedTests(firsts, self._project, self.is_steady)
+            starts = [graph.entry, *([graph.top[loop]] if loop else [])]
+            self._bypassed[key] = reached_without(barriers, starts, graph, tests, build)
+        return self._bypassed[key]
+
+    @cached_property
+    def _changes_macros(self) -> bool:
+        """Whether a preprocessor test may come out otherwise when it is made again."""
+        lines = self._routine.find(Preprocessor)
+        changed = {
+            name for line in lines if line.keyword in ("define", "undef") for name in _WORD.findall(line.code)[1:2]
+        }
+        tests = {condition.test for statement in self._routine.statements for condition in statement.conditions}
+        return any(not changed.isdisjoint(_WORD.findall(test)) for test in tests)
+
+    def _changes(self, statement: Statement) -> dict[Symbol, list[Access]]:
+        if statement not in self._changes_of:
+            changes = self._changes_of[statement] = {}
+            for access in self._project.effects(statement).accesses:
+                if access.mode & (Mode.WRITE | Mode.REPOINT):
+                    changes.setdefault(access.variable.root, []).append(access)
+        return self._changes_of[statement]
 
     def _needs(self, expression: Expression) -> dict[Variable, Mode] | None:
         """The variables in an expression, with the changes that would matter. None if it calls a user's function."""
@@ -131,8 +171,15 @@ class Flow:
         return needs
 
 
-def _strings(expression: Expression) -> list[str]:
-    return [each.code for each in expression.find(Literal) if "'" in each.key]
+def _reachable(start: Node, barrier: Node, neighbours: Callable[[Node], list[Node]]) -> set[Node]:
+    """The nodes one or more steps away, on paths that do not go through the barrier."""
+    found, pending = {barrier}, [start]
+    while pending:
+        for node in neighbours(pending.pop()):
+            if node not in found:
+                found.add(node)
+                pending.append(node)
+    return found - {barrier}
 
 
 def branches_around(element: Element) -> list[Branch]:

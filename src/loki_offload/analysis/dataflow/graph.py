@@ -65,6 +65,7 @@ class ControlFlowGraph:
         self.irregular: set[Construct] = {routine} if routine.irregular or routine.problems else set()
         self._spans: dict[Element, range] = {}
         self._jumps: list[Node] = []
+        self._stepping: dict[Node, Statement] = {}
         self.entry = self._add([], routine.header)
         self.exit = self._add(self._sequence(routine.body, len(routine.conditions), [(self.entry, None)]))
         self._spans[routine] = range(self.exit.number)
@@ -77,6 +78,10 @@ class ControlFlowGraph:
     def turn(self, loop: Construct) -> range:
         """The numbers of the nodes that one turn of a loop goes through before its latch."""
         return range(self.top[loop].number, self.latch[loop].number)
+
+    def running_at(self, node: Node) -> Statement | None:
+        """Its statement. That of a latch is the loop's header, which steps the counter there."""
+        return node.statement or self._stepping.get(node)
 
     def has_one_entry(self, span: range) -> bool:
         """Whether control comes to some nodes through the first alone."""
@@ -166,6 +171,7 @@ class ControlFlowGraph:
         top = self.top[loop] = self._add([(header, None)])
         turn = self._sequence(loop.body, len(loop.conditions), [(top, None)])
         latch = self.latch[loop] = self._add(self._footer(loop, turn))
+        self._stepping[latch] = loop.header
         before_bracket = loop.header.mask.partition("(")[0].rstrip()
         if isinstance(loop, Forall) or "=" in before_bracket or before_bracket.endswith("concurrent"):
             _connect([(latch, None)], top)
