@@ -18,6 +18,7 @@ from .steps.array_syntax import LowerArraySyntax
 from .steps.base import Stage, Step
 from .steps.check_device_code import CheckDeviceCode, CheckVariables
 from .steps.hoist import HoistTemporaries
+from .steps.import_intrinsics import ImportIntrinsics
 from .steps.keep_on_host import KeepOnHost
 from .steps.launch import CompleteLaunches
 from .steps.mark_blocks import MarkBlockLoops
@@ -99,4 +100,4 @@ class SingleColumn(Transformation):
             self.column_dependence,
         )
         stages = (Stage(tuple(step() for step in stage), settings) for stage in _STAGES)
-        return (FindParts(), MarkBlockLoops(), *stages)
+        return (FindParts(), MarkBlockLoops(), *stages, ImportIntrinsics())

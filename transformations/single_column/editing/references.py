@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from loki_offload.analysis import Designator
 from loki_offload.fortran import Edit, Expression, Reference, Statement, cased, replace
+from loki_offload.fortran.builder import subscripted as subscripted
 
 from ..model.shapes import Axis, axes
 
@@ -38,11 +39,6 @@ def rewrite_all(statements: Iterable[Statement], rewrite: Rewrite) -> Iterator[E
                 yield replace(expression, cased(statement, text))
 
 
-def subscripted(name: str, subscripts: Iterable[str]) -> str:
-    listed = ",".join(subscripts)
-    return f"{name}({listed})" if listed else name
-
-
 def with_first_part(reference: Reference, text: str, rewrite: Rewrite) -> str:
     """A reference with other text for its first name and the subscripts of that."""
     first = reference.parts[0]
@@ -57,4 +53,8 @@ def respelt(designator: Designator, changed: Callable[[Axis], str | None], rewri
     for axis in axes(designator):
         text = changed(axis) or (rewritten(axis.subscript, rewrite) if axis.subscript else ":")
         subscripts.setdefault(axis.step, []).append(text)
-    return "%".join(subscripted(step.spelling, subscripts.get(i, ())) for i, step in enumerate(designator.steps))
+    last = len(designator.steps) - 1
+    if last not in subscripts:  # what a scalar has in brackets is a substring
+        subscripts[last] = [rewritten(given, rewrite) for given in designator.steps[last].subscripts or ()]
+    text = "%".join(subscripted(step.spelling, subscripts.get(i, ())) for i, step in enumerate(designator.steps))
+    return subscripted(text, (rewritten(given, rewrite) for given in designator.reference.substring))

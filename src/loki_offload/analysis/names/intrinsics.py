@@ -1,8 +1,11 @@
 """The names of intrinsic procedures, by what they do with their arguments."""
 
+# New code calls an intrinsic by its name with this before it, where the name alone means something else.
+ALIAS_PREFIX = "loki_intrinsic_"
+
 
 def _names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
+    return frozenset(prefix + name for name in text.split() for prefix in ("", ALIAS_PREFIX))
 
 
 # These look at the type, bounds or status of their first argument, and not at its values.
