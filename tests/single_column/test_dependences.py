@@ -189,6 +189,10 @@ BLOCKS = {
         "call last(icend, f(jkglo:jkglo+icend-1))",
         {"declarations": FLAT, "epilogue": "total = sum(f)"},
     ),
+    "sizes_a_block": (
+        f"n = ibl\ncall plain{CALL}",
+        {"declarations": "integer :: n\nn = 0", "epilogue": "block\nreal :: w(n)\ntotal = size(w)\nend block"},
+    ),
     "saved": (f"n = ibl\ncall plain{CALL}", {"declarations": "integer :: n = 0\ntotal = n"}),
     "from_an_element": (
         "call shift(1, icend, nproma, pt(1,1,ibl), f(jkglo))",
