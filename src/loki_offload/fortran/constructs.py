@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from functools import cached_property
 
 from loki_offload.fortran.brackets import closing, items, outside
 from loki_offload.fortran.expressions import Range, Reference, parse, parse_list, syntax_error
+from loki_offload.fortran.lazy import cached_property
 from loki_offload.fortran.nodes import Construct, Expression, Statement
 
 _DO = re.compile(r"(?:[\w$]+\s*:\s*)?do\s*(\d*)\s*,?\s*")

@@ -1,4 +1,4 @@
-"""Typed expressions, built from tree-sitter's tree of one statement's text."""
+"""Parses the expressions of one statement. All that is more than plain arithmetic goes to tree-sitter."""
 
 from __future__ import annotations
 
@@ -6,9 +6,21 @@ import re
 import threading
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from loki_offload.diagnostics import Refusal
+from loki_offload.fortran.arithmetic import read_arithmetic
+from loki_offload.fortran.expression_kinds import (
+    MAX_NESTING,
+    Constructor,
+    Keyword,
+    Literal,
+    Operation,
+    Parenthesised,
+    Part,
+    Range,
+    Reference,
+)
 from loki_offload.fortran.nodes import Expression, Statement
 from loki_offload.fortran.reader import Line, masked
 from loki_offload.fortran.source import Source
@@ -16,86 +28,10 @@ from loki_offload.fortran.source import Source
 if TYPE_CHECKING:
     import tree_sitter
 
-MAX_NESTING = 100
-
-
-class Part(NamedTuple):
-    """One name of a reference with its bracketed list, if any. The numbers are indices in the statement's code."""
-
-    name: str
-    begin: int
-    name_stop: int
-    stop: int
-    arguments: tuple[Expression, ...] | None = None
-
-
-class Reference(Expression):
-    """A variable or a function reference, such as `st(i)%t(:,1)`. Only the symbols tell which."""
-
-    __slots__ = ("parts", "substring")
-
-    def __init__(
-        self, statement: Statement, parts: tuple[Part, ...], stop: int, substring: tuple[Expression, ...] = ()
-    ):
-        inner = tuple(argument for part in parts if part.arguments for argument in part.arguments)
-        super().__init__(statement, parts[0].begin, stop, inner + substring)
-        self.parts, self.substring = parts, substring
-
-    @property
-    def name(self) -> str:
-        """The first name, in lower case."""
-        return self.parts[0].name
-
-    @property
-    def is_name(self) -> bool:
-        return len(self.parts) == 1 and self.parts[0].arguments is None
-
-    def prefix(self, length: int) -> Reference:
-        """The reference made of its first parts."""
-        return Reference(self.statement, self.parts[:length], self.parts[length - 1].stop)
-
-
-class Literal(Expression):
-    """A number, string or logical constant, or a placeholder such as the `*` of an assumed size."""
-
-    __slots__ = ()
-
-
-class Parenthesised(Expression):
-    __slots__ = ()
-
-
-class Constructor(Expression):
-    """An array constructor, a complex constant or an implied DO."""
-
-    __slots__ = ()
-
-
-class Operation(Expression):
-    """Operands joined from left to right, so `a*b + c` is one chain. A unary operation has one of each."""
-
-    __slots__ = ("operators",)
-    operators: tuple[str, ...]
-
-
-class Keyword(Expression):
-    """An argument given as `name=value`."""
-
-    __slots__ = ("name",)
-    name: str
-
-    @property
-    def value(self) -> Expression:
-        return self.operands[0]
-
-
-class Range(Expression):
-    """`lower:upper:step`, where each may be missing."""
-
-    __slots__ = ("lower", "step", "upper")
-    lower: Expression | None
-    upper: Expression | None
-    step: Expression | None
+__all__ = [
+    "MAX_NESTING", "Constructor", "Keyword", "Literal", "Operation", "Parenthesised", "Part", "Range", "Reference",
+    "parse", "parse_list", "parse_text", "syntax_error",
+]  # fmt: skip
 
 
 def parse_list(statement: Statement, start: int, end: int) -> tuple[Expression, ...]:
@@ -105,6 +41,11 @@ def parse_list(statement: Statement, start: int, end: int) -> tuple[Expression, 
         return ()
     if text.isidentifier():
         return (Reference(statement, (Part(text, start, end, end),), end),)
+    return read_arithmetic(statement, start, end) or _from_tree(statement, start, end)
+
+
+def _from_tree(statement: Statement, start: int, end: int) -> tuple[Expression, ...]:
+    text = statement.mask[start:end]
     root = _tree(text)
     if root.has_error:
         root = _tree(_respelt(text))
@@ -135,7 +76,7 @@ def syntax_error(statement: Statement, start: int, end: int) -> Refusal:
     return place.refusal("syntax-error", "cannot read this as Fortran", way_out)
 
 
-@lru_cache(maxsize=4096)  # an edited file is read again after each pass, and most of its statements stay
+@lru_cache(maxsize=1024)  # an edited file is read again after each pass, and most of its statements stay
 def _tree(arguments: str) -> tree_sitter.Node:
     return _parser().parse(f"x=f({arguments})\nend\n".encode()).root_node
 

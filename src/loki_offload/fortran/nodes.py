@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TypeVar
 
 from loki_offload.diagnostics import Diagnostic, Location, Refusal
 from loki_offload.fortran.conditions import Condition
+from loki_offload.fortran.lazy import cached_property
 from loki_offload.fortran.reader import Line
 from loki_offload.fortran.source import Source
 
@@ -76,19 +76,19 @@ class Element(Node):
             branch = branch.construct.branch
 
     def enclosing(self, kind: type[N]) -> N | None:
-        return next((each for each in self.ancestors() if isinstance(each, kind)), None)
+        branch = self.branch
+        while branch:
+            if isinstance(construct := branch.construct, kind):
+                return construct
+            branch = construct.branch
+        return None
 
     def walk(self) -> Iterator[Element]:
         """Itself and all that it holds, in source order. Nested units are listed but not entered."""
-        pending: list[Element] = [self]
-        while pending:
-            element = pending.pop()
-            yield element
-            if isinstance(element, Construct) and (element is self or not element.is_unit):
-                pending += reversed(element.children())
+        return iter((self,))
 
     def find(self, kind: type[N]) -> Iterator[N]:
-        return (element for element in self.walk() if isinstance(element, kind))
+        return iter([element for element in self.walk() if isinstance(element, kind)])
 
 
 class Statement(Element):
@@ -219,6 +219,19 @@ class Construct(Element):
     @property
     def last(self) -> Statement:
         return self.children()[-1].last
+
+    def walk(self) -> Iterator[Element]:
+        return iter(self._walked)
+
+    @cached_property
+    def _walked(self) -> list[Element]:
+        found: list[Element] = [self]
+        for child in self.children():
+            if isinstance(child, Construct) and not child.is_unit:
+                found += child._walked
+            else:
+                found.append(child)
+        return found
 
     def children(self) -> list[Element]:
         found: list[Element] = []

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate
 
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran.conditions import Condition, ConditionStack
@@ -14,6 +17,9 @@ MAX_STATEMENTS = 300_000
 MAX_CONTINUATIONS = 10_000
 MAX_CONDITIONALS = 100
 MAX_CHARACTERS = 1_000_000  # Fortran 2023's own limit on a statement
+# An edited file is read again after each step, and most of its statements stay. What their text alone tells is kept.
+KNOWN_STATEMENTS = 1 << 17
+_WHOLE_STATEMENT = re.compile(r"""[ \t]*+([a-zA-Z][^'"!&;]*+)(?:!|$)""")
 _PHYSICAL = re.compile(r"([^\r\n]*)(?:\r\n?|\n|$)")
 _SPECIAL = re.compile(r"""['"!]""")
 _STRING = re.compile(r"""'[^']*'|"[^"]*\"""")
@@ -74,6 +80,22 @@ def read_lines(source: Source) -> list[Line]:
     return _Reader(source).read()
 
 
+def _physical_lines(text: str) -> Iterator[tuple[str, int]]:
+    """Each line without its line break, and its offset."""
+    start = int(text.startswith("\ufeff"))
+    if "\r" in text:
+        return ((found.group(1), found.start()) for found in _PHYSICAL.finditer(text, start))
+    lines = text[start:].split("\n")
+    return zip(lines, accumulate([len(line) + 1 for line in lines], initial=start), strict=False)
+
+
+@lru_cache(maxsize=KNOWN_STATEMENTS)
+def _whole_statement(line: str) -> tuple[str, str, int] | None:
+    """The code, mask and column of a free-form line that is one statement, without label or strings."""
+    found = _WHOLE_STATEMENT.match(line) if len(line) <= MAX_CHARACTERS else None
+    return (code := found[1].rstrip(), masked(code), found.start(1)) if found else None
+
+
 class _Reader:
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -87,23 +109,26 @@ class _Reader:
         self.held: list[Line] = []  # preprocessor lines that may turn out to stand inside the open line
 
     def read(self) -> list[Line]:
-        text = self.source.text
-        take = self._fixed if self.source.fixed_form else self._free
-        physical = _PHYSICAL.finditer(text, int(text.startswith("\ufeff")))
-        for found in physical:
-            line = found.group(1)
+        text, fixed_form, lines, stack = self.source.text, self.source.fixed_form, self.lines, self.stack
+        take = self._fixed if fixed_form else self._free
+        physical = _physical_lines(text)
+        for line, offset in physical:
+            whole = None if fixed_form or self.open or stack.dead else _whole_statement(line)
+            if whole and len(lines) < MAX_STATEMENTS:
+                lines.append(Line(whole[0], whole[1], [(0, offset + whole[2])], "", stack.current))
+                continue
             stripped = line.lstrip()
             if not stripped:
                 continue
-            if stripped[0] == "#" and not (self.source.fixed_form and line.startswith("     #")):
-                end = found.end(1)
+            if stripped[0] == "#" and not (fixed_form and line.startswith("     #")):
+                end = offset + len(line)
                 while text[end - 1] == "\\" and (more := next(physical, None)):
-                    end = more.end(1)
-                self._preprocessor(text[found.start() : end], found.start())
-            elif not self.stack.dead:
-                take(line, stripped, found.start())
+                    end = more[1] + len(more[0])
+                self._preprocessor(text[offset:end], offset)
+            elif not stack.dead:
+                take(line, stripped, offset)
         self._close()
-        return self.lines
+        return lines
 
     def _preprocessor(self, text: str, offset: int) -> None:
         found = _PREPROCESSOR.match(text)

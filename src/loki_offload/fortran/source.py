@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import codecs
 import re
+from array import array
 from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
 from loki_offload.diagnostics import Diagnostic, Location, Refusal
+from loki_offload.fortran.lazy import cached_property
 
 MAX_FILE_BYTES = 32 << 20
 FIXED_SUFFIXES = frozenset({".f", ".for", ".ftn", ".f77", ".fpp"})
@@ -68,11 +70,12 @@ class Source:
         return self.text.encode(self.encoding, "surrogateescape")
 
     @cached_property
-    def line_starts(self) -> list[int]:
+    def line_starts(self) -> Sequence[int]:
+        """In an array, as every version of a file stays in memory for the sake of messages."""
         first = int(self.text.startswith("\ufeff"))
         if "\r" in self.text:
-            return [first, *(found.end() for found in _LINE_END.finditer(self.text))]
-        return [first, *accumulate([len(line) + 1 for line in self.text.split("\n")[:-1]])]  # four times as fast
+            return array("I", [first, *(found.end() for found in _LINE_END.finditer(self.text))])
+        return array("I", [first, *accumulate([len(line) + 1 for line in self.text.split("\n")[:-1]])])
 
     def line_start(self, offset: int) -> int:
         return self.line_starts[max(bisect_right(self.line_starts, offset) - 1, 0)]

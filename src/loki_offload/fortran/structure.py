@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from loki_offload.fortran.brackets import closing
 from loki_offload.fortran.classify import assignment_kind, simple_kind
@@ -26,7 +27,7 @@ from loki_offload.fortran.constructs import (
 )
 from loki_offload.fortran.declarations import Binding, Specification
 from loki_offload.fortran.nodes import Construct, Element, Statement
-from loki_offload.fortran.reader import Line, cut, read_lines
+from loki_offload.fortran.reader import KNOWN_STATEMENTS, Line, cut, read_lines
 from loki_offload.fortran.source import Source
 from loki_offload.fortran.statements import Directive, Include, Jump, Preprocessor, Unknown
 from loki_offload.fortran.units import Contains, File, Interface, Module, Routine, Signature, TypeDefinition, Unit
@@ -82,8 +83,7 @@ _KEYWORD_CONSTRUCTS: dict[str, type[Construct]] = {
 
 def parse_file(source: Source) -> File:
     builder = _Builder(source)
-    for line in read_lines(source):
-        builder.take(line)
+    builder.take_all(read_lines(source))
     return builder.finish()
 
 
@@ -102,7 +102,18 @@ class _Builder:
         self.stack: list[Construct] = [self.file]
         self.conditionals: list[_Conditional] = []
 
-    def take(self, line: Line) -> None:
+    def take_all(self, lines: list[Line]) -> None:
+        source, stack = self.source, self.stack
+        for line in lines:
+            kind = None if line.kind or line.label is not None or self.conditionals else _plain_kind(line.mask)
+            if kind is None:
+                self._take(line)
+            else:
+                statement = kind(source, line)
+                statement.branch = branch = stack[-1].branches[-1]
+                branch.body.append(statement)
+
+    def _take(self, line: Line) -> None:
         # The reader drops preprocessor lines that stand inside a statement, so depth tells what is still open.
         while self.conditionals and len(self.conditionals[-1].opening.conditions) >= _depth(line):
             self.conditionals.pop()
@@ -121,7 +132,7 @@ class _Builder:
 
     def _statement(self, line: Line) -> None:
         mask = line.mask
-        if kind := assignment_kind(mask):
+        if kind := _plain_kind(mask):
             self._append(kind(self.source, line))
         elif end := _END.match(mask):
             self._end(End(self.source, line), "".join((end.group(1) or "").split()))
@@ -273,6 +284,17 @@ class _Builder:
     def _report(self, statement: Statement, message: str) -> None:
         way_out = "correct the nesting; if it relies on the preprocessor, pass --cpp with your -D and -I flags"
         _innermost_unit(self.stack).problems.append(statement.error("syntax-error", message, way_out))
+
+
+@lru_cache(maxsize=KNOWN_STATEMENTS)
+def _plain_kind(mask: str) -> type[Statement] | None:
+    """The class of a statement that has no bearing on the nesting, wherever it stands."""
+    if kind := assignment_kind(mask):
+        return kind
+    heads = (_END, _OPENING, _DIVIDER, _BINDING, _MODULE, _TYPE, _INTERFACE)
+    if mask == "contains" or any(head.match(mask) for head in heads) or _MAY_OPEN_ROUTINE.search(mask):
+        return None
+    return simple_kind(mask)
 
 
 def _depth(line: Line) -> int:

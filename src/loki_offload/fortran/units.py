@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from functools import cached_property
 
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran.brackets import closing, items, outside
 from loki_offload.fortran.declarations import Specification, TypeSpec, read_type
+from loki_offload.fortran.lazy import cached_property
 from loki_offload.fortran.nodes import Construct, Element, Expression, Statement
 
 _PREFIX = re.compile(r"(pure|impure|elemental|recursive|non_recursive|module|simple|attributes\s*\([^)]*\))\s*")
