@@ -12,8 +12,7 @@ from typing import Literal
 from loki_offload.diagnostics import Refusal
 from loki_offload.directives import lower, neutral_name
 from loki_offload.fortran import Directive, Edit, Module, remove, replace_lines
-from loki_offload.passes import Context, Model, Transformation
-from loki_offload.passes.tasks import Tasks
+from loki_offload.passes import Context, Model, Preserved, Tasks, Transformation
 
 _SENTINEL = re.compile(r"\$[lL][oO][kK][iI]")  # files without it are not parsed
 
@@ -34,15 +33,16 @@ class PragmaModel(Transformation):
 
     def transform(self, context: Context) -> Iterator[Edit]:
         sources, tasks = context.project.sources, Tasks(context, "PragmaModel", self)
-        items = [item for item in context.project.call_tree.items.values() if item.role]
-        selected: dict[Path, list[str]] = {path: [] for path in (*(item.path for item in items), *sources.edited)}
-        for item in items:
-            selected[item.path].append(item.address)
-        for path, addresses in selected.items():
+        jobs = []
+        for path, addresses in {**context.reached(), **{path: [] for path in sources.edited}}.items():
             if _SENTINEL.search(sources.source(path).text):
                 is_edited = path in sources.edited
                 work = partial(self._lower_file, addresses, path if is_edited else None)
-                yield from tasks.run((addresses, is_edited), [path], work)
+                jobs.append((path, partial(tasks.run, (addresses, is_edited), [path], work)))
+        yield from tasks.side_by_side(jobs)
+
+    def preserves(self) -> Preserved:
+        return Preserved(effects=True)
 
     def _lower_file(self, addresses: list[str], edited: Path | None, context: Context) -> Iterator[Edit]:
         """Some routines with their modules, and all of a file that a pass has edited."""

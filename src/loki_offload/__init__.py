@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from loki_offload.api import Result, transform_files, transform_text
     from loki_offload.diagnostics import Diagnostic, Location, Refusal
     from loki_offload.loki_bridge import LokiStep
-    from loki_offload.passes import Context, Dimension, Pipeline, Transformation
+    from loki_offload.passes import Context, Dimension, FileByFile, Pipeline, Transformation
     from loki_offload.pipelines.offload import Offload
     from loki_offload.pipelines.scc import Scc, SccField, SccFieldOpenmp, SccOpenmp
     from loki_offload.transformations.data_offload import DataOffload
@@ -22,17 +22,17 @@ if TYPE_CHECKING:
     from loki_offload.transformations.single_column import SingleColumn
 
 __all__ = [
-    "Context", "DataOffload", "Dependency", "Diagnostic", "Dimension", "FieldOffload", "FieldOffloadBlocked", "Idem",
-    "LegalizeIndices", "Location", "LokiStep", "ModuleWrap", "Offload", "Pipeline", "PragmaModel", "Refusal",
-    "RemoveCalls", "Result", "Scc", "SccField", "SccFieldOpenmp", "SccOpenmp", "SingleColumn", "Transformation",
-    "transform_files", "transform_text",
+    "Context", "DataOffload", "Dependency", "Diagnostic", "Dimension", "FieldOffload", "FieldOffloadBlocked",
+    "FileByFile", "Idem", "LegalizeIndices", "Location", "LokiStep", "ModuleWrap", "Offload", "Pipeline", "PragmaModel",
+    "Refusal", "RemoveCalls", "Result", "Scc", "SccField", "SccFieldOpenmp", "SccOpenmp", "SingleColumn",
+    "Transformation", "transform_files", "transform_text",
 ]  # fmt: skip
 
 _HOMES = {
     "api": ("Result", "transform_files", "transform_text"),
     "diagnostics": ("Diagnostic", "Location", "Refusal"),
     "loki_bridge": ("LokiStep",),
-    "passes": ("Context", "Dimension", "Pipeline", "Transformation"),
+    "passes": ("Context", "Dimension", "FileByFile", "Pipeline", "Transformation"),
     "pipelines.offload": ("Offload",),
     "pipelines.scc": ("Scc", "SccField", "SccFieldOpenmp", "SccOpenmp"),
 }

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
+from loki_offload.analysis.incremental.crew import Crew
 from loki_offload.analysis.incremental.tree_cache import TreeCache
 from loki_offload.analysis.store import Store
 from loki_offload.fortran.source import Source
@@ -58,6 +59,7 @@ class Sources:
         self.originals = {source.path: source for source in sources}
         self.include_dirs = tuple(include_dirs)
         self.store, self.stopwatch = store or Store(), stopwatch or Stopwatch()
+        self.crew = Crew()
         self.edited: dict[Path, Source] = {}
         self.included: dict[Path, Source] = {header.path: header for header in headers}
         self.asked: dict[Question, None] = {}
@@ -181,6 +183,9 @@ class Sources:
         changed._files = {source: file for source, file in self._files.items() if source.path not in changes}
         changed._index = dict(self._index)
         for source in changes.values():
+            for texts in (self.edited, self._prepared, self.originals):
+                if source.path in texts:
+                    self._trees.drop(texts[source.path])
             for name in self._names_in(source):
                 if source.path not in changed.candidates(name):
                     changed._index[name] = [*changed.candidates(name), source.path]
@@ -188,7 +193,8 @@ class Sources:
 
     def view(self) -> Sources:
         """The same files, for a task whose syntax trees may go when it ends. `asked` shows what it looked up."""
-        view = copy.copy(self)
+        view = Sources.__new__(Sources)
+        vars(view).update(vars(self))
         view._files, view.asked, view.whole, view.saw_everything = {}, {}, {}, False
         return view
 

@@ -24,10 +24,11 @@ class Store:
         self.files: dict[str, str] = {}  # inputs besides the sources, with their fingerprints
         self.absent: set[str] = set()  # files that were looked for, and would change the result by appearing
         self.programs: dict[str, str | None] = {}  # where the PATH led for each name
-        self.changed: set[str] = set()  # the keys put in this run
+        self.named: list[str] = []  # all that `depend_on` was given, in that order
         self.claimed: set[str] = set()  # the keys whose values this run has found to hold
         self._entries = dict(saved or {})
         self._used: dict[str, None] = {}
+        self._news: list[str] = []
         self._fingerprint = cache(file_fingerprint)
 
     def get(self, key: str) -> Any:
@@ -46,11 +47,11 @@ class Store:
         """Keep a value for as long as some files stay as they are."""
         self._entries[key] = _encode([value, {os.fspath(path): self.depend_on(path) for path in files}]).encode()
         self._used[key] = None
-        self.changed.add(key)
+        self._news.append(key)
 
     def depend_on(self, path: str | os.PathLike[str]) -> str:
         """Name a file that a pass is about to read, so that a change to it makes the next run do the work again."""
-        name = os.fspath(path)
+        self.named.append(name := os.fspath(path))
         if found := self._fingerprint(name):
             self.files[name] = found
         else:
@@ -62,14 +63,19 @@ class Store:
         self.programs[name] = found = shutil.which(name)
         return found or name
 
-    @property
-    def used(self) -> list[str]:
-        """The keys that were asked for or put, in that order."""
-        return list(self._used)
+    def encoded(self) -> dict[str, bytes]:
+        """The JSON text of the entries that this run used."""
+        return {key: self._entries[key] for key in self._used}
 
-    def encoded(self, keys: Iterable[str] | None = None) -> dict[str, bytes]:
-        """The JSON text of some entries, or of all that this run used."""
-        return {key: self._entries[key] for key in (self._used if keys is None else keys)}
+    def take_news(self) -> dict[str, bytes]:
+        """The entries put since the last time, for another process."""
+        keys, self._news = self._news, []
+        return {key: self._entries[key] for key in keys}
+
+    def take_used(self) -> list[str]:
+        """The keys asked for or put since the last time. It is for a worker, which saves no entries itself."""
+        used, self._used = self._used, {}
+        return list(used)
 
     def absorb(self, entries: Mapping[str, bytes], used: Iterable[str]) -> None:
         """Take over the entries that another process has put, and keep those that it has used."""

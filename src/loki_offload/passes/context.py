@@ -11,6 +11,7 @@ from loki_offload.diagnostics import Diagnostic
 from loki_offload.passes.facts import Facts
 
 if TYPE_CHECKING:
+    from loki_offload.analysis.calls.call_tree import CallTree
     from loki_offload.analysis.project import Project
     from loki_offload.fortran.units import Routine
 
@@ -49,10 +50,17 @@ class Context:
     deferred: list[Step] = field(default_factory=list)
     notes: Facts = field(default_factory=lambda: Facts(distinct=True))  # facts for the step at hand alone
     _shared: dict[Hashable, object] = field(default_factory=dict, init=False, repr=False)
+    _reached: dict[Path, list[str]] | None = field(default=None, init=False, repr=False)
 
-    def move_on(self, project: Project) -> None:
+    def move_on(self, project: Project, keeps_reach: bool = False) -> None:
         """Go on with changed code."""
+        tree = vars(self.project).get("call_tree")
+        self._reached = (_with_roles(tree) if tree else self._reached) if keeps_reach else None
         self.project, self._shared = project, {}
+
+    def reached(self) -> dict[Path, list[str]]:
+        """The addresses of the drivers and kernels by file. Those in edited files may be out of date."""
+        return self._reached or _with_roles(self.project.call_tree)
 
     def for_task(self, project: Project, facts: Facts, notes: Facts) -> Context:
         return Context(project, self.directive, self.dimensions, facts, notes=notes)
@@ -82,3 +90,11 @@ class Context:
         by_pass = self.project.selection.keys_for(name).get("options", {})
         options = by_pass.get(type(step).__name__)
         return replace(step, **options) if options else step
+
+
+def _with_roles(tree: CallTree) -> dict[Path, list[str]]:
+    found: dict[Path, list[str]] = {}
+    for item in tree.items.values():
+        if item.role:
+            found.setdefault(item.path, []).append(item.address)
+    return found

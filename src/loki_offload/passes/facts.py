@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -40,6 +41,17 @@ class Fact:
     def text(self) -> str:
         return to_json(self._value)
 
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.text)
+
+    def survives_storing(self) -> bool:
+        """Whether it comes back from its record as it is, and is found by the same classes."""
+        try:
+            return len(self.kinds) == 1 and bool(from_plain(json.loads(self.text), type(self._value)) == self._value)
+        except Exception:
+            return False
+
     def value(self, kind: type) -> Any:
         if self._value is None:
             self._value = from_plain(json.loads(self.text), kind)
@@ -54,6 +66,7 @@ class Facts:
 
     def __init__(self, distinct: bool = False) -> None:
         self._distinct = distinct
+        self._journal: list[tuple[dict[object, Fact], object]] | None = None
         self._facts: dict[str, dict[str | None, dict[object, Fact]]] = {}  # by class, then by subject or None for all
 
     def add(self, subject: Routine | str, fact: object) -> None:
@@ -74,15 +87,30 @@ class Facts:
 
     def extend(self, facts: Iterable[Fact]) -> None:
         for fact in facts:
+            identity = self._identity(fact)
             for kind in fact.kinds:
                 by_subject = self._facts.setdefault(kind, {})
                 for subject in (fact.subject, None):
-                    by_subject.setdefault(subject, {}).setdefault(self._identity(fact), fact)
+                    if identity not in (known := by_subject.setdefault(subject, {})):
+                        known[identity] = fact
+                        if self._journal is not None:
+                            self._journal.append((known, identity))
+
+    @contextmanager
+    def on_trial(self) -> Iterator[None]:
+        """What is added meanwhile goes again."""
+        self._journal = []
+        try:
+            yield
+        finally:
+            for known, identity in self._journal:
+                del known[identity]
+            self._journal = None
 
     def answer(self, kind: str, subject: str | None = None) -> str:
         """Changes with what `find` gives."""
         facts = self._of(kind, subject)
-        return fingerprint(*(each.text for each in facts)) if facts else ""
+        return facts[0].fingerprint if len(facts) == 1 else fingerprint(*(fact.text for fact in facts)) if facts else ""
 
     def _of(self, kind: str, subject: str | None) -> list[Fact]:
         return list(self._facts.get(kind, {}).get(subject, {}).values())
@@ -111,8 +139,8 @@ class TaskFacts(Facts):
 
     def _of(self, kind: str, subject: str | None) -> list[Fact]:
         self._asked[(self._name, kind) if subject is None else (self._name, kind, subject)] = None
-        found = [*self._outer._of(kind, subject), *super()._of(kind, subject)]
-        return list({self._identity(each): each for each in found}.values())
+        outer, own = self._outer._of(kind, subject), super()._of(kind, subject)
+        return list({self._identity(fact): fact for fact in outer + own}.values()) if outer and own else outer or own
 
 
 def _key(subject: Routine | str) -> str:

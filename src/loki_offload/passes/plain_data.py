@@ -21,8 +21,7 @@ def _simpler(value: object) -> object:
     return str(value) if isinstance(value, PurePath) else repr(value)
 
 
-def to_json(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"), default=_simpler, skipkeys=True, check_circular=False)
+to_json = json.JSONEncoder(separators=(",", ":"), default=_simpler, skipkeys=True, check_circular=False).encode
 
 
 def from_plain(data: Any, kind: type[T]) -> T:

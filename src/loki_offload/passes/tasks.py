@@ -6,35 +6,28 @@ summaries and of facts is noted, and its result is used again while those questi
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from loki_offload.analysis.incremental.answers import recall, remember
+from loki_offload.analysis.incremental.crew import Job
 from loki_offload.analysis.incremental.tree_cache import SMALL_MODEL_CHARACTERS
 from loki_offload.analysis.sources import PARSED, Question, Sources
-from loki_offload.diagnostics import Diagnostic, Refusal
+from loki_offload.diagnostics import Refusal
 from loki_offload.fortran.edits import Edit
-from loki_offload.fortran.source import Source
 from loki_offload.hashing import fingerprint
-from loki_offload.passes.facts import Fact, TaskFacts
-from loki_offload.passes.plain_data import from_plain, to_json
+from loki_offload.passes.facts import TaskFacts
+from loki_offload.passes.plain_data import to_json
+from loki_offload.passes.plug_in_code import code_files, identity_of, is_built_in
+from loki_offload.passes.task_records import Result, as_record, from_record
 
 if TYPE_CHECKING:
     from loki_offload.passes.context import Context
 
 Work = Callable[["Context"], Iterable[Edit] | None]
-
-
-@dataclass
-class _Result:
-    edits: list[Edit]
-    diagnostics: list[Diagnostic]
-    facts: list[Fact]
-    notes: list[Fact]
 
 
 class _TaskContext:
@@ -47,14 +40,15 @@ class _TaskContext:
         self._notes = TaskFacts(outer.notes, "notes", self.sources.asked)
         self._context = outer.for_task(project, self._facts, self._notes)
 
-    def run(self, work: Work) -> _Result:
+    def run(self, work: Work) -> Result:
         context, asked = self._context, self.sources.asked
         for question in [each for each in asked if each[0] == "notes"]:
             del asked[question]
         edits = list(work(context) or ())
-        assert not (context.deferred or context.new_files), "a task can neither defer a pass nor add a file"
+        if context.deferred or context.new_files:
+            raise TypeError("a task can neither defer a pass nor add a file; do that in `transform`")
         diagnostics, context.diagnostics = context.diagnostics, []
-        return _Result(edits, diagnostics, self._facts.take(), self._notes.take())
+        return Result(edits, diagnostics, self._facts.take(), self._notes.take())
 
 
 class Tasks:
@@ -67,42 +61,81 @@ class Tasks:
     def __init__(self, context: Context, name: str, options: object, shared_files: Collection[Path] = ()) -> None:
         self._context, self._project, self._sources = context, context.project, context.project.sources
         configuration = (options, context.project.selection.default, context.dimensions, context.directive)
-        self._prefix = fingerprint(name, to_json(configuration))
+        self._prefix, self._owner = fingerprint(name, to_json(configuration)), type(options)
         self._task_contexts: dict[tuple[Path, ...], _TaskContext] = {}
-        self._shares_work = bool(shared_files)
-        size = sum(len(self._sources.source(each).text) for each in shared_files)
-        self._keeps_all = 0 < size < SMALL_MODEL_CHARACTERS
+        self._passing: tuple[Path, ...] = ()  # the files of the one context for which there is no room
+        self._shares_work, self._room = bool(shared_files), SMALL_MODEL_CHARACTERS
         self._summaries: dict[str, str] = {}
+        self._named: set[str] = set()
+        self._named_before = len(self._sources.store.named)
 
     def run(self, given: object, paths: Sequence[Path], work: Work, *, reads_bodies: bool = False) -> list[Edit]:
         """The edits of `work`, which may depend on nothing but its context and the plain data in `given`.
 
         Of other files it sees the declarations, and the statements of those that it passes to `Sources.read_whole`.
-        With `reads_bodies` it may read them all.
+        With `reads_bodies` it may read them all, as a plug-in's task always may.
         """
         sources, context = self._sources, self._context
+        is_plug_in = not (is_built_in(work) and is_built_in(self._owner))
         texts = (sources.fingerprint(sources.source(path)) for path in paths)
-        name = f"task-{fingerprint(self._prefix, to_json(given), *texts)}"
+        code = identity_of(work, self._owner) if is_plug_in else ()
+        name = f"task-{fingerprint(self._prefix, to_json(given), *texts, *code)}"
         if record := recall(sources.store, name, self._answer):
-            result = _from_record(record, sources)
+            result = from_record(record, sources)
         else:
             sources.stopwatch.transformed.update(map(str, paths))
             task_context = self._task_context(tuple(paths))
             with sources.stopwatch.phase("passes", str(paths[0])):
                 result = task_context.run(work)
-            if _can_be_kept(result, task_context.sources):
-                asked = _questions(task_context.sources, paths, result, reads_bodies)
-                remember(sources.store, name, _as_record(result), asked, self._answer)
+            files = self._files_behind(work, result) if is_plug_in else ()
+            if files is not None and _can_be_kept(result, task_context.sources):
+                asked = _questions(task_context.sources, paths, result, reads_bodies or is_plug_in)
+                remember(sources.store, name, as_record(result), asked, self._answer, files)
         for diagnostic in result.diagnostics:
             context.report(diagnostic)
         context.facts.extend(result.facts)
         context.notes.extend(result.notes)
         return result.edits
 
+    def side_by_side(self, jobs: Sequence[tuple[Path, Callable[[], list[Edit]]]]) -> list[Edit]:
+        """The edits of some jobs, each of which does nothing but `run` tasks on a file.
+
+        Under `-j` they are shared out first. That is in vain for one that needs the facts or notes of another.
+        """
+        self._sources.crew.share([Job(path, partial(self._rehearse, job)) for path, job in jobs])
+        return [edit for _, job in jobs for edit in job()]
+
+    def _rehearse(self, job: Callable[[], object]) -> None:
+        context = self._context
+        reported = len(context.diagnostics)
+        try:
+            with context.facts.on_trial(), context.notes.on_trial():
+                job()
+        except BaseException:
+            self._task_contexts.clear()  # one of them was left half way
+            raise
+        finally:
+            del context.diagnostics[reported:]
+
+    def _files_behind(self, work: Work, result: Result) -> list[str] | None:
+        """A plug-in's code, and the files that its tasks have named so far. None if its result cannot be kept."""
+        named = self._sources.store.named
+        self._named.update(named[self._named_before :])
+        self._named_before = len(named)
+        code = code_files(work, *self._owner.__mro__)
+        is_plain = all(fact.survives_storing() for fact in (*result.facts, *result.notes))
+        return sorted({*code, *self._named}) if code is not None and is_plain else None
+
     def _task_context(self, paths: tuple[Path, ...]) -> _TaskContext:
-        if paths not in self._task_contexts or not self._shares_work:
-            if not self._keeps_all:
-                self._task_contexts.clear()
+        if not self._shares_work:
+            return _TaskContext(self._context)
+        if paths not in self._task_contexts:
+            size = sum(len(self._sources.source(path).text) for path in paths)
+            if size <= self._room:
+                self._room -= size
+            else:
+                self._task_contexts.pop(self._passing, None)
+                self._passing = paths
             self._task_contexts[paths] = _TaskContext(self._context)
         return self._task_contexts[paths]
 
@@ -121,54 +154,19 @@ class Tasks:
         return self._project.digests.answers(question)
 
 
-def _can_be_kept(result: _Result, view: Sources) -> bool:
+def _can_be_kept(result: Result, view: Sources) -> bool:
     """Errors and edits of included files end the run."""
     is_refused = any(each.severity == "error" for each in result.diagnostics)
     is_writable = all(view.is_current(source) for source in {each.source for each in result.edits})
     return is_writable and not is_refused and not view.saw_everything
 
 
-def _questions(view: Sources, paths: Sequence[Path], result: _Result, reads_bodies: bool) -> list[Question]:
+def _questions(view: Sources, paths: Sequence[Path], result: Result, reads_bodies: bool) -> list[Question]:
     """In the order asked, so that none is put again unless the task would come to it."""
     # A message may name a line in any file that was looked at.
     whole = view.parsed if reads_bodies or result.diagnostics else [*view.whole, *(e.source for e in result.edits)]
-    names = [str(each.path) for each in whole if view.is_current(each)]
+    names = [str(source.path) for source in dict.fromkeys(whole) if view.is_current(source)]
     texts: dict[Question, Question] = {(PARSED, name): ("text", name) for name in names}
     own = {(kind, str(path)) for path in paths for kind in ("text", "surface")}
-    asked = (texts.get(each, each) for each in dict.fromkeys((*view.asked, *texts)))
-    return [each for each in asked if each[0] != PARSED and each not in own]
-
-
-def _as_record(result: _Result) -> dict[str, Any]:
-    edits: dict[str, list[Any]] = {}
-    for edit in result.edits:
-        edits.setdefault(str(edit.source.path), []).append(_packed(edit))
-    return {
-        "edits": edits,
-        "diagnostics": [to_json(each) for each in result.diagnostics],
-        "facts": [each.record() for each in result.facts],
-        "notes": [each.record() for each in result.notes],
-    }
-
-
-def _packed(edit: Edit) -> list[Any]:
-    return [edit.start, edit.end, edit.text, edit.order, [_packed(each) for each in edit.needs], edit.origin]
-
-
-def _from_record(record: dict[str, Any], sources: Sources) -> _Result:
-    edits: list[Edit] = []
-    for path, packed in record["edits"].items():
-        edits += _unpacked(packed, sources.source(sources.path(path)))
-    return _Result(
-        edits,
-        [from_plain(json.loads(each), Diagnostic) for each in record["diagnostics"]],
-        [Fact.from_record(*each) for each in record["facts"]],
-        [Fact.from_record(*each) for each in record["notes"]],
-    )
-
-
-def _unpacked(packed: list[Any], source: Source) -> tuple[Edit, ...]:
-    return tuple(
-        Edit(source, start, end, text, order, _unpacked(needs, source) if needs else (), origin)
-        for start, end, text, order, needs, origin in packed
-    )
+    asked = [texts.get(question, question) for question in {**view.asked, **texts}]
+    return [question for question in asked if question[0] != PARSED and question not in own]

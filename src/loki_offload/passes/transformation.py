@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from loki_offload.diagnostics import Refusal
 
@@ -12,6 +12,18 @@ if TYPE_CHECKING:
     from loki_offload.fortran.edits import Edit
     from loki_offload.fortran.units import Routine
     from loki_offload.passes.context import Context, Model
+
+
+class Preserved(NamedTuple):
+    """With `effects`, each routine still calls the same routines, and does the same to its dummies and to outer data.
+
+    `new_dummies` then says what it may do to those that it has gained. With `reach`, which `effects` implies, the call
+    tree reaches no routine in an unedited file that it did not reach before.
+    """
+
+    reach: bool = False
+    effects: bool = False
+    new_dummies: Literal["", "read", "updated"] = ""
 
 
 @dataclass(frozen=True)
@@ -33,6 +45,14 @@ class Transformation:
         for item in context.project.call_tree.items.values():
             if item.role in roles:
                 yield from self._visit(item.routine, item.role, context)
+
+    def preserves(self) -> Preserved:
+        """What its edits leave true, so that the next pass need not work it out again."""
+        return Preserved()
+
+    def _can_be_shared(self) -> bool:
+        """Whether several processes may run it at once: outside its tasks, it does nothing but yield edits."""
+        return type(self).__module__.startswith(("loki_offload.transformations.", "loki_offload.pipelines."))
 
     def _title(self) -> str:
         """What timings and the progress bar call it."""

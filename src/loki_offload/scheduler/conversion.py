@@ -80,8 +80,11 @@ def read_sources(
     with stopwatch.phase("reading"):
         sources = read_files(request, configuration.frontend_for, discovery, warnings, session.store, stopwatch)
     if session.slots:
+        from loki_offload.scheduler.crew import ForkedCrew
         from loki_offload.scheduler.parallel import digest_in_parallel
 
         with stopwatch.phase("workers"):
             digest_in_parallel(sources, configuration.selection, session.slots, session.note)
+        if not session.slots.obstacle:
+            sources.crew = ForkedCrew(session.slots, sources.store, stopwatch)
     return discovery, sources

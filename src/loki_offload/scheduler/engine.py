@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import cast
 
+from loki_offload.analysis.effects.access import Mode
+from loki_offload.analysis.incremental.crew import Job
 from loki_offload.analysis.project import Project
 from loki_offload.analysis.selection import Selection
 from loki_offload.analysis.sources import Sources
@@ -16,8 +19,10 @@ from loki_offload.fortran.source import Source
 from loki_offload.loki_bridge.step import staged
 from loki_offload.passes.context import Context, Dimension, Model
 from loki_offload.passes.facts import Facts
-from loki_offload.passes.transformation import Transformation
+from loki_offload.passes.transformation import Preserved, Transformation
 from loki_offload.transformations.pragma_model import PragmaModel
+
+_MODES = {"": Mode.NONE, "read": Mode.READ, "updated": Mode.UPDATE}
 
 
 @dataclass(frozen=True)
@@ -44,12 +49,16 @@ def run_pipeline(
         way_out = "name a driver under `routines`, and check that --source holds it"
         context.report(Diagnostic("nothing-to-do", "no routine was selected", None, way_out, severity="warning"))
     steps = [*staged(pipeline)[1], PragmaModel()]
-    for done, step in enumerate(steps):
-        for each in _with_deferred(step, context):
-            name = each._title()
-            sources.stopwatch.position = (name, done, len(steps))
-            with sources.stopwatch.step(name):
-                _run_step(each, context)
+    try:
+        for done, step in enumerate(steps):
+            for each in _with_deferred(step, context):
+                name = each._title()
+                sources.stopwatch.position = (name, done, len(steps))
+                sources.crew.allow(each._can_be_shared())
+                with sources.stopwatch.step(name):
+                    _run_step(each, context)
+    finally:
+        sources.crew.allow(False)
     after = context.project
     written = {path: after.sources.source(path) for path in dict.fromkeys([*paths, *after.sources.edited])}
     added = {path: written.pop(path) for path in context.new_files}
@@ -93,7 +102,18 @@ def _run_step(step: Transformation, context: Context) -> None:
         if known_files.get(path) != text:
             changes[path] = Source.from_text(path, text)
     if changes:
-        context.move_on(Project(project.sources.with_changes(changes), context.project.selection))
+        _move_on(context, changes, step.preserves())
+
+
+def _move_on(context: Context, changes: dict[Path, Source], preserved: Preserved) -> None:
+    earlier = context.project
+    project = Project(earlier.sources.with_changes(changes), earlier.selection)
+    context.move_on(project, preserved.reach or preserved.effects)
+    if preserved.effects:
+        project.digests.inherit(earlier.digests, _MODES[preserved.new_dummies])
+    elif not preserved.reach:
+        jobs = [Job(path, partial(project.digests.prepare, path)) for path in changes]
+        project.sources.crew.share(jobs)
 
 
 def _report_guesses(context: Context) -> None:

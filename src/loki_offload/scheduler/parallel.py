@@ -34,17 +34,16 @@ def digest_in_parallel(sources: Sources, selection: Selection, slots: Slots, not
         return
     digests, store, stopwatch = DigestCache(sources), sources.store, sources.stopwatch
     finished = itertools.count(1)
+    store.take_news()
 
     def work(task: int) -> bytes:
-        used_before = len(store.used)
         stopwatch.files.clear()
         stopwatch.counts.clear()
         for path in paths[task * len(paths) // count : (task + 1) * len(paths) // count]:
             with suppress(Exception):  # any fault is met again, and reported, if the file turns out to be needed
                 digests.prepare(path)
-        used = store.used[used_before:]
-        head = json.dumps([used, stopwatch.files, stopwatch.counts]).encode()
-        return head + b"\n" + joined_entries(store.encoded(key for key in used if key in store.changed))
+        head = json.dumps([store.take_used(), stopwatch.files, stopwatch.counts]).encode()
+        return head + b"\n" + joined_entries(store.take_news())
 
     def take(result: bytes) -> None:
         head, _, entries = result.partition(b"\n")

@@ -22,7 +22,7 @@ def fan_out(tasks: int, work: Callable[[int], bytes], take: Callable[[bytes], No
     This process only waits, so the first worker runs in its slot. Returns how many workers there were.
     """
     pool = _Pool(tasks, work, slots)
-    with _signals_as_exits():
+    with signals_as_exits():
         try:
             while pool.grow():
                 for result in pool.results():
@@ -96,9 +96,7 @@ class _Pool:
         try:
             for reader in readers:
                 os.close(reader)
-            for number in ENDING_SIGNALS:
-                if signal.getsignal(number) != signal.SIG_IGN:
-                    signal.signal(number, signal.SIG_DFL)
+            end_on_signals()
             signal.pthread_sigmask(signal.SIG_UNBLOCK, ENDING_SIGNALS)
             with os.fdopen(writer, "wb") as pipe:
                 while task := os.read(self._tasks, 1):
@@ -113,9 +111,7 @@ class _Pool:
             status = os.waitstatus_to_exitcode(os.waitpid(self._running.pop(pipe)[0], 0)[1])
             os.close(pipe)
         if status:
-            cause = f"was ended by signal {-status} ({signal.strsignal(-status)})" if status < 0 else "failed"
-            way_out = "run again without -j; if memory ran out, use a smaller -j"
-            raise Refusal(Diagnostic("worker-died", f"a worker process {cause}", None, way_out))
+            raise death_of(status)
         self._stop_growing()  # a worker ends only when no task is left
 
     def _stop_growing(self) -> None:
@@ -123,8 +119,21 @@ class _Pool:
         self._slots.give_back(keep=max(len(self._running) - 1, 0))
 
 
+def death_of(status: int) -> Refusal:
+    cause = f"was ended by signal {-status} ({signal.strsignal(-status)})" if status < 0 else "failed"
+    way_out = "run again without -j; if memory ran out, use a smaller -j"
+    return Refusal(Diagnostic("worker-died", f"a worker process {cause}", None, way_out))
+
+
+def end_on_signals() -> None:
+    """For a worker, which has nothing to give back."""
+    for number in ENDING_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
+
+
 @contextmanager
-def _signals_as_exits() -> Iterator[None]:
+def signals_as_exits() -> Iterator[None]:
     """Let the signals that would end this process at once unwind it, so that it can give back what it holds."""
 
     def leave(number: int, frame: object) -> None:

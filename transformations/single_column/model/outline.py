@@ -19,11 +19,15 @@ class Member:
 
 @dataclass
 class Part:
-    """A file, or several that call each other, with the addresses of their routines."""
+    """A file, or several that call each other, with the addresses of their routines.
+
+    All its callers have a smaller `depth`, so the parts of one depth can be worked on side by side.
+    """
 
     paths: list[Path]
     drivers: list[str] = field(default_factory=list)
     routines: list[str] = field(default_factory=list)
+    depth: int = 0
 
 
 @dataclass(frozen=True)
@@ -41,10 +45,13 @@ class FindParts(Transformation):
             # Among these are calls that the tree does not follow from here, but reaches another way.
             reached = (items[each] for edge in project.digests.edges(address) for each in edge[1] if each in items)
             callees[item.path].update(dict.fromkeys(each.path for each in reached))
-        part_of: dict[Path, Part] = {}
-        for paths in _cycles_together(callees):
-            facts.add("", part := Part(sorted(paths)))
-            part_of |= dict.fromkeys(paths, part)
+        parts = [Part(sorted(paths)) for paths in _cycles_together(callees)]
+        part_of = {path: part for part in parts for path in part.paths}
+        for part in parts:
+            for callee in (part_of[callee] for path in part.paths for callee in callees[path]):
+                callee.depth = max(callee.depth, part.depth + (callee is not part))
+        for part in sorted(parts, key=lambda part: part.depth):
+            facts.add("", part)
         for address, item in items.items():
             part_of[item.path].routines.append(address)
             part_of[item.path].drivers += [address] * (item.role == "driver")

@@ -8,7 +8,7 @@ from functools import partial
 from typing import ClassVar
 
 from loki_offload.fortran import Edit
-from loki_offload.passes import Context, Transformation
+from loki_offload.passes import Context, Preserved, Transformation
 
 from ..editing.indices import note_index_types
 from ..editing.publishing import publish
@@ -52,6 +52,10 @@ class Stage(Transformation):
 
     members: tuple[Step, ...]
     settings: Settings
+    preserved: Preserved = Preserved()  # noqa: RUF009
+
+    def preserves(self) -> Preserved:
+        return self.preserved
 
     def _title(self) -> str:
         return ", ".join(type(each).__name__ for each in self.members)

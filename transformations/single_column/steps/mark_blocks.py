@@ -21,8 +21,7 @@ from loki_offload.fortran import (
     insert_before,
     remove,
 )
-from loki_offload.passes import Context
-from loki_offload.passes.file_by_file import FileByFile
+from loki_offload.passes import Context, FileByFile, Preserved
 from loki_offload.transformations.syntax import region_ends
 
 from ..model.device_code import directives_before, gang_directive, launch
@@ -34,6 +33,9 @@ class MarkBlockLoops(FileByFile):
 
     A kernel call that is in a data region but in no block loop becomes a block loop of one iteration.
     """
+
+    def preserves(self) -> Preserved:
+        return Preserved(effects=True)
 
     def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
         regions = _regions(driver, context)

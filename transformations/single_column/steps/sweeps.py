@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import groupby
+from pathlib import Path
 
 from loki_offload.fortran import Edit
 from loki_offload.passes import Context
@@ -26,18 +28,28 @@ class Sweeps:
     def __init__(self, context: Context, settings: Settings) -> None:
         self.context, self._settings, self.parts = context, settings, list(context.facts.find(Part))
         self.tasks = Tasks(context, "SingleColumn", settings, [path for part in self.parts for path in part.paths])
+        self._levels = [list(level) for _, level in groupby(self.parts, lambda part: part.depth)]
+        self._entries: dict[Path, list[str]] = {}
 
     def downwards(self, *works: Work) -> list[Edit]:
-        """Callers first. This also finds out which routines are kernels."""
-        return list(self._sweep(self.parts, [[DeviceCode.note_calls, *works]]))
+        """Callers first. The first sweep also finds out which routines are kernels."""
+        if self._entries:
+            return self._sweep(self._levels, [works])
+        edits = []
+        for level in self._levels:
+            for part in level:
+                called = (address for address in part.routines if self.context.notes.has(Called, address))
+                self._entries[part.paths[0]] = sorted(called)
+            edits += self._sweep([level], [[DeviceCode.note_calls], works])
+        return edits
 
     def upwards(self, *tasks: Sequence[Work]) -> list[Edit]:
         """Callees first, with one task after the other on each part."""
-        return list(self._sweep(reversed(self.parts), tasks))
+        return self._sweep([level[::-1] for level in reversed(self._levels)], tasks)
 
     def run(self, part: Part, works: Sequence[Callable[..., Iterable[Edit] | None]], *given: object) -> list[Edit]:
         """One task, whose works take the device code of a part and some plain data."""
-        entries = self._entries(part)
+        entries = self._entries.get(part.paths[0], [])  # the routines that device code in other parts calls
 
         def work(context: Context) -> Iterator[Edit]:
             # A part's entries are settled before its first task, as callers come first, so `roots` is always the same.
@@ -49,14 +61,15 @@ class Sweeps:
         roots = list(map(str, part.paths)), part.drivers, entries
         return self.tasks.run((list(map(_name, works)), roots, given), part.paths, work)
 
-    def _sweep(self, parts: Iterable[Part], tasks: Sequence[Sequence[Work]]) -> Iterator[Edit]:
-        for part in parts:
-            for works in filter(None, tasks) if part.drivers or self._entries(part) else ():
-                yield from self.run(part, works)
+    def _sweep(self, levels: list[list[Part]], tasks: Sequence[Sequence[Work]]) -> list[Edit]:
+        edits = []
+        for level in levels if any(tasks) else ():
+            parts = (part for part in level if part.drivers or self._entries[part.paths[0]])
+            edits += self.tasks.side_by_side([(part.paths[0], partial(self._visit, part, tasks)) for part in parts])
+        return edits
 
-    def _entries(self, part: Part) -> list[str]:
-        """The routines that device code in other parts calls."""
-        return sorted(each for each in part.routines if self.context.notes.has(Called, each))
+    def _visit(self, part: Part, tasks: Sequence[Sequence[Work]]) -> list[Edit]:
+        return [edit for works in tasks if works for edit in self.run(part, works)]
 
 
 def _name(work: Callable[..., object]) -> str:

@@ -36,11 +36,13 @@ def recall(store: Store, name: str, answer: Answer) -> Any:
             return record["result"]
 
 
-def remember(store: Store, name: str, result: Any, asked: Iterable[Question], answer: Answer) -> None:
+def remember(
+    store: Store, name: str, result: Any, asked: Iterable[Question], answer: Answer, files: Iterable[str] = ()
+) -> None:
     """Keep a result, in the place of a version that this run has had no use for."""
     key = next(key for version in itertools.count() if (key := f"{name}-{version}") not in store.claimed)
     store.claimed.add(key)
-    store.put(key, {"asked": [[answer(each), *each] for each in asked], "result": result})
+    store.put(key, {"asked": [[answer(each), *each] for each in asked], "result": result}, files)
 
 
 class Surface(NamedTuple):
@@ -48,7 +50,7 @@ class Surface(NamedTuple):
 
     fingerprint: str
     modules: list[str]
-    routines: list[str]  # the last parts of their addresses
+    routines: dict[str, list[str]]  # by the last parts of their addresses, each with its dummies
 
     def defines(self, name: str) -> bool:
         return name in self.modules or name in map(short_name, self.routines)
@@ -60,6 +62,7 @@ class Answers:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
         self._answers: dict[Question, str] = {}
+        self._surfaces: dict[Path, Surface] = {}
 
     def __call__(self, question: Question) -> str:
         if question not in self._answers:
@@ -69,6 +72,11 @@ class Answers:
         return self._answers[question]
 
     def surface(self, path: Path) -> Surface:
+        if path not in self._surfaces:
+            self._surfaces[path] = self._surface(path)
+        return self._surfaces[path]
+
+    def _surface(self, path: Path) -> Surface:
         sources = self._sources
         key = f"surface-{self._text(path)}"
         if known := sources.store.get(key):
@@ -78,7 +86,7 @@ class Answers:
         surface = Surface(
             fingerprint(str(path), "\n".join(_visible_text(file))),
             [unit.name for unit in file.body if isinstance(unit, Module)],
-            [label for label, unit in units.items() if isinstance(unit, Routine)],
+            {label: unit.dummies for label, unit in units.items() if isinstance(unit, Routine)},
         )
         sources.store.put(key, surface)
         return surface

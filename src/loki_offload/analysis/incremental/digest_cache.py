@@ -11,7 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from loki_offload.analysis.effects.digests import Digest, digest_from_intents, digest_of, digest_of_edges
+from loki_offload.analysis.effects.access import Mode
+from loki_offload.analysis.effects.digests import Digest, digest_from_intents, digest_of
 from loki_offload.analysis.incremental.answers import Answers, recall, remember
 from loki_offload.analysis.names.addresses import AddressedScopes, home_of
 from loki_offload.analysis.sources import PARSED, Sources
@@ -27,15 +28,27 @@ class DigestCache:
         self._sources, self.answers = sources, Answers(sources)
         self._files: dict[tuple[str, _Maker], _Digests] = {}
         self._others: dict[tuple[str, _Maker], Digest] = {}
+        self._earlier: DigestCache | None = None
+        self._new_dummies = Mode.NONE
+        self._inherited: dict[str, Digest | None] = {}
 
-    def digest(self, address: str, make: _Maker = digest_of) -> Digest:
+    def inherit(self, earlier: DigestCache, new_dummies: Mode) -> None:
+        """Go on with the digests from before a step that left all routines doing what they did.
+
+        `new_dummies` is what a routine may do to a dummy that the step gave it.
+        """
+        self._earlier, self._new_dummies = earlier, new_dummies
+
+    def digest(self, address: str) -> Digest:
+        if self._earlier and address not in self._inherited:
+            self._inherited[address] = self._carried_over(address, self._earlier)
+        if digest := self._inherited.get(address):
+            return digest
         path = home_of(address)
-        return self._of_file(path, make).get(address[len(path) :]) or self._alone(address, make)
+        return self._of_file(path, digest_of).get(address[len(path) :]) or self._alone(address, digest_of)
 
     def edges(self, address: str) -> list[Any]:
-        # Edited files are at hand and may soon change again, so they get no more than is asked for.
-        edited = self._sources.edited and self._sources.path(home_of(address)) in self._sources.edited
-        return self.digest(address, digest_of_edges if edited else digest_of)["edges"]
+        return self.digest(address)["edges"]
 
     def from_intents(self, address: str) -> Digest:
         return self._alone(address, digest_from_intents)
@@ -43,6 +56,27 @@ class DigestCache:
     def prepare(self, path: Path) -> None:
         """See to it that the store has valid digests of a file."""
         self._of_file(str(path), digest_of)
+
+    def _carried_over(self, address: str, earlier: DigestCache) -> Digest | None:
+        """Not one that names a statement by its place, or a routine that is new or stands in an included file."""
+        path, _, label = address.rpartition("|")
+        if "\0" in path or (home := self._sources.path(path)) not in self._sources.originals:
+            return None
+        dummies = self.answers.surface(home).routines.get(label)
+        known = earlier.answers.surface(home).routines.get(label)
+        if dummies is None or known is None:
+            return None
+        digest = earlier.digest(address)
+        if "host_only" in digest or "unseen" in digest or "problems" in digest:
+            return None
+        if dummies == known:
+            return digest
+        added = dict.fromkeys(dummies, int(self._new_dummies))
+        for name in known:
+            added.pop(name, None)
+        amended = digest.copy()
+        amended["modes"], amended["dummies"] = digest["modes"] | added, [*digest["dummies"], *added]
+        return amended if self._new_dummies else None
 
     def _of_file(self, path: str, make: _Maker) -> _Digests:
         if (path, make) not in self._files:

@@ -1,4 +1,4 @@
-"""Keeps the syntax trees that are in use or were lately, so that a large model need not fit in memory."""
+"""Keeps syntax trees from step to step, but not so many that a large model would not fit in memory."""
 
 from __future__ import annotations
 
@@ -9,26 +9,39 @@ from loki_offload.fortran.structure import parse_file
 from loki_offload.fortran.units import File
 from loki_offload.stopwatch import Stopwatch
 
-# A small model stays whole. Of a larger one few files are kept, as trees that die young are the cheapest to collect.
-SMALL_MODEL_CHARACTERS, _RECENT_FILES = 1_500_000, 48
+# So much text keeps its trees and analyses. Those that come first stay, as steps go through the files in turn and
+# would find none of the most recent. So a larger model pays for the rest alone.
+SMALL_MODEL_CHARACTERS, _RECENT_FILES = 4_000_000, 48
 
 
 class TreeCache:
     def __init__(self, stopwatch: Stopwatch) -> None:
         self._stopwatch = stopwatch
         self._alive: WeakValueDictionary[Source, File] = WeakValueDictionary()
+        self._kept: dict[Source, File] = {}
         self._recent: dict[Source, File] = {}
         self._characters = 0
 
     def parsed(self, source: Source) -> File:
+        if file := self._kept.get(source):
+            return file
         file = self._alive.get(source)
         if file is None:
             with self._stopwatch.phase("parsing", str(source.path)):
                 file = self._alive[source] = parse_file(source)
             self._stopwatch.counts["files parsed"] += 1
-            self._characters += len(source.text)
         self._recent.pop(source, None)
-        self._recent[source] = file
-        while self._characters > SMALL_MODEL_CHARACTERS and len(self._recent) > _RECENT_FILES:
-            del self._recent[next(iter(self._recent))]
+        if self._characters + len(source.text) <= SMALL_MODEL_CHARACTERS:
+            self._kept[source] = file
+            self._characters += len(source.text)
+        else:
+            self._recent[source] = file
+            if len(self._recent) > _RECENT_FILES:
+                del self._recent[next(iter(self._recent))]
         return file
+
+    def drop(self, source: Source) -> None:
+        """Make room, as an edited text has taken the place of this one."""
+        self._recent.pop(source, None)
+        if self._kept.pop(source, None):
+            self._characters -= len(source.text)

@@ -1,0 +1,57 @@
+"""The result of a task, and its form in the store."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from loki_offload.analysis.sources import Sources
+from loki_offload.diagnostics import Diagnostic
+from loki_offload.fortran.edits import Edit
+from loki_offload.fortran.source import Source
+from loki_offload.passes.facts import Fact
+from loki_offload.passes.plain_data import from_plain, to_json
+
+
+@dataclass
+class Result:
+    edits: list[Edit]
+    diagnostics: list[Diagnostic]
+    facts: list[Fact]
+    notes: list[Fact]
+
+
+def as_record(result: Result) -> dict[str, Any]:
+    edits: dict[str, list[Any]] = {}
+    for edit in result.edits:
+        edits.setdefault(str(edit.source.path), []).append(_packed(edit))
+    return {
+        "edits": edits,
+        "diagnostics": [to_json(each) for each in result.diagnostics],
+        "facts": [each.record() for each in result.facts],
+        "notes": [each.record() for each in result.notes],
+    }
+
+
+def _packed(edit: Edit) -> list[Any]:
+    return [edit.start, edit.end, edit.text, edit.order, [_packed(each) for each in edit.needs], edit.origin]
+
+
+def from_record(record: dict[str, Any], sources: Sources) -> Result:
+    edits: list[Edit] = []
+    for path, packed in record["edits"].items():
+        edits += _unpacked(packed, sources.source(sources.path(path)))
+    return Result(
+        edits,
+        [from_plain(json.loads(each), Diagnostic) for each in record["diagnostics"]],
+        [Fact.from_record(*each) for each in record["facts"]],
+        [Fact.from_record(*each) for each in record["notes"]],
+    )
+
+
+def _unpacked(packed: list[Any], source: Source) -> tuple[Edit, ...]:
+    return tuple(
+        Edit(source, start, end, text, order, _unpacked(needs, source) if needs else (), origin)
+        for start, end, text, order, needs, origin in packed
+    )
