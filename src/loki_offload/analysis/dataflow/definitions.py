@@ -35,6 +35,7 @@ class ReachingDefinitions:
         changes = [*mentions.changing(variable), *mentions.hidden_jumps]
         self._changing = holding(changes)
         self._changes = by_branch(self._changing)
+        self._joins: dict[Branch, list[Element]] = {}
         self._headers: dict[Construct, set[Statement]] = {}
         for change in changes:
             if change.branch and change is change.branch.header:
@@ -59,12 +60,29 @@ class ReachingDefinitions:
         changes = self._changes.get(branch, [])
         if count := bisect_left(changes, element.start, key=_start):
             found.append(Definition("after", changes[count - 1]))
-        targets = self._mentions.jump_targets.get(branch, []) if self._mentions.routine in self._changing else []
+        targets = self._joins_in(branch) if self._mentions.routine in self._changing else []
         if count := bisect_right(targets, element.start, key=_start):
             found.append(Definition("label", targets[count - 1]))
         if self._stretch and (opening := self._stretch.body[0]).branch is branch and opening.start <= element.start:
             found.append(Definition("stretch", opening))
         return max(found, key=lambda definition: definition.element.start, default=None)
+
+    def _joins_in(self, branch: Branch) -> list[Element]:
+        """The labels that a jump may reach with another value. Jumps that pass no change bring the same one."""
+        if branch not in self._joins:
+            changes = self._changes.get(branch, [])
+            if self._stretch and self._stretch.body[0].branch is branch:
+                changes = [*changes, self._stretch.body[0]]
+            self._joins[branch] = [
+                target
+                for start, end, targets in self._mentions.jump_ranges.get(branch, ())
+                if self._mentions.hidden_jumps
+                or not branch.body[0].start <= start < end <= branch.body[-1].end
+                or any(change.start < end and start < change.end for change in changes)
+                for target in targets
+            ]
+            self._joins[branch].sort(key=_start)
+        return self._joins[branch]
 
 
 def _start(element: Element) -> int:

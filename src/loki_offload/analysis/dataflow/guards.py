@@ -99,6 +99,8 @@ class Guards(Reader):
         return ~truth if sign == "/=" else truth
 
     def _case(self, selector: Expression, value: Expression) -> Truth:
+        if value.key in (".true.", ".false."):
+            return self.truth(selector) if value.key == ".true." else ~self.truth(selector)
         if not isinstance(value, Range):
             return self.comparison(selector, "==", value)
         above = self.comparison(selector, ">=", value.lower) if value.lower else TRUE

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable
 from functools import cached_property
+from typing import NamedTuple
 
 from loki_offload.analysis.effects.access import Access, Mode
 from loki_offload.analysis.effects.bodies import with_included
@@ -19,6 +20,14 @@ from loki_offload.fortran.units import Routine
 _JUMP_WORD = re.compile(r"\b(return|exit|cycle|go\s*to)\b", re.I)
 _INQUIRY = re.compile(r"\b(?:size|[lu]bound|shape|kind)\s*\(\s*(?:array\s*=\s*)?[\w$%]+")
 _PRIVATE = re.compile(r"(?:private|reduction)\s*\(([^)]*)")
+
+
+class JumpRange(NamedTuple):
+    """It holds some labelled statements or constructs and all jumps to them."""
+
+    start: int
+    end: int
+    targets: list[Element]
 
 
 class Mentions:
@@ -75,10 +84,15 @@ class Mentions:
         return "volatile" in symbol.attributes or any(symbol.name in names for names in named)
 
     @cached_property
-    def jump_targets(self) -> dict[Branch, list[Element]]:
-        """The statements and constructs that start at a label which some jump names."""
-        elements = self.routine.walk() if self.labels else ()
-        return by_branch(element for element in elements if element.first.label in self.labels)
+    def jump_ranges(self) -> dict[Branch, list[JumpRange]]:
+        """For the labels in each branch that some jump names, the ranges of text that those jumps tie together."""
+        jumps: dict[int | None, list[Element]] = {}
+        for jump in self.jumps:
+            for label in jump_labels(jump):
+                jumps.setdefault(label, []).append(jump)
+        elements = self.routine.walk() if jumps else ()
+        targets = by_branch(element for element in elements if element.first.label in jumps)
+        return {branch: _tied(own, jumps) for branch, own in targets.items()}
 
     @cached_property
     def private_names(self) -> set[str]:
@@ -138,6 +152,21 @@ class Mentions:
         if shared:
             found += [call.reference.statement for call in self.project.summaries.invocations(self.routine)]
         return [statement for statement in dict.fromkeys(found) if statement in self._anchors]
+
+
+def _tied(targets: list[Element], jumps: dict[int | None, list[Element]]) -> list[JumpRange]:
+    """Ranges that overlap are one, as a jump in either may lead into the other."""
+    ranges = []
+    for target in targets:
+        ends = [target.first, *jumps[target.first.label]]
+        ranges.append(JumpRange(min(end.start for end in ends), max(end.end for end in ends), [target]))
+    tied: list[JumpRange] = []
+    for later in sorted(ranges, key=lambda jump_range: jump_range.start):
+        if tied and later.start < tied[-1].end:
+            earlier = tied.pop()
+            later = JumpRange(earlier.start, max(earlier.end, later.end), earlier.targets + later.targets)
+        tied.append(later)
+    return tied
 
 
 def holding(statements: list[Statement]) -> set[Element]:

@@ -15,7 +15,8 @@ from loki_offload.fortran.words import comparable
 from loki_offload.symbolic.reading import COMPARISONS, halves
 
 _FUNCTIONS = ("max", "min", "iand", "ior", "ieor")
-_JOINED_BY = {"+": ("+", "-"), "-": ("+", "-"), "*": ("*",), ".and.": (".and.",), ".or.": (".or.",)}
+_JOINED_BY: dict[str, tuple[str, ...]] = {"+": ("+", "-"), "-": ("+", "-")}
+_JOINED_BY |= {sign: (sign,) for sign in ("*", ".and.", ".or.", ".eqv.", ".neqv.")}
 
 
 def reduction_operator(access: Access, project: Project) -> str:
