@@ -46,7 +46,7 @@ class _Caller:
     def __init__(self, routine: Routine, relinking: Relinking) -> None:
         self.routine, self.all, self.project = routine, relinking, relinking.project
         self.scope = self.project.scope(routine)
-        self.invocations = self.project.summaries.invocations(routine)
+        self.invocations = [call for call in self.project.summaries.invocations(routine) if not call.implicit]
         self.blocked = blocked_for(routine, self.project)
         self.places: dict[tuple[Statement, int], tuple[Expression, Routine]] = {}
         self.unreached: dict[Routine, list[Expression]] = {}

@@ -6,15 +6,17 @@ from functools import cached_property
 
 from loki_offload.analysis.calls.call_tree import CallTree
 from loki_offload.analysis.calls.callee_names import callee_names
-from loki_offload.analysis.calls.invocations import Invocation, invocation_of
+from loki_offload.analysis.calls.invocations import Invocation, expression_types, invocation_of
 from loki_offload.analysis.dataflow.graph import ControlFlowGraph
-from loki_offload.analysis.effects.access import Access, Effects, Summary
+from loki_offload.analysis.effects.access import Access, Summary
 from loki_offload.analysis.effects.linking import Linker
+from loki_offload.analysis.effects.statements import Effects
 from loki_offload.analysis.effects.summaries import Summaries
 from loki_offload.analysis.incremental.digest_cache import DigestCache
 from loki_offload.analysis.names.addresses import AddressedScopes
 from loki_offload.analysis.names.designators import Designator, rank_of, resolve
 from loki_offload.analysis.names.scopes import Meaning, Scope
+from loki_offload.analysis.names.types import Type
 from loki_offload.analysis.selection import NotingSelection, Selection, listed
 from loki_offload.analysis.sources import Sources
 from loki_offload.fortran.expressions import Reference
@@ -59,6 +61,10 @@ class Project:
 
     def rank(self, expression: Expression) -> int | None:
         return rank_of(expression, self.scopes)
+
+    def type(self, expression: Expression) -> Type:
+        """Its type, kind and rank, as far as they are known."""
+        return expression_types(self.scopes).of(expression)
 
     def invocation(self, reference: Reference) -> Invocation | None:
         """What a function reference, or the `callee` of a CALL, reaches."""

@@ -9,6 +9,7 @@ from functools import cached_property
 from loki_offload.fortran.brackets import Span, closing, items, outside, trimmed
 from loki_offload.fortran.expressions import parse, parse_list
 from loki_offload.fortran.nodes import Expression, Statement
+from loki_offload.fortran.words import generic_name
 
 TYPE_KEYWORD = re.compile(
     r"(integer|real|double\s*precision|double\s*complex|complex|logical|character|byte"
@@ -153,7 +154,7 @@ class Binding(Specification):
         text = "".join(self.mask[colons + 2 if colons >= 0 else head.end() :].split())
         if self.generic:
             name, _, specifics = text.rpartition("=>")
-            return {name: specifics.split(",")}
+            return {generic_name(name): specifics.split(",")}
         interface = re.match(r"procedure\s*\(\s*([\w$]+)", self.mask)
         pairs = [item.partition("=>") for item in text.split(",")]
         return {name: [interface.group(1) if interface else target or name] for name, _, target in pairs}
@@ -183,7 +184,7 @@ class Use(Specification):
     def names(self) -> dict[str, str]:
         """For each listed local name, the name in the module."""
         pairs = (item.key.partition("=>") for item in self.items)
-        return {local: remote or local for local, _, remote in pairs}
+        return {generic_name(local): generic_name(remote or local) for local, _, remote in pairs}
 
 
 def read_type(statement: Statement, start: int) -> tuple[TypeSpec | None, int]:

@@ -15,6 +15,7 @@ _NAME = re.compile(
     rf"{_STRING}|\.[a-z]+\.|%\s*[\w$]+|\d+(?:\.(?![a-z]+\.)\d*)?(?:[ed][-+]?\d+)?_?|[\w$]+\s*=(?!=)|([a-z][\w$]*)", re.I
 )
 _OUTSIDE_STRINGS = re.compile(rf"({_STRING})|[^'\"]+")
+_OLD_SPELLINGS = {".eq.": "==", ".ne.": "/=", ".lt.": "<", ".le.": "<=", ".gt.": ">", ".ge.": ">="}
 INQUIRY = re.compile(r"\b(size|lbound|ubound)\s*\(\s*([\w$%]+)\s*(?:,\s*(?:dim\s*=\s*)?(\d+)\s*)?\)", re.I)
 
 
@@ -22,6 +23,17 @@ INQUIRY = re.compile(r"\b(size|lbound|ubound)\s*\(\s*([\w$%]+)\s*(?:,\s*(?:dim\s
 def names_in(text: str) -> frozenset[str]:
     """The variables, functions and kinds in an expression, in lower case."""
     return frozenset(filter(None, _NAME.findall(text.lower())))
+
+
+def operator_name(text: str) -> str:
+    """The one spelling of a lower-case operator: `==` for `.eq.`."""
+    text = text.replace(" ", "")
+    return _OLD_SPELLINGS.get(text, text)
+
+
+def generic_name(key: str) -> str:
+    """The one spelling of a name that may be such as `operator(.eq.)`."""
+    return f"operator({operator_name(key[len('operator(') : -1])})" if key.startswith("operator(") else key
 
 
 def without_inquiries(text: str) -> str:

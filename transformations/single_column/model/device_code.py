@@ -9,11 +9,11 @@ from functools import cache, partial
 from typing import NamedTuple, TypeVar, cast
 
 from loki_offload.analysis import Access, Invocation, Mode, Symbol, Target
+from loki_offload.analysis.calls.implicit_calls import invocations_in
 from loki_offload.analysis.names.addresses import home_of
-from loki_offload.fortran import Assignment, Construct, Directive, Element, Loop, Reference, Routine, Statement
+from loki_offload.fortran import Assignment, Construct, Directive, Element, Loop, Routine, Statement
 from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.passes import Context
-from loki_offload.transformations.syntax import squeezed
 
 from .outline import Member
 from .settings import Settings
@@ -114,12 +114,7 @@ class DeviceCode:
             return self.project.summaries.invocations(body)
         functions = self.project.scope(routine_of(body)).statement_functions
         statements = [*self.statements(body), *(functions.values() if self.naming(body, functions) else ())]
-        references = (
-            each for statement in statements for whole in statement.expressions for each in whole.find(Reference)
-        )
-        return [
-            each for each in map(self.project.invocation, references) if each and (each.is_call or not each.intrinsic)
-        ]
+        return [call for statement in statements for call in invocations_in(statement, self.project.scopes)]
 
     def statements(self, body: Body) -> list[Statement]:
         """What runs on the device, so neither a block loop's own DO nor the definitions of statement functions."""
@@ -203,17 +198,6 @@ class DeviceCode:
         names = names_in(without_inquiries(formula))
         return any(not names.isdisjoint(self.written(element)) for element in elements)
 
-    def targets(self, invocation: Invocation) -> list[Target]:
-        """What a call may reach. Of a generic's specifics, one whose dummies are typed like the arguments wins."""
-
-        def is_typed_alike(target: Target) -> bool:
-            dummies = self.project.scope(target.routine).symbols
-            pairs = ((dummies[name], self.project.resolve(each)) for name, each in target.arguments.items())
-            return all(_type_key(dummy) == _type_key(given.symbol) for dummy, given in pairs if given)
-
-        several = len(invocation.targets) > 1 and not invocation.object
-        return [each for each in invocation.targets if several and is_typed_alike(each)] or list(invocation.targets)
-
     def _unused_aliases(self, statement: Statement) -> set[Symbol]:
         """The targets that a block loop reaches through one pointer each, and not by name. They tell nothing new."""
         loop = next((each for each in self.block_loops if each.holds(statement)), None)
@@ -236,7 +220,7 @@ class DeviceCode:
         is_leaf = isinstance(body, Routine) and self._member(body) == Member(is_leaf=True)
         invocations = [] if is_leaf else self.invocations(body)
         for invocation in invocations:
-            targets = self.targets(invocation)
+            targets = invocation.targets
             if len(targets) == 1 and self._member(targets[0].routine):
                 self.sites[body].append(Site(body, invocation, targets[0]))
                 if self.is_own(targets[0].routine):
@@ -291,7 +275,3 @@ def launch(loop: Loop) -> tuple[Directive, Element]:
 
 def _is_vague_read(access: Access) -> bool:
     return access.mode == Mode.READ and access.designator is None and access.invocation is None
-
-
-def _type_key(symbol: Symbol | None) -> str:
-    return squeezed(symbol.type.code).replace("kind=", "") if symbol and symbol.type else ""

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from loki_offload.analysis import Invocation, Mode, Symbol, jumps_out
+from loki_offload.analysis.calls.implicit_calls import FINALISATION
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import (
     Allocation,
@@ -25,11 +26,11 @@ from loki_offload.fortran import (
 from loki_offload.fortran.words import names_in, without_inquiries
 
 from ..model.device_code import Body, DeviceCode, routine_of
+from ..model.reallocation import keeps_allocation
 from ..model.translation import home_module
 from .base import Step
 
 _PREPROCESS = "pass --cpp with your -D and -I flags"
-_OPERATORS = frozenset(["and", "or", "not", "eqv", "neqv", "eq", "ne", "lt", "le", "gt", "ge", "true", "false"])
 _STANDARD_MODULES = ("iso_", "ieee_")
 
 
@@ -43,6 +44,7 @@ class CheckDeviceCode(Step):
             problems = list(_structure(body, code))
             problems += [each for statement in code.statements(body) for each in _statement(statement, code)]
             problems += [each for invocation in code.invocations(body) for each in _call(invocation, body, code)]
+            problems += _reallocations(body, code)
             for problem in problems:
                 code.context.report(problem)
         return ()
@@ -110,8 +112,6 @@ def _statement(statement: Statement, code: DeviceCode) -> Iterator[Diagnostic]:
         yield statement.error("syntax-error", "cannot read this as Fortran", f"correct it, or {_PREPROCESS}")
     elif isinstance(statement, Allocation):
         what, way_out = "allocation", "allocate a local array once, with bounds that follow from the arguments"
-    elif isinstance(statement, Assignment) and _may_allocate(statement, code):
-        what, way_out = "allocation by assignment", "ALLOCATE the array, and assign to a section such as `z(:)`"
     elif isinstance(statement, PointerAssignment):
         what, way_out = "pointer assignment", "use ASSOCIATE, or pass the target as an argument"
     elif is_header and isinstance(parent, SelectType):
@@ -120,25 +120,20 @@ def _statement(statement: Statement, code: DeviceCode) -> Iterator[Diagnostic]:
         isinstance(parent, Forall) or re.match(r"(\w+\s*:\s*)?do[\s,\d]*concurrent\s*\(", statement.mask)
     ):
         what, way_out = "this FORALL or DO CONCURRENT", "write it as DO loops"
-    elif not _OPERATORS.issuperset(re.findall(r"\.([a-z]+)\.", statement.mask)):
-        what, way_out = "a defined operator", "call its function by name"
     if what:
         yield statement.error("device-cannot-run", f"{what} cannot be put on the device", way_out)
 
 
-def _may_allocate(statement: Assignment, code: DeviceCode) -> bool:
-    """Whether a kernel assigns to the whole of an allocatable of its own, which AutomaticArrays had to leave."""
-    name = statement.mask.partition("=")[0].strip()
-    symbol = code.project.lookup(name, statement) if name.isidentifier() else None
-    if not isinstance(symbol, Symbol) or "allocatable" not in symbol.attributes:
-        return False
-    return "dummy" not in symbol.attributes and any(kernel.holds(symbol.owner) for kernel in code.kernels)
-
-
 def _call(invocation: Invocation, body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
     place = invocation.reference.statement.fragment(*invocation.reference.parts[-1][1:3])
-    name, targets = invocation.name, code.targets(invocation)
-    if any(site.invocation.reference is invocation.reference for site in code.sites[body]):
+    name, targets = invocation.name, invocation.targets
+    site = next((site for site in code.sites[body] if site.invocation.reference is invocation.reference), None)
+    if invocation.implicit and targets and not invocation.arguments:
+        yield _on_members(invocation)
+    elif invocation.implicit and site:
+        message = f"`{name}` cannot be restated here as a call of `{site.callee.name}`"
+        yield place.error("device-cannot-run", message, "call the routine by its own name, outside WHERE and FORALL")
+    elif site:
         if isinstance(body, Routine) and targets[0].routine in code.kernels[code.kernels.index(body) :]:
             message = f"`{name}` is called recursively, so the stack that a thread needs is not known"
             yield place.error("device-cannot-run", message, "write the recursion as a loop")
@@ -155,6 +150,32 @@ def _call(invocation: Invocation, body: Body, code: DeviceCode) -> Iterator[Diag
     else:
         message = f"`{name}` is called on the device, but no source defines it"
         yield place.error("unseen-callee", message, "add its folder with --source, or remove the call with RemoveCalls")
+
+
+def _on_members(invocation: Invocation) -> Diagnostic:
+    statement, name = invocation.reference.statement, invocation.targets[0].routine.name
+    if invocation.name == FINALISATION:
+        message = f"an object is finalised here by `{name}`, which a device cannot do"
+        way_out = "keep the object in the driver, outside the block loop, and set its members one by one"
+    else:
+        message = f"this calls `{name}` to assign a member, which cannot be put on the device"
+        way_out = "assign the members one by one"
+    return statement.error("device-cannot-run", message, way_out)
+
+
+def _reallocations(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
+    entry = [body.header] if isinstance(body, Routine) else []
+    for statement in (*entry, *code.statements(body)):
+        for access in code.accesses(statement):
+            if not access.mode & Mode.REALLOCATE or access.dummy or access.invocation:
+                continue
+            if not isinstance(statement, Assignment):
+                message = f"INTENT(OUT) frees the allocatable members of `{access.variable}`, which a device cannot do"
+                yield statement.error("device-cannot-run", message, "declare it INTENT(INOUT)")
+            elif access.designator and not keeps_allocation(statement, access.designator, code):
+                message = f"this may allocate `{access.variable}` anew, and allocation cannot be put on the device"
+                way_out = "ALLOCATE it beforehand, and assign to a section such as `z(:)` or member by member"
+                yield statement.error("device-cannot-run", message, way_out)
 
 
 def _variables(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:

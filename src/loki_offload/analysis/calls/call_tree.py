@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from loki_offload.analysis.calls.callee_names import routine_names
+from loki_offload.analysis.calls.implicit_calls import FINALISATION
 from loki_offload.analysis.incremental.digest_cache import DigestCache
 from loki_offload.analysis.names.addresses import AddressedScopes, home_of, name_of, short_name
 from loki_offload.analysis.selection import Selection, listed
@@ -75,14 +76,16 @@ class CallTree:
         seeds = dict.fromkeys(self._seeds())
         found, edges = self._explore(list(seeds))
         by_address = {address: found[address] for address in seeds}
+        named = _reached_by_name(list(seeds), edges)
         queue = list(by_address.values())
         for item in queue:
             for names, callees, *call in edges[item.address]:
-                if call:
+                if call and item.address in named:
                     self._report_missing(item, names, *call)
                 for address in callees:
                     callee, patterns = found[address], item.keys.get("ignore")
                     ignored = item.ignored or bool(patterns and listed(routine_names(callee.name), patterns))
+                    ignored = ignored or FINALISATION in names  # no device runs a finaliser
                     if address not in by_address or (callee.ignored and not ignored):
                         by_address[address], callee.ignored = callee, ignored
                         queue.append(callee)
@@ -150,3 +153,14 @@ class CallTree:
             way_out = "add its folder with --source, list it under `disable`, or set `strict: false`"
             message = f"no source defines `{name}` with these arguments"
             self.diagnostics.append(Diagnostic("missing-callee", message, place, way_out))
+
+
+def _reached_by_name(seeds: list[str], edges: Mapping[str, list[Any]]) -> set[str]:
+    """What the seeds lead to without implicit calls. `strict` asks for no sources beyond those."""
+    found, pending = set(seeds), list(seeds)
+    for address in pending:
+        for names, callees, *_ in edges[address]:
+            if not any(name.endswith(")") for name in names):
+                pending += [callee for callee in callees if callee not in found]
+                found.update(callees)
+    return found

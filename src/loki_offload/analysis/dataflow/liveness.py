@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, reduce
 from operator import or_
 
+from loki_offload.analysis.calls.implicit_calls import finalisers
 from loki_offload.analysis.dataflow.graph import ControlFlowGraph, Node
 from loki_offload.analysis.dataflow.solver import Solver
 from loki_offload.analysis.effects.access import Access, Mode
@@ -71,7 +72,8 @@ class Liveness:
         graph, routine = self._graph, self._graph.routine
         roots = [path.root for path in self._masks if not path.members]
         outer = (root for root in roots if not root.is_local_to(routine) and "value" not in root.attributes)
-        at_exit = reduce(or_, map(self.of, outer), 0)
+        finalised = (root for root in roots if root.is_derived and finalisers(root))
+        at_exit = reduce(or_, map(self.of, (*outer, *finalised)), 0)
         saved = reduce(or_, (self.of(root) for root in roots if root.is_saved), 0)
         live = self._solve(range(len(graph.nodes)), at_exit)
         again = live.get(graph.entry, 0) & saved & ~at_exit

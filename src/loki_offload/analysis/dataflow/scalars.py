@@ -55,7 +55,7 @@ class Scalars(Reader):
         for atom in value.atoms():
             if atom.kind in ("unknown", "turn"):
                 return False
-            mode = Mode.REPOINT if atom.kind in ("lbound", "ubound") else Mode.WRITE
+            mode = Mode.REPOINT | Mode.REALLOCATE if atom.kind in ("lbound", "ubound") else Mode.WRITE
             changeable = self.stretch and atom.variable and not is_fixed(atom.variable)
             if changeable and atom.variable and self.mentions.changing(atom.variable, mode):
                 return False

@@ -130,7 +130,7 @@ class Uses:
             return Footprint(ALWAYS if reference is statement.expressions[0] else ())
         if not isinstance(statement, Assignment) or reference is not statement.target:
             return Footprint()
-        if access.invocation or self._may_be_defined(statement):
+        if access.invocation:
             return unknown_use(statement)
         if self._copies_holder(access):
             return Footprint(ALWAYS)
@@ -154,13 +154,6 @@ class Uses:
         is_whole = designator.exact and not any(step.subscripts for step in designator.steps)
         is_inside = all(symbol and not symbol.is_indirect for symbol in symbols_along(self.variable))
         return is_whole and is_inside and not access.invocation and not self.variable.holds(access.variable)
-
-    def _may_be_defined(self, assignment: Assignment) -> bool:
-        """Whether a user's ASSIGNMENT(=) to an intrinsic type is in scope. It need not set its whole target."""
-        generic = self._project.lookup("assignment(=)", assignment)
-        specifics = [scope.lookup(name) for scope, name in generic.specifics] if isinstance(generic, Procedure) else []
-        routines = (routine for each in specifics if isinstance(each, Procedure) for routine in each.routines)
-        return any(not self._project.scope(r).symbols[name].is_derived for r in routines for name in r.dummies[:1])
 
     def _call(self, call: Invocation, target: Target) -> Work:
         statement, symbols = call.reference.statement, self._project.scope(target.routine).symbols

@@ -71,7 +71,8 @@ class Values(Scalars):
         symbol = self.symbol(variable)
         if symbol is None or symbol.varies or any(bound.key == ".." for bound in symbol.shape):
             return None
-        if symbol.is_indirect and any(map(self.inside, self.mentions.changing(variable, Mode.REPOINT))):
+        moves = Mode.REPOINT if variable == self._own else Mode.REPOINT | Mode.REALLOCATE
+        if symbol.is_indirect and any(map(self.inside, self.mentions.changing(variable, moves))):
             return None
         found = []
         for dimension, extent in enumerate(symbol.shape):

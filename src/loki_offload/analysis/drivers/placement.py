@@ -48,10 +48,11 @@ class Placement:
         return not invocation.intrinsic and not self._project.excludes(invocation)
 
     def _kernel_calls(self, statement: Statement) -> list[Invocation]:
-        """The calls that hand an array or object to a kernel, or let it reach one."""
+        """The calls that hand an array or object to a kernel, or let it reach one. An operator launches nothing."""
         accesses = () if statement in self._bystanders else self._project.effects(statement).accesses
         calls = (access.invocation for access in accesses if access.invocation and _is_bulk(access))
-        return [call for call in dict.fromkeys(calls) if self.is_kernel_call(call) and (call.is_call or call.targets)]
+        named = (call for call in dict.fromkeys(calls) if not call.implicit)
+        return [call for call in named if self.is_kernel_call(call) and (call.is_call or call.targets)]
 
     def _find_bystanders(self) -> set[Statement]:
         """The calls beside the work that take no array and share no data with it, such as those of a timer."""

@@ -6,9 +6,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from loki_offload.analysis.calls.invocations import Invocation, invocations_in
-from loki_offload.analysis.effects.access import Access, Effects, Mode, Summary
+from loki_offload.analysis.calls.implicit_calls import invocations_in
+from loki_offload.analysis.calls.invocations import Invocation
+from loki_offload.analysis.effects.access import Access, Mode, Summary
 from loki_offload.analysis.effects.aliases import Aliases
+from loki_offload.analysis.effects.statements import Effects
 from loki_offload.analysis.names.derived_types import holds_pointers
 from loki_offload.analysis.names.scopes import Scope, Scopes
 from loki_offload.analysis.names.symbols import Symbol, Variable
@@ -17,8 +19,6 @@ from loki_offload.fortran.declarations import Declaration
 from loki_offload.fortran.nodes import Statement
 from loki_offload.fortran.statements import NAME, Include
 from loki_offload.fortran.units import Routine
-
-_PATH = re.compile(r"[a-z_][\w$%]*")
 
 
 def statements_of(routine: Routine, scopes: Scopes) -> Iterator[Statement]:
@@ -43,7 +43,7 @@ def invocations_of(routine: Routine, scopes: Scopes) -> list[Invocation]:
     found: list[Invocation] = []
     for statement in statements_of(routine, scopes):
         try:
-            found += invocations_in(statement, scopes) if statement.executable else ()
+            found += invocations_in(statement, scopes)
         except Refusal as refusal:
             if refusal.diagnostics[0].code != "syntax-error":
                 raise
@@ -79,25 +79,6 @@ def seen_by_caller(access: Access, routine: Routine) -> Access | None:
     if ("value" in root.attributes or (guessed and _is_constant(root))) and access.mode & Mode.WRITE:
         return replace(access, mode=access.mode & ~Mode.WRITE | Mode.READ)
     return access
-
-
-def entry_accesses(routine: Routine, scopes: Scopes) -> Iterator[Access]:
-    """What happens on entry: bounds are read, and INTENT(OUT) frees allocatables and sets defaults."""
-    scope = scopes.of(routine)
-    for symbol in scope.symbols.values():
-        if symbol.intent == "out" and (symbol.is_derived or symbol.is_indirect):
-            mode = Mode.WRITE | (Mode.REPOINT if symbol.is_indirect else Mode.NONE)
-            yield Access(Variable(symbol), mode, symbol.entities[0].declaration)
-    seen = {""}
-    for declaration in routine.statements:
-        for entity in declaration.entities if isinstance(declaration, Declaration) else ():
-            span = entity.shape_span
-            bounds = declaration.mask[span[0] : span[1]] if span else ""
-            for path in _PATH.findall(bounds.replace(" ", "")) if bounds not in seen else ():
-                name, *members = path.split("%")
-                if isinstance(meaning := scope.lookup(name), Symbol):
-                    yield Access(Variable(meaning, tuple(members)), Mode.READ, declaration)
-            seen.add(bounds)
 
 
 def declared_accesses(routine: Routine, scopes: Scopes) -> list[Access]:

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 from loki_offload.analysis.calls.callee_names import callee_names
-from loki_offload.analysis.calls.invocations import Invocation, Target, invocations_in
-from loki_offload.analysis.effects.access import Access, Effects, Summary
+from loki_offload.analysis.calls.implicit_calls import invocations_in
+from loki_offload.analysis.calls.invocations import Invocation, Target
+from loki_offload.analysis.effects.access import Access, Summary
 from loki_offload.analysis.effects.aliases import Aliases
 from loki_offload.analysis.effects.bodies import (
     declared_accesses,
-    entry_accesses,
     faults_of,
     invocations_of,
     is_unclear,
@@ -22,6 +22,7 @@ from loki_offload.analysis.effects.bodies import (
     widen,
 )
 from loki_offload.analysis.effects.quick_scan import QuickScan
+from loki_offload.analysis.effects.statements import Effects
 from loki_offload.analysis.names.addresses import AddressedScopes
 from loki_offload.analysis.names.symbols import Variable
 from loki_offload.diagnostics import Diagnostic, Location
@@ -116,7 +117,7 @@ class _Digester:
             digest["by_value"] = by_value
         quick = QuickScan(scopes, macros)
         for index, statement in enumerate(statements):
-            if not statement.executable:
+            if not statement.executable and statement is not routine.header:
                 continue
             accesses = quick.accesses(statement)
             if accesses is None:
@@ -125,7 +126,6 @@ class _Digester:
             elif accesses:
                 self._record(accesses)
                 self._record(other for access in accesses for other in aliases.spread(access) if aliases.links)
-        self._record(entry_accesses(routine, scopes))
         return digest
 
     def _take(self, index: int, effects: _OwnEffects, accesses: list[Access]) -> None:

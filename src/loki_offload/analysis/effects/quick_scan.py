@@ -8,16 +8,19 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
+from loki_offload.analysis.calls.implicit_calls import finalised_on_exit
 from loki_offload.analysis.calls.invocations import invocation_of
 from loki_offload.analysis.effects.access import Access, Mode
+from loki_offload.analysis.effects.implicit import is_whole_allocatable
 from loki_offload.analysis.names import intrinsics
 from loki_offload.analysis.names.designators import resolve
 from loki_offload.analysis.names.scopes import NAMING_CONSTRUCTS, Scopes
 from loki_offload.analysis.names.symbols import Symbol, Variable
-from loki_offload.fortran.constructs import End, Header, If, LoopHeader, Select, Where
+from loki_offload.fortran.constructs import Block, End, Header, If, LoopHeader, Select, Where
 from loki_offload.fortran.expressions import Part, Reference
 from loki_offload.fortran.nodes import Branch, Construct, Statement
 from loki_offload.fortran.statements import Assignment, Continue
+from loki_offload.fortran.units import Routine
 
 _DOTTED = re.compile(r"\.(?:(true|false)|and|or|not|n?eqv|eq|ne|[lg][te])\.")
 # A name with its members and any opening bracket, or a number.
@@ -42,7 +45,8 @@ class QuickScan:
     def accesses(self, statement: Statement) -> list[Access] | None:
         """The new accesses of a statement that calls nothing, or None if it takes more to tell."""
         if type(statement) in (End, Continue):
-            return []
+            owner = statement.parent
+            return None if isinstance(owner, Routine | Block) and finalised_on_exit(owner, self._scopes) else []
         text = _as_list(statement)
         if not text:
             return None if text is None else []
@@ -55,6 +59,8 @@ class QuickScan:
                 return None
             pieces[1] = "=" + pieces[1]
         seen = self._seen_by_branch.get(statement.branch) or self._seen_at(statement)
+        if self._scopes.around(statement).overloads_operators:
+            return None
         return [] if seen.issuperset(pieces) else self._take(pieces, seen, statement)
 
     def _seen_at(self, statement: Statement) -> set[str]:
@@ -88,12 +94,13 @@ class QuickScan:
         applied, begin = "(" in token, int(not is_target)
         meaning = self._scopes.lookup(names[0], statement)
         if len(names) == 1 and isinstance(meaning, Symbol) and not meaning.is_derived and (meaning.rank or not applied):
-            return Variable(meaning)
+            return _UNKNOWN if is_target and not applied and "allocatable" in meaning.attributes else Variable(meaning)
         parts = [Part(name, begin, begin, begin) for name in names[:-1]]
         reference = Reference(statement, (*parts, Part(names[-1], begin, begin, begin, () if applied else None)), begin)
         if designator := resolve(reference, self._scopes):
             # Whole objects may have operators and assignments of their own.
-            return _UNKNOWN if designator.symbol and designator.symbol.is_derived else designator.variable
+            is_object = designator.type or (designator.symbol and designator.symbol.is_derived)
+            return _UNKNOWN if is_object or (is_target and is_whole_allocatable(designator)) else designator.variable
         if is_target or not applied or parts or names[0] in intrinsics.INQUIRIES:
             return _UNKNOWN
         if meaning is None or (isinstance(meaning, Symbol) and meaning.name in meaning.scope.statement_functions):

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from itertools import islice
 
 from loki_offload.analysis.calls.invocations import Invocation
-from loki_offload.analysis.effects.access import Access, Effects, Mode, Summary
+from loki_offload.analysis.effects.access import Access, Mode, Summary
 from loki_offload.analysis.effects.aliases import Aliases
 from loki_offload.analysis.effects.bodies import (
-    entry_accesses,
     invocations_of,
     seen_by_caller,
     statements_of,
@@ -18,6 +17,7 @@ from loki_offload.analysis.effects.bodies import (
 )
 from loki_offload.analysis.effects.digests import problems_in
 from loki_offload.analysis.effects.linking import Linker
+from loki_offload.analysis.effects.statements import Effects
 from loki_offload.analysis.incremental.digest_cache import DigestCache
 from loki_offload.analysis.names.addresses import AddressedScopes
 from loki_offload.diagnostics import Diagnostic
@@ -81,10 +81,9 @@ class Summaries:
         """The accesses that the callers of a routine can see, found statement by statement."""
         macros = self._scopes.macros(routine.header)
         for statement in self.statements(routine):
-            for access in self._effects_in(statement, routine, macros).accesses if statement.executable else ():
+            for access in self._effects_in(statement, routine, macros).accesses:
                 if counted := seen_by_caller(access, routine):
                     yield counted
-        yield from filter(None, (seen_by_caller(each, routine) for each in entry_accesses(routine, self._scopes)))
 
     def _effects_in(self, statement: Statement, routine: Routine | None, macros: dict[str, str]) -> Effects:
         return widen(Effects(statement, self._scopes, self.of), macros, self.aliases(routine) if routine else None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loki_offload.analysis.names.scopes import Scopes
+from loki_offload.analysis.names.scopes import Scopes, per_scopes
 from loki_offload.analysis.names.symbols import Symbol
 from loki_offload.fortran.declarations import Binding
 from loki_offload.fortran.units import Module, Routine, TypeDefinition
@@ -80,6 +80,42 @@ def holds_pointers(symbol: Symbol, attributes: tuple[str, ...] = ("pointer",)) -
                 return True
             pending += members
     return False
+
+
+def types_within(symbol: Symbol) -> list[TypeDefinition]:
+    """An object's type, and then those of all that it may own: parents, extensions, and members other than pointers."""
+    definition = type_of(symbol)
+    return _types_within((definition, _is_polymorphic(symbol)), symbol.scope.scopes) if definition else []
+
+
+def holds_allocatables(symbol: Symbol) -> bool:
+    return any("allocatable" in member.attributes for member in _members_within(symbol))
+
+
+def has_default_values(symbol: Symbol) -> bool:
+    """Whether an object starts with values that its type gives to members."""
+    return any(entity.initial_span for member in _members_within(symbol) for entity in member.entities)
+
+
+def _members_within(symbol: Symbol) -> Iterator[Symbol]:
+    return (member for inner in types_within(symbol) for member in symbol.scope.scopes.of(inner).symbols.values())
+
+
+def _is_polymorphic(symbol: Symbol) -> bool:
+    return symbol.type is not None and symbol.type.keyword == "class"
+
+
+@per_scopes
+def _types_within(start: tuple[TypeDefinition, bool], scopes: Scopes) -> list[TypeDefinition]:
+    pending, seen = [start], {start}
+    for definition, polymorphic in pending:
+        related = [*lineage(definition, scopes)[1:2], *(extensions(definition, scopes) if polymorphic else ())]
+        members = (member for member in scopes.of(definition).symbols.values() if "pointer" not in member.attributes)
+        owned = ((inner, _is_polymorphic(member)) for member in members if (inner := type_of(member)))
+        new = [step for step in dict.fromkeys([*((each, False) for each in related), *owned]) if step not in seen]
+        seen.update(new)
+        pending += new
+    return list(dict.fromkeys(definition for definition, _ in pending))
 
 
 def passed_object(binding: Binding, routine: Routine) -> str:

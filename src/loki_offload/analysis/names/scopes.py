@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property, wraps
+from typing import Any, TypeVar
 
 from loki_offload.analysis.names.symbols import Association, Procedure, Symbol
 from loki_offload.analysis.sources import Sources
 from loki_offload.fortran.constructs import Associate, AssociateHeader, Block
 from loki_offload.fortran.declarations import Binding, Declaration, Storage, Use
 from loki_offload.fortran.nodes import Branch, Construct, Element, Statement
+from loki_offload.fortran.operations import INTRINSIC_OPERATORS
 from loki_offload.fortran.statements import Assignment, Include, Unknown
 from loki_offload.fortran.units import File, Interface, Module, Routine, TypeDefinition
-from loki_offload.fortran.words import names_in
+from loki_offload.fortran.words import generic_name, names_in
 
 Meaning = Symbol | Procedure | TypeDefinition | Association
 NAMING_CONSTRUCTS = (Associate, Block)
 _SCOPED_UNITS = (Routine, Module, File)
 _STATEMENT_FUNCTION = re.compile(r"([\w$]+)\s*\([\w\s,$]*\)\s*=")
+_OVERLOADS = frozenset({"assignment(=)", *(f"operator({name})" for name in INTRINSIC_OPERATORS)})
+
+Subject = TypeVar("Subject", bound=Hashable)
+Result = TypeVar("Result")
 
 
 class Scope:
@@ -67,6 +73,34 @@ class Scope:
     def in_data_statements(self) -> frozenset[str]:
         masks = (statement.mask for statement in self._specifications)
         return frozenset().union(*(names_in(mask[len("data") :]) for mask in masks if re.match(r"data\b", mask)))
+
+    @cached_property
+    def has_default_typing(self) -> bool:
+        """Whether a name that nothing here declares is typed by its first letter, from I to N as an integer."""
+        if any(statement.mask.startswith("implicit") for statement in self._specifications):
+            return False
+        if any(not use.only and not self.scopes.module(use.module, use) for s in self._reached for use in s.uses):
+            return False
+        return self.host is None or self.host.has_default_typing
+
+    @cached_property
+    def overloads_operators(self) -> bool:
+        """Whether an interface block that extends assignment or an intrinsic operator may be visible."""
+        for scope in self._reached:
+            if _OVERLOADS & {*scope.procedures, *(name for use in scope.uses for name in use.names)}:
+                return True
+        return self.host is not None and self.host.overloads_operators
+
+    @cached_property
+    def _reached(self) -> list[Scope]:
+        """Itself and the modules all of whose names it takes, at any distance."""
+        found, seen = [self], {self}
+        for scope in found:
+            modules = (self.scopes.module(use.module, use) for use in scope.uses if not use.only)
+            new = [used for module in modules if module and (used := self.scopes.of(module)) not in seen]
+            seen.update(new)
+            found += new
+        return found
 
     @cached_property
     def _specifications(self) -> list[Statement]:
@@ -175,7 +209,8 @@ class Scope:
                 elif isinstance(inner, Binding):
                     specifics += inner.targets
             if element.name:
-                self.procedures.setdefault(element.name, Procedure()).specifics += [(self, name) for name in specifics]
+                generic = self.procedures.setdefault(generic_name(element.name), Procedure())
+                generic.specifics += [(self, name) for name in specifics]
 
     def _defines_function(self, assignment: Assignment) -> bool:
         found = _STATEMENT_FUNCTION.match(assignment.mask)
@@ -184,7 +219,7 @@ class Scope:
 
     def _declare(self, declaration: Declaration) -> None:
         if declaration.type is None and (access := {"public", "private"} & set(declaration.attributes)):
-            for name in [entity.name for entity in declaration.entities] or [""]:
+            for name in [generic_name(entity.node.key) for entity in declaration.entities] or [""]:
                 self._visibility[name] = "public" in access
             return
         for entity in declaration.entities:
@@ -209,6 +244,7 @@ class Scopes:
 
     def __init__(self, sources: Sources) -> None:
         self.sources = sources
+        self.memo: dict[Hashable, Any] = {}  # see `per_scopes`
         self._scopes: dict[Construct, Scope] = {}
         self._modules: dict[str, Module | None] = {}
         self._imported: dict[tuple[str, str], Symbol] = {}
@@ -301,3 +337,17 @@ class Scopes:
             found.update(scope.macros)
         file = place.enclosing(File)
         return {**found, **(file.macros if file else {})}
+
+
+def per_scopes(function: Callable[[Subject, Scopes], Result]) -> Callable[[Subject, Scopes], Result]:
+    """Keep each answer for as long as the scopes that it rests on."""
+
+    @wraps(function)
+    def remembering(subject: Subject, scopes: Scopes) -> Result:
+        key = function, subject
+        if key not in scopes.memo:
+            scopes.memo[key] = function(subject, scopes)
+        result: Result = scopes.memo[key]
+        return result
+
+    return remembering

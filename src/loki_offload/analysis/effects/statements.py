@@ -1,0 +1,284 @@
+"""What one statement does to variables, with the effects of its callees taken from their summaries."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+
+from loki_offload.analysis.calls import implicit_calls
+from loki_offload.analysis.calls.invocations import Invocation, Target, expression_types, invocation_of, operator_call
+from loki_offload.analysis.effects.access import Access, Mode, Summary
+from loki_offload.analysis.effects.implicit import may_reallocate, on_entry
+from loki_offload.analysis.names import intrinsics
+from loki_offload.analysis.names.derived_types import components
+from loki_offload.analysis.names.designators import Designator, resolve
+from loki_offload.analysis.names.scopes import Scopes
+from loki_offload.analysis.names.symbols import Association, Procedure, Symbol, Variable
+from loki_offload.diagnostics import Diagnostic, Refusal
+from loki_offload.fortran.constructs import AssociateHeader, End, LoopHeader
+from loki_offload.fortran.expressions import Keyword, Operation, Reference
+from loki_offload.fortran.nodes import Construct, Expression, Statement
+from loki_offload.fortran.operations import Application
+from loki_offload.fortran.statements import (
+    NAME,
+    Allocation,
+    Assignment,
+    Call,
+    InputOutput,
+    Jump,
+    PointerAssignment,
+    Unknown,
+)
+from loki_offload.fortran.units import Routine, TypeDefinition
+
+_LOOP_CONTROL = re.compile(r"\w+=(?!=)")
+_READ_SPECIFIERS = frozenset({"fmt", "file", "rec", "advance", "status", "form", "access", "action", "source", "mold"})
+
+
+class Effects:
+    """The accesses and calls of one statement. For a header, that leaves out the body under it.
+
+    The first statement of a routine or BLOCK has what happens on entry, and the last what happens on leaving.
+    """
+
+    def __init__(self, statement: Statement, scopes: Scopes, summarise: Callable[[Routine], Summary]) -> None:
+        self.statement, self._scopes, self._summarise = statement, scopes, summarise
+        self.accesses: list[Access] = []
+        self.invocations: list[Invocation] = []
+        self.host_only: Statement | None = None
+        self.unseen: Statement | None = None
+        self.problems: list[Diagnostic] = []
+        self._read: set[Expression] = set()  # the values that the specifics of a generic need not each read again
+        owner = implicit_calls.entered_at(statement)
+        if not statement.executable and not owner:
+            return
+        self._overloaded = bool(owner) or implicit_calls.may_be_overloaded(statement.mask, statement, scopes)
+        try:
+            statement.expressions  # noqa: B018
+            if owner:
+                self._enter(owner)
+        except Refusal as refusal:
+            self.problems += refusal.diagnostics
+        if self.problems or isinstance(statement, Unknown):
+            self.unseen = statement
+            self.assume_the_worst(statement.mask)
+        else:
+            self._take(statement)
+            self._finalise()
+
+    def assume_the_worst(self, text: str) -> None:
+        """Count every variable named in some text as read and written."""
+        for name in dict.fromkeys(NAME.findall(text.lower())):
+            meaning = self._scopes.lookup(name, self.statement)
+            if isinstance(meaning, Association):
+                self._use(meaning.selector, Mode.UPDATE)
+            elif isinstance(meaning, Symbol):
+                self.accesses.append(Access(Variable(meaning), Mode.UPDATE, self.statement))
+            elif isinstance(meaning, Procedure):
+                for routine in meaning.routines:
+                    self._reach(routine, None)
+
+    def _take(self, statement: Statement) -> None:
+        if isinstance(statement, Assignment):
+            self._assign(statement)
+            return
+        modes = [Mode.READ] * len(statement.expressions)
+        if isinstance(statement, LoopHeader) and statement.counted:
+            modes[0] = Mode.WRITE
+        elif isinstance(statement, PointerAssignment):
+            modes = [Mode.REPOINT, self._mode_of_target(statement)]
+        elif isinstance(statement, AssociateHeader):
+            modes = [Mode.INQUIRE] * len(modes)
+        elif isinstance(statement, Allocation):
+            modes = [Mode.REPOINT | Mode.WRITE] * len(modes)
+        elif isinstance(statement, InputOutput):
+            self.host_only = statement
+            if statement.keyword in ("read", "inquire"):
+                modes = [Mode.UPDATE] * len(modes)
+        for expression, mode in zip(statement.expressions, modes, strict=True):
+            if isinstance(expression, Keyword) and isinstance(statement, InputOutput | Allocation):
+                mode = Mode.READ if expression.name in _READ_SPECIFIERS else Mode.UPDATE
+            elif expression is statement.expressions[0] and self._is_internal_file(expression):
+                mode = Mode.UPDATE
+            self._use(expression, mode)
+
+    def _enter(self, owner: Construct) -> None:
+        self.accesses += [Access(variable, mode, self.statement) for variable, mode in on_entry(owner, self._scopes)]
+        for expression in implicit_calls.calling_specifications(owner, self._scopes):
+            self._use(expression, Mode.READ)
+
+    def _assign(self, assignment: Assignment) -> None:
+        scopes = self._scopes
+        defined = implicit_calls.defined_assignment(assignment, scopes) if self._overloaded else None
+        if defined:
+            self._invoke(defined)
+        if defined and not defined.may_be_intrinsic:
+            return
+        memberwise = implicit_calls.memberwise_assignment(assignment, scopes) if self._overloaded else None
+        if memberwise:
+            self._invoke(memberwise)
+        first = len(self.accesses)
+        self._use(assignment.target, Mode.UPDATE if memberwise else Mode.WRITE, memberwise or defined)
+        for write in self.accesses[first : first + 1]:
+            if write.mode & Mode.WRITE and write.designator and may_reallocate(assignment, write.designator, scopes):
+                write.mode |= Mode.REALLOCATE
+        self._use(assignment.value, Mode.READ)
+
+    def _operate(self, operation: Operation) -> None:
+        if isinstance(operation, Application):
+            return  # it has had its turn among those of the whole
+        applications = expression_types(self._scopes).applications(operation)
+        for application in applications:
+            call = operator_call(application, self._scopes)
+            if call:
+                self._invoke(call)
+            for operand in application.operands if call is None or call.may_be_intrinsic else ():
+                self._use(operand, Mode.READ)
+
+    def _finalise(self) -> None:
+        """A finaliser counts as using all of its object."""
+        statement = self.statement
+        may_finalise = self._overloaded or isinstance(statement, End | Jump)
+        call = implicit_calls.finalisation(statement, self._scopes) if may_finalise else None
+        if call is None:
+            return
+        self._invoke(call)
+        for ended in implicit_calls.finalised_by(statement, self._scopes):
+            if isinstance(ended, Designator):
+                self.accesses.append(Access(ended.variable, Mode.UPDATE, statement, ended, call))
+            else:
+                self.accesses.append(Access(Variable(ended), Mode.UPDATE, statement))
+
+    def _expand(self, name: str, seen: set[str]) -> None:
+        """If a name is that of a statement function, the variables in its definition are read here."""
+        meaning = self._scopes.lookup(name, self.statement)
+        definition = meaning.scope.statement_functions.get(name) if isinstance(meaning, Symbol) else None
+        for reference in definition.value.find(Reference) if definition and name not in seen else ():
+            designator = resolve(reference, self._scopes)
+            if designator is None:
+                self._expand(reference.name, seen | {name})
+            elif definition and all(dummy.key != reference.name for dummy in definition.target.operands):
+                self.accesses.append(Access(designator.variable, Mode.READ, self.statement))
+
+    def _is_internal_file(self, unit: Expression) -> bool:
+        if not self.statement.mask.startswith("write") or not isinstance(unit, Reference):
+            return False
+        designator = resolve(unit, self._scopes)
+        symbol = designator.symbol if designator else None
+        return bool(symbol and symbol.type and symbol.type.keyword == "character")
+
+    def _mode_of_target(self, statement: PointerAssignment) -> Mode:
+        """A local pointer is followed as an alias. Through any other, the target gets out of sight.
+
+        That goes for a member of a local object too, as a copy of the object takes the pointer along.
+        """
+        pointer = resolve(statement.pointer, self._scopes)
+        is_local = pointer and pointer.root.is_local_to(statement.enclosing(Routine))
+        return Mode.INQUIRE if is_local and len(statement.pointer.parts) == 1 else Mode.UPDATE
+
+    def _may_be_pointed_at(self, argument: Expression, constructor: Invocation) -> bool:
+        """Whether a structure constructor may keep a pointer to an argument."""
+        definition = self._scopes.lookup(constructor.name, self.statement)
+        value = argument.value if isinstance(argument, Keyword) else argument
+        if not isinstance(definition, TypeDefinition) or not isinstance(value, Reference):
+            return False
+        designator = resolve(value, self._scopes)
+        on_path = (step.symbol.attributes for step in designator.steps if step.symbol) if designator else ()
+        pointers = any("pointer" in each.attributes for each in components(definition, self._scopes).values())
+        return pointers and any(not each.isdisjoint(("pointer", "target")) for each in on_path)
+
+    def _use(self, expression: Expression, mode: Mode, invocation: Invocation | None = None) -> None:
+        if isinstance(expression, Keyword):
+            expression = expression.value
+        if self._overloaded and isinstance(expression, Operation):
+            self._operate(expression)
+            return
+        if not isinstance(expression, Reference):
+            if isinstance(self.statement, InputOutput) and _LOOP_CONTROL.match(expression.key):
+                self._use(expression.operands[0], Mode.WRITE)
+            implied_do = mode & Mode.WRITE and isinstance(self.statement, InputOutput)
+            for operand in expression.operands:
+                self._use(operand, mode if implied_do else Mode.READ)
+            return
+        is_callee = isinstance(self.statement, Call) and self.statement.callee is expression
+        designator = None if is_callee else resolve(expression, self._scopes)
+        if designator:
+            self.accesses.append(Access(designator.variable, mode, self.statement, designator, invocation))
+        elif called := invocation_of(expression, self._scopes):
+            self._invoke(called)
+            return
+        elif isinstance(meaning := self._scopes.lookup(expression.name, self.statement), Procedure):
+            for routine in meaning.routines:
+                self._reach(routine, invocation)
+        for operand in expression.operands:
+            self._use(operand, Mode.READ)
+
+    def _invoke(self, invocation: Invocation) -> None:
+        self.invocations.append(invocation)
+        if invocation.intrinsic:
+            self._invoke_intrinsic(invocation)
+            return
+        if invocation.object and not any(len(t.arguments) > len(invocation.arguments) for t in invocation.targets):
+            self._use(invocation.object.reference, Mode.INQUIRE if invocation.targets else Mode.UPDATE, invocation)
+        # Arguments that a preprocessor conditional adds or drops shift the others, so their dummies are not known.
+        if not invocation.targets or self.statement.line.spliced:
+            self.unseen = self.statement
+            is_operator = invocation.implicit and invocation.name != implicit_calls.ASSIGNMENT
+            for place, argument in enumerate(invocation.arguments):
+                is_input = is_operator or (invocation.implicit and place)
+                self._use(argument, Mode.READ if is_input else Mode.UPDATE, invocation)
+        for target in invocation.targets:
+            self._invoke_target(invocation, target)
+
+    def _invoke_intrinsic(self, invocation: Invocation) -> None:
+        if invocation.is_call:
+            self.host_only = self.statement
+        self._expand(invocation.name, set())
+        for index, argument in enumerate(invocation.arguments):
+            mode = Mode.READ
+            if invocation.is_call:
+                mode = Mode.UPDATE | (Mode.REPOINT if invocation.name in ("move_alloc", "c_f_pointer") else Mode.NONE)
+            elif invocation.name in intrinsics.INQUIRIES:
+                is_option = argument.name in ("dim", "kind") if isinstance(argument, Keyword) else index > 0
+                mode = Mode.READ if is_option and invocation.name != "associated" else Mode.INQUIRE
+            elif self._may_be_pointed_at(argument, invocation):
+                mode = Mode.UPDATE
+            self._use(argument, mode, invocation)
+
+    def _invoke_target(self, invocation: Invocation, target: Target) -> None:
+        summary = self._reach(target.routine, invocation)
+        symbols = self._scopes.of(target.routine).symbols
+        effects: dict[Symbol, list[tuple[Variable, Mode]]] = {}
+        for variable, mode in summary.modes.items():
+            effects.setdefault(variable.root, []).append((variable, mode))
+        for name, designator in self._passed(invocation, target):
+            dummy = symbols[name]
+            for variable, mode in effects.get(dummy) or [(Variable(dummy), Mode.INQUIRE)]:
+                reached = designator.variable / variable.members
+                self.accesses.append(Access(reached, mode, self.statement, designator, invocation, dummy))
+
+    def _passed(self, invocation: Invocation, target: Target) -> Iterator[tuple[str, Designator]]:
+        """The data handed to each dummy. Subscripts, and arguments that are values, are read."""
+        for name, actual in target.arguments.items():
+            designator = resolve(actual, self._scopes) if isinstance(actual, Reference) else None
+            if designator is None:
+                self._read_once(actual, invocation)
+                continue
+            yield name, designator
+            for operand in actual.operands:
+                self._read_once(operand)
+
+    def _read_once(self, value: Expression, invocation: Invocation | None = None) -> None:
+        if value not in self._read:
+            self._read.add(value)
+            self._use(value, Mode.READ, invocation)
+
+    def _reach(self, routine: Routine, invocation: Invocation | None) -> Summary:
+        """Take over what a callee does other than through its dummies."""
+        summary = self._summarise(routine)
+        self.host_only = self.host_only or summary.host_only
+        self.unseen = self.unseen or summary.unseen
+        for variable, mode in summary.modes.items():
+            if variable.root.owner is not routine or variable.root.is_global:
+                self.accesses.append(Access(variable, mode, self.statement, None, invocation))
+        return summary
