@@ -117,7 +117,11 @@ def guarded(condition: Operand, action: str) -> str:
 
 def do(variable: Operand, *bounds: Operand) -> str:
     """The statement that opens a counted loop. The bounds may end with a step."""
-    return f"do {assignment(variable, _listed(bounds))}"
+    return f"do {loop_control(variable, *bounds)}"
+
+
+def loop_control(variable: Operand, *bounds: Operand) -> str:
+    return assignment(variable, _listed(bounds))
 
 
 def if_then(condition: Operand) -> str:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran.arithmetic import read_arithmetic
+from loki_offload.fortran.brackets import items, outside
 from loki_offload.fortran.expression_kinds import (
     MAX_NESTING,
     Constructor,
@@ -86,7 +87,10 @@ def _respelt(text: str) -> str:
     text = re.sub(r"(?<=[(,])(\s*)[*&](?=\s*\d+\s*[,)])", r"\1 ", text)  # alternate returns
     text = re.sub(r"\b[boz](?=')|<<<.*>>>", lambda found: " " * len(found.group()), text)  # masked digits; CUDA
     text = re.sub(r"(?<=[(,=])(\s*)%(val|ref)(?=\s*\()", r"\1    ", text)
-    return re.sub(r"(?<=[\w\s])=(?=[^=,:]*:)", ",", text)  # the triplets of FORALL and DO CONCURRENT
+    for start, end in items(text):  # the triplets of FORALL and DO CONCURRENT
+        if (index := re.match(r"[\w$]+\s*=(?!=)", text[start:end])) and outside(text, ":", start, end) >= 0:
+            text = f"{text[: start + index.end() - 1]},{text[start + index.end() :]}"
+    return text
 
 
 _per_thread = threading.local()

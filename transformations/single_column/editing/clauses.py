@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 
 from loki_offload.analysis import Symbol
+from loki_offload.analysis.names.hiding import intrinsic_name
 from loki_offload.directives import clauses_of
 from loki_offload.fortran import Directive, Edit, Element, replace_lines
 
@@ -13,6 +14,15 @@ def listed(directive: Directive, *clauses: str) -> set[str]:
     """The variables in some clauses of a directive."""
     items = (item for each in clauses_of(directive) if each.name in clauses for item in each.items or ())
     return {item.key.partition("(")[0].rpartition(":")[2].partition("%")[0] for item in items}
+
+
+def by_operator(reductions: Mapping[Symbol, str], place: Element) -> dict[str, list[str]]:
+    """A clause names MAX and the like as the code around it does."""
+    lists: dict[str, list[str]] = {}
+    for symbol, operator in reductions.items():
+        spelt = intrinsic_name(operator, place, symbol.scope.scopes) if operator.isalpha() else operator
+        lists.setdefault(spelt, []).append(symbol.spelling)
+    return lists
 
 
 def clause_text(clauses: Mapping[str, Iterable[str]], reductions: Mapping[str, Iterable[str]]) -> str:

@@ -9,7 +9,7 @@ from loki_offload.analysis import Symbol, Variable
 from loki_offload.analysis.dataflow.atoms import unknown
 from loki_offload.analysis.dataflow.values import Values
 from loki_offload.analysis.dependence import COLUMN, Touch
-from loki_offload.fortran import Assignment, Loop, Range, Statement
+from loki_offload.fortran import Assignment, Loop, Range, Statement, builder
 from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import ALWAYS, Atom, Expr, TooComplex, entails, formula, number, renamed, where
 
@@ -95,7 +95,7 @@ class ByBlock:
         width = reach.uppers[0] - reach.lower + lead + 1
         if spelt is None or any("$" in name for name in width.names):
             return None
-        return [WidthTest(touch.statement, touch.variable, f"{width} > {spelt}")]
+        return [WidthTest(touch.statement, touch.variable, builder.joined(" > ", [width, spelt]))]
 
     def _differs_by_block(self, subscript: Expr, written: Expr) -> bool:
         """Whether a single subscript is another in each block."""

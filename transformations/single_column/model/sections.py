@@ -8,6 +8,7 @@ from itertools import groupby
 
 from loki_offload.analysis import Mode, Symbol, Variable, jumps_out
 from loki_offload.analysis.dependence import Dependence, Verdict, common_pin
+from loki_offload.analysis.names.hiding import spelt
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran import Call, Construct, Element, Jump, Loop, Routine, jump_labels
 from loki_offload.fortran.words import names_in
@@ -206,7 +207,10 @@ class Sections:
             return None
         counted = [span for each, span in work.items() if not self._fills_locals(each, elements, body)]
         lowers, uppers = zip(*(span.key for span in counted or work.values()), strict=True)
-        hull = Bounds(str(applied("min", *lowers)), str(applied("max", *uppers)))
+        scopes = self._code.project.scopes
+        hull = Bounds(
+            *(spelt(applied(kind, *ends), elements[0], scopes) for kind, ends in (("min", lowers), ("max", uppers)))
+        )
         if alone and isinstance(loop := elements[0], Loop):
             return Section(elements, hull, {loop: None}, self._columns.of_loop(loop, body))
         columns = self._columns

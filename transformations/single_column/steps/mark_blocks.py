@@ -16,6 +16,7 @@ from loki_offload.fortran import (
     Element,
     Loop,
     Routine,
+    builder,
     declare,
     insert_after,
     insert_before,
@@ -101,10 +102,10 @@ def _worksharing(loop: Loop) -> list[Directive]:
 
 def _launched_once(statements: list[Element], driver: Routine, context: Context) -> Iterator[Edit]:
     name = NameMaker(driver, context.project)("loki_block")
-    yield declare(driver, [f"integer :: {name}"])
+    yield declare(driver, [builder.declaration("integer", name)])
     for statement in statements:
         if not isinstance(statement, Call):
             message = "this function works on data that is on the device, but outside any block loop"
             raise statement.refusal("block-loop-form", message, "move it into a block loop, or out of the data region")
-        yield insert_before(statement, [neutral("loop gang"), f"do {name} = 1, 1"])
-        yield insert_after(statement, ["end do", neutral("end loop gang")])
+        yield insert_before(statement, [neutral("loop gang"), builder.do(name, 1, 1)])
+        yield insert_after(statement, [builder.end("do"), neutral("end loop gang")])

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 
 from loki_offload.analysis import Mode, Symbol
 from loki_offload.analysis.dependence import Iterations, Touch, can_run_in_parallel
-from loki_offload.fortran import Edit, Element, Loop, Reference, insert_after, insert_before
+from loki_offload.fortran import Edit, Element, Loop, Reference, builder, insert_after, insert_before
+from loki_offload.fortran.builder import subscripted
 from loki_offload.transformations.facts import TEMPORARY_PREFIX
 
 from ..editing.additions import Additions
 from ..editing.buffers import allocate_around, block_number
-from ..editing.clauses import add_clauses
-from ..editing.references import rewrite_all, rewritten, subscripted, with_first_part
+from ..editing.clauses import add_clauses, by_operator
+from ..editing.references import rewrite_all, rewritten, with_first_part
 from ..model.blocks import ByBlock
 from ..model.columns import Columns, privatisation_in
 from ..model.device_code import DeviceCode, launch, routine_of
@@ -54,13 +55,10 @@ def _spread(loop: Loop, columns: Columns, additions: Additions) -> Iterator[Edit
             scratch[symbol] = additions.name(driver, f"{TEMPORARY_PREFIX}{symbol.name}")
         elif is_bulky or inherits:  # the other scalars are listed last of all, as later steps add some
             clauses["firstprivate" if inherits else "private"].append(symbol.spelling)
-    reductions: dict[str, list[str]] = {}
-    for symbol, operator in verdict.reductions.items():
-        reductions.setdefault(operator, []).append(symbol.spelling)
-    yield from add_clauses(launch(loop)[0], clauses, reductions)
+    yield from add_clauses(launch(loop)[0], clauses, by_operator(verdict.reductions, loop))
     yield from _sliced(scratch, loop, code, additions)
     copies = [
-        f"{subscripted(name, [':'] * symbol.rank + [block_number(loop)])} = {symbol.spelling}"
+        builder.assignment(subscripted(name, [":"] * symbol.rank + [block_number(loop)]), symbol.spelling)
         for symbol, name in scratch.items()
         if symbol in verdict.firstprivate
     ]
@@ -70,7 +68,7 @@ def _spread(loop: Loop, columns: Columns, additions: Additions) -> Iterator[Edit
             message = f"loki-offload: a slice of {variable} reaches into the next block"
             place: Element = columns.horizontal.loop_around(statement) or statement
             place = place.parent if place.branch and place.branch.header is place and place.parent else place
-            yield insert_before(place, [f"if ({too_wide}) error stop '{message}'"])
+            yield insert_before(place, [builder.guarded(too_wide, builder.error_stop(message))])
 
 
 def _needs_slices(symbol: Symbol, touches: list[Touch], inherits: bool, columns: Columns) -> bool:
@@ -97,8 +95,9 @@ def _sliced(scratch: dict[Symbol, str], loop: Loop, code: DeviceCode, additions:
 
     for symbol, name in scratch.items():
         declared = additions.spelt(driver, portable_type(symbol, code.project))
-        additions.declare(driver, f"{declared}, allocatable :: {name}({':,' * symbol.rank}:)")
+        entity = subscripted(name, [":"] * (symbol.rank + 1))
+        additions.declare(driver, builder.declaration([declared, "allocatable"], entity))
         bounds = (declared_bounds(symbol, number) for number in range(symbol.rank))
-        shapes[name] = [upper if lower == "1" else f"{lower}:{upper}" for lower, upper in bounds]
+        shapes[name] = [upper if lower == "1" else builder.triplet(lower, upper) for lower, upper in bounds]
     yield from rewrite_all([each.statement for each in accesses] if scratch else (), in_slice)
     yield from allocate_around(loop, shapes, code)

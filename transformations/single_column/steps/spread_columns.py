@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from loki_offload.analysis import Symbol, jump_target
+from loki_offload.analysis.names.hiding import intrinsic_call
 from loki_offload.directives import neutral
 from loki_offload.fortran import (
     Directive,
@@ -13,6 +15,7 @@ from loki_offload.fortran import (
     Jump,
     Loop,
     Routine,
+    builder,
     cased,
     insert_after,
     insert_before,
@@ -22,7 +25,7 @@ from loki_offload.fortran import (
 )
 
 from ..editing.additions import Additions
-from ..editing.clauses import check_declared, clause_text
+from ..editing.clauses import by_operator, check_declared, clause_text
 from ..editing.indices import ColumnIndices
 from ..editing.signatures import add_arguments, add_dummies, demote_prefix
 from ..model.columns import Columns
@@ -63,9 +66,9 @@ class SpreadColumns(ColumnStep):
             if isinstance(body, Routine) and (section := sections.per_column.get(body)):
                 code.context.facts.add(body, OneColumn(names[body], section.span))
                 yield from add_dummies(body, [names[body]])
-                additions.declare(body, f"value :: {names[body]}")
+                additions.declare(body, builder.declaration("value", names[body]))
                 temporaries.plan(section)
-                yield from _for_one_column(section, body, names[body], additions)
+                yield from _for_one_column(section, body, names[body], additions, code)
             for section in sections.per_block.get(body, ()):
                 yield from _vector_loop(section, body, names[body], temporaries.plan(section), additions, code)
             for site in (each for each in code.sites[body] if sections.span_of(each.callee)):
@@ -84,9 +87,7 @@ def _vector_loop(
 ) -> Iterator[Edit]:
     first, last = section.elements[0], section.elements[-1]
     check_declared(section.verdict.private, first)
-    reductions: dict[str, list[str]] = {}
-    for symbol, operator in section.verdict.reductions.items():
-        reductions.setdefault(operator, []).append(symbol.spelling)
+    reductions = by_operator(section.verdict.reductions, first)
     is_loop_already = list(section.work) == [first] == section.elements and isinstance(first, Loop)
     own = first.variable if is_loop_already and isinstance(first, Loop) else index.lower()
     if not is_loop_already and any(isinstance(each, Loop) and not _dissolves(each) for each in section.work):
@@ -98,8 +99,8 @@ def _vector_loop(
     inherited = [symbol for symbol in section.verdict.firstprivate if symbol.spelling in private]
     copies = {symbol.spelling: _copy_of(symbol, routine_of(body), additions, code) for symbol in inherited}
     saving, restoring = (
-        [f"{copy} = {name}" for name, copy in copies.items()],
-        [f"{name} = {copy}" for name, copy in copies.items()],
+        [builder.assignment(copy, name) for name, copy in copies.items()],
+        [builder.assignment(name, copy) for name, copy in copies.items()],
     )
     if is_loop_already:
         yield insert_before(first, [*saving, directive])
@@ -107,9 +108,9 @@ def _vector_loop(
         yield insert_after(last, [neutral("end loop vector")])
         return
     lower, upper = (additions.spelt(routine_of(body), each) for each in section.span)
-    yield insert_before(first, [*saving, directive, f"do {index} = {lower}, {upper}", *restoring])
-    yield from _for_one_column(section, body, index, additions)
-    yield insert_after(last, ["end do", neutral("end loop vector")])
+    yield insert_before(first, [*saving, directive, builder.do(index, lower, upper), *restoring])
+    yield from _for_one_column(section, body, index, additions, code)
+    yield insert_after(last, [builder.end("do"), neutral("end loop vector")])
 
 
 def _copy_of(symbol: Symbol, routine: Routine, additions: Additions, code: DeviceCode) -> str:
@@ -119,30 +120,31 @@ def _copy_of(symbol: Symbol, routine: Routine, additions: Additions, code: Devic
     return additions.variable(routine, f"loki_{symbol.name}_before", own_type, shape=shape)
 
 
-def _for_one_column(section: Section, body: Body, index: str, additions: Additions) -> Iterator[Edit]:
+def _for_one_column(section: Section, body: Body, index: str, additions: Additions, code: DeviceCode) -> Iterator[Edit]:
     """Leave of each column loop one iteration, for the threads whose column it takes in."""
     for work, narrower in section.work.items():
         lower, upper = (additions.spelt(routine_of(body), each) for each in narrower) if narrower else (index, index)
         ends = zip(
-            (f"{index} >= {lower}", f"{index} <= {upper}"),
+            (builder.joined(" >= ", [index, lower]), builder.joined(" <= ", [index, upper])),
             (narrower or section.span).key,
             section.span.key,
             strict=True,
         )
-        tests = " .and. ".join(test for test, own, widest in ends if own != widest)
-        opening, closing = ([f"if ({tests}) then"], ["end if"]) if narrower else ([], [])
+        tests = builder.joined(" .and. ", (test for test, own, widest in ends if own != widest))
+        opening, closing = ([builder.if_then(tests)], [builder.end("if")]) if narrower else ([], [])
         if not isinstance(work, Loop):
             yield insert_before(work, opening)
             yield insert_after(work, closing)
         elif _dissolves(work):
-            alias = [f"{work.control[0].code} = {index}"] if work.variable != index.lower() else []
+            alias = [builder.assignment(work.control[0], index)] if work.variable != index.lower() else []
             yield replace_lines(work.header, [*opening, *alias]) if opening or alias else remove(work.header)
             yield replace_lines(work.last, closing) if closing else remove(work.last)
         else:
             counter = _once(body, additions) if work.variable == index.lower() else work.control[0].code
-            bounds = f"max({index}, {lower}), min({index}, {upper})" if narrower else f"{index}, {index}"
+            call = partial(intrinsic_call, work, code.project.scopes)
+            bounds = (call("max", index, lower), call("min", index, upper)) if narrower else (index, index)
             control = work.header.fragment(work.control[0].begin, work.control[-1].stop)
-            yield replace(control, cased(work, f"{counter} = {bounds}"))
+            yield replace(control, cased(work, builder.loop_control(counter, *bounds)))
 
 
 def _dissolves(loop: Loop) -> bool:

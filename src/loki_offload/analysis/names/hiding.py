@@ -12,6 +12,7 @@ from loki_offload.fortran import builder
 from loki_offload.fortran.constructs import Block
 from loki_offload.fortran.nodes import Element, Statement
 from loki_offload.fortran.units import File, Routine
+from loki_offload.symbolic import Atom, Expr
 
 _answers: WeakKeyDictionary[Routine, dict[str, bool]] = WeakKeyDictionary()
 
@@ -33,6 +34,17 @@ def intrinsic_name(name: str, place: Element, scopes: Scopes) -> str:
 
 def intrinsic_call(place: Element, scopes: Scopes, name: str, *arguments: builder.Operand) -> str:
     return builder.reference(intrinsic_name(name, place, scopes), arguments)
+
+
+def spelt(value: Expr, place: Element, scopes: Scopes) -> str:
+    """The Fortran for a symbolic value, whose MIN, MAX and MOD are the intrinsics."""
+
+    def aliased(atom: Atom) -> str | None:
+        if atom.kind not in ("min", "max", "mod") or not is_hidden(atom.kind, place, scopes):
+            return None
+        return intrinsic_call(place, scopes, atom.kind, *(operand.to_fortran(aliased) for operand in atom.operands))
+
+    return value.to_fortran(aliased)
 
 
 def _takes_name(routine: Routine, name: str) -> bool:
