@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Generator, Mapping
 from functools import reduce
 from typing import NamedTuple
@@ -51,6 +52,8 @@ class Exposure:
         self._values, self._mentions = uses.values, uses.values.mentions
         self._graph = uses.values.project.control_flow(self._mentions.routine)
         self._relevant = holding([*uses.accesses, *self._mentions.jumps, *self._mentions.hidden_jumps])
+        nodes = (self._graph.node_of.get(element) for element in self._relevant if isinstance(element, Statement))
+        self._relevant_numbers = sorted([self._graph.exit.number, *(node.number for node in nodes if node)])
         self._guards = Guards(self._values, uses.variable, self._relevant, assumptions)
 
     def of(self, span: range) -> Work:
@@ -70,6 +73,9 @@ class Exposure:
         solver, exposed = Solver(_common, span), dict[Piece, Statement]()
         solver.reach(self._graph.nodes[span.start], ())
         for node, written in solver:
+            if (target := self._next_of_interest(node, span)) is not node:
+                solver.reach(target, written)
+                continue
             step = yield from self._step(node)
             for piece, cause in step.exposed.items():
                 for left in sets.difference([piece], written):
@@ -87,6 +93,11 @@ class Exposure:
                 is_done = is_only_path and more and sets.entails(self._whole, state)
                 solver.reach(self._graph.exit if is_done else target, state)
         return Transfer(exposed, {node: state for node, state in solver.states.items() if node.number not in span})
+
+    def _next_of_interest(self, node: Node, span: range) -> Node:
+        """Skips straight-line code that has nothing to do with the variable."""
+        relevant = self._relevant_numbers[bisect_left(self._relevant_numbers, node.number)]
+        return self._graph.nodes[min(relevant, self._graph.straight_until[node.number], span.stop)]
 
     def _step(self, node: Node) -> _Work:
         statement = node.statement

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -65,6 +66,7 @@ class ControlFlowGraph:
         self.irregular: set[Construct] = {routine} if routine.irregular or routine.problems else set()
         self._spans: dict[Element, range] = {}
         self._jumps: list[Node] = []
+        self._has_one_entry: dict[range, bool] = {}
         self._stepping: dict[Node, Statement] = {}
         self.entry = self._add([], routine.header)
         self.exit = self._add(self._sequence(routine.body, len(routine.conditions), [(self.entry, None)]))
@@ -85,8 +87,20 @@ class ControlFlowGraph:
 
     def has_one_entry(self, span: range) -> bool:
         """Whether control comes to some nodes through the first alone."""
-        inner = self.nodes[span.start + 1 : span.stop]
-        return all(earlier.number in span for node in inner for earlier in node.predecessors)
+        if span not in self._has_one_entry:
+            inner = self.nodes[span.start + 1 : span.stop]
+            self._has_one_entry[span] = all(earlier.number in span for node in inner for earlier in node.predecessors)
+        return self._has_one_entry[span]
+
+    @cached_property
+    def straight_until(self) -> list[int]:
+        """For each node, the last number that control surely goes on to, node by node and with no path joining it."""
+        ends = list(range(len(self.nodes)))
+        for node, following in reversed(list(pairwise(self.nodes))):
+            is_header = node.statement and node.statement.branch and node.statement.branch.header is node.statement
+            if not is_header and node.successors == [(following, None)] and following.predecessors == [node]:
+                ends[node.number] = ends[following.number]
+        return ends
 
     def _add(self, loose: _Loose, statement: Statement | None = None) -> Node:
         node = Node(len(self.nodes), statement)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
+from loki_offload.analysis.dataflow.access_index import AccessIndex
 from loki_offload.analysis.effects.access import Access, Mode
 from loki_offload.analysis.effects.bodies import with_included
 from loki_offload.analysis.names.symbols import Symbol, Variable
@@ -42,6 +43,8 @@ class Mentions:
         self._anchors: dict[Statement, Statement] = {}
         self._by_name: dict[str, list[Statement]] = {}
         self._accesses: dict[Variable, dict[Statement, list[Access]]] = {}
+        self._index = AccessIndex()
+        self._candidates_of: dict[Symbol, dict[Statement, int]] = {}
         self._aliased: set[Symbol] = set()
         self._with_macros: list[Statement] = []
         declaring = [each for each in routine.body if isinstance(each, Declaration)][-1:]
@@ -61,13 +64,14 @@ class Mentions:
         """What each statement does to a variable, other than to ask for its bounds."""
         if variable not in self._accesses:
             found = self._accesses[variable] = {}
-            for statement in self._candidates(variable.root):
-                effects = self.project.effects(statement)
-                own = [each for each in effects.accesses if each.variable.overlaps(variable)]
-                if effects.unseen and variable.root.is_global and not self._keeps_sizes(effects.unseen, variable):
-                    own.append(Access(variable, Mode.UPDATE, statement))
-                if own := [each for each in own if each.mode & (Mode.UPDATE | Mode.REPOINT)]:
-                    found.setdefault(self._anchors[statement], []).extend(own)
+            candidates = self._candidates(variable.root)
+            own = [pair for pair in self._index.overlapping(variable) if pair[0] in candidates]
+            for statement in candidates if variable.root.is_global else ():
+                unseen = self.project.effects(statement).unseen
+                if unseen and not self._keeps_sizes(unseen, variable):
+                    own.append((statement, Access(variable, Mode.UPDATE, statement)))
+            for statement, access in sorted(own, key=lambda pair: candidates[pair[0]]):
+                found.setdefault(self._anchors[statement], []).append(access)
         return self._accesses[variable]
 
     def changing(self, variable: Variable, mode: Mode = Mode.WRITE | Mode.REPOINT) -> list[Statement]:
@@ -130,7 +134,24 @@ class Mentions:
         elif jumps:
             self.jumps.append(statement)
 
-    def _candidates(self, root: Symbol) -> list[Statement]:
+    def _candidates(self, root: Symbol) -> dict[Statement, int]:
+        """The statements that may touch a variable, numbered. They are in the index from then on."""
+        if root not in self._candidates_of:
+            named = self._naming(root)
+            self._candidates_of[root] = self._all_statements if named is None else self._indexed(named)
+        return self._candidates_of[root]
+
+    @cached_property
+    def _all_statements(self) -> dict[Statement, int]:
+        return self._indexed(list(self._anchors))
+
+    def _indexed(self, statements: list[Statement]) -> dict[Statement, int]:
+        for statement in statements:
+            self._index.add(statement, self.project.effects(statement).accesses)
+        return {statement: position for position, statement in enumerate(statements)}
+
+    def _naming(self, root: Symbol) -> list[Statement] | None:
+        """None if any statement may reach it."""
         names, found = [root.name], list(self._with_macros)
         if root.is_global:
             names += [name for name in self._by_name if name != root.name and self.scope.lookup(name) is root]
@@ -147,7 +168,7 @@ class Mentions:
                 elif isinstance(statement, PointerAssignment):
                     self._aliased.add(root)
                     # The pointer may itself be named through ASSOCIATE, or be used by a callee.
-                    return list(self._anchors)
+                    return None
                 names += [other for other in others if other not in names]
         if shared:
             found += [call.reference.statement for call in self.project.summaries.invocations(self.routine)]
