@@ -9,6 +9,7 @@ from loki_offload.fortran import Assignment, Edit, Expression, PointerAssignment
 
 # Members and keyword arguments are matched too, so that they can be told from free names.
 _NAME = re.compile(r"(%\s*)?(?<![\w$])([a-z_][\w$]*)")
+_BETWEEN_WORDS = {code: " " for code in range(128) if not re.match(r"[\w$]", chr(code))}
 _KEYWORD = re.compile(r"(call|use|external|module\s*procedure|(end\s*)?(subroutine|function|module))(?=[a-z])")
 _KEYWORD_VALUE = re.compile(r"\s*=(?![=>])")
 
@@ -40,7 +41,8 @@ def _parted(statement: Statement) -> str:
 
 def words_of(statements: Iterable[Statement]) -> set[str]:
     """Every name in some statements, outside strings and comments."""
-    return {name for statement in statements for _, name in _NAME.findall(_parted(statement))}
+    words = set(" ".join(map(_parted, statements)).translate(_BETWEEN_WORDS).split())
+    return {word for word in words if word[0] not in "0123456789$"}
 
 
 def mentions(statement: Statement, names: Collection[str]) -> Iterator[Expression]:

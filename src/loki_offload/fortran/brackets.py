@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 _BRACKET = re.compile(r"[(\[)\]]")
 _BRACKET_OR_COMMA = re.compile(r"[(\[)\],]")
@@ -31,7 +32,11 @@ def trimmed(mask: str, start: int, end: int) -> Span:
 
 def items(mask: str, start: int = 0, end: int | None = None) -> list[Span]:
     """The non-empty items of a comma-separated list."""
-    end = len(mask) if end is None else end
+    return list(_items(mask, start, len(mask) if end is None else end))
+
+
+@lru_cache(maxsize=16384)
+def _items(mask: str, start: int, end: int) -> tuple[Span, ...]:
     spans, depth = [], 0
     for found in _BRACKET_OR_COMMA.finditer(mask, start, end):
         if found.group() != ",":
@@ -40,7 +45,7 @@ def items(mask: str, start: int = 0, end: int | None = None) -> list[Span]:
             spans.append(trimmed(mask, start, found.start()))
             start = found.end()
     spans.append(trimmed(mask, start, end))
-    return [span for span in spans if span[0] < span[1]]
+    return tuple([span for span in spans if span[0] < span[1]])
 
 
 def outside(mask: str, text: str, start: int = 0, end: int | None = None) -> int:

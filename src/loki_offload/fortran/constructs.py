@@ -39,7 +39,7 @@ class LoopHeader(Header):
     def end_label(self) -> int | None:
         return int(self._head.group(1)) if self._head.group(1) else None
 
-    @property
+    @cached_property
     def counted(self) -> bool:
         return outside(self.mask, "=", self._head.end()) >= 0
 
@@ -81,13 +81,13 @@ class End(Statement):
 class Loop(Construct):
     """Any DO. Only a counted one has a variable and bounds."""
 
-    @property
+    @cached_property
     def control(self) -> tuple[Expression, ...]:
         """The variable, both bounds and perhaps the step; empty unless it is counted."""
         header = self.header
         return header.expressions if isinstance(header, LoopHeader) and header.counted else ()
 
-    @property
+    @cached_property
     def variable(self) -> str:
         return self.control[0].key if self.control else ""
 

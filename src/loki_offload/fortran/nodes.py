@@ -190,7 +190,7 @@ class Construct(Element):
 
     def __init__(self, header: Statement, name: str = "") -> None:
         self.source, self.start, self.end = header.source, header.start, header.end
-        self.name = name
+        self.header, self.name = header, name
         self.branches: list[Branch] = []
         self.footer: Statement | None = None
         self.inline = False
@@ -202,10 +202,6 @@ class Construct(Element):
     def add_branch(self, header: Statement) -> None:
         header.branch = Branch(self, header)
         self.branches.append(header.branch)
-
-    @property
-    def header(self) -> Statement:
-        return self.branches[0].header
 
     @property
     def body(self) -> list[Element]:

@@ -18,7 +18,7 @@ MAX_CONTINUATIONS = 10_000
 MAX_CONDITIONALS = 100
 MAX_CHARACTERS = 1_000_000  # Fortran 2023's own limit on a statement
 # An edited file is read again after each step, and most of its statements stay. What their text alone tells is kept.
-KNOWN_STATEMENTS = 1 << 17
+KNOWN_STATEMENTS = 1 << 16
 _WHOLE_STATEMENT = re.compile(r"""[ \t]*+([a-zA-Z][^'"!&;]*+)(?:!|$)""")
 _PHYSICAL = re.compile(r"([^\r\n]*)(?:\r\n?|\n|$)")
 _SPECIAL = re.compile(r"""['"!]""")

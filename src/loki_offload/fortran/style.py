@@ -11,6 +11,9 @@ from loki_offload.fortran.units import File, Routine, Unit
 
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|!(?!\$).*|\w+""")
 _OWN_DIRECTIVE = re.compile(r"^[ \t]*[!c*]\$(loki|acc|omp)", re.I | re.M)
+_KEYWORD = re.compile(r"[a-zA-Z]+")
+_SPECIAL = re.compile(r"""['"!]""")
+_LABEL_OR_SENTINEL = re.compile(r"[\s\d]*\d\s*|\s*[!c*]\$[\s\d]*", re.I)
 _MARGIN = re.compile(r"[ \t]*")
 
 
@@ -19,13 +22,16 @@ def cased(near: Element, text: str) -> str:
     if text.startswith("#"):
         return text
     unit = near if isinstance(near, Unit) else near.enclosing(Routine) or near.enclosing(Unit)
-    sample = "".join(re.findall(r"^[a-zA-Z]+", (unit or near).first.code))
+    keyword = _KEYWORD.match((unit or near).first.code)
+    sample = keyword[0] if keyword else ""
     if text.lstrip().startswith("!$") and (sentinel := _first_sentinel(near.source.text)):
         sample = sentinel
     if not sample.isupper():
         return text
     file = near.enclosing(File)
     macros = file.macros if file else {}
+    if not macros and not _SPECIAL.search(text):
+        return text.upper()
     return _TOKEN.sub(lambda word: word[0] if word[0][0] in "'\"!" or word[0] in macros else word[0].upper(), text)
 
 
@@ -43,7 +49,7 @@ def indentation(element: Element) -> str:
     before = source.text[source.line_start(statement.start) : statement.start]
     margin = _MARGIN.match(before)
     assert margin
-    if re.fullmatch(r"[\s\d]*\d\s*|\s*[!c*]\$[\s\d]*", before, re.I):
+    if _LABEL_OR_SENTINEL.fullmatch(before):
         return re.sub(r"\S", " ", before)
     return margin.group() if not source.fixed_form or "\t" in margin.group() else margin.group().ljust(6)
 
@@ -51,7 +57,7 @@ def indentation(element: Element) -> str:
 def indent_step(near: Element) -> str:
     """What the code near an element adds to the margin inside a construct."""
     unit = near if isinstance(near, Unit) else near.enclosing(Unit) or near
-    for construct in unit.find(Construct):
+    for construct in (element for element in unit.walk() if isinstance(element, Construct)):
         if not construct.is_unit and not construct.inline and construct.body and not construct.body[0].first.line.kind:
             outer, inner = indentation(construct), indentation(construct.body[0])
             if inner.startswith(outer) and inner != outer:

@@ -10,6 +10,7 @@ from loki_offload.fortran.source import Source
 
 _FREE_LEAD = re.compile(r"([ \t]*)(!\$(?:omp|acc|loki)?(?=[\s&]))?[ \t&]*", re.I)
 _FIXED_LEAD = re.compile(r"()([c*!]\$(?:omp|acc|loki|(?=\s)))?[ \t&]*", re.I)
+_MAY_MATTER = re.compile(r"""['"()\[\], %]|.(?=\))""")
 _MAX_INDENT = 40
 
 
@@ -57,8 +58,10 @@ def _break_line(source: Source, offset: int, line: str, limit: int) -> Iterator[
 def _best_cut(line: str, start: int, last: int, quote: str) -> int:
     """The index to break at between two tokens: late in the line, and outside as many brackets as can be."""
     best, best_score, depth = 0, -1e9, 0
-    for index in range(start + 1, last + 1):
-        char = line[index - 1]
+    for found in _MAY_MATTER.finditer(line, start, last + 1):
+        index, char = found.end(), found[0]
+        if index > last:
+            break
         if quote or char in "'\"":
             quote = "" if char == quote else quote or char
             continue

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,6 +23,7 @@ from loki_offload.passes.facts import Facts
 from loki_offload.passes.transformation import Preserved, Transformation
 from loki_offload.transformations.pragma_model import PragmaModel
 
+_WORTH_COLLECTING = 400_000  # objects
 _MODES = {"": Mode.NONE, "read": Mode.READ, "updated": Mode.UPDATE}
 
 
@@ -56,7 +58,8 @@ def run_pipeline(
                 sources.stopwatch.position = (name, done, len(steps))
                 sources.crew.allow(each._can_be_shared())
                 with sources.stopwatch.step(name):
-                    _run_step(each, context)
+                    if _run_step(each, context):
+                        _collect_garbage()
     finally:
         sources.crew.allow(False)
     after = context.project
@@ -81,7 +84,8 @@ def _with_deferred(step: Transformation, context: Context) -> Iterator[Transform
     yield step
 
 
-def _run_step(step: Transformation, context: Context) -> None:
+def _run_step(step: Transformation, context: Context) -> bool:
+    """Tells whether the code has changed."""
     project, known_files = context.project, dict(context.new_files)
     by_source: dict[Source, list[Edit]] = {}
     changes = {}
@@ -103,6 +107,14 @@ def _run_step(step: Transformation, context: Context) -> None:
             changes[path] = Source.from_text(path, text)
     if changes:
         _move_on(context, changes, step.preserves())
+    return bool(changes)
+
+
+def _collect_garbage() -> None:
+    """Most of what a step made dies with its text, so a look now sees it once. At Python's own pace there is none."""
+    young, older, _ = gc.get_count()
+    if young + older * gc.get_threshold()[0] > _WORTH_COLLECTING:
+        gc.collect(1)
 
 
 def _move_on(context: Context, changes: dict[Path, Source], preserved: Preserved) -> None:

@@ -102,6 +102,13 @@ class ArgumentAssociation:
         return formula(portable(text, statement, code.project))
 
     def _in_caller(self, text: str) -> Expr | None:
+        """Most dummies of a call have the same few bounds."""
+        known = self._code.for_this_task((type(self), self._site.invocation.reference), dict[str, Expr | None])
+        if text not in known:
+            known[text] = self._restated(text)
+        return known[text]
+
+    def _restated(self, text: str) -> Expr | None:
         project, callee = self._code.project, self._site.callee
         place = self._dummy.entities[0].declaration if self._dummy.entities else callee.last
         given = None if text.endswith("*") or text.startswith("*") else str(evaluated(text, place, project))

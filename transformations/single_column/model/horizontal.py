@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import cache
 
 from loki_offload.analysis import Variable
-from loki_offload.fortran import Element, Loop, Range
+from loki_offload.fortran import Branch, Element, Loop, Range
 from loki_offload.fortran.words import arguments_of, names_in
 from loki_offload.transformations.syntax import squeezed
 
@@ -33,10 +34,13 @@ class Horizontal:
         self.helpers = {each for each in code.kernels if code.noted(_ForOneColumn, each)}
         self._all: set[Element] = set()
         self._uses: dict[tuple[Body, Variable], dict[int, bool]] = {}
+        self._around: dict[Branch | None, Loop | None] = {}
+        # This rests on no note, so later tasks can use it too.
+        runs_over_columns = code.context.shared(Horizontal, lambda: cache(self._runs_over_columns))
         for body in reversed(code.bodies):
             self.loops[body] = []
             for loop in body.find(Loop) if body not in self.helpers else ():
-                if loop is not body and not self.loop_around(loop) and self._runs_over_columns(loop):
+                if loop is not body and self._all.isdisjoint(loop.ancestors()) and runs_over_columns(loop):
                     self.loops[body].append(loop)
                     self._all.add(loop)
             inner = (site for site in code.sites[body] if body in self.helpers or self.loop_around(site.statement))
@@ -50,8 +54,11 @@ class Horizontal:
 
     def loop_around(self, element: Element) -> Loop | None:
         """The column loop in whose body an element stands."""
-        loop = next((each for each in element.ancestors() if each in self._all), None)
-        return loop if isinstance(loop, Loop) and element is not loop.header else None
+        if element.branch not in self._around:
+            loops = (outer for outer in element.ancestors() if outer in self._all and isinstance(outer, Loop))
+            self._around[element.branch] = next(loops, None)
+        loop = self._around[element.branch]
+        return loop if loop and element is not loop.header else None
 
     def is_declared(self, axis: Axis) -> bool:
         """Whether the declaration says that a dimension is the horizontal one."""

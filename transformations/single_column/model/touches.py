@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from loki_offload.analysis import Access, Designator, Mode, Variable
 from loki_offload.analysis.dependence import COLUMN, Touch, by_variable, reduction_operator
-from loki_offload.fortran import Element, Loop, Routine, Statement
+from loki_offload.fortran import Assignment, Associate, Block, Element, Loop, Routine, Statement, Unit
 from loki_offload.fortran.words import substituted
 from loki_offload.symbolic import Expr, formula, renamed
 
@@ -18,6 +18,8 @@ from .device_code import DeviceCode, Site, statements_in
 from .horizontal import Horizontal, span_of
 from .shapes import single_subscripts
 from .translation import in_caller, on_entry
+
+_NAMING = Unit | Associate | Block
 
 
 class _Export(NamedTuple):
@@ -43,6 +45,10 @@ class Touches:
         self._own: dict[Statement, list[Touch]] = {}
         # These rest on no note, so later tasks can use them too.
         self._without_calls = code.context.shared("touches", dict[tuple[Statement, Loop | None], list[Touch]])
+        self._through_calls = code.context.shared(_Exports, dict[tuple[object, ...], tuple[_Exports, list[Touch]]])
+        self._subscripts: dict[tuple[object, ...], tuple[Expr | None, ...]] = {}
+        self._naming: dict[Statement, Element] = {}
+        self._in_columns: dict[tuple[object, ...], tuple[Expr | None, ...]] = {}
         self._spans: dict[Loop, tuple[Expr, Expr] | None] = {}
         self._of_dummies: dict[Routine, dict[str, list[Touch]]] = {}
 
@@ -62,16 +68,26 @@ class Touches:
         return self._own[statement]
 
     def _made_by(self, statement: Statement) -> Iterator[Touch]:
-        passed = set()
-        for access in self._code.accesses(statement):
+        passed, accesses = set(), self._code.accesses(statement)
+        written = {access.variable.root for access in accesses if access.mode & Mode.WRITE}
+        is_plain = isinstance(statement, Assignment)
+        for access in accesses:
             site = self._sites.get(access.invocation.reference) if access.invocation and access.dummy else None
             if site is None or access.designator is None:
-                yield from self._direct(access, statement) if access.mode & Mode.UPDATE else ()
+                if access.mode & Mode.UPDATE:
+                    is_operand = is_plain and access.statement is statement and access.variable.root not in written
+                    operator = "" if is_operand else reduction_operator(access, self._code.project)
+                    yield from self._direct(access, operator, statement)
             elif access.dummy and access.dummy.owner is not site.callee:
                 continue  # another specific of the same generic
             elif (site.invocation.reference, access.dummy) not in passed:
                 passed.add((site.invocation.reference, access.dummy))
-                yield from self._through(access, access.designator, site)
+                key, exports = (site.invocation.reference, access.dummy), self.exports(site.callee)
+                known = self._through_calls.get(key)
+                if known is None or (known[0] is not exports and known[0] != exports):
+                    known = exports, list(self._through(access, access.designator, site))
+                self._through_calls[key] = exports, known[1]
+                yield from known[1]
 
     def by_variable(self, elements: list[Element]) -> dict[Variable, list[Touch]]:
         return by_variable(touch for statement in statements_in(elements) for touch in self.of(statement))
@@ -82,13 +98,25 @@ class Touches:
         if loop not in self._spans:
             span = span_of(loop)
             self._spans[loop] = None if self._code.varies(" ".join(span), loop) else span.key
-        subscripts = tuple(form and _for_any_column(form, loop.variable) for form in touch.subscripts)
-        return touch._replace(subscripts=subscripts, columns=self._spans[loop])
+        key = touch.subscripts, loop.variable
+        if (subscripts := self._in_columns.get(key)) is None:
+            subscripts = tuple(form and _for_any_column(form, loop.variable) for form in touch.subscripts)
+            self._in_columns[key] = subscripts
+        return Touch(touch.variable, touch.writes, subscripts, touch.operator, self._spans[loop], *touch[5:])
 
-    def _direct(self, access: Access, statement: Statement) -> Iterator[Touch]:
-        designator, project = access.designator, self._code.project
-        index = tuple(single_subscripts(designator, project)) if designator else ()
-        operator = reduction_operator(access, project)
+    def _index(self, designator: Designator) -> tuple[Expr | None, ...]:
+        """Most references come again and again, and their text and the names around them tell it all."""
+        statement = designator.reference.statement
+        if statement not in self._naming:
+            naming = next(outer for outer in statement.ancestors() if isinstance(outer, _NAMING))
+            self._naming[statement] = statement if naming.header is statement else naming
+        key = designator.reference.code, designator.root, len(designator.steps), self._naming[statement]
+        if key not in self._subscripts:
+            self._subscripts[key] = tuple(single_subscripts(designator, self._code.project))
+        return self._subscripts[key]
+
+    def _direct(self, access: Access, operator: str, statement: Statement) -> Iterator[Touch]:
+        index = self._index(access.designator) if access.designator else ()
         touch = Touch(access.variable, bool(access.mode & Mode.WRITE), index, operator, None, statement, access)
         if access.statement is statement or not index:
             yield touch
@@ -117,9 +145,13 @@ class Touches:
         exported = exports.by_dummy.get(dummy.name, ())
         association = ArgumentAssociation(actual, dummy, site, self._code) if exported else None
 
+        known = self._code.for_this_task((Touches, site.invocation.reference), dict[str | None, Expr | None])
+
         def restated(text: str | None) -> Expr | None:
-            given = text and in_caller(text, site, project)
-            return formula(given) if given else None
+            if text not in known:
+                given = text and in_caller(text, site, project)
+                known[text] = formula(given) if given else None
+            return known[text]
 
         for count, touch in enumerate(exported):
             assert association
@@ -151,7 +183,8 @@ class Touches:
             found = self._of_dummies[kernel] = {}  # a recursive call, which is refused later, finds it empty
             settled: dict[Expr | None, Expr | None] = {None: None}
             distinct: dict[tuple[object, ...], Touch] = {}
-            for touch in (each for statement in self._code.statements(kernel) for each in self.of(statement)):
+            touches = [touch for statement in self._code.statements(kernel) for touch in self.of(statement)]
+            for touch in touches if kernel in self._horizontal.helpers else _unlike(touches):
                 root = touch.variable.root
                 if (
                     root.owner is kernel
@@ -178,6 +211,15 @@ def note_touches(code: DeviceCode) -> None:
     """Tell callers what the kernels do to their dummies."""
     for kernel in code.kernels:
         Touches.of_part(code).exports(kernel)
+
+
+def _unlike(touches: list[Touch]) -> list[Touch]:
+    """The first of those that differ only in where they stand."""
+    first: dict[tuple[object, ...], Touch] = {}
+    for touch in touches:
+        if "dummy" in touch.variable.root.attributes:
+            first.setdefault(touch[:5], touch)
+    return list(first.values())
 
 
 def _loop_over_first_dimension(touch: Touch) -> Loop | None:

@@ -53,10 +53,11 @@ def by_variable(touches: Iterable[Touch]) -> dict[Variable, list[Touch]]:
         by_root.setdefault(touch.variable.root, []).append(touch)
         if touch.writes:
             written[touch.variable] = None
-    return {
-        variable: [touch for touch in by_root[variable.root] if touch.variable.overlaps(variable)]
-        for variable in written
-    }
+    return {variable: _overlapping(by_root[variable.root], variable) for variable in written}
+
+
+def _overlapping(touches: list[Touch], variable: Variable) -> list[Touch]:
+    return [touch for touch in touches if touch.variable.overlaps(variable)] if variable.members else touches
 
 
 def common_pin(touches: Iterable[Touch]) -> tuple[int, Expr] | None:

@@ -28,7 +28,7 @@ class Step(NamedTuple):
         return self.reference.statement.code[self.part.begin : self.part.name_stop]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Designator:
     """A reference to data. The steps start at the real variable, even if the text uses an ASSOCIATE name."""
 
@@ -139,7 +139,9 @@ def _is_scalar(step: Step) -> bool:
 
 
 def _is_function(symbol: Symbol, part: Part, reference: Reference) -> bool:
-    if part.arguments is None or symbol.rank or any(isinstance(argument, Range) for argument in part.arguments):
+    if part.arguments is None or symbol.rank:
+        return False
+    if any(isinstance(argument, Range) for argument in part.arguments):
         return False
     assigned = part.begin == 0 and "undeclared" in symbol.attributes
     return not assigned and not reference.substring

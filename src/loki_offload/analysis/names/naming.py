@@ -8,6 +8,7 @@ from loki_offload.analysis.project import Project
 from loki_offload.fortran.units import File, Unit
 
 MAX_NAME_LENGTH = 63
+_BETWEEN_WORDS = {code: " " for code in range(128) if not re.match(r"\w", chr(code))}
 
 
 class NameMaker:
@@ -17,7 +18,7 @@ class NameMaker:
         self._scope = project.scope(unit)
         file = unit.enclosing(File)
         self._taken = {
-            *re.findall(r"\w+", unit.text.lower()),
+            *unit.text.lower().translate(_BETWEEN_WORDS).split(),
             *(name.lower() for name in (file.macros if file else ())),
         }
 

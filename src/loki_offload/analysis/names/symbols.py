@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from loki_offload.fortran.brackets import items
 from loki_offload.fortran.declarations import Entity, TypeSpec
+from loki_offload.fortran.lazy import cached_property
 from loki_offload.fortran.nodes import Construct, Expression
 from loki_offload.fortran.units import Module, Routine
 from loki_offload.fortran.words import names_in
@@ -49,7 +50,7 @@ class Symbol:
         if entity.initial_span and "parameter" not in self.attributes:
             self.attributes.add("save")
 
-    @property
+    @cached_property
     def owner(self) -> Construct:
         return self.scope.owner
 
@@ -60,11 +61,16 @@ class Symbol:
     @property
     def shape(self) -> tuple[Expression, ...]:
         """The declared bounds of each dimension; see `varies`."""
-        return next((entity.shape for entity in self.entities if entity.shape_span), ())
+        for entity in self.entities:
+            if entity.shape_span:
+                return entity.shape
+        return ()
 
     @property
     def varies(self) -> bool:
         """Whether preprocessor branches declare it with different shapes."""
+        if len(self.entities) < 2:
+            return False
         return len({tuple(bound.key for bound in each.shape) for each in self.entities if each.shape_span}) > 1
 
     @property
@@ -113,8 +119,7 @@ class Association:
     construct: Construct
 
 
-@dataclass(frozen=True)
-class Variable:
+class Variable(NamedTuple):
     """A variable or a member of one, whatever its subscripts: `st%t`."""
 
     root: Symbol
