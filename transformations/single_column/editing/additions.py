@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from loki_offload.analysis import NameMaker, Symbol
+from loki_offload.analysis.names.hiding import intrinsic_call
 from loki_offload.fortran import (
     Declaration,
     Edit,
@@ -13,6 +14,7 @@ from loki_offload.fortran import (
     Routine,
     TypeDefinition,
     add_use,
+    builder,
     declare,
     insert_before,
 )
@@ -20,9 +22,8 @@ from loki_offload.fortran.words import substituted
 from loki_offload.passes import Context
 
 from ..model.translation import home_module
-from .clashes import rivals_in, withholding
+from .clashes import shadowing_in, withholding
 from .publishing import Contested, Wanted
-from .references import subscripted
 
 
 class Additions:
@@ -53,14 +54,20 @@ class Additions:
         """A variable that is declared on first use, and is the same for the same wish."""
         if (routine, wish) not in self._shared:
             name = self._shared[routine, wish] = self.name(routine, wish)
-            self.declare(
-                routine, f"{self.spelt(routine, portable_type)} :: {subscripted(name, shape)}{value and ' = '}{value}"
-            )
+            entity = builder.subscripted(name, shape)
+            entity = builder.assignment(entity, value) if value else entity
+            self.declare(routine, builder.declaration(self.spelt(routine, portable_type), entity))
         return self._shared[routine, wish]
 
     def long(self, routine: Routine) -> str:
         """The kind for counts of elements."""
-        return self.variable(routine, "loki_long", "integer, parameter", "selected_int_kind(18)")
+        return self.variable(
+            routine, "loki_long", "integer, parameter", self.intrinsic(routine, "selected_int_kind", 18)
+        )
+
+    def intrinsic(self, routine: Routine, name: str, *arguments: builder.Operand) -> str:
+        """A reference to an intrinsic function, whatever the name means in the routine."""
+        return intrinsic_call(routine, self._project.scopes, name, *arguments)
 
     def spelt(self, routine: Routine, portable: str) -> str:
         """Portable text in the words of a routine, which gets the USE statements that it takes."""
@@ -68,13 +75,13 @@ class Additions:
 
     def edits(self) -> Iterator[Edit]:
         for routine, imports in self._imports.items():
-            lists: dict[str, list[str]] = {}
+            lists: dict[str, list[tuple[str, str]]] = {}
             for (module, remote), local in imports.items():
-                lists.setdefault(module, []).append(local if local == remote else f"{local} => {remote}")
+                lists.setdefault(module, []).append((local, remote))
                 home = self._project.scopes.module(module, routine)
                 if home and not self._project.scope(home).exports(remote):
                     self._notes.add("", Wanted(self._project.scopes.address(home), remote))
-            yield add_use(routine, [f"use {module}, only: {', '.join(names)}" for module, names in lists.items()])
+            yield add_use(routine, [builder.use(module, names) for module, names in lists.items()])
         for routine, lines in self._first.items():
             yield _declare_first(routine, lines)
         for routine, lines in self._last.items():
@@ -99,10 +106,8 @@ class Additions:
 
     def _as_it_stands(self, routine: Routine, name: str, home: Module | None) -> str:
         address = self._project.scopes.address
-        for rival in sorted(
-            address(each) for each in rivals_in(self._project.scope(routine), name) if each is not home
-        ):
-            self._notes.add("", Contested(rival, name, address(routine)))
+        for module in sorted(map(address, shadowing_in(self._project.scope(routine), name) - {home})):
+            self._notes.add("", Contested(module, name, address(routine)))
         return name
 
 

@@ -26,27 +26,27 @@ def withholding(scope: Scope, name: str) -> set[Construct]:
     return _withholding([use for use in scope.uses if _passes(use, name)], scope.scopes, name)
 
 
-def rivals_in(scope: Scope, name: str) -> set[Construct]:
+def shadowing_in(scope: Scope, name: str) -> set[Construct]:
     """The modules whose private name, were it public, would take the place of what the name means in a scope."""
     chain = list(scope.chain())
     offers = [withholding(each, name) for each in chain]
-    rivals: set[Construct] = set()
+    modules: set[Construct] = set()
     for each, offered in zip(chain, offers, strict=True) if any(offers) else ():
-        rivals |= offered
+        modules |= offered
         is_listed = any(name in use.names for use in each.uses)
         if is_listed or (each.host and each.lookup(name) is not each.host.lookup(name)):
             break
-    return rivals
+    return modules
 
 
-def rivals_at(statement: Statement, name: str, scopes: Scopes) -> set[Construct]:
+def shadowing_at(statement: Statement, name: str, scopes: Scopes) -> set[Construct]:
     """The same for a statement, which may not use the name at all."""
     if name not in words(statement.mask) or not _uses_name(statement, name):
         return set()
     if isinstance(statement, Use) and name not in statement.names:
         return _withholding([statement], scopes, name)
-    rivals = rivals_in(scopes.around(statement), name)
-    return set() if rivals and isinstance(scopes.lookup(name, statement), Association) else rivals
+    modules = shadowing_in(scopes.around(statement), name)
+    return set() if modules and isinstance(scopes.lookup(name, statement), Association) else modules
 
 
 def _uses_name(statement: Statement, name: str) -> bool:

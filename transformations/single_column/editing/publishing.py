@@ -11,12 +11,12 @@ from pathlib import Path
 from loki_offload.analysis.names.addresses import home_of, name_of
 from loki_offload.analysis.names.included_code import mentioning_anywhere, statements_anywhere
 from loki_offload.diagnostics import Refusal
-from loki_offload.fortran import Declaration, Edit, Module, Statement, cased, declare, insert_after, replace
+from loki_offload.fortran import Declaration, Edit, Module, Statement, builder, cased, declare, insert_after, replace
 from loki_offload.passes import Context
 from loki_offload.passes.tasks import Tasks
 from loki_offload.transformations.relinking.text import without
 
-from .clashes import rivals_at
+from .clashes import shadowing_at
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def _refuse_clash(path: Path, address: str, name: str, context: Context) -> None
     scopes = context.project.scopes
     module = scopes.unit(address)
     for statement in statements_anywhere(context.project.sources.file(path), scopes):
-        if module in rivals_at(statement, name, scopes):
+        if module in shadowing_at(statement, name, scopes):
             raise _clash(statement, address, name)
 
 
@@ -80,8 +80,8 @@ def _published(address: str, names: list[str], context: Context) -> Iterator[Edi
             assert attribute
             yield replace(statement.fragment(*attribute.span()), "")
             if others := [entity.spelling for entity in entities if entity.name not in names]:
-                yield insert_after(statement, [f"private :: {', '.join(others)}"])
+                yield insert_after(statement, [builder.declaration("private", *others)])
     for definition in (project.scope(module).types.get(name) for name in names):
         if definition and (attribute := re.search(r",\s*private\b", definition.header.mask)):
             yield replace(definition.header.fragment(*attribute.span()), "")
-    yield declare(module, [cased(module, f"public :: {', '.join(names)}")])
+    yield declare(module, [cased(module, builder.declaration("public", *names))])

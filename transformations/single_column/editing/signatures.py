@@ -6,7 +6,9 @@ import re
 from collections.abc import Iterator, Mapping
 
 from loki_offload.analysis import Project, Symbol
-from loki_offload.fortran import Declaration, Edit, Keyword, Routine, append, cased, insert_after, replace
+from loki_offload.fortran import Declaration, Edit, Keyword, Routine, append, builder, cased, insert_after, replace
+from loki_offload.fortran.brackets import outside
+from loki_offload.fortran.declarations import Entity
 from loki_offload.transformations.relinking.text import without
 
 from ..model.device_code import Site
@@ -72,5 +74,11 @@ def reshape(shapes: Mapping[Symbol, list[str]]) -> Iterator[Edit]:
         moved = [index for index, entity in enumerate(entities) if entity.name in names]
         yield from without(declaration, [entity.node for entity in entities], moved)
         if declaration.type:
-            listed = ", ".join(entities[index].spelling for index in moved)
-            yield insert_after(declaration, [f"{declaration.type.code} :: {listed}"])
+            listed = (entities[index].spelling + _own_length(entities[index]) for index in moved)
+            yield insert_after(declaration, [builder.declaration(declaration.type.code, *listed)])
+
+
+def _own_length(entity: Entity) -> str:
+    """The `*8` of a string."""
+    star = outside(entity.declaration.mask, "*", *entity.span)
+    return entity.declaration.code[star : entity.span[1]] if star >= 0 else ""

@@ -10,22 +10,42 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from loki_offload.analysis import ELEMENTAL_FUNCTIONS, INQUIRIES, Project, Symbol
+from loki_offload.analysis import ELEMENTAL_FUNCTIONS, INQUIRIES, Project, Symbol, type_of
+from loki_offload.analysis.names.constants import constant_value
+from loki_offload.analysis.names.hiding import intrinsic_call, intrinsic_name
 from loki_offload.analysis.names.numeric import may_be_real
-from loki_offload.fortran import Assignment, Element, Loop, Module, Routine, Statement, TypeDefinition
+from loki_offload.fortran import (
+    Assignment,
+    Element,
+    Expression,
+    Loop,
+    Module,
+    Routine,
+    Statement,
+    TypeDefinition,
+    builder,
+)
 from loki_offload.fortran.words import INQUIRY, arguments_of, bracketed, names_in, substituted, without_inquiries
 from loki_offload.symbolic import Expr, formula, number
 
+from .characters import character_type
 from .device_code import Body, DeviceCode, Site
 from .shapes import declared_bounds, is_assumed_shape, ranges
 
 _INTRINSIC = ELEMENTAL_FUNCTIONS | INQUIRIES | {"selected_real_kind", "selected_int_kind"}
+_STANDARD_KINDS = {
+    "iso_fortran_env": r"(int|real)(8|16|32|64|128)",
+    "iso_c_binding": r"c_(bool|char|double|float|int|long|long_long|short|size_t|int\d+_t|(float|double)_complex)",
+}
+_LONGEST_CHAIN = 60  # of definitions that build on each other
+_LONG_FORMULA, _LONGEST_FORMULA = 80, 600  # characters
 
 
 def portable(text: str, place: Element, project: Project) -> str:
     """The text with what comes from modules marked as such, and with the values of local constants."""
+    values: dict[Symbol, str | None] = {}
 
-    def value_of(name: str) -> str | None:
+    def value_of(place: Element, depth: int, name: str) -> str | None:
         meaning = project.lookup(name, place)
         if isinstance(meaning, TypeDefinition) and isinstance(meaning.parent, Module):
             return f"{meaning.parent.name}${meaning.name}"
@@ -33,36 +53,62 @@ def portable(text: str, place: Element, project: Project) -> str:
             return None
         if home := home_module(meaning):
             return f"{home}${meaning.name}"
-        given = [each for each in meaning.entities if each.initial and "parameter" in meaning.attributes]
-        if len(given) == 1 and given[0].initial and not meaning.rank:
-            return portable(given[0].initial.code, given[0].declaration, project)
-        return None
+        if "parameter" in meaning.attributes and not meaning.rank and meaning not in values:
+            values[meaning] = None  # for a definition that goes round in a circle
+            values[meaning] = definition_of(meaning, depth)
+        return values.get(meaning)
 
-    return substituted(text, value_of)
+    def definition_of(constant: Symbol, depth: int) -> str | None:
+        given = [entity.initial for entity in constant.entities if entity.initial]
+        if len(given) != 1 or depth > _LONGEST_CHAIN:
+            return None
+        value = substituted(given[0].code, partial(value_of, given[0].statement, depth + 1))
+        is_integer = constant.type is not None and constant.type.keyword == "integer"
+        if is_integer and may_be_real(given[0], project):
+            value = intrinsic_call(place, project.scopes, "int", value)
+        if short := _shortened(value, is_integer):
+            return short
+        return None if (exact := constant_value(constant)) is None else str(exact)
+
+    return substituted(text, partial(value_of, place, 0))
+
+
+def _shortened(value: str, is_integer: bool) -> str | None:
+    """Definitions that build on each other can double in length at each step. One that stays too long is not used."""
+    if is_integer and len(value) > _LONG_FORMULA:
+        value = str(formula(value))
+    return value if len(value) <= _LONGEST_FORMULA else None
 
 
 def portable_type(symbol: Symbol, project: Project) -> str:
     """The type of a variable, in words that any routine can take over."""
-    typed = next((each.declaration for each in symbol.entities if each.declaration.type), symbol.owner.last)
+    typed = next((entity.declaration for entity in symbol.entities if entity.declaration.type), symbol.owner.last)
     place = symbol.entities[0].node if symbol.entities else symbol.owner.header
-    if (
-        symbol.type
-        and len({each.declaration.type for each in symbol.entities} - {None}) < 2
-        and symbol.type.keyword != "macro"
-    ):
-        keyword, bracket, rest = symbol.type.code.partition("(")
+    types = {entity.declaration.type for entity in symbol.entities} - {None}
+    if symbol.type and len(types) < 2 and symbol.type.keyword != "macro":
+        definition = type_of(symbol)  # its name may be that of a generic constructor too
+        if definition and isinstance(definition.parent, Module) and symbol.type.code.count("(") == 1:
+            return f"{symbol.type.keyword}({definition.parent.name}${definition.name})"
+        is_string = symbol.type.keyword == "character"
+        keyword, bracket, rest = (character_type(symbol) if is_string else symbol.type.code).partition("(")
         rest = portable(bracket + rest, typed, project)
         if not any("$" not in name and project.lookup(name, typed) for name in names_in(rest)):
-            return keyword.lower() + rest
+            return keyword.lower() + substituted(rest, _standard_kind)
     message = f"the type of `{symbol.spelling}` cannot be written outside its routine or module"
     raise place.refusal("local-type", message, "declare it once, with a type and kind that a module provides")
 
 
+def _standard_kind(name: str) -> str | None:
+    """These may have come by a USE without ONLY, which leaves no symbol."""
+    module = next((module for module, pattern in _STANDARD_KINDS.items() if re.fullmatch(pattern, name)), None)
+    return module and f"{module}${name}"
+
+
 def home_module(symbol: Symbol) -> str:
-    if isinstance(symbol.owner, Module):
-        return symbol.owner.name
-    uses = (use for use in symbol.scope.uses if "imported" in symbol.attributes)
-    return next((use.module for use in uses if symbol.name in use.names.values()), "")
+    if "imported" in symbol.attributes:
+        uses = (use for use in symbol.scope.uses if symbol.name in use.names.values())
+        return next((use.module for use in uses), "")
+    return symbol.owner.name if isinstance(symbol.owner, Module) else ""
 
 
 class Actual(NamedTuple):
@@ -75,6 +121,7 @@ class Actual(NamedTuple):
 
 
 Actuals = Callable[[str], Actual | None]
+Spell = Callable[[str], str]  # gives the caller's name for an intrinsic
 
 
 def actual_for(site: Site, project: Project, dummy: str) -> Actual | None:
@@ -90,17 +137,20 @@ def actual_for(site: Site, project: Project, dummy: str) -> Actual | None:
 
 def in_caller(text: str, site: Site, project: Project) -> str | None:
     """A portable formula of the callee's dummies, as they are on entry, in the caller's words."""
-    return with_actuals(text, site.callee, partial(actual_for, site, project), project)
+    spell = partial(intrinsic_name, place=site.statement, scopes=project.scopes)
+    return with_actuals(text, site.callee, partial(actual_for, site, project), project, spell)
 
 
-def with_actuals(text: str, callee: Routine, actuals: Actuals, project: Project) -> str | None:
+def with_actuals(text: str, callee: Routine, actuals: Actuals, project: Project, spell: Spell = str) -> str | None:
     symbols = project.scope(callee).symbols
     answers: list[str | None] = []
 
     def answered(inquiry: re.Match[str]) -> str:
         if inquiry[2].lower() not in callee.dummies:
             return inquiry[0]
-        answers.append(_inquired(inquiry[1].lower(), symbols[inquiry[2].lower()], inquiry[3], callee, actuals, project))
+        answers.append(
+            _inquired(inquiry[1].lower(), symbols[inquiry[2].lower()], inquiry[3], callee, actuals, project, spell)
+        )
         return f"answer${len(answers) - 1}"
 
     text = INQUIRY.sub(answered, text)
@@ -110,40 +160,50 @@ def with_actuals(text: str, callee: Routine, actuals: Actuals, project: Project)
             values[name] = None if symbols[name].rank and (actual.has_subscripts or not actual.is_data) else actual.code
         elif "$" not in name and (name not in _INTRINSIC or name in symbols):
             return None
+        elif "$" not in name:
+            values[name] = spell(name)
     return None if None in values.values() else substituted(text, values.get)
 
 
 def on_entry(text: str, body: Body, code: DeviceCode) -> str | None:
     """A formula in portable words whose values are fixed before the body starts, if there are such."""
-    text = portable(expanded(text, body, code), body.last, code.project)
+    text = expanded(text, body, code)
     if code.varies(text, body):
         return None
+    text = portable(text, body.last, code.project)
     meanings = (code.project.lookup(name, body.last) for name in names_in(without_inquiries(text)))
-    is_local = (isinstance(each, Symbol) and "dummy" not in each.attributes for each in meanings)
+    is_local = (isinstance(meaning, Symbol) and "dummy" not in meaning.attributes for meaning in meanings)
     return None if isinstance(body, Routine) and any(is_local) else text
 
 
-def expanded(text: str, body: Body, code: DeviceCode, busy: frozenset[str] = frozenset()) -> str:
+def expanded(text: str, body: Body, code: DeviceCode) -> str:
     """The formula with the values put in of local integers that the body assigns once, whatever happens."""
+    values: dict[str, str | None] = {}
 
-    def value_of(name: str) -> str | None:
-        if name in busy or name not in code.written(body):
-            return None
-        writers = code.writers(body, name)
-        statement = writers[0] if len(writers) == 1 else None
-        if not isinstance(statement, Assignment) or statement.parent is not body:
-            return None
-        symbol = code.project.lookup(name, statement)
-        if not isinstance(symbol, Symbol) or statement.target.key != name:
-            return None
-        if symbol.rank or "dummy" in symbol.attributes or not symbol.type or symbol.type.keyword != "integer":
-            return None
-        if "." in statement.value.key:
-            return None
-        value = expanded(statement.value.code, body, code, busy | {name})
-        return f"int({value})" if may_be_real(statement.value, code.project) else value
+    def value_of(depth: int, name: str) -> str | None:
+        if name not in values and name in code.written(body) and depth <= _LONGEST_CHAIN:
+            values[name] = None  # for a variable that is worked out from itself
+            if given := _only_value(name, body, code):
+                value = substituted(given.code, partial(value_of, depth + 1))
+                if may_be_real(given, code.project):
+                    value = intrinsic_call(body, code.project.scopes, "int", value)
+                values[name] = _shortened(value, is_integer=True)
+        return values.get(name)
 
-    return substituted(text, value_of)
+    return substituted(text, partial(value_of, 0))
+
+
+def _only_value(name: str, body: Body, code: DeviceCode) -> Expression | None:
+    writers = code.writers(body, name)
+    statement = writers[0] if len(writers) == 1 else None
+    if not isinstance(statement, Assignment) or statement.parent is not body:
+        return None
+    symbol = code.project.lookup(name, statement)
+    if not isinstance(symbol, Symbol) or statement.target.key != name:
+        return None
+    if symbol.rank or "dummy" in symbol.attributes or not symbol.type or symbol.type.keyword != "integer":
+        return None
+    return None if "." in statement.value.key else statement.value
 
 
 def at_most(text: str, statement: Statement, body: Body, code: DeviceCode, sign: int = 1) -> str | None:
@@ -169,19 +229,25 @@ def at_most(text: str, statement: Statement, body: Body, code: DeviceCode, sign:
 
 
 def _inquired(
-    function: str, dummy: Symbol, dimension: str | None, callee: Routine, actuals: Actuals, project: Project
+    function: str,
+    dummy: Symbol,
+    dimension: str | None,
+    callee: Routine,
+    actuals: Actuals,
+    project: Project,
+    spell: Spell,
 ) -> str | None:
     actual = actuals(dummy.name)
     if actual is None or not actual.is_data or not dummy.rank:
         return None
     if dimension is None:
-        extents = [_inquired("size", dummy, str(n + 1), callee, actuals, project) for n in range(dummy.rank)]
+        extents = [_inquired("size", dummy, str(n + 1), callee, actuals, project, spell) for n in range(dummy.rank)]
         return "*".join(bracketed(each) for each in extents if each) if function == "size" and all(extents) else None
     number = int(dimension) - 1
     if dummy.is_indirect:
-        return f"{function}({actual.code},{dimension})"
+        return builder.subscripted(spell(function), [actual.code, dimension])
     bounds, place = declared_bounds(dummy, number), dummy.entities[0].declaration
     if function == "size" and is_assumed_shape(dummy):
         return actual.extents[number] if actual.extents else None
     answer = {"size": str(bounds.extent), "lbound": bounds.lower, "ubound": bounds.upper}[function]
-    return with_actuals(portable(answer, place, project), callee, actuals, project)
+    return with_actuals(portable(answer, place, project), callee, actuals, project, spell)

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from functools import partial
 
 from loki_offload.analysis import Symbol
-from loki_offload.fortran import Edit, Loop, Reference, Routine, insert_before
+from loki_offload.fortran import Declaration, Edit, Loop, Reference, Routine, builder, insert_before
 
 from ..editing.additions import Additions
 from ..editing.references import rewrite_all
 from ..model.device_code import DeviceCode, directives_before, is_gang_level, is_vector_loop, statements_in
+from ..model.skimming import words
 from ..model.translation import portable_type
 from .base import Step
+from .outer_variables import MayBeMissing
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,10 @@ def _note_gang_calls(code: DeviceCode) -> None:
 
 
 class PassScalarsByValue(Step):
-    """The address of a gang's own variable may mean nothing to its other threads, whereas a value reaches them all."""
+    """The address of a gang's own variable may mean nothing to its other threads, whereas a value reaches them all.
+
+    What may be unallocated or null has no value to pass. Its dummy becomes OPTIONAL, which takes such an argument.
+    """
 
     surveys = (_note_gang_calls,)
 
@@ -37,7 +42,10 @@ class PassScalarsByValue(Step):
             if code.noted(_CalledByGang, kernel):
                 symbols = (code.project.scope(kernel).symbols[name] for name in kernel.dummies)
                 if names := [each.spelling for each in symbols if _takes_value(each, kernel, code)]:
-                    additions.declare(kernel, f"value :: {', '.join(names)}")
+                    additions.declare(kernel, builder.declaration("value", *names))
+            missing = _may_be_missing(kernel, code)
+            if missing and (names := sorted(missing - _needed_on_entry(kernel, code))):
+                additions.declare(kernel, builder.declaration("optional", *names))
         yield from additions.edits()
 
 
@@ -51,14 +59,16 @@ class CopySharedScalars(Step):
         for kernel in filter(is_gang_level, code.kernels):
             assert isinstance(kernel, Routine)
             symbols = (code.project.scope(kernel).symbols[name] for name in kernel.dummies)
-            by_address = [each for each in symbols if _is_number(each) and not _takes_value(each, kernel, code)]
+            by_address = [
+                each for each in symbols if _is_number(each, kernel, code) and not _takes_value(each, kernel, code)
+            ]
             for loop in filter(is_vector_loop, kernel.find(Loop) if by_address else ()):
                 read = [each for each in by_address if any(map(loop.holds, code.naming(kernel, [each.name])))]
                 copies = {
                     each.name: additions.variable(kernel, f"loki_{each.name}_copy", portable_type(each, code.project))
                     for each in read
                 }
-                lines = [f"{copy} = {name}" for name, copy in copies.items()]
+                lines = [builder.assignment(copy, name) for name, copy in copies.items()]
                 yield insert_before(next(directives_before(loop)), lines)
                 yield from rewrite_all(statements_in([loop]), partial(_copy_of, copies))
         yield from additions.edits()
@@ -68,11 +78,26 @@ def _copy_of(copies: dict[str, str], reference: Reference) -> str | None:
     return copies.get(reference.key)
 
 
-def _is_number(dummy: Symbol) -> bool:
+def _may_be_missing(kernel: Routine, code: DeviceCode) -> set[str]:
+    return {fact.name for fact in code.context.facts.find(MayBeMissing, kernel)}
+
+
+def _needed_on_entry(kernel: Routine, code: DeviceCode) -> frozenset[str]:
+    """The names in bounds, lengths and kinds."""
+    names: frozenset[str] = frozenset()
+    for statement in code.project.summaries.statements(kernel):
+        if isinstance(statement, Declaration):
+            names |= words(statement.mask) - {entity.name for entity in statement.entities}
+    return names
+
+
+def _is_number(dummy: Symbol, kernel: Routine, code: DeviceCode) -> bool:
+    """Whether it is a scalar that can be read whenever the kernel runs."""
     keyword = dummy.type.keyword if dummy.type else ""
     is_plain = dummy.attributes <= {"dummy", "intent"} and not dummy.rank
+    is_plain = is_plain and dummy.name not in _may_be_missing(kernel, code)
     return is_plain and keyword in ("integer", "real", "doubleprecision", "logical")
 
 
 def _takes_value(dummy: Symbol, kernel: Routine, code: DeviceCode) -> bool:
-    return _is_number(dummy) and dummy.intent in ("", "in") and dummy.name not in code.written(kernel)
+    return _is_number(dummy, kernel, code) and dummy.intent in ("", "in") and dummy.name not in code.written(kernel)

@@ -7,7 +7,7 @@ from functools import partial
 
 from loki_offload.analysis import Mode, NameMaker, Placement, Region, Symbol, holds_pointers
 from loki_offload.directives import clauses_of, neutral, neutral_name
-from loki_offload.fortran import Directive, Edit, Loop, Module, Routine, declare, insert_after, insert_before
+from loki_offload.fortran import Directive, Edit, Loop, Module, Routine, builder, declare, insert_after, insert_before
 from loki_offload.transformations.data_offload.items import Items
 from loki_offload.transformations.data_offload.mapping import Counters, Mapper, region_lines
 from loki_offload.transformations.syntax import DATA_REGIONS
@@ -15,7 +15,7 @@ from loki_offload.transformations.syntax import DATA_REGIONS
 from ..editing.clauses import add_clauses, check_declared, listed
 from ..model.device_code import DeviceCode, launch, routine_of
 from ..model.device_writes import is_written_on_device, note_writes
-from ..model.skimming import words
+from ..model.module_directives import directives_naming
 from .base import Step
 
 _DATA = ("in", "inout", "out", "create", "present", "vars", "deviceptr")
@@ -39,17 +39,25 @@ class CompleteLaunches(Step):
             tables = [name for name in declared if name not in values]
             has_length = any(each.name == "vlength" for each in clauses_of(opening))
             length = [] if has_length else [code.settings_for(driver).vector_length]
-            yield from add_clauses(
-                opening, {"private": [each.spelling for each in scalars], "firstprivate": values, "vlength": length}, {}
-            )
+            private, optional = [symbol.spelling for symbol in scalars], _optional_scalars(loop, code)
+            clauses = {"private": private, "firstprivate": values, "in": optional, "vlength": length}
+            yield from add_clauses(opening, clauses, {})
             if driver not in counters:
                 counters[driver] = Counters(partial(NameMaker, driver, code.project))
             yield from _mapped(loop, counters[driver], code)
-            if tables:
-                yield insert_before(opening, [neutral("update", {"device": tables})])
+            # A scalar is updated too, so that it is right whichever of its two copies the loop reads.
+            yield insert_before(opening, [neutral("update", {"device": names}) for names in (values, tables) if names])
         for driver, made in counters.items():
             if made.names:
-                yield declare(driver, [f"integer :: {', '.join(made.names)}"])
+                yield declare(driver, [builder.declaration("integer", *made.names)])
+
+
+def _optional_scalars(loop: Loop, code: DeviceCode) -> list[str]:
+    """Left alone they would be FIRSTPRIVATE, which reads them even if they are absent. Mapping them does not."""
+    roots = (access.variable.root for statement in code.statements(loop) for access in code.accesses(statement))
+    optional = (root for root in roots if "optional" in root.attributes and "value" not in root.attributes)
+    settled = code.written(loop) | listed(launch(loop)[0], *_DATA)
+    return [root.spelling for root in optional if not (root.rank or root.is_derived or root.name in settled)]
 
 
 def _declared_on_device(loop: Loop, code: DeviceCode) -> dict[str, Symbol]:
@@ -63,8 +71,7 @@ def _declared_on_device(loop: Loop, code: DeviceCode) -> dict[str, Symbol]:
             and not (symbol.is_derived and holds_pointers(symbol, ("pointer", "allocatable")))
         ):
             name = access.designator.steps[0].spelling
-            is_listed = any(symbol.name in words(each.mask) for each in symbol.owner.find(Directive))
-            if is_listed and not is_written_on_device(symbol.name, code):
+            if directives_naming(symbol) and not is_written_on_device(symbol.name, code):
                 found[name] = symbol
     return found
 

@@ -6,19 +6,42 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from loki_offload.analysis import Mode, Symbol, Variable
-from loki_offload.fortran import Declaration, Edit, Loop, Range, Routine, append, cased, replace
+from loki_offload.analysis import Designator, Mode, Symbol, Variable
+from loki_offload.fortran import (
+    Declaration,
+    Edit,
+    Loop,
+    Module,
+    Range,
+    Reference,
+    Routine,
+    append,
+    builder,
+    cased,
+    replace,
+)
 from loki_offload.fortran.words import names_in
 from loki_offload.transformations.relinking.text import without
+from loki_offload.transformations.syntax import plain
 
 from ..editing.additions import Additions
 from ..editing.signatures import add_arguments, add_dummies, check_called_with_scalars, demote_prefix
+from ..model.characters import character_length, character_type
 from ..model.device_code import DeviceCode, routine_of
+from ..model.module_directives import check_not_threadprivate
 from ..model.skimming import words
 from ..model.translation import home_module, portable, portable_type
 from .base import Step
+from .constant_tables import local_tables
 
-_STATUS_INQUIRY = re.compile(r"\b(?:allocated|associated)\s*\(\s*([\w$]+)\s*[,)]")
+_STATUS_INQUIRY = re.compile(r"\b(allocated|associated)\b")
+
+
+@dataclass(frozen=True)
+class MayBeMissing:
+    """The fact that a plain dummy of a kernel stands for a scalar which may be unallocated or null."""
+
+    name: str
 
 
 @dataclass(frozen=True)
@@ -27,17 +50,35 @@ class _NewDummy:
 
     name: str
     address: str
+    intent: str
 
 
 @dataclass(frozen=True)
-class _StatusAsked:
-    """A note that some kernel asks whether a variable of this name is allocated or associated."""
+class _StatusUsed:
+    """A note that some kernel relies on a variable of this name being allocatable, a pointer or a target."""
 
 
-def _note_status_inquiries(code: DeviceCode) -> None:
-    for statement in (each for kernel in code.kernels for each in code.statements(kernel)):
-        for name in _STATUS_INQUIRY.findall(statement.mask):
-            code.note(name, _StatusAsked())
+def _note_status_uses(code: DeviceCode) -> None:
+    for kernel in code.kernels:
+        asking = (statement for statement in code.statements(kernel) if _STATUS_INQUIRY.search(statement.mask))
+        calls = (call for statement in asking for whole in statement.expressions for call in whole.find(Reference))
+        given = [plain(operand) for call in calls if _STATUS_INQUIRY.fullmatch(call.name) for operand in call.operands]
+        for designator in filter(None, map(code.project.resolve, given)):
+            _check_keeps_address(designator, kernel)
+        for site in code.sites[kernel]:
+            dummies = code.project.scope(site.callee).symbols
+            given += (actual for name, actual in site.target.arguments.items() if dummies[name].is_indirect)
+        for designator in filter(None, map(code.project.resolve, given)):
+            if designator.symbol is designator.root or "target" in designator.root.attributes:
+                code.note(designator.root.name, _StatusUsed())
+
+
+def _check_keeps_address(asked: Designator, kernel: Routine) -> None:
+    symbol = asked.root
+    is_copied = not (symbol.rank or symbol.is_derived or symbol.is_indirect)
+    if "target" in symbol.attributes and is_copied and _is_outer(symbol, kernel):
+        message = f"the device gets a copy of `{symbol.spelling}`, with which no pointer is associated"
+        raise asked.reference.refusal("device-cannot-run", message, "make the test in the driver, and pass its result")
 
 
 class PassOuterVariables(Step):
@@ -46,7 +87,7 @@ class PassOuterVariables(Step):
     The new dummies have the names that the kernel used, so its statements stay as they are.
     """
 
-    surveys = (_note_status_inquiries,)
+    surveys = (_note_status_uses,)
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         additions = Additions(code.context)
@@ -55,33 +96,73 @@ class PassOuterVariables(Step):
             routine = routine_of(body)
             own = _named_in(body, code) if isinstance(body, Routine) else {}
             for name in [name for name, symbol in own.items() if _only_counts(symbol, routine, code)]:
-                additions.declare(routine, f"{_type(own.pop(name), routine, code, additions)} :: {name}")
+                additions.declare(routine, builder.declaration(_type(own.pop(name), routine, code, additions), name))
+            check_not_threadprivate(body, own, code)
             yield from _without_imports(routine, own, code, additions)
             for site in code.sites[body]:
                 actuals = {}
                 new = code.noted(_NewDummy, site.callee)
-                dummies = {each.name: scopes.variable(each.address, site.callee).root for each in new}
-                if _rules_out_elemental(dummies):
+                dummies = {dummy: scopes.variable(dummy.address, site.callee).root for dummy in new}
+                if any(_rules_out_elemental(symbol, dummy.intent) for dummy, symbol in dummies.items()):
                     check_called_with_scalars(site, code.project)
                 for dummy, symbol in dummies.items():
                     if isinstance(body, Routine) and symbol.owner is not body:
                         if symbol not in own.values():
                             own[additions.name(body, symbol.name)] = symbol
-                        actuals[dummy] = next(name for name, each in own.items() if each is symbol)
+                        actuals[dummy.name] = next(name for name, taken in own.items() if taken is symbol)
                     else:
-                        actuals[dummy] = additions.spelt(routine, _portable_name(symbol))
+                        actuals[dummy.name] = additions.spelt(routine, _portable_name(symbol))
                 yield from add_arguments(site, actuals)
-            yield from add_dummies(routine, list(own))
-            for name, symbol in own.items():
-                additions.declare(routine, _declaration(name, symbol, routine, code, additions), first=True)
-                code.note(routine, _NewDummy(name, scopes.variable_address(Variable(symbol), routine)))
-            if "elemental" in routine.signature.prefixes and _rules_out_elemental(own):
-                yield from demote_prefix(routine, pure=True)
+            if isinstance(body, Routine):
+                yield from _take_as_dummies(body, own, code, additions)
+                yield from local_tables(body, code, additions)
         yield from additions.edits()
 
 
-def _rules_out_elemental(dummies: dict[str, Symbol]) -> bool:
-    return any(each.rank or each.is_indirect for each in dummies.values())
+def _take_as_dummies(kernel: Routine, own: dict[str, Symbol], code: DeviceCode, additions: Additions) -> Iterator[Edit]:
+    yield from add_dummies(kernel, list(own))
+    must_be_definable = _given_to_definable_dummies(kernel, code) if own else set()
+    intents = {symbol: _intent(symbol, kernel, symbol in must_be_definable, code) for symbol in own.values()}
+    for name, symbol in own.items():
+        attributes = _kept_attributes(symbol, code) + [f"intent({intents[symbol]})"] * bool(intents[symbol])
+        additions.declare(kernel, _declaration(name, symbol, attributes, kernel, code, additions), first=True)
+        address = code.project.scopes.variable_address(Variable(symbol), kernel)
+        code.note(kernel, _NewDummy(name, address, intents[symbol]))
+        if symbol.is_indirect and {"allocatable", "pointer", "optional"}.isdisjoint(attributes):
+            code.context.facts.add(kernel, MayBeMissing(name))
+    if "elemental" in kernel.signature.prefixes and any(_rules_out_elemental(*pair) for pair in intents.items()):
+        yield from demote_prefix(kernel, pure=True)
+
+
+def _given_to_definable_dummies(kernel: Routine, code: DeviceCode) -> set[Symbol]:
+    """What a compiler does not let be INTENT(IN), whether or not the callee writes it."""
+    found = set()
+    for site in code.sites[kernel]:
+        dummies = code.project.scope(site.callee).symbols
+        given = (actual for name, actual in site.target.arguments.items() if dummies[name].intent in ("out", "inout"))
+        found |= {designator.root for designator in map(code.project.resolve, given) if designator}
+    return found
+
+
+def _intent(symbol: Symbol, kernel: Routine, must_be_definable: bool, code: DeviceCode) -> str:
+    """Without an INTENT, a dummy may be defined and still takes an argument that may not."""
+    is_written = code.project.summary(kernel).mode(Variable(symbol)) & Mode.WRITE
+    if "pointer" in _kept_attributes(symbol, code):
+        return "" if must_be_definable else "in"
+    if is_written and symbol.intent != "in" and "protected" not in symbol.attributes:
+        return "inout"
+    return "" if is_written or must_be_definable else "in"
+
+
+def _kept_attributes(symbol: Symbol, code: DeviceCode) -> list[str]:
+    kept = ["allocatable", "pointer"] if symbol.rank else []
+    if not symbol.attributes.isdisjoint(("allocatable", "pointer", "target")) and code.noted(_StatusUsed, symbol.name):
+        kept = ["allocatable", "pointer", "target"]
+    return [attribute for attribute in (*kept, "contiguous", "optional") if attribute in symbol.attributes]
+
+
+def _rules_out_elemental(symbol: Symbol, intent: str) -> bool:
+    return bool(symbol.rank or symbol.is_indirect or not intent)
 
 
 def _portable_name(symbol: Symbol) -> str:
@@ -97,6 +178,9 @@ def _named_in(kernel: Routine, code: DeviceCode) -> dict[str, Symbol]:
         if isinstance(statement, Declaration):
             spans = (entity.shape_span for entity in statement.entities if entity.shape_span)
             names = words(" ".join(statement.mask[start:end] for start, end in spans))
+            if statement.type and statement.type.keyword == "character":
+                strings = (code.project.lookup(entity.name, statement) for entity in statement.entities)
+                names = names.union(*(names_in(character_length(s)) for s in strings if isinstance(s, Symbol)))
         for name in sorted(names.difference(found, scope.symbols)):
             symbol = code.project.lookup(name, statement)
             if isinstance(symbol, Symbol) and _is_outer(symbol, kernel):
@@ -111,12 +195,22 @@ def _is_outer(symbol: Symbol, kernel: Routine) -> bool:
 
 
 def _only_counts(symbol: Symbol, kernel: Routine, code: DeviceCode) -> bool:
-    """Whether an internal routine merely borrows a local of its host as the variable of its own loops."""
-    if not isinstance(symbol.owner, Routine) or not symbol.is_local_to(symbol.owner):
+    """Whether an internal routine borrows a local of its host for its loops, and nothing sees what they leave in it."""
+    host = symbol.owner
+    if not isinstance(host, Routine) or not symbol.is_local_to(host):
         return False
-    users = code.naming(kernel, [symbol.name])
-    loops = [each for each in kernel.find(Loop) if each.variable == symbol.name]
-    return bool(loops) and all(any(loop.holds(each) for loop in loops) for each in users)
+    if not any(loop.variable == symbol.name for loop in kernel.find(Loop)):
+        return False
+    statements = (statement for routine in (host, *host.routines) for statement in routine.statements)
+    for user in (
+        statement for statement in statements if statement.executable and symbol.name in words(statement.mask)
+    ):
+        loops = (outer for outer in user.ancestors() if isinstance(outer, Loop) and outer.variable == symbol.name)
+        loop = next(loops, None)
+        is_counter = loop is not None and not any(symbol.name in names_in(bound.key) for bound in loop.control[1:])
+        if not is_counter and code.project.lookup(symbol.name, user) is symbol:
+            return False
+    return True
 
 
 def _without_imports(
@@ -143,32 +237,36 @@ def _type(symbol: Symbol, kernel: Routine, code: DeviceCode, additions: Addition
     return additions.spelt(kernel, portable_type(symbol, code.project))
 
 
-def _declaration(name: str, symbol: Symbol, kernel: Routine, code: DeviceCode, additions: Additions) -> str:
+def _declaration(
+    name: str, symbol: Symbol, attributes: list[str], kernel: Routine, code: DeviceCode, additions: Additions
+) -> str:
     place = symbol.entities[0]
     if symbol.varies or len(place.declaration.conditions) > len(symbol.owner.conditions):
         message = f"a kernel uses `{symbol.name}`, whose declaration depends on the preprocessor"
         raise place.node.refusal("hidden-code", message, "pass --cpp with your -D and -I flags")
-    keeps_status = symbol.rank or (symbol.is_indirect and code.noted(_StatusAsked, symbol.name))
-    attributes: list[str] = [each for each in ("allocatable", "pointer") if each in symbol.attributes and keeps_status]
-    attributes += ["optional"] * ("optional" in symbol.attributes)
-    is_written = code.project.summary(kernel).mode(Variable(symbol)) & Mode.WRITE
-    attributes.append("intent(inout)" if is_written and "pointer" not in attributes else "intent(in)")
-    shape = ",".join(additions.spelt(kernel, _bounds(symbol, number, code)) for number in range(symbol.rank))
-    return f"{', '.join([_type(symbol, kernel, code, additions), *attributes])} :: {name}{shape and f'({shape})'}"
+    length = character_length(symbol)
+    if not _is_constant(length, symbol, code) or (length == ":" and {"allocatable", "pointer"}.isdisjoint(attributes)):
+        length = "*"
+    if length == "*":
+        own_type = additions.spelt(kernel, portable(character_type(symbol, length), place.declaration, code.project))
+    else:
+        own_type = _type(symbol, kernel, code, additions)
+    shape = (additions.spelt(kernel, _bounds(symbol, number, code)) for number in range(symbol.rank))
+    return builder.declaration([own_type, *attributes], builder.subscripted(name, shape))
+
+
+def _is_constant(text: str, symbol: Symbol, code: DeviceCode) -> bool:
+    """Of a part of a variable's declaration."""
+    meanings = (code.project.lookup(name, symbol.entities[0].declaration) for name in names_in(text))
+    return all(isinstance(meaning, Symbol) and "parameter" in meaning.attributes for meaning in meanings)
 
 
 def _bounds(symbol: Symbol, number: int, code: DeviceCode) -> str:
     """Constant bounds are repeated. Any others come with the argument."""
-    place, bound = symbol.entities[0].declaration, symbol.shape[number]
-
-    def is_constant(text: str) -> bool:
-        meanings = (code.project.lookup(name, place) for name in names_in(text))
-        return all(isinstance(each, Symbol) and "parameter" in each.attributes for each in meanings)
-
+    bound = symbol.shape[number]
     lower = bound.lower.code if isinstance(bound, Range) and bound.lower else ""
-    if not is_constant(lower) or bound.key.endswith("*"):
+    if not (isinstance(symbol.owner, Module) or _is_constant(lower, symbol, code)) or bound.key.endswith("*"):
         message = f"an internal kernel uses `{symbol.name}`, whose bounds it cannot repeat"
         raise bound.refusal("device-cannot-run", message, "pass it as an argument")
-    return portable(
-        bound.code if all(is_constant(each.code) for each in symbol.shape) else f"{lower}:", place, code.project
-    )
+    is_fixed = all(_is_constant(other.code, symbol, code) for other in symbol.shape)
+    return portable(bound.code if is_fixed else builder.triplet(lower), symbol.entities[0].declaration, code.project)

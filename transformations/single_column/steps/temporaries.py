@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from loki_offload.analysis import Symbol
-from loki_offload.fortran import Edit, Reference, Routine
+from loki_offload.fortran import Edit, Reference, Routine, builder
 from loki_offload.fortran.words import INQUIRY
 from loki_offload.transformations.relinking.text import words_of
 
@@ -46,7 +46,7 @@ class Temporaries:
                 private.append(symbol.spelling)
             else:
                 span = (self._additions.spelt(body, on_entry(each, body, self._code) or each) for each in section.span)
-                self._shapes[symbol] = [*(each.code for each in symbol.shape), ":".join(span)]
+                self._shapes[symbol] = [*(each.code for each in symbol.shape), builder.triplet(*span)]
         for variable, axis in section.column_axes.items() if isinstance(body, Routine) else ():
             symbol = variable.root
             if not variable.members and self._can_lose(symbol, axis, section):
