@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
-from loki_offload.analysis import jumps_out
+from loki_offload.analysis import Mode, Symbol, jumps_out
+from loki_offload.analysis.names.hiding import intrinsic_call
 from loki_offload.directives import neutral
-from loki_offload.fortran import Edit, Element, Loop, insert_after, insert_before
+from loki_offload.fortran import Edit, Element, Loop, builder, insert_after, insert_before
+from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.symbolic import formula
 
 from ..model.device_code import DeviceCode, directives_before, launch
@@ -17,24 +19,37 @@ def block_number(loop: Loop) -> str:
     return _number_of(loop.control[0].code, loop)
 
 
-def allocate_around(loop: Loop, shapes: Mapping[str, list[str]], code: DeviceCode) -> Iterator[Edit]:
-    """Keep arrays, given with the dimensions of one block, on the device for all runs of a block loop."""
+def allocate_around(
+    loop: Loop, shapes: Mapping[str, list[str]], code: DeviceCode, sizing: Sequence[str] = ()
+) -> Iterator[Edit]:
+    """Keep arrays, given with the dimensions of one block, on the device for all runs of a block loop.
+
+    `sizing` are the lines that work out variables in the shapes.
+    """
     if not shapes:
         return
-    count = f"max(1, {_number_of(loop.upper.code, loop)})"
-    texts = [f"{name}({', '.join([*shape, count])})" for name, shape in shapes.items()]
+    count = intrinsic_call(loop, code.project.scopes, "max", 1, _number_of(loop.upper.code, loop))
+    texts = [builder.reference(name, [*shape, count]) for name, shape in shapes.items()]
     first: Element
     first, last = launch(loop)
     for outer in loop.ancestors():
         if not isinstance(outer, Loop) or outer.footer is None or outer.conditions != loop.conditions:
             break
-        if code.varies(" ".join(texts), outer) or any(jumps_out([outer])) or _is_shared_out(outer):
+        if _changes(outer, [*sizing, *texts], code) or any(jumps_out([outer])) or _is_shared_out(outer):
             break
         first = last = outer
-    yield insert_before(
-        first, [*(f"allocate({each})" for each in texts), neutral("structured-data", {"create": shapes})]
-    )
-    yield insert_after(last, [neutral("end structured-data"), f"deallocate({', '.join(shapes)})"])
+    yield insert_before(first, [*sizing, *map(builder.allocate, texts), neutral("structured-data", {"create": shapes})])
+    yield insert_after(last, [neutral("end structured-data"), builder.deallocate(*shapes)])
+
+
+def _changes(outer: Loop, lines: list[str], code: DeviceCode) -> bool:
+    """Unlike device code, a loop on the host may also allocate anew the arrays whose bounds are asked for."""
+    text = " ".join(lines)
+    asked = names_in(text) - names_in(without_inquiries(text))
+    symbols = (code.project.lookup(name, outer) for name in asked & code.written(outer))
+    movable = {symbol for symbol in symbols if isinstance(symbol, Symbol) and (symbol.is_indirect or symbol.is_derived)}
+    accesses = code.project.accesses(outer) if movable else ()
+    return code.varies(text, outer) or any(a.variable.root in movable and a.mode & Mode.REPOINT for a in accesses)
 
 
 def _is_shared_out(loop: Loop) -> bool:
@@ -42,4 +57,4 @@ def _is_shared_out(loop: Loop) -> bool:
 
 
 def _number_of(value: str, loop: Loop) -> str:
-    return str(formula(f"({value} - ({loop.lower.code}))/({loop.step.code if loop.step else 1}) + 1"))
+    return str(formula(builder.expression("({} - {})/{} + 1", value, loop.lower, loop.step or 1)))

@@ -6,18 +6,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from loki_offload.analysis import holds_pointers
-from loki_offload.fortran import Block, Edit, Loop, Routine, Statement
-from loki_offload.fortran.words import bracketed, names_in
+from loki_offload.analysis import Symbol, holds_pointers
+from loki_offload.fortran import Block, Edit, Loop, Routine, Statement, builder
+from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import formula
 from loki_offload.transformations.facts import TEMPORARY_PREFIX
 
 from ..editing.additions import Additions
 from ..editing.buffers import allocate_around, block_number
-from ..editing.references import subscripted
 from ..editing.signatures import add_arguments, add_dummies, check_called_with_scalars, demote_prefix
+from ..editing.sizes import Sizes, is_size_of_grid, long_integer, product
+from ..model.characters import character_length
 from ..model.device_code import Body, DeviceCode, Site, is_gang_level, is_vector_loop, routine_of
+from ..model.device_writes import note_writes
 from ..model.horizontal import span_of
+from ..model.path_conditions import fixed_on_entry, path_conditions
 from ..model.sections import is_automatic, is_small, is_work_array
 from ..model.shapes import Bounds, declared_bounds
 from ..model.translation import at_most, in_caller, on_entry, portable, portable_type
@@ -39,13 +42,20 @@ class Buffer(NamedTuple):
     type: str
     extents: tuple[str, ...]
     layout: tuple[str | None, ...] = ()  # the extents that calls really give it; only calls that agree may share it
+    shares: tuple[int, ...] = ()  # for each size of a thread's share that the driver passes down, its number of extents
+
+
+class _Need(NamedTuple):
+    buffer: Buffer
+    names: tuple[str, ...]  # for the storage, and for each of its `shares`
+    conditions: tuple[str, ...] = ()  # unless all these hold, no call comes to the kernel that declares it
 
 
 @dataclass(frozen=True)
 class _Needs:
-    """A note of the buffers that a kernel takes, each with its dummy."""
+    """A note of the buffers that a kernel takes."""
 
-    buffers: tuple[tuple[Buffer, str], ...]
+    needs: tuple[_Need, ...]
 
 
 class HoistTemporaries(Step):
@@ -54,35 +64,66 @@ class HoistTemporaries(Step):
     Kernels keep their declarations: they are handed enough storage, and lay their array out in it themselves.
     """
 
+    surveys = (note_writes,)
+
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         additions = Additions(code.context)
         for body in code.bodies:
             routine = routine_of(body)
             own = _own_buffers(body, code) if isinstance(body, Routine) else {}
-            passed: dict[Buffer, str] = {}
+            passed: dict[Buffer, _Need] = {}
             for site in code.sites[body]:
-                actuals = {}
-                needs = [each for note in code.noted(_Needs, site.callee) for each in note.buffers]
-                if needs:
-                    check_called_with_scalars(site, code.project)
-                for needed, dummy in needs:
-                    buffer, start = _at_site(needed, site, code, additions)
-                    if buffer not in passed:
-                        passed[buffer] = additions.name(routine, f"{TEMPORARY_PREFIX}{buffer.array.spelling}")
-                    subscripts = [start or ":", block_number(body)] if isinstance(body, Loop) else [start] * bool(start)
-                    actuals[dummy] = subscripted(passed[buffer], subscripts)
-                yield from add_arguments(site, actuals)
-            for buffer, name in passed.items():
-                shape = f", allocatable :: {name}(:,:)" if isinstance(body, Loop) else f" :: {name}(*)"
-                additions.declare(routine, additions.spelt(routine, buffer.type) + shape)
+                yield from add_arguments(site, _actuals(site, passed, code, additions))
+            for buffer, (name, *shares), _ in passed.values():
+                own_type = additions.spelt(routine, buffer.type)
+                if isinstance(body, Loop):
+                    additions.declare(routine, builder.declaration([own_type, "allocatable"], f"{name}(:,:)"))
+                    continue
+                additions.declare(routine, builder.declaration(own_type, f"{name}(*)"))
+                if shares:
+                    additions.declare(
+                        routine, builder.declaration([long_integer(routine, additions), "value"], *shares)
+                    )
             if isinstance(body, Loop):
-                shapes = {name: [_size(each.extents, routine, additions)] for each, name in passed.items()}
-                yield from allocate_around(body, shapes, code)
-            elif taken := own | passed:
-                code.note(body, _Needs(tuple(taken.items())))
-                yield from add_dummies(body, list(taken.values()))
+                sizes = Sizes(body, code, additions)
+                shapes = {
+                    name: [sizes.of(buffer.extents, conditions, dict(zip(shares, buffer.shares, strict=True)), name)]
+                    for buffer, (name, *shares), conditions in passed.values()
+                }
+                yield from allocate_around(body, shapes, code, sizes.lines)
+            elif needs := (*(_Need(buffer, (name,)) for buffer, name in own.items()), *passed.values()):
+                code.note(body, _Needs(needs))
+                yield from add_dummies(body, [name for need in needs for name in need.names])
                 yield from demote_prefix(body, pure=False)
         yield from additions.edits()
+
+
+def _actuals(site: Site, passed: dict[Buffer, _Need], code: DeviceCode, additions: Additions) -> dict[str, str]:
+    """What a call gives for the buffers of its callee. The caller's own needs are added to `passed`."""
+    body, routine = site.caller, routine_of(site.caller)
+    needs = [need for note in code.noted(_Needs, site.callee) for need in note.needs]
+    if not needs:
+        return {}
+    check_called_with_scalars(site, code.project)
+    actuals: dict[str, str] = {}
+    reached = fixed_on_entry(path_conditions(site.statement, body, code), body, code)
+    for needed, dummies, inner in needs:
+        buffer, threads_before = _at_site(needed, site, code)
+        further = fixed_on_entry((in_caller(condition, site, code.project) for condition in inner), body, code)
+        conditions = tuple(dict.fromkeys((*reached, *further)))
+        if buffer in passed:
+            names, conditions = passed[buffer].names, tuple(filter(conditions.__contains__, passed[buffer].conditions))
+        else:
+            prefixes = [TEMPORARY_PREFIX, *["loki_share_"] * len(buffer.shares)]
+            names = tuple(additions.name(routine, prefix + buffer.array.spelling) for prefix in prefixes)
+        passed[buffer], start = _Need(buffer, names, conditions), ""
+        if threads_before:
+            is_passed = len(buffer.shares) > len(needed.shares)
+            share = names[-1] if is_passed else product(buffer.extents[:-1], routine, additions)
+            start = builder.expression("1 + {}*{}", additions.spelt(routine, threads_before), share)
+        subscripts = [start or ":", block_number(body)] if isinstance(body, Loop) else [start] * bool(start)
+        actuals |= zip(dummies, (builder.subscripted(names[0], subscripts), *names[1:]), strict=False)
+    return actuals
 
 
 def _own_buffers(kernel: Routine, code: DeviceCode) -> dict[Buffer, str]:
@@ -94,6 +135,7 @@ def _own_buffers(kernel: Routine, code: DeviceCode) -> dict[Buffer, str]:
     lent = {designator.root for designator in map(project.resolve, actuals) if designator}
     inner = (each for block in kernel.find(Block) for each in project.scope(block).symbols.values())
     for symbol in (*project.scope(kernel).symbols.values(), *inner):
+        _check_fixed_length(symbol, code)
         is_result = "result" in symbol.attributes and symbol.rank and not is_small(symbol, code)
         if not (is_automatic(symbol, code) or is_result or (symbol in lent and is_work_array(symbol, code))):
             continue
@@ -112,8 +154,19 @@ def _own_buffers(kernel: Routine, code: DeviceCode) -> dict[Buffer, str]:
     return found
 
 
-def _at_site(buffer: Buffer, site: Site, code: DeviceCode, additions: Additions) -> tuple[Buffer, str]:
-    """What the caller needs for a call, and the first element of the callee's share if that is not the first."""
+def _check_fixed_length(symbol: Symbol, code: DeviceCode) -> None:
+    length = character_length(symbol) if symbol.entities and "dummy" not in symbol.attributes else ""
+    for name in names_in(length):
+        source = code.project.lookup(name, symbol.entities[0].declaration)
+        if not isinstance(source, Symbol) or "dummy" not in source.attributes:
+            continue
+        if character_length(source) in ("", "*", ":"):
+            message = f"the length of `{symbol.spelling}` is known only at run time, and a device has no stack for that"
+            raise symbol.entities[0].node.refusal("cannot-hoist", message, "give it a constant length")
+
+
+def _at_site(buffer: Buffer, site: Site, code: DeviceCode) -> tuple[Buffer, str]:
+    """What the caller needs for a call, and how many threads have their shares before this one if each has its own."""
     routine = routine_of(site.caller)
 
     columns = list(code.context.facts.find(OneColumn, routine)) if routine is site.caller else []
@@ -127,7 +180,9 @@ def _at_site(buffer: Buffer, site: Site, code: DeviceCode, additions: Additions)
             raise site.statement.refusal("cannot-hoist", message, way_out, f"it is declared at {declared}")
         return bound.lower()
 
-    exact = [in_caller(each, site, code.project) for each in buffer.extents]
+    # A size that rests on an absent argument is that of an array which this call does not come to.
+    absent = set(site.callee.dummies).difference(site.target.arguments)
+    exact = ["1" if names_in(extent) & absent else in_caller(extent, site, code.project) for extent in buffer.extents]
     extents = tuple(map(fixed, exact))
     buffer = buffer._replace(layout=(*buffer.layout, *(each and str(formula(each.lower())) for each in exact)))
     in_columns = any(code.context.facts.find(OneColumn, site.callee)) and _keeps_columns(buffer, exact, site, code)
@@ -136,9 +191,12 @@ def _at_site(buffer: Buffer, site: Site, code: DeviceCode, additions: Additions)
         return buffer._replace(extents=extents), ""
     # The callee does not keep the columns apart, so each thread brings it storage of its own.
     lower, upper = fixed(spread.span.lower, -1), fixed(spread.span.upper)
-    before = additions.spelt(routine, str(formula(spread.index) - formula(lower)))
-    start = f"1 + {bracketed(before)}*{_size(extents, routine, additions)}"
-    return buffer._replace(extents=(*extents, str(Bounds(lower, upper).extent))), start
+    # Only the driver tests whether a size can be worked out, and the callee may never come to it.
+    is_callees_own = buffer.array.address.rpartition("|")[0] == code.address(site.callee)
+    for_all = (*extents, str(Bounds(lower, upper).extent))
+    if not (is_callees_own or is_size_of_grid(for_all, site.caller, code)):
+        buffer = buffer._replace(shares=(*buffer.shares, len(extents)))
+    return buffer._replace(extents=for_all), str(formula(spread.index) - formula(lower))
 
 
 def _keeps_columns(buffer: Buffer, extents: list[str | None], site: Site, code: DeviceCode) -> bool:
@@ -158,10 +216,3 @@ def _threads(body: Body, statement: Statement, code: DeviceCode) -> OneColumn | 
         if isinstance(loop, Loop) and is_vector_loop(loop):
             return OneColumn(loop.control[0].code, span_of(loop))
     return next(code.context.facts.find(OneColumn, body), None) if isinstance(body, Routine) else None
-
-
-def _size(extents: tuple[str, ...], routine: Routine, additions: Additions) -> str:
-    first, *others = (
-        f"max(1, {each})" if formula(each).terms else str(max(1, formula(each).constant)) for each in extents
-    )
-    return additions.spelt(routine, "*".join([f"int({first}, {additions.long(routine)})", *others]))

@@ -1,0 +1,82 @@
+"""Works out the sizes of hoisted arrays before a block loop, without evaluating more than the kernels would."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+
+from loki_offload.fortran import Loop, Routine, builder
+from loki_offload.symbolic import formula
+from loki_offload.transformations.facts import TEMPORARY_PREFIX
+
+from ..model.device_code import Body, DeviceCode, routine_of
+from ..model.device_writes import is_written_on_device
+from ..model.preconditions import Preconditions
+from .additions import Additions
+
+_COMPOUND = re.compile(r"\.(and|or)\.", re.I)
+
+
+class Sizes:
+    """`lines` must run before the sizes are used."""
+
+    def __init__(self, loop: Loop, code: DeviceCode, additions: Additions) -> None:
+        self._loop, self._driver, self._code, self._additions = loop, routine_of(loop), code, additions
+        self._preconditions = Preconditions(loop, code.project)
+        self._variables: dict[tuple[str, ...], str] = {}
+        self.lines: list[str] = []
+
+    def of(self, extents: Sequence[str], conditions: Sequence[str], shares: Mapping[str, int], array: str) -> str:
+        """The elements for one block: just one if the conditions fail, or if the extents cannot be evaluated.
+
+        Each variable in `shares` gets the product of that many extents.
+        """
+        driver, additions = self._driver, self._additions
+        size, tests = product(extents, driver, additions), self._tests(extents, conditions)
+        if not (tests or shares):
+            return size
+        key = size, *tests, *shares
+        if key not in self._variables:
+            name = self._variables[key] = additions.name(driver, f"loki_size_{array.removeprefix(TEMPORARY_PREFIX)}")
+            additions.declare(driver, builder.declaration(long_integer(driver, additions), name, *shares))
+            values = {share: product(extents[:count], driver, additions) for share, count in shares.items()}
+            if tests:
+                self.lines += [builder.assignment(name, 1), *(builder.assignment(share, 0) for share in shares)]
+            self.lines += builder.only_if(tests, (builder.assignment(*pair) for pair in {name: size, **values}.items()))
+        return self._variables[key]
+
+    def _tests(self, extents: Sequence[str], conditions: Sequence[str]) -> list[str]:
+        if is_size_of_grid(extents, self._loop, self._code):
+            return []
+        tests: list[str] = []
+        for condition in conditions:
+            first = self._preconditions.of(condition)
+            # A compiler need not evaluate all of a compound condition, so a missing part does not settle it.
+            is_settled = not (first and _COMPOUND.search(condition))
+            names = self._preconditions.variables(condition)
+            if is_settled and not any(is_written_on_device(name, self._code) for name in names):
+                tests += [*first, condition]
+        tests += (test for extent in extents for test in self._preconditions.of(extent))
+        return [self._additions.spelt(self._driver, test) for test in dict.fromkeys(tests)]
+
+
+def is_size_of_grid(extents: Sequence[str], body: Body, code: DeviceCode) -> bool:
+    """Whether they rest only on constants and the numbers of columns and levels, which no scheme is without."""
+    preconditions = Preconditions(body.last, code.project)
+    dimensions = (code.settings.dimension(name, code.context) for name in ("horizontal", "vertical"))
+    known = {name for dimension in dimensions for name in (*dimension.sizes, *dimension.lowers, *dimension.uppers)}
+    return all(preconditions.variables(extent) <= known and not preconditions.of(extent) for extent in extents)
+
+
+def product(extents: Sequence[str], routine: Routine, additions: Additions) -> str:
+    """The number of elements, which is at least one."""
+    first, *others = (
+        additions.intrinsic(routine, "max", 1, extent) if formula(extent).terms else max(1, formula(extent).constant)
+        for extent in extents
+    )
+    factors = [additions.intrinsic(routine, "int", first, additions.long(routine)), *others]
+    return additions.spelt(routine, builder.joined("*", factors))
+
+
+def long_integer(routine: Routine, additions: Additions) -> str:
+    return builder.reference("integer", [additions.long(routine)])
