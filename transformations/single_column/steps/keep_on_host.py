@@ -5,24 +5,27 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from loki_offload.analysis import Mode, Symbol, jumps_out
+from loki_offload.analysis import Mode, Symbol, jump_target, jumps_out
 from loki_offload.analysis.dependence import Iterations, common_operator, reduction_operator
 from loki_offload.fortran import (
     Assignment,
+    Branch,
     Call,
     Construct,
     Edit,
     Element,
     If,
+    Jump,
     Loop,
     Module,
     Statement,
+    builder,
     compiled_when,
     insert_after,
+    jump_labels,
     remove,
     under,
 )
-from loki_offload.transformations.syntax import indented
 
 from ..model.columns import privatisation_in
 from ..model.device_code import DeviceCode, launch, routine_of
@@ -87,8 +90,8 @@ class _Replay:
                 raise writer.refusal("block-dependence", message, way_out, f"it is used at {use.location}")
         if self._calls or used_later:
             yield from map(remove, self._calls)
-            header = f"do {loop.control[0].code} = {', '.join(each.code for each in loop.control[1:])}"
-            yield insert_after(launch(loop)[1], [header, *self._lines(loop.body, loop), "end do"])
+            lines = [_opening(loop.branches[0]), *self._lines(loop.body, loop), builder.end("do")]
+            yield insert_after(launch(loop)[1], lines)
 
     def _is_host_call(self, statement: Statement) -> bool:
         invocation = self._code.project.invocation(statement.callee) if isinstance(statement, Call) else None
@@ -106,6 +109,21 @@ class _Replay:
         scalars = [each for each in [*counter, *written] if not (each.rank or each.is_derived or each in folded)]
         flow = privatisation_in(loop, [other for other in code.block_loops if routine_of(other) is driver], code)
         return {symbol: read for symbol in scalars if (read := flow.read_after(symbol, Iterations.of(loop)))}
+
+    def _only_folds(self, symbol: Symbol) -> bool:
+        """Whether the device code makes a variable a reduction over blocks."""
+        accesses = (access for writer in self._writers.get(symbol, ()) for access in self._code.accesses(writer))
+        writes = [access for access in accesses if access.variable.root is symbol and access.mode & Mode.WRITE]
+        return bool(writes) and all(reduction_operator(access, self._code.project) for access in writes)
+
+    def _may_be_skipped(self, statement: Statement) -> bool:
+        """Whether a jump, which the host's loop does not repeat, has a say in how often a statement runs."""
+        targets = (jump_target(jump) for jump in self._loop.find(Jump))
+        return (
+            any(jumps_out(self._loop.body))
+            or any(target and target.holds(statement) for target in targets)
+            or any(other.start < statement.start and jump_labels(other) for other in self._statements)
+        )
 
     def may_fold(self) -> bool:
         """Only a scalar that a kernel writes or an assignment folds into is worth the look into every kernel."""
@@ -128,8 +146,10 @@ class _Replay:
         computes = (is_header or isinstance(statement, Assignment)) and all(
             each.intrinsic for each in effects.invocations
         )
-        if not (computes or statement in self._calls) or any(jumps_out(self._loop.body)):
+        if not (computes or statement in self._calls) or self._may_be_skipped(statement):
             return False
+        if any(access.mode & Mode.WRITE and self._only_folds(access.variable.root) for access in effects.accesses):
+            return False  # the device has counted it already
         needed = [each.header for around in statement.ancestors() if self._is_inner(around) for each in around.branches]
         for access in effects.accesses if computes else (each for each in effects.accesses if each.designator):
             symbol = access.variable.root
@@ -163,16 +183,18 @@ class _Replay:
         for element in (each for each in elements if each.first in self._kept):
             own = [element.code] if isinstance(element, Statement) else []
             for branch in element.branches if isinstance(element, Construct) else ():
-                construct = branch.construct
-                header = (
-                    f"do {', '.join(each.code for each in construct.control)}".replace(",", " =", 1)
-                    if isinstance(construct, Loop)
-                    else branch.header.code
-                )
-                own += [header + " then" * construct.inline, *self._lines(branch.body, construct)]
+                own += [_opening(branch), *self._lines(branch.body, branch.construct)]
             if isinstance(element, Construct):
-                own.append(
-                    "end do" if isinstance(element, Loop) else element.footer.code if element.footer else "end if"
-                )
-            lines += under(compiled_when([element.conditions], around.conditions), indented(own))
+                own.append(builder.end("do" if isinstance(element, Loop) else "if"))
+            lines += under(compiled_when([element.conditions], around.conditions), builder.indented(own))
         return lines
+
+
+def _opening(branch: Branch) -> str:
+    """The header of a branch of an IF or DO, without the name and label that the original keeps."""
+    construct, given = branch.construct, branch.header.expressions
+    if isinstance(construct, Loop):
+        return builder.do(*given) if construct.control else builder.expression("do while ({})", *given)
+    if branch.header is construct.header:
+        return builder.if_then(given[0])
+    return f"else {builder.if_then(given[0])}" if given else "else"
