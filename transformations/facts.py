@@ -26,6 +26,19 @@ class ShapeOnly:
 
 
 @dataclass(frozen=True)
+class Unabridged:
+    """The lines of a routine before RemoveCalls, and the addresses of the routines whose calls it lost."""
+
+    text: str
+    callees: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class HostOriginal:
+    """A routine that stays as it was for host code, while the device calls a twin. Its directives are not lowered."""
+
+
+@dataclass(frozen=True)
 class Transfer:
     """What one region does with one array, field or object, and the lines that make it necessary.
 

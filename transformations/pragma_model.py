@@ -11,8 +11,9 @@ from typing import Literal
 
 from loki_offload.diagnostics import Refusal
 from loki_offload.directives import lower, neutral_name
-from loki_offload.fortran import Directive, Edit, Module, remove, replace_lines
+from loki_offload.fortran import Directive, Edit, Module, Routine, remove, replace_lines
 from loki_offload.passes import Context, Model, Preserved, Tasks, Transformation
+from loki_offload.transformations.facts import HostOriginal
 
 _SENTINEL = re.compile(r"\$[lL][oO][kK][iI]")  # files without it are not parsed
 
@@ -52,6 +53,7 @@ class PragmaModel(Transformation):
             file = context.project.sources.file(edited)
             modules += [unit for unit in file.body if isinstance(unit, Module)]
             routines += file.all_routines()
+        routines = [routine for routine in routines if not _is_host_original(routine, context)]
         for unit in dict.fromkeys([*routines, *modules]):
             try:
                 yield from self._lower([each for each in unit.find(Directive) if each.sentinel == "loki"], context)
@@ -73,3 +75,8 @@ class PragmaModel(Transformation):
             elif (starts := opened.get(name.removeprefix("end "))) and not starts.pop():
                 lines = []
             yield replace_lines(directive, lines)
+
+
+def _is_host_original(routine: Routine, context: Context) -> bool:
+    units = (routine, *routine.ancestors())
+    return any(isinstance(unit, Routine) and context.facts.has(HostOriginal, unit) for unit in units)

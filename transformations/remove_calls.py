@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from loki_offload.analysis import Invocation, Mode
+from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import Call, Edit, Element, If, InputOutput, Jump, Reference, Routine, Statement, Use, remove
 from loki_offload.passes import Context
 from loki_offload.passes.file_by_file import FileByFile
+from loki_offload.transformations.facts import Unabridged
 from loki_offload.transformations.relinking.text import statements_in, without, words_of
 from loki_offload.transformations.syntax import squeezed
 
@@ -43,6 +46,7 @@ class RemoveCalls(FileByFile):
         if not gone:
             return
         removed = {statement for element in gone for statement in element.find(Statement)}
+        _note_unabridged(kernel, removed, context)
         remaining = [each for each in statements_in(kernel) if each not in removed and not isinstance(each, Use)]
         calls = [each for each in kernel.find(Call) if each in removed]
         _warn_of_results(calls, [each for each in remaining if each.executable], kernel, context)
@@ -63,6 +67,19 @@ class RemoveCalls(FileByFile):
         return any(fnmatchcase(name, pattern.lower()) for name in names for pattern in self.call_names)
 
 
+def _note_unabridged(routine: Routine, removed: set[Statement], context: Context) -> None:
+    """SingleColumn gives host callers the routine as it was."""
+    project, callees = context.project, set()
+    for statement in removed:
+        with suppress(Refusal):  # what goes need not be readable
+            calls = (call for call in _functions(statement, context) if not project.excludes(call))
+            callees |= {project.scopes.address(callee) for call in calls for callee in call.routines}
+    source = routine.source
+    for unit in (unit for unit in (routine, *routine.ancestors()) if isinstance(unit, Routine)):
+        text = source.text[source.line_start(unit.start) : source.line_end(unit.end)]
+        context.facts.add(unit, Unabridged(text, tuple(sorted(callees))))
+
+
 def _is_emptied(construct: If, doomed: set[Element], context: Context) -> bool:
     body = [element for branch in construct.branches for element in branch.body]
     statements = list(construct.find(Statement))
@@ -74,8 +91,8 @@ def _is_emptied(construct: If, doomed: set[Element], context: Context) -> bool:
     )
 
 
-def _functions(header: Statement, context: Context) -> Iterator[Invocation]:
-    references = (each for expression in header.expressions for each in expression.find(Reference))
+def _functions(statement: Statement, context: Context) -> Iterator[Invocation]:
+    references = (each for expression in statement.expressions for each in expression.find(Reference))
     return filter(None, map(context.project.invocation, references))
 
 

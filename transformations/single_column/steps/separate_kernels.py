@@ -3,32 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
 from loki_offload.analysis import type_of
 from loki_offload.fortran import (
     Edit,
     File,
+    Interface,
     Keyword,
     Routine,
     Source,
+    Statement,
     Unit,
     append,
+    builder,
     cased,
+    remove,
     replace,
 )
+from loki_offload.transformations.relinking.text import words_of
 
 from ..editing.additions import Additions
 from ..model.device_code import DeviceCode, Site, routine_of
 from .base import Step
+from .originals import keep_original, lines_of, remember
 from .sweeps import Sweeps
 from .twins import BINDING, Twin, choose_twins, note_kernels
-
-
-@dataclass(frozen=True)
-class _Original:
-    text: str
 
 
 class RememberKernels(Step):
@@ -36,7 +36,7 @@ class RememberKernels(Step):
 
     def edit(self, code: DeviceCode) -> Iterable[Edit]:
         for kernel in code.kernels:
-            code.context.facts.add(kernel, _Original(kernel.source.text[slice(*_lines_of(kernel))]))
+            remember(kernel, code.context)
         return ()
 
 
@@ -56,6 +56,7 @@ class SeparateKernels(Step):
         _check_order_of_files(code)
         additions = Additions(code.context)
         edits = [edit for kernel in code.kernels for edit in _without_polymorphism(kernel, code)]
+        edits += (remove(routine) for kernel in code.kernels for routine in _uncalled_in(kernel, code))
         twins = {kernel: twin.name for kernel in reversed(code.kernels) for twin in code.noted(Twin, kernel)}
         for kernel, name in twins.items():
             edits += _renamed(kernel, name)
@@ -84,6 +85,22 @@ def _check_order_of_files(code: DeviceCode) -> None:
         raise site.statement.refusal("device-cannot-run", message, way_out) from None
 
 
+def _uncalled_in(kernel: Routine, code: DeviceCode) -> list[Routine]:
+    """Internal routines that device code does not name. They have not followed the changes to their host."""
+    unused = [routine for routine in kernel.routines if routine not in code.kernels]
+    used = [kernel, *(routine for routine in kernel.routines if routine not in unused)]
+    for user in used:
+        names = words_of(_own_statements(user)) if unused else ()
+        used += (routine for routine in unused if routine.name in names)
+        unused = [routine for routine in unused if routine not in used]
+    return unused
+
+
+def _own_statements(routine: Routine) -> list[Statement]:
+    """With those of its interface blocks, which may make an internal routine part of a generic."""
+    return [*routine.statements, *(statement for block in routine.find(Interface) for statement in block.statements)]
+
+
 def _renamed(kernel: Routine, name: str) -> Iterator[Edit]:
     header, signature = kernel.header, kernel.signature
     yield replace(signature.name_node, cased(kernel, name))
@@ -91,7 +108,7 @@ def _renamed(kernel: Routine, name: str) -> Iterator[Edit]:
         yield replace(header.fragment(*binding.span()), "")
     if kernel.is_function and signature.result == kernel.name:
         yield append(header, cased(kernel, f" result({signature.name_node.code})"))
-    yield replace(kernel.last, cased(kernel, f"end {signature.kind} {name}"))
+    yield replace(kernel.last, cased(kernel, builder.end(signature.kind, name)))
 
 
 def _redirected(site: Site, name: str) -> Iterator[Edit]:
@@ -105,7 +122,7 @@ def _redirected(site: Site, name: str) -> Iterator[Edit]:
     position, texts = site.callee.dummies.index(passed), [each.code for each in given]
     is_positional = position <= sum(not isinstance(each, Keyword) for each in given)
     texts.insert(position, f"{'' if is_positional else passed + '='}{site.target.arguments[passed].code}")
-    yield replace(reference, f"{name}({', '.join(texts)})")
+    yield replace(reference, builder.reference(name, texts))
 
 
 def _without_polymorphism(kernel: Routine, code: DeviceCode) -> Iterator[Edit]:
@@ -124,13 +141,14 @@ def _with_original(
 ) -> list[Edit]:
     """The twin takes the original's place, so that messages about it still name the right lines."""
     source, newline = kernel.source, kernel.source.newline(kernel.start)
-    start, end = _lines_of(kernel)
-    *_, original = (each.text for each in code.context.facts.find(_Original, kernel))
+    start, end = lines_of(kernel)
+    original = keep_original(kernel, code.context)
     if not isinstance(kernel.parent, File):
         return [*edits, Edit(source, start, start, original + newline * 2, order=-300)]
     margin = " " * 6 * source.fixed_form
-    opening = cased(kernel, f"{margin}module {name}_mod{newline}{margin}contains{newline}")
-    closing = cased(kernel, f"{newline}{margin}end module {name}_mod{newline * 2}")
+    first, last = builder.module(f"{name}_mod", ())
+    opening = cased(kernel, f"{margin}{first}{newline}{margin}contains{newline}")
+    closing = cased(kernel, f"{newline}{margin}{last}{newline * 2}")
     sites = (each for each in code.all_sites if each.callee is kernel and each.statement.source is source)
     callers = (_outermost(routine_of(site.caller)) for site in sites)
     places[kernel] = min([start, *(places.get(each, source.line_start(each.start)) for each in callers)])
@@ -147,10 +165,6 @@ def _with_original(
         text = text[: edit.start - start] + edit.text + text[edit.end - start :]
     twin = Edit(source, places[kernel], places[kernel], opening + text + closing, order - 400, origin=kernel.start)
     return [*(each for each in edits if each not in own), twin, Edit(source, start, end, original)]
-
-
-def _lines_of(kernel: Routine) -> tuple[int, int]:
-    return kernel.source.line_start(kernel.start), kernel.source.line_end(kernel.end)
 
 
 def _outermost(routine: Routine) -> Unit:

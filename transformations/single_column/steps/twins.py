@@ -10,6 +10,7 @@ from loki_offload.analysis import NameMaker
 from loki_offload.analysis.names.addresses import home_of
 from loki_offload.analysis.names.included_code import mentioning_anywhere, statements_anywhere
 from loki_offload.fortran import Declaration, File, Module, Routine, Statement, Use
+from loki_offload.transformations.facts import Unabridged
 from loki_offload.transformations.relinking.text import mentions
 
 from ..model.device_code import DeviceCode
@@ -59,6 +60,9 @@ def choose_twins(sweeps: Sweeps) -> None:
     part_of = {path: part for part in sweeps.parts for path in part.paths}
     for path, wanted in named.items():
         sweeps.run(part_of.get(path) or Part([path]), [_note_mentions], path, wanted)
+    # Originals get their removed calls back, so those count as mentions.
+    for address in (address for fact in sweeps.context.facts.find(Unabridged) for address in fact.callees):
+        sweeps.context.notes.add(address, _Needed())
     sweeps.downwards(_note_twins)
 
 
