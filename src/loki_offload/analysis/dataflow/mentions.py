@@ -12,7 +12,7 @@ from loki_offload.analysis.effects.access import Access, Mode
 from loki_offload.analysis.effects.bodies import with_included
 from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.analysis.project import Project
-from loki_offload.fortran.constructs import AssociateHeader
+from loki_offload.fortran.constructs import AssociateHeader, Block
 from loki_offload.fortran.declarations import Declaration
 from loki_offload.fortran.nodes import Branch, Element, Statement
 from loki_offload.fortran.statements import NAME, Directive, Include, Jump, PointerAssignment, Unknown, jump_labels
@@ -126,7 +126,9 @@ class Mentions:
         if not statement.executable and not missing:
             return
         self._anchors[statement] = anchor
-        for name in set(NAME.findall(statement.mask)):
+        block = statement.parent
+        declared = block.find(Declaration) if isinstance(block, Block) and block.header is statement else ()
+        for name in set(NAME.findall(" ".join([statement.mask, *(inner.mask for inner in declared)]))):
             self._by_name.setdefault(name, []).append(statement)
         jumps = isinstance(statement, Jump) or bool(jump_labels(statement))
         if missing or isinstance(statement, Unknown) or (jumps and (statement is not anchor or statement.line.spliced)):
