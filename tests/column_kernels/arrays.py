@@ -105,6 +105,46 @@ def array_of_other_type(at):
     yield from [*at.columns(*lines), *at.body(), *at.columns(inner.store(value))]
 
 
+@piece("block", 0.7)
+def inquiry(at):
+    """An array that loses or gains a dimension must still give its old bounds."""
+    name, inner = at.local(at.pick("zhalf", "zpair")), at.in_column()
+    asked = at.pick(f"size({name}, 1)", f"size({name})", f"lbound({name}, 2)", f"sum(ubound({name}))", "size(ps)")
+    yield from at.columns(f"{name}(jl, 1) = {inner.value()}", inner.store(f"{name}(jl, 1) + {asked}"))
+
+
+@piece("block", 0.7)
+def other_columns(at):
+    """A loop over other columns than its neighbours, or with another index."""
+    index = at.pick("jl", "jl", "jrof")
+    at.routine.declare(f"integer :: {index}")
+    bounds = at.pick(f"1, {at.klon}", f"{at.lo} + 1, {at.hi}", f"{at.lo}, min({at.hi}, 2)", f"{at.lo}, {at.hi}")
+    yield from [f"do {index} = {bounds}", f"{at.ps(index)} = mod({at.ps(index)} + {at.pq(index)}, 61._wp)", "end do"]
+    yield from at.body()
+
+
+@piece("column", 0.7)
+def level_of_this_column(at):
+    index = at.local("i")
+    yield f"{index} = modulo({at.kn()}, {at.klev}) + 1"
+    yield from [*at.at_level(index).body(), f"{at.pq('jl', index)} = {at.pt('jl', index)}"]
+
+
+@piece("block")
+def reduction_by_test(at):
+    """Into a variable, a member or an element."""
+    kind = at.pick("z", "z", "yl", "zfew")
+    x, flag, inner = at.local(kind) + {"z": "", "yl": "%w", "zfew": "(2)"}[kind], at.local("ll"), at.in_column()
+    value = inner.value()
+    fold = at.pick(f"if ({value} > {x}) {x} = {value}", f"if ({x} >= {value}) {x} = {value}", f"{x} = {x} + {value}")
+    yield from [
+        f"{x} = 6",
+        f"{flag} = .false.",
+        *at.columns(fold, f"if ({inner.test()}) {flag} = .true.", *inner.body()),
+    ]
+    yield at.store(f"merge({x}, 1 - {x}, {flag})")
+
+
 @piece("column", 0.7)
 def neighbour_of_input(at):
     yield at.store(at.pt(at.pick(f"min(jl + 1, {at.hi})", "max(jl - 1, 1)", f"{at.klon} + 1 - jl"), at.some_level()))

@@ -71,7 +71,7 @@ def halo(at):
 
 @between_columns(6)
 def carried_scalar(at):
-    z, inner, label = at.local("z"), at.in_column(), 10 * at.draft.number()
+    z, jk, inner, label = at.local("z"), at.local("jk"), at.in_column(), 10 * at.draft.number()
     change, use, x = f"{z} = {inner.value()}", inner.store(z), at.pt()
     word = f"merge('a', 'b', {x} > 8)"
     lines = at.pick(
@@ -84,10 +84,9 @@ def carried_scalar(at):
         [f"if ({at.ps()} > 5) {change}", f"{at.ps()} = {at.ps()} + 4", f"if ({at.ps()} > 5) {use}"],
         [f"if ({x} > 8) go to {label}", change, f"{label} continue", use],
         [f"select case (mod({at.kn()}, 3))", "case (0)", change, "case (1)", f"{z} = 2", "end select", use],
-        [f"do {(jk := at.local('jk'))} = 1, mod({at.kn()}, 2)", change, "end do", use],
+        [f"do {jk} = 1, mod({at.kn()}, 2)", change, "end do", use],
         [f"do {jk} = 1, {at.klev}", f"if ({x} > 8) exit", change, "end do", use],
     )
-    inner.held = at.held
     yield from [f"{z} = {at.value()}", *at.columns(*inner.body(), *lines)]
 
 

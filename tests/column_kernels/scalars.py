@@ -73,6 +73,7 @@ def string(at):
 
 
 @piece("column")
+@piece("block", 0.7)
 def private_array(at):
     if at.maybe():
         z = at.local("zfew")
@@ -80,7 +81,7 @@ def private_array(at):
     else:
         z, jk = at.local("zlev"), at.local("jk")
         loop = [f"do {jk} = 1, {at.klev}", f"{z}({jk}) = {at.at_level(jk).value()}", "end do"]
-        yield from at.pick(loop, [f"{z}(:) = {at.pt('jl', ':')}"])
+        yield from at.pick(loop, [f"{z}(:) = {at.pt('jl' if at.level == 'column' else '1', ':')}"])
     yield from at.knowing(f"{z}(2)").body()
     yield at.store(at.pick(f"sum({z})", f"{z}(1) - {z}(2)", f"maxval({z})"))
 
