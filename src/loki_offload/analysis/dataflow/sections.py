@@ -57,6 +57,10 @@ def section_of(reference: Expression, values: Values, enclosing: bool = False) -
     else:
         outer = whole(designator.variable, values)
     subscripts = reference.parts[-1].arguments
+    if outer and not values.symbol(outer.variable):  # a member of each element of an array
+        if isinstance(meaning, Association) or subscripts is not None:
+            return None
+        subscripts = reference.parts[0].arguments
     if outer is None or subscripts is None:
         return outer
     if len(subscripts) != len(outer.spans):

@@ -9,7 +9,7 @@ from loki_offload.analysis.dataflow.atoms import of_variable, own_bound
 from loki_offload.analysis.dataflow.mentions import Mentions
 from loki_offload.analysis.dataflow.scalars import Scalars
 from loki_offload.analysis.dataflow.stretch import Stretch
-from loki_offload.analysis.dataflow.variables import symbol_of, type_keyword
+from loki_offload.analysis.dataflow.variables import is_member_of_each, symbol_of, type_keyword
 from loki_offload.analysis.effects.access import Mode
 from loki_offload.analysis.names.designators import Designator
 from loki_offload.analysis.names.intrinsics import FUNCTIONS
@@ -68,7 +68,7 @@ class Values(Scalars):
         return self._bounds[variable]
 
     def _declared_bounds(self, variable: Variable) -> list[Bounds] | None:
-        symbol = self.symbol(variable)
+        symbol = self.symbol(variable) or (variable.root if is_member_of_each(variable) else None)
         if symbol is None or symbol.varies or any(bound.key == ".." for bound in symbol.shape):
             return None
         moves = Mode.REPOINT if variable == self._own else Mode.REPOINT | Mode.REALLOCATE
@@ -110,7 +110,8 @@ class Values(Scalars):
         dimension = self.exact(option.value if isinstance(option, Keyword) and option.name == "dim" else option)
         if not designator or not _is_plain(designator) or not dimension or dimension.terms:
             return None
-        bounds = self.bounds(designator.variable) or []
+        # The bounds of `array%member` start at 1, whatever those of the array are.
+        bounds = (self.symbol(designator.variable) and self.bounds(designator.variable)) or []
         if not 0 < dimension.constant <= len(bounds):
             return None
         lower, upper = bounds[dimension.constant - 1]

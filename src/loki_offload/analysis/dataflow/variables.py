@@ -11,12 +11,26 @@ from loki_offload.symbolic.expr import Expr
 
 
 def symbol_of(variable: Variable, through_arrays: bool = False) -> Symbol | None:
-    """The last component of a variable, unless an array comes before it or a type is not available."""
+    """The last component of a variable, unless an array comes before it or a type is not available.
+
+    A part of a complex scalar has the symbol of that scalar.
+    """
     symbol: Symbol | None = variable.root
     for name in variable.members:
+        if name in ("re", "im") and symbol and not symbol.rank and type_keyword(symbol) == "complex":
+            continue
         definition = type_of(symbol) if symbol and (through_arrays or not symbol.rank) else None
         symbol = component(definition, name, variable.root.scope.scopes) if definition else None
     return symbol
+
+
+def is_member_of_each(variable: Variable) -> bool:
+    """Whether it is one scalar in each element of an array of objects, and so an array of the same shape."""
+    if not (variable.members and variable.root.rank) or variable.root.is_indirect:
+        return False
+    members = (Variable(variable.root, variable.members[: n + 1]) for n in range(len(variable.members)))
+    symbols = (symbol_of(member, through_arrays=True) for member in members)
+    return all(symbol and not (symbol.rank or symbol.is_indirect) for symbol in symbols)
 
 
 def symbols_along(variable: Variable) -> Iterator[Symbol | None]:
