@@ -43,7 +43,8 @@ class Survey:
 
     def __init__(self, context: Context) -> None:
         self.context, self.project = context, context.project
-        self.items = {item.address: item for item in context.project.call_tree.items.values()}
+        # An operator goes on meaning its original function, so that keeps its name.
+        self.items = {item.address: item for item in context.project.call_tree.items.values() if not item.implicit}
         self.files: dict[str, list[Item]] = {}
         for item in self.items.values():
             if item.role:

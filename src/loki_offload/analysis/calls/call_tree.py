@@ -25,6 +25,7 @@ class Item:
     scopes: AddressedScopes = field(repr=False)
     keys: Mapping[str, Any]
     ignored: bool = False  # followed and analysed, but not transformed
+    implicit: bool = False  # reached only through operators, defined assignment or finalisers
     callees: list[Item] = field(default_factory=list, repr=False)
 
     @cached_property
@@ -76,11 +77,12 @@ class CallTree:
         seeds = dict.fromkeys(self._seeds())
         found, edges = self._explore(list(seeds))
         by_address = {address: found[address] for address in seeds}
-        named = _reached_by_name(list(seeds), edges)
+        for address in found.keys() - _reached_by_name(list(seeds), edges):
+            found[address].implicit = True
         queue = list(by_address.values())
         for item in queue:
             for names, callees, *call in edges[item.address]:
-                if call and item.address in named:
+                if call and not item.implicit:
                     self._report_missing(item, names, *call)
                 for address in callees:
                     callee, patterns = found[address], item.keys.get("ignore")
@@ -156,7 +158,7 @@ class CallTree:
 
 
 def _reached_by_name(seeds: list[str], edges: Mapping[str, list[Any]]) -> set[str]:
-    """What the seeds lead to without implicit calls. `strict` asks for no sources beyond those."""
+    """What the seeds lead to without implicit calls, whose names are such as `operator(+)`."""
     found, pending = set(seeds), list(seeds)
     for address in pending:
         for names, callees, *_ in edges[address]:
