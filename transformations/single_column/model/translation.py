@@ -13,7 +13,6 @@ from typing import NamedTuple
 from loki_offload.analysis import ELEMENTAL_FUNCTIONS, INQUIRIES, Project, Symbol, type_of
 from loki_offload.analysis.names.constants import constant_value
 from loki_offload.analysis.names.hiding import intrinsic_call, intrinsic_name
-from loki_offload.analysis.names.numeric import may_be_real
 from loki_offload.fortran import (
     Assignment,
     Element,
@@ -64,7 +63,7 @@ def portable(text: str, place: Element, project: Project) -> str:
             return None
         value = substituted(given[0].code, partial(value_of, given[0].statement, depth + 1))
         is_integer = constant.type is not None and constant.type.keyword == "integer"
-        if is_integer and may_be_real(given[0], project):
+        if is_integer and project.type(given[0]).category != "integer":
             value = intrinsic_call(place, project.scopes, "int", value)
         if short := _shortened(value, is_integer):
             return short
@@ -185,7 +184,7 @@ def expanded(text: str, body: Body, code: DeviceCode) -> str:
             values[name] = None  # for a variable that is worked out from itself
             if given := _only_value(name, body, code):
                 value = substituted(given.code, partial(value_of, depth + 1))
-                if may_be_real(given, code.project):
+                if code.project.type(given).category != "integer":
                     value = intrinsic_call(body, code.project.scopes, "int", value)
                 values[name] = _shortened(value, is_integer=True)
         return values.get(name)

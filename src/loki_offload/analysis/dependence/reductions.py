@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loki_offload.analysis.effects.access import Access
-from loki_offload.analysis.names.numeric import may_be_real
 from loki_offload.analysis.project import Project
 from loki_offload.fortran.constructs import If
 from loki_offload.fortran.expressions import Operation, Parenthesised, Reference
@@ -32,7 +31,8 @@ def reduction_operator(access: Access, project: Project) -> str:
     if not operator or not designator.symbol or (declared and declared.keyword in ("character", "type", "class")):
         return ""
     # Each step rounds if reals are folded into an integer, so their order matters.
-    rounds = not may_be_real(assignment.target, project) and may_be_real(assignment.value, project)
+    is_exact = project.type(assignment.target).category in ("real", "complex")
+    rounds = not is_exact and project.type(assignment.value).category != "integer"
     return "" if rounds and operator in ("+", "*") else operator
 
 
