@@ -61,13 +61,16 @@ class Columns:
 
     def of_kernel(self, kernel: Routine) -> Verdict:
         """The same for a loop around the call of a kernel."""
-        return self._ask(Iterations((kernel,)), self.code.elements(kernel), kernel)
+        return self._ask(Iterations((kernel,)), self.code.elements(kernel), kernel, entered=kernel)
 
-    def _ask(self, iterations: Iterations, elements: list[Element], body: Body) -> Verdict:
+    def _ask(
+        self, iterations: Iterations, elements: list[Element], body: Body, entered: Routine | None = None
+    ) -> Verdict:
         loops = self.horizontal.loops[body]
         partition = _ByColumn([iterations.loop] if iterations.loop else elements, self.code)
         flow = self.code.for_this_task((Privatisation, body), partial(privatisation_in, body, loops, self.code))
-        return can_run_in_parallel(iterations, self.touches.by_variable(elements), partition, flow)
+        touches = self.touches.by_variable(elements, entered)
+        return can_run_in_parallel(iterations, touches, partition, flow)
 
 
 class _ByColumn:

@@ -89,8 +89,13 @@ class Touches:
                 self._through_calls[key] = exports, known[1]
                 yield from known[1]
 
-    def by_variable(self, elements: list[Element]) -> dict[Variable, list[Touch]]:
-        return by_variable(touch for statement in statements_in(elements) for touch in self.of(statement))
+    def on_entry(self, kernel: Routine) -> list[Touch]:
+        """INTENT(OUT) gives all of an object its default values, each time that the kernel is called."""
+        return [touch for touch in self.of(kernel.header) if touch.writes]
+
+    def by_variable(self, elements: list[Element], entered: Routine | None = None) -> dict[Variable, list[Touch]]:
+        touches = (touch for statement in statements_in(elements) for touch in self.of(statement))
+        return by_variable([*(self.on_entry(entered) if entered else ()), *touches])
 
     def _in_column(self, touch: Touch, loop: Loop) -> Touch:
         if not touch.subscripts:
@@ -184,6 +189,7 @@ class Touches:
             settled: dict[Expr | None, Expr | None] = {None: None}
             distinct: dict[tuple[object, ...], Touch] = {}
             touches = [touch for statement in self._code.statements(kernel) for touch in self.of(statement)]
+            touches += self.on_entry(kernel)
             for touch in touches if kernel in self._horizontal.helpers else _unlike(touches):
                 root = touch.variable.root
                 if (

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from loki_offload.analysis.calls.invocations import expression_types
 from loki_offload.analysis.effects.access import Mode
-from loki_offload.analysis.names.derived_types import holds_allocatables
+from loki_offload.analysis.names.derived_types import holds_allocatables, may_have_default_values
 from loki_offload.analysis.names.designators import Designator, resolve
 from loki_offload.analysis.names.scopes import Scopes
 from loki_offload.analysis.names.specifications import specification_spans
@@ -25,8 +25,10 @@ def on_entry(owner: Construct, scopes: Scopes) -> Iterator[tuple[Variable, Mode]
     for symbol in scopes.of(owner).symbols.values():
         if symbol.intent == "out" and symbol.is_indirect:
             yield Variable(symbol), Mode.WRITE | Mode.REPOINT
-        elif symbol.intent == "out" and symbol.is_derived:
-            yield Variable(symbol), Mode.WRITE | (Mode.REALLOCATE if holds_allocatables(symbol) else Mode.NONE)
+        elif symbol.intent == "out" and holds_allocatables(symbol):
+            yield Variable(symbol), Mode.WRITE | Mode.REALLOCATE
+        elif symbol.intent == "out" and symbol.is_derived and may_have_default_values(symbol):
+            yield Variable(symbol), Mode.WRITE
     texts = dict.fromkeys(declaration.mask[slice(*span)] for declaration, span in specification_spans(owner, scopes))
     for inquiry, path in dict.fromkeys(_PATH.findall(",".join(texts).replace(" ", ""))):
         name, *members = path.split("%")

@@ -92,9 +92,11 @@ def holds_allocatables(symbol: Symbol) -> bool:
     return any("allocatable" in member.attributes for member in _members_within(symbol))
 
 
-def has_default_values(symbol: Symbol) -> bool:
-    """Whether an object starts with values that its type gives to members."""
-    return any(entity.initial_span for member in _members_within(symbol) for entity in member.entities)
+def may_have_default_values(symbol: Symbol) -> bool:
+    """Whether an object starts with values that its type gives to members, or has a part whose type is not known."""
+    members = list(_members_within(symbol))
+    is_unknown = any(part.is_derived and type_of(part) is None for part in (symbol, *members))
+    return is_unknown or any(entity.initial_span for member in members for entity in member.entities)
 
 
 def _members_within(symbol: Symbol) -> Iterator[Symbol]:
