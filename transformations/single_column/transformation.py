@@ -15,15 +15,16 @@ from .steps.accumulators import LocalAccumulators
 from .steps.arguments import CopySharedScalars, PassScalarsByValue
 from .steps.array_copies import AvoidArrayCopies
 from .steps.array_syntax import LowerArraySyntax
+from .steps.automatic_arrays import AutomaticArrays
 from .steps.base import Stage, Step
 from .steps.check_device_code import CheckDeviceCode, CheckVariables
+from .steps.concurrent_loops import ExpandConcurrentLoops
 from .steps.hoist import HoistTemporaries
 from .steps.import_intrinsics import ImportIntrinsics
 from .steps.keep_on_host import KeepOnHost
 from .steps.launch import CompleteLaunches
 from .steps.mark_blocks import MarkBlockLoops
 from .steps.outer_variables import PassOuterVariables
-from .steps.plain_forms import AutomaticArrays, ExpandConcurrentLoops
 from .steps.resolve_associates import ResolveAssociates
 from .steps.separate_kernels import RememberKernels, SeparateKernels
 from .steps.spread_blocks import SpreadBlocks

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from loki_offload.analysis import Designator, Project, Symbol
 from loki_offload.analysis.names.constants import constant_value
-from loki_offload.fortran import Element, Expression, Range, Reference, Routine
+from loki_offload.analysis.names.hiding import intrinsic_name
+from loki_offload.fortran import Element, Expression, Range, Reference, Routine, builder
 from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import Expr, formula, renamed
 
@@ -43,15 +44,15 @@ class Axis(NamedTuple):
     @property
     def declared(self) -> Bounds:
         """The bounds of the array, in words that hold where the reference stands."""
-        symbol, here = self.symbol, self.designator.reference.statement.enclosing(Routine)
-        array = self.designator.spelt(self.step + 1, last_subscripts=False)
-        if symbol and symbol.rank and not symbol.varies:
-            bounds = declared_bounds(symbol, self.number, array)
-            if symbol.owner is here or not names_in(symbol.shape[self.number].code):
-                return bounds
-            if not isinstance(symbol.shape[self.number], Range):
-                return _inquired(array, self.number, "1")
-        return _inquired(array, self.number, "")
+        symbol, place = self.symbol, self.designator.reference.statement
+        array, lower = self.designator.spelt(self.step + 1, last_subscripts=False), ""
+        if symbol and symbol.rank and not symbol.varies and not symbol.is_indirect:
+            given = symbol.shape[self.number]
+            is_implied = "parameter" in symbol.attributes and given.key.endswith("*")
+            if not is_implied and (symbol.owner is place.enclosing(Routine) or not names_in(given.code)):
+                return declared_bounds(symbol, self.number, array, place)
+            lower = "" if isinstance(given, Range) else "1"
+        return _inquired(array, self.number, lower, place, self.designator.root)
 
     @property
     def bounds(self) -> Bounds:
@@ -74,11 +75,11 @@ class Axis(NamedTuple):
     def extent(self) -> Expr:
         if self.stride == "1":
             return self.bounds.extent
-        return formula(f"({self.bounds.extent - 1} + ({self.stride}))/({self.stride})")
+        return formula(builder.expression("({0} + {1})/{1}", self.bounds.extent - 1, self.stride))
 
     def element(self, offset: Expr) -> Expr:
         """The subscript of the element that lies some places after the first."""
-        return formula(f"({self.bounds.lower}) + ({offset})*({self.stride})")
+        return formula(builder.expression("{} + {}*{}", self.bounds.lower, offset, self.stride))
 
 
 def axes(designator: Designator) -> list[Axis]:
@@ -104,33 +105,19 @@ def single_subscripts(designator: Designator, project: Project) -> list[Expr | N
 
 
 def _is_scalar(subscript: Expression, project: Project) -> bool:
-    if not isinstance(subscript, Reference):
-        is_list = subscript.key.startswith(("[", "(/")) or "'" in subscript.key
-        return not is_list and all(_is_scalar(operand, project) for operand in subscript.operands)
-    if subscript.is_name:
+    if isinstance(subscript, Reference) and subscript.is_name:
         meaning = project.lookup(subscript.name, subscript.statement)
         return not (isinstance(meaning, Symbol) and meaning.rank)
-    if designator := project.resolve(subscript):
-        return not ranges(designator) and all(_is_scalar(operand, project) for operand in subscript.operands)
-    call = project.invocation(subscript)
-    if call and call.targets:
-        results = (
-            project.scope(target.routine).symbols.get(target.routine.signature.result) for target in call.targets
-        )
-        if any(result is None or result.rank for result in results):
-            return False
-    is_inquiry = subscript.name == "size" or (subscript.name in ("lbound", "ubound") and len(subscript.operands) > 1)
-    return is_inquiry or all(_is_scalar(operand, project) for operand in subscript.operands)
+    return "'" not in subscript.key and project.type(subscript).rank == 0
 
 
-def declared_bounds(symbol: Symbol, number: int, array: str = "") -> Bounds:
+def declared_bounds(symbol: Symbol, number: int, array: str = "", place: Element | None = None) -> Bounds:
     """The bounds of a dimension in the words of its declaration, or as inquiries where that has none."""
     array, given = array or symbol.spelling, symbol.shape[number]
     lower, upper = (given.lower, given.upper) if isinstance(given, Range) else (None, given)
-    if symbol.is_indirect:
-        return _inquired(array, number, "")
-    if upper is None:
-        return _inquired(array, number, lower.code if lower else "1")
+    if symbol.is_indirect or upper is None:
+        known = "" if symbol.is_indirect else lower.code if lower else "1"
+        return _inquired(array, number, known, place or given.statement, symbol)
     return Bounds(lower.code if lower else "1", upper.code)
 
 
@@ -162,6 +149,9 @@ def element_count(symbol: Symbol, project: Project, without: int | None = None) 
     return count
 
 
-def _inquired(array: str, number: int, lower: str) -> Bounds:
-    lower = lower or f"lbound({array},{number + 1})"
-    return Bounds(lower, str(formula(f"{lower} + size({array},{number + 1}) - 1")))
+def _inquired(array: str, number: int, lower: str, place: Element, symbol: Symbol) -> Bounds:
+    def asked(function: str) -> str:
+        return builder.subscripted(intrinsic_name(function, place, symbol.scope.scopes), [array, number + 1])
+
+    lower = lower or asked("lbound")
+    return Bounds(lower, str(formula(lower) + formula(asked("size")) - 1))

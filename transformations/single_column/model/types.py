@@ -1,56 +1,85 @@
-"""The type of a numeric expression, for declaring a variable that holds it."""
+"""Spells the type of an expression, for declaring a variable that holds it."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from loki_offload.analysis import Project
-from loki_offload.fortran import Expression, Literal, Reference
-from loki_offload.transformations.syntax import plain, squeezed
+from loki_offload.analysis import Project, Symbol
+from loki_offload.analysis.names.hiding import intrinsic_call
+from loki_offload.analysis.names.intrinsic_types import KIND_POSITIONS
+from loki_offload.analysis.names.types import DEFAULT, DOUBLE, Kind, declared_type, kind_named
+from loki_offload.fortran import Expression, Literal, Operation, Parenthesised, Reference, Statement, builder
+from loki_offload.fortran.words import names_in
 
-from .translation import portable, portable_type
+from .translation import home_module, portable
 
-_KEEP_THE_TYPE = re.compile(
-    "abs|a?(cos|sin|tan)h?|atan2|dim|erfc?|exp|log(10)?|(max|min)(val)?|merge|mod(ulo)?|product|sign|spread|sqrt|sum"
-)
-_CONVERSIONS = {"real": "real", "int": "integer", "nint": "integer", "floor": "integer", "ceiling": "integer"}
-
-
-def numeric_type(values: list[Expression], project: Project) -> str:
-    """The portable type that arithmetic on the values has, or "" if that is not clear."""
-    types = {squeezed(each) for value in values for each in _leaves(value, project)}
-    for keyword in ("real", "integer") if all(each.startswith(("real", "integer", "double")) for each in types) else ():
-        own = sorted(each for each in types if each.startswith("integer") == (keyword == "integer"))
-        kinds = list(dict.fromkeys(map(_kind, own)))
-        if kinds:
-            # Of two kinds, every compiler gives the wider one the higher number.
-            return f"{keyword}(kind={kinds[0] if len(kinds) == 1 else 'max(' + ', '.join(kinds) + ')'})"
-    return ""
+_ZEROS = {"integer": "0", "real": "0.0", "logical": ".false."}
 
 
-def _kind(declared: str) -> str:
-    given = re.fullmatch(r"\w+(?:\((?:kind=)?(.*)\)|\*(\d+))", declared)
-    return (given[1] or given[2]) if given else {"real": "kind(0.0)", "integer": "kind(0)"}.get(declared, "kind(0d0)")
+def common_type(values: Sequence[Expression], project: Project) -> tuple[str, str] | None:
+    """The category of what arithmetic or logic on some values gives, and its type in portable words.
+
+    None unless that is known, and is real, integer or logical.
+    """
+    categories = {project.type(value).category for value in values}
+    if not categories <= _ZEROS.keys():
+        return None
+    category = "real" if "real" in categories else categories.pop()
+    kinds = list(dict.fromkeys(kind for value in values for kind in _kinds(value, category, project)))
+    if None in kinds or not kinds:
+        return None
+    if kinds == [DEFAULT]:
+        return category, category
+    place = values[0].statement
+    default = intrinsic_call(place, project.scopes, "kind", _ZEROS[category]) if DEFAULT in kinds else ""
+    texts = [default if kind == DEFAULT else str(kind) for kind in kinds]
+    # Of two kinds, every compiler gives the wider one the higher number.
+    widest = texts[0] if len(texts) == 1 else intrinsic_call(place, project.scopes, "max", *texts)
+    return category, builder.reference(category, [f"kind={widest}"])
 
 
-def _leaves(expression: Expression, project: Project) -> Iterator[str]:
-    if isinstance(expression, Literal):
-        number, _, kind = expression.key.partition("_")
-        keyword = "integer" if number.isdecimal() else "doubleprecision" if "d" in number else "real"
-        yield f"{keyword}({portable(kind, expression.statement, project)})" if kind else keyword
-    elif designator := project.resolve(expression):
-        yield portable_type(designator.symbol, project) if designator.symbol else ""
-    elif not isinstance(expression, Reference):
-        yield from (each for operand in expression.operands for each in _leaves(operand, project))
-    elif (invocation := project.invocation(expression)) and invocation.targets:
-        routines = (each.routine for each in invocation.targets)
-        yield from (portable_type(project.scope(each).symbols[each.signature.result], project) for each in routines)
-    elif expression.name in _CONVERSIONS:
-        kinds = [plain(each) for each in expression.operands[1:]]
-        yield _CONVERSIONS[expression.name] + "".join(f"({portable(e.code, e.statement, project)})" for e in kinds)
-    elif _KEEP_THE_TYPE.fullmatch(expression.name):
-        count = {"merge": 2, "spread": 1, "sum": 1, "product": 1, "maxval": 1, "minval": 1}.get(expression.name)
-        yield from (each for operand in expression.operands[:count] for each in _leaves(operand, project))
+def _kinds(value: Expression, category: str, project: Project) -> Iterator[str | None]:
+    """Those of which the widest is the value's, if it is of the category. None stands for one that is not known."""
+    found = project.type(value)
+    if found.category != category:
+        yield from () if (found.category, category) == ("integer", "real") else [None]
+    elif found.kind is not None:
+        yield _spelt(found.kind, value, project)
+    elif _has_kind_of_operands(value, category, project):
+        yield from (kind for operand in value.operands for kind in _kinds(operand, category, project))
     else:
-        yield {"dble": "doubleprecision", "size": "integer", "count": "integer"}.get(expression.name, "")
+        yield None
+
+
+def _has_kind_of_operands(value: Expression, category: str, project: Project) -> bool:
+    if not isinstance(value, Reference):
+        return isinstance(value, Operation | Parenthesised)
+    call = project.invocation(value)
+    is_plain = call is not None and call.intrinsic and value.name not in KIND_POSITIONS
+    return is_plain and (category == "real" or value.name in ("abs", "max", "min"))
+
+
+def _spelt(kind: Kind, value: Expression, project: Project) -> str | None:
+    """By the name that the user has for it, so that it follows a change of precision."""
+    if kind == DEFAULT:
+        return DEFAULT
+    for name, place in _kind_names(value, project):
+        symbol = project.lookup(name, place)
+        if isinstance(symbol, Symbol) and kind_named(name, project.scopes.around(place)) == kind:
+            if home_module(symbol):
+                return portable(name, place, project)
+            if project.lookup(name, value.statement) is symbol:
+                return name
+    if isinstance(kind, Symbol):
+        return f"{home_module(kind)}${kind.name}" if home_module(kind) else None
+    return intrinsic_call(value.statement, project.scopes, "kind", "0d0") if kind == DOUBLE else str(kind)
+
+
+def _kind_names(value: Expression, project: Project) -> Iterator[tuple[str, Statement]]:
+    for reference in value.find(Reference):
+        designator = project.resolve(reference)
+        for symbol in (step.symbol for step in designator.steps) if designator else ():
+            if symbol and symbol.type and symbol.entities and declared_type(symbol).category != "derived":
+                names = names_in(symbol.type.code.partition("(")[2])
+                yield from ((name, symbol.entities[0].declaration) for name in sorted(names))
+    yield from ((name, value.statement) for literal in value.find(Literal) for name in names_in(literal.key))

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loki_offload.fortran import Assignment, Edit, Loop, Routine, insert_after, insert_before, replace
+from loki_offload.analysis import jumps_out
+from loki_offload.analysis.dependence import common_operator
+from loki_offload.fortran import Assignment, Edit, Loop, Routine, builder, insert_after, insert_before, replace
 from loki_offload.fortran.words import names_in
 
 from ..editing.additions import Additions
 from ..editing.references import rewrite_all
 from ..model.columns import Columns, Reduces
 from ..model.device_code import DeviceCode, routine_of, statements_in
+from ..model.evaluation import cannot_fail
+from ..model.folding import folded, identity
 from ..model.translation import portable_type
 from .base import ColumnStep
 
@@ -28,6 +32,8 @@ class LocalAccumulators(ColumnStep):
 
 def _accumulated(loop: Loop, columns: Columns, additions: Additions, routine: Routine) -> Iterator[Edit]:
     code = columns.code
+    if any(jumps_out([loop])):
+        return  # they would pass by the statement that hands the total on
     totals: dict[str, str] = {}
     inner = _levels_within(loop, columns)
     if inner:
@@ -47,26 +53,21 @@ def _accumulated(loop: Loop, columns: Columns, additions: Additions, routine: Ro
             continue
         reference = designator.reference
         is_plain = reference.is_name and variable.root.is_local_to(routine)
-        may_be_absent = "optional" in variable.root.attributes or any(
-            step.symbol and step.symbol.is_indirect for step in designator.steps
+        is_picked_anew = any(
+            code.varies(subscript.code, *folding.body) or loop.variable in names_in(subscript.code)
+            for subscript in reference.operands
         )
-        guarded = any(each.access.statement.parent is not folding for each in group)
-        if (
-            is_plain
-            or code.project.rank(reference) != 0
-            or any(
-                code.varies(each.code, *folding.body) or loop.variable in names_in(each.code)
-                for each in reference.operands
-            )
-            or (may_be_absent and guarded)
-        ):
+        if is_plain or is_picked_anew or code.project.rank(reference) != 0:
             continue
         total = totals[reference.key] = additions.name(routine, f"loki_{designator.symbol.name}")
-        additions.declare(
-            routine, f"{additions.spelt(routine, portable_type(designator.symbol, code.project))} :: {total}"
-        )
-        yield insert_before(folding, [f"{total} = {reference.code}"])
-        yield insert_after(folding, [f"{reference.code} = {total}"])
+        spelt = additions.spelt(routine, portable_type(designator.symbol, code.project))
+        additions.declare(routine, builder.declaration(spelt, total))
+        operator, scopes = common_operator(group), code.project.scopes
+        start = identity(operator, total, code.project.type(reference).category == "integer", loop, scopes)
+        # If the loop folds nothing in, the variable may be absent, unallocated or out of bounds.
+        changed = builder.expression({".false.": "{}", ".true.": ".not. {}"}.get(start, "{} /= {}"), total, start)
+        yield insert_before(folding, [builder.assignment(total, start)])
+        yield insert_after(folding, builder.only_if([changed], [folded(operator, reference.code, total, loop, scopes)]))
     yield from rewrite_all(statements_in(loop.body) if totals else (), lambda reference: totals.get(reference.key))
 
 
@@ -81,12 +82,14 @@ def _levels_within(loop: Loop, columns: Columns) -> Loop | None:
         return None
     if any(nest.name or nest.footer is None or nest.footer.label or nest.header.label for nest in (loop, inner)):
         return None
-    folded = columns.reductions(loop)
+    if not all(cannot_fail(bound.code, inner.header, columns.code.project) for bound in inner.control[1:]):
+        return None  # outside, they would be evaluated even for no columns
+    totals = columns.reductions(loop)
     targets = (
         columns.code.project.resolve(line.target) if isinstance(line, Assignment) else None for line in inner.body
     )
     is_folded = [
-        target and target.variable in folded and inner.variable in names_in(target.reference.code) for target in targets
+        target and target.variable in totals and inner.variable in names_in(target.reference.code) for target in targets
     ]
     is_plain = inner.conditions == loop.conditions and not columns.code.varies(loop.header.code.partition("=")[2], loop)
     return inner if is_plain and is_folded and all(is_folded) else None

@@ -5,17 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from loki_offload.analysis import Designator, Symbol
-from loki_offload.fortran import Edit, Expression, Reference, Routine
-from loki_offload.fortran.words import INQUIRY, bracketed
+from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Designator, Symbol
+from loki_offload.fortran import Edit, Expression, Operation, Parenthesised, Reference, Routine, builder, cased, replace
+from loki_offload.fortran.words import names_in
+from loki_offload.transformations.syntax import squeezed
 
-from ..editing.references import respelt, rewrite_all
+from ..editing.additions import Additions
+from ..editing.references import respelt, rewrite_all, rewritten
 from ..editing.signatures import reshape
-from ..model.device_code import DeviceCode, Site
+from ..model.device_code import DeviceCode, Site, routine_of
+from ..model.device_writes import note_writes
 from ..model.sections import is_small
-from ..model.shapes import Axis, axes, declared_bounds, is_assumed_shape, ranges
+from ..model.shapes import axes, is_assumed_shape, ranges
 from ..model.skimming import may_have_arrays
 from .base import Step
+from .declared_extents import DeclaredExtents
+from .extent_tests import ExtentTests, WholeArgument
 
 
 @dataclass(frozen=True)
@@ -45,11 +50,11 @@ def _note_arguments(code: DeviceCode) -> None:
                     code.note(body, _Loose(dummy.name))
         for site in code.sites[body]:
             for dummy, actual in _for_contiguous_dummies(site, code):
-                if section := code.project.resolve(actual):
-                    may_be_strided = not _is_one_piece(section) or not _is_contiguous(section, loose)
-                    has_its_rank = len(ranges(section)) in (0, dummy.rank) and len(axes(section)) >= dummy.rank
-                    if may_be_strided or not has_its_rank:
-                        code.note(site.callee, _Given(dummy.name, may_be_strided, has_its_rank))
+                section = code.project.resolve(actual)
+                may_be_strided = bool(section and not (_is_one_piece(section) and _is_contiguous(section, loose)))
+                has_its_rank = _has_rank_of(dummy, actual, loose, code)
+                if may_be_strided or not has_its_rank:
+                    code.note(site.callee, _Given(dummy.name, may_be_strided, has_its_rank))
 
 
 class AvoidArrayCopies(Step):
@@ -58,47 +63,58 @@ class AvoidArrayCopies(Step):
     Otherwise each thread would copy the whole array to the heap and back, over what the others have written.
     """
 
-    surveys = (_note_arguments,)
+    surveys = (_note_arguments, note_writes)
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
-        loose = [each for kernel in code.kernels for each in _loose_dummies(kernel, code)]
-        yield from reshape({each: [_open_bound(each, number) for number in range(each.rank)] for each in loose})
-        starts = dict(each for site in code.all_sites for each in _starts(site, loose, code))
-        accesses = [
-            each
-            for body in code.bodies
-            for statement in code.statements(body)
-            if (loose or starts) and may_have_arrays(statement, code.project)
-            for each in code.accesses(statement)
-        ]
-        concerned = {
-            each.designator.reference: each
-            for each in accesses
-            if each.designator and (each.variable.root in loose or each.designator.reference in starts)
-        }
+        loose = [dummy for kernel in code.kernels for dummy in _loose_dummies(kernel, code)]
+        additions, declared = Additions(code.context), DeclaredExtents(set(loose), code.project)
+        tests, texts = ExtentTests(code, additions), dict[Expression, str]()
+        yield from reshape({dummy: declared.open_shape(dummy) for dummy in loose})
+        for site in code.all_sites:
+            arguments = dict(_opened(site, loose, code))
+            yield from tests.of_call(site, arguments)
+            for dummy, actual in arguments.items():
+                if code.project.type(actual.reference).rank == 0:
+                    texts[actual.reference] = _section_from(actual, dummy.rank, declared)
+            texts |= {actual: actual.code for actual in _passed_on_whole(site, loose, code)}
+        yield from tests.edits()
+        yield from additions.edits()
+        statements = [actual.statement for actual in texts]
+        for kernel in code.kernels:
+            if names := {dummy.name for dummy in _loose_dummies(kernel, code)}:
+                functions = code.project.scope(kernel).statement_functions.values()
+                users = [*code.naming(kernel, names), *filter(kernel.holds, functions)]
+                statements += (user for user in users if may_have_arrays(user, code.project))
+                yield from _in_declarations(kernel, names, declared, code)
+        yield from rewrite_all(statements, lambda reference: texts.get(reference) or declared.text(reference))
 
-        def explicit(reference: Reference) -> str | None:
-            asked = INQUIRY.fullmatch(reference.key)
-            array = code.project.lookup(asked[2], reference.statement) if asked else None
-            if asked and asked[1] == "ubound" and asked[3] and isinstance(array, Symbol) and array in loose:
-                return bracketed(declared_bounds(array, int(asked[3]) - 1).upper)
-            access = concerned.get(reference)
-            if access is None or (designator := access.designator) is None:
-                return None
-            if reference in starts and not ranges(designator):
-                # An element that stood for the start of a sequence becomes the section that starts there.
-                opened = [axis for axis in axes(designator) if axis.step == len(designator.steps) - 1][
-                    : starts[reference]
-                ]
-                return respelt(designator, lambda axis: f"{axis.bounds.lower}:" if axis in opened else None, explicit)
-            own = [axis for axis in ranges(designator) if not axis.step and designator.root in loose]
-            is_asked = access.invocation and access.invocation.name in ("lbound", "ubound", "present")
-            is_passed_on = "optional" in designator.root.attributes and reference.is_name and access.dummy
-            if not own or is_asked or is_passed_on:
-                return None
-            return respelt(designator, lambda axis: _closed(axis) if axis in own else None, explicit)
 
-        yield from rewrite_all((each.statement for each in concerned), explicit)
+def _in_declarations(kernel: Routine, names: set[str], declared: DeclaredExtents, code: DeviceCode) -> Iterator[Edit]:
+    symbols = (symbol for symbol in code.project.scope(kernel).symbols.values() if symbol.name not in names)
+    bounds = {bound.start: bound for symbol in symbols for bound in symbol.shape if names & names_in(bound.key)}
+    for bound in bounds.values():
+        yield replace(bound, cased(kernel, rewritten(bound, declared.text)))
+
+
+def _section_from(element: Designator, rank: int, declared: DeclaredExtents) -> str:
+    """An element that stood for the start of a sequence becomes the section that starts there."""
+    opened = [axis for axis in axes(element) if axis.step == len(element.steps) - 1][:rank]
+    return respelt(element, lambda axis: builder.triplet(axis.bounds.lower) if axis in opened else None, declared.text)
+
+
+def _passed_on_whole(site: Site, loose: list[Symbol], code: DeviceCode) -> Iterator[Expression]:
+    """An optional dummy may be absent, so no section can be taken of it."""
+    for name, actual in site.target.arguments.items():
+        dummy, given = code.project.scope(site.callee).symbols[name], code.project.resolve(actual)
+        if (
+            given
+            and given.reference.is_name
+            and given.root in loose
+            and "optional" in given.root.attributes & dummy.attributes
+        ):
+            if is_assumed_shape(dummy):
+                code.note(routine_of(site.caller), WholeArgument(given.root.name))
+            yield actual
 
 
 def _loose_dummies(kernel: Routine, code: DeviceCode) -> list[Symbol]:
@@ -117,8 +133,35 @@ def _needs_descriptor(dummy: Symbol, given: list[_Given]) -> bool:
     return may_be_strided and not is_assumed_shape(dummy) and all(each.has_its_rank for each in given)
 
 
-def _starts(site: Site, loose: list[Symbol], code: DeviceCode) -> Iterator[tuple[Expression, int]]:
-    """The arguments for dummies that get an assumed shape, with its rank. Refuses those that would still be copied."""
+def _has_rank_of(dummy: Symbol, actual: Expression, loose: list[Symbol], code: DeviceCode) -> bool:
+    """Whether an argument would do for an assumed shape, as it stands or as the section that an element starts."""
+    section, given = code.project.resolve(actual), code.project.type(actual)
+    if given.category == "character" and not (dummy.type and "*" in dummy.type.code.partition("(")[2]):
+        if not (section and section.symbol and section.symbol.type and dummy.type):
+            return False
+        if squeezed(section.symbol.type.code) != squeezed(dummy.type.code):
+            return False
+    if given.rank:
+        shaped = _shaping(actual, code)
+        is_open = shaped and shaped.root not in loose and any(axis.bounds.upper == "*" for axis in ranges(shaped))
+        return given.rank == dummy.rank and not is_open and (dummy.rank == 1 or shaped is not None)
+    own = [axis for axis in axes(section) if axis.step == len(section.steps) - 1] if section else []
+    return len(own) >= dummy.rank and own[dummy.rank - 1].declared.upper != "*"
+
+
+def _shaping(actual: Expression, code: DeviceCode) -> Designator | None:
+    """An array in an argument whose ranges give the shape of the whole."""
+    if section := code.project.resolve(actual):
+        return section if len(ranges(section)) == code.project.type(actual).rank else None
+    is_elemental = isinstance(actual, Operation | Parenthesised) or (
+        isinstance(actual, Reference) and actual.name in ELEMENTAL_FUNCTIONS
+    )
+    found = (_shaping(operand, code) for operand in actual.operands if is_elemental)
+    return next((array for array in found if array and ranges(array)), None)
+
+
+def _opened(site: Site, loose: list[Symbol], code: DeviceCode) -> Iterator[tuple[Symbol, Designator]]:
+    """The dummies that get an assumed shape, with what shapes their arguments. Refuses what would still be copied."""
     opened = _loose_dummies(site.callee, code)
     for dummy, actual in _for_contiguous_dummies(site, code):
         section = code.project.resolve(actual)
@@ -126,7 +169,8 @@ def _starts(site: Site, loose: list[Symbol], code: DeviceCode) -> Iterator[tuple
             message = "every thread would work out this whole array for itself"
             raise actual.refusal("array-copy", message, "assign it to a local array first, and pass that")
         if dummy in opened:
-            yield actual, dummy.rank
+            if shaping := _shaping(actual, code):
+                yield dummy, shaping
         elif section and (not _is_one_piece(section) or (section.root in loose and not _is_contiguous(section, loose))):
             message = f"this section is not contiguous, so every thread would copy it for `{dummy.spelling}`"
             raise actual.refusal("array-copy", message, "give the dummy an assumed shape of the same rank")
@@ -147,13 +191,3 @@ def _is_contiguous(actual: Designator, loose: list[Symbol]) -> bool:
     if symbol is None or symbol in loose:
         return False
     return "contiguous" in symbol.attributes or not ("pointer" in symbol.attributes or is_assumed_shape(symbol))
-
-
-def _open_bound(dummy: Symbol, number: int) -> str:
-    lower = declared_bounds(dummy, number).lower
-    return ":" if lower == "1" else f"{lower}:"
-
-
-def _closed(axis: Axis) -> str:
-    """A range with the bounds that the dummy was declared with, as the argument may be larger."""
-    return ":".join([*axis.bounds, axis.stride][: 2 if axis.stride == "1" else 3]).removesuffix("*")

@@ -11,27 +11,29 @@ from loki_offload.fortran import (
     Call,
     Edit,
     Element,
+    Include,
     Loop,
     Preprocessor,
     Reference,
     Statement,
     Where,
-    cased,
+    builder,
     insert_before,
-    replace,
     replace_lines,
 )
-from loki_offload.symbolic import formula
-from loki_offload.transformations.syntax import indented
+from loki_offload.fortran.words import names_in
+from loki_offload.symbolic import Expr, formula
 
 from ..editing.additions import Additions
 from ..editing.indices import ColumnIndices, note_index_types
-from ..model.device_code import DeviceCode, statements_in
+from ..editing.references import rewrite_all
+from ..model.array_operations import Extent, NotElemental
+from ..model.device_code import DeviceCode, routine_of, statements_in
 from ..model.horizontal import Horizontal, note_helpers
 from ..model.shapes import axes, single_subscripts
 from ..model.skimming import may_have_arrays
 from .base import Step
-from .elements import Elements, NotElemental, Offsets
+from .elements import Elements, Offsets
 
 
 class LowerArraySyntax(Step):
@@ -53,6 +55,9 @@ class LowerArraySyntax(Step):
                     yield from list(_lowered(statement, elements, code))
                 except NotElemental:
                     continue  # one thread runs it as it stands
+                routine = routine_of(body)
+                for spelt, total in elements.declarations:
+                    additions.declare(routine, builder.declaration(additions.spelt(routine, spelt), total))
         yield from additions.edits()
 
 
@@ -64,74 +69,86 @@ def _has_arrays(statement: Statement, code: DeviceCode) -> bool:
 
 
 def _lowered(statement: Statement, elements: Elements, code: DeviceCode) -> Iterator[Edit]:
-    masks = [each for each in statement.ancestors() if isinstance(each, Where)]
+    masks = [construct for construct in statement.ancestors() if isinstance(construct, Where)]
     if masks and masks[-1].header is not statement:
         return
     element = masks[-1] if masks else statement
     statements = statements_in([element])
-    expressions = [each for statement in statements for each in statement.expressions]
-    accesses = (each for statement in statements for each in code.accesses(statement))
-    if any(each.mode & Mode.WRITE and each.invocation and not each.invocation.is_call for each in accesses):
+    accesses = (access for statement in statements for access in code.accesses(statement))
+    if any(access.mode & Mode.WRITE and access.invocation and not access.invocation.is_call for access in accesses):
         raise NotElemental  # a loop would repeat what the function does
-    shape = elements.joint(expressions) if masks or isinstance(statement, Assignment | Call) else []
-    reductions = [each for whole in expressions for each in whole.find(Reference) if elements.needs_loop(each)]
+    expressions = [expression for statement in statements for expression in statement.expressions]
+    shape = elements.arrays.joint(expressions) if masks or isinstance(statement, Assignment | Call) else []
+    if shape:
+        yield from _as_loops(element, shape, elements, code)
+    elif not masks:
+        yield from _reduced_ahead(statement, elements)
+
+
+def _as_loops(element: Element, shape: list[Extent], elements: Elements, code: DeviceCode) -> Iterator[Edit]:
+    statements = statements_in([element])
+    expressions = [expression for statement in statements for expression in statement.expressions]
+    invocations = [call for statement in statements for call in code.project.effects(statement).invocations]
+    callees = [target.routine for call in invocations for target in call.targets]
     column = elements.column_dimension(shape)
-    calls = any(each.targets for statement in statements for each in code.project.effects(statement).invocations)
-    if not shape:
-        yield from _reduced_ahead(statement, reductions, elements)
-    elif column is not None or masks or reductions or calls:
-        ahead = [each for each in reductions if not elements.shape(each)]
-        if any(each.statement not in statements[:2] and code.varies(each.code, element) for each in ahead):
+    reduces = any(elements.needs_loop(part) for whole in expressions for part in whole.find(Reference))
+    if column is None and not (isinstance(element, Where) or reduces or callees):
+        return
+    if any(call.implicit for call in invocations):
+        raise NotElemental  # a defined operation may take whole arrays
+    elements.reduce_ahead(expressions)
+    for total in elements.totals:
+        is_late = total.statement not in statements[:2] and code.varies(total.code, element)
+        if is_late or total.statement.conditions != element.conditions:
             raise NotElemental
-        numbers = sorted(range(len(shape)), key=lambda each: (each == column, -each))
-        overlaps = _overlaps(statements, ahead, code)
-        if overlaps:
-            # The compiler keeps the order of reads and writes within a column, if it still sees arrays there.
-            numbers = [] if column is None else [column]
-        lines: list[str] = []
-        with elements.loops(shape, numbers, lines) as (offsets, inner):
-            _add_lines(element, offsets, elements, inner)
-        if numbers and not all(_keep_to_columns(*pair, elements, code) for pair in overlaps):
+    is_ordered = any("impure" in callee.signature.prefixes for callee in callees)
+    numbers = sorted(range(len(shape)), key=lambda number: (number == column and not is_ordered, -number))
+    overlaps = _overlaps(statements, list(elements.totals), code)
+    if overlaps:
+        # The compiler keeps the order of reads and writes within a column, if it still sees arrays there.
+        if column is None or (is_ordered and len(shape) > 1):
             raise NotElemental
-        if numbers:
-            yield replace_lines(element, [*elements.before, *lines])
+        numbers = [column]
+    lines: list[str] = []
+    with elements.loops(shape, numbers, lines) as (offsets, inner):
+        _add_lines(element, offsets, elements, inner)
+    if not all(_keep_to_columns(*pair, elements, code) for pair in overlaps):
+        raise NotElemental
+    yield replace_lines(element, [*elements.before, *lines])
 
 
-def _reduced_ahead(statement: Statement, reductions: list[Reference], elements: Elements) -> Iterator[Edit]:
+def _reduced_ahead(statement: Statement, elements: Elements) -> Iterator[Edit]:
     parent = statement.parent
     is_header = parent is not None and any(branch.header is statement for branch in parent.branches)
     if parent and is_header and (parent.header is not statement or (isinstance(parent, Loop) and not parent.control)):
         return  # an ELSE IF or DO WHILE leaves no place just ahead
-    scalars = [each for each in reductions if not elements.shape(each)]
-    for call in (each for each in scalars if not any(other is not each and other.holds(each) for other in scalars)):
-        yield replace(call, cased(statement, elements.text(call, [], [])))
+    elements.reduce_ahead(statement.expressions)
+    yield from rewrite_all([statement], elements.totals.get)
     yield insert_before(parent if parent and is_header else statement, elements.before)
 
 
 def _add_lines(element: Element, offsets: Offsets, elements: Elements, lines: list[str]) -> None:
     if isinstance(element, Assignment):
         value = elements.text(element.value, offsets, lines)
-        lines.append(f"{elements.text(element.target, offsets, lines)} = {value}")
+        lines.append(builder.assignment(elements.text(element.target, offsets, lines), value))
     elif isinstance(element, Call):
-        lines.append(f"call {elements.text(element.callee, offsets, lines)}")
+        if not elements.keeps_rank(element.callee, offsets):
+            raise NotElemental
+        lines.append(builder.call(elements.text(element.callee, offsets, lines)))
     elif isinstance(element, Preprocessor):
         lines.append(element.code)
     elif isinstance(element, Where):
-        words = ("where ({})", "elsewhere ({})", "elsewhere", "end where")
-        first, further, last, end = (
-            words if None in offsets else ("if ({}) then", "else if ({}) then", "else", "end if")
-        )
-        ahead = len(lines)
+        branches = []
         for branch in element.branches:
-            needed: list[str] = []
-            tests = [elements.text(each, offsets, needed) for each in branch.header.expressions]
-            lines[ahead:ahead] = needed
-            lines.append((first if branch.header is element.header else further if tests else last).format(*tests))
-            inner: list[str] = []
-            for each in branch.body:
-                _add_lines(each, offsets, elements, inner)
-            lines += indented(inner)
-        lines.append(end)
+            mask, inner = next(iter(branch.header.expressions), None), list[str]()
+            if mask and not elements.keeps_rank(mask, offsets):
+                raise NotElemental
+            branches.append((mask and elements.text(mask, offsets, lines), inner))
+            for masked in branch.body:
+                _add_lines(masked, offsets, elements, inner)
+        lines += builder.where_construct(*branches) if None in offsets else builder.if_construct(*branches)
+    elif element.first.executable or isinstance(element, Include):
+        raise NotElemental
 
 
 def _keep_to_columns(write: Access, other: Access, elements: Elements, code: DeviceCode) -> bool:
@@ -142,8 +159,18 @@ def _keep_to_columns(write: Access, other: Access, elements: Elements, code: Dev
         elements.subscripts.get(access.reference) or single_subscripts(access, code.project)
         for access in (write.designator, other.designator)
     )
+    if write.variable.root is not other.designator.root or write.variable.root is not write.designator.root:
+        return False  # one of them goes by another name, with other subscripts
     pairs = [(formula(str(a)), formula(str(b))) for a, b in zip(own, theirs, strict=False) if a and b]
-    return any(a == b if elements.column_name in a.names else (a - b).value for a, b in pairs)
+    return any(
+        a == b and _follows(a, elements.column_name) if elements.column_name in a.names else (a - b).value
+        for a, b in pairs
+    )
+
+
+def _follows(subscript: Expr, index: str) -> bool:
+    """Whether a subscript is linear in an index. A vector subscript may take a value twice."""
+    return all(atom.spelling.lower() == index for atom in subscript.atoms() if index in names_in(atom.spelling))
 
 
 def _overlaps(statements: list[Statement], ahead: list[Reference], code: DeviceCode) -> list[tuple[Access, Access]]:

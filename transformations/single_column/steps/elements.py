@@ -2,43 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from loki_offload.analysis import ELEMENTAL_FUNCTIONS, INQUIRIES, Designator
-from loki_offload.fortran import Expression, Keyword, Literal, Operation, Parenthesised, Range, Reference
+from loki_offload.analysis import INQUIRIES, Designator, Mode
+from loki_offload.fortran import Expression, Keyword, Operation, Parenthesised, Range, Reference, builder
+from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.symbolic import Expr, formula
-from loki_offload.transformations.syntax import indented
 
 from ..editing.additions import Additions
-from ..editing.references import respelt, with_operands
+from ..editing.references import respelt, rewritten, with_operands
+from ..model.array_operations import ArrayOperations, Extent, NotElemental, Reduction
 from ..model.device_code import Body, DeviceCode, routine_of
+from ..model.folding import folded, identity
 from ..model.horizontal import Horizontal
 from ..model.shapes import Axis, axes
-from ..model.types import numeric_type
+from ..model.types import common_type
 
-Extent = list[Axis]  # the ranges of all operands that go together in one dimension
 Offsets = list[Expr | None]  # how far from its start each dimension is taken; None leaves it a range
-
-# For each reduction, its value for no elements and how it takes in one more.
-_REDUCTIONS = {
-    "sum": ("0", "{0} + ({1})"),
-    "dot_product": ("0", "{0} + ({1})"),
-    "product": ("1", "{0} * ({1})"),
-    "maxval": ("-huge({0})", "max({0}, {1})"),
-    "minval": ("huge({0})", "min({0}, {1})"),
-    "any": (".false.", "{0} .or. ({1})"),
-    "all": (".true.", "{0} .and. ({1})"),
-    "count": ("0", "{0} + merge(1, 0, {1})"),
-}
-
-
-class NotElemental(Exception):
-    """An array expression has a part whose elements cannot be had one by one."""
 
 
 class Elements:
-    """`before` gathers the lines that must run ahead of the whole statement.
+    """`before` gathers the lines that must run ahead of the whole statement, and `totals` the reductions in those.
 
     `column` gives the variable for loops over columns. It is None where the code works on one column already.
     """
@@ -51,45 +36,18 @@ class Elements:
         additions: Additions,
         column: Callable[[], str] | None,
     ) -> None:
-        self._body, self._project, self._horizontal, self._additions = body, code.project, horizontal, additions
-        self._column = column
+        self._body, self._code, self._horizontal, self._additions = body, code, horizontal, additions
+        self._project, self._routine, self._column = code.project, routine_of(body), column
         self._open: list[bool] = []
+        self.arrays = ArrayOperations(code.project)
         self.before: list[str] = []
+        self.totals: dict[Reference, str] = {}
+        self.declarations: list[tuple[str, str]] = []  # the portable types and the names of all totals
         self.subscripts: dict[Reference, list[str | None]] = {}  # what each array was last given
 
     @property
     def column_name(self) -> str:
         return self._column().lower() if self._column else ""
-
-    def shape(self, expression: Expression) -> list[Extent]:
-        if designator := self._project.resolve(expression):
-            found: list[Extent] = []
-            for axis in axes(designator):
-                found += [[axis]] if axis.is_range else self.shape(axis.subscript) if axis.subscript else []
-            if found and (not designator.exact or designator.reference.substring):
-                raise NotElemental
-            return found
-        if not isinstance(expression, Reference):
-            if not isinstance(expression, Operation | Parenthesised | Keyword | Literal | Range):
-                raise NotElemental
-            return self.joint(expression.operands)
-        if reduction := self._reduction(expression):
-            shape, dim = self.joint(reduction[0]), reduction[1]
-            return [] if dim is None else shape[:dim] + shape[dim + 1 :]
-        if spread := self._spread(expression):
-            shape = self.shape(spread[0])
-            return [*shape[: spread[1]], [], *shape[spread[1] :]]
-        if self._is_elemental(expression):
-            return self.joint(expression.operands)
-        if not self._is_scalar_function(expression):
-            raise NotElemental
-        return []
-
-    def joint(self, expressions: tuple[Expression, ...] | list[Expression]) -> list[Extent]:
-        shapes = [shape for each in expressions if (shape := self.shape(each))]
-        if len({len(each) for each in shapes}) > 1:
-            raise NotElemental
-        return [[axis for extent in extents for axis in extent] for extents in zip(*shapes, strict=True)]
 
     def column_dimension(self, shape: list[Extent]) -> int | None:
         for number, extent in enumerate(shape if self._column else ()):
@@ -100,36 +58,50 @@ class Elements:
 
     def needs_loop(self, expression: Expression) -> bool:
         """Whether it is a reduction over columns, or over the results of an elemental procedure."""
-        reduction = self._reduction(expression) if isinstance(expression, Reference) else None
         try:
+            reduction = self.arrays.reduction(expression)
             if reduction is None:
                 return False
-            calls = (self._project.invocation(each) for whole in reduction[0] for each in whole.find(Reference))
-            return self.column_dimension(self.joint(reduction[0])) is not None or any(
-                each and each.targets and self.shape(each.reference) for each in calls
+            calls = (self._project.invocation(part) for whole in reduction.operands for part in whole.find(Reference))
+            return self.column_dimension(self.arrays.joint(reduction.operands)) is not None or any(
+                call and call.targets and self.arrays.shape(call.reference) for call in calls
             )
         except NotElemental:
             return False
 
+    def reduce_ahead(self, expressions: Iterable[Expression]) -> None:
+        """Work out the scalar reductions that need loops, innermost first.
+
+        Those in inquiries are never evaluated, and those in constructors may depend on an implied DO.
+        """
+        for expression in expressions:
+            call = self._project.invocation(expression) if isinstance(expression, Reference) else None
+            is_inquiry = call is not None and call.intrinsic and call.name in INQUIRIES
+            if is_inquiry or not isinstance(expression, Reference | Operation | Parenthesised | Keyword):
+                continue
+            self.reduce_ahead(expression.operands)
+            if isinstance(expression, Reference) and self.needs_loop(expression) and not self.arrays.shape(expression):
+                self.totals[expression] = self._reduced(expression, [], self.before)
+
     @contextmanager
     def loops(self, shape: list[Extent], numbers: list[int], lines: list[str]) -> Iterator[tuple[Offsets, list[str]]]:
         """Add loops over some dimensions, outermost first, around the lines that are put in the list that it gives."""
-        column, headers = self.column_dimension(shape), []
+        column, controls = self.column_dimension(shape), []
         result: Offsets = [None] * len(shape)
         for number in numbers:
-            if not shape[number]:
+            if not shape[number] or not all(map(self._has_steady_bounds, shape[number])):
                 raise NotElemental
             over_columns = number == column and not any(self._open)
-            axis, routine = shape[number][0], routine_of(self._body)
+            axis = shape[number][0]
             name = (
                 self._column()
                 if over_columns and self._column
-                else self._additions.variable(routine, f"loki_j{len(self._open) + 1}", "integer")
+                else self._additions.variable(self._routine, f"loki_j{len(self._open) + 1}", "integer")
             )
             lower, upper = axis.bounds
             if axis.stride != "1" or "lbound(" in lower:
                 lower, upper = "1", str(axis.extent)
-            headers.append(f"do {name} = {lower}, {upper}")
+            controls.append((name, (lower, upper)))
             result[number] = formula(name) - formula(lower)
             self._open.append(over_columns)
         inner: list[str] = []
@@ -137,110 +109,84 @@ class Elements:
             yield result, inner
         finally:
             del self._open[len(self._open) - len(numbers) :]
-        for header in reversed(headers):
-            inner = [header, *indented(inner), "end do"]
+        for name, bounds in reversed(controls):
+            inner = builder.do_loop(name, bounds, inner)
         lines += inner
 
     def text(self, expression: Expression, offsets: Offsets, lines: list[str]) -> str:
         """One element of an expression, or its value if it is scalar. `lines` gets what must run just before."""
-        is_array = bool(self.shape(expression))
-        if is_array and (designator := self._project.resolve(expression)):
+        if not self.arrays.shape(expression):
+            return rewritten(expression, self.totals.get)
+        if designator := self._project.resolve(expression):
             return self._element(designator, offsets, lines)
-        if isinstance(expression, Reference):
-            if self._reduction(expression) and (is_array or self.needs_loop(expression)):
-                return self._reduced(expression, offsets if is_array else [], lines if is_array else self.before)
-            if spread := self._spread(expression):
-                rest = offsets[: spread[1]] + offsets[spread[1] + 1 :]
-                if offsets[spread[1]] is None and None in rest:
-                    raise NotElemental
-                return f"({self.text(spread[0], rest, lines)})"
-            if not (self._is_elemental(expression) or self._project.resolve(expression)):
-                return expression.code
-        return with_operands(expression, lambda each: self.text(each, offsets, lines))
+        if isinstance(expression, Reference) and self.arrays.reduction(expression):
+            return self._reduced(expression, offsets, lines)
+        if spread := self.arrays.spread(expression):
+            rest = offsets[: spread.dim] + offsets[spread.dim + 1 :]
+            if offsets[spread.dim] is None and None in rest:
+                raise NotElemental
+            return builder.expression("({})", self.text(spread.source, rest, lines))
+        return with_operands(expression, lambda operand: self.text(operand, offsets, lines))
+
+    def keeps_rank(self, expression: Expression, offsets: Offsets) -> bool:
+        """Whether its text is an array in each dimension that stays a range. That of a SPREAD need not be."""
+        return all(extent for extent, offset in zip(self.arrays.shape(expression), offsets, strict=True) if not offset)
 
     def _element(self, designator: Designator, offsets: Offsets, lines: list[str]) -> str:
         remaining = iter(offsets)
 
         def changed(axis: Axis) -> str | None:
             if axis.subscript and not axis.is_range:
-                return self.text(axis.subscript, [next(remaining) for _ in self.shape(axis.subscript)], lines)
+                own = [next(remaining) for _ in self.arrays.shape(axis.subscript)]
+                if own and not self.keeps_rank(axis.subscript, own):
+                    raise NotElemental
+                return self.text(axis.subscript, own, lines)
             return None if (offset := next(remaining)) is None else str(axis.element(offset))
 
         taken = {axis: changed(axis) for axis in axes(designator)}
         self.subscripts[designator.reference] = list(taken.values())
-        return respelt(designator, taken.get)
+        return respelt(designator, taken.get, self.totals.get)
+
+    def _has_steady_bounds(self, axis: Axis) -> bool:
+        """Whether the variables in its declaration, which a loop repeats, still have the values that they had then."""
+        given, symbol, code = axis.subscript, axis.symbol, self._code
+        is_spelt_out = isinstance(given, Range) and given.lower and given.upper
+        if is_spelt_out or not symbol or symbol.owner is not self._routine or not symbol.rank:
+            return True
+        bound = symbol.shape[axis.number]
+        names = names_in(without_inquiries(bound.key)) & code.written(self._routine)
+        designators = (self._project.resolve(part) for part in bound.find(Reference) if part.name in names)
+        return not any(
+            access.mode & Mode.WRITE and access.variable.overlaps(designator.variable)
+            for designator in designators
+            if designator and designator.root.intent != "in"
+            for statement in code.writers(self._routine, designator.root.name)
+            for access in code.accesses(statement)
+        )
 
     def _reduced(self, call: Reference, outer: Offsets, lines: list[str]) -> str:
-        reduction = self._reduction(call)
+        reduction = self.arrays.reduction(call)
         assert reduction
-        if None in outer:
+        typed = common_type(reduction.factors, self._project) if reduction.factors else ("integer", "integer")
+        if None in outer or not typed:
             raise NotElemental
-        (operands, dim), routine = reduction, routine_of(self._body)
-        shape = self.joint(operands)
-        values = operands if call.name == "dot_product" else operands[:1]
-        total = self._additions.name(routine, f"loki_{call.name}")
-        kind = {"any": "logical", "all": "logical", "count": "integer"}.get(call.name) or numeric_type(
-            values, self._project
-        )
-        if not kind:
-            raise NotElemental
-        column = self.column_dimension(shape)
-        numbers = [dim] if dim is not None else sorted(range(len(shape)), key=lambda each: (each != column, -each))
-        start, update = _REDUCTIONS[call.name]
-        opened, own = self._open, [f"{total} = {start.format(total)}"]
-        self._open = opened if outer else []
-        with self.loops(shape, numbers, own) as (offsets, inner):
+        (category, spelt), shape = typed, self.arrays.joint(reduction.operands)
+        if category == "logical" and len(reduction.factors) > 1:
+            reduction = reduction._replace(operator=".or.")
+        total, column = self._additions.name(self._routine, f"loki_{call.name}"), self.column_dimension(shape)
+        numbers = sorted(range(len(shape)), key=lambda number: (number != column, -number))
+        start = identity(reduction.operator, total, category == "integer", call.statement, self._project.scopes)
+        own = [builder.assignment(total, start)]
+        with self.loops(shape, numbers if reduction.dim is None else [reduction.dim], own) as (offsets, inner):
             rest = iter(outer)
-            offsets = [next(rest) if each is None else each for each in offsets]
-            texts = [self.text(each, offsets, inner) for each in operands]
-            value = "*".join(f"({each})" for each in texts) if call.name == "dot_product" else texts[0]
-            guard = f"if ({texts[-1]}) " if len(operands) > len(values) else ""
-            inner.append(f"{guard}{total} = {update.format(total, value)}")
-        self._open = opened
-        self._additions.declare(routine, f"{self._additions.spelt(routine, kind)} :: {total}")
+            self._fold(reduction, total, [offset or next(rest) for offset in offsets], inner)
+        self.declarations.append((spelt, total))
         lines += own
         return total
 
-    def _reduction(self, call: Reference) -> tuple[list[Expression], int | None] | None:
-        """The array and mask of a reduction, and the dimension that it runs along if it leaves others."""
-        if call.name not in _REDUCTIONS or self._project.lookup(call.name, call.statement) or not call.operands:
-            return None
-        operands, dim = [], None
-        for index, argument in enumerate(call.operands):
-            keyword, value = (argument.name, argument.value) if isinstance(argument, Keyword) else ("", argument)
-            if keyword == "kind" or (keyword == "mask" and not index and call.name not in ("any", "all", "count")):
-                raise NotElemental
-            if index and (keyword == "dim" or not self.shape(value)):
-                if not value.key.isdecimal():
-                    raise NotElemental
-                dim = int(value.key) - 1
-            else:
-                operands.append(value)
-        return operands, dim if len(self.shape(operands[0])) > 1 else None
-
-    def _spread(self, call: Reference) -> tuple[Expression, int] | None:
-        if call.name != "spread" or self._project.lookup(call.name, call.statement):
-            return None
-        named = dict(zip(("source", "dim", "ncopies"), call.operands, strict=False))
-        named = {name: each for name, each in named.items() if not isinstance(each, Keyword)}
-        named |= {each.name: each.value for each in call.operands if isinstance(each, Keyword)}
-        return (named["source"], int(named["dim"].key) - 1) if "dim" in named and named["dim"].key.isdecimal() else None
-
-    def _is_elemental(self, call: Reference) -> bool:
-        invocation = self._project.invocation(call)
-        if invocation and invocation.targets:
-            return all("elemental" in each.routine.signature.prefixes for each in invocation.targets)
-        return invocation is not None and call.name in ELEMENTAL_FUNCTIONS
-
-    def _is_scalar_function(self, call: Reference) -> bool:
-        invocation = self._project.invocation(call)
-        if invocation and invocation.targets:
-            routines = [each.routine for each in invocation.targets]
-            return not any(
-                each.is_function and self._project.scope(each).symbols[each.signature.result].rank for each in routines
-            )
-        if call.name in ("lbound", "ubound", "shape"):
-            return call.name != "shape" and len(call.operands) > 1
-        return (
-            invocation is None or call.name in INQUIRIES or self._project.lookup(call.name, call.statement) is not None
-        )
+    def _fold(self, reduction: Reduction, total: str, offsets: Offsets, lines: list[str]) -> None:
+        factors = [self.text(factor, offsets, lines) for factor in reduction.factors] or ["1"]
+        tests = [self.text(reduction.mask, offsets, lines)] if reduction.mask else []
+        value = builder.joined(" .and. " if reduction.operator == ".or." else "*", factors)
+        place = reduction.operands[0].statement
+        lines += builder.only_if(tests, [folded(reduction.operator, total, value, place, self._project.scopes)])

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loki_offload.analysis import Association, Designator, Symbol
-from loki_offload.fortran import Associate, Edit, Expression, Range, Reference, SelectType, remove
+from loki_offload.fortran import Associate, Edit, Expression, Range, Reference, SelectType, builder, remove
 from loki_offload.fortran.words import substituted
 from loki_offload.symbolic import formula
 
 from ..editing.references import respelt, rewrite_all, rewritten, with_first_part
 from ..model.device_code import DeviceCode
-from ..model.shapes import Axis, ranges
+from ..model.shapes import Axis, axes
 from .base import Step
 
 
@@ -59,23 +59,45 @@ class _Resolver:
         arrays = (self._project.rank(each) for each in selector.find(Reference) if self._project.resolve(each))
         if designator is None and not steady and not any(arrays):
             return None  # a scalar value, which the construct keeps
-        if not steady or (given and not (designator and designator.exact)) or self._is_hidden(selector, reference):
+        if not steady or (given and not self._takes_subscripts(designator)) or self._is_hidden(selector, reference):
             message = f"the selector of `{reference.name}` cannot be put in its place"
             raise reference.refusal("associate-form", message, "name the variable itself, or use a temporary")
         if designator is None:
-            return f"({rewritten(selector, self.text)})"
+            return builder.expression("({})", rewritten(selector, self.text))
         if not given:
             return with_first_part(reference, rewritten(selector, self.text), self.text)
         return with_first_part(reference, self._element(designator, given), self.text)
 
-    def _element(self, selector: Designator, given: tuple[Expression, ...]) -> str:
+    def _takes_subscripts(self, selector: Designator | None) -> bool:
+        """A substring takes no other, and a vector subscript takes subscripts only if it is a variable itself."""
+        if selector is None or not selector.exact or selector.reference.substring:
+            return False
+        last = selector.steps[-1]
+        if last.subscripts and last.symbol and not last.symbol.rank:
+            return False
+        vectors = (axis.subscript for axis in axes(selector) if axis.subscript and self._is_vector(axis))
+        return all(self._takes_subscripts(self._project.resolve(vector)) for vector in vectors)
+
+    def _is_vector(self, axis: Axis) -> bool:
+        return axis.subscript is not None and not axis.is_range and bool(self._project.type(axis.subscript).rank)
+
+    def _element(self, selector: Designator, given: tuple[Expression, ...], counts_from_one: bool = False) -> str:
         texts = iter(given)
-        is_whole = all(axis.subscript is None and axis.step == len(selector.steps) - 1 for axis in ranges(selector))
+        taken = [axis for axis in axes(selector) if axis.is_range or self._is_vector(axis)]
+        if not taken:  # a substring
+            return builder.subscripted(rewritten(selector.reference, self.text), [rewritten(given[0], self.text)])
+        is_whole = all(axis.subscript is None and axis.step == len(selector.steps) - 1 for axis in taken)
 
         def changed(axis: Axis) -> str | None:
-            if not axis.is_range:
+            if axis not in taken:
                 return None
-            return rewritten(next(texts), self.text) if is_whole else self._composed(axis, next(texts))
+            if vector := None if axis.is_range or not axis.subscript else self._project.resolve(axis.subscript):
+                return self._element(vector, (next(texts),), counts_from_one=True)
+            return (
+                rewritten(next(texts), self.text)
+                if is_whole and not counts_from_one
+                else self._composed(axis, next(texts))
+            )
 
         return respelt(selector, changed, self.text)
 
@@ -89,20 +111,21 @@ class _Resolver:
         def outer(text: str) -> str:
             return substituted(text, selected)
 
-        def moved(position: Expression) -> str:
-            offset = formula(rewritten(position, self.text)) - 1
-            return str(formula(f"({outer(axis.bounds.lower)}) + ({outer(axis.stride)})*({offset})"))
+        def moved(position: str) -> str:
+            start, stride = outer(axis.bounds.lower), outer(axis.stride)
+            return str(formula(builder.expression("{} + {}*({} - 1)", start, stride, position)))
 
         if not isinstance(subscript, Range):
-            return moved(subscript)
-        lower = moved(subscript.lower) if subscript.lower else outer(axis.bounds.lower)
-        upper = moved(subscript.upper) if subscript.upper else outer(axis.bounds.upper)
-        strides = [
-            each
-            for each in (outer(axis.stride), subscript.step and rewritten(subscript.step, self.text))
-            if each and each != "1"
-        ]
-        return ":".join([lower, upper, *(["*".join(f"({each})" for each in strides)] if strides else [])])
+            return moved(rewritten(subscript, self.text))
+        first, last, step = (
+            part and rewritten(part, self.text) for part in (subscript.lower, subscript.upper, subscript.step)
+        )
+        # Going backwards, the end must be an element of the section, which the selector's upper bound need not be.
+        end = moved(outer(str(axis.extent))) if step and axis.stride != "1" else outer(axis.bounds.upper)
+        stride = formula(builder.joined("*", [outer(axis.stride), step or 1]))
+        return builder.triplet(
+            moved(first) if first else outer(axis.bounds.lower), moved(last) if last else end, stride
+        )
 
     def _is_hidden(self, selector: Expression, use: Reference) -> bool:
         """Whether a BLOCK between the two gives one of the selector's names another meaning."""

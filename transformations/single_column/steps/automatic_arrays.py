@@ -1,0 +1,154 @@
+"""Turns local allocatables into automatic arrays, which can move to the driver."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Symbol
+from loki_offload.analysis.names.hiding import intrinsic_call
+from loki_offload.fortran import (
+    Allocation,
+    Assignment,
+    Edit,
+    Expression,
+    Loop,
+    Operation,
+    Parenthesised,
+    Range,
+    Reference,
+    Routine,
+    Statement,
+    Where,
+    builder,
+)
+from loki_offload.fortran.words import names_in, substituted
+from loki_offload.symbolic import formula
+from loki_offload.transformations.relinking.text import without
+
+from ..editing.additions import Additions
+from ..model.device_code import DeviceCode
+from ..model.evaluation import can_be_evaluated_first, conditions_of, is_always_reached
+from ..model.shapes import Bounds, ranges
+from ..model.translation import expanded, on_entry
+from .base import Step
+
+
+class AutomaticArrays(Step):
+    """Turn a kernel's local allocatable into an automatic array, if one ALLOCATE with fixed bounds is all it has."""
+
+    needs_notes = False
+
+    def edit(self, code: DeviceCode) -> Iterator[Edit]:
+        additions = Additions(code.context)
+        for kernel in code.kernels:
+            statements = list(kernel.find(Allocation))
+            objects = [each for statement in statements for each in statement.objects]
+            bounds = {each.name: shape for each in objects if (shape := _fixed_shape(each, objects, kernel, code))}
+            for statement in statements:
+                taken = [
+                    index for index, each in enumerate(statement.expressions) if each.key.partition("(")[0] in bounds
+                ]
+                yield from without(statement, statement.expressions, taken)
+            symbols = [code.project.scope(kernel).symbols[name] for name in bounds]
+            for declaration in dict.fromkeys(entity.declaration for each in symbols for entity in each.entities):
+                taken = [index for index, each in enumerate(declaration.entities) if each.name in bounds]
+                yield from without(declaration, [each.node for each in declaration.entities], taken)
+            for symbol in (each for each in symbols if each.type):
+                assert symbol.type
+                entity = builder.reference(symbol.spelling, [additions.spelt(kernel, bounds[symbol.name])])
+                additions.declare(kernel, builder.declaration(symbol.type.code, entity))
+        yield from additions.edits()
+
+
+def _fixed_shape(allocated: Reference, objects: list[Reference], kernel: Routine, code: DeviceCode) -> str | None:
+    symbol = code.project.lookup(allocated.name, allocated.statement)
+    same = [other for other in objects if other.name == allocated.name]
+    if not isinstance(symbol, Symbol) or symbol.owner is not kernel or not symbol.is_local_to(kernel):
+        return None
+    if "allocatable" not in symbol.attributes or symbol.is_saved or len(allocated.parts) > 1:
+        return None
+    is_plain = all(
+        isinstance(other.statement, Allocation) and len(other.statement.objects) == len(other.statement.expressions)
+        for other in same
+    )
+    if not is_plain or [other for other in same if not other.is_name] != [allocated]:
+        return None
+    if not _is_ordinary_array(symbol, allocated, kernel, code):
+        return None
+    if any(_may_reshape(writer, allocated, code) for writer in code.writers(kernel, symbol.name)):
+        return None
+    bounds = [_bound_on_entry(bound, kernel, code) for bound in allocated.operands]
+    return ", ".join(filter(None, bounds)) if all(bounds) else None
+
+
+def _is_ordinary_array(symbol: Symbol, allocated: Reference, kernel: Routine, code: DeviceCode) -> bool:
+    """Whether nothing depends on its being allocatable, or on what ALLOCATE does besides giving it bounds."""
+    if symbol.type is None or symbol.type.keyword == "class" or ":" in symbol.type.code:
+        return False
+    if symbol.is_derived and allocated.statement.enclosing(Loop) is not None:
+        return False  # each ALLOCATE would give it its default values anew
+    name = re.escape(symbol.name)
+    asked, assigned = re.compile(rf"\ballocated\s*\(\s*(array\s*=\s*)?{name}\s*\)"), re.compile(rf"{name}\s*=")
+    internal = [statement for routine in kernel.routines for statement in routine.statements]
+    if any(asked.search(statement.mask) for statement in (*kernel.statements, *internal)):
+        return False
+    if any(assigned.match(statement.mask) for statement in internal):
+        return False
+    return not any(access.dummy and access.dummy.is_indirect for access in code.uses(kernel, symbol.name))
+
+
+def _bound_on_entry(bound: Expression, kernel: Routine, code: DeviceCode) -> str | None:
+    """The sizes of a scheme that is switched off may be absent, zero or not set, so 1 then takes their place."""
+    statement, fixed = bound.statement, on_entry(bound.code, kernel, code)
+    if fixed is None or is_always_reached(statement, kernel):
+        return fixed
+    text = expanded(bound.code, kernel, code)
+    symbols = code.project.scope(kernel).symbols
+    arrays = (symbols[name] for name in kernel.dummies if "optional" not in symbols[name].attributes)
+    in_use = {name for array in arrays for given in array.shape for name in names_in(given.key)}
+    in_use.update(code.settings.dimension("horizontal", code.context).sizes)
+    conditions = conditions_of(statement, kernel)
+    tests = [test for test in conditions or () if can_be_evaluated_first(test, kernel, code)]
+    switched = set[str]()
+
+    def if_reached(name: str) -> str | None:
+        symbol = code.project.lookup(name, statement)
+        if not isinstance(symbol, Symbol) or symbol.rank or symbol.is_derived or "parameter" in symbol.attributes:
+            return None
+        if name in in_use or not tests or not symbol.type or symbol.type.keyword != "integer":
+            return None
+        switched.add(name)
+        call = partial(intrinsic_call, statement, code.project.scopes)
+        one = 1 if symbol.type.code.lower() == "integer" else call("int", 1, call("kind", name))
+        return call("merge", name, one, builder.joined(" .and. ", tests))
+
+    guarded = substituted(text, if_reached)
+    is_exact = conditions == tests
+    if not can_be_evaluated_first(text, kernel, code, nonzero=switched if is_exact else ()):
+        return None
+    return on_entry(guarded, kernel, code)
+
+
+def _may_reshape(statement: Statement, allocated: Reference, code: DeviceCode) -> bool:
+    """Whether an assignment to the whole array may give it another shape than its ALLOCATE did."""
+    if not isinstance(statement, Assignment) or statement.target.key != allocated.name:
+        return False
+    if isinstance(statement.parent, Where) or code.project.rank(statement.value) == 0:
+        return False
+    limits = [
+        Bounds(each.lower.key, each.upper.key)
+        if isinstance(each, Range) and each.lower and each.upper
+        else Bounds("1", each.key)
+        for each in allocated.operands
+    ]
+
+    def fits(value: Expression) -> bool:
+        if designator := code.project.resolve(value):
+            extents = [formula(str(axis.extent).lower()) for axis in ranges(designator)]
+            return value.key == allocated.name or extents == [each.extent for each in limits]
+        is_elemental = isinstance(value, Reference) and value.name in ELEMENTAL_FUNCTIONS
+        return (is_elemental or isinstance(value, Operation | Parenthesised)) and any(map(fits, value.operands))
+
+    return not fits(statement.value)

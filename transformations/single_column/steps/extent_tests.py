@@ -1,0 +1,200 @@
+"""Makes sure that a dummy which gets an assumed shape picks the same elements as it did in storage order.
+
+That takes equal extents in all dimensions but the last. What a call does not show is asked of its callers, and in the
+end tested by the driver, on the host.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
+from typing import NoReturn
+
+from loki_offload.analysis import Designator, Symbol
+from loki_offload.fortran import Edit, Element, Loop, Reference, Routine, builder, insert_before
+from loki_offload.fortran.expressions import parse_text
+from loki_offload.fortran.words import names_in, substituted, without_inquiries
+from loki_offload.symbolic import Expr, formula
+
+from ..editing.additions import Additions
+from ..model.device_code import DeviceCode, Site, is_vector_loop, launch
+from ..model.device_writes import is_written_on_device
+from ..model.evaluation import conditions_of, status_tests
+from ..model.shapes import axes, declared_bounds, evaluated, ranges
+from ..model.translation import expanded, in_caller, on_entry, portable
+
+
+@dataclass(frozen=True)
+class WholeArgument:
+    """A note that a kernel passes on all that it is given for a dummy, so that the last extent must be equal too."""
+
+    dummy: str
+
+
+@dataclass(frozen=True)
+class _Demand:
+    """A note on a kernel: `given` must equal `wanted`, or be at least that. All are formulas in portable words.
+
+    It does not matter if the dummy, of `size` elements, is empty. Nor if it is larger than the `room` in the argument,
+    as the placeholders of a scheme that is switched off are.
+    """
+
+    dummy: str
+    given: str
+    wanted: str
+    size: str
+    room: str
+    may_be_more: bool = False
+    is_there: bool = True  # whether the call surely uses the variables in these
+
+    def restated(self, restate: Callable[[str], str | None]) -> _Demand | None:
+        given, wanted, size, room = map(restate, (self.given, self.wanted, self.size, self.room))
+        return (
+            replace(self, given=given, wanted=wanted, size=size, room=room)
+            if given and wanted and size and room
+            else None
+        )
+
+    @property
+    def text(self) -> str:
+        return " ".join((self.given, self.wanted, self.size, self.room))
+
+
+class ExtentTests:
+    """Sites must be given callees first."""
+
+    def __init__(self, code: DeviceCode, additions: Additions) -> None:
+        self._code, self._additions = code, additions
+        self._on_host: dict[Loop, dict[_Demand, None]] = {}
+
+    def of_call(self, site: Site, arguments: dict[Symbol, Designator]) -> Iterator[Edit]:
+        """`arguments` are those for the dummies that get an assumed shape."""
+        project = self._code.project
+        restate = partial(in_caller, site=site, project=project)
+        demands = [demand for dummy, actual in arguments.items() for demand in self._demands(dummy, actual, site)]
+        absent = set(site.callee.dummies).difference(site.target.arguments)
+        for inherited in self._code.noted(_Demand, site.callee):
+            if absent.isdisjoint(names_in(inherited.text)):
+                demands.append(inherited.restated(restate) or self._refuse(inherited.dummy, site))
+        is_sure = bool(demands) and _always_runs(site)
+        for demand in dict.fromkeys(demands):
+            yield from self._settle(replace(demand, is_there=demand.is_there and is_sure), site)
+
+    def edits(self) -> Iterator[Edit]:
+        for loop, demands in self._on_host.items():
+            tests = self._tests(list(demands), loop)
+            if any(loop.variable in names_in(demand.text) for demand in demands):
+                yield insert_before(launch(loop)[0], builder.do_loop(loop.control[0], loop.control[1:], tests))
+            else:
+                turns = builder.expression("({} - {} + {step})/{step}", loop.upper, loop.lower, step=loop.step or 1)
+                yield insert_before(launch(loop)[0], builder.only_if([_positive(formula(turns))], tests))
+
+    def _demands(self, dummy: Symbol, actual: Designator, site: Site) -> Iterator[_Demand]:
+        project, name = self._code.project, f"`{dummy.spelling}` of `{site.callee.name}`"
+        extents = [str(declared_bounds(dummy, number).extent) for number in range(dummy.rank)]
+        is_open = dummy.shape[-1].key.endswith("*")
+        taken, is_whole = ranges(actual), WholeArgument(dummy.name) in self._code.noted(WholeArgument, site.callee)
+        if taken and dummy.rank == 1 and not is_whole:
+            return
+        place = dummy.entities[0].declaration
+        wanted = [
+            in_caller(portable(extent, place, project), site, project) or self._refuse(name, site)
+            for extent in extents[: dummy.rank - is_open]
+        ]
+        size = builder.joined("*", wanted or [1])
+        demand = partial(_Demand, name, size=size, room=size, is_there="optional" not in dummy.attributes)
+        if taken:
+            room = size if taken[-1].bounds.upper == "*" else builder.joined("*", (axis.extent for axis in taken))
+            pairs = zip(taken if is_whole else taken[:-1], wanted, strict=False)
+            yield from (demand(str(axis.extent), extent, room=room) for axis, extent in pairs)
+            return
+        # An element stands for the section that starts there.
+        own_axes = [axis for axis in axes(actual) if axis.step == len(actual.steps) - 1]
+        for axis, extent in zip(own_axes[: dummy.rank - 1], wanted, strict=False):
+            yield demand(axis.bounds.lower, axis.declared.lower)
+            yield demand(str(axis.declared.extent), extent)
+        if len(own_axes) > dummy.rank or is_whole:
+            last = own_axes[dummy.rank - 1]
+            left = formula(last.declared.upper) - formula(last.bounds.lower) + 1
+            yield demand(str(left), self._refuse(name, site) if is_open else wanted[-1], may_be_more=not is_whole)
+
+    def _settle(self, demand: _Demand, site: Site) -> Iterator[Edit]:
+        code, caller = self._code, site.caller
+        values = demand.restated(lambda text: str(formula(expanded(text, caller, code)))) or demand
+        given, wanted = (self._value(text, site) for text in (values.given, values.wanted))
+        if (excess := (given - wanted).value) is not None:
+            if excess < 0 or (excess > 0 and not demand.may_be_more):
+                self._refuse(demand.dummy, site)
+            return
+        if isinstance(caller, Routine) and (fixed := demand.restated(lambda text: on_entry(text, caller, code))):
+            code.note(caller, fixed)
+            return
+        if not demand.may_be_more and not set(given.atoms()).isdisjoint(wanted.atoms()):
+            self._refuse(demand.dummy, site)  # two formulas in the same variable, which are not meant to be equal
+        if isinstance(caller, Loop) and self._is_known_on_host(values, caller):
+            self._on_host.setdefault(caller, {})[values] = None
+        else:
+            yield insert_before(_start_of(site.statement), self._tests([demand], site.statement))
+
+    def _value(self, text: str, site: Site) -> Expr:
+        project = self._code.project
+        return formula(portable(str(evaluated(text, site.statement, project)), site.statement, project))
+
+    def _is_known_on_host(self, demand: _Demand, loop: Loop) -> bool:
+        text = substituted(demand.text, {loop.variable: "0"}.get)
+        changed = (name for name in names_in(without_inquiries(text)) if is_written_on_device(name, self._code))
+        return not self._code.varies(text, loop) and not any(changed)
+
+    def _tests(self, demands: list[_Demand], place: Element) -> list[str]:
+        routine = place.enclosing(Routine)
+        assert routine
+        spelt = (demand.restated(partial(self._additions.spelt, routine)) or demand for demand in demands)
+        guarded = sorted(((self._conditions(demand, place), demand) for demand in spelt), key=lambda pair: pair[0])
+        return [
+            line
+            for conditions, group in groupby(guarded, key=lambda pair: pair[0])
+            for line in builder.only_if(conditions, (_stop(demand) for _, demand in group))
+        ]
+
+    def _conditions(self, demand: _Demand, place: Element) -> list[str]:
+        texts = () if demand.is_there else (demand.given, demand.wanted, demand.size, demand.room)
+        references = (reference for text in texts for reference in parse_text(text).find(Reference))
+        tests = [test for reference in references for test in status_tests(reference, place, self._code.project)]
+        size = formula(demand.size)
+        return [*dict.fromkeys(tests), *([_positive(size)] if (size.value or 0) < 1 else [])]
+
+    def _refuse(self, dummy: str, site: Site) -> NoReturn:
+        message = f"{dummy} may be given a strided array, and also lies over its argument with other extents"
+        way_out = "give the dummy the extents of its arguments, or copy the strided one to a local array first"
+        raise site.statement.refusal("array-copy", message, way_out)
+
+
+def _stop(demand: _Demand) -> str:
+    tests = [builder.joined(" < " if demand.may_be_more else " /= ", [demand.given, demand.wanted])]
+    if demand.room != demand.size:
+        tests.append(builder.joined(" >= ", [demand.room, demand.size]))
+    message = f"loki-offload: {demand.dummy.replace('`', '')} is given other extents"
+    return builder.guarded(builder.joined(" .and. ", tests), builder.error_stop(message))
+
+
+def _positive(value: Expr) -> str:
+    return builder.expression("{} > 0", value)
+
+
+def _always_runs(site: Site) -> bool:
+    """Apart from whether the block has any columns."""
+    element: Element = site.statement
+    while isinstance(element.parent, Loop) and is_vector_loop(element.parent):
+        element = element.parent
+    return conditions_of(element, site.caller) == []
+
+
+def _start_of(statement: Element) -> Element:
+    """A header has no place before it but that before its construct."""
+    return (
+        statement.parent
+        if statement.parent and statement.branch and statement.branch.header is statement
+        else statement
+    )
