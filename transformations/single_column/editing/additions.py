@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 from loki_offload.analysis import NameMaker, Symbol
-from loki_offload.analysis.names.hiding import intrinsic_call
+from loki_offload.analysis.names.hiding import intrinsic_call, is_hidden
+from loki_offload.analysis.names.intrinsics import ALIAS_PREFIX, FUNCTIONS
 from loki_offload.fortran import (
     Declaration,
     Edit,
@@ -24,6 +26,8 @@ from loki_offload.passes import Context
 from ..model.translation import home_module
 from .clashes import shadowing_in, withholding
 from .publishing import Contested, Wanted
+
+_TYPES = ("integer", "real", "complex", "logical")
 
 
 class Additions:
@@ -71,7 +75,13 @@ class Additions:
 
     def spelt(self, routine: Routine, portable: str) -> str:
         """Portable text in the words of a routine, which gets the USE statements that it takes."""
-        return substituted(portable, lambda name: self._visible(routine, *name.split("$", 1)) if "$" in name else None)
+
+        def visible(name: str) -> str | None:
+            if "$" in name:
+                return self._visible(routine, *name.split("$", 1))
+            return ALIAS_PREFIX + name if self._is_foreign_intrinsic(name, portable.lower(), routine) else None
+
+        return substituted(portable, visible)
 
     def edits(self) -> Iterator[Edit]:
         for routine, imports in self._imports.items():
@@ -86,6 +96,16 @@ class Additions:
             yield _declare_first(routine, lines)
         for routine, lines in self._last.items():
             yield declare(routine, lines)
+
+    def _is_foreign_intrinsic(self, name: str, text: str, routine: Routine) -> bool:
+        """Types and the values of constants bring intrinsics along from where their names are not hidden."""
+        is_call = name in FUNCTIONS and name not in _TYPES and _is_applied(name, text)
+        if not is_call or not is_hidden(name, routine, self._project.scopes):
+            return False
+        meaning = self._project.lookup(name, routine.header)
+        is_array = isinstance(meaning, Symbol) and meaning.rank
+        may_be_own = is_array or any(_is_applied(name, statement.mask) for statement in routine.statements)
+        return text.partition("(")[0] in _TYPES or not may_be_own
 
     def _visible(self, routine: Routine, module: str, name: str) -> str:
         meaning = self._project.lookup(name, routine.last)
@@ -109,6 +129,10 @@ class Additions:
         for module in sorted(map(address, shadowing_in(self._project.scope(routine), name) - {home})):
             self._notes.add("", Contested(module, name, address(routine)))
         return name
+
+
+def _is_applied(name: str, text: str) -> bool:
+    return re.search(rf"(?<![\w$%]){name}\s*\(", text) is not None
 
 
 def _declare_first(routine: Routine, lines: list[str]) -> Edit:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from loki_offload.fortran import Element, Expression, If, Jump, Statement, builder
+from loki_offload.fortran import Associate, Block, Element, Expression, If, Jump, Statement, builder
 from loki_offload.fortran.expressions import Operation, Parenthesised
 from loki_offload.symbolic.reading import halves
 
@@ -24,6 +24,13 @@ def path_conditions(statement: Statement, body: Body, code: DeviceCode) -> list[
         found += _of_branch(element)
         found += () if has_labels else _of_earlier_exits(element)
     return found
+
+
+def is_always_reached(element: Element, body: Body) -> bool:
+    around = (construct for construct in element.ancestors() if construct is not body and body.holds(construct))
+    jumps = (jump for jump in body.find(Jump) if jump.start < element.start and "stop" not in jump.keyword)
+    is_nested = any(not isinstance(construct, Associate | Block) for construct in around)
+    return not is_nested and element.conditions == body.conditions and not any(jumps)
 
 
 def fixed_on_entry(conditions: Iterable[str | None], body: Body, code: DeviceCode) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from loki_offload.analysis import ELEMENTAL_FUNCTIONS, INQUIRIES, Project, Symbol, type_of
 from loki_offload.analysis.names.constants import constant_value
-from loki_offload.analysis.names.hiding import intrinsic_call, intrinsic_name
+from loki_offload.analysis.names.hiding import intrinsic_call, intrinsic_name, is_hidden
 from loki_offload.fortran import (
     Assignment,
     Element,
@@ -145,7 +145,9 @@ def with_actuals(text: str, callee: Routine, actuals: Actuals, project: Project,
     answers: list[str | None] = []
 
     def answered(inquiry: re.Match[str]) -> str:
-        if inquiry[2].lower() not in callee.dummies:
+        if inquiry[2].lower() not in callee.dummies or is_hidden(
+            inquiry[0].partition("(")[0].strip().lower(), callee, project.scopes
+        ):
             return inquiry[0]
         answers.append(
             _inquired(inquiry[1].lower(), symbols[inquiry[2].lower()], inquiry[3], callee, actuals, project, spell)
@@ -157,7 +159,7 @@ def with_actuals(text: str, callee: Routine, actuals: Actuals, project: Project,
     for name in names_in(text):
         if actual := actuals(name):
             values[name] = None if symbols[name].rank and (actual.has_subscripts or not actual.is_data) else actual.code
-        elif "$" not in name and (name not in _INTRINSIC or name in symbols):
+        elif "$" not in name and (name not in _INTRINSIC or is_hidden(name, callee, project.scopes)):
             return None
         elif "$" not in name:
             values[name] = spell(name)
@@ -214,7 +216,7 @@ def at_most(text: str, statement: Statement, body: Body, code: DeviceCode, sign:
     for monomial, factor in form.terms:
         atom = str(Expr(((monomial, 1),)))
         rising = factor * sign > 0
-        choices = arguments_of(atom, "min" if rising else "max")
+        choices = arguments_of(atom.lower(), intrinsic_name("min" if rising else "max", statement, code.project.scopes))
         for loop in statement.ancestors():
             if isinstance(loop, Loop) and loop.variable == atom.lower() and body.holds(loop):
                 step = formula(loop.step.key if loop.step else "1")

@@ -13,8 +13,8 @@ from ..editing.additions import Additions
 from ..editing.references import rewrite_all
 from ..model.columns import Columns, Reduces
 from ..model.device_code import DeviceCode, routine_of, statements_in
-from ..model.evaluation import cannot_fail
 from ..model.folding import folded, identity
+from ..model.preconditions import Preconditions
 from ..model.translation import portable_type
 from .base import ColumnStep
 
@@ -82,7 +82,9 @@ def _levels_within(loop: Loop, columns: Columns) -> Loop | None:
         return None
     if any(nest.name or nest.footer is None or nest.footer.label or nest.header.label for nest in (loop, inner)):
         return None
-    if not all(cannot_fail(bound.code, inner.header, columns.code.project) for bound in inner.control[1:]):
+    preconditions = Preconditions(inner.header, columns.code.project)
+    calls = columns.code.project.effects(inner.header).invocations
+    if any(preconditions.of(bound.code) for bound in inner.control[1:]) or not all(call.intrinsic for call in calls):
         return None  # outside, they would be evaluated even for no columns
     totals = columns.reductions(loop)
     targets = (

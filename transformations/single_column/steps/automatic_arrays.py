@@ -26,10 +26,12 @@ from loki_offload.fortran import (
 from loki_offload.fortran.words import names_in, substituted
 from loki_offload.symbolic import formula
 from loki_offload.transformations.relinking.text import without
+from loki_offload.transformations.syntax import squeezed
 
 from ..editing.additions import Additions
 from ..model.device_code import DeviceCode
-from ..model.evaluation import can_be_evaluated_first, conditions_of, is_always_reached
+from ..model.path_conditions import fixed_on_entry, is_always_reached, path_conditions
+from ..model.preconditions import Preconditions
 from ..model.shapes import Bounds, ranges
 from ..model.translation import expanded, on_entry
 from .base import Step
@@ -104,31 +106,30 @@ def _bound_on_entry(bound: Expression, kernel: Routine, code: DeviceCode) -> str
     statement, fixed = bound.statement, on_entry(bound.code, kernel, code)
     if fixed is None or is_always_reached(statement, kernel):
         return fixed
-    text = expanded(bound.code, kernel, code)
-    symbols = code.project.scope(kernel).symbols
-    arrays = (symbols[name] for name in kernel.dummies if "optional" not in symbols[name].attributes)
-    in_use = {name for array in arrays for given in array.shape for name in names_in(given.key)}
-    in_use.update(code.settings.dimension("horizontal", code.context).sizes)
-    conditions = conditions_of(statement, kernel)
-    tests = [test for test in conditions or () if can_be_evaluated_first(test, kernel, code)]
-    switched = set[str]()
+    preconditions, text = Preconditions(statement, code.project), expanded(bound.code, kernel, code)
+    arrays = (symbol for symbol in code.project.scope(kernel).symbols.values() if "optional" not in symbol.attributes)
+    declared = {given.key for array in arrays for given in array.shape if not given.key.endswith(("*", ":"))}
+    needed = set(map(squeezed, preconditions.of(text)))
+    needed.difference_update(squeezed(test) for given in declared for test in preconditions.of(given))
+    in_use = {*code.settings.dimension("horizontal", code.context).sizes, *names_in(" ".join(declared))}
+    switches = fixed_on_entry(path_conditions(statement, kernel, code), kernel, code)
+    tests = [test for test in switches if not preconditions.of(test)]
+    call = partial(intrinsic_call, statement, code.project.scopes)
 
     def if_reached(name: str) -> str | None:
-        symbol = code.project.lookup(name, statement)
-        if not isinstance(symbol, Symbol) or symbol.rank or symbol.is_derived or "parameter" in symbol.attributes:
+        symbol, nonzero = code.project.lookup(name, statement), builder.expression("{} /= 0", name)
+        if not isinstance(symbol, Symbol) or symbol.rank or "parameter" in symbol.attributes:
             return None
-        if name in in_use or not tests or not symbol.type or symbol.type.keyword != "integer":
+        own = [*(() if name in in_use else tests), *([nonzero] if squeezed(nonzero) in needed else ())]
+        if not own or not symbol.type or symbol.type.keyword != "integer":
             return None
-        switched.add(name)
-        call = partial(intrinsic_call, statement, code.project.scopes)
+        divisors.add(squeezed(nonzero))
         one = 1 if symbol.type.code.lower() == "integer" else call("int", 1, call("kind", name))
-        return call("merge", name, one, builder.joined(" .and. ", tests))
+        return call("merge", name, one, builder.joined(" .and. ", own))
 
+    divisors: set[str] = set()
     guarded = substituted(text, if_reached)
-    is_exact = conditions == tests
-    if not can_be_evaluated_first(text, kernel, code, nonzero=switched if is_exact else ()):
-        return None
-    return on_entry(guarded, kernel, code)
+    return on_entry(guarded, kernel, code) if needed <= divisors else None
 
 
 def _may_reshape(statement: Statement, allocated: Reference, code: DeviceCode) -> bool:

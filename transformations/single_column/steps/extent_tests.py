@@ -10,18 +10,19 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
+from operator import itemgetter
 from typing import NoReturn
 
 from loki_offload.analysis import Designator, Symbol
-from loki_offload.fortran import Edit, Element, Loop, Reference, Routine, builder, insert_before
-from loki_offload.fortran.expressions import parse_text
+from loki_offload.fortran import Edit, Element, Loop, Routine, builder, insert_before
 from loki_offload.fortran.words import names_in, substituted, without_inquiries
 from loki_offload.symbolic import Expr, formula
 
 from ..editing.additions import Additions
 from ..model.device_code import DeviceCode, Site, is_vector_loop, launch
 from ..model.device_writes import is_written_on_device
-from ..model.evaluation import conditions_of, status_tests
+from ..model.path_conditions import is_always_reached
+from ..model.preconditions import Preconditions
 from ..model.shapes import axes, declared_bounds, evaluated, ranges
 from ..model.translation import expanded, in_caller, on_entry, portable
 
@@ -150,18 +151,19 @@ class ExtentTests:
     def _tests(self, demands: list[_Demand], place: Element) -> list[str]:
         routine = place.enclosing(Routine)
         assert routine
-        spelt = (demand.restated(partial(self._additions.spelt, routine)) or demand for demand in demands)
-        guarded = sorted(((self._conditions(demand, place), demand) for demand in spelt), key=lambda pair: pair[0])
+        spelt = partial(self._additions.spelt, routine)
+        pairs = (
+            ([*map(spelt, self._conditions(demand, place))], demand.restated(spelt) or demand) for demand in demands
+        )
         return [
             line
-            for conditions, group in groupby(guarded, key=lambda pair: pair[0])
+            for conditions, group in groupby(sorted(pairs, key=itemgetter(0)), key=itemgetter(0))
             for line in builder.only_if(conditions, (_stop(demand) for _, demand in group))
         ]
 
     def _conditions(self, demand: _Demand, place: Element) -> list[str]:
         texts = () if demand.is_there else (demand.given, demand.wanted, demand.size, demand.room)
-        references = (reference for text in texts for reference in parse_text(text).find(Reference))
-        tests = [test for reference in references for test in status_tests(reference, place, self._code.project)]
+        tests = [test for text in texts for test in Preconditions(place, self._code.project).of(text)]
         size = formula(demand.size)
         return [*dict.fromkeys(tests), *([_positive(size)] if (size.value or 0) < 1 else [])]
 
@@ -188,7 +190,7 @@ def _always_runs(site: Site) -> bool:
     element: Element = site.statement
     while isinstance(element.parent, Loop) and is_vector_loop(element.parent):
         element = element.parent
-    return conditions_of(element, site.caller) == []
+    return is_always_reached(element, site.caller)
 
 
 def _start_of(statement: Element) -> Element:

@@ -77,9 +77,11 @@ class HoistTemporaries(Step):
             for buffer, (name, *shares), _ in passed.values():
                 own_type = additions.spelt(routine, buffer.type)
                 if isinstance(body, Loop):
-                    additions.declare(routine, builder.declaration([own_type, "allocatable"], f"{name}(:,:)"))
+                    additions.declare(
+                        routine, builder.declaration([own_type, "allocatable"], builder.subscripted(name, [":", ":"]))
+                    )
                     continue
-                additions.declare(routine, builder.declaration(own_type, f"{name}(*)"))
+                additions.declare(routine, builder.declaration(own_type, builder.subscripted(name, ["*"])))
                 if shares:
                     additions.declare(
                         routine, builder.declaration([long_integer(routine, additions), "value"], *shares)

@@ -197,4 +197,4 @@ def _opening(branch: Branch) -> str:
         return builder.do(*given) if construct.control else builder.expression("do while ({})", *given)
     if branch.header is construct.header:
         return builder.if_then(given[0])
-    return f"else {builder.if_then(given[0])}" if given else "else"
+    return builder.expression("else if ({}) then", given[0]) if given else "else"
