@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 
 from loki_offload.fortran.brackets import Span, closing, items, outside, trimmed
 from loki_offload.fortran.expressions import parse, parse_list
+from loki_offload.fortran.lazy import cached_property
 from loki_offload.fortran.nodes import Expression, Statement
+from loki_offload.fortran.reader import KNOWN_STATEMENTS
 from loki_offload.fortran.words import generic_name
 
 TYPE_KEYWORD = re.compile(
@@ -39,7 +41,7 @@ class TypeSpec:
     code: str
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Entity:
     """One name of a declaration, with what follows it."""
 
@@ -53,11 +55,11 @@ class Entity:
     def node(self) -> Expression:
         return self.declaration.fragment(*self.span)
 
-    @property
+    @cached_property
     def spelling(self) -> str:
         return self.declaration.code[self.span[0] : self.span[0] + len(self.name)]
 
-    @property
+    @cached_property
     def shape_span(self) -> Span | None:
         return self.own_shape or self.declaration.attributes.get("dimension")
 
@@ -75,27 +77,7 @@ class Declaration(Specification):
 
     @cached_property
     def _layout(self) -> tuple[TypeSpec | None, dict[str, Span | None], Span]:
-        mask = self.mask
-        colons = outside(mask, "::")
-        attributes: dict[str, Span | None] = {}
-        spec, position = read_type(self, 0)
-        if spec is None and (word := _ATTRIBUTE.match(mask)):
-            position = word.end()
-            if word.group(1) == "parameter":
-                return None, {"parameter": None}, (position + 1, closing(mask, position))
-            attributes[word.group(1)] = None
-            if word.group(1) in ("intent", "bind") and mask.startswith("(", position):
-                attributes[word.group(1)] = (position + 1, closing(mask, position))
-                position = closing(mask, position) + 1
-        elif spec is None and colons >= 0:
-            position = items(mask, 0, colons)[0][1]
-            spec = TypeSpec("macro", "", self.code[:position])
-        for start, end in items(mask, position, max(colons, position)):
-            opening = mask.find("(", start, end)
-            attributes[mask[start : opening if opening >= 0 else end].strip()] = (
-                (opening + 1, end - 1) if opening >= 0 else None
-            )
-        return spec, attributes, (colons + 2 if colons >= 0 else position, len(mask))
+        return _layout_of(self.code, self.mask)
 
     @property
     def type(self) -> TypeSpec | None:
@@ -187,9 +169,37 @@ class Use(Specification):
         return {generic_name(local): generic_name(remote or local) for local, _, remote in pairs}
 
 
+@lru_cache(maxsize=KNOWN_STATEMENTS // 4)
+def _layout_of(code: str, mask: str) -> tuple[TypeSpec | None, dict[str, Span | None], Span]:
+    """The type, the attributes and the span of the entities."""
+    colons = outside(mask, "::")
+    attributes: dict[str, Span | None] = {}
+    spec, position = _type_at(code, mask, 0)
+    if spec is None and (word := _ATTRIBUTE.match(mask)):
+        position = word.end()
+        if word.group(1) == "parameter":
+            return None, {"parameter": None}, (position + 1, closing(mask, position))
+        attributes[word.group(1)] = None
+        if word.group(1) in ("intent", "bind") and mask.startswith("(", position):
+            attributes[word.group(1)] = (position + 1, closing(mask, position))
+            position = closing(mask, position) + 1
+    elif spec is None and colons >= 0:
+        position = items(mask, 0, colons)[0][1]
+        spec = TypeSpec("macro", "", code[:position])
+    for start, end in items(mask, position, max(colons, position)):
+        opening = mask.find("(", start, end)
+        attributes[mask[start : opening if opening >= 0 else end].strip()] = (
+            (opening + 1, end - 1) if opening >= 0 else None
+        )
+    return spec, attributes, (colons + 2 if colons >= 0 else position, len(mask))
+
+
 def read_type(statement: Statement, start: int) -> tuple[TypeSpec | None, int]:
     """The type that starts at an index, if one does, and the index after it."""
-    mask = statement.mask
+    return _type_at(statement.code, statement.mask, start)
+
+
+def _type_at(code: str, mask: str, start: int) -> tuple[TypeSpec | None, int]:
     found = TYPE_KEYWORD.match(mask, start)
     if not found:
         return None, start
@@ -198,11 +208,16 @@ def read_type(statement: Statement, start: int) -> tuple[TypeSpec | None, int]:
         opening, end = end, closing(mask, end) + 1
         if keyword in ("type", "class", "procedure"):
             name = mask[opening + 1 : end - 1].partition("(")[0].strip()
-    return TypeSpec(keyword, name, statement.code[start:end].rstrip()), end
+    return TypeSpec(keyword, name, code[start:end].rstrip()), end
 
 
 def read_entities(declaration: Declaration, start: int, end: int) -> list[Entity]:
-    mask, entities = declaration.mask, []
+    return [Entity(declaration, *fields) for fields in _entities_in(declaration.mask, start, end)]
+
+
+@lru_cache(maxsize=KNOWN_STATEMENTS // 4)
+def _entities_in(mask: str, start: int, end: int) -> list[tuple[str, Span, Span | None, Span | None]]:
+    entities = []
     for begin, stop in items(mask, start, end):
         name = _WORD.match(mask, begin, stop)
         if not name:
@@ -211,5 +226,5 @@ def read_entities(declaration: Declaration, start: int, end: int) -> list[Entity
         shape = (after + 1, closing(mask, after)) if mask.startswith("(", after, stop) else None
         sign = outside(mask, "=", after, stop)
         initial = (sign + 1 + mask.startswith(">", sign + 1), stop) if sign >= 0 else None
-        entities.append(Entity(declaration, name.group(), (begin, stop), shape, initial))
+        entities.append((name.group(), (begin, stop), shape, initial))
     return entities

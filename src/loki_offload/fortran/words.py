@@ -42,6 +42,8 @@ def without_inquiries(text: str) -> str:
 
 def substituted(text: str, value_of: Callable[[str], str | None]) -> str:
     """The text with each name replaced by what `value_of` gives for it in lower case, unless that is None."""
+    if text.isidentifier() and text.isascii() and text[0] != "_":
+        return bracketed(value) if (value := value_of(text.lower())) else text
     return _NAME.sub(lambda at: bracketed(value) if at[1] and (value := value_of(at[1].lower())) else at[0], text)
 
 

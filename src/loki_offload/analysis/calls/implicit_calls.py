@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from sys import intern
 
 from loki_offload.analysis.calls.candidates import bound_to, routines_behind
 from loki_offload.analysis.calls.invocations import (
@@ -20,14 +22,15 @@ from loki_offload.analysis.names.derived_types import component, type_of, types_
 from loki_offload.analysis.names.designators import Designator, resolve
 from loki_offload.analysis.names.scopes import Scopes, per_scopes
 from loki_offload.analysis.names.specifications import specification_spans
-from loki_offload.analysis.names.symbols import Procedure, Symbol
+from loki_offload.analysis.names.symbols import Association, Procedure, Symbol
 from loki_offload.analysis.names.types import NUMERIC, Type, declared_type
-from loki_offload.fortran.constructs import Block, End
+from loki_offload.fortran.constructs import Block, End, SelectType
 from loki_offload.fortran.declarations import Binding
 from loki_offload.fortran.expressions import Keyword, Operation, Reference, parse_list
 from loki_offload.fortran.jumps import jumps_out
 from loki_offload.fortran.nodes import Construct, Expression, Statement
 from loki_offload.fortran.operations import INTRINSIC_OPERATORS
+from loki_offload.fortran.reader import KNOWN_STATEMENTS
 from loki_offload.fortran.statements import Allocation, Assignment, Call, Jump
 from loki_offload.fortran.units import Routine
 from loki_offload.fortran.words import operator_name
@@ -59,11 +62,27 @@ def invocations_in(statement: Statement, scopes: Scopes) -> Iterator[Invocation]
 
 def may_be_overloaded(text: str, place: Statement, scopes: Scopes) -> bool:
     """False if the words of some text show that it has no whole objects and only intrinsic operators."""
+    words, harmless = _paths_and_operators(text), scopes.names_at(place).not_objects
+    if harmless and harmless.issuperset(words):
+        return False
     if scopes.around(place).overloads_operators:
         return True
-    if "." in text and any(map(_is_defined_operator, _DOTTED.findall(text))):
-        return True
-    return any(_may_be_object(path, place, scopes) for path in set(_PATH.findall(text)))
+    for word in words:
+        if word in harmless:
+            continue
+        if _is_defined_operator(word) if word[0] == "." else _may_be_object(word, place, scopes):
+            return True
+        if not isinstance(scopes.lookup(word.partition("%")[0], place), Procedure):  # which hangs on the statement
+            harmless.add(word)
+    return False
+
+
+@lru_cache(maxsize=KNOWN_STATEMENTS)
+def _paths_and_operators(text: str) -> tuple[str, ...]:
+    paths = _PATH.findall(text)
+    if "%" in text:
+        paths = [path.replace(" ", "") for path in paths]
+    return tuple(map(intern, dict.fromkeys(paths + _DOTTED.findall(text) if "." in text else paths)))
 
 
 @per_scopes
@@ -147,8 +166,8 @@ def finalisers(symbol: Symbol) -> list[Routine]:
 
 def entered_at(statement: Statement) -> Construct | None:
     """The routine or BLOCK that starts with a statement."""
-    owner = statement.parent
-    return owner if isinstance(owner, Routine | Block) and owner.header is statement else None
+    owner = statement.branch.construct if statement.branch else None
+    return owner if owner and owner.header is statement and isinstance(owner, Routine | Block) else None
 
 
 @per_scopes
@@ -187,8 +206,12 @@ def _is_defined_operator(word: str) -> bool:
 
 
 def _may_be_object(path: str, place: Statement, scopes: Scopes) -> bool:
-    first, *members = path.replace(" ", "").split("%") if "%" in path else (path,)
+    first, *members = path.split("%")
     meaning = scopes.lookup(first, place)
+    if isinstance(meaning, Association) and not isinstance(meaning.construct, SelectType):
+        selected = resolve(meaning.selector, scopes) if isinstance(meaning.selector, Reference) else None
+        if selected and selected.symbol and selected.type is type_of(selected.symbol):
+            meaning = selected.symbol
     if not isinstance(meaning, Symbol):
         return meaning is not None and (not isinstance(meaning, Procedure) or "(" in place.mask)
     for name in members:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from sys import intern
 
 from loki_offload.analysis.calls.candidates import Candidate, bound_to, external_routines, routines_behind
 from loki_offload.analysis.names import intrinsics
@@ -17,6 +19,7 @@ from loki_offload.analysis.names.types import UNKNOWN, Type, declared_type
 from loki_offload.fortran.expressions import Keyword, Part, Reference
 from loki_offload.fortran.nodes import Expression, Statement
 from loki_offload.fortran.operations import INTRINSIC_OPERATORS, Application
+from loki_offload.fortran.reader import KNOWN_STATEMENTS
 from loki_offload.fortran.statements import Call
 from loki_offload.fortran.units import Routine, TypeDefinition
 
@@ -143,13 +146,24 @@ def expression_types(scopes: Scopes) -> ExpressionTypes:
 
 def may_call(text: str, place: Statement, scopes: Scopes) -> bool:
     """False if the words of some text show that it names no procedure but intrinsic functions."""
-    for member, name in set(_APPLIED_NAME.findall(text)):
-        meaning = None if member else scopes.lookup(name, place)
-        if isinstance(meaning, Association) or (isinstance(meaning, Symbol) and meaning.rank):
-            continue
-        if member or meaning or not (name in intrinsics.FUNCTIONS or name in _KEYWORDS):
+    applied, harmless = _applied_names(text), scopes.names_at(place).not_calling
+    if harmless.issuperset(applied):
+        return False
+    for name in applied:
+        if name.startswith("%"):
             return True
+        meaning = scopes.lookup(name, place)
+        is_array = isinstance(meaning, Association) or (isinstance(meaning, Symbol) and meaning.rank)
+        if not is_array and (meaning or not (name in intrinsics.FUNCTIONS or name in _KEYWORDS)):
+            return True
+        harmless.add(name)
     return False
+
+
+@lru_cache(maxsize=KNOWN_STATEMENTS)
+def _applied_names(text: str) -> tuple[str, ...]:
+    """The names before an opening bracket, members with their `%`."""
+    return tuple(dict.fromkeys([intern(member + name) for member, name in _APPLIED_NAME.findall(text)]))
 
 
 class _Types(ExpressionTypes):

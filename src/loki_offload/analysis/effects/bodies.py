@@ -6,24 +6,33 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from loki_offload.analysis.calls.implicit_calls import invocations_in
-from loki_offload.analysis.calls.invocations import Invocation
+from loki_offload.analysis.calls.implicit_calls import invocations_in, may_be_overloaded
+from loki_offload.analysis.calls.invocations import Invocation, may_call
 from loki_offload.analysis.effects.access import Access, Mode, Summary
 from loki_offload.analysis.effects.aliases import Aliases
 from loki_offload.analysis.effects.statements import Effects
 from loki_offload.analysis.names.derived_types import holds_pointers
-from loki_offload.analysis.names.scopes import Scope, Scopes
+from loki_offload.analysis.names.scopes import Scope, Scopes, per_scopes
 from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.diagnostics import Diagnostic, Refusal
-from loki_offload.fortran.declarations import Declaration
+from loki_offload.fortran.constructs import LoopHeader
+from loki_offload.fortran.declarations import Declaration, Use
 from loki_offload.fortran.nodes import Statement
-from loki_offload.fortran.statements import NAME, Include
+from loki_offload.fortran.statements import NAME, Assignment, Include
 from loki_offload.fortran.units import Routine
+
+_WITHOUT_CALLS, _ARITHMETIC = frozenset((Declaration, Use)), frozenset((Assignment, LoopHeader))
 
 
 def statements_of(routine: Routine, scopes: Scopes) -> Iterator[Statement]:
     """A routine's statements with those of included files. An include line stays if its file is missing."""
-    return with_included(routine.statements, scopes.of(routine))
+    return iter(_with_its_included(routine, scopes))
+
+
+@per_scopes
+def _with_its_included(routine: Routine, scopes: Scopes) -> list[Statement]:
+    scope, own = scopes.of(routine), routine.statements
+    return list(with_included(own, scope)) if Include in map(type, own) else own
 
 
 def with_included(statements: list[Statement], scope: Scope) -> Iterator[Statement]:
@@ -42,8 +51,13 @@ def with_included(statements: list[Statement], scope: Scope) -> Iterator[Stateme
 def invocations_of(routine: Routine, scopes: Scopes) -> list[Invocation]:
     found: list[Invocation] = []
     for statement in statements_of(routine, scopes):
+        kind, mask = type(statement), statement.mask
+        if kind in _WITHOUT_CALLS:
+            continue
         try:
-            found += invocations_in(statement, scopes)
+            is_plain = kind in _ARITHMETIC and not may_be_overloaded(mask, statement, scopes)
+            if not is_plain or may_call(mask, statement, scopes):
+                found += invocations_in(statement, scopes)
         except Refusal as refusal:
             if refusal.diagnostics[0].code != "syntax-error":
                 raise
@@ -54,7 +68,7 @@ def widen(effects: Effects, macros: dict[str, str], aliases: Aliases | None) -> 
     """Add what macros may hide in a statement, and the other names of what it touches."""
     if macros and effects.statement.executable and (hidden := macro_text(effects.statement, macros)):
         effects.assume_the_worst(hidden)
-    if aliases:
+    if aliases and aliases.links:
         effects.accesses += [other for access in effects.accesses for other in aliases.spread(access)]
     return effects
 

@@ -14,7 +14,6 @@ from loki_offload.analysis.effects.aliases import Aliases
 from loki_offload.analysis.effects.bodies import (
     declared_accesses,
     faults_of,
-    invocations_of,
     is_unclear,
     seen_by_caller,
     statements_of,
@@ -46,11 +45,6 @@ class Digest(TypedDict):
 
 def digest_of(routine: Routine, scopes: AddressedScopes) -> Digest:
     return _Digester(routine, scopes).whole()
-
-
-def digest_of_edges(routine: Routine, scopes: AddressedScopes) -> Digest:
-    """Only its `edges` are filled in, which takes a third of the time."""
-    return _Digester(routine, scopes).edges()
 
 
 def digest_from_intents(routine: Routine, scopes: AddressedScopes) -> Digest:
@@ -96,11 +90,6 @@ class _Digester:
     def declared(self) -> Digest:
         self._record(declared_accesses(self._routine, self._scopes))
         self._digest["unseen"] = 0
-        return self._digest
-
-    def edges(self) -> Digest:
-        for invocation in invocations_of(self._routine, self._scopes):
-            self._add_edge(invocation)
         return self._digest
 
     def whole(self) -> Digest:

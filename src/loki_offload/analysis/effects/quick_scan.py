@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
+from sys import intern
 
 from loki_offload.analysis.calls.implicit_calls import finalised_on_exit
 from loki_offload.analysis.calls.invocations import invocation_of
@@ -19,6 +20,7 @@ from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.fortran.constructs import Block, End, Header, If, LoopHeader, Select, Where
 from loki_offload.fortran.expressions import Part, Reference
 from loki_offload.fortran.nodes import Branch, Construct, Statement
+from loki_offload.fortran.reader import KNOWN_STATEMENTS
 from loki_offload.fortran.statements import Assignment, Continue
 from loki_offload.fortran.units import Routine
 
@@ -47,21 +49,18 @@ class QuickScan:
         if type(statement) in (End, Continue):
             owner = statement.parent
             return None if isinstance(owner, Routine | Block) and finalised_on_exit(owner, self._scopes) else []
-        text = _as_list(statement)
-        if not text:
-            return None if text is None else []
-        if statement.line.spliced or text.count("(") != text.count(")"):
+        kind: type = type(statement)
+        if kind is Header and type(statement.parent) not in (If, Where, Select):
             return None
-        text += ",0"  # so that its end is a gap like any other
-        pieces = _TOKEN.split(_DOTTED.sub(_as_arithmetic, text) if "." in text else text)
-        if type(statement) is not Header:
-            if pieces[0] or not text[0].isalpha():
-                return None
-            pieces[1] = "=" + pieces[1]
+        pieces = _pieces(kind, statement.mask)
+        if not pieces:
+            return None if pieces is None else []
+        if statement.line.spliced:
+            return None
         seen = self._seen_by_branch.get(statement.branch) or self._seen_at(statement)
-        if self._scopes.around(statement).overloads_operators:
-            return None
-        return [] if seen.issuperset(pieces) else self._take(pieces, seen, statement)
+        if len(seen) > 1 and seen.issuperset(pieces):
+            return []
+        return None if self._scopes.around(statement).overloads_operators else self._take(pieces, seen, statement)
 
     def _seen_at(self, statement: Statement) -> set[str]:
         """The pieces of text already dealt with where names mean what they do at a statement."""
@@ -70,12 +69,10 @@ class QuickScan:
         seen = self._seen_by_branch[statement.branch] = self._seen_by_scope.setdefault(owner, {""})
         return seen
 
-    def _take(self, pieces: list[str], seen: set[str], statement: Statement) -> list[Access] | None:
-        if not all(map(_is_gap, pieces[::2])):
-            return None
+    def _take(self, pieces: tuple[str, ...], seen: set[str], statement: Statement) -> list[Access] | None:
         accesses = []
-        for token in dict.fromkeys(pieces[1::2]):
-            if token in seen or token[0] in "0123456789.":
+        for token in pieces:
+            if token in seen:
                 continue
             is_target = token[0] == "="
             found = self._meaning(token, is_target, statement)
@@ -109,14 +106,32 @@ class QuickScan:
         return _UNKNOWN
 
 
-def _as_list(statement: Statement) -> str | None:
+@lru_cache(maxsize=KNOWN_STATEMENTS)
+def _pieces(kind: type, mask: str) -> tuple[str, ...] | None:
+    """The distinct tokens of a statement, a target with `=` before it. None unless it looks like plain arithmetic."""
+    text = _as_list(kind, mask)
+    if not text:
+        return None if text is None else ()
+    if text.count("(") != text.count(")"):
+        return None
+    text += ",0"  # so that its end is a gap like any other
+    pieces = _TOKEN.split(_DOTTED.sub(_as_arithmetic, text) if "." in text else text)
+    if kind is not Header:
+        if pieces[0] or not text[0].isalpha():
+            return None
+        pieces[1] = "=" + pieces[1]
+    if not all(map(_is_gap, pieces[::2])):
+        return None
+    return ("", *(intern(token) for token in dict.fromkeys(pieces[1::2]) if token[0] not in "0123456789."))
+
+
+def _as_list(kind: type, mask: str) -> str | None:
     """A statement's expressions as one list, with what it assigns to first. None if it is of another kind."""
-    kind, mask = type(statement), statement.mask
     if kind is Assignment:
         return mask.replace("=", ",", 1)
     if kind is LoopHeader and (head := _COUNTED_LOOP.match(mask)):
         return mask[head.end() :].replace("=", ",", 1)
-    if kind is Header and type(statement.parent) in (If, Where, Select):
+    if kind is Header:
         opening = mask.find("(")
         return "" if opening < 0 else mask[opening : mask.rfind(")") + 1] or None
     return None

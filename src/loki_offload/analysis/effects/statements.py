@@ -11,7 +11,7 @@ from loki_offload.analysis.effects.access import Access, Mode, Summary
 from loki_offload.analysis.effects.implicit import may_reallocate, on_entry
 from loki_offload.analysis.names import intrinsics
 from loki_offload.analysis.names.derived_types import components
-from loki_offload.analysis.names.designators import Designator, resolve
+from loki_offload.analysis.names.designators import Designator, Step, resolve
 from loki_offload.analysis.names.scopes import Scopes
 from loki_offload.analysis.names.symbols import Association, Procedure, Symbol, Variable
 from loki_offload.diagnostics import Diagnostic, Refusal
@@ -31,6 +31,7 @@ from loki_offload.fortran.statements import (
 )
 from loki_offload.fortran.units import Routine, TypeDefinition
 
+_READ = Mode.READ  # members of an enumeration are slow to look up
 _LOOP_CONTROL = re.compile(r"\w+=(?!=)")
 _READ_SPECIFIERS = frozenset({"fmt", "file", "rec", "advance", "status", "form", "access", "action", "source", "mold"})
 
@@ -52,6 +53,7 @@ class Effects:
         owner = implicit_calls.entered_at(statement)
         if not statement.executable and not owner:
             return
+        self._meanings = scopes.names_at(statement).meanings
         self._overloaded = bool(owner) or implicit_calls.may_be_overloaded(statement.mask, statement, scopes)
         try:
             statement.expressions  # noqa: B018
@@ -188,6 +190,16 @@ class Effects:
         return pointers and any(not each.isdisjoint(("pointer", "target")) for each in on_path)
 
     def _use(self, expression: Expression, mode: Mode, invocation: Invocation | None = None) -> None:
+        if type(expression) is Reference and len(expression.parts) == 1 and not isinstance(self.statement, Call):
+            # The commonest case by far: a variable, or an element of one.
+            part = expression.parts[0]
+            symbol = self._meanings.get(part.name)
+            if type(symbol) is Symbol and (symbol.rank or part.arguments is None) and not symbol.is_derived:
+                plain = Designator(expression, (Step(part.name, symbol, part.arguments, expression, part),), None)
+                self.accesses.append(Access(symbol.variable, mode, self.statement, plain, invocation))
+                for operand in expression.operands:
+                    self._use(operand, _READ)
+                return
         if isinstance(expression, Keyword):
             expression = expression.value
         if self._overloaded and isinstance(expression, Operation):

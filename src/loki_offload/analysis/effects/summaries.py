@@ -34,6 +34,7 @@ class Summaries:
         self._summaries: dict[Routine, Summary] = {}
         self._invocations: dict[Routine, list[Invocation]] = {}
         self._aliases: dict[Routine, Aliases] = {}
+        self._macros: dict[object, dict[str, str]] = {}
         self._effects: dict[Statement, Effects] = {}
 
     def statements(self, routine: Routine) -> Iterator[Statement]:
@@ -56,8 +57,10 @@ class Summaries:
 
     def effects(self, statement: Statement) -> Effects:
         if statement not in self._effects:
-            routine = statement.enclosing(Routine)
-            self._effects[statement] = self._effects_in(statement, routine, self._scopes.macros(statement))
+            scope, routine = self._scopes.around(statement), statement.enclosing(Routine)
+            if (key := (scope, statement.source, len(scope.macros))) not in self._macros:
+                self._macros[key] = self._scopes.macros(statement)
+            self._effects[statement] = self._effects_in(statement, routine, self._macros[key])
         return self._effects[statement]
 
     def of(self, routine: Routine) -> Summary:

@@ -48,7 +48,9 @@ class Designator:
 
     @property
     def variable(self) -> Variable:
-        return Variable(self.root, tuple([step.name for step in self.steps[1:]]) if len(self.steps) > 1 else ())
+        if len(self.steps) == 1:
+            return self.root.variable
+        return Variable(self.root, tuple([step.name for step in self.steps[1:]]))
 
     def spelt(self, length: int, last_subscripts: bool = True) -> str:
         """The text of its first steps, free of ASSOCIATE names."""
@@ -64,6 +66,8 @@ def resolve(reference: Reference, scopes: Scopes) -> Designator | None:
     first = reference.parts[0]
     meaning = scopes.lookup(first.name, reference.statement)
     exact = True
+    if type(meaning) is Symbol and len(reference.parts) == 1 and (meaning.rank or first.arguments is None):
+        return Designator(reference, (Step(first.name, meaning, first.arguments, reference, first),), type_of(meaning))
     if isinstance(meaning, Association):
         outer = resolve(meaning.selector, scopes) if isinstance(meaning.selector, Reference) else None
         if outer is None:

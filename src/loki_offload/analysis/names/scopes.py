@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Hashable, Iterator
-from functools import cached_property, wraps
+from functools import wraps
 from typing import Any, TypeVar
 
 from loki_offload.analysis.names.symbols import Association, Procedure, Symbol
 from loki_offload.analysis.sources import Sources
 from loki_offload.fortran.constructs import Associate, AssociateHeader, Block
 from loki_offload.fortran.declarations import Binding, Declaration, Storage, Use
+from loki_offload.fortran.lazy import cached_property
 from loki_offload.fortran.nodes import Branch, Construct, Element, Statement
 from loki_offload.fortran.operations import INTRINSIC_OPERATORS
 from loki_offload.fortran.statements import Assignment, Include, Unknown
@@ -239,6 +240,17 @@ def _merged(first: Meaning | None, second: Meaning | None) -> Meaning | None:
     return first or second
 
 
+class Names:
+    """What has been found out about the words in a stretch of code, so that most statements need only a glance."""
+
+    __slots__ = ("meanings", "not_calling", "not_objects")
+
+    def __init__(self) -> None:
+        self.meanings: dict[str, Meaning | None] = {}
+        self.not_calling: set[str] = set()  # arrays and intrinsic functions
+        self.not_objects: set[str] = set()  # paths such as `a%b` to data of intrinsic type, and intrinsic operators
+
+
 class Scopes:
     """The scopes of a set of sources, each built on first use."""
 
@@ -251,6 +263,8 @@ class Scopes:
         self._includers: dict[Construct, Scope] = {}
         self._copies: dict[File, dict[Scope, int]] = {}
         self._places: dict[Branch | None, tuple[Construct, tuple[Construct, ...]]] = {}
+        self._names: dict[object, Names] = {}
+        self._names_by_branch: dict[Branch | None, Names] = {}
 
     def of(self, owner: Construct) -> Scope:
         if owner not in self._scopes:
@@ -264,6 +278,24 @@ class Scopes:
 
     def lookup(self, name: str, place: Element) -> Meaning | None:
         """What a name means at a place, ASSOCIATE names included."""
+        meanings = self.names_at(place).meanings
+        if name not in meanings:
+            meanings[name] = self._look_up(name, place)
+        return meanings[name]
+
+    def names_at(self, place: Element) -> Names:
+        """The same object for all places at which names mean the same."""
+        if type(place) is AssociateHeader:
+            return Names()  # its own names do not hold yet
+        if (names := self._names_by_branch.get(place.branch)) is None:
+            owner, naming = self._places.get(place.branch) or self._place(place)
+            key = (self._includers.get(owner, owner), naming[:1])
+            names = self._names.get(key) or self._names.setdefault(key, Names())
+            if not isinstance(owner, File) or owner in self._includers:  # or it may yet turn out to be included
+                self._names_by_branch[place.branch] = names
+        return names
+
+    def _look_up(self, name: str, place: Element) -> Meaning | None:
         owner, naming = self._places.get(place.branch) or self._place(place)
         for construct in naming:
             if isinstance(construct, Associate):

@@ -54,6 +54,11 @@ class Symbol:
     def owner(self) -> Construct:
         return self.scope.owner
 
+    @cached_property
+    def variable(self) -> Variable:
+        """The whole of it."""
+        return Variable(self)
+
     @property
     def spelling(self) -> str:
         return self.entities[0].spelling if self.entities else self.name

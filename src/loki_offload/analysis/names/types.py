@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from loki_offload.analysis.names.derived_types import lineage, type_of
-from loki_offload.analysis.names.scopes import Scope, Scopes
+from loki_offload.analysis.names.scopes import Scope, Scopes, per_scopes
 from loki_offload.analysis.names.symbols import Symbol
 from loki_offload.fortran.units import TypeDefinition
 from loki_offload.fortran.words import arguments_of
@@ -57,6 +57,11 @@ UNKNOWN = Type()
 
 
 def declared_type(symbol: Symbol) -> Type:
+    return _declared_type(symbol, symbol.scope.scopes)
+
+
+@per_scopes
+def _declared_type(symbol: Symbol, scopes: Scopes) -> Type:
     rank = None if "undeclared" in symbol.attributes or symbol.varies else symbol.rank
     if symbol.type is None:
         if "imported" in symbol.attributes or not symbol.scope.has_default_typing:
@@ -100,6 +105,12 @@ def literal_type(key: str, scope: Scope, depth: int = 0) -> Type:
 
 def kind_named(key: str, scope: Scope, depth: int = 0) -> Kind:
     """The kind that a constant expression gives, in lower case and without blanks."""
+    return _kind_named((key, scope, depth), scope.scopes)
+
+
+@per_scopes
+def _kind_named(question: tuple[str, Scope, int], scopes: Scopes) -> Kind:
+    key, scope, depth = question
     if key.isdecimal():
         return int(key)
     if given := arguments_of(key, "kind"):
