@@ -156,3 +156,9 @@ def test_long_chains_of_definitions(step):
     body = "\n".join(["m0 = klev", *values, columns("pq(jl, n40) = pt(jl, m40) + pq(jl, m40)")])
     files = transformed(Scc(), *around_kernels({"physics": (body, "\n".join(declarations))})).files
     assert "loop vector" in files["drivers.F90"]
+
+
+def test_lines_that_a_backslash_continues():
+    declarations = "real(wp), parameter :: \\\n  half = 0.5d0, \\\nthird = 3 \\\n\nreal(wp) :: z\\\nwork(klon)"
+    body = columns("zwork(jl) = half * \\", "  pt(jl, 1)", "ps(jl) = zwork(jl) + third")
+    assert_same(Scc(), *around_kernels({"physics": (body, declarations)}))

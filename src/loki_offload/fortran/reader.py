@@ -19,7 +19,7 @@ MAX_CONDITIONALS = 100
 MAX_CHARACTERS = 1_000_000  # Fortran 2023's own limit on a statement
 # An edited file is read again after each step, and most of its statements stay. What their text alone tells is kept.
 KNOWN_STATEMENTS = 1 << 16
-_WHOLE_STATEMENT = re.compile(r"""[ \t]*+([a-zA-Z][^'"!&;]*+)(?:!|$)""")
+_WHOLE_STATEMENT = re.compile(r"""[ \t]*+([a-zA-Z][^'"!&;\\]*+)(?:!|$)""")
 _PHYSICAL = re.compile(r"([^\r\n]*)(?:\r\n?|\n|$)")
 _SPECIAL = re.compile(r"""['"!]""")
 _STRING = re.compile(r"""'[^']*'|"[^"]*\"""")
@@ -103,6 +103,7 @@ class _Reader:
         self.stack = ConditionStack()
         self.open: Line | None = None
         self.continued = False  # the open line ended with an ampersand
+        self.joined = False  # it ended with a backslash, after which the preprocessor puts the next line as it is
         self.quote = ""
         self.filled = False
         self.reopened = False  # the open line was closed in an earlier preprocessor branch
@@ -118,6 +119,9 @@ class _Reader:
                 lines.append(Line(whole[0], whole[1], [(0, offset + whole[2])], "", stack.current))
                 continue
             stripped = line.lstrip()
+            if self.joined and not self.quote and stripped[:1] in ("", "!"):
+                self.joined = False
+                self._close()
             if not stripped:
                 continue
             if stripped[0] == "#" and not (fixed_form and line.startswith("     #")):
@@ -166,15 +170,18 @@ class _Reader:
         continues = self.continued and self.open is not None and self.open.kind == kind
         if self.continued and not continues and kind and self.open and not self.open.kind:
             return  # a directive between the lines of a statement is a comment
-        if continues:
+        if continues and self.joined:
+            start = 0
+        elif continues:
             start += 1 if line[start : start + 1] == "&" else -min(start, int(line[start - 1] != "$" and not kind))
         end, quote = code_end(line, start, self.quote if continues else "")
         code = line[start:end].rstrip()
         if not code and not kind and line[start - 1 : start] != "&":
             return
-        more = code.endswith("&")
+        joined = end == len(line) and line.endswith("\\") and not (kind or openmp_only)
+        more = joined or code.endswith("&")
         self._add(code[:-1] if more else code, offset + start, kind, continues, openmp_only)
-        self.continued, self.quote = more, quote
+        self.continued, self.joined, self.quote = more, joined, quote
         if not more:
             self._close()
 
