@@ -56,7 +56,7 @@ OUTER = kernel(
 )
 INNER = kernel(
     "inner",
-    f"{HOOK.format('inner')}\ndo jl = kidia, kfdia\nps(jl) = boost(pt(jl, 1))\nend do",
+    f"{HOOK.format('inner')}\ndo jl = kidia, kfdia\nps(jl) = boost(pt(jl, 1)){' + 1' * 40}\nend do",
     "real(8), external :: boost",
     "use hooks, only: dr_hook",
 )

@@ -26,6 +26,7 @@ class Edit:
     order: int = 0
     needs: tuple[Edit, ...] = ()
     origin: int | None = None  # the offset that messages about the new text should name
+    verbatim: bool = False  # the user's own lines, which are not broken however long
 
 
 def apply_edits(source: Source, edits: Iterable[Edit]) -> Source:
@@ -65,7 +66,8 @@ def _splice(source: Source, edits: list[Edit]) -> tuple[Source, list[tuple[int, 
         origins.append(Origin(length, source, position, True))
         length += len(kept)
         origins.append(Origin(length, source, edit.start if edit.origin is None else edit.origin, False))
-        touched.append((length, length + len(edit.text)))
+        if not edit.verbatim:
+            touched.append((length, length + len(edit.text)))
         length += len(edit.text)
         pieces += [kept, edit.text]
         position, previous = edit.end, edit

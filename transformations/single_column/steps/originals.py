@@ -56,7 +56,8 @@ class RestoreHostCallees(Transformation):
         for routine in (routine for routine in routines if routine.parent not in routines):
             start, end = lines_of(routine)
             facts.add(routine, HostOriginal())
-            yield Edit(routine.source, start, end, _unabridged(routine, routine.source.text[start:end], context))
+            text = _unabridged(routine, routine.source.text[start:end], context)
+            yield Edit(routine.source, start, end, text, verbatim=True)
 
 
 def lines_of(routine: Routine) -> tuple[int, int]:

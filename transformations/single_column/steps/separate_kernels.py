@@ -144,7 +144,7 @@ def _with_original(
     start, end = lines_of(kernel)
     original = keep_original(kernel, code.context)
     if not isinstance(kernel.parent, File):
-        return [*edits, Edit(source, start, start, original + newline * 2, order=-300)]
+        return [*edits, Edit(source, start, start, original + newline * 2, order=-300, verbatim=True)]
     margin = " " * 6 * source.fixed_form
     first, last = builder.module(f"{name}_mod", ())
     opening = cased(kernel, f"{margin}{first}{newline}{margin}contains{newline}")
@@ -156,7 +156,8 @@ def _with_original(
         return [
             *edits,
             Edit(source, start, start, opening, order=-300),
-            Edit(source, end, end, closing + original, 300),
+            Edit(source, end, end, closing, 300),
+            Edit(source, end, end, original, 301, verbatim=True),
         ]
     # A module must come before its users, so here the twin is the one that is written anew.
     own = [each for each in edits if each.source is source and start <= each.start <= end]
@@ -164,7 +165,7 @@ def _with_original(
     for edit in sorted(dict.fromkeys(own), key=lambda each: (each.start, each.end, each.order))[::-1]:
         text = text[: edit.start - start] + edit.text + text[edit.end - start :]
     twin = Edit(source, places[kernel], places[kernel], opening + text + closing, order - 400, origin=kernel.start)
-    return [*(each for each in edits if each not in own), twin, Edit(source, start, end, original)]
+    return [*(each for each in edits if each not in own), twin, Edit(source, start, end, original, verbatim=True)]
 
 
 def _outermost(routine: Routine) -> Unit:
