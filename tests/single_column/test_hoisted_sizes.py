@@ -4,7 +4,7 @@ import pytest
 
 from loki_offload.pipelines.scc import Scc
 from support import assert_same
-from support.columns import ARGUMENTS, CALL, driver, kernel, program
+from support.columns import ARGUMENTS, CALL, around_kernels, driver, kernel, program
 from support.toolchains import OPENACC, PLAIN
 
 MODULE = """
@@ -90,3 +90,10 @@ def test_a_driver_with_its_own_names_for_intrinsics():
         [scheme("physics", "min0(klev, radiation%n)")], drivers, module=MODULE, uses="use kernels", setup=SETUP
     )
     assert_same(Scc(), files)
+
+
+def test_a_private_array_of_run_time_size_within_loops_over_levels():
+    columns = "do jl = kidia, kfdia\nz(m) = pt(jl, m)\npq(jl, jk) = z(m)\nend do"
+    body = f"do m = 1, 2\ndo jk = 1, klev\n{columns}\nend do\nend do"
+    files, drivers = around_kernels({"physics": (body, "real(wp) :: z(klev)\ninteger :: m")})
+    assert not assert_same(Scc(), files, drivers, emulate=True).warnings

@@ -110,6 +110,9 @@ class Sections:
         """Whether a local variable is used in these elements alone, which run once."""
         if any(isinstance(each, Loop) and each is not body and body.holds(each) for each in elements[0].ancestors()):
             return False
+        return self._is_named_only_in(symbol, elements, body)
+
+    def _is_named_only_in(self, symbol: Symbol, elements: list[Element], body: Body) -> bool:
         routine = routine_of(body)
         start, end = elements[0].start, elements[-1].end
         users = self._code.naming(routine, [symbol.name])
@@ -277,7 +280,7 @@ class Sections:
         """The private arrays that neither fit a thread's frame nor can be given a horizontal dimension."""
         for symbol in (symbol for symbol in verdict.private if not is_small(symbol, self._code)):
             can_grow = isinstance(body, Routine) and all(on_entry(bound, body, self._code) for bound in span)
-            if not can_grow or symbol in verdict.firstprivate or not self.is_confined(symbol, elements, body):
+            if not can_grow or symbol in verdict.firstprivate or not self._is_named_only_in(symbol, elements, body):
                 yield symbol
 
 
