@@ -15,6 +15,7 @@ from pathlib import Path
 from measuring import TOOLS, Cost, contents, judge, machine, measure, median
 
 NATIVE = Path(__file__).resolve().parents[1] / "scheduler_configs" / "cloudsc.yaml"
+LEAST_GAIN = {"offload": 15, "scc-field": 25}
 SHIPPED = "src/cloudsc_loki/cloudsc_loki_field_offload.config"
 HEADERS = (
     "yomcst", "yomphyder", "yoethf", "yoecldp", "cloudsc_field_state_mod", "cloudsc_flux_type_mod",
@@ -66,7 +67,7 @@ def compare(args: argparse.Namespace, mode: str, work: Path) -> list[bool]:
         if contents(build) != first:
             sys.exit("a repeated run changed the output")
         print(f"{name + ', cold':34}{cold[name]}\n{name + ', repeated':34}{repeated[name]}", flush=True)
-    verdicts = [judge("Loki / native, cold (CPU)", loki.cpu / cold["native"].cpu, at_least=15)]
+    verdicts = [judge("Loki / native, cold (CPU)", loki.cpu / cold["native"].cpu, at_least=LEAST_GAIN[mode])]
     if mode == "offload":
         return [*verdicts, judge("peak memory (MB)", cold["native"].megabytes, at_most=100)]
     return verdicts + [judge(f"Loki / {n}, repeated (CPU)", loki.cpu / repeated[n].cpu, at_least=100) for n in configs]

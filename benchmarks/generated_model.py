@@ -11,6 +11,7 @@ import random
 from pathlib import Path
 
 FAN_OUT, SHARED = 4, 10
+OTHER_FILES = 4 + 2 * SHARED  # those that hold no kernel
 CONSTANTS = ("RG", "RD", "RCPD", "RTT", "RLVTT", "RETV")
 INPUTS, TENDENCIES = ("PAP", "PT", "PQ", "PU"), ("PTENT", "PTENQ")
 ARGUMENTS = "YDCST, KIDIA, KFDIA, KLON, KLEV, PTSPHY, &\n & PAP, PT, PQ, PU, PTENT, PTENQ, "
@@ -77,6 +78,13 @@ def write_model(folder: Path, files: int, lines_per_file: int = 200) -> Path:
 
 def kernel_path(number: int) -> str:
     return f"src/physics{number // 100}/kernel{number}.F90"
+
+
+def one_kernel(body: list[str]) -> str:
+    """The driver's kernel with other statements, which may use JL and ZSCALE."""
+    head = f"SUBROUTINE KERNEL0({ARGUMENTS}PFLUX)\n{SIGNATURE.format(uses='')}"
+    declarations = "INTEGER(KIND=JPIM) :: JL\nREAL(KIND=JPRB) :: ZSCALE"
+    return _module("KERNEL0_MOD", "CONTAINS", head + declarations, *body, "END SUBROUTINE KERNEL0")
 
 
 def _is_external(number: int) -> bool:
