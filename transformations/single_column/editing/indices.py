@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from loki_offload.analysis import Symbol
 from loki_offload.fortran import Loop
@@ -34,13 +34,14 @@ class ColumnIndices:
 
     def __init__(self, code: DeviceCode, additions: Additions) -> None:
         self._code, self._horizontal, self._additions = code, Horizontal.of(code), additions
+        self.of = cache(self._chosen)
 
     @cached_property
     def _integer(self) -> str:
         types = self._code.noted(_IndexType, "")
         return (types[0].text if len(types) == 1 else "") or "integer"
 
-    def of(self, body: Body) -> str:
+    def _chosen(self, body: Body) -> str:
         routine, loops = routine_of(body), self._horizontal.loops[body]
         headers = {loop.header for loop in loops}
         for name in dict.fromkeys(

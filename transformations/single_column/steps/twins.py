@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from loki_offload.analysis import NameMaker
@@ -58,8 +59,12 @@ def choose_twins(sweeps: Sweeps) -> None:
         for path in [sources.path(home_of(kernel.address))] if kernel.is_internal else mentioning.get(kernel.name, ()):
             named.setdefault(path, []).append(kernel)
     part_of = {path: part for part in sweeps.parts for path in part.paths}
-    for path, wanted in named.items():
-        sweeps.run(part_of.get(path) or Part([path]), [_note_mentions], path, wanted)
+    sweeps.tasks.side_by_side(
+        [
+            (path, partial(sweeps.run, part_of.get(path) or Part([path]), [_note_mentions], path, wanted))
+            for path, wanted in named.items()
+        ]
+    )
     # Originals get their removed calls back, so those count as mentions.
     for address in (address for fact in sweeps.context.facts.find(Unabridged) for address in fact.callees):
         sweeps.context.notes.add(address, _Needed())
