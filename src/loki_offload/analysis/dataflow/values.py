@@ -14,8 +14,10 @@ from loki_offload.analysis.effects.access import Mode
 from loki_offload.analysis.names.designators import Designator
 from loki_offload.analysis.names.intrinsics import FUNCTIONS
 from loki_offload.analysis.names.symbols import Association, Symbol, Variable
+from loki_offload.fortran.constructs import Loop
 from loki_offload.fortran.expressions import Keyword, Range, Reference
 from loki_offload.fortran.nodes import Expression, Statement
+from loki_offload.fortran.statements import Allocation
 from loki_offload.symbolic.expr import Expr, applied, number
 
 
@@ -64,6 +66,7 @@ class Values(Scalars):
     def bounds(self, variable: Variable) -> list[Bounds] | None:
         """The bounds of an array, or None if they are not the same throughout."""
         if variable not in self._bounds:
+            self._bounds[variable] = None  # for an ALLOCATE that asks for them
             self._bounds[variable] = self._declared_bounds(variable)
         return self._bounds[variable]
 
@@ -71,6 +74,8 @@ class Values(Scalars):
         symbol = self.symbol(variable) or (variable.root if is_member_of_each(variable) else None)
         if symbol is None or symbol.varies or any(bound.key == ".." for bound in symbol.shape):
             return None
+        if self.stretch is None and (allocated := self._allocated_bounds(variable)):
+            return allocated
         moves = Mode.REPOINT if variable == self._own else Mode.REPOINT | Mode.REALLOCATE
         if symbol.is_indirect and any(map(self.inside, self.mentions.changing(variable, moves))):
             return None
@@ -83,6 +88,26 @@ class Values(Scalars):
             open_ended = ("*", "1") if "dummy" in symbol.attributes and extent is symbol.shape[-1] else ("*",)
             upper = None if high and high.key in open_ended else upper or self._bound("ubound", variable, dimension)
             found.append(Bounds(lower or self._bound("lbound", variable, dimension), upper))
+        return found
+
+    def _allocated_bounds(self, variable: Variable) -> list[Bounds] | None:
+        """Those of a local array whenever it is allocated, if one ALLOCATE alone can give it any."""
+        root = variable.root
+        if "allocatable" not in root.attributes or variable.members:
+            return None
+        changes = self.mentions.changing(variable, Mode.REPOINT | Mode.REALLOCATE)
+        moves = [statement for statement in changes if not statement.mask.startswith("deallocate")]
+        is_own = root.is_local_to(self.mentions.routine) and not root.is_saved
+        if not is_own or len(moves) != 1 or not isinstance(moves[0], Allocation) or moves[0].line.spliced:
+            return None
+        runs_once = not self.mentions.labels and not moves[0].enclosing(Loop)
+        found = []
+        for extent in (extent for given in moves[0].objects if given.name == root.name for extent in given.operands):
+            low, high = (extent.lower, extent.upper) if isinstance(extent, Range) else (None, extent)
+            ends = self.of(low) if low else number(1), self.of(high or extent)
+            if not runs_once and not all(map(self.holds_throughout, ends)):
+                return None
+            found.append(Bounds(*ends))
         return found
 
     def symbol(self, variable: Variable) -> Symbol | None:
