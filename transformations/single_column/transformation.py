@@ -21,9 +21,11 @@ from .steps.check_device_code import CheckDeviceCode, CheckVariables
 from .steps.concurrent_loops import ExpandConcurrentLoops
 from .steps.hoist import HoistTemporaries
 from .steps.import_intrinsics import ImportIntrinsics
+from .steps.in_place import AssignInPlace
 from .steps.keep_on_host import KeepOnHost
 from .steps.launch import CompleteLaunches
 from .steps.mark_blocks import MarkBlockLoops
+from .steps.named_calls import NameCalls
 from .steps.outer_variables import PassOuterVariables
 from .steps.resolve_associates import ResolveAssociates
 from .steps.separate_kernels import RememberKernels, SeparateKernels
@@ -36,7 +38,7 @@ _STAGES: tuple[tuple[type[Step], ...], ...] = (
     (KeepOnHost, RememberKernels),
     (ResolveAssociates,),
     (ExpandConcurrentLoops, AutomaticArrays),
-    (CheckDeviceCode,),
+    (CheckDeviceCode, NameCalls, AssignInPlace),
     # Every use of data becomes a subscripted argument or local.
     (LowerArraySyntax,),
     (PassOuterVariables,),

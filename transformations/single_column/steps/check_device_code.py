@@ -10,7 +10,6 @@ from loki_offload.analysis.calls.implicit_calls import FINALISATION
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import (
     Allocation,
-    Assignment,
     Block,
     Edit,
     Forall,
@@ -26,9 +25,9 @@ from loki_offload.fortran import (
 from loki_offload.fortran.words import names_in, without_inquiries
 
 from ..model.device_code import Body, DeviceCode, routine_of
-from ..model.reallocation import keeps_allocation
 from ..model.translation import home_module
 from .base import Step
+from .named_calls import specific_name
 
 _PREPROCESS = "pass --cpp with your -D and -I flags"
 _STANDARD_MODULES = ("iso_", "ieee_")
@@ -44,7 +43,6 @@ class CheckDeviceCode(Step):
             problems = list(_structure(body, code))
             problems += [each for statement in code.statements(body) for each in _statement(statement, code)]
             problems += [each for invocation in code.invocations(body) for each in _call(invocation, body, code)]
-            problems += _reallocations(body, code)
             for problem in problems:
                 code.context.report(problem)
         return ()
@@ -130,7 +128,7 @@ def _call(invocation: Invocation, body: Body, code: DeviceCode) -> Iterator[Diag
     site = next((site for site in code.sites[body] if site.invocation.reference is invocation.reference), None)
     if invocation.implicit and targets and not invocation.arguments:
         yield _on_members(invocation)
-    elif invocation.implicit and site:
+    elif invocation.implicit and site and not specific_name(site, code):
         message = f"`{name}` cannot be restated here as a call of `{site.callee.name}`"
         yield place.error("device-cannot-run", message, "call the routine by its own name, outside WHERE and FORALL")
     elif site:
@@ -161,21 +159,6 @@ def _on_members(invocation: Invocation) -> Diagnostic:
         message = f"this calls `{name}` to assign a member, which cannot be put on the device"
         way_out = "assign the members one by one"
     return statement.error("device-cannot-run", message, way_out)
-
-
-def _reallocations(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
-    entry = [body.header] if isinstance(body, Routine) else []
-    for statement in (*entry, *code.statements(body)):
-        for access in code.accesses(statement):
-            if not access.mode & Mode.REALLOCATE or access.dummy or access.invocation:
-                continue
-            if not isinstance(statement, Assignment):
-                message = f"INTENT(OUT) frees the allocatable members of `{access.variable}`, which a device cannot do"
-                yield statement.error("device-cannot-run", message, "declare it INTENT(INOUT)")
-            elif access.designator and not keeps_allocation(statement, access.designator, code):
-                message = f"this may allocate `{access.variable}` anew, and allocation cannot be put on the device"
-                way_out = "ALLOCATE it beforehand, and assign to a section such as `z(:)` or member by member"
-                yield statement.error("device-cannot-run", message, way_out)
 
 
 def _variables(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:

@@ -1,0 +1,40 @@
+"""Keeps allocation by assignment off the device."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from loki_offload.analysis import Access, Mode
+from loki_offload.fortran import Assignment, Edit, Routine, replace
+from loki_offload.fortran.builder import subscripted
+
+from ..model.device_code import DeviceCode
+from ..model.reallocation import keeps_allocation
+from .base import Step
+
+
+class AssignInPlace(Step):
+    """Assign to the section `z(:)` where an assignment to all of `z` surely leaves it as allocated. Refuse the rest."""
+
+    needs_notes = False
+
+    def edit(self, code: DeviceCode) -> Iterator[Edit]:
+        for body in reversed(code.bodies):
+            entry = [body.header] if isinstance(body, Routine) else []
+            accesses = (access for statement in (*entry, *code.statements(body)) for access in code.accesses(statement))
+            for access in accesses:
+                if access.mode & Mode.REALLOCATE and not access.invocation:
+                    yield from _in_place(access, code)
+
+
+def _in_place(access: Access, code: DeviceCode) -> Iterator[Edit]:
+    statement, target = access.statement, access.designator
+    if not isinstance(statement, Assignment) or target is None:
+        message = f"INTENT(OUT) frees the allocatable members of `{access.variable}`, which a device cannot do"
+        code.context.report(statement.error("device-cannot-run", message, "declare it INTENT(INOUT)"))
+    elif not keeps_allocation(statement, target, code):
+        message = f"this may allocate `{access.variable}` anew, and allocation cannot be put on the device"
+        way_out = "ALLOCATE it beforehand, and assign to a section such as `z(:)` or member by member"
+        code.context.report(statement.error("device-cannot-run", message, way_out))
+    elif target.symbol and target.symbol.rank:
+        yield replace(statement.target, subscripted(statement.target.code, [":"] * target.symbol.rank))

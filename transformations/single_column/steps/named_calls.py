@@ -1,0 +1,105 @@
+"""Calls by its own name what device code reaches through an operator, an assignment or a generic name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from loki_offload.analysis import Invocation, Mode, Procedure, lineage, type_of
+from loki_offload.analysis.calls.candidates import routines_behind
+from loki_offload.analysis.calls.implicit_calls import ASSIGNMENT
+from loki_offload.fortran import Edit, Forall, Module, Statement, Where, cased, replace
+
+from ..editing.additions import Additions
+from ..model.device_code import DeviceCode, Site, routine_of
+from .base import Step
+
+
+class _Splice(NamedTuple):
+    """Text for a span of a statement's code. Among those at one place, the lower `order` comes first."""
+
+    begin: int
+    stop: int
+    order: int
+    text: str
+
+
+class NameCalls(Step):
+    """Later steps add arguments, which an operator cannot take and which could make a generic name ambiguous."""
+
+    needs_notes = False
+
+    def edit(self, code: DeviceCode) -> Iterator[Edit]:
+        additions = Additions(code.context)
+        splices: dict[Statement, list[_Splice]] = {}
+        for site in code.all_sites:
+            call = site.invocation
+            if (call.implicit or _is_generic(call, code)) and (name := specific_name(site, code)):
+                spelt = cased(site.statement, additions.spelt(routine_of(site.caller), name))
+                splices.setdefault(site.statement, []).extend(_restated(call, spelt, code))
+            for splice in _parent_parts(site, code):
+                splices.setdefault(site.statement, []).append(splice)
+        for statement, own in splices.items():
+            own.sort()
+            text, position = "", own[0].begin
+            for splice in own:
+                text += statement.code[position : splice.begin] + splice.text
+                position = splice.stop
+            if text != statement.code[own[0].begin : position]:
+                yield replace(statement.fragment(own[0].begin, position), text)
+        yield from additions.edits()
+
+
+def specific_name(site: Site, code: DeviceCode) -> str | None:
+    """The portable name that a call can use for its routine, if it can be written as a call at all."""
+    call, callee, scopes = site.invocation, site.callee, code.project.scopes
+    is_masked = call.name == ASSIGNMENT and any(isinstance(each, Where | Forall) for each in site.statement.ancestors())
+    if call.implicit and (call.may_be_intrinsic or not call.arguments or is_masked):
+        return None
+    spelling = callee.signature.name_node.code
+    if callee in routines_behind(scopes.lookup(callee.name, site.statement), scopes):
+        return spelling
+    generic = scopes.lookup(call.name, site.statement)
+    listing = (scope.owner for scope, _ in generic.specifics) if isinstance(generic, Procedure) else ()
+    for home in (callee.parent, *listing):
+        if isinstance(home, Module) and callee in routines_behind(scopes.of(home).lookup(callee.name), scopes):
+            return f"{home.name}${callee.name}"
+    return None
+
+
+def _is_generic(call: Invocation, code: DeviceCode) -> bool:
+    meaning = None if call.object else code.project.lookup(call.name, call.reference.statement)
+    return isinstance(meaning, Procedure) and len(meaning.specifics) > 1
+
+
+def _restated(call: Invocation, name: str, code: DeviceCode) -> Iterator[_Splice]:
+    whole = call.reference
+    if not call.implicit:
+        yield _Splice(whole.begin, whole.parts[0].name_stop, 0, name)
+        return
+    first, last = call.arguments[0], call.arguments[-1]
+    is_assignment = call.name == ASSIGNMENT
+    is_copied = is_assignment and _changes_its_value(call, code)
+    opening = f"{cased(whole.statement, 'call ') * is_assignment}{name}("
+    yield _Splice(whole.begin, first.begin, -whole.stop - is_assignment, opening)
+    if last is not first:
+        yield _Splice(first.stop, last.begin, 0, ", " + "(" * is_copied)
+    yield _Splice(last.stop, last.stop, 0, ")" * (1 + is_copied))
+
+
+def _parent_parts(site: Site, code: DeviceCode) -> Iterator[_Splice]:
+    """A CLASS dummy becomes a TYPE on the device, so it takes only that part of an object of an extended type."""
+    project = code.project
+    for name, actual in site.target.arguments.items():
+        dummy = project.scope(site.callee).symbols[name]
+        wanted = type_of(dummy) if dummy.type and dummy.type.keyword == "class" else None
+        given = project.resolve(actual) if wanted and "abstract" not in wanted.header.mask.partition("::")[0] else None
+        if wanted and given and given.type and wanted in lineage(given.type, project.scopes)[1:]:
+            yield _Splice(actual.stop, actual.stop, -1, cased(site.statement, f"%{wanted.name}"))
+
+
+def _changes_its_value(assignment: Invocation, code: DeviceCode) -> bool:
+    """The subroutine of a defined assignment gets a copy of the right side, which matters if it writes to that."""
+    value = code.project.resolve(assignment.arguments[1])
+    writes = (each for each in code.accesses(assignment.reference.statement) if each.mode & Mode.WRITE)
+    return value is not None and any(write.variable.overlaps(value.variable) for write in writes)
