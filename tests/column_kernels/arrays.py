@@ -1,5 +1,7 @@
 """Pieces with array syntax, work arrays and reductions, in which no column depends on another."""
 
+from dataclasses import replace
+
 from column_kernels.places import Array, piece
 
 
@@ -62,6 +64,7 @@ def work_array(at):
         yield at.store(f"{name}({at.span}, 1) - {name}({at.span}, 2)", at.span)
         return
     if kind == "zhalf":
+        array = replace(array, all_levels="1:")
         step = f"{array('jl', jk)} = {array('jl', f'{jk} - 1')} + {inner.at_level(jk).value()}"
         yield from [f"{array(at.span, '0')} = {at.value()}", f"do {jk} = 1, {at.klev}", *at.columns(step), "end do"]
     else:

@@ -74,8 +74,10 @@ class Array:
     block: str = ""
     padded: bool = True
     is_integer: bool = False
+    all_levels: str = ":"
 
     def __call__(self, columns="jl", level="1"):
+        level = self.all_levels if level == ":" else level
         return f"{self.name}({', '.join(filter(None, [columns, level if self.has_levels else '', self.block]))})"
 
 
