@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from loki_offload.passes import Dimension, Model, Transformation
+from loki_offload.passes import Dimension, Model, Preserved, Transformation
 
 from .model.outline import FindParts
 from .model.settings import Settings
@@ -52,6 +52,15 @@ _STAGES: tuple[tuple[type[Step], ...], ...] = (
     (HoistTemporaries, PassScalarsByValue, AvoidArrayCopies),
     (CompleteLaunches, SeparateKernels),
 )
+# The stages, by their first steps, after which summaries still hold. No stage makes the call tree reach further.
+_KEEPING_EFFECTS: dict[type[Step], Preserved] = {
+    **dict.fromkeys(
+        (KeepOnHost, ResolveAssociates, LowerArraySyntax, SpreadBlocks, LocalAccumulators, CopySharedScalars),
+        Preserved(effects=True),
+    ),
+    SpreadColumns: Preserved(effects=True, new_dummies="read"),
+    HoistTemporaries: Preserved(effects=True, new_dummies="updated"),
+}
 
 
 @dataclass(frozen=True)
@@ -102,5 +111,8 @@ class SingleColumn(Transformation):
             tuple(self.complete_switches),
             self.column_dependence,
         )
-        stages = (Stage(tuple(step() for step in stage), settings) for stage in _STAGES)
+        stages = (
+            Stage(tuple(step() for step in stage), settings, _KEEPING_EFFECTS.get(stage[0], Preserved(reach=True)))
+            for stage in _STAGES
+        )
         return (FindParts(), MarkBlockLoops(), *stages, ImportIntrinsics())

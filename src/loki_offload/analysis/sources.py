@@ -13,7 +13,6 @@ from loki_offload.analysis.incremental.tree_cache import TreeCache
 from loki_offload.analysis.store import Store
 from loki_offload.fortran.source import Source
 from loki_offload.fortran.units import File
-from loki_offload.hashing import fingerprint
 from loki_offload.stopwatch import Stopwatch
 
 _AFTER_MODULE = r"(?:\s*\([^)]*\)|\s+procedure)?"
@@ -68,7 +67,6 @@ class Sources:
         self._prepare = prepare
         self._prepared: dict[Path, Source] = {}
         self._headers: dict[tuple[Path, bool, int], Source] = {}
-        self._fingerprints: dict[Source, str] = {}
         self._trees = TreeCache(self.stopwatch)
         self._files: dict[Source, File] = {}
         self._paths = {str(path): path for path in self.originals}
@@ -130,12 +128,7 @@ class Sources:
         return self._paths.get(name) or Path(name)
 
     def fingerprint(self, source: Source) -> str:
-        """Changes with the text, and with the places that messages about it would name."""
-        if source not in self._fingerprints:
-            earlier = dict.fromkeys(origin.source for origin in source.origins)
-            form = f"{source.path} {source.fixed_form}"
-            self._fingerprints[source] = fingerprint(form, source.text, *map(self.fingerprint, earlier))
-        return self._fingerprints[source]
+        return source.fingerprint
 
     @property
     def names(self) -> list[str]:

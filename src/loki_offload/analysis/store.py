@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import binascii
 import json
 import os
 import shutil
+import zlib
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
@@ -12,6 +14,8 @@ from typing import Any
 from loki_offload.hashing import file_fingerprint
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+_PLAIN_BYTES = 32 << 20  # further entries are compressed, to a third
 
 
 class Store:
@@ -27,6 +31,7 @@ class Store:
         self.named: list[str] = []  # all that `depend_on` was given, in that order
         self.claimed: set[str] = set()  # the keys whose values this run has found to hold
         self._entries = dict(saved or {})
+        self._size = sum(map(len, self._entries.values()))
         self._used: dict[str, None] = {}
         self._news: list[str] = []
         self._fingerprint = cache(file_fingerprint)
@@ -36,7 +41,7 @@ class Store:
         if key not in self._entries:
             return None
         self._used[key] = None
-        value, files = json.loads(self._entries[key].decode())
+        value, files = json.loads(_unpacked(self._entries[key]).decode())
         if files and any(self._fingerprint(name) != known for name, known in files.items()):
             return None
         for name in files:
@@ -45,7 +50,9 @@ class Store:
 
     def put(self, key: str, value: Any, files: Iterable[str | os.PathLike[str]] = ()) -> None:
         """Keep a value for as long as some files stay as they are."""
-        self._entries[key] = _encode([value, {os.fspath(path): self.depend_on(path) for path in files}]).encode()
+        entry = _encode([value, {os.fspath(path): self.depend_on(path) for path in files}]).encode()
+        self._size += len(entry)
+        self._entries[key] = entry if self._size < _PLAIN_BYTES else _packed(entry)
         self._used[key] = None
         self._news.append(key)
 
@@ -81,6 +88,14 @@ class Store:
         """Take over the entries that another process has put, and keep those that it has used."""
         self._used.update(dict.fromkeys(used))
         self._entries.update(entries)
+
+
+def _packed(entry: bytes) -> bytes:
+    return b"z" + binascii.b2a_base64(zlib.compress(entry, 1), newline=False)
+
+
+def _unpacked(entry: bytes) -> bytes:
+    return zlib.decompress(binascii.a2b_base64(entry[1:])) if entry.startswith(b"z") else entry
 
 
 def joined_entries(entries: Mapping[str, bytes]) -> bytes:

@@ -54,22 +54,24 @@ def _splice(source: Source, edits: list[Edit]) -> tuple[Source, list[tuple[int, 
     origins: list[Origin] = []
     touched = []
     position = length = 0
-    previous = None
+    previous, earlier = None, source.as_origin()
     for edit in sorted(edits, key=lambda edit: (edit.start, edit.end, edit.order)):
-        if edit == previous and edit.end > edit.start:
+        if edit.start < position and edit == previous:
             continue
         if edit.start < position:
             message = "one pass changes this text in two ways at once"
             way_out = "put each statement here on a line of its own, and report this to the author of the pass"
             raise Refusal(Diagnostic("overlapping-edits", message, source.locate(edit.start), way_out))
         kept = source.text[position : edit.start]
-        origins.append(Origin(length, source, position, True))
+        if kept:
+            origins.append(Origin(length, earlier, position, True))
         length += len(kept)
-        origins.append(Origin(length, source, edit.start if edit.origin is None else edit.origin, False))
+        if edit.text:
+            origins.append(Origin(length, earlier, edit.start if edit.origin is None else edit.origin, False))
         if not edit.verbatim:
             touched.append((length, length + len(edit.text)))
         length += len(edit.text)
         pieces += [kept, edit.text]
         position, previous = edit.end, edit
-    origins.append(Origin(length, source, position, True))
+    origins.append(Origin(length, earlier, position, True))
     return replace(source, text="".join([*pieces, source.text[position:]]), origins=tuple(origins)), touched

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from loki_offload.diagnostics import Diagnostic, Location, Refusal
 from loki_offload.fortran.lazy import cached_property
+from loki_offload.hashing import fingerprint
 
 MAX_FILE_BYTES = 32 << 20
 FIXED_SUFFIXES = frozenset({".f", ".for", ".ftn", ".f77", ".fpp"})
@@ -70,8 +71,21 @@ class Source:
         return self.text.encode(self.encoding, "surrogateescape")
 
     @cached_property
+    def fingerprint(self) -> str:
+        """Changes with the text, and with the places that messages about it would name."""
+        earlier = dict.fromkeys([origin.source for origin in self.origins])
+        return fingerprint(f"{self.path} {self.fixed_form}", self.text, *(source.fingerprint for source in earlier))
+
+    def as_origin(self) -> Source:
+        """What later versions keep of it. Messages quote only the user's own text, so any other can go."""
+        if not self.origins:
+            return self
+        stand_in = replace(self, text="")
+        vars(stand_in)["fingerprint"] = self.fingerprint
+        return stand_in
+
+    @cached_property
     def line_starts(self) -> Sequence[int]:
-        """In an array, as every version of a file stays in memory for the sake of messages."""
         first = int(self.text.startswith("\ufeff"))
         if "\r" in self.text:
             return array("I", [first, *(found.end() for found in _LINE_END.finditer(self.text))])

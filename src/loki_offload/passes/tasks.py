@@ -64,7 +64,10 @@ class Tasks:
         self._prefix, self._owner = fingerprint(name, to_json(configuration)), type(options)
         self._task_contexts: dict[tuple[Path, ...], _TaskContext] = {}
         self._passing: tuple[Path, ...] = ()  # the files of the one context for which there is no room
-        self._shares_work, self._room = bool(shared_files), SMALL_MODEL_CHARACTERS
+        self._shares_work = bool(shared_files)
+        # Where only a small share of the files would fit, the memory is better left to their texts and records.
+        size = sum(len(self._sources.source(path).text) for path in shared_files)
+        self._room = SMALL_MODEL_CHARACTERS * min(1, 2 * SMALL_MODEL_CHARACTERS / (size or 1))
         self._summaries: dict[str, str] = {}
         self._named: set[str] = set()
         self._named_before = len(self._sources.store.named)
@@ -77,7 +80,7 @@ class Tasks:
         """
         sources, context = self._sources, self._context
         is_plug_in = not (is_built_in(work) and is_built_in(self._owner))
-        texts = (sources.fingerprint(sources.source(path)) for path in paths)
+        texts = (sources.source(path).fingerprint for path in paths)
         code = identity_of(work, self._owner) if is_plug_in else ()
         name = f"task-{fingerprint(self._prefix, to_json(given), *texts, *code)}"
         if record := recall(sources.store, name, self._answer):

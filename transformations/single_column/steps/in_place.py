@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loki_offload.analysis import Access, Mode
-from loki_offload.fortran import Assignment, Edit, Routine, replace
+from loki_offload.analysis import Access, Mode, Symbol
+from loki_offload.fortran import Assignment, Block, Edit, Routine, Statement, replace
 from loki_offload.fortran.builder import subscripted
 
 from ..model.device_code import DeviceCode
 from ..model.reallocation import keeps_allocation
+from ..model.skimming import assigned_name
 from .base import Step
 
 
@@ -21,10 +22,19 @@ class AssignInPlace(Step):
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         for body in reversed(code.bodies):
             entry = [body.header] if isinstance(body, Routine) else []
-            accesses = (access for statement in (*entry, *code.statements(body)) for access in code.accesses(statement))
+            statements = [statement for statement in code.statements(body) if _may_reallocate(statement, code)]
+            accesses = (access for statement in (*entry, *statements) for access in code.accesses(statement))
             for access in accesses:
                 if access.mode & Mode.REALLOCATE and not access.invocation:
                     yield from _in_place(access, code)
+
+
+def _may_reallocate(statement: Statement, code: DeviceCode) -> bool:
+    """False if that shows without parsing it."""
+    if not isinstance(statement, Assignment):
+        return isinstance(statement.parent, Block)
+    target = code.project.lookup(assigned_name(statement) or "", statement)
+    return not isinstance(target, Symbol) or target.is_derived or target.is_indirect
 
 
 def _in_place(access: Access, code: DeviceCode) -> Iterator[Edit]:

@@ -103,7 +103,7 @@ class Answers:
         return self._text(sources.path(name)) if kind == "text" else self.surface(sources.path(name)).fingerprint
 
     def _text(self, path: Path) -> str:
-        return self._sources.fingerprint(self._sources.source(path))
+        return self._sources.source(path).fingerprint
 
     def _definitions(self, name: str) -> str:
         paths = self._sources.candidates(name)

@@ -81,7 +81,7 @@ class DigestCache:
     def _of_file(self, path: str, make: _Maker) -> _Digests:
         if (path, make) not in self._files:
             sources = self._sources
-            name = f"{make.__name__}-{sources.fingerprint(sources.source(sources.path(path)))}"
+            name = f"{make.__name__}-{sources.source(sources.path(path)).fingerprint}"
             digests = recall(sources.store, name, self.answers)
             if digests is None:
                 with sources.stopwatch.phase("analysis", path):

@@ -11,7 +11,7 @@ from loki_offload.stopwatch import Stopwatch
 
 # So much text keeps its trees and analyses. Those that come first stay, as steps go through the files in turn and
 # would find none of the most recent. So a larger model pays for the rest alone.
-SMALL_MODEL_CHARACTERS, _RECENT_FILES = 4_000_000, 48
+SMALL_MODEL_CHARACTERS, _RECENT_FILES = 2_600_000, 48
 
 
 class TreeCache:
