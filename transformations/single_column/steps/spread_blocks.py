@@ -82,13 +82,16 @@ def _needs_slices(symbol: Symbol, touches: list[Touch], inherits: bool, columns:
 def _sliced(scratch: dict[Symbol, str], loop: Loop, code: DeviceCode, additions: Additions) -> Iterator[Edit]:
     driver, shapes = routine_of(loop), {}
     accesses = [each for statement in code.statements(loop) for each in code.accesses(statement)]
+    # By place, as the object of a type-bound call is only the start of a reference.
     used = {
-        each.designator.reference for each in accesses if each.designator and (each.mode & Mode.UPDATE or each.dummy)
+        (access.designator.reference.statement, access.designator.reference.begin)
+        for access in accesses
+        if access.designator and (access.mode & Mode.UPDATE or access.dummy)
     }
 
     def in_slice(reference: Reference) -> str | None:
         symbol = code.project.lookup(reference.name, reference.statement)
-        if not isinstance(symbol, Symbol) or symbol not in scratch or reference not in used:
+        if not isinstance(symbol, Symbol) or symbol not in scratch or (reference.statement, reference.begin) not in used:
             return None
         given = [rewritten(each, in_slice) for each in reference.parts[0].arguments or ()] or [":"] * symbol.rank
         return with_first_part(reference, subscripted(scratch[symbol], [*given, block_number(loop)]), in_slice)
