@@ -43,6 +43,7 @@ OUTER = kernel(
     "outer",
     f"""
     {HOOK.format("outer")}  ! a comment
+    call give_up(klon)
     if (klon == 1) write(6, *) doubled(pt(1, 1))
     call inner({ARGUMENTS})
     call internal
@@ -74,6 +75,7 @@ def test_originals_keep_their_bytes():
     pipeline = RemoveCalls(("give_up",), ("write(6",)) | Scc()
     options = {"toolchains": (OPENACC,), "disable": ["dr_hook"], "flags": ["-ffree-line-length-none"]}
     result = assert_same(pipeline, files, list(drivers), **options)
+    assert "+give up" in result.run.stdout
     for name, originals in {"kernels": (OUTER, INNER, DOUBLED), "boost": (BOOST,), "give_up": (GIVE_UP,)}.items():
         for original in originals:
             assert original in result.files[f"{name}.F90"]

@@ -26,6 +26,7 @@ from .steps.keep_on_host import KeepOnHost
 from .steps.launch import CompleteLaunches
 from .steps.mark_blocks import MarkBlockLoops
 from .steps.named_calls import NameCalls
+from .steps.originals import RestoreHostCallees
 from .steps.outer_variables import PassOuterVariables
 from .steps.resolve_associates import ResolveAssociates
 from .steps.separate_kernels import RememberKernels, SeparateKernels
@@ -115,4 +116,4 @@ class SingleColumn(Transformation):
             Stage(tuple(step() for step in stage), settings, _KEEPING_EFFECTS.get(stage[0], Preserved(reach=True)))
             for stage in _STAGES
         )
-        return (FindParts(), MarkBlockLoops(), *stages, ImportIntrinsics())
+        return (FindParts(), MarkBlockLoops(), *stages, RestoreHostCallees(), ImportIntrinsics())
