@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from loki_offload.analysis import Mode, Overwrites, Project, Proof, Stretch, Variable
 from loki_offload.fortran import Element, Range
@@ -12,25 +13,70 @@ from loki_offload.transformations.data_offload.mapping import Mapping
 from loki_offload.transformations.variables import attributes_on
 
 
-@dataclass(frozen=True)
+class Storage(NamedTuple):
+    """All that decides whether a variable may share its memory with another."""
+
+    is_pointer: bool = False
+    is_target: bool = False
+    takes_shape: bool | None = None  # None for a global variable
+    scope: object = None
+    is_equivalenced: bool = False
+
+    def may_overlap(self, other: Storage) -> bool:
+        if self.is_pointer or other.is_pointer:
+            return (self.is_pointer or self.is_target) and (other.is_pointer or other.is_target)
+        shapes = {self.takes_shape, other.takes_shape} - {None}
+        equivalenced = self.is_equivalenced and self.scope is other.scope
+        return equivalenced or (self.is_target and other.is_target and shapes == {True})
+
+
 class ClauseSelector:
     """`private` are the local pointers that earlier passes made, which no other item can overlap."""
 
-    project: Project
-    overwrites: Overwrites
-    private: frozenset[str]
+    def __init__(self, project: Project, overwrites: Overwrites, private: frozenset[str]) -> None:
+        self.project, self._overwrites, self._private = project, overwrites, private
+        self._storage: dict[Variable, Storage] = {}
 
-    def narrowed(self, mapping: Mapping, items: Sequence[Item], body: Sequence[Element]) -> Mapping:
+    def narrowed(self, mappings: Iterable[Mapping], items: Iterable[Item], body: Sequence[Element]) -> list[Mapping]:
         """`in` becomes `create` if no value is used, and `inout` becomes `out` if no old value is."""
+        arrays: dict[Storage, list[Item]] = {}
+        for item in items:
+            if item.mode & Mode.UPDATE and _is_array(item):
+                arrays.setdefault(self.storage(item.variable), []).append(item)
+        # The highest level at which one of each class is written. A mapping that is only read is none of those.
+        levels = {
+            storage: max((item.level for item in alike if item.mode & Mode.WRITE), default=-1)
+            for storage, alike in arrays.items()
+        }
+        narrowed = []
+        for mapping in mappings:
+            classes = list(filter(self.storage(mapping.item.variable).may_overlap, arrays))
+            name = mapping.item.text.lower()
+            has_alias = any(other.text.lower() != name for storage in classes for other in arrays[storage])
+            narrowed.append(self._narrowed(mapping, has_alias, max(map(levels.__getitem__, classes), default=-1), body))
+        return narrowed
+
+    def storage(self, variable: Variable) -> Storage:
+        root = variable.root
+        if variable not in self._storage and root.name not in self._private:
+            attributes = attributes_on(variable, self.project)
+            self._storage[variable] = Storage(
+                "pointer" in attributes,
+                "target" in attributes,
+                None if root.is_global else _takes_shape(variable),
+                root.scope,
+                any(group.keyword == "equivalence" and root.name in group.mask for group in root.scope.storage),
+            )
+        return self._storage.get(variable, Storage())
+
+    def _narrowed(self, mapping: Mapping, has_alias: bool, written_level: int, body: Sequence[Element]) -> Mapping:
         item, symbol = mapping.item, mapping.item.symbol
         if mapping.clause not in ("in", "inout") or not symbol or not symbol.rank or symbol.is_derived:
             return mapping
         # Of two names for the same memory, the one that is mapped first decides what moves.
-        others = (each for each in items if each is not item and each.mode & Mode.UPDATE and _is_array(each))
-        aliases = [each for each in others if self.may_overlap(item.variable, each.variable)]
-        if mapping.clause == "in" and (levels := [each.level for each in aliases if each.mode & Mode.WRITE]):
-            return replace(mapping, item=replace(item, level=max(item.level, max(levels) + 1)))
-        if item.variable.root.common is not None or aliases:
+        if mapping.clause == "in" and written_level >= 0:
+            return replace(mapping, item=replace(item, level=max(item.level, written_level + 1)))
+        if item.variable.root.common is not None or has_alias:
             return mapping
         if not item.mode & Mode.UPDATE:
             return replace(mapping, clause="create")
@@ -38,21 +84,10 @@ class ClauseSelector:
             return mapping
         first, *later = (access.statement.conditions for access in item.accesses)
         compiled = [condition for condition in first if all(condition in each for each in later)]
-        proof = self.overwrites.prove(item.variable, Stretch(body, compiled=compiled))
+        proof = self._overwrites.prove(item.variable, Stretch(body, compiled=compiled))
         if not proof.holds or (mapping.around and proof.test()):
             return replace(mapping, proof=Proof() if proof.holds else proof)
         return replace(mapping, clause="out", proof=proof)
-
-    def may_overlap(self, first: Variable, second: Variable) -> bool:
-        if first.root.name in self.private or second.root.name in self.private:
-            return False
-        ones, others = attributes_on(first, self.project), attributes_on(second, self.project)
-        if "pointer" in ones | others:
-            return all(not each.isdisjoint(("pointer", "target")) for each in (ones, others))
-        storage = first.root.scope.storage if first.root.scope is second.root.scope else ()
-        equivalenced = any(each.keyword == "equivalence" and first.root.name in each.mask for each in storage)
-        may_share = [_takes_shape(each) for each in (first, second) if not each.root.is_global]
-        return equivalenced or ("target" in ones & others and bool(may_share) and all(may_share))
 
 
 def _is_array(item: Item) -> bool:

@@ -207,9 +207,11 @@ class Items:
 
     def _with_elements_merged(self) -> list[Item]:
         """Two subscripts may pick the same element, so all that share a variable are mapped alike."""
+        modes: dict[Variable, Mode] = {}
         for item in self._items.values():
-            for other in self._items.values() if len(item.links) > 1 else ():
-                item.mode |= other.mode if other.variable == item.variable else Mode.NONE
+            modes[item.variable] = modes.get(item.variable, Mode.NONE) | item.mode
+        for item in self._items.values():
+            item.mode = modes[item.variable] if len(item.links) > 1 else item.mode
         return list(self._items.values())
 
 

@@ -93,7 +93,7 @@ class DataOffload(Scalable):
             }
             items = [each.item for each in mappings[region]]
             moved = [each for each in mappings[region] if each.text.lower() not in resident]
-            moved = [selector.narrowed(each, items, region.body) for each in moved]
+            moved = selector.narrowed(moved, items, region.body)
             present = [replace(each, clause="present") for each in mappings[region] if each.text.lower() in resident]
             yield from self._mapped(region, placements[region], moved, present, context)
             facts = [transfer(each, region) for each in moved if each.item.variable.root.name not in made]

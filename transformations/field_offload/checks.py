@@ -157,12 +157,12 @@ def _check_other(
     variable, designator = access.variable, access.designator
     place = place_of(access)
     only_asked = access.mode == Mode.INQUIRE
-    view = next((each for each in sorted(views.views, key=str) if each.overlaps(variable)), None)
+    view = next(views.overlapping(variable), None)
     if view and not (only_asked and variable != view) and not _through_pointer(access, views, pointers):
         message = f"this reaches the view `{view}` in a way that cannot be redirected to the device"
         way_out = "pass each view as an argument of its own, straight from the group"
         yield place.error("hidden-view", message, way_out, views.region.note)
-    elif not only_asked and (use := next((u for u in views.uses if u.field_variable.overlaps(variable)), None)):
+    elif not only_asked and (use := next(views.uses_of_field(variable), None)):
         message = f"the field `{use.field_text}` is on the device here"
         yield place.error("field-in-region", message, "move this out of the region", views.region.note)
     elif designator and access.invocation and placement.is_kernel_call(access.invocation):

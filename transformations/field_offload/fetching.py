@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from itertools import groupby
 from typing import Literal
@@ -16,6 +17,7 @@ from loki_offload.transformations.syntax import squeezed
 
 HostSync = Literal["rdwr", "rdonly", "none"]
 _HIGHEST_RANK = 5
+_MOST_ALIAS_TESTS = 1000
 
 
 class Fetcher:
@@ -23,6 +25,7 @@ class Fetcher:
 
     def __init__(self, pointers: Sequence[FieldPointer], variables: DriverVariables) -> None:
         self._pointers, self._variables = pointers, variables
+        self._owners = {view: pointer for pointer in reversed(pointers) for view in pointer.variables}
 
     def by_field_api(self, held: Collection[FieldPointer]) -> list[str]:
         """WRONLY marks the device copy as current, so it comes last, in case one field goes by two names."""
@@ -39,31 +42,41 @@ class Fetcher:
         """The lines before and after. A strided field moves by way of a packed copy."""
         before = [*nullified(self._pointers), *_for_each(self._pointers, _from_host)]
         layers: list[tuple[str, str]] = []
-        for pointer in (each for each in self._pointers if each.write_only):
+        write_only = [pointer for pointer in self._pointers if pointer.write_only]
+        uploaded: dict[tuple[int, str], list[str]] = defaultdict(list)
+        for pointer in (pointer for pointer in self._pointers if pointer.is_uploaded):
+            uploaded[pointer.alias_class].append(pointer.name)
+        # A field that is also read under another name would not be copied back by its own, inner clause. Where there
+        # are too many pairs to test for that, an update brings it back whichever clause has mapped it.
+        by_updates = sum(len(uploaded[pointer.alias_class]) for pointer in write_only) > _MOST_ALIAS_TESTS
+        upload = "in" if by_updates else "inout"
+        for pointer in write_only:
             flag = self._variables.named(f"upload {pointer.field}", f"loki_upload_{pointer.variables[0]}")
             self._variables.add(flag, f"logical :: {flag}", pointer.statements)
+            aliases = () if by_updates else uploaded[pointer.alias_class]
             reasons = [f".not. ({test})" for test in filter(None, [self.test(pointer)])]
-            reasons += [
-                f"associated({pointer.name}, {other.name})" for other in pointer.possible_aliases(self._pointers)
-            ]
+            reasons += [f"associated({pointer.name}, {other})" for other in aliases]
             if reasons:
                 lines = [f"{flag} = associated({pointer.name})", f"if ({flag}) {flag} = {' .or. '.join(reasons)}"]
                 before += under(pointer.compiled, lines)
-                layers.append((pointer.compiled, neutral("structured-data", {"inout": [pointer.name], "if": [flag]})))
+                layers.append((pointer.compiled, neutral("structured-data", {upload: [pointer.name], "if": [flag]})))
         # If one field goes by two names only the outer clause moves it, so those that move the most come first.
         for clauses in (("inout",), ("in",), ("out", "create")):
             for compiled, group in by_build([each for each in self._pointers if each.clause in clauses]).items():
                 names = {clause: [each.name for each in group if each.clause == clause] for clause in clauses}
+                if by_updates and "out" in names:
+                    names = {"create": [pointer.name for pointer in group]}
                 layers.append((compiled, neutral("structured-data", names)))
         before += [line for compiled, directive in layers for line in under(compiled, [directive])]
         after = [line for compiled, _ in layers[::-1] for line in under(compiled, [neutral("end structured-data")])]
-        return before, after + _by_build_lines(self._pointers, _unpacked)
+        updates = _by_build_lines(write_only, _copied_back) if by_updates else []
+        return before, updates + after + _by_build_lines(self._pointers, _unpacked)
 
     def test(self, pointer: FieldPointer, own_bounds: dict[str, str] | None = None) -> str:
         """The run-time test of a proof, in terms of the pointers or of arrays that hold the field's bounds."""
 
         def bound(inquiry: str, variable: Variable, dimension: int) -> str:
-            owner = next((each for each in self._pointers if variable in each.variables), None)
+            owner = self._owners.get(variable)
             if owner is pointer and own_bounds:
                 return f"{own_bounds[inquiry]}({dimension})"
             return f"{inquiry}({owner.name if owner else variable},{dimension})"
@@ -146,6 +159,10 @@ def _from_host(pointer: FieldPointer) -> list[str]:
         f"{name} => {host}",
         f"if (.not. is_contiguous({host})) allocate({name}, source={host})",
     ]
+
+
+def _copied_back(pointer: FieldPointer) -> list[str]:
+    return field_api.guarded([f"associated({pointer.name})"], [neutral("update", {"host": [pointer.name]})])
 
 
 def _unpacked(pointer: FieldPointer) -> list[str]:

@@ -88,10 +88,14 @@ class FieldPointer:
         """The preprocessor test under which the field is used; it may not even exist otherwise."""
         return compiled_when((each.conditions for each in self.statements), self.start.conditions)
 
-    def possible_aliases(self, pointers: Sequence[FieldPointer]) -> list[FieldPointer]:
-        """The others that may be the same field, and whose old values are used."""
-        alike = (each for each in pointers if each.rank == self.rank and each.element[:4] == self.element[:4])
-        return [each for each in alike if each is not self and each.clause in ("in", "inout")]
+    @property
+    def alias_class(self) -> tuple[int, str]:
+        """Two pointers may show the same field only if this is equal."""
+        return self.rank, self.element[:4]
+
+    @property
+    def is_uploaded(self) -> bool:
+        return self.clause in ("in", "inout")
 
     def declaration(self, name: str, rank: int, driver: Routine, project: Project) -> str:
         """Never CONTIGUOUS: the members of gangs and stacks are strided across blocks."""

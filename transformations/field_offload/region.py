@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 
 from loki_offload.analysis import Designator, Mode, Placement, Symbol, Variable, parallel_around
 from loki_offload.diagnostics import Refusal
@@ -90,14 +90,17 @@ class RegionOffload:
         if key not in self.pointers:
             view = use.designator.spelt(len(use.designator.steps), last_subscripts=False)
             host_name = variables.named(f"host {key}", f"loki_hostptr_{view}") if self.by_directives else ""
-            same_field = (each for each in self.views.uses if squeezed(each.field_text) == key)
-            if self.by_directives or any(each.mode & Mode.UPDATE for each in same_field):
+            if self.by_directives or key in self._fields_with_values:
                 name = variables.named(key, variables.prefix + view)
             else:
                 name = variables.named(f"shape {key}", f"loki_shape_{view}")
             self.pointers[key] = FieldPointer(name, host_name, self.region.opening)
         self.pointers[key].uses.append(use)
         return self.pointers[key]
+
+    @cached_property
+    def _fields_with_values(self) -> set[str]:
+        return {squeezed(use.field_text) for use in self.views.uses if use.mode & Mode.UPDATE}
 
     def _block(self, use: ViewUse, index: str | None) -> Expression | Variable | None:
         """Where the value of a block index can be looked up, if it can."""
@@ -139,7 +142,7 @@ class RegionOffload:
         """Without its updates, a block loop that calls no kernel could be taken for host code."""
         removed = {update.call for update in self.views.removed}
         for loop in self.placement.block_loops:
-            calls = [call for call in loop.find(Call) if call not in removed]
+            calls = {call for call in loop.find(Call) if call not in removed}
             takes_view = any(use.reference.statement in calls for use in self.views.uses)
             if not takes_view and any(loop.holds(call) for call in removed):
                 yield insert_before(loop, [neutral("driver-loop")])

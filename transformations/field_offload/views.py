@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 from loki_offload.analysis import (
@@ -13,6 +13,7 @@ from loki_offload.analysis import (
     Mode,
     Project,
     Region,
+    Symbol,
     Variable,
     ViewSource,
     lineage,
@@ -102,7 +103,21 @@ class RegionViews:
                 self._take(statement)
         self.views = {view for update in self.removed for view in update.views}
         self.views |= {use.designator.variable for use in self.uses}
+        self._views_by_root: dict[Symbol, list[Variable]] = {}
+        for view in sorted(self.views, key=str):
+            self._views_by_root.setdefault(view.root, []).append(view)
+        self._fields_by_root: dict[Symbol, list[tuple[Variable, ViewUse]]] = {}
+        for use in self.uses:
+            self._fields_by_root.setdefault(use.designator.root, []).append((use.field_variable, use))
         self.flow = Flow(region.routine, project, {update.call for update in self.updates}, self.views)
+
+    def overlapping(self, variable: Variable) -> Iterator[Variable]:
+        """The views that a variable holds or lies in, by name."""
+        return (view for view in self._views_by_root.get(variable.root, ()) if view.overlaps(variable))
+
+    def uses_of_field(self, variable: Variable) -> Iterator[ViewUse]:
+        """Those whose field a variable holds or lies in."""
+        return (use for named, use in self._fields_by_root.get(variable.root, ()) if named.overlaps(variable))
 
     def is_listed(self, designator: Designator) -> bool:
         """Whether a listed group is on the way to some data."""
