@@ -14,10 +14,14 @@ from loki_offload.analysis import (
     Symbol,
     Variable,
     components,
+    holds_pointers,
     type_of,
 )
 from loki_offload.fortran import Associate, Expression, PointerAssignment, Range, Statement
 from loki_offload.transformations.variables import place_of
+
+_INDIRECT = ("pointer", "allocatable")
+_MOST_ITEMS = 20_000
 
 
 @dataclass(frozen=True)
@@ -202,7 +206,14 @@ class Items:
             if any(link.symbol is member for link in links):
                 message = f"`{access.variable}` is used as a whole, and its type refers to itself"
                 raise access.statement.refusal("cannot-map", message, "pass the members that the kernel needs")
-            if member.type and member.type.keyword != "procedure" and (member.is_indirect or member.is_derived):
+            if (
+                member.type
+                and member.type.keyword != "procedure"
+                and (member.is_indirect or holds_pointers(member, _INDIRECT))
+            ):
+                if len(self._items) > _MOST_ITEMS:
+                    message = f"`{access.variable}` is used as a whole, which takes more than {_MOST_ITEMS:,} mappings"
+                    raise access.statement.refusal("cannot-map", message, "pass the members that the kernel needs")
                 self._add_path([*links, Link(member.spelling, member)], access)
 
     def _with_elements_merged(self) -> list[Item]:

@@ -9,6 +9,7 @@ from loki_offload.analysis import Mode, Placement, Region
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.directives import clauses_of
 from loki_offload.fortran import Range
+from loki_offload.symbolic.computations import computation, extent
 from loki_offload.transformations.data_offload.mapping import Mapping
 from loki_offload.transformations.facts import Transfer
 from loki_offload.transformations.residency import Residency
@@ -45,7 +46,7 @@ def transfer(mapping: Mapping, region: Region) -> Transfer:
         if not isinstance(bound, Range):
             extents.append(bound.code if bound.key != "*" else f"size({mapping.text},{dim})")
         elif bound.lower and bound.upper and bound.upper.key != "*":
-            extents.append(f"{bound.upper.code} - ({bound.lower.code}) + 1")
+            extents.append(str(extent(computation(bound.lower.code), computation(bound.upper.code))))
         else:
             extents.append(f"size({mapping.text},{dim})")
     declared = item.symbol.type.code if item.symbol and item.symbol.type else ""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import groupby
 from typing import NamedTuple
 
@@ -20,12 +20,15 @@ from loki_offload.fortran import (
     jump_labels,
     under,
 )
+from loki_offload.fortran.words import names_in
+from loki_offload.symbolic import simplified
 from loki_offload.transformations.field_api import guarded
 from loki_offload.transformations.field_offload.indices import BlockIndices
 from loki_offload.transformations.field_offload.views import RegionViews, Update
 from loki_offload.transformations.syntax import squeezed
 
 NO_BLOCK = "-huge(0)"
+_FOLDED_FUNCTIONS = frozenset({"min", "max", "mod", "min0", "max0"})
 
 
 class _Restore(NamedTuple):
@@ -85,7 +88,7 @@ def _from_bounds(update: Update, views: RegionViews, spell: Callable[[Update, st
             and construct.control
             and all(_is_fixed(e, views) for e in construct.control[1:])
         ):
-            tests.append(_runs(construct))
+            tests.append(_runs(construct, views))
         elif (condition := condition_of(branch)) and _is_fixed(condition, views):
             tests.append(condition.code)
         else:
@@ -95,6 +98,7 @@ def _from_bounds(update: Update, views: RegionViews, spell: Callable[[Update, st
     index = _last_value(update.index, views) if update.index else ""
     if index is None:
         return None
+    index = index and _simplified(index, (), views)
     return _Restore(compiled_when([call.conditions], region.opening.conditions), tuple(tests), spell(update, index))
 
 
@@ -113,14 +117,27 @@ def _may_skip(jump: Statement, call: Statement, views: RegionViews) -> bool:
     return False
 
 
+def _simplified(text: str, operands: Iterable[Expression], views: RegionViews) -> str:
+    """Unless some of the operands that it is made of may be real, or the user has another use for a name like MAX."""
+    if any(views.project.lookup(name, views.region.closing) for name in names_in(text) & _FOLDED_FUNCTIONS):
+        return text
+    parts = [part for operand in operands for part in operand.find(Expression)]
+    symbols = (designator.symbol for designator in map(views.project.resolve, parts) if designator)
+    is_integer = all(symbol and symbol.type and symbol.type.keyword == "integer" for symbol in symbols)
+    has_calls = any(isinstance(part, Reference) and not views.project.resolve(part) for part in parts)
+    has_reals = not all(part.key.isdecimal() for part in parts if isinstance(part, Literal))
+    return simplified(text) if is_integer and not has_calls and not has_reals else text
+
+
 def _term(expression: Expression) -> str:
     return expression.code if isinstance(expression, Literal | Reference) else f"({expression.code})"
 
 
-def _runs(loop: Loop) -> str:
+def _runs(loop: Loop, views: RegionViews) -> str:
     if loop.step is None:
         return f"{loop.upper.code} >= {loop.lower.code}"
-    return f"({loop.upper.code} - {_term(loop.lower)} + {_term(loop.step)})/{_term(loop.step)} > 0"
+    turns = f"({loop.upper.code} - {_term(loop.lower)} + {_term(loop.step)})/{_term(loop.step)}"
+    return f"{_simplified(turns, loop.control, views)} > 0"
 
 
 def _last_turn(loop: Loop) -> str:
@@ -170,7 +187,7 @@ def _last_of_variable(name: Reference, views: RegionViews) -> str | None:
             same_turn = all(outer.holds(statement) for outer in each.ancestors())
             if same_turn and flow.dominates(each, statement) and flow.is_steady(name, flow.between(each, statement)):
                 value = _last_value(each.value, views)
-                return value and _in_kind_of(symbol, value, [each.value], views)
+                return value and _in_kind_of(symbol, _simplified(value, [each.value], views), [each.value], views)
             break
     return None
 

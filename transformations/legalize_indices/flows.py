@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from loki_offload.transformations.legalize_indices.magnitudes import Formula, Place
+from loki_offload.symbolic.computations import Computation
+from loki_offload.transformations.legalize_indices.magnitudes import Place
 
 
 class Variable(NamedTuple):
@@ -17,7 +18,7 @@ class Variable(NamedTuple):
     is_wide: bool
     is_constant: bool
     has_bound: bool  # in the configuration
-    limit: Formula | None
+    limit: Computation | None
     own: bool = False  # declared by a routine that is transformed
     closed: bool = False  # set by nothing but assignments, loops and calls
     interface: str = ""  # the address of the routine whose dummy or result it is
@@ -29,7 +30,7 @@ class Definition(NamedTuple):
     """A value that a variable is given, and the variables that it is made of."""
 
     target: str
-    value: Formula
+    value: Computation
     terms: tuple[str, ...]
 
 
@@ -64,5 +65,5 @@ class FileFlows(NamedTuple):
     routines: dict[str, RoutineFlows]  # by address
     variables: dict[str, Variable]
     read: list[str]  # the variables whose values its expressions depend on
-    arithmetic: list[Formula]  # every integer expression in it, and every part of one
+    arithmetic: list[Computation]  # every integer expression in it, and every part of one
     has_unreadable: bool

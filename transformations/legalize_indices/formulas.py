@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
-import math
-import re
 from collections.abc import Callable, Iterator, Sequence
 
 from loki_offload.analysis import Symbol
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import Expression, Keyword, Literal, Operation, Parenthesised, Range, Reference
+from loki_offload.symbolic.computations import Computation, call, chain, literal, unknown
+from loki_offload.symbolic.reading import INTEGER
 from loki_offload.transformations.legalize_indices.kinds import SHORT_KINDS, is_integer, kind_of
-from loki_offload.transformations.legalize_indices.magnitudes import LIMIT, ROUNDING, UNKNOWN, Formula, Place, Role
+from loki_offload.transformations.legalize_indices.magnitudes import (
+    ANY_SIZE,
+    LIMIT,
+    ROUNDING,
+    UNKNOWN,
+    Place,
+    Role,
+    elements,
+    extent,
+    reduction,
+    size,
+)
 from loki_offload.transformations.legalize_indices.meanings import EXTENT_INQUIRIES, Meanings, argument_of, home_of
 from loki_offload.transformations.syntax import plain
 
@@ -18,7 +29,7 @@ SAME_KIND = frozenset(
     {"min", "max", "mod", "modulo", "sign", "dim", "merge", "abs", "sum", "product", "maxval", "minval"}
 )
 _OTHER_INTEGERS = frozenset({"int", "nint", "floor", "ceiling", "lbound", "len", "len_trim", "count", "iand", "ishft"})
-_ANY_EXTENT, _ANY_SIZE = Formula("elements", number=LIMIT), Formula("elements", number=math.inf)
+_ANY_EXTENT = elements(LIMIT)
 
 
 class Formulas:
@@ -29,52 +40,52 @@ class Formulas:
         self.read: dict[Symbol, None] = {}
         self._dimensions: dict[Symbol, list[Place]] = {}
 
-    def of(self, expression: Expression) -> Formula | None:
+    def of(self, expression: Expression) -> Computation | None:
         """None for what is not known to be an integer."""
         if isinstance(expression, Literal):
-            digits = re.fullmatch(r"(\d+)(_\w+)?", expression.key)
-            return Formula("literal", number=int(digits[1])) if digits else None
+            digits = INTEGER.fullmatch(expression.key)
+            return literal(int(digits[1])) if digits else None
         if isinstance(expression, Parenthesised | Keyword):
             return self.of(expression.operands[0])
         if isinstance(expression, Operation):
-            chain = self.chain(expression)
-            return chain if len(chain.operands) == len(expression.operands) else None
+            start = self.chain(expression)
+            return start if len(start.operands) == len(expression.operands) else None
         if not isinstance(expression, Reference):
             return None
         if symbol := self._meanings.symbol(expression):
             if not is_integer(symbol):
                 return None
             self.read[symbol] = None
-            return Formula("variable", text=self._meanings.key(symbol))
+            return unknown(self._meanings.key(symbol))
         return self._intrinsic(self._meanings.intrinsic(expression), expression)
 
-    def chain(self, operation: Operation) -> Formula:
+    def chain(self, operation: Operation) -> Computation:
         """As much of the start of an operation as is integer arithmetic."""
         operands, operators = operation.operands, operation.operators
         is_arithmetic = len(operands) > 1 or operators[0] in "+-"
         if not is_arithmetic or not (first := self.of(operands[0])):
-            return Formula("chain")
+            return chain((), ())
         formulas, signs, previous = [first], [], ("", "")
         for operator, operand in zip(operators, operands[1:], strict=False):
             if operator not in ("*", "**", "+", "-", "/") or not (formula := self.of(operand)):
                 break
+            if operator == "**" == previous[0]:  # `a**b**c` is `a**(b**c)`, which is at most `(a**b)**(b**c)`
+                formula = chain([formulas[-1], formula], ["**"])
             formulas.append(formula)
             signs.append(ROUNDING if operator == "*" and previous == ("/", operand.key) else operator)
             previous = (operator, operand.key)
-        return Formula("chain", tuple(formulas), " ".join(signs))
+        return chain(formulas, signs)
 
-    def limit(self, symbol: Symbol) -> Formula | None:
+    def limit(self, symbol: Symbol) -> Computation | None:
         """What bounds an integer whatever it is given, if anything does."""
         if (given := self._given(symbol)) and not symbol.rank:
-            return Formula("literal", number=given)
+            return literal(given)
         if kind_of(symbol).lower() in SHORT_KINDS:
-            return Formula("literal", number=2**15)
+            return literal(2**15)
         if "parameter" not in symbol.attributes:
             return None
         try:
-            return Formula(
-                "max", tuple((each.initial and self.of(each.initial)) or UNKNOWN for each in symbol.entities)
-            )
+            return call("max", *((each.initial and self.of(each.initial)) or UNKNOWN for each in symbol.entities))
         except Refusal:  # its value may be of no consequence
             return UNKNOWN
 
@@ -102,39 +113,39 @@ class Formulas:
 
     def _dimension(self, array: Symbol, dimension: int) -> Place:
         if given := self._given(array):
-            return Place(Formula("elements", number=given), Role.OTHER)
-        upper, unknown = _upper(array.shape[dimension]), _ANY_SIZE if array.rank == 1 else _ANY_EXTENT
+            return Place(elements(given), Role.OTHER)
+        upper, any_length = _upper(array.shape[dimension]), ANY_SIZE if array.rank == 1 else _ANY_EXTENT
         if upper is None:
-            return Place(unknown, Role.EXTENT)
+            return Place(any_length, Role.EXTENT)
         # Old code declares an array of any length as `a(1)`.
         if upper.key == "1" and "dummy" in array.attributes:
-            return Place(unknown, Role.OTHER)
-        return Place(Formula("extent", (self.of(upper) or UNKNOWN,), number=role_of_bound(array.shape)), Role.OTHER)
+            return Place(any_length, Role.OTHER)
+        return Place(extent(self.of(upper) or UNKNOWN, role_of_bound(array.shape)), Role.OTHER)
 
-    def _intrinsic(self, name: str, call: Reference) -> Formula | None:
+    def _intrinsic(self, name: str, reference: Reference) -> Computation | None:
         if name in EXTENT_INQUIRIES:
-            return self._inquired(name, call)
+            return self._inquired(name, reference)
         if name in _OTHER_INTEGERS:
-            kind = argument_of(call, 1, "kind")
+            kind = argument_of(reference, 1, "kind")
             keeps_value = name == "int" and not (kind and kind.key in SHORT_KINDS)
-            return next(filter(None, map(self.of, value_arguments(name, call) if keeps_value else ())), UNKNOWN)
-        arguments = value_arguments(name, call) if name in SAME_KIND else []
+            return next(filter(None, map(self.of, value_arguments(name, reference) if keeps_value else ())), UNKNOWN)
+        arguments = value_arguments(name, reference) if name in SAME_KIND else []
         operands = tuple(filter(None, map(self.of, arguments)))
         if not operands or len(operands) < len(arguments):
             return None
         if name in ("sum", "product"):
-            inner, total = plain(call.operands[0]), _ANY_SIZE
+            inner, total = plain(reference.operands[0]), ANY_SIZE
             if name == "product" and isinstance(inner, Reference) and self._meanings.intrinsic(inner) == "shape":
                 total = self._inquired("size", inner)
-            return Formula("reduction", (*operands, total))
-        return Formula("min" if name in ("min", "mod") else "max", operands)
+            return reduction(operands[0], total)
+        return call("min" if name in ("min", "mod") else "max", *operands)
 
-    def _inquired(self, name: str, call: Reference) -> Formula:
-        subject = argument_of(call, 0, "source" if name == "shape" else "array")
+    def _inquired(self, name: str, reference: Reference) -> Computation:
+        subject = argument_of(reference, 0, "source" if name == "shape" else "array")
         array = self._meanings.symbol(subject) if subject else None
-        dim = None if self._meanings.intrinsic(call) == "shape" else argument_of(call, 1, "dim")
+        dim = None if self._meanings.intrinsic(reference) == "shape" else argument_of(reference, 1, "dim")
         if subject is None or array is None or not array.rank:
-            return _ANY_SIZE if name == "size" and dim is None else _ANY_EXTENT
+            return ANY_SIZE if name == "size" and dim is None else _ANY_EXTENT
         extents = [each.extent for each in self._dimensions_of(array)]
         data = self._meanings.project.resolve(subject)  # the arguments of a function select nothing of its result
         subscripts = data.reference.parts[-1].arguments if data else None
@@ -144,17 +155,17 @@ class Formulas:
             return extents[int(dim.key) - 1]
         if name == "size" and dim is None:
             given = self._given(array)
-            return Formula("elements", number=given) if given else Formula("size", tuple(extents))
-        return Formula("max", tuple(extents)) if extents else _ANY_EXTENT
+            return elements(given) if given else size(extents)
+        return call("max", *extents) if extents else _ANY_EXTENT
 
 
-def value_arguments(name: str, call: Reference) -> list[Expression]:
+def value_arguments(name: str, reference: Reference) -> list[Expression]:
     """The arguments of an intrinsic that its result is made of."""
-    arguments = list(call.parts[-1].arguments or ())
+    arguments = list(reference.parts[-1].arguments or ())
     if name in ("min", "max", "mod", "modulo", "sign", "dim"):
         return [plain(each) for each in arguments]
     keywords = {"merge": ("tsource", "fsource"), "abs": ("a",), "int": ("a",)}.get(name, ("array",))
-    return [found for index, keyword in enumerate(keywords) if (found := argument_of(call, index, keyword))]
+    return [found for index, keyword in enumerate(keywords) if (found := argument_of(reference, index, keyword))]
 
 
 def role_of_bound(shape: Sequence[Expression]) -> Role:

@@ -1,11 +1,15 @@
-"""Upper bounds on the absolute values of integer expressions, worked out from formulas that are plain data."""
+"""Upper bounds on integer expressions, given what they are used for."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from enum import IntEnum
-from typing import Literal, NamedTuple
+from functools import partial
+from typing import NamedTuple
+
+from loki_offload.symbolic.computations import Computation, call, literal
+from loki_offload.symbolic.evaluation import magnitude
 
 LIMIT = 2**31 - 1  # also what is known of any 32-bit variable
 _NEIGHBOURHOOD = 2**16  # an index plus a constant below this is taken to fit wherever the index does
@@ -27,39 +31,33 @@ class Value(NamedTuple):
     of_extents: bool = False
 
 
-class Formula(NamedTuple):
-    """All that the magnitude of an integer expression depends on."""
-
-    kind: Literal[
-        "literal",  # `number`
-        "unknown",  # anything of 32 bits
-        "elements",  # an extent of at most `number`
-        "variable",  # `text` is its key
-        "chain",  # `text` holds the operators between the operands
-        "extent",  # its operand, taken in the role `number`
-        "size",  # the product of some extents
-        "min",
-        "max",
-        "reduction",  # of an array, which is the first operand; the second is what it may come to
-    ]
-    operands: tuple[Formula, ...] = ()
-    text: str = ""
-    number: int | float = 0
-
-    def variables(self) -> Iterator[str]:
-        if self.kind == "variable":
-            yield self.text
-        for operand in self.operands:
-            yield from operand.variables()
+# The unknowns of a formula are variables, by their keys. Its calls are `min`, `max` and these:
+UNKNOWN = call("unknown")  # anything of 32 bits
+ANY_SIZE = call("elements")  # an extent of any size
 
 
-UNKNOWN = Formula("unknown")
+def elements(most: int) -> Computation:
+    """An extent that is known to be no larger."""
+    return call("elements", literal(most))
+
+
+def extent(bound: Computation, role: Role) -> Computation:
+    return call("extent", bound, literal(int(role)))
+
+
+def size(extents: Iterable[Computation]) -> Computation:
+    return call("size", *extents)
+
+
+def reduction(element: Computation, total: Computation) -> Computation:
+    """Of an array, which may come to `total`."""
+    return call("reduction", element, total)
 
 
 class Place(NamedTuple):
     """Where a subscript or a bound stands: in a dimension of some extent, and with at least some role."""
 
-    extent: Formula
+    extent: Computation
     least: Role
 
 
@@ -69,38 +67,35 @@ class Magnitudes:
     def __init__(self, variable: Callable[[str], Value]) -> None:
         self._variable = variable
 
-    def value(self, formula: Formula, role: Role) -> Value:
-        kind = formula.kind
-        if kind == "variable":
+    def value(self, formula: Computation, role: Role) -> Value:
+        if formula.kind == "unknown":
             return self._variable(formula.text)
-        if kind in ("literal", "elements"):
-            return Value(formula.number, kind == "literal", True)
-        if kind == "unknown":
-            return Value(LIMIT)
-        if kind == "chain":
+        if formula.kind == "number":
+            return Value(formula.number, True, True)
+        if formula.kind == "chain":
             return self.partial_values(formula, role)[-1]
-        if kind == "extent":
-            return Value(self.value(formula.operands[0], Role(int(formula.number))).bound, False, True)
-        values = [self.value(operand, role) for operand in formula.operands]
+        function, operands = formula.text, formula.operands
+        if function == "unknown":
+            return Value(LIMIT)
+        if function == "elements":
+            return Value(operands[0].number if operands else math.inf, False, True)
+        if function == "extent":
+            return Value(self.value(operands[0], Role(operands[1].number)).bound, False, True)
+        values = [self.value(operand, role) for operand in operands]
         bounds, sized = [value.bound for value in values], all(value.of_extents for value in values)
-        if kind == "reduction":
+        if function == "reduction":
             return Value(bounds[1] if sized or role else bounds[0], False, sized)
-        return Value(
-            math.prod(bounds) if kind == "size" else min(bounds) if kind == "min" else max(bounds), False, sized
-        )
+        bound = math.prod(bounds) if function == "size" else min(bounds) if function == "min" else max(bounds)
+        return Value(bound, False, sized)
 
-    def partial_values(self, chain: Formula, role: Role) -> list[Value]:
+    def partial_values(self, chain: Computation, role: Role) -> list[Value]:
         """The first operand, and the result after each further one."""
-        values = [self.value(operand, role) for operand in chain.operands]
-        results = values[:1]
-        for operator, right in zip(chain.text.split(), values[1:], strict=True):
-            results.append(results[-1] if operator == ROUNDING else _combined(results[-1], operator, right, role))
-        return results
+        return chain.partial_results(partial(self.value, role=role), partial(_combined, role=role))
 
     def role_at(self, place: Place) -> Role:
         return Role.OFFSET if self.value(place.extent, Role.OTHER).bound > LIMIT else place.least
 
-    def may_overflow(self, formula: Formula) -> bool:
+    def may_overflow(self, formula: Computation) -> bool:
         """Whether it, or a part of it if it is a chain, is large in some role."""
         role = Role.OFFSET
         values = self.partial_values(formula, role) if formula.kind == "chain" else [self.value(formula, role)]
@@ -108,19 +103,16 @@ class Magnitudes:
 
 
 def _combined(left: Value, operator: str, right: Value, role: Role) -> Value:
+    """Extents and offsets are not negative. A result that does not matter in its role is taken to fit."""
+    if operator == ROUNDING:
+        return left
     constant, sized = left.constant and right.constant, left.of_extents and right.of_extents
     variable = not left.constant and not right.constant
     if operator == "*":
-        bound = left.bound * right.bound if left.bound and right.bound else 0
         matters = role >= Role.LENGTH or (variable and (sized or role > Role.OTHER))
-    elif operator == "**":
-        bound, matters = (min(left.bound, 2.0**32) ** right.bound if right.bound < 32 else math.inf), role > Role.OTHER
     elif operator == "+":
-        bound = left.bound + right.bound
         matters = role == Role.OFFSET and (variable or min(left.bound, right.bound) >= _NEIGHBOURHOOD)
     else:
-        # Extents and offsets are not negative, so neither a difference nor a quotient is larger.
-        bound, matters = (max(left.bound, right.bound) if operator == "-" else left.bound), False
-    if not matters and max(left.bound, right.bound) <= LIMIT:
-        bound = min(bound, LIMIT)
-    return Value(math.inf if bound > 2**64 else bound, constant, sized)
+        matters = operator == "**" and role > Role.OTHER
+    bound = magnitude(left.bound, operator, right.bound)
+    return Value(bound if matters or max(left.bound, right.bound) > LIMIT else min(bound, LIMIT), constant, sized)

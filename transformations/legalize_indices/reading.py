@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from loki_offload.analysis import Symbol
 from loki_offload.fortran import Expression, Operation, Reference, Routine
 from loki_offload.passes import Context
+from loki_offload.symbolic.computations import Computation
 from loki_offload.transformations.legalize_indices import fixed_kinds
 from loki_offload.transformations.legalize_indices.bounds import GivenBounds
 from loki_offload.transformations.legalize_indices.flows import (
@@ -20,7 +21,7 @@ from loki_offload.transformations.legalize_indices.flows import (
 )
 from loki_offload.transformations.legalize_indices.formulas import Formulas, role_of_bound
 from loki_offload.transformations.legalize_indices.kinds import is_integer, is_wide
-from loki_offload.transformations.legalize_indices.magnitudes import UNKNOWN, Formula, Place
+from loki_offload.transformations.legalize_indices.magnitudes import UNKNOWN, Place
 from loki_offload.transformations.legalize_indices.meanings import Meanings, home_of
 from loki_offload.transformations.legalize_indices.uses import Uses
 from loki_offload.transformations.syntax import plain
@@ -94,7 +95,7 @@ class Reading:
                 for dimension, subscript in enumerate(step.subscripts or ()):
                     yield Sink(self.formulas.place(step.symbol, dimension, subscript), self._terms(subscript))
 
-    def _arithmetic(self, uses: Uses) -> Iterator[Formula]:
+    def _arithmetic(self, uses: Uses) -> Iterator[Computation]:
         """This makes each formula that rewriting can ask for, so that it will be given all their variables."""
         outermost = (each for expressions in uses.expressions.values() for each in expressions)
         for each in (inner for expression in outermost for inner in expression.find(Expression)):

@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from heapq import heappop, heappush
 
+from loki_offload.symbolic.computations import unknown
 from loki_offload.transformations.legalize_indices.flows import Definition, RoutineFlows, Sink, Variable
-from loki_offload.transformations.legalize_indices.magnitudes import LIMIT, Formula, Magnitudes, Role, Value
+from loki_offload.transformations.legalize_indices.magnitudes import LIMIT, Magnitudes, Role, Value
 
 
 class Solution:
@@ -25,9 +26,10 @@ class Solution:
         self._counters = {key for routine in routines.values() for key in routine.counters}
         self._passed = {argument.definition.target for argument in self.arguments}
         self._bounds: dict[str, float] = {}
+        self._limits: dict[str, float] = {}
         self._readers: dict[str, list[int]] = defaultdict(list)  # by their place in `definitions`
         for position, definitions in enumerate(self.definitions.values()):
-            for key in {key for definition in definitions for key in definition.value.variables()}:
+            for key in {key for definition in definitions for key in definition.value.unknowns()}:
                 self._readers[key].append(position)
         # Which arrays can be large depends on their extents, so those are worked out first.
         self._spread_roles(sink for routine in routines.values() for sink in routine.bounds)
@@ -37,12 +39,24 @@ class Solution:
 
     def value(self, key: str) -> Value:
         variable = self.variables[key]
-        if variable.limit:
-            bound = self.magnitudes.value(variable.limit, Role.OFFSET).bound
-        else:
-            bound = self._bounds.get(key, math.inf if variable.is_wide else LIMIT)
+        widest = math.inf if variable.is_wide else LIMIT
+        bound = self._limit(key) if variable.limit else self._bounds.get(key, widest)
         sized = variable.is_constant or variable.has_bound or self.roles[key] > Role.OTHER
         return Value(bound, variable.is_constant, sized)
+
+    def _limit(self, wanted: str) -> float:
+        """Constants are defined by each other, so each is worked out once, after those that it names."""
+        pending = [] if wanted in self._limits else [wanted]
+        while pending:
+            key, limit = pending[-1], self.variables[pending[-1]].limit
+            assert limit
+            self._limits[key] = LIMIT  # for a definition that goes round in a circle
+            waiting = (name for name in limit.unknowns() if self.variables[name].limit and name not in self._limits)
+            if first := next(waiting, None):
+                pending.append(first)
+            else:
+                self._limits[pending.pop()] = self.magnitudes.value(limit, Role.OFFSET).bound
+        return self._limits[wanted]
 
     def _all_definitions(self) -> Iterator[Definition]:
         for routine in self.routines.values():
@@ -50,7 +64,7 @@ class Solution:
         for definition, variable, written in self.arguments:
             yield definition
             if written and variable:
-                yield Definition(variable, Formula("variable", text=definition.target), (definition.target,))
+                yield Definition(variable, unknown(definition.target), (definition.target,))
 
     def _spread_roles(self, sinks: Iterable[Sink]) -> bool:
         """Returns whether any role has risen."""

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
 
-_TOKEN = re.compile(r"[a-z]\w*|(?:\d+\.?\d*|\.\d+)(?:[ed][-+]?\d+)?(?:_\w+)?|\*\*|\S", re.I | re.ASCII)
-# With `n` for a name, `1` for a number and `o` for an operator, these rules reduce an expression to a single `1`.
-_REDUCTIONS = (
-    (r"n\((?:(?:n=)?[1n](?:,(?:n=)?[1n])*)?\)|n%n", "n"),
-    (r"(?<!n)\([1n]\)|(?<!%)[1n][os][1n](?![(%])|(?<![1n)])s[1n](?![(%])|^n$", "1"),
-)
+from loki_offload.diagnostics import Refusal
+from loki_offload.fortran import Expression, Keyword, Literal, Operation, Parenthesised, Reference
+from loki_offload.fortran.expressions import parse_text
+from loki_offload.symbolic import computation, computations, evaluated
+from loki_offload.symbolic.computations import unknown
+
+_NUMBER = re.compile(r"\.?\d")
 
 
 def check_amount(option: str, value: int | str | None) -> None:
@@ -22,38 +22,43 @@ def check_amount(option: str, value: int | str | None) -> None:
 
 def names_in(value: int | str | None) -> Iterator[str]:
     """The variables in an amount, other than components and those with subscripts, which may be functions."""
-    tokens = ["", *_TOKEN.findall(str(value or "")), ""]
-    for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False):
-        if token[0].isalpha() and before != "%" and after not in ("(", "="):
-            yield token.lower()
+    references = parse_text(_on_one_line(value)).find(Reference) if isinstance(value, str) else ()
+    return (reference.name for reference in references if reference.parts[0].arguments is None)
 
 
 def widened(value: int | str, kind: str) -> str:
-    """An amount as a 64-bit integer, with its products worked out in 64 bits. Arguments keep their kinds."""
-    if str(value).isdigit():
+    """An amount as a 64-bit integer, with its arithmetic done in 64 bits."""
+    if str(value).isdecimal():
         return f"{value}_{kind}"
-    parts: list[str] = []
-    in_call: list[bool] = []
-    for before, token in pairwise(["(", *_TOKEN.findall(str(value))]):
-        if token == "(":
-            in_call.append(before[0].isalpha())
-        elif token == ")":
-            in_call.pop()
-        elif token.isdigit() and not any(in_call):
-            token = f"{token}_{kind}"
-        elif token[0].isalpha() and before in "(+-" and not any(in_call):
-            token = f"1_{kind}*{token}"
-        parts.append(token)
-    return f"int({''.join(parts)}, {kind})"
+    text = _on_one_line(value)
+    # A name in brackets may be a macro that needs them.
+    bracketed = {part.operands[0].code: part.code for part in parse_text(text).find(Parenthesised)}
+    amount = computation(text).substituted(
+        lambda leaf: unknown(bracketed[leaf.text]) if leaf.text in bracketed else None
+    )
+    return f"int({computations.widened(amount, kind)}, {kind})"
+
+
+def _on_one_line(value: int | str) -> str:
+    return " ".join(str(value).split())
 
 
 def _is_valid(text: str) -> bool:
-    classes = {"*": "o", "/": "o", "**": "o", "+": "s", "-": "s"}
-    tokens = _TOKEN.findall(text)
-    form = "".join("n" if t[0].isalpha() else "1" if re.match(r"\.?\d", t) else classes.get(t, t) for t in tokens)
-    reduced = ""
-    while form != reduced:
-        reduced = form
-        for pattern, result in _REDUCTIONS:
-            form = re.sub(pattern, result, form)
-    return form == "1" and text.isascii() and not re.fullmatch(r"\s*(0+|-\s*\d+)\s*", text)
+    try:
+        amount = parse_text(_on_one_line(text)) if text.isascii() else None
+    except Refusal:
+        return False
+    if amount is None or isinstance(amount, Keyword) or not all(map(_is_arithmetic, amount.find(Expression))):
+        return False
+    value = evaluated(computation(amount.code), {})
+    return value is None or value > 0
+
+
+def _is_arithmetic(part: Expression) -> bool:
+    if isinstance(part, Operation):
+        return {"+", "-", "*", "/", "**"}.issuperset(part.operators)
+    return (
+        bool(_NUMBER.match(part.key))
+        if isinstance(part, Literal)
+        else isinstance(part, Reference | Parenthesised | Keyword)
+    )

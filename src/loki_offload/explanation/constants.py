@@ -25,19 +25,19 @@ class Constants:
 
     def __init__(self, defined: Collection[str]) -> None:
         self._defined = defined
-        self._pending: set[Symbol] = set()
+        self._values: dict[Symbol, int | None] = {}
+        self._sizes: dict[Element | None, int | None] = {}
 
     def named(self, name: str, scope: Scope) -> int | None:
         symbol = scope.lookup(name)
         if not isinstance(symbol, Symbol) or "imported" in symbol.attributes:
             return _STANDARD_KINDS.get(symbol.name if isinstance(symbol, Symbol) else name)
-        if "parameter" not in symbol.attributes or symbol in self._pending:
-            return None
-        self._pending.add(symbol)
-        given = [each.initial for each in symbol.entities if each.initial and self._compiled(each.declaration)]
-        values = {self.value(each.code, symbol.scope) for each in given}
-        self._pending.remove(symbol)
-        return values.pop() if len(values) == 1 else None
+        if "parameter" in symbol.attributes and symbol not in self._values:
+            self._values[symbol] = None  # for a definition that goes round in a circle
+            given = [each.initial for each in symbol.entities if each.initial and self._compiled(each.declaration)]
+            values = {self.value(each.code, symbol.scope) for each in given}
+            self._values[symbol] = values.pop() if len(values) == 1 else None
+        return self._values.get(symbol)
 
     def value(self, text: str, scope: Scope) -> int | None:
         text = re.sub(r"\bkind\s*\(\s*[\d.]+(?:e[+-]?\d+)?_(\w+)\s*\)", r"\1", text.lower())
@@ -51,7 +51,9 @@ class Constants:
         if spec is None:
             return f"sizeof_{symbol.name}"
         if symbol.is_derived:
-            return str(self._object_bytes(symbol) or f"sizeof_{spec.name}")
+            if (definition := type_of(symbol)) not in self._sizes:
+                self._sizes[definition] = self._object_bytes(symbol)
+            return str(self._sizes[definition] or f"sizeof_{spec.name}")
         found = re.search(r"(\*)\s*(\d+)$|\(\s*(?:(?:kind|len)\s*=)?(.*)\)$", spec.code.lower())
         if not found:
             return str(_DEFAULT_BYTES.get(spec.keyword, 1))
@@ -77,8 +79,8 @@ class Constants:
         """False only if the macros surely rule its preprocessor branch out."""
         for condition in element.conditions:
             test = re.sub(r"defined\s*\(?\s*(\w+)\s*(?:(?<=\w)\))?", self._is_defined, condition.test)
-            test = re.sub(r"!(?!=)", " .not. ", test).replace("&&", ".and.").replace("||", ".or.")
-            if value_of(test, lambda _: None) == 0:
+            test = re.sub(r"!(?!=)", " .not. ", test).replace("&&", " .and. ").replace("||", " .or. ")
+            if value_of(test.replace("!=", "/="), lambda _: None) == 0:
                 return False
         return True
 

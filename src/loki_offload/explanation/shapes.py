@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from loki_offload.analysis import Access, Mode, Placement, Project, Region, Symbol
 from loki_offload.explanation.constants import Constants, declared_extent
-from loki_offload.explanation.formulas import extent, substituted, tidied, value_of
+from loki_offload.explanation.formulas import extent, tidied, value_of
 from loki_offload.fortran import Assignment, Expression, Loop, Range, Routine
 from loki_offload.passes import Dimension
+from loki_offload.symbolic.computations import chain, computation, summed
 
 _MAX_DEPTH = 20
 
@@ -41,15 +42,25 @@ class Sizes:
         self.blocks = blocks.sizes[0] if blocks and blocks.sizes else "nblocks"
         self.missing: dict[str, None] = {}
         self.asked: set[str] = {name for dimension in dimensions.values() for name in dimension.sizes}
-        self._pending: set[str] = set()
+        self._known: dict[str, tuple[int | None, tuple[str, ...]]] = {}  # each value, with the names that it lacks
 
     def __call__(self, name: str) -> int | None:
+        if name not in self._known:
+            self._known[name] = self._guess, (name,)  # for a definition that goes round in a circle
+            earlier, self.missing = self.missing, {}
+            try:
+                self._known[name] = self._worked_out(name), tuple(self.missing)
+            finally:
+                self.missing = earlier
+        value, missing = self._known[name]
+        self.missing.update(dict.fromkeys(missing))
+        return value
+
+    def _worked_out(self, name: str) -> int | None:
         self.asked.add(name)
         value = self._given.get(name, self.constants.named(name, self.project.scope(self.driver)))
-        if value is None and name not in self._pending and (formula := self.definition(name)):
-            self._pending.add(name)
+        if value is None and (formula := self.definition(name)):
             value = value_of(formula, self)
-            self._pending.remove(name)
         elif value is None:
             self.missing[name] = None
         return self._guess if value is None else value
@@ -73,17 +84,24 @@ class Sizes:
 
 
 def _trip_count(loop: Loop) -> str:
-    count = extent(loop.lower.code, loop.upper.code)
-    return tidied(f"({count} + ({loop.step.code}) - 1) / ({loop.step.code})") if loop.step else count
+    if loop.step is None:
+        return extent(loop.lower.code, loop.upper.code)
+    lower, upper, step = (computation(bound.code) for bound in (loop.lower, loop.upper, loop.step))
+    return tidied(str(chain([summed(("+", upper), ("-", lower), ("+", step)), step], "/")))
 
 
 def view_extents(accesses: Sequence[Access], rank: int, project: Project, constants: Constants) -> list[str | None]:
     """What the kernels declare for an array that is passed to them whole in some dimensions, for each dimension."""
-    return _extents(accesses, rank, project, constants, _MAX_DEPTH)
+    return _extents(accesses, rank, project, constants, {}, _MAX_DEPTH)
 
 
 def _extents(
-    accesses: Sequence[Access], rank: int, project: Project, constants: Constants, depth: int
+    accesses: Sequence[Access],
+    rank: int,
+    project: Project,
+    constants: Constants,
+    passed_on: dict[Symbol, list[str | None]],
+    depth: int,
 ) -> list[str | None]:
     found: list[str | None] = [None] * rank
     for access in accesses if depth else ():
@@ -97,8 +115,11 @@ def _extents(
             continue
         declared = [declared_extent(bound) for bound in dummy.shape]
         if None in declared:
-            inner = [each for each in project.summaries.accesses(dummy.owner) if each.variable.root is dummy]
-            deeper = _extents(inner, dummy.rank, project, constants, depth - 1)
+            if dummy not in passed_on:
+                passed_on[dummy] = declared
+                inner = [each for each in project.summaries.accesses(dummy.owner) if each.variable.root is dummy]
+                passed_on[dummy] = _extents(inner, dummy.rank, project, constants, passed_on, depth - 1)
+            deeper = passed_on[dummy]
             declared = [own or below for own, below in zip(declared, deeper, strict=True)]
 
         def in_caller(name: str, dummy: Symbol = dummy, arguments: Mapping[str, Expression] = target.arguments) -> str:
@@ -110,7 +131,7 @@ def _extents(
 
         for index, text in zip(ranges, declared, strict=True):
             if text and (not subscripts or subscripts[index].key == ":"):
-                found[index] = found[index] or tidied(substituted(text, in_caller))
+                found[index] = found[index] or tidied(text, in_caller)
         if None not in found:
             break
     return found

@@ -10,7 +10,7 @@ from loki_offload.analysis import Access, Mode, Project, Region, Symbol, data_re
 from loki_offload.analysis.names.derived_types import component, type_of
 from loki_offload.diagnostics import Diagnostic, Location, Refusal, suggest
 from loki_offload.explanation.constants import Constants
-from loki_offload.explanation.formulas import extent, product, substituted, tidied, value_of
+from loki_offload.explanation.formulas import product, tidied, value_of
 from loki_offload.explanation.reasons import line_of, reasons_for
 from loki_offload.explanation.report import Array, CallNode, Direction, RegionReport, Report
 from loki_offload.explanation.shapes import Sizes, view_extents, without_subscripts
@@ -18,6 +18,7 @@ from loki_offload.fortran import Routine
 from loki_offload.passes import Pipeline
 from loki_offload.scheduler.conversion import Conversion
 from loki_offload.scheduler.engine import directive_of
+from loki_offload.symbolic import computation
 from loki_offload.transformations.facts import Transfer
 
 # What an unknown size is taken to be where a picture needs one.
@@ -91,11 +92,6 @@ def _field_rank(field: str, accesses: Iterable[Access]) -> int | None:
     return None
 
 
-def _tidied_extent(text: str) -> str:
-    bounds = re.fullmatch(r"(.*) - \((-?\d+)\) \+ 1", text)
-    return extent(bounds[2], bounds[1]) if bounds else tidied(text)
-
-
 def _totals(arrays: Iterable[Array]) -> tuple[int | None, int | None]:
     counted = [array for array in arrays if array.kind != "object"]
     up, down = [each.bytes_to_device for each in counted], [each.bytes_to_host for each in counted]
@@ -103,7 +99,7 @@ def _totals(arrays: Iterable[Array]) -> tuple[int | None, int | None]:
 
 
 def _definitions(arrays: Iterable[Array], sizes: Sizes, given: Mapping[str, int]) -> Iterator[tuple[str, str]]:
-    for name in dict.fromkeys(name for array in arrays for name in re.findall(r"[a-z]\w*", array.formula)):
+    for name in dict.fromkeys(name for array in arrays for name in computation(array.formula).unknowns()):
         if name not in given and (formula := sizes.definition(name)):
             yield name, formula
 
@@ -120,7 +116,7 @@ class _Row:
             (each.designator.symbol for each in named if each.designator), root if isinstance(root, Symbol) else None
         )
         self._element = constants.element_bytes(symbol) if symbol else "sizeof_" + name.replace("%", "_")
-        self._extents = list(map(_tidied_extent, transfer.extents))
+        self._extents = list(map(tidied, transfer.extents))
         rank = symbol.rank if symbol else len(self._extents)
         if transfer.view or any(each.startswith("size(") for each in self._extents):
             declared = view_extents(named, rank, project, constants)
@@ -133,7 +129,7 @@ class _Row:
 
     def array(self, sketch: Sizes, openmp: bool) -> Array:
         transfer, formula = self._transfer, product([self._element, *self._extents])
-        test = substituted(transfer.upload_unless, self._in_dimensions)
+        test = transfer.upload_unless and tidied(transfer.upload_unless, self._in_dimensions)
         skipped = value_of(test, self._sizes) if test else None
         up, down = transfer.to_device and not skipped, transfer.to_host
         size = value_of(formula, self._sizes if (up or down) and self._extents else self._sizes.quietly)

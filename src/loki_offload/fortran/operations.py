@@ -10,8 +10,8 @@ from loki_offload.fortran.nodes import Expression
 from loki_offload.fortran.words import operator_name
 
 _LEVELS = (".eqv. .neqv. .xor.", ".or.", ".and.", ".not.", "== /= < <= > >=", "//", "+ -", "* /", "**")
-_PRECEDENCE = {operator: level for level, names in enumerate(_LEVELS, 1) for operator in names.split()}
-INTRINSIC_OPERATORS = frozenset(_PRECEDENCE)
+PRECEDENCE = {operator: level for level, names in enumerate(_LEVELS, 1) for operator in names.split()}
+INTRINSIC_OPERATORS = frozenset(PRECEDENCE)
 
 
 class Application(Operation):
@@ -30,7 +30,7 @@ class _Operator(NamedTuple):
 
     @property
     def precedence(self) -> int:
-        return _PRECEDENCE.get(self.name, 0 if self.begin is None else len(_LEVELS) + 1)
+        return PRECEDENCE.get(self.name, 0 if self.begin is None else len(_LEVELS) + 1)
 
 
 def applications(operation: Operation) -> list[Application]:

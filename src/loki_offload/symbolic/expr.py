@@ -142,17 +142,28 @@ def applied(kind: str, *operands: Expr) -> Expr:
             return operands[0]
     else:
         left, right = operands
-        if (quotient := _exact_quotient(left, right)) is not None:
-            return quotient if kind == "div" else number(0)
+        if (exact := _exact_quotient(left, right)) is not None:
+            return exact if kind == "div" else number(0)
         if not left.terms and not right.terms and right.constant:
-            sign = 1 if left.constant * right.constant > 0 else -1
-            quotient = number(sign * (abs(left.constant) // abs(right.constant)))
-            return quotient if kind == "div" else left - quotient * right
+            whole = number(quotient(left.constant, right.constant))
+            return whole if kind == "div" else left - whole * right
     atom = make_atom(kind, "~" + ",".join(map(_identity, operands)))
     if len(atom) > _LONGEST_ATOM:
         raise TooComplex
     atom.operands = operands
     return single(atom)
+
+
+def quotient(dividend: int, divisor: int) -> int:
+    """Fortran's, which rounds towards zero."""
+    return abs(dividend) // abs(divisor) * (1 if (dividend < 0) == (divisor < 0) else -1)
+
+
+def power(base: int, exponent: int) -> int | None:
+    """None if it is not defined, or far too large for any kind."""
+    if abs(base) > 1 and (exponent < 0 or exponent * (base.bit_length() - 1) > 64):
+        return 0 if exponent < 0 else None
+    return int(base ** abs(exponent)) if base or exponent >= 0 else None
 
 
 def _identity(value: Expr) -> str:

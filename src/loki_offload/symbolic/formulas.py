@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran.expressions import Literal, Operation, parse_text
 from loki_offload.fortran.nodes import Expression
-from loki_offload.fortran.words import bracketed, comparable, substituted
+from loki_offload.fortran.words import bracketed, comparable, names_in, substituted
 from loki_offload.symbolic.expr import Atom, Expr, make_atom, number, single
 from loki_offload.symbolic.reading import Reader
 
+_KIND_SUFFIX = re.compile(r"\b\d+_")
 _LARGEST_PLAIN = 2**31 - 1  # a larger literal needs its kind
 
 
@@ -27,6 +29,13 @@ def formula(text: str) -> Expr:
         except Refusal:
             pass
     return _verbatim(text)
+
+
+def simplified(text: str) -> str:
+    """An expression of integers in its normal form, unless that is longer or may have another kind."""
+    simple = formula(text).to_fortran()
+    keeps_kind = names_in(simple) == names_in(text) and not _KIND_SUFFIX.search(text)
+    return simple if keeps_kind and len(comparable(simple)) <= len(comparable(text)) else text
 
 
 def renamed(value: Expr, text_of: Callable[[str], str | None]) -> Expr:

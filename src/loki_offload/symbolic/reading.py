@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from loki_offload.fortran.expressions import Keyword, Literal, Operation, Parenthesised, Reference
 from loki_offload.fortran.nodes import Expression
-from loki_offload.symbolic.expr import Expr, TooComplex, applied, number
+from loki_offload.symbolic.expr import Expr, TooComplex, applied, number, power
 from loki_offload.symbolic.predicates import ALWAYS, Predicate, intersection, union, where
 
 COMPARISONS = {".lt.": "<", ".le.": "<=", ".gt.": ">", ".ge.": ">=", ".eq.": "==", ".ne.": "/="}
 COMPARISONS |= {sign: sign for sign in COMPARISONS.values()}
-_INTEGER = re.compile(r"(\d+)(?:_[\w$]+)?")
+INTEGER = re.compile(r"(\d+)(?:_([\w$]+))?")
 _LOGICAL = re.compile(r"\.(true|false)\.(?:_\w+)?")
 _FUNCTIONS = {"min": "min", "max": "max", "mod": "mod", "min0": "min", "max0": "max"}
 _LONGEST_CONDITION = 9  # operands
-_HIGHEST_POWER = 64
 
 
 class Truth(NamedTuple):
@@ -52,11 +52,28 @@ def compared(left: Expr, sign: str, right: Expr) -> Truth:
 def halves(operation: Operation) -> tuple[Expression, str, Expression]:
     """The two sides of the operator that is applied last, for an operation with at least two operands."""
     *earlier, last = operation.operands
-    left = earlier[0]
-    if len(earlier) > 1:
-        left = Operation(operation.statement, operation.begin, earlier[-1].stop, tuple(earlier))
-        left.operators = operation.operators[:-1]
+    left = _operation(earlier, operation.operators[:-1]) if len(earlier) > 1 else earlier[0]
     return left, operation.operators[-1], last
+
+
+def grouped(operation: Operation) -> Operation | None:
+    """With `a**b**c` as `a**(b**c)`. None where compilers differ, as on how far the sign in `a/-b*c` reaches."""
+    operands, operators = operation.operands, operation.operators
+    for operator, operand in zip(operators, operands[1:], strict=False):
+        is_signed = isinstance(operand, Operation) and len(operand.operands) == 1
+        if is_signed and operator in ("*", "/", "**") and isinstance(operand.operands[0], Operation):
+            return None
+    if operators[:2] != ("**", "**"):
+        return operation
+    height = operators.count("**")
+    exponent = _operation(operands[1 : height + 1], operators[1:height])
+    return _operation((operands[0], exponent, *operands[height + 1 :]), operators[height - 1 :])
+
+
+def _operation(operands: Sequence[Expression], operators: tuple[str, ...]) -> Operation:
+    operation = Operation(operands[0].statement, operands[0].begin, operands[-1].stop, tuple(operands))
+    operation.operators = operators
+    return operation
 
 
 class Reader:
@@ -110,12 +127,13 @@ class Reader:
 
     def _taken_apart(self, expression: Expression) -> Expr | None:
         if isinstance(expression, Literal):
-            if digits := _INTEGER.fullmatch(expression.key):
+            if digits := INTEGER.fullmatch(expression.key):
                 return number(int(digits[1]))
             truth = _LOGICAL.fullmatch(expression.key)
             return number(int(truth[1] == "true")) if truth else None
         if isinstance(expression, Operation):
-            return self._arithmetic(expression)
+            operation = grouped(expression)
+            return self._arithmetic(operation) if operation else None
         if not isinstance(expression, Reference) or expression.name not in _FUNCTIONS or len(expression.parts) > 1:
             return None
         kind, arguments = _FUNCTIONS[expression.name], expression.operands
@@ -136,8 +154,8 @@ class Reader:
                 total += operand if sign == "+" else -operand
             elif sign in ("*", "/"):
                 total = total * operand if sign == "*" else applied("div", total, operand)
-            elif total.terms or operand.terms or not 0 <= operand.constant <= _HIGHEST_POWER:
+            elif total.terms or operand.terms or (result := power(total.constant, operand.constant)) is None:
                 return None
-            elif (total := number(total.constant**operand.constant)).constant.bit_length() > _HIGHEST_POWER:
-                raise TooComplex
+            else:
+                total = number(result)
         return total
