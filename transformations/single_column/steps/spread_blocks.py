@@ -91,7 +91,11 @@ def _sliced(scratch: dict[Symbol, str], loop: Loop, code: DeviceCode, additions:
 
     def in_slice(reference: Reference) -> str | None:
         symbol = code.project.lookup(reference.name, reference.statement)
-        if not isinstance(symbol, Symbol) or symbol not in scratch or (reference.statement, reference.begin) not in used:
+        if (
+            not isinstance(symbol, Symbol)
+            or symbol not in scratch
+            or (reference.statement, reference.begin) not in used
+        ):
             return None
         given = [rewritten(each, in_slice) for each in reference.parts[0].arguments or ()] or [":"] * symbol.rank
         return with_first_part(reference, subscripted(scratch[symbol], [*given, block_number(loop)]), in_slice)
