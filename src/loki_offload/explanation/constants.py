@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from loki_offload.analysis import Symbol
 from loki_offload.analysis.names.derived_types import components, type_of
-from loki_offload.analysis.names.scopes import Scope
+from loki_offload.analysis.names.symbols import SymbolTable
 from loki_offload.explanation.formulas import extent, value_of
 from loki_offload.fortran import Element, Expression, Range
 
@@ -28,7 +28,7 @@ class Constants:
         self._values: dict[Symbol, int | None] = {}
         self._sizes: dict[Element | None, int | None] = {}
 
-    def named(self, name: str, scope: Scope) -> int | None:
+    def named(self, name: str, scope: SymbolTable) -> int | None:
         symbol = scope.lookup(name)
         if not isinstance(symbol, Symbol) or "imported" in symbol.attributes:
             return _STANDARD_KINDS.get(symbol.name if isinstance(symbol, Symbol) else name)
@@ -39,7 +39,7 @@ class Constants:
             self._values[symbol] = values.pop() if len(values) == 1 else None
         return self._values.get(symbol)
 
-    def value(self, text: str, scope: Scope) -> int | None:
+    def value(self, text: str, scope: SymbolTable) -> int | None:
         text = re.sub(r"\bkind\s*\(\s*[\d.]+(?:e[+-]?\d+)?_(\w+)\s*\)", r"\1", text.lower())
         text = re.sub(r"\bkind\s*\(\s*[\d.]+([de][+-]?\d+)?\s*\)", lambda m: "8" if "d" in (m[1] or "") else "4", text)
         return value_of(text, lambda name: self.named(name, scope))

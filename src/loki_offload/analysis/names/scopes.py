@@ -326,10 +326,10 @@ class Scopes:
         """The module of a name, or None if it is not among the sources."""
         if name not in self._modules:
             found = self.modules_named(name)
-            rivals = [unit for unit in found if unit.source is not found[0].source and unit.text != found[0].text]
-            if rivals:
+            duplicates = [unit for unit in found if unit.source is not found[0].source and unit.text != found[0].text]
+            if duplicates:
                 way_out = "give only one of the two files with --source"
-                notes = [f"it is defined at {unit.location}" for unit in (found[0], *rivals)]
+                notes = [f"it is defined at {unit.location}" for unit in (found[0], *duplicates)]
                 raise asker.first.refusal("ambiguous-module", f"two modules are named `{name}`", way_out, *notes)
             self._modules[name] = found[0] if found else None
         return self._modules[name]

@@ -2,18 +2,49 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from loki_offload.fortran.brackets import items
-from loki_offload.fortran.declarations import Entity, TypeSpec
+from loki_offload.fortran.declarations import Entity, Storage, TypeSpec, Use
 from loki_offload.fortran.lazy import cached_property
 from loki_offload.fortran.nodes import Construct, Expression
-from loki_offload.fortran.units import Module, Routine
+from loki_offload.fortran.statements import Assignment
+from loki_offload.fortran.units import Module, Routine, TypeDefinition
 from loki_offload.fortran.words import names_in
 
-if TYPE_CHECKING:
-    from loki_offload.analysis.names.scopes import Scope
+
+class SymbolTable(Hashable, Protocol):
+    """What can be asked of the scope that declares a symbol. `Scope` builds on symbols, so they cannot name it."""
+
+    owner: Construct
+    uses: list[Use]
+    storage: list[Storage]
+    statement_functions: dict[str, Assignment]
+    constants: dict[str, int | None]
+    symbols: dict[str, Symbol]
+
+    @property
+    def scopes(self) -> Any:
+        """The `Scopes` that it is one of."""
+
+    @property
+    def saves_all(self) -> bool: ...
+
+    @property
+    def in_data_statements(self) -> frozenset[str]: ...
+
+    @property
+    def has_default_typing(self) -> bool: ...
+
+    def lookup(self, name: str) -> Symbol | Procedure | TypeDefinition | Association | None: ...
+
+    def derived_type(self, name: str) -> TypeDefinition | None: ...
+
+    def exports(self, name: str) -> bool: ...
+
+    def chain(self) -> Iterator[SymbolTable]: ...
 
 
 @dataclass(eq=False)
@@ -25,7 +56,7 @@ class Symbol:
     """
 
     name: str
-    scope: Scope
+    scope: SymbolTable
     attributes: set[str] = field(default_factory=set)
     entities: list[Entity] = field(default_factory=list)
     type: TypeSpec | None = None
@@ -113,7 +144,7 @@ class Procedure:
     """A procedure name. It has several routines if it is generic or has a definition in each preprocessor branch."""
 
     routines: list[Routine] = field(default_factory=list)
-    specifics: list[tuple[Scope, str]] = field(default_factory=list)
+    specifics: list[tuple[SymbolTable, str]] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)

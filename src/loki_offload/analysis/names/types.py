@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass
 
 from loki_offload.analysis.names.derived_types import lineage, type_of
-from loki_offload.analysis.names.scopes import Scope, Scopes, per_scopes
-from loki_offload.analysis.names.symbols import Symbol
+from loki_offload.analysis.names.scopes import Scopes, per_scopes
+from loki_offload.analysis.names.symbols import Symbol, SymbolTable
 from loki_offload.fortran.units import TypeDefinition
 from loki_offload.fortran.words import arguments_of
 
@@ -77,7 +77,7 @@ def _declared_type(symbol: Symbol, scopes: Scopes) -> Type:
     return Type(found.category, found.kind if len(specs) == 1 else None, rank)
 
 
-def spelt_type(text: str, scope: Scope) -> Type:
+def spelt_type(text: str, scope: SymbolTable) -> Type:
     """The intrinsic type that text such as `real(wp)` or `integer*4` stands for."""
     spelt = re.fullmatch(r"([a-z]+)(?:\*(\d+)|\*?\((.*)\)|\*)?", "".join(text.lower().split()))
     keyword, size, selector = spelt.groups() if spelt else ("", "", "")
@@ -92,7 +92,7 @@ def spelt_type(text: str, scope: Scope) -> Type:
     return Type(keyword, kind_named(selector.removeprefix("kind="), scope) if selector else DEFAULT)
 
 
-def literal_type(key: str, scope: Scope, depth: int = 0) -> Type:
+def literal_type(key: str, scope: SymbolTable, depth: int = 0) -> Type:
     if key.endswith(("'", '"')):
         return Type("character", DEFAULT if key[0] in "'\"" else None, 0)
     found = _LITERAL.fullmatch(key)
@@ -103,13 +103,13 @@ def literal_type(key: str, scope: Scope, depth: int = 0) -> Type:
     return Type(category, kind_named(kind, scope, depth) if kind else DOUBLE if exponent == "d" else DEFAULT, 0)
 
 
-def kind_named(key: str, scope: Scope, depth: int = 0) -> Kind:
+def kind_named(key: str, scope: SymbolTable, depth: int = 0) -> Kind:
     """The kind that a constant expression gives, in lower case and without blanks."""
     return _kind_named((key, scope, depth), scope.scopes)
 
 
 @per_scopes
-def _kind_named(question: tuple[str, Scope, int], scopes: Scopes) -> Kind:
+def _kind_named(question: tuple[str, SymbolTable, int], scopes: Scopes) -> Kind:
     key, scope, depth = question
     if key.isdecimal():
         return int(key)
