@@ -24,7 +24,9 @@ end type
 type tally
   real(wp) :: x
 contains
-  procedure :: times, copy
+  procedure :: times, copy, doubled
+  procedure, pass(b) :: less
+  procedure, nopass :: depth
   generic :: operator(*) => times
   generic :: assignment(=) => copy
 end type
@@ -121,6 +123,15 @@ subroutine copy(a, b)
   type(tally), intent(in) :: b
   a%x = a%x + b%x
 end subroutine
+subroutine doubled(a)
+  class(tally), intent(inout) :: a
+  a%x = 2 * a%x
+end subroutine
+real(wp) function less(a, b)
+  real(wp), intent(in) :: a
+  class(tally), intent(in) :: b
+  less = a - b%x
+end function
 subroutine close_it(a)
   type(closing), intent(inout) :: a
   gain(1) = a%x
@@ -175,6 +186,10 @@ KERNELS = {
     "in_statement_function": (COLUMNS("ps(jl) = f(pt(jl,1))"), "real(wp) :: f, x\nf(x) = x .over. 1._wp"),
     "default_scalar": (COLUMNS("r%x = r%x + pt(jl,1)\nps(jl) = r%x"), "type(preset) :: r"),
     "in_bounds": ("call top_level(klon, klev, pq)", ""),
+    "bindings": (
+        COLUMNS("s(jl)%x = pt(jl,1)\ncall s(jl)%doubled\nps(jl) = s(jl)%less(.half. ps(jl)) + s(jl)%depth(klev)"),
+        "type(tally) :: s(klon)",
+    ),
     "inherited": (COLUMNS("s%x = pt(jl,1)\nps(jl) = s * pt(jl,2) + s%times(1._wp)"), "type(subtally) :: s"),
 }
 WORK = "real(wp), allocatable :: z(:)"
@@ -186,6 +201,9 @@ def with_work(name, body, allocation):
 
 DRIVERS = {
     "in_block_loop": driver("in_block_loop", "do jl = 1, icend\nps(jl,ibl) = .half. pt(jl,1,ibl)\nend do"),
+    "object_per_block": driver(
+        "object_per_block", "t%x = ibl\ncall t%doubled()\nps(:,ibl) = t%x", declarations="type(tally) :: t"
+    ),
     "same_extent": with_work("same_extent", "z = 2 * pt(:,1,ibl)\nz = z + 1\nps(:,ibl) = z", "allocate(z(nproma))"),
     "same_levels": with_work("same_levels", "z = pt(1,:,ibl)\npq(1,:,ibl) = z", "allocate(z(0:nlev-1))"),
     "default_on_entry": driver(

@@ -1,4 +1,4 @@
-"""Calls by its own name what device code reaches through an operator, an assignment or a generic name."""
+"""Calls by its own name what device code reaches through an operator, an assignment, a binding or a generic name."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ class _Splice(NamedTuple):
 
 
 class NameCalls(Step):
-    """Later steps add arguments, which an operator cannot take and which could make a generic name ambiguous."""
+    """Later steps then find every argument in a list, and can add more.
+
+    An operator could take none, and a generic name could become ambiguous.
+    """
 
     needs_notes = False
 
@@ -34,17 +37,20 @@ class NameCalls(Step):
         splices: dict[Statement, list[_Splice]] = {}
         for site in code.all_sites:
             call = site.invocation
-            if (call.implicit or _is_generic(call, code)) and (name := specific_name(site, code)):
+            if (call.implicit or call.object or _is_generic(call, code)) and (name := specific_name(site, code)):
                 spelt = cased(site.statement, additions.spelt(routine_of(site.caller), name))
-                splices.setdefault(site.statement, []).extend(_restated(call, spelt, code))
+                splices.setdefault(site.statement, []).extend(
+                    _bound(site, spelt) if call.object else _restated(call, spelt, code)
+                )
             for splice in _parent_parts(site, code):
                 splices.setdefault(site.statement, []).append(splice)
         for statement, own in splices.items():
             own.sort()
             text, position = "", own[0].begin
             for splice in own:
-                text += statement.code[position : splice.begin] + splice.text
-                position = splice.stop
+                if splice.begin >= position:  # and not within the object of a NOPASS binding, which goes
+                    text += statement.code[position : splice.begin] + splice.text
+                    position = splice.stop
             if text != statement.code[own[0].begin : position]:
                 yield replace(statement.fragment(own[0].begin, position), text)
         yield from additions.edits()
@@ -61,7 +67,8 @@ def specific_name(site: Site, code: DeviceCode) -> str | None:
         return spelling
     generic = scopes.lookup(call.name, site.statement)
     listing = (scope.owner for scope, _ in generic.specifics) if isinstance(generic, Procedure) else ()
-    for home in (callee.parent, *listing):
+    family = lineage(call.object.type, scopes) if call.object and call.object.type else []
+    for home in (callee.parent, *listing, *(definition.parent for definition in family)):
         if isinstance(home, Module) and callee in routines_behind(scopes.of(home).lookup(callee.name), scopes):
             return f"{home.name}${callee.name}"
     return None
@@ -85,6 +92,21 @@ def _restated(call: Invocation, name: str, code: DeviceCode) -> Iterator[_Splice
     if last is not first:
         yield _Splice(first.stop, last.begin, 0, ", " + "(" * is_copied)
     yield _Splice(last.stop, last.stop, 0, ")" * (1 + is_copied))
+
+
+def _bound(site: Site, name: str) -> Iterator[_Splice]:
+    """The object of a type-bound call becomes the first argument, by keyword if its dummy is not the first."""
+    whole, given, arguments = site.invocation.reference, site.invocation.arguments, site.target.arguments
+    passed = next((dummy for dummy, actual in arguments.items() if actual.begin == whole.begin), None)
+    if passed is None:
+        yield _Splice(whole.begin, whole.parts[-1].name_stop, 0, name)
+        return
+    by_keyword = passed != site.callee.dummies[0]
+    yield _Splice(whole.begin, whole.begin, -whole.stop, f"{name}({f'{passed}=' * by_keyword}")
+    yield _Splice(arguments[passed].stop, given[0].begin if given else whole.stop, 0, ", " if given else ")")
+    for dummy, actual in arguments.items():
+        if by_keyword and actual in given:
+            yield _Splice(actual.begin, actual.begin, -whole.stop, f"{dummy}=")
 
 
 def _parent_parts(site: Site, code: DeviceCode) -> Iterator[_Splice]:
