@@ -8,7 +8,18 @@ from typing import NamedTuple
 from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Designator, Invocation, Project
 from loki_offload.analysis.calls.candidates import routines_behind
 from loki_offload.analysis.names.types import declared_type
-from loki_offload.fortran import Expression, If, Keyword, Literal, Operation, Parenthesised, Range, Reference, Routine
+from loki_offload.fortran import (
+    Expression,
+    If,
+    Keyword,
+    Literal,
+    Operation,
+    Parenthesised,
+    Range,
+    Reference,
+    Routine,
+    Where,
+)
 from loki_offload.symbolic.reading import halves
 from loki_offload.transformations.syntax import STATUS_TESTS, plain
 
@@ -85,7 +96,7 @@ class ArrayOperations:
         found = Reduction(operator, list(given.values()), mask, None)
         if not found.operands or not all(map(self.shape, found.operands)):
             raise NotElemental
-        if mask and found.factors and self._may_be_absent(mask):
+        if mask and found.factors and self._open_tests(mask):
             raise NotElemental
         rank = len(self.joint(found.operands))
         return found._replace(dim=self._dimension(dim, rank)) if dim and rank > 1 else found
@@ -97,6 +108,17 @@ class ArrayOperations:
         if len(given) < 3:
             raise NotElemental
         return Spread(given["source"], self._dimension(given["dim"], len(self.shape(given["source"])) + 1))
+
+    def omissible(self, call: Expression) -> tuple[Expression, list[str]] | None:
+        """The last argument of an elemental function, if it is an array that is there only if some tests hold."""
+        invocation = self._project.invocation(call) if isinstance(call, Reference) and len(call.parts) == 1 else None
+        if not invocation or invocation.is_call or not invocation.targets or len(call.operands) < 2:
+            return None
+        last = plain(call.operands[-1])
+        is_masked = any(isinstance(outer, Where) for outer in call.statement.ancestors())
+        if is_masked or last not in self._optional_arguments(invocation) or not self.shape(last):
+            return None
+        return (last, tests) if (tests := self._open_tests(last)) else None
 
     def _infer(self, expression: Expression) -> list[Extent]:
         if designator := self._project.resolve(expression):
@@ -131,17 +153,24 @@ class ArrayOperations:
     def _of_elemental(self, call: Invocation) -> list[Extent]:
         if call.object and self._of_data(call.object):
             raise NotElemental
-        optional = [plain(argument) for argument in call.arguments[_REQUIRED.get(call.name, len(call.arguments)) :]]
-        for target in call.targets:
-            dummies = self._project.scope(target.routine).symbols
-            optional += [given for name, given in target.arguments.items() if "optional" in dummies[name].attributes]
-        if any(self.shape(given) and self._may_be_absent(given) for given in optional):
+        omitted, _ = self.omissible(call.reference) or (None, ())
+        optional = (given for given in self._optional_arguments(call) if given is not omitted)
+        if any(self.shape(given) and self._open_tests(given) for given in optional):
             raise NotElemental
-        shape = self.joint(call.arguments)
+        shape = self.joint(argument for argument in call.arguments if plain(argument) is not omitted)
+        if omitted and not shape:
+            raise NotElemental
         own = self._project.lookup(call.name, call.reference.statement) if call.intrinsic else None
         if shape and any(self._takes_elements(routine, call) for routine in routines_behind(own, self._project.scopes)):
             raise NotElemental  # the arrays go to the intrinsic, but their elements would go to the user's function
         return shape
+
+    def _optional_arguments(self, call: Invocation) -> list[Expression]:
+        optional = [plain(argument) for argument in call.arguments[_REQUIRED.get(call.name, len(call.arguments)) :]]
+        for target in call.targets:
+            dummies = self._project.scope(target.routine).symbols
+            optional += [given for name, given in target.arguments.items() if "optional" in dummies[name].attributes]
+        return optional
 
     def _takes_elements(self, routine: Routine, call: Invocation) -> bool:
         project = self._project
@@ -149,18 +178,20 @@ class ArrayOperations:
         pairs = zip(dummies, map(project.type, call.arguments), strict=False)
         return all(not dummy.rank and dummy.accepts(given, project.scopes) is not False for dummy, given in pairs)
 
-    def _may_be_absent(self, actual: Expression) -> bool:
-        """An optional dummy takes an absent, unallocated or unassociated array, but no element of one."""
+    def _open_tests(self, actual: Expression) -> list[str]:
+        """An optional dummy takes an absent, unallocated or unassociated array, but no element of one.
+
+        These are the inquiries that tell, less those that an IF around the argument has made.
+        """
         designator = self._project.resolve(actual)
         if not designator or not designator.symbol or designator.steps[-1].subscripts:
-            return False
-        needed = {
-            f"{test}({actual.key})" for name, test in STATUS_TESTS.items() if name in designator.symbol.attributes
-        }
+            return []
+        made: set[str] = set()
         for element in (actual.statement, *actual.statement.ancestors()):
             if isinstance(element.parent, If) and element.branch and element.branch.header is not element:
-                needed -= {part.key for test in element.branch.header.expressions for part in _conjuncts(test)}
-        return bool(needed)
+                made |= {part.key for test in element.branch.header.expressions for part in _conjuncts(test)}
+        needed = (test for name, test in STATUS_TESTS.items() if name in designator.symbol.attributes)
+        return [test for test in needed if f"{test}({actual.key})" not in made]
 
     def _dimension(self, given: Expression, rank: int) -> int:
         value = evaluated(given.code, given.statement, self._project).value

@@ -19,10 +19,10 @@ _ZEROS = {"integer": "0", "real": "0.0", "logical": ".false."}
 def common_type(values: Sequence[Expression], project: Project) -> tuple[str, str] | None:
     """The category of what arithmetic or logic on some values gives, and its type in portable words.
 
-    None unless that is known, and is real, integer or logical.
+    None unless that is known, and is real, integer or logical, or that of a single complex value.
     """
     categories = {project.type(value).category for value in values}
-    if not categories <= _ZEROS.keys():
+    if not categories <= _ZEROS.keys() and (categories != {"complex"} or len(values) > 1):
         return None
     category = "real" if "real" in categories else categories.pop()
     kinds = list(dict.fromkeys(kind for value in values for kind in _kinds(value, category, project)))
@@ -31,7 +31,7 @@ def common_type(values: Sequence[Expression], project: Project) -> tuple[str, st
     if kinds == [DEFAULT]:
         return category, category
     place = values[0].statement
-    default = intrinsic_call(place, project.scopes, "kind", _ZEROS[category]) if DEFAULT in kinds else ""
+    default = intrinsic_call(place, project.scopes, "kind", _ZEROS.get(category, "0.0")) if DEFAULT in kinds else ""
     texts = [default if kind == DEFAULT else str(kind) for kind in kinds]
     # Of two kinds, every compiler gives the wider one the higher number.
     widest = texts[0] if len(texts) == 1 else intrinsic_call(place, project.scopes, "max", *texts)

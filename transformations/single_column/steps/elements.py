@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from loki_offload.analysis import INQUIRIES, Designator, Mode
+from loki_offload.analysis.names.hiding import intrinsic_call
 from loki_offload.fortran import Expression, Keyword, Operation, Parenthesised, Range, Reference, builder
 from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.symbolic import Expr, formula
@@ -126,6 +127,8 @@ class Elements:
             if offsets[spread.dim] is None and None in rest:
                 raise NotElemental
             return builder.expression("({})", self.text(spread.source, rest, lines))
+        if isinstance(expression, Reference) and (omissible := self.arrays.omissible(expression)):
+            return self._with_or_without(expression, *omissible, offsets, lines)
         return with_operands(expression, lambda operand: self.text(operand, offsets, lines))
 
     def keeps_rank(self, expression: Expression, offsets: Offsets) -> bool:
@@ -146,6 +149,23 @@ class Elements:
         taken = {axis: changed(axis) for axis in axes(designator)}
         self.subscripts[designator.reference] = list(taken.values())
         return respelt(designator, taken.get, self.totals.get)
+
+    def _with_or_without(
+        self, call: Reference, array: Expression, tests: list[str], offsets: Offsets, lines: list[str]
+    ) -> str:
+        """A variable with one result of an elemental function, whose last argument is left out if it is not there."""
+        typed = common_type([call], self._project)
+        if None in offsets or not typed or len(tests) > 1:
+            raise NotElemental
+        result, name = self._additions.name(self._routine, f"loki_{call.name}"), call.code[: len(call.name)]
+        arguments = [self.text(operand, offsets, lines) for operand in call.operands]
+        given, omitted = (
+            [builder.assignment(result, builder.reference(name, own))] for own in (arguments, arguments[:-1])
+        )
+        is_there = intrinsic_call(call.statement, self._project.scopes, tests[0], array.code)
+        lines += builder.if_construct((is_there, given), (None, omitted))
+        self.declarations.append((typed[1], result))
+        return result
 
     def _has_steady_bounds(self, axis: Axis) -> bool:
         """Whether the variables in its declaration, which a loop repeats, still have the values that they had then."""

@@ -25,11 +25,11 @@ from loki_offload.fortran import (
 )
 
 from ..editing.additions import Additions
-from ..editing.clauses import by_operator, check_declared, clause_text
+from ..editing.clauses import add_clauses, by_operator, check_declared, clause_text
 from ..editing.indices import ColumnIndices
 from ..editing.signatures import add_arguments, add_dummies, demote_prefix
 from ..model.columns import Columns
-from ..model.device_code import Body, DeviceCode, routine_of
+from ..model.device_code import Body, DeviceCode, launch, routine_of
 from ..model.sections import Section, Sections
 from ..model.shapes import Bounds, declared_bounds, evaluated
 from .base import ColumnStep
@@ -69,8 +69,16 @@ class SpreadColumns(ColumnStep):
                 additions.declare(body, builder.declaration("value", names[body]))
                 temporaries.plan(section)
                 yield from _for_one_column(section, body, names[body], additions, code)
+            saved: list[str] = []
             for section in sections.per_block.get(body, ()):
-                yield from _vector_loop(section, body, names[body], temporaries.plan(section), additions, code)
+                private = temporaries.plan(section)
+                # A vector loop takes no FIRSTPRIVATE clause, so each turn makes the copy itself.
+                inherited = (symbol for symbol in section.verdict.firstprivate if symbol.spelling in private)
+                copies = {symbol: _copy_of(symbol, routine_of(body), additions, code) for symbol in inherited}
+                saved += (copy for symbol, copy in copies.items() if symbol.rank or symbol.is_derived)
+                yield from _vector_loop(section, body, names[body], private, copies, additions, code)
+            if isinstance(body, Loop):  # scalars are listed last of all
+                yield from add_clauses(launch(body)[0], {"private": saved}, {})
             for site in (each for each in code.sites[body] if sections.span_of(each.callee)):
                 *_, callee = code.context.facts.find(OneColumn, site.callee)
                 yield from add_arguments(site, {callee.index: names[body]})
@@ -83,7 +91,13 @@ def _is_superseded(directive: Directive) -> bool:
 
 
 def _vector_loop(
-    section: Section, body: Body, index: str, private: list[str], additions: Additions, code: DeviceCode
+    section: Section,
+    body: Body,
+    index: str,
+    private: list[str],
+    copies: dict[Symbol, str],
+    additions: Additions,
+    code: DeviceCode,
 ) -> Iterator[Edit]:
     first, last = section.elements[0], section.elements[-1]
     check_declared(section.verdict.private, first)
@@ -95,13 +109,8 @@ def _vector_loop(
     directive = neutral("loop vector") + clause_text(
         {"private": [each for each in private if each.lower() != own]}, reductions
     )
-    # A vector loop takes no FIRSTPRIVATE clause, so each turn makes the copy itself.
-    inherited = [symbol for symbol in section.verdict.firstprivate if symbol.spelling in private]
-    copies = {symbol.spelling: _copy_of(symbol, routine_of(body), additions, code) for symbol in inherited}
-    saving, restoring = (
-        [builder.assignment(copy, name) for name, copy in copies.items()],
-        [builder.assignment(name, copy) for name, copy in copies.items()],
-    )
+    saving = [builder.assignment(copy, symbol.spelling) for symbol, copy in copies.items()]
+    restoring = [builder.assignment(symbol.spelling, copy) for symbol, copy in copies.items()]
     if is_loop_already:
         yield insert_before(first, [*saving, directive])
         yield insert_after(first.first, restoring)

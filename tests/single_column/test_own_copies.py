@@ -1,0 +1,39 @@
+"""Values that new code keeps for a moment are kept by each gang or thread for itself."""
+
+import pytest
+
+from loki_offload.pipelines.scc import Scc
+from support import NVPTX_OPENACC, PLAIN, assert_same
+from support.columns import ARGUMENTS, CALL, driver, kernel, program
+
+LIMITED = """\
+elemental real(wp) function limited(p, most)
+real(wp), intent(in) :: p
+real(wp), intent(in), optional :: most
+limited = p + 1
+if (present(most)) limited = min(p, most)
+end function
+"""
+PRESET = "{0} = ibl\ndo jl = 1, icend\n{1} = pt(jl,1,ibl)\nps(jl,ibl) = {0} + 2 * {1}\nend do".format
+
+
+@pytest.mark.parametrize("directive", ["openacc", "openmp"])
+def test_each_block_keeps_the_parts_that_it_sets_for_its_columns(directive):
+    drivers = {
+        "array": driver("array", PRESET("z(1)", "z(2)"), declarations="real(wp) :: z(2)", before="!$loki driver-loop"),
+        "object": driver("object", PRESET("y%a", "y%b"), declarations="type(pair) :: y", before="!$loki driver-loop"),
+    }
+    files = program([], drivers, module="type pair\nreal(wp) :: a, b\nend type")
+    assert not assert_same(Scc(directive=directive), files, list(drivers), emulate=True).warnings
+
+
+def test_optional_arrays_and_complex_sums_are_shared_among_threads():
+    body = """
+    pq(:,1) = limited(pt(:,1), popt) + limited(pt(:,2), most=popt)
+    ps(:) = ps + sum(limited(pt(:,3), popt))
+    ps(:) = ps + aimag(sum(cmplx(1, pq + 2**30, wp)))
+    """
+    physics = kernel("physics", body, "real(wp), optional :: popt(:)").replace(ARGUMENTS, f"{ARGUMENTS}, popt")
+    calls = f"call physics{CALL}\ncall physics{CALL[:-1]}, pt(:,4,ibl))"
+    files = program([LIMITED, physics], {"driver": driver("driver", calls)})
+    assert not assert_same(Scc(), files, toolchains=[PLAIN, NVPTX_OPENACC], emulate=True).warnings
