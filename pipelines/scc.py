@@ -8,9 +8,7 @@ from typing import Literal
 
 from loki_offload.passes import Transformation
 from loki_offload.transformations.data_offload import DataOffload
-from loki_offload.transformations.dependency import Dependency
 from loki_offload.transformations.field_offload import FieldOffload
-from loki_offload.transformations.module_wrap import ModuleWrap
 from loki_offload.transformations.remove_calls import RemoveCalls
 from loki_offload.transformations.scaling import Scalable
 from loki_offload.transformations.single_column import SingleColumn
@@ -36,8 +34,15 @@ class Scc(SingleColumn, Scalable):
 
     def steps(self) -> Sequence[Transformation]:
         columns = SingleColumn(**{each.name: getattr(self, each.name) for each in fields(SingleColumn)})
-        renaming = (ModuleWrap(), Dependency(suffix=self.suffix)) if self.suffix else ()
-        return (RemoveCalls(self.remove_calls), *self._data_passes(), columns, *renaming)
+        return (RemoveCalls(self.remove_calls), *self._data_passes(), columns, *self._renaming())
+
+    def _renaming(self) -> Sequence[Transformation]:
+        if not self.suffix:
+            return ()
+        from loki_offload.transformations.dependency import Dependency
+        from loki_offload.transformations.module_wrap import ModuleWrap
+
+        return ModuleWrap(), Dependency(suffix=self.suffix)
 
     def _data_passes(self) -> Sequence[Transformation]:
         return (DataOffload(remove_openmp=True, padding=self.padding, **self.scaling_options),)

@@ -23,7 +23,7 @@ from loki_offload.passes.facts import Facts
 from loki_offload.passes.transformation import Preserved, Transformation
 from loki_offload.transformations.pragma_model import PragmaModel
 
-_WORTH_COLLECTING = 400_000  # objects
+_WORTH_COLLECTING = 1_000_000  # objects
 _MODES = {"": Mode.NONE, "read": Mode.READ, "updated": Mode.UPDATE}
 
 

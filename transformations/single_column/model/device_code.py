@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import chain, dropwhile
 from typing import NamedTuple, TypeVar, cast
 
 from loki_offload.analysis import Access, Invocation, Mode, Symbol, Target
@@ -126,8 +127,7 @@ class DeviceCode:
         """The executable part."""
         self.project.sources.read_whole(body.source)
         functions = self.project.scope(routine_of(body)).statement_functions.values()
-        running = [i for i, each in enumerate(body.body) if each.first.executable and each not in functions]
-        return body.body[running[0] :] if running else []
+        return list(dropwhile(lambda element: not element.first.executable or element in functions, body.body))
 
     def accesses(self, statement: Statement) -> list[Access]:
         """What a statement does to variables, also through the statement functions that it uses."""
@@ -180,7 +180,7 @@ class DeviceCode:
         """The names of the variables that may change in a statement, construct or routine."""
         if element not in self._written:
             if isinstance(element, Construct):
-                inner = (each for each in element.children() if not (isinstance(each, Construct) and each.is_unit))
+                inner = statements_in([element])
                 self._written[element] = frozenset().union(*map(self.written, inner))
             elif isinstance(element, Statement):
                 self._written[element] = frozenset(self._written_by(element) if element.executable else ())
@@ -239,7 +239,8 @@ def routine_of(body: Body) -> Routine:
 
 
 def statements_in(elements: list[Element]) -> list[Statement]:
-    return [statement for element in elements for statement in element.find(Statement) if statement.executable]
+    walked = chain.from_iterable([element.walk() for element in elements])
+    return [element for element in walked if isinstance(element, Statement) and element.executable]
 
 
 def directives_before(element: Element) -> Iterator[Directive]:

@@ -72,8 +72,7 @@ def may_be_overloaded(text: str, place: Statement, scopes: Scopes) -> bool:
             continue
         if _is_defined_operator(word) if word[0] == "." else _may_be_object(word, place, scopes):
             return True
-        if not isinstance(scopes.lookup(word.partition("%")[0], place), Procedure):  # which hangs on the statement
-            harmless.add(word)
+        harmless.add(word)
     return False
 
 
@@ -213,7 +212,7 @@ def _may_be_object(path: str, place: Statement, scopes: Scopes) -> bool:
         if selected and selected.symbol and selected.type is type_of(selected.symbol):
             meaning = selected.symbol
     if not isinstance(meaning, Symbol):
-        return meaning is not None and (not isinstance(meaning, Procedure) or "(" in place.mask)
+        return meaning is not None and not (isinstance(meaning, Procedure) and _gives_no_object(meaning, scopes))
     for name in members:
         definition = type_of(meaning)
         member = component(definition, name, scopes) if definition else None
@@ -221,6 +220,12 @@ def _may_be_object(path: str, place: Statement, scopes: Scopes) -> bool:
             return definition is not None  # a binding or the parent component
         meaning = member
     return meaning.is_derived or (meaning.type is not None and meaning.type.keyword == "procedure")
+
+
+def _gives_no_object(procedure: Procedure, scopes: Scopes) -> bool:
+    functions = [routine for routine in procedure.routines if routine.signature.kind != "subroutine"]
+    results = (scopes.of(function).symbols.get(function.signature.result) for function in functions)
+    return not procedure.specifics and all(result and result.type and not result.is_derived for result in results)
 
 
 def _differ(left: Type, right: Type, scopes: Scopes) -> bool:

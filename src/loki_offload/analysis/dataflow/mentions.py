@@ -10,12 +10,22 @@ from typing import NamedTuple
 from loki_offload.analysis.dataflow.access_index import AccessIndex
 from loki_offload.analysis.effects.access import Access, Mode
 from loki_offload.analysis.effects.bodies import with_included
+from loki_offload.analysis.effects.quick_scan import plainly_keeps
 from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.analysis.project import Project
 from loki_offload.fortran.constructs import AssociateHeader, Block
 from loki_offload.fortran.declarations import Declaration
 from loki_offload.fortran.nodes import Branch, Element, Statement
-from loki_offload.fortran.statements import NAME, Directive, Include, Jump, PointerAssignment, Unknown, jump_labels
+from loki_offload.fortran.statements import (
+    NAME,
+    Assignment,
+    Directive,
+    Include,
+    Jump,
+    PointerAssignment,
+    Unknown,
+    jump_labels,
+)
 from loki_offload.fortran.units import Routine
 
 _JUMP_WORD = re.compile(r"\b(return|exit|cycle|go\s*to)\b", re.I)
@@ -45,13 +55,15 @@ class Mentions:
         self._accesses: dict[Variable, dict[Statement, list[Access]]] = {}
         self._index = AccessIndex()
         self._candidates_of: dict[Symbol, dict[Statement, int]] = {}
+        self._writers_of: dict[Symbol, dict[Statement, int]] = {}
+        self._changes: dict[Variable, dict[Statement, list[Access]]] = {}
         self._aliased: set[Symbol] = set()
         self._with_macros: list[Statement] = []
         declaring = [each for each in routine.body if isinstance(each, Declaration)][-1:]
         for anchor in routine.statements:
             if anchor in ignored or (isinstance(anchor, Include) and declaring and anchor.start < declaring[0].start):
                 continue
-            for statement in with_included([anchor], self.scope):
+            for statement in with_included([anchor], self.scope) if isinstance(anchor, Include) else (anchor,):
                 self._take(statement, anchor)
         for name, text in project.scopes.macros(routine.header).items():
             using = self._by_name.get(name.lower(), [])
@@ -63,23 +75,18 @@ class Mentions:
     def accesses(self, variable: Variable) -> dict[Statement, list[Access]]:
         """What each statement does to a variable, other than to ask for its bounds."""
         if variable not in self._accesses:
-            found = self._accesses[variable] = {}
-            candidates = self._candidates(variable.root)
-            own = [pair for pair in self._index.overlapping(variable) if pair[0] in candidates]
-            for statement in candidates if variable.root.is_global else ():
-                unseen = self.project.effects(statement).unseen
-                if unseen and not self._keeps_sizes(unseen, variable):
-                    own.append((statement, Access(variable, Mode.UPDATE, statement)))
-            for statement, access in sorted(own, key=lambda pair: candidates[pair[0]]):
-                found.setdefault(self._anchors[statement], []).append(access)
+            self._accesses[variable] = self._among(self._candidates(variable.root), variable)
         return self._accesses[variable]
 
     def changing(self, variable: Variable, mode: Mode = Mode.WRITE | Mode.REPOINT) -> list[Statement]:
-        accesses = self.accesses(variable).items()
-        return [statement for statement, own in accesses if any(each.mode & mode for each in own)]
+        """The statements that do one of some things, other than reading, to a variable."""
+        if variable not in self._changes:
+            self._changes[variable] = self._among(self._writers(variable.root), variable)
+        changes = self._changes[variable].items()
+        return [statement for statement, own in changes if any(access.mode & mode for access in own)]
 
     def has_pointers_to(self, variable: Variable) -> bool:
-        self.accesses(variable)
+        self._writers(variable.root)
         return variable.root in self._aliased
 
     def shares_storage(self, symbol: Symbol) -> bool:
@@ -126,15 +133,29 @@ class Mentions:
         if not statement.executable and not missing:
             return
         self._anchors[statement] = anchor
-        block = statement.parent
-        declared = block.find(Declaration) if isinstance(block, Block) and block.header is statement else ()
-        for name in set(NAME.findall(" ".join([statement.mask, *(inner.mask for inner in declared)]))):
+        block, text = statement.parent, statement.mask
+        if isinstance(block, Block) and block.header is statement:
+            text = " ".join([text, *(inner.mask for inner in block.find(Declaration))])
+        for name in set(NAME.findall(text)):
             self._by_name.setdefault(name, []).append(statement)
+        if type(statement) is Assignment:
+            return
         jumps = isinstance(statement, Jump) or bool(jump_labels(statement))
         if missing or isinstance(statement, Unknown) or (jumps and (statement is not anchor or statement.line.spliced)):
             self.hidden_jumps.add(anchor)
         elif jumps:
             self.jumps.append(statement)
+
+    def _among(self, candidates: dict[Statement, int], variable: Variable) -> dict[Statement, list[Access]]:
+        found: dict[Statement, list[Access]] = {}
+        own = [pair for pair in self._index.overlapping(variable) if pair[0] in candidates]
+        for statement in candidates if variable.root.is_global else ():
+            unseen = self.project.effects(statement).unseen
+            if unseen and not self._keeps_sizes(unseen, variable):
+                own.append((statement, Access(variable, Mode.UPDATE, statement)))
+        for statement, access in sorted(own, key=lambda pair: candidates[pair[0]]):
+            found.setdefault(self._anchors[statement], []).append(access)
+        return found
 
     def _candidates(self, root: Symbol) -> dict[Statement, int]:
         """The statements that may touch a variable, numbered. They are in the index from then on."""
@@ -142,6 +163,18 @@ class Mentions:
             named = self._naming(root)
             self._candidates_of[root] = self._all_statements if named is None else self._indexed(named)
         return self._candidates_of[root]
+
+    def _writers(self, root: Symbol) -> dict[Statement, int]:
+        """The candidates less those that plainly only read it, which for a bound or a switch is nearly all."""
+        if root not in self._writers_of:
+            named = self._naming(root)
+            if named is None or self._with_macros or self.project.summaries.aliases(self.routine).links:
+                self._writers_of[root] = self._candidates(root)
+            else:
+                scopes = self.project.scopes
+                writers = [statement for statement in named if not plainly_keeps(statement, root, scopes)]
+                self._writers_of[root] = self._indexed(writers)
+        return self._writers_of[root]
 
     @cached_property
     def _all_statements(self) -> dict[Statement, int]:

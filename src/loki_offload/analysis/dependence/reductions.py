@@ -40,7 +40,7 @@ def _folding(assignment: Assignment, project: Project) -> str:
     target, value = assignment.target, _bare(assignment.value)
     if value.key in (".true.", ".false."):
         return ".or." if value.key == ".true." else ".and."
-    if _mentions(value, target) != 1:
+    if target.name not in assignment.mask[value.begin :] or _mentions(value, target) != 1:
         return ""
     if isinstance(value, Reference):
         is_intrinsic = value.name in _FUNCTIONS and project.lookup(value.name, assignment) is None

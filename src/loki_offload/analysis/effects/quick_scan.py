@@ -9,8 +9,8 @@ import re
 from functools import lru_cache
 from sys import intern
 
-from loki_offload.analysis.calls.implicit_calls import finalised_on_exit
-from loki_offload.analysis.calls.invocations import invocation_of
+from loki_offload.analysis.calls.implicit_calls import finalised_on_exit, may_be_overloaded
+from loki_offload.analysis.calls.invocations import invocation_of, may_call
 from loki_offload.analysis.effects.access import Access, Mode
 from loki_offload.analysis.effects.implicit import is_whole_allocatable
 from loki_offload.analysis.names import intrinsics
@@ -33,6 +33,7 @@ _TOKEN = re.compile(
 # What may stand between two tokens, once blanks are dropped.
 _GAP = re.compile(r"(?:(?:\)|[:,]*:\))*(?:\*\*?|//?|[<>/=]=|[-+<>]|[:,]+))?[-+(]*")
 _COUNTED_LOOP = re.compile(r"do +(?=[a-z_][\w$]* *=)")
+_TARGET = re.compile(r"=([\w$]+)")
 _UNKNOWN = object()
 
 
@@ -104,6 +105,20 @@ class QuickScan:
             invocation = invocation_of(reference, self._scopes)
             return None if invocation and invocation.intrinsic else _UNKNOWN
         return _UNKNOWN
+
+
+def plainly_keeps(statement: Statement, root: Symbol, scopes: Scopes) -> bool:
+    """True for a statement that calls nothing, and assigns at most to another variable under that one's own name."""
+    kind: type = type(statement)
+    mask = statement.mask
+    pieces = None if kind is Header and type(statement.parent) is not If else _pieces(kind, mask)
+    if pieces is None or statement.line.spliced:
+        return False
+    if may_be_overloaded(mask, statement, scopes) or may_call(mask, statement, scopes):
+        return False
+    name = None if kind is Header else _TARGET.match(pieces[1])
+    target = name and scopes.lookup(name[1], statement)
+    return kind is Header or (isinstance(target, Symbol) and target is not root and target.common is None)
 
 
 @lru_cache(maxsize=KNOWN_STATEMENTS)
