@@ -1,4 +1,4 @@
-"""Times `scc` on ten times the kernels and ten times the reductions, and on a model beside an earlier release.
+"""Times ten times the kernels, the reductions and the fields, and `scc` on a model beside an earlier release.
 
 EARLIER is a git revision of this repository, or a folder that holds one. The exit status is 1 if a target is missed.
 """
@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 
 from generated_model import OTHER_FILES, one_kernel, write_model
+from many_fields import write_fields
 from measuring import Cost, judge, machine, measure, median
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -69,12 +70,18 @@ def main() -> int:
         scratch = Path(name)
         write_kernels(warm_up := scratch / "warm-up", 1)
         convert(warm_up)  # so that compiling bytecode is not counted
-        for what, write, count in (("kernels", write_kernels, 20), ("reductions", write_reductions, 40)):
+        for what, write, count, mode in (
+            ("kernels", write_kernels, 20, "scc"),
+            ("reductions", write_reductions, 40, "scc"),
+            ("fields", write_fields, 100, "offload"),
+            ("fields", write_fields, 100, "scc-field"),
+        ):
             costs = []
             for size in (count, 10 * count):
-                write(model := scratch / f"{what}{size}", size)
-                costs.append(timed(f"{size} {what}", model, args.repeat))
-            verdicts.append(partial(judge, f"ten times the {what} (CPU)", costs[1].cpu / costs[0].cpu, at_most=12))
+                write(model := scratch / f"{what}{size}-{mode}", size)
+                costs.append(timed(f"{size} {what}, {mode}", model, args.repeat, ROOT, "--mode", mode))
+            title = f"ten times the {what}, {mode} (CPU)"
+            verdicts.append(partial(judge, title, costs[1].cpu / costs[0].cpu, at_most=12))
         write_model(model := scratch / "model", 250)
         own = timed("the model", model, 1)
         timed("the model, with -j 2", model, 1, ROOT, "-j", "2")
