@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 
 from loki_offload.analysis import Mode, NameMaker, Symbol
 from loki_offload.fortran import Expression, Forall, Keyword, Loop, Reference, Statement
@@ -17,6 +18,7 @@ class BlockIndices:
 
     def __init__(self, views: RegionViews, fallback: str, new_name: NameMaker, context: Context) -> None:
         self._views, self._fallback, self._new_name, self._context = views, fallback, new_name, context
+        self._counters_at = cache(_counters_at)
         self.recorders: dict[str, str] = {}  # by the squeezed text of the group
 
     def of(self, use: ViewUse) -> str | None:
@@ -35,7 +37,7 @@ class BlockIndices:
                 index = latest.index
                 if index is None:
                     return self._by_fallback(use)
-                rebound = not _counters_at(statement).isdisjoint(each.name for each in index.find(Reference))
+                rebound = not self._counters_at(statement).isdisjoint(each.name for each in index.find(Reference))
                 if flow.is_steady(index, on_the_way) and flow.means_the_same(index, statement) and not rebound:
                     return index.code
         inside = [each for each in updates if each in views.removed]

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
+from loki_offload.analysis.calls.invocations import Invocation, Target
 from loki_offload.analysis.dataflow.access_index import AccessIndex
 from loki_offload.analysis.effects.access import Access, Mode
 from loki_offload.analysis.effects.bodies import with_included
@@ -15,6 +16,7 @@ from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.analysis.project import Project
 from loki_offload.fortran.constructs import AssociateHeader, Block
 from loki_offload.fortran.declarations import Declaration
+from loki_offload.fortran.expressions import Constructor
 from loki_offload.fortran.nodes import Branch, Element, Statement
 from loki_offload.fortran.statements import (
     NAME,
@@ -57,6 +59,8 @@ class Mentions:
         self._candidates_of: dict[Symbol, dict[Statement, int]] = {}
         self._writers_of: dict[Symbol, dict[Statement, int]] = {}
         self._changes: dict[Variable, dict[Statement, list[Access]]] = {}
+        self._passed: dict[tuple[Invocation, int], dict[Variable, list[str]]] = {}
+        self._has_implied_do: dict[Statement, bool] = {}
         self._aliased: set[Symbol] = set()
         self._with_macros: list[Statement] = []
         declaring = [each for each in routine.body if isinstance(each, Declaration)][-1:]
@@ -84,6 +88,22 @@ class Mentions:
             self._changes[variable] = self._among(self._writers(variable.root), variable)
         changes = self._changes[variable].items()
         return [statement for statement, own in changes if any(access.mode & mode for access in own)]
+
+    def passed(self, call: Invocation, target: Target) -> dict[Variable, list[str]]:
+        """The dummies that a call gives each variable to."""
+        key = call, id(target)
+        if key not in self._passed:
+            passed = self._passed[key] = {}
+            for name, actual in target.arguments.items():
+                if given := self.project.resolve(actual):
+                    passed.setdefault(given.variable, []).append(name)
+        return self._passed[key]
+
+    def has_implied_do(self, statement: Statement) -> bool:
+        if statement not in self._has_implied_do:
+            lists = (inner for outer in statement.expressions for inner in outer.find(Constructor))
+            self._has_implied_do[statement] = any("=" in constructor.key for constructor in lists)
+        return self._has_implied_do[statement]
 
     def has_pointers_to(self, variable: Variable) -> bool:
         self._writers(variable.root)

@@ -17,7 +17,7 @@ from loki_offload.analysis.dataflow.variables import symbol_of, symbols_along, t
 from loki_offload.analysis.effects.access import Access, Mode
 from loki_offload.analysis.names.symbols import Procedure, Variable
 from loki_offload.fortran.constructs import If, LoopHeader, Select
-from loki_offload.fortran.expressions import Constructor, Reference
+from loki_offload.fortran.expressions import Reference
 from loki_offload.fortran.nodes import Element, Expression, Statement
 from loki_offload.fortran.statements import Assignment
 from loki_offload.fortran.units import Routine
@@ -109,7 +109,7 @@ class Uses:
             or statement in self.values.mentions.scope.statement_functions.values()
         ):
             return False
-        return not any("=" in each.key for outer in statement.expressions for each in outer.find(Constructor))
+        return not self.values.mentions.has_implied_do(statement)
 
     def _is_followed(self, access: Access) -> bool:
         call = access.invocation
@@ -161,15 +161,12 @@ class Uses:
         routes: list[tuple[Variable, Section | None]] = []
         if self.variable.root.owner is not target.routine:
             routes.append((self.variable, whole(self.variable, self.values)))
-        for name, actual in target.arguments.items():
-            given = self._project.resolve(actual)
-            if given is None:
-                continue
-            if given.variable == self.variable:
-                routes.append((Variable(symbols[name]), self.section(actual)))
-            elif given.variable.holds(self.variable):
-                members = self.variable.members[len(given.variable.members) :]
-                routes.append((Variable(symbols[name], members), whole(self.variable, self.values)))
+        passed = self.values.mentions.passed(call, target)
+        for length in range(len(self.variable.members) + 1):
+            members = self.variable.members[length:]
+            for name in passed.get(Variable(self.variable.root, self.variable.members[:length]), ()):
+                section = whole(self.variable, self.values) if members else self.section(target.arguments[name])
+                routes.append((Variable(symbols[name], members), section))
         parts = []
         for dummy, section in routes:
             mode = summary.mode(dummy)
