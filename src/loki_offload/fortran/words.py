@@ -16,7 +16,12 @@ _NAME = re.compile(
 )
 _OUTSIDE_STRINGS = re.compile(rf"({_STRING})|[^'\"]+")
 _OLD_SPELLINGS = {".eq.": "==", ".ne.": "/=", ".lt.": "<", ".le.": "<=", ".gt.": ">", ".ge.": ">="}
-INQUIRY = re.compile(r"\b(size|lbound|ubound)\s*\(\s*([\w$%]+)\s*(?:,\s*(?:dim\s*=\s*)?(\d+)\s*)?\)", re.I)
+# New code calls an intrinsic by its name with this before it, where the name alone means something else.
+ALIAS_PREFIX = "loki_intrinsic_"
+INQUIRY = re.compile(
+    rf"(?<![\w$%])(?:{ALIAS_PREFIX})?(size|lbound|ubound)\s*\(\s*([a-z][\w$%]*)\s*(?:,\s*(?:dim\s*=\s*)?(\d+)\s*)?\)",
+    re.I,
+)
 
 
 @lru_cache(maxsize=16384)
@@ -36,8 +41,9 @@ def generic_name(key: str) -> str:
     return f"operator({operator_name(key[len('operator(') : -1])})" if key.startswith("operator(") else key
 
 
-def without_inquiries(text: str) -> str:
-    return INQUIRY.sub("0", text)
+def without_inquiries(text: str, is_hidden: Callable[[str], bool] = lambda _: False) -> str:
+    """`is_hidden` tells whether SIZE or the like is the user's own array or function."""
+    return INQUIRY.sub(lambda at: at[0] if is_hidden(at[0][: at.end(1) - at.start()].lower()) else "0", text)
 
 
 def substituted(text: str, value_of: Callable[[str], str | None]) -> str:

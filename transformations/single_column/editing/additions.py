@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from loki_offload.analysis import NameMaker, Symbol
 from loki_offload.analysis.names.hiding import intrinsic_call, is_hidden
-from loki_offload.analysis.names.intrinsics import ALIAS_PREFIX, FUNCTIONS
+from loki_offload.analysis.names.intrinsics import FUNCTIONS
 from loki_offload.fortran import (
     Declaration,
     Edit,
@@ -20,7 +20,7 @@ from loki_offload.fortran import (
     declare,
     insert_before,
 )
-from loki_offload.fortran.words import substituted
+from loki_offload.fortran.words import ALIAS_PREFIX, substituted
 from loki_offload.passes import Context
 
 from ..model.translation import home_module

@@ -11,7 +11,8 @@ from loki_offload.analysis.dataflow.values import Values
 from loki_offload.analysis.dependence import COLUMN, Touch
 from loki_offload.fortran import Assignment, Loop, Range, Statement, builder
 from loki_offload.fortran.words import names_in
-from loki_offload.symbolic import ALWAYS, Atom, Expr, TooComplex, entails, formula, number, renamed, where
+from loki_offload.symbolic import ALWAYS, Atom, Expr, TooComplex, entails, number, where
+from loki_offload.symbolic.as_written import formula, renamed
 
 from .association import without_layout
 from .device_code import DeviceCode

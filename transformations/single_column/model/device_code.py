@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar, cast
 from loki_offload.analysis import Access, Invocation, Mode, Symbol, Target
 from loki_offload.analysis.calls.implicit_calls import invocations_in
 from loki_offload.analysis.names.addresses import home_of
+from loki_offload.analysis.names.hiding import is_hidden
 from loki_offload.fortran import Assignment, Construct, Directive, Element, Loop, Routine, Statement
 from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.passes import Context
@@ -195,7 +196,10 @@ class DeviceCode:
 
     def varies(self, formula: str, *elements: Element) -> bool:
         """Whether a formula may change its value in some code. Device code never changes the bounds of an array."""
-        names = names_in(without_inquiries(formula))
+        scopes = self.project.scopes
+        names = names_in(
+            without_inquiries(formula, lambda name: any(is_hidden(name, at, scopes) for at in elements[:1]))
+        )
         return any(not names.isdisjoint(self.written(element)) for element in elements)
 
     def _unused_aliases(self, statement: Statement) -> set[Symbol]:

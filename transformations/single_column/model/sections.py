@@ -8,7 +8,7 @@ from itertools import groupby
 
 from loki_offload.analysis import Mode, Symbol, Variable, jumps_out
 from loki_offload.analysis.dependence import Dependence, Verdict, common_pin
-from loki_offload.analysis.names.hiding import spelt
+from loki_offload.analysis.names.hiding import formula_at, spelt
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran import Call, Construct, Element, Jump, Loop, Routine, jump_labels
 from loki_offload.fortran.words import names_in
@@ -209,11 +209,11 @@ class Sections:
         if not alone and not all(self._is_movable(each, span, elements) for each, span in work.items()):
             return None
         counted = [span for each, span in work.items() if not self._fills_locals(each, elements, body)]
-        lowers, uppers = zip(*(span.key for span in counted or work.values()), strict=True)
-        scopes = self._code.project.scopes
-        hull = Bounds(
-            *(spelt(applied(kind, *ends), elements[0], scopes) for kind, ends in (("min", lowers), ("max", uppers)))
-        )
+        place, scopes = elements[0], self._code.project.scopes
+        ends = {span: [formula_at(end, place, scopes) for end in span] for span in work.values()}
+        lowers, uppers = zip(*(ends[span] for span in counted or work.values()), strict=True)
+        widest = [applied("min", *lowers), applied("max", *uppers)]
+        hull = Bounds(*(spelt(end, place, scopes) for end in widest))
         if alone and isinstance(loop := elements[0], Loop):
             return Section(elements, hull, {loop: None}, self._columns.of_loop(loop, body))
         columns = self._columns
@@ -221,7 +221,7 @@ class Sections:
         if verdict.dependences or not (whole or self._has_room(verdict, elements, hull, body)):
             return None
         return Section(
-            elements, hull, {each: span if span.key != hull.key else None for each, span in work.items()}, verdict
+            elements, hull, {each: span if ends[span] != widest else None for each, span in work.items()}, verdict
         )
 
     def _overlapping_arguments(self, call: Call, body: Body) -> Refusal:

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from loki_offload.analysis import Designator, Project, Symbol
 from loki_offload.analysis.names.constants import constant_value
-from loki_offload.analysis.names.hiding import intrinsic_name
+from loki_offload.analysis.names.hiding import formula_at, intrinsic_name
 from loki_offload.fortran import Element, Expression, Range, Reference, Routine, builder
-from loki_offload.fortran.words import names_in
-from loki_offload.symbolic import Expr, formula, renamed
+from loki_offload.fortran.words import names_in, substituted
+from loki_offload.symbolic import Expr
+from loki_offload.symbolic.as_written import formula
 
 
 class Bounds(NamedTuple):
@@ -134,7 +135,7 @@ def evaluated(text: str, place: Element, project: Project) -> Expr:
         value = constant_value(symbol) if isinstance(symbol, Symbol) else None
         return None if value is None else str(value)
 
-    return renamed(formula(text), value_of)
+    return formula_at(substituted(text, value_of), place, project.scopes)
 
 
 def element_count(symbol: Symbol, project: Project, without: int | None = None) -> int | None:

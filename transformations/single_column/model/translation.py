@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from loki_offload.analysis import ELEMENTAL_FUNCTIONS, INQUIRIES, Project, Symbol, type_of
 from loki_offload.analysis.names.constants import constant_value
-from loki_offload.analysis.names.hiding import intrinsic_call, intrinsic_name, is_hidden
+from loki_offload.analysis.names.hiding import formula_at, intrinsic_call, intrinsic_name, is_hidden
 from loki_offload.fortran import (
     Assignment,
     Element,
@@ -25,7 +25,8 @@ from loki_offload.fortran import (
     builder,
 )
 from loki_offload.fortran.words import INQUIRY, arguments_of, bracketed, names_in, substituted, without_inquiries
-from loki_offload.symbolic import Expr, formula, number
+from loki_offload.symbolic import Expr, number
+from loki_offload.symbolic.as_written import formula
 
 from .characters import character_type
 from .device_code import Body, DeviceCode, Site
@@ -65,17 +66,17 @@ def portable(text: str, place: Element, project: Project) -> str:
         is_integer = constant.type is not None and constant.type.keyword == "integer"
         if is_integer and project.type(given[0]).category != "integer":
             value = intrinsic_call(place, project.scopes, "int", value)
-        if short := _shortened(value, is_integer):
+        if short := _shortened(value, is_integer, given[0].statement, project):
             return short
         return None if (exact := constant_value(constant)) is None else str(exact)
 
     return substituted(text, partial(value_of, place, 0))
 
 
-def _shortened(value: str, is_integer: bool) -> str | None:
+def _shortened(value: str, is_integer: bool, place: Element, project: Project) -> str | None:
     """Definitions that build on each other can double in length at each step. One that stays too long is not used."""
     if is_integer and len(value) > _LONG_FORMULA:
-        value = str(formula(value))
+        value = str(formula_at(value, place, project.scopes))
     return value if len(value) <= _LONGEST_FORMULA else None
 
 
@@ -188,7 +189,7 @@ def expanded(text: str, body: Body, code: DeviceCode) -> str:
                 value = substituted(given.code, partial(value_of, depth + 1))
                 if code.project.type(given).category != "integer":
                     value = intrinsic_call(body, code.project.scopes, "int", value)
-                values[name] = _shortened(value, is_integer=True)
+                values[name] = _shortened(value, True, given.statement, code.project)
         return values.get(name)
 
     return substituted(text, partial(value_of, 0))
@@ -209,7 +210,7 @@ def _only_value(name: str, body: Body, code: DeviceCode) -> Expression | None:
 
 def at_most(text: str, statement: Statement, body: Body, code: DeviceCode, sign: int = 1) -> str | None:
     """An upper bound (for a negative sign, a lower one) of a formula at a statement, fixed before the body starts."""
-    form = formula(expanded(text, body, code))
+    form = formula_at(expanded(text, body, code), statement, code.project.scopes)
     if fixed := on_entry(str(form), body, code):
         return fixed
     total = number(form.constant)

@@ -112,7 +112,7 @@ def _passed_on_whole(site: Site, loose: list[Symbol], code: DeviceCode) -> Itera
             and given.root in loose
             and "optional" in given.root.attributes & dummy.attributes
         ):
-            if is_assumed_shape(dummy):
+            if is_assumed_shape(dummy) or not dummy.rank:
                 code.note(routine_of(site.caller), WholeArgument(given.root.name))
             yield actual
 

@@ -22,7 +22,8 @@ from loki_offload.fortran import (
     replace_lines,
 )
 from loki_offload.fortran.words import names_in
-from loki_offload.symbolic import Expr, formula
+from loki_offload.symbolic import Expr
+from loki_offload.symbolic.as_written import formula
 
 from ..editing.additions import Additions
 from ..editing.indices import ColumnIndices, note_index_types

@@ -10,8 +10,8 @@ from functools import partial
 
 from loki_offload.analysis import Designator, Project, Symbol
 from loki_offload.analysis.names.hiding import intrinsic_call
-from loki_offload.analysis.names.intrinsics import ALIAS_PREFIX
 from loki_offload.fortran import Expression, Keyword, Range, Reference, builder
+from loki_offload.fortran.words import ALIAS_PREFIX
 from loki_offload.transformations.syntax import plain
 
 from ..editing.references import respelt, rewritten

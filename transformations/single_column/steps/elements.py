@@ -9,7 +9,8 @@ from loki_offload.analysis import INQUIRIES, Designator, Mode
 from loki_offload.analysis.names.hiding import intrinsic_call
 from loki_offload.fortran import Expression, Keyword, Operation, Parenthesised, Range, Reference, builder
 from loki_offload.fortran.words import names_in, without_inquiries
-from loki_offload.symbolic import Expr, formula
+from loki_offload.symbolic import Expr
+from loki_offload.symbolic.as_written import formula
 
 from ..editing.additions import Additions
 from ..editing.references import respelt, rewritten, with_operands

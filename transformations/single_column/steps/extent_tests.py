@@ -16,7 +16,8 @@ from typing import NoReturn
 from loki_offload.analysis import Designator, Symbol
 from loki_offload.fortran import Edit, Element, Loop, Routine, builder, insert_before
 from loki_offload.fortran.words import names_in, substituted, without_inquiries
-from loki_offload.symbolic import Expr, formula
+from loki_offload.symbolic import Expr
+from loki_offload.symbolic.as_written import formula
 
 from ..editing.additions import Additions
 from ..model.device_code import DeviceCode, Site, is_vector_loop, launch

@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from loki_offload.analysis import Project
-from loki_offload.analysis.names.intrinsics import ALIAS_PREFIX
 from loki_offload.fortran import Edit, Routine, Unit, add_use, builder, insert_before
+from loki_offload.fortran.words import ALIAS_PREFIX
 from loki_offload.passes import Context, Transformation
 from loki_offload.passes.tasks import Tasks
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loki_offload.analysis import Association, Designator, Symbol
-from loki_offload.fortran import Associate, Edit, Expression, Range, Reference, SelectType, builder, remove
+from loki_offload.fortran import Assignment, Associate, Edit, Expression, Range, Reference, SelectType, builder, remove
 from loki_offload.fortran.words import substituted
-from loki_offload.symbolic import formula
+from loki_offload.symbolic.as_written import formula
 
 from ..editing.references import respelt, rewrite_all, rewritten, with_first_part
 from ..model.device_code import DeviceCode
@@ -64,6 +64,8 @@ class _Resolver:
             raise reference.refusal("associate-form", message, "name the variable itself, or use a temporary")
         if designator is None:
             return builder.expression("({})", rewritten(selector, self.text))
+        if reference.is_name and _is_assigned(reference) and designator.symbol and designator.symbol.is_indirect:
+            return respelt(designator, lambda _: None, self.text)  # as a section, which is never allocated anew
         if not given:
             return with_first_part(reference, rewritten(selector, self.text), self.text)
         return with_first_part(reference, self._element(designator, given), self.text)
@@ -134,6 +136,10 @@ class _Resolver:
             for each in selector.find(Reference)
         )
         return any(isinstance(here, Symbol) and here is not there for there, here in pairs)
+
+
+def _is_assigned(reference: Reference) -> bool:
+    return isinstance(reference.statement, Assignment) and reference.statement.target is reference
 
 
 def _associations(construct: Associate) -> list[Association]:

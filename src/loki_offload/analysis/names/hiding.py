@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 from weakref import WeakKeyDictionary
 
-from loki_offload.analysis.names.intrinsics import ALIAS_PREFIX
 from loki_offload.analysis.names.scopes import Scopes
 from loki_offload.analysis.names.symbols import Symbol
 from loki_offload.fortran import builder
 from loki_offload.fortran.constructs import Block
 from loki_offload.fortran.nodes import Element, Statement
 from loki_offload.fortran.units import File, Routine
+from loki_offload.fortran.words import ALIAS_PREFIX, names_in
 from loki_offload.symbolic import Atom, Expr
+from loki_offload.symbolic.as_written import formula
 
 _answers: WeakKeyDictionary[Routine, dict[str, bool]] = WeakKeyDictionary()
 
@@ -34,6 +35,12 @@ def intrinsic_name(name: str, place: Element, scopes: Scopes) -> str:
 
 def intrinsic_call(place: Element, scopes: Scopes, name: str, *arguments: builder.Operand) -> str:
     return builder.reference(intrinsic_name(name, place, scopes), arguments)
+
+
+def formula_at(text: str, place: Element, scopes: Scopes) -> Expr:
+    """The normal form of text at a place, with MIN, MAX and MOD worked out where they are the intrinsics."""
+    named = names_in(text) & {"min", "max", "mod", "min0", "max0"}
+    return formula(text, frozenset(name for name in named if not is_hidden(name, place, scopes)))
 
 
 def spelt(value: Expr, place: Element, scopes: Scopes) -> str:

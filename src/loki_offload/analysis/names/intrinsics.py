@@ -1,7 +1,6 @@
 """The names of intrinsic procedures, by what they do with their arguments."""
 
-# New code calls an intrinsic by its name with this before it, where the name alone means something else.
-ALIAS_PREFIX = "loki_intrinsic_"
+from loki_offload.fortran.words import ALIAS_PREFIX
 
 
 def _names(text: str) -> frozenset[str]:
