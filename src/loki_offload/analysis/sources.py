@@ -127,9 +127,6 @@ class Sources:
         """The same as `Path(name)`, but much faster for one of the sources."""
         return self._paths.get(name) or Path(name)
 
-    def fingerprint(self, source: Source) -> str:
-        return source.fingerprint
-
     @property
     def names(self) -> list[str]:
         """Every name that may be that of a module or routine."""

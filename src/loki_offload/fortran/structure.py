@@ -213,7 +213,7 @@ class _Builder:
 
     @property
     def _alternative(self) -> bool:
-        return any(conditional.alternative for conditional in self.conditionals)
+        return bool(self.conditionals) and any(conditional.alternative for conditional in self.conditionals)
 
     def _append(self, element: Element) -> None:
         element.branch = self.stack[-1].branches[-1]

@@ -70,7 +70,7 @@ class Facts:
         self._facts: dict[str, dict[str | None, dict[object, Fact]]] = {}  # by class, then by subject or None for all
 
     def add(self, subject: Routine | str, fact: object) -> None:
-        self.extend([Fact(_key(subject), [_name(each) for each in type(fact).__mro__[:-1]], fact)])
+        self.extend([Fact(_key(subject), [_name(kind) for kind in type(fact).__mro__[:-1]], fact)])
 
     def find(self, kind: type[F], subject: Routine | str | None = None) -> Iterator[F]:
         values = (fact.value(kind) for fact in self._of(_name(kind), None if subject is None else _key(subject)))
@@ -113,7 +113,8 @@ class Facts:
         return facts[0].fingerprint if len(facts) == 1 else fingerprint(*(fact.text for fact in facts)) if facts else ""
 
     def _of(self, kind: str, subject: str | None) -> list[Fact]:
-        return list(self._facts.get(kind, {}).get(subject, {}).values())
+        found = self._facts[kind].get(subject) if kind in self._facts else None
+        return list(found.values()) if found else []
 
     def _identity(self, fact: Fact) -> object:
         return (fact.subject, fact.text) if self._distinct else fact

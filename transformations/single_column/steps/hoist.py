@@ -109,8 +109,14 @@ def _actuals(site: Site, passed: dict[Buffer, _Need], code: DeviceCode, addition
     check_called_with_scalars(site, code.project)
     actuals: dict[str, str] = {}
     reached = fixed_on_entry(path_conditions(site.statement, body, code), body, code)
+    placed: dict[object, tuple[Buffer, str]] = {}
     for needed, dummies, inner in needs:
-        buffer, threads_before = _at_site(needed, site, code)
+        # A kernel near the driver passes on the work arrays of all below it, and most are laid out alike.
+        array = needed.array
+        key = array.rank, array.column_axis, array.address.rpartition("|")[0] == code.address(site.callee), needed[2:]
+        if key not in placed:
+            placed[key] = _at_site(needed, site, code)
+        buffer, threads_before = Buffer(array, needed.type, *placed[key][0][2:]), placed[key][1]
         further = fixed_on_entry((in_caller(condition, site, code.project) for condition in inner), body, code)
         conditions = tuple(dict.fromkeys((*reached, *further)))
         if buffer in passed:

@@ -37,6 +37,7 @@ from loki_offload.fortran.words import operator_name
 
 ASSIGNMENT, FINALISATION = "assignment(=)", "final()"
 _PATH = re.compile(r"[a-z_][\w$]*+(?: *+% *+[a-z_][\w$]*+)*+")
+_OPERATOR_OR_MOVE = re.compile(r"[-+*/<>.]|==|move_alloc")
 _DOTTED = re.compile(r"\.[a-z]+\.")
 
 
@@ -48,7 +49,8 @@ def invocations_in(statement: Statement, scopes: Scopes) -> Iterator[Invocation]
     for expression in calling_specifications(owner, scopes) if owner else ():
         yield from _calls_within(expression, True, scopes)
     if statement.executable and type(statement) is not End:
-        overloaded = may_be_overloaded(statement.mask, statement, scopes)
+        only_passes_data = isinstance(statement, Call) and not _OPERATOR_OR_MOVE.search(statement.mask)
+        overloaded = not only_passes_data and may_be_overloaded(statement.mask, statement, scopes)
         if overloaded or isinstance(statement, Call) or may_call(statement.mask, statement, scopes):
             for expression in statement.expressions:
                 yield from _calls_within(expression, overloaded, scopes)
@@ -190,7 +192,7 @@ def _calls_within(expression: Expression, overloaded: bool, scopes: Scopes) -> I
     while pending:
         inner = pending.pop()
         operands = inner.operands
-        if isinstance(inner, Reference):
+        if isinstance(inner, Reference) and (inner is expression or inner.parts[-1].arguments is not None):
             found = invocation_of(inner, scopes)
             yield from [found] if found and (found.is_call or not found.intrinsic) else ()
         elif overloaded and isinstance(inner, Operation):

@@ -250,10 +250,10 @@ def _bound(routine: Routine, passed: str, reference: Reference) -> Target | None
     arguments: dict[str, Expression] = {passed: reference.prefix(len(reference.parts) - 1)} if passed else {}
     if reference.statement.line.spliced:
         return Target(routine, arguments)  # which dummy an argument meets depends on the build
-    free = iter(dummy for dummy in routine.dummies if dummy != passed)
+    free, dummies = (dummy for dummy in routine.dummies if dummy != passed), set(routine.dummies)
     for argument in reference.parts[-1].arguments or ():
         name = argument.name if isinstance(argument, Keyword) else next(free, "")
-        if name not in routine.dummies:
+        if name not in dummies:
             return None
         arguments[name] = argument.value if isinstance(argument, Keyword) else argument
     return Target(routine, arguments)

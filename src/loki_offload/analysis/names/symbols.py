@@ -114,7 +114,7 @@ class Symbol:
         """Whether its data lies elsewhere than the variable or object itself."""
         return not self.attributes.isdisjoint(("pointer", "allocatable"))
 
-    @property
+    @cached_property
     def is_derived(self) -> bool:
         return self.type is not None and self.type.keyword in ("type", "class")
 
