@@ -54,14 +54,10 @@ _STAGES: tuple[tuple[type[Step], ...], ...] = (
     (CompleteLaunches, SeparateKernels),
 )
 # The stages, by their first steps, after which summaries still hold. No stage makes the call tree reach further.
-_KEEPING_EFFECTS: dict[type[Step], Preserved] = {
-    **dict.fromkeys(
-        (KeepOnHost, ResolveAssociates, LowerArraySyntax, SpreadBlocks, LocalAccumulators, CopySharedScalars),
-        Preserved(effects=True),
-    ),
-    SpreadColumns: Preserved(effects=True, new_dummies="read"),
-    HoistTemporaries: Preserved(effects=True, new_dummies="updated"),
-}
+_KEEPING_EFFECTS = (
+    KeepOnHost, ResolveAssociates, LowerArraySyntax, SpreadBlocks, LocalAccumulators, SpreadColumns, CopySharedScalars,
+    HoistTemporaries,
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -113,7 +109,7 @@ class SingleColumn(Transformation):
             self.column_dependence,
         )
         stages = (
-            Stage(tuple(step() for step in stage), settings, _KEEPING_EFFECTS.get(stage[0], Preserved(reach=True)))
+            Stage(tuple(step() for step in stage), settings, Preserved(True, stage[0] in _KEEPING_EFFECTS))
             for stage in _STAGES
         )
         return (FindParts(), MarkBlockLoops(), *stages, RestoreHostCallees(), ImportIntrinsics())

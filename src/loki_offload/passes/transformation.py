@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from loki_offload.diagnostics import Refusal
 
@@ -17,13 +17,12 @@ if TYPE_CHECKING:
 class Preserved(NamedTuple):
     """With `effects`, each routine still calls the same routines, and does the same to its dummies and to outer data.
 
-    `new_dummies` then says what it may do to those that it has gained. With `reach`, which `effects` implies, the call
-    tree reaches no routine in an unedited file that it did not reach before.
+    A dummy that it has gained counts as read and, without VALUE, as written. With `reach`, which `effects` implies, the
+    call tree reaches no routine in an unedited file that it did not reach before.
     """
 
     reach: bool = False
     effects: bool = False
-    new_dummies: Literal["", "read", "updated"] = ""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
-from loki_offload.analysis.effects.access import Mode
 from loki_offload.analysis.incremental.crew import Job
 from loki_offload.analysis.project import Project
 from loki_offload.analysis.selection import Selection
@@ -24,7 +23,6 @@ from loki_offload.passes.transformation import Preserved, Transformation
 from loki_offload.transformations.pragma_model import PragmaModel
 
 _WORTH_COLLECTING = 1_000_000  # objects
-_MODES = {"": Mode.NONE, "read": Mode.READ, "updated": Mode.UPDATE}
 
 
 @dataclass(frozen=True)
@@ -122,7 +120,7 @@ def _move_on(context: Context, changes: dict[Path, Source], preserved: Preserved
     project = Project(earlier.sources.with_changes(changes), earlier.selection)
     context.move_on(project, preserved.reach or preserved.effects)
     if preserved.effects:
-        project.digests.inherit(earlier.digests, _MODES[preserved.new_dummies])
+        project.digests.inherit(earlier.digests)
     elif not preserved.reach:
         jobs = [Job(path, partial(project.digests.prepare, path)) for path in changes]
         project.sources.crew.share(jobs)

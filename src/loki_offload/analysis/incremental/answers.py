@@ -50,7 +50,7 @@ class Surface(NamedTuple):
 
     fingerprint: str
     modules: list[str]
-    routines: dict[str, list[str]]  # by the last parts of their addresses, each with its dummies
+    routines: dict[str, dict[str, bool]]  # by the last parts of their addresses: whether each dummy has VALUE
 
     def defines(self, name: str) -> bool:
         return name in self.modules or name in map(short_name, self.routines)
@@ -86,7 +86,7 @@ class Answers:
         surface = Surface(
             fingerprint(str(path), "\n".join(_visible_text(file))),
             [unit.name for unit in file.body if isinstance(unit, Module)],
-            {label: unit.dummies for label, unit in units.items() if isinstance(unit, Routine)},
+            {label: _by_value(unit) for label, unit in units.items() if isinstance(unit, Routine)},
         )
         sources.store.put(key, surface)
         return surface
@@ -114,6 +114,13 @@ class Answers:
         # Files that have the name only in a comment or an interface block do not matter.
         defining = (each for each in surfaces if name.startswith("extends ") or each.defines(name))
         return "".join(each.fingerprint for each in defining) or "?" * bool(paths)
+
+
+def _by_value(routine: Routine) -> dict[str, bool]:
+    declarations = (line for line in routine.body if isinstance(line, Declaration) and "value" in line.attributes)
+    sure = (line for line in declarations if line.conditions == routine.conditions)
+    names = {entity.name for declaration in sure for entity in declaration.entities}
+    return {dummy: dummy in names for dummy in routine.dummies}
 
 
 def _visible_text(unit: Unit) -> Iterator[str]:

@@ -29,15 +29,11 @@ class DigestCache:
         self._files: dict[tuple[str, _Maker], _Digests] = {}
         self._others: dict[tuple[str, _Maker], Digest] = {}
         self._earlier: DigestCache | None = None
-        self._new_dummies = Mode.NONE
         self._inherited: dict[str, Digest | None] = {}
 
-    def inherit(self, earlier: DigestCache, new_dummies: Mode) -> None:
-        """Go on with the digests from before a step that left all routines doing what they did.
-
-        `new_dummies` is what a routine may do to a dummy that the step gave it.
-        """
-        self._earlier, self._new_dummies = earlier, new_dummies
+    def inherit(self, earlier: DigestCache) -> None:
+        """Go on with the digests from before a step that left all routines doing what they did."""
+        self._earlier = earlier
 
     def digest(self, address: str) -> Digest:
         if self._earlier and address not in self._inherited:
@@ -69,14 +65,8 @@ class DigestCache:
         digest = earlier.digest(address)
         if "host_only" in digest or "unseen" in digest or "problems" in digest:
             return None
-        if dummies == known:
-            return digest
-        added = dict.fromkeys(dummies, int(self._new_dummies))
-        for name in known:
-            added.pop(name, None)
-        amended = digest.copy()
-        amended["modes"], amended["dummies"] = digest["modes"] | added, [*digest["dummies"], *added]
-        return amended if self._new_dummies else None
+        added = {name: int(Mode.READ if dummies[name] else Mode.UPDATE) for name in dummies if name not in known}
+        return {**digest, "modes": digest["modes"] | added, "dummies": [*digest["dummies"], *added]}
 
     def _of_file(self, path: str, make: _Maker) -> _Digests:
         if (path, make) not in self._files:
