@@ -8,25 +8,45 @@ from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Designator, Flow, Mode
 from loki_offload.analysis.effects.implicit import has_deferred_type
 from loki_offload.analysis.names.derived_types import holds_allocatables
 from loki_offload.fortran import Allocation, Assignment, Expression, Operation, Parenthesised, Range, Reference, Routine
-from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.symbolic import Expr
 
 from .device_code import DeviceCode
 from .shapes import Bounds, evaluated, ranges
 
 
-def keeps_allocation(assignment: Assignment, target: Designator, code: DeviceCode) -> bool:
-    """It does if the value conforms to the target itself, or has the extents that the routine's ALLOCATE gave that."""
+def keeps_allocation(assignment: Assignment, target: Designator, allocated: Reference | None, code: DeviceCode) -> bool:
+    """It does if the value conforms to the target itself, or has the extents that it is `allocated` with."""
     symbol = target.symbol
     if symbol is None or has_deferred_type(symbol) or holds_allocatables(symbol):
         return False
     operands = list(_conforming(assignment.value, code))
     if any(operand.reference.key == target.reference.key for operand in operands):
         return True
-    known = [_extents(target, code), _allocated_extents(assignment, target, code)]
     if not symbol.rank:
-        return known[-1] is not None
+        return allocated is not None
+    known = [_extents(target, code), allocated and _allocated_extents(allocated, code)]
     return any(_extents(operand, code) in known for operand in operands)
+
+
+def allocation_before(assignment: Assignment, target: Designator, code: DeviceCode) -> Reference | None:
+    """The target in the routine's one ALLOCATE of it, if nothing else changes its bounds or what they are made of."""
+    project, routine = code.project, assignment.enclosing(Routine)
+    assert routine
+    on_device = {statement for loop in code.block_loops for statement in code.statements(loop)}
+    moves = [
+        access
+        for access in project.accesses(*routine.statements)
+        if access.mode & (Mode.REPOINT | Mode.REALLOCATE) and access.variable.overlaps(target.variable)
+        if not access.statement.mask.startswith("deallocate") and access.statement not in on_device
+    ]
+    if len(moves) != 1 or not isinstance(moves[0].statement, Allocation) or not moves[0].designator:
+        return None
+    allocation, allocated, flow = moves[0].statement, moves[0].designator, Flow(routine, project)
+    if allocated.variable != target.variable or any(step.subscripts for step in allocated.steps[:-1]):
+        return None
+    bounds, between = allocated.reference.operands, flow.between(allocation, assignment)
+    hold = all(flow.means_the_same(bound, assignment) and flow.is_steady(bound, between) for bound in bounds)
+    return allocated.reference if hold and flow.dominates(allocation, assignment) else None
 
 
 def _conforming(value: Expression, code: DeviceCode) -> Iterator[Designator]:
@@ -50,36 +70,11 @@ def _extents(array: Designator, code: DeviceCode) -> list[Expr]:
     return [evaluated(str(axis.extent).lower(), array.reference.statement, code.project) for axis in ranges(array)]
 
 
-def _allocated_extents(assignment: Assignment, target: Designator, code: DeviceCode) -> list[Expr] | None:
-    """Those of the one ALLOCATE that the routine has for it, if nothing else changes them or what they are made of."""
-    project, routine = code.project, assignment.enclosing(Routine)
-    assert routine
-    moves = [
-        access
-        for access in project.accesses(*routine.statements)
-        if access.mode & (Mode.REPOINT | Mode.REALLOCATE) and access.variable.overlaps(target.variable)
-        if not access.statement.mask.startswith("deallocate") and not _runs_on_device(access.statement, code)
-    ]
-    if len(moves) != 1 or not isinstance(moves[0].statement, Allocation) or not moves[0].designator:
-        return None
-    allocation, allocated = moves[0].statement, moves[0].designator
-    bounds = allocated.steps[-1].subscripts or ()
-    if allocated.variable != target.variable or any(step.subscripts for step in allocated.steps[:-1]):
-        return None
-    flow = Flow(routine, project)
-    names = names_in(without_inquiries(",".join(bound.key for bound in bounds)))
-    if not flow.dominates(allocation, assignment) or not all(flow.means_the_same(each, assignment) for each in bounds):
-        return None
-    if any(writer.start > allocation.start for name in names for writer in code.writers(routine, name)):
-        return None
+def _allocated_extents(allocated: Reference, code: DeviceCode) -> list[Expr]:
     limits = (
         Bounds(bound.lower.key, bound.upper.key)
         if isinstance(bound, Range) and bound.lower and bound.upper
         else Bounds("1", bound.key)
-        for bound in bounds
+        for bound in allocated.operands
     )
-    return [evaluated(str(limit.extent), allocation, project) for limit in limits]
-
-
-def _runs_on_device(statement: object, code: DeviceCode) -> bool:
-    return any(statement in code.statements(loop) for loop in code.block_loops)
+    return [evaluated(str(limit.extent), allocated.statement, code.project) for limit in limits]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Symbol
+from loki_offload.analysis import Access, Mode, Symbol
 from loki_offload.analysis.names.hiding import intrinsic_call
 from loki_offload.fortran import (
     Allocation,
@@ -14,17 +14,11 @@ from loki_offload.fortran import (
     Edit,
     Expression,
     Loop,
-    Operation,
-    Parenthesised,
-    Range,
     Reference,
     Routine,
-    Statement,
-    Where,
     builder,
 )
 from loki_offload.fortran.words import names_in, substituted
-from loki_offload.symbolic import formula
 from loki_offload.transformations.relinking.text import without
 from loki_offload.transformations.syntax import squeezed
 
@@ -32,7 +26,7 @@ from ..editing.additions import Additions
 from ..model.device_code import DeviceCode
 from ..model.path_conditions import fixed_on_entry, is_always_reached, path_conditions
 from ..model.preconditions import Preconditions
-from ..model.shapes import Bounds, ranges
+from ..model.reallocation import keeps_allocation
 from ..model.translation import expanded, on_entry
 from .base import Step
 
@@ -79,7 +73,7 @@ def _fixed_shape(allocated: Reference, objects: list[Reference], kernel: Routine
         return None
     if not _is_ordinary_array(symbol, allocated, kernel, code):
         return None
-    if any(_may_reshape(writer, allocated, code) for writer in code.writers(kernel, symbol.name)):
+    if any(_may_reshape(access, allocated, code) for access in code.uses(kernel, symbol.name)):
         return None
     bounds = [_bound_on_entry(bound, kernel, code) for bound in allocated.operands]
     return ", ".join(filter(None, bounds)) if all(bounds) else None
@@ -132,24 +126,9 @@ def _bound_on_entry(bound: Expression, kernel: Routine, code: DeviceCode) -> str
     return on_entry(guarded, kernel, code) if needed <= divisors else None
 
 
-def _may_reshape(statement: Statement, allocated: Reference, code: DeviceCode) -> bool:
+def _may_reshape(access: Access, allocated: Reference, code: DeviceCode) -> bool:
     """Whether an assignment to the whole array may give it another shape than its ALLOCATE did."""
-    if not isinstance(statement, Assignment) or statement.target.key != allocated.name:
+    if not access.mode & Mode.REALLOCATE or access.variable.members:
         return False
-    if isinstance(statement.parent, Where) or code.project.rank(statement.value) == 0:
-        return False
-    limits = [
-        Bounds(each.lower.key, each.upper.key)
-        if isinstance(each, Range) and each.lower and each.upper
-        else Bounds("1", each.key)
-        for each in allocated.operands
-    ]
-
-    def fits(value: Expression) -> bool:
-        if designator := code.project.resolve(value):
-            extents = [formula(str(axis.extent).lower()) for axis in ranges(designator)]
-            return value.key == allocated.name or extents == [each.extent for each in limits]
-        is_elemental = isinstance(value, Reference) and value.name in ELEMENTAL_FUNCTIONS
-        return (is_elemental or isinstance(value, Operation | Parenthesised)) and any(map(fits, value.operands))
-
-    return not fits(statement.value)
+    statement, target = access.statement, access.designator
+    return not (target and isinstance(statement, Assignment) and keeps_allocation(statement, target, allocated, code))

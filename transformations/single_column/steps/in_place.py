@@ -9,7 +9,7 @@ from loki_offload.fortran import Assignment, Block, Edit, Routine, Statement, re
 from loki_offload.fortran.builder import subscripted
 
 from ..model.device_code import DeviceCode
-from ..model.reallocation import keeps_allocation
+from ..model.reallocation import allocation_before, keeps_allocation
 from ..model.skimming import assigned_name
 from .base import Step
 
@@ -42,7 +42,7 @@ def _in_place(access: Access, code: DeviceCode) -> Iterator[Edit]:
     if not isinstance(statement, Assignment) or target is None:
         message = f"INTENT(OUT) frees the allocatable members of `{access.variable}`, which a device cannot do"
         code.context.report(statement.error("device-cannot-run", message, "declare it INTENT(INOUT)"))
-    elif not keeps_allocation(statement, target, code):
+    elif not keeps_allocation(statement, target, allocation_before(statement, target, code), code):
         message = f"this may allocate `{access.variable}` anew, and allocation cannot be put on the device"
         way_out = "ALLOCATE it beforehand, and assign to a section such as `z(:)` or member by member"
         code.context.report(statement.error("device-cannot-run", message, way_out))
