@@ -139,6 +139,10 @@ CONSTRUCTS = {
         "c = 'abcd'\nassociate (x => c)\nx(2:3) = 'zz'\nend associate\nif (c == 'azzd') ps = 7",
         "character(4) :: c",
     ),
+    "allocatable_selector": (
+        "associate (x => spare)\nx = pt(1,1:2)\nend associate\nps = spare(2)",
+        "real(wp), allocatable :: spare(:)\nallocate(spare(2))",
+    ),
     "backwards": ("associate (x => pt(1,1:4:2))\nps = sum(x(2::-1))\nend associate",),
 }
 

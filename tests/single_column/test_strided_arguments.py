@@ -77,3 +77,52 @@ def test_a_placeholder_for_an_unused_argument_passes():
     files = through_a_pointer("whole(1:1,1:1,:)")
     files["kernels.F90"] = files["kernels.F90"].replace("ps = pt(:,2)", "if (klev > 9) ps = pt(:,2)")
     assert_same(Scc(), files, ["drive"])
+
+
+NESTED = """
+subroutine outer(m, n, a, p, extra)
+  integer, intent(in) :: m, n
+  real(wp), intent(in) :: a(:,:)
+  real(wp), intent(inout) :: p
+  real(wp), intent(in), optional :: extra(:,:)
+  call last(m, n, a, p)
+  if (present(extra)) call last(m, n, extra, p)
+end subroutine
+subroutine passes_on(m, n, p, extra)
+  integer, intent(in) :: m, n
+  real(wp), intent(inout) :: p
+  real(wp), intent(in), optional :: extra(m, n)
+  call counts(p, extra)
+end subroutine
+subroutine counts(p, extra)
+  real(wp), intent(inout) :: p
+  real(wp), intent(in), optional :: extra(:,:)
+  if (present(extra)) p = p + size(extra)
+end subroutine
+"""
+OBJECTS = """
+type(holder) :: blocks(nblk)
+do ibl = 1, nblk
+  blocks(ibl)%t = pt(:,:,ibl)
+end do
+"""
+
+
+def test_extents_are_tested_as_early_as_they_are_known():
+    bodies = {
+        "by_block": ("blocks(ibl)%t(1,1) = 0\ncall outer(nproma, 2, blocks(ibl)%t, ps(1,ibl))", OBJECTS),
+        "on_the_device": (
+            "jk = 6 + int(pt(1,1,ibl) / 99)\ncall outer(jk, 2, pt(:,:,ibl), ps(1,ibl), pq(:,:,ibl))",
+            "",
+        ),
+        "optional": ("call passes_on(nproma, 2, ps(1,ibl), pt(:,1:3:2,ibl))\ncall passes_on(nproma, 2, ps(2,ibl))", ""),
+    }
+    drivers = {name: driver(name, body, declarations=declarations) for name, (body, declarations) in bodies.items()}
+    files = program([HELPERS, NESTED], drivers, module="type holder\nreal(wp), allocatable :: t(:,:)\nend type")
+    text = assert_same(Scc(), files, list(drivers)).files["drivers.F90"]
+    by_block, on_the_device, optional, _ = text.split("end subroutine")
+    assert by_block.index("error stop") < by_block.index("!$acc parallel")
+    assert on_the_device.index("error stop") > on_the_device.index("!$acc parallel")
+    assert "error stop" not in optional
+    files["drivers.F90"] = files["drivers.F90"].replace("1:3:2", "1:5:2")
+    assert refusal_of(Scc(), files, list(drivers)).code == "array-copy"

@@ -13,9 +13,12 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NoReturn
 
-from loki_offload.analysis import Designator, Symbol
-from loki_offload.fortran import Edit, Element, Loop, Routine, builder, insert_before
-from loki_offload.fortran.words import names_in, substituted, without_inquiries
+from loki_offload.analysis import INQUIRIES, Designator, Symbol
+from loki_offload.analysis.names.hiding import is_hidden
+from loki_offload.analysis.names.intrinsics import FUNCTIONS
+from loki_offload.fortran import Edit, Element, Expression, Loop, Reference, Routine, builder, insert_before
+from loki_offload.fortran.expressions import parse_text
+from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import Expr
 from loki_offload.symbolic.as_written import formula
 
@@ -145,9 +148,22 @@ class ExtentTests:
         return formula(portable(str(evaluated(text, site.statement, project)), site.statement, project))
 
     def _is_known_on_host(self, demand: _Demand, loop: Loop) -> bool:
-        text = substituted(demand.text, {loop.variable: "0"}.get)
-        changed = (name for name in names_in(without_inquiries(text)) if is_written_on_device(name, self._code))
-        return not self._code.varies(text, loop) and not any(changed)
+        texts = (demand.given, demand.wanted, demand.size, demand.room)
+        return all(self._has_same_value_on_host(parse_text(text), loop) for text in texts)
+
+    def _has_same_value_on_host(self, value: Expression, loop: Loop, is_asked: bool = False) -> bool:
+        """The bounds of an array are the same there, but its elements may be current on the device alone."""
+        code, operands = self._code, list(value.operands)
+        if isinstance(value, Reference) and value.name != loop.variable:
+            name = value.name
+            if name in FUNCTIONS and value.operands and not is_hidden(name, loop, code.project.scopes):
+                if name in INQUIRIES and not self._has_same_value_on_host(operands.pop(0), loop, is_asked=True):
+                    return False
+            elif code.project.lookup(name, loop.header) is None and "$" not in name:
+                return False  # it belongs to a construct within the loop
+            elif not is_asked and (operands or is_written_on_device(name, code)):
+                return False
+        return all(self._has_same_value_on_host(operand, loop) for operand in operands)
 
     def _tests(self, demands: list[_Demand], place: Element) -> list[str]:
         routine = place.enclosing(Routine)
