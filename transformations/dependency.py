@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from loki_offload.analysis.names.addresses import name_of, short_name
+from loki_offload.analysis import name_of, short_name
 from loki_offload.diagnostics import Diagnostic, Location
 from loki_offload.fortran import Edit
-from loki_offload.passes import Context, Transformation
-from loki_offload.passes.tasks import Tasks
+from loki_offload.passes import Context, Tasks, Transformation
 from loki_offload.transformations.relinking.copies import Copy, Renaming
 from loki_offload.transformations.relinking.decisions import Decided, Decisions, InterfaceBlock
 from loki_offload.transformations.relinking.interfaces import interface_of

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 from graphlib import TopologicalSorter
 
-from loki_offload.analysis.names.addresses import short_name
+from loki_offload.analysis import short_name
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran import Edit, File, Routine, append, cased, insert_after, insert_before
-from loki_offload.passes import Context, Transformation
-from loki_offload.passes.tasks import Tasks
+from loki_offload.passes import Context, Tasks, Transformation
 from loki_offload.transformations.relinking.callers import relink
 from loki_offload.transformations.relinking.circles import callees_by_host, calling_back
 from loki_offload.transformations.relinking.decisions import Decisions

@@ -11,8 +11,7 @@ from fnmatch import fnmatchcase
 from loki_offload.analysis import Invocation, Mode
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import Call, Edit, Element, If, InputOutput, Jump, Reference, Routine, Statement, Use, remove
-from loki_offload.passes import Context
-from loki_offload.passes.file_by_file import FileByFile
+from loki_offload.passes import Context, FileByFile
 from loki_offload.transformations.facts import Unabridged
 from loki_offload.transformations.relinking.text import statements_in, without, words_of
 from loki_offload.transformations.syntax import squeezed

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-__all__ = ["Diagnostic", "Location", "Refusal"]
+__all__ = ["Diagnostic", "Location", "Refusal", "nearest"]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from loki_offload.analysis.names.addresses import name_of, short_name
+from loki_offload.analysis import name_of, short_name
 from loki_offload.fortran import Module, Routine, TypeDefinition, Use
 from loki_offload.passes import Context
 from loki_offload.transformations.relinking.moves import Move

@@ -6,8 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from loki_offload.analysis.names.addresses import name_of
-from loki_offload.analysis.names.naming import MAX_NAME_LENGTH
+from loki_offload.analysis import MAX_NAME_LENGTH, name_of
 from loki_offload.transformations.relinking.survey import Survey
 
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from loki_offload.analysis import Project
-from loki_offload.analysis.effects.bodies import with_included
+from loki_offload.analysis import Project, with_included
 from loki_offload.fortran import File, Module, Routine, Unit, Use
 from loki_offload.transformations.relinking.text import statements_in, words_of
 

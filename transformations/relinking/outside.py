@@ -7,8 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from loki_offload.analysis.names.addresses import name_of, short_name
-from loki_offload.analysis.selection import listed
+from loki_offload.analysis import listed, name_of, short_name
 from loki_offload.transformations.relinking.outlines import Import, Outline
 from loki_offload.transformations.relinking.survey import Survey, file_at
 

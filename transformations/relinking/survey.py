@@ -7,13 +7,9 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
-from loki_offload.analysis import Project
-from loki_offload.analysis.calls.call_tree import Item
-from loki_offload.analysis.names.addresses import home_of, name_of, short_name
+from loki_offload.analysis import Item, Project, home_of, name_of, short_name
 from loki_offload.diagnostics import Location
-from loki_offload.passes import Context
-from loki_offload.passes.plain_data import to_json
-from loki_offload.passes.tasks import Tasks
+from loki_offload.passes import Context, Tasks, to_json
 from loki_offload.transformations.relinking.outlines import Outline, outline_of
 
 T = TypeVar("T")

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
+__all__ = ["closing", "items", "outside"]
+
 _BRACKET = re.compile(r"[(\[)\]]")
 _BRACKET_OR_COMMA = re.compile(r"[(\[)\],]")
 _FLAT = re.compile(r"\([^(\[)\]]*+\)")  # most brackets hold no others

@@ -4,12 +4,15 @@ from typing import TYPE_CHECKING
 
 from loki_offload.passes.context import Context, Dimension, Model
 from loki_offload.passes.file_by_file import FileByFile
+from loki_offload.passes.plain_data import to_json
 from loki_offload.passes.transformation import Pipeline, Preserved, Transformation
 
 if TYPE_CHECKING:
     from loki_offload.passes.tasks import Tasks
 
-__all__ = ["Context", "Dimension", "FileByFile", "Model", "Pipeline", "Preserved", "Tasks", "Transformation"]
+__all__ = [
+    "Context", "Dimension", "FileByFile", "Model", "Pipeline", "Preserved", "Tasks", "Transformation", "to_json",
+]  # fmt: skip
 
 if not TYPE_CHECKING:
 

@@ -5,9 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from loki_offload.analysis import NameMaker, Symbol
-from loki_offload.analysis.names.hiding import intrinsic_call, is_hidden
-from loki_offload.analysis.names.intrinsics import FUNCTIONS
+from loki_offload.analysis import FUNCTIONS, NameMaker, Symbol, intrinsic_call, is_hidden
 from loki_offload.fortran import (
     Declaration,
     Edit,

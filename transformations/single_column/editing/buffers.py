@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from loki_offload.analysis import Mode, Symbol, jumps_out
-from loki_offload.analysis.names.hiding import intrinsic_call
+from loki_offload.analysis import Mode, Symbol, intrinsic_call, jumps_out
 from loki_offload.directives import neutral
 from loki_offload.fortran import Edit, Element, Loop, builder, insert_after, insert_before
 from loki_offload.fortran.words import names_in, without_inquiries

@@ -8,13 +8,20 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from loki_offload.analysis.names.scopes import Scope, Scopes
-from loki_offload.analysis.names.symbols import Association
+from loki_offload.analysis import Association, Scope, Scopes
 from loki_offload.diagnostics import Refusal
-from loki_offload.fortran import Construct, Declaration, Module, Statement, TypeDefinition, Use
+from loki_offload.fortran import (
+    AssociateHeader,
+    Binding,
+    Construct,
+    Declaration,
+    Module,
+    Statement,
+    Storage,
+    TypeDefinition,
+    Use,
+)
 from loki_offload.fortran.brackets import closing
-from loki_offload.fortran.constructs import AssociateHeader
-from loki_offload.fortran.declarations import Binding, Storage
 
 from ..model.skimming import words
 

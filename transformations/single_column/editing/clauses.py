@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from loki_offload.analysis import Symbol
-from loki_offload.analysis.names.hiding import intrinsic_name
+from loki_offload.analysis import Symbol, intrinsic_name
 from loki_offload.directives import clauses_of
 from loki_offload.fortran import Directive, Edit, Element, replace_lines
 

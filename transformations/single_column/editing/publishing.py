@@ -8,12 +8,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from loki_offload.analysis.names.addresses import home_of, name_of
-from loki_offload.analysis.names.included_code import mentioning_anywhere, statements_anywhere
+from loki_offload.analysis import home_of, mentioning_anywhere, name_of, statements_anywhere
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import Declaration, Edit, Module, Statement, builder, cased, declare, insert_after, replace
-from loki_offload.passes import Context
-from loki_offload.passes.tasks import Tasks
+from loki_offload.passes import Context, Tasks
 from loki_offload.transformations.relinking.text import without
 
 from .clashes import shadowing_at

@@ -6,9 +6,19 @@ import re
 from collections.abc import Iterator, Mapping
 
 from loki_offload.analysis import Project, Symbol
-from loki_offload.fortran import Declaration, Edit, Keyword, Routine, append, builder, cased, insert_after, replace
+from loki_offload.fortran import (
+    Declaration,
+    Edit,
+    Entity,
+    Keyword,
+    Routine,
+    append,
+    builder,
+    cased,
+    insert_after,
+    replace,
+)
 from loki_offload.fortran.brackets import outside
-from loki_offload.fortran.declarations import Entity
 from loki_offload.transformations.relinking.text import without
 
 from ..model.device_code import Site

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Designator, Invocation, Project
-from loki_offload.analysis.calls.candidates import routines_behind
-from loki_offload.analysis.names.types import declared_type
+from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Designator, Invocation, Project, declared_type, routines_behind
 from loki_offload.fortran import (
     Expression,
     If,

@@ -6,9 +6,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from loki_offload.analysis import Symbol, Variable
-from loki_offload.analysis.dataflow.atoms import unknown
-from loki_offload.analysis.dataflow.values import Values
-from loki_offload.analysis.dependence import COLUMN, Touch
+from loki_offload.analysis.dependence import COLUMN, Touch, Values, unknown
 from loki_offload.fortran import Assignment, Loop, Range, Statement, builder
 from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import ALWAYS, Atom, Expr, TooComplex, entails, number, where

@@ -6,14 +6,13 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from loki_offload.analysis import Mode, Variable
-from loki_offload.analysis.dataflow.footprints import Promises
-from loki_offload.analysis.dataflow.guards import Assumptions
-from loki_offload.analysis.dataflow.questions import Questions
+from loki_offload.analysis import Mode, Promises, Variable
 from loki_offload.analysis.dependence import (
     COLUMN,
+    Assumptions,
     Iterations,
     Privatisation,
+    Questions,
     Touch,
     Verdict,
     can_run_in_parallel,

@@ -9,10 +9,7 @@ from functools import cache, partial
 from itertools import chain, dropwhile
 from typing import NamedTuple, TypeVar, cast
 
-from loki_offload.analysis import Access, Invocation, Mode, Symbol, Target
-from loki_offload.analysis.calls.implicit_calls import invocations_in
-from loki_offload.analysis.names.addresses import home_of
-from loki_offload.analysis.names.hiding import is_hidden
+from loki_offload.analysis import Access, Invocation, Mode, Symbol, Target, home_of, invocations_in, is_hidden
 from loki_offload.fortran import Assignment, Construct, Directive, Element, Loop, Routine, Statement
 from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.passes import Context

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from loki_offload.analysis.names.hiding import intrinsic_call
-from loki_offload.analysis.names.scopes import Scopes
+from loki_offload.analysis import Scopes, intrinsic_call
 from loki_offload.fortran import Element, builder
 
 _IDENTITIES = {"+": "0", "*": "1", "iand": "-1", "ior": "0", "ieor": "0"}

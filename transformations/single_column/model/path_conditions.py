@@ -5,8 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from loki_offload.fortran import Associate, Block, Element, Expression, If, Jump, Statement, builder
-from loki_offload.fortran.expressions import Operation, Parenthesised
+from loki_offload.fortran import (
+    Associate,
+    Block,
+    Element,
+    Expression,
+    If,
+    Jump,
+    Operation,
+    Parenthesised,
+    Statement,
+    builder,
+)
 from loki_offload.symbolic.reading import halves
 
 from .device_code import Body, DeviceCode

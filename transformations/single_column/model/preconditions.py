@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loki_offload.analysis import INQUIRIES, Project, Symbol
-from loki_offload.analysis.names.hiding import intrinsic_call
-from loki_offload.fortran import Element, Expression, Range, Reference, builder
-from loki_offload.fortran.expressions import Operation, parse_text
+from loki_offload.analysis import INQUIRIES, Project, Symbol, intrinsic_call
+from loki_offload.fortran import Element, Expression, Operation, Range, Reference, builder, parse_text
 from loki_offload.fortran.words import ALIAS_PREFIX, names_in
 from loki_offload.transformations.syntax import STATUS_TESTS, plain
 from loki_offload.transformations.variables import symbols_along

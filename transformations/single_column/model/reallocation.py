@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Designator, Flow, Mode
-from loki_offload.analysis.effects.implicit import has_deferred_type
-from loki_offload.analysis.names.derived_types import holds_allocatables
+from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Designator, Flow, Mode, has_deferred_type, holds_allocatables
 from loki_offload.fortran import Allocation, Assignment, Expression, Operation, Parenthesised, Range, Reference, Routine
 from loki_offload.symbolic import Expr
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from loki_offload.analysis import Mode, Symbol
-from loki_offload.analysis.dataflow.guards import switch_variable
-from loki_offload.analysis.dependence import Dependence, Verdict
+from loki_offload.analysis.dependence import Dependence, Verdict, switch_variable
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Assignment, Element, If, Loop, Node, Select, Statement
 

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
-from loki_offload.analysis import Mode, Symbol, Variable, jumps_out
+from loki_offload.analysis import Mode, Symbol, Variable, formula_at, jumps_out, spelt
 from loki_offload.analysis.dependence import Dependence, Verdict, common_pin
-from loki_offload.analysis.names.hiding import formula_at, spelt
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran import Call, Construct, Element, Jump, Loop, Routine, jump_labels
 from loki_offload.fortran.words import names_in

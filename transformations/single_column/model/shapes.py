@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from loki_offload.analysis import Designator, Project, Symbol
-from loki_offload.analysis.names.constants import constant_value
-from loki_offload.analysis.names.hiding import formula_at, intrinsic_name
+from loki_offload.analysis import Designator, Project, Symbol, constant_value, formula_at, intrinsic_name
 from loki_offload.fortran import Element, Expression, Range, Reference, Routine, builder
 from loki_offload.fortran.words import names_in, substituted
 from loki_offload.symbolic import Expr

@@ -7,7 +7,6 @@ from functools import lru_cache
 
 from loki_offload.analysis import Project, Symbol, components, type_of
 from loki_offload.fortran import Assignment, Call, If, Loop, Select, Statement
-from loki_offload.fortran.reader import KNOWN_STATEMENTS
 
 _PATH = re.compile(r"\.[a-z]+\.|\d[\w$]*|(%\s*)?([a-z][\w$]*(?:\s*%\s*[\w$]+)*)(\s*\()?")
 _WITH_PLAIN_HEADERS = If | Loop | Select
@@ -15,7 +14,7 @@ _TARGET = re.compile(r"[\w$]+")
 _COUNTER = re.compile(r"(?:[\w$]+\s*:\s*)?do[\s\d,]*([a-z][\w$]*)\s*=")
 
 
-@lru_cache(maxsize=KNOWN_STATEMENTS)
+@lru_cache(maxsize=65536)
 def words(mask: str) -> frozenset[str]:
     """The names in a statement other than components, its keywords included."""
     return frozenset(path.partition("%")[0].strip() for member, path, _ in _PATH.findall(mask) if path and not member)
@@ -42,7 +41,7 @@ def may_have_arrays(statement: Statement, project: Project) -> bool:
     return any(member or _is_bulky(path, statement, project) for member, path in _unsubscripted(statement.mask))
 
 
-@lru_cache(maxsize=KNOWN_STATEMENTS)
+@lru_cache(maxsize=65536)
 def _unsubscripted(mask: str) -> tuple[tuple[str, str], ...]:
     found = _PATH.findall(mask)
     return tuple({(member, path) for member, path, bracket in found if member or "%" in path or (path and not bracket)})

@@ -10,9 +10,18 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from loki_offload.analysis import ELEMENTAL_FUNCTIONS, INQUIRIES, Project, Symbol, type_of
-from loki_offload.analysis.names.constants import constant_value
-from loki_offload.analysis.names.hiding import formula_at, intrinsic_call, intrinsic_name, is_hidden
+from loki_offload.analysis import (
+    ELEMENTAL_FUNCTIONS,
+    INQUIRIES,
+    Project,
+    Symbol,
+    constant_value,
+    formula_at,
+    intrinsic_call,
+    intrinsic_name,
+    is_hidden,
+    type_of,
+)
 from loki_offload.fortran import (
     Assignment,
     Element,

@@ -4,10 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from loki_offload.analysis import Project, Symbol
-from loki_offload.analysis.names.hiding import intrinsic_call
-from loki_offload.analysis.names.intrinsic_types import KIND_POSITIONS
-from loki_offload.analysis.names.types import DEFAULT, DOUBLE, Kind, declared_type, kind_named
+from loki_offload.analysis import (
+    DEFAULT,
+    DOUBLE,
+    KIND_POSITIONS,
+    Kind,
+    Project,
+    Symbol,
+    declared_type,
+    intrinsic_call,
+    kind_named,
+)
 from loki_offload.fortran import Expression, Literal, Operation, Parenthesised, Reference, Statement, builder
 from loki_offload.fortran.words import names_in
 

@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from loki_offload.analysis import Access, Mode, Symbol
-from loki_offload.analysis.names.hiding import intrinsic_call
+from loki_offload.analysis import Access, Mode, Symbol, intrinsic_call
 from loki_offload.fortran import (
     Allocation,
     Assignment,

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from loki_offload.analysis import Invocation, Mode, Symbol, jumps_out
-from loki_offload.analysis.calls.implicit_calls import FINALISATION
+from loki_offload.analysis import FINALISATION, Invocation, Mode, Symbol, jumps_out
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import (
     Allocation,

@@ -8,8 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from functools import partial
 
-from loki_offload.analysis import Designator, Project, Symbol
-from loki_offload.analysis.names.hiding import intrinsic_call
+from loki_offload.analysis import Designator, Project, Symbol, intrinsic_call
 from loki_offload.fortran import Expression, Keyword, Range, Reference, builder
 from loki_offload.fortran.words import ALIAS_PREFIX
 from loki_offload.transformations.syntax import plain

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from loki_offload.analysis import INQUIRIES, Designator, Mode
-from loki_offload.analysis.names.hiding import intrinsic_call
+from loki_offload.analysis import INQUIRIES, Designator, Mode, intrinsic_call
 from loki_offload.fortran import Expression, Keyword, Operation, Parenthesised, Range, Reference, builder
 from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.symbolic import Expr

@@ -13,11 +13,8 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NoReturn
 
-from loki_offload.analysis import INQUIRIES, Designator, Symbol
-from loki_offload.analysis.names.hiding import is_hidden
-from loki_offload.analysis.names.intrinsics import FUNCTIONS
-from loki_offload.fortran import Edit, Element, Expression, Loop, Reference, Routine, builder, insert_before
-from loki_offload.fortran.expressions import parse_text
+from loki_offload.analysis import FUNCTIONS, INQUIRIES, Designator, Symbol, is_hidden
+from loki_offload.fortran import Edit, Element, Expression, Loop, Reference, Routine, builder, insert_before, parse_text
 from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import Expr
 from loki_offload.symbolic.as_written import formula

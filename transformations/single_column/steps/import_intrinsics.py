@@ -11,8 +11,7 @@ from pathlib import Path
 from loki_offload.analysis import Project
 from loki_offload.fortran import Edit, Routine, Unit, add_use, builder, insert_before
 from loki_offload.fortran.words import ALIAS_PREFIX
-from loki_offload.passes import Context, Transformation
-from loki_offload.passes.tasks import Tasks
+from loki_offload.passes import Context, Tasks, Transformation
 
 from ..model.outline import Part
 

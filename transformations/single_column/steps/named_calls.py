@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from loki_offload.analysis import Invocation, Mode, Procedure, lineage, type_of
-from loki_offload.analysis.calls.candidates import routines_behind
-from loki_offload.analysis.calls.implicit_calls import ASSIGNMENT
+from loki_offload.analysis import ASSIGNMENT, Invocation, Mode, Procedure, lineage, routines_behind, type_of
 from loki_offload.fortran import Edit, Forall, Module, Statement, Where, cased, replace
 
 from ..editing.additions import Additions

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from loki_offload.analysis.names.addresses import name_of
-from loki_offload.fortran import Edit, Routine, Source
-from loki_offload.fortran.reader import read_lines
+from loki_offload.analysis import name_of
+from loki_offload.fortran import Edit, Routine, Source, read_lines
 from loki_offload.passes import Context, Transformation
 from loki_offload.transformations.facts import HostOriginal, Unabridged
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from loki_offload.analysis import Symbol, jump_target
-from loki_offload.analysis.names.hiding import intrinsic_call
+from loki_offload.analysis import Symbol, intrinsic_call, jump_target
 from loki_offload.directives import neutral
 from loki_offload.fortran import (
     Directive,

@@ -12,8 +12,7 @@ from itertools import groupby
 from pathlib import Path
 
 from loki_offload.fortran import Edit
-from loki_offload.passes import Context
-from loki_offload.passes.tasks import Tasks
+from loki_offload.passes import Context, Tasks
 
 from ..model.device_code import Called, DeviceCode
 from ..model.outline import Part

@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from loki_offload.analysis import NameMaker
-from loki_offload.analysis.names.addresses import home_of
-from loki_offload.analysis.names.included_code import mentioning_anywhere, statements_anywhere
+from loki_offload.analysis import NameMaker, home_of, mentioning_anywhere, statements_anywhere
 from loki_offload.fortran import Declaration, File, Module, Routine, Statement, Use
 from loki_offload.transformations.facts import Unabridged
 from loki_offload.transformations.relinking.text import mentions

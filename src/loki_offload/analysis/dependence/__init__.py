@@ -1,11 +1,16 @@
 """One question: may two iterations of a loop touch one location, and if so where."""
 
+from loki_offload.analysis.dataflow.atoms import unknown
+from loki_offload.analysis.dataflow.guards import Assumptions, switch_variable
+from loki_offload.analysis.dataflow.questions import Questions
+from loki_offload.analysis.dataflow.values import Values
 from loki_offload.analysis.dependence.privatisation import Iterations, Privatisation
 from loki_offload.analysis.dependence.question import Dependence, Partition, Verdict, can_run_in_parallel
 from loki_offload.analysis.dependence.reductions import reduction_operator
 from loki_offload.analysis.dependence.touches import COLUMN, Touch, by_variable, common_operator, common_pin
 
 __all__ = [
-    "COLUMN", "Dependence", "Iterations", "Partition", "Privatisation", "Touch", "Verdict", "by_variable",
-    "can_run_in_parallel", "common_operator", "common_pin", "reduction_operator",
+    "COLUMN", "Assumptions", "Dependence", "Iterations", "Partition", "Privatisation", "Questions", "Touch", "Values",
+    "Verdict", "by_variable", "can_run_in_parallel", "common_operator", "common_pin", "reduction_operator",
+    "switch_variable", "unknown",
 ]  # fmt: skip
