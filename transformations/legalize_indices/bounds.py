@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from loki_offload.analysis import Symbol
-from loki_offload.analysis.names.addresses import name_of
+from loki_offload.analysis import Symbol, name_of
 from loki_offload.fortran import Routine
 from loki_offload.passes import Context
 from loki_offload.transformations.legalize_indices.meanings import home_of

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from loki_offload.analysis import Symbol
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import Expression, Keyword, Literal, Operation, Parenthesised, Range, Reference
+from loki_offload.symbolic import INTEGER
 from loki_offload.symbolic.computations import Computation, call, chain, literal, unknown
-from loki_offload.symbolic.reading import INTEGER
 from loki_offload.transformations.legalize_indices.kinds import SHORT_KINDS, is_integer, kind_of
 from loki_offload.transformations.legalize_indices.magnitudes import (
     ANY_SIZE,

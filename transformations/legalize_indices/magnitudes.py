@@ -8,8 +8,8 @@ from enum import IntEnum
 from functools import partial
 from typing import NamedTuple
 
+from loki_offload.symbolic import magnitude
 from loki_offload.symbolic.computations import Computation, call, literal
-from loki_offload.symbolic.evaluation import magnitude
 
 LIMIT = 2**31 - 1  # also what is known of any 32-bit variable
 _NEIGHBOURHOOD = 2**16  # an index plus a constant below this is taken to fit wherever the index does

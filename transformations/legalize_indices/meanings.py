@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from loki_offload.analysis import Project, Symbol
 from loki_offload.fortran import Construct, Expression, Keyword, Module, Reference, Routine
-from loki_offload.hashing import fingerprint
+from loki_offload.passes import fingerprint
 from loki_offload.transformations.legalize_indices.kinds import is_integer
 from loki_offload.transformations.syntax import plain
 

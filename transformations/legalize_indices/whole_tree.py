@@ -8,11 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from loki_offload.analysis.names.included_code import mentioning_anywhere, statements_anywhere
+from loki_offload.analysis import mentioning_anywhere, statements_anywhere
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Edit
-from loki_offload.passes import Context
-from loki_offload.passes.tasks import Tasks
+from loki_offload.passes import Context, Tasks
 from loki_offload.transformations.legalize_indices.declarations import redeclare
 from loki_offload.transformations.legalize_indices.fixed_kinds import mentions
 from loki_offload.transformations.legalize_indices.flows import FileFlows, Variable

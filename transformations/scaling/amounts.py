@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator
 
 from loki_offload.diagnostics import Refusal
-from loki_offload.fortran import Expression, Keyword, Literal, Operation, Parenthesised, Reference
-from loki_offload.fortran.expressions import parse_text
+from loki_offload.fortran import Expression, Keyword, Literal, Operation, Parenthesised, Reference, parse_text
 from loki_offload.symbolic import computation, computations, evaluated
 from loki_offload.symbolic.computations import unknown
 

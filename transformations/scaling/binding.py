@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from loki_offload.fortran import Call, Directive, Edit, Element, Preprocessor, Routine, insert_after
-from loki_offload.passes import Context
-from loki_offload.passes.file_by_file import FileByFile
+from loki_offload.passes import Context, FileByFile
 from loki_offload.transformations.facts import OnDevice
 from loki_offload.transformations.scaling.request import request_for
 from loki_offload.transformations.scaling.runtime import POOL, Additions

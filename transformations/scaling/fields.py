@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from loki_offload.fortran import Call, Edit, If, Routine, cased, insert_after, insert_before, replace
-from loki_offload.passes import Context
-from loki_offload.passes.file_by_file import FileByFile
+from loki_offload.passes import Context, FileByFile
 from loki_offload.transformations.field_api import sync_host
 from loki_offload.transformations.scaling.binding import device_fetches, thread_queue
 from loki_offload.transformations.scaling.request import request_for

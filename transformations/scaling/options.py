@@ -7,8 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from loki_offload.fortran import Edit, Routine
-from loki_offload.passes import Context
-from loki_offload.passes.file_by_file import FileByFile
+from loki_offload.passes import Context, FileByFile
 from loki_offload.transformations.scaling.amounts import check_amount
 from loki_offload.transformations.scaling.request import Request
 from loki_offload.transformations.scaling.runtime import files_for

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from loki_offload.directives import clauses_of, neutral, neutral_name
 from loki_offload.fortran import Directive, Edit, Element, Loop, Routine, insert_after, insert_before, replace_lines
-from loki_offload.passes import Context
-from loki_offload.passes.file_by_file import FileByFile
+from loki_offload.passes import Context, FileByFile
 from loki_offload.transformations.scaling.binding import thread_queue
 from loki_offload.transformations.scaling.mappings import LAUNCHES, Mappings, rewritten
 from loki_offload.transformations.scaling.request import request_for

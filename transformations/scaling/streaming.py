@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from loki_offload.analysis import Variable
 from loki_offload.directives import neutral_name
 from loki_offload.fortran import Edit, Routine, remove, replace_lines
-from loki_offload.passes import Context
-from loki_offload.passes.file_by_file import FileByFile
+from loki_offload.passes import Context, FileByFile
 from loki_offload.transformations.scaling.amounts import names_in
 from loki_offload.transformations.scaling.binding import device_fetches
 from loki_offload.transformations.scaling.block_loop import BlockLoop

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from loki_offload.hashing import fingerprint
 from loki_offload.passes.context import Context, Dimension, Model
 from loki_offload.passes.file_by_file import FileByFile
 from loki_offload.passes.plain_data import to_json
@@ -11,7 +12,8 @@ if TYPE_CHECKING:
     from loki_offload.passes.tasks import Tasks
 
 __all__ = [
-    "Context", "Dimension", "FileByFile", "Model", "Pipeline", "Preserved", "Tasks", "Transformation", "to_json",
+    "Context", "Dimension", "FileByFile", "Model", "Pipeline", "Preserved", "Tasks", "Transformation", "fingerprint",
+    "to_json",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -1,14 +1,14 @@
 """Integer arithmetic and logic on unknowns: one normal form, with simplification, implication and spelling."""
 
 from loki_offload.symbolic.computations import Computation, computation
-from loki_offload.symbolic.evaluation import evaluated
+from loki_offload.symbolic.evaluation import evaluated, magnitude
 from loki_offload.symbolic.expr import Atom, Expr, TooComplex, applied, make_atom, number, single
 from loki_offload.symbolic.formulas import formula, renamed, simplified
 from loki_offload.symbolic.predicates import ALWAYS, Piece, Predicate, entails, where
-from loki_offload.symbolic.reading import Reader, Truth, compared
+from loki_offload.symbolic.reading import INTEGER, Reader, Truth, compared, halves
 
 __all__ = [
-    "ALWAYS", "Atom", "Computation", "Expr", "Piece", "Predicate", "Reader", "TooComplex", "Truth", "applied",
-    "compared", "computation", "entails", "evaluated", "formula", "make_atom", "number", "renamed", "simplified",
-    "single", "where",
+    "ALWAYS", "INTEGER", "Atom", "Computation", "Expr", "Piece", "Predicate", "Reader", "TooComplex", "Truth",
+    "applied", "compared", "computation", "entails", "evaluated", "formula", "halves", "magnitude", "make_atom",
+    "number", "renamed", "simplified", "single", "where",
 ]  # fmt: skip

@@ -18,7 +18,7 @@ from loki_offload.fortran import (
     Routine,
     Where,
 )
-from loki_offload.symbolic.reading import halves
+from loki_offload.symbolic import halves
 from loki_offload.transformations.syntax import STATUS_TESTS, plain
 
 from .shapes import Axis, axes, evaluated

@@ -17,7 +17,7 @@ from loki_offload.fortran import (
     Statement,
     builder,
 )
-from loki_offload.symbolic.reading import halves
+from loki_offload.symbolic import halves
 
 from .device_code import Body, DeviceCode
 from .translation import on_entry
