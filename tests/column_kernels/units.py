@@ -36,7 +36,7 @@ class Dependence(IntEnum):
 
 
 def words(lines):
-    return set(re.findall(r"[a-z]\w*", "\n".join(lines)))
+    return set(re.findall(r"[a-z]\w*", "\n".join(lines).lower()))
 
 
 @dataclass
