@@ -37,3 +37,11 @@ def test_optional_arrays_and_complex_sums_are_shared_among_threads():
     calls = f"call physics{CALL}\ncall physics{CALL[:-1]}, pt(:,4,ibl))"
     files = program([LIMITED, physics], {"driver": driver("driver", calls)})
     assert not assert_same(Scc(), files, toolchains=[PLAIN, NVPTX_OPENACC], emulate=True).warnings
+
+
+def test_a_large_work_array_of_the_driver_is_kept_for_each_column():
+    body = "do jl = 1, icend\nz(:) = pt(jl,:,ibl)\nps(jl,ibl) = z(1) - z(nlev)\nend do"
+    files = program(
+        [], {"driver": driver("driver", body, declarations="real(wp) :: z(nlev)", before="!$loki driver-loop")}
+    )
+    assert not assert_same(Scc(), files, emulate=True).warnings

@@ -17,10 +17,11 @@ from ..editing.references import rewrite_all, rewritten, with_first_part
 from ..model.blocks import ByBlock
 from ..model.columns import Columns, privatisation_in
 from ..model.device_code import DeviceCode, launch, routine_of
+from ..model.horizontal import span_of
 from ..model.reports import between_blocks
 from ..model.sections import is_small
 from ..model.shapes import declared_bounds
-from ..model.translation import portable_type
+from ..model.translation import at_most, portable_type
 from .base import ColumnStep
 
 
@@ -56,7 +57,9 @@ def _spread(loop: Loop, columns: Columns, additions: Additions) -> Iterator[Edit
         elif is_bulky or inherits:  # the other scalars are listed last of all, as later steps add some
             clauses["firstprivate" if inherits else "private"].append(symbol.spelling)
     yield from add_clauses(launch(loop)[0], clauses, by_operator(verdict.reductions, loop))
-    yield from _sliced(scratch, loop, code, additions)
+    own = (symbol for symbol in scratch if symbol not in verdict.firstprivate and not is_small(symbol, code))
+    widths = {symbol: width for symbol in own if (width := _width_if_private(symbol, loop, columns))}
+    yield from _sliced(scratch, widths, loop, columns, additions)
     copies = [
         builder.assignment(subscripted(name, [":"] * symbol.rank + [block_number(loop)]), symbol.spelling)
         for symbol, name in scratch.items()
@@ -79,8 +82,26 @@ def _needs_slices(symbol: Symbol, touches: list[Touch], inherits: bool, columns:
     return any(inherits or touch.access.dummy for touch in by_gang)
 
 
-def _sliced(scratch: dict[Symbol, str], loop: Loop, code: DeviceCode, additions: Additions) -> Iterator[Edit]:
-    driver, shapes = routine_of(loop), {}
+def _width_if_private(symbol: Symbol, loop: Loop, columns: Columns) -> str | None:
+    """The columns of any block, in portable words, if each of them fills an array for itself."""
+    bounds = set()
+    for user in {columns.horizontal.loop_around(access.statement) for access in columns.code.uses(loop, symbol.name)}:
+        verdict = columns.of_loop(user, loop) if user else None
+        if not (user and verdict and symbol in verdict.private) or symbol in verdict.firstprivate:
+            return None
+        lower, upper = span_of(user)
+        bounds.add(
+            (at_most(lower, user.header, loop, columns.code, -1), at_most(upper, user.header, loop, columns.code))
+        )
+    (first, last), *others = bounds
+    return builder.triplet(first, last) if first and last and not others else None
+
+
+def _sliced(
+    scratch: dict[Symbol, str], widths: dict[Symbol, str], loop: Loop, columns: Columns, additions: Additions
+) -> Iterator[Edit]:
+    """Those in `widths` get a slice for each column too."""
+    code, driver, shapes = columns.code, routine_of(loop), {}
     accesses = [each for statement in code.statements(loop) for each in code.accesses(statement)]
     # By place, as the object of a type-bound call is only the start of a reference.
     used = {
@@ -98,13 +119,16 @@ def _sliced(scratch: dict[Symbol, str], loop: Loop, code: DeviceCode, additions:
         ):
             return None
         given = [rewritten(each, in_slice) for each in reference.parts[0].arguments or ()] or [":"] * symbol.rank
+        if symbol in widths and (column_loop := columns.horizontal.loop_around(reference.statement)):
+            given.append(column_loop.control[0].code)
         return with_first_part(reference, subscripted(scratch[symbol], [*given, block_number(loop)]), in_slice)
 
     for symbol, name in scratch.items():
         declared = additions.spelt(driver, portable_type(symbol, code.project))
-        entity = subscripted(name, [":"] * (symbol.rank + 1))
+        width = [additions.spelt(driver, widths[symbol])] if symbol in widths else []
+        entity = subscripted(name, [":"] * (symbol.rank + len(width) + 1))
         additions.declare(driver, builder.declaration([declared, "allocatable"], entity))
         bounds = (declared_bounds(symbol, number) for number in range(symbol.rank))
-        shapes[name] = [upper if lower == "1" else builder.triplet(lower, upper) for lower, upper in bounds]
+        shapes[name] = [upper if lower == "1" else builder.triplet(lower, upper) for lower, upper in bounds] + width
     yield from rewrite_all([each.statement for each in accesses] if scratch else (), in_slice)
     yield from allocate_around(loop, shapes, code)
