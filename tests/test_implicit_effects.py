@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from loki_offload.analysis import Mode, Project
+from loki_offload.analysis import Flow, Mode, Project
 from loki_offload.analysis.selection import Selection
 from loki_offload.analysis.sources import Sources
 from loki_offload.fortran import Assignment, Source
@@ -259,3 +259,13 @@ def test_specifications_read_their_variables():
     assert modes("character(len=n) :: text") == {"n": Mode.READ}
     assert modes("real :: work(size(v), width(n))").keys() == {"v", "n", "count"}
     assert modes("block\ncharacter :: text(size(v))*(n)\nend block") == {"v": Mode.INQUIRE, "n": Mode.READ}
+
+
+@pytest.mark.parametrize(
+    ("value", "change", "is_steady"),
+    [("size(z)", "z = 1", True), ("size(z)", "z = v", False), ("p*p", "count = 1", False), ("x*x", "count = 1", True)],
+)
+def test_what_keeps_its_value(value, change, is_steady):
+    project, driver = analysed(f"x = {value}\n{change}")
+    asking, changing = driver.find(Assignment)
+    assert Flow(driver, project).is_steady(asking.value, [changing]) == is_steady

@@ -156,6 +156,9 @@ class Flow:
 
     def _needs(self, expression: Expression) -> dict[Variable, Mode] | None:
         """The variables in an expression, with the changes that would matter. None if it calls a user's function."""
+        calls = self._project.effects(expression.statement).invocations
+        if any(call.implicit and expression.holds(call.reference) for call in calls):
+            return None
         needs: dict[Variable, Mode] = {}
         inquired: dict[Expression, Mode] = {}
         for reference in expression.find(Reference):
@@ -167,7 +170,8 @@ class Flow:
                 if not call.intrinsic or call.name.startswith(("omp_", "acc_")):
                     return None
                 if call.arguments and call.name in ("present", "size", "lbound", "ubound", "allocated", "associated"):
-                    inquired[call.arguments[0]] = Mode.NONE if call.name == "present" else Mode.REPOINT
+                    moves = Mode.REPOINT | Mode.REALLOCATE
+                    inquired[call.arguments[0]] = Mode.NONE if call.name == "present" else moves
         return needs
 
 
