@@ -2,7 +2,9 @@
 
 import pytest
 
+from loki_offload import transform_text
 from loki_offload.transformations.dependency import Dependency
+from loki_offload.transformations.idem import Idem
 from loki_offload.transformations.legalize_indices import LegalizeIndices
 from support import assert_same
 
@@ -32,3 +34,7 @@ def test_an_operator_keeps_its_function(step):
     text = assert_same(step, FILES).files["algebra.F90"]
     assert "integer function cells(n, m)" in text
     assert "integer, intent(in) :: n, m" in text
+
+
+def test_a_file_that_only_an_operator_reaches_is_no_output():
+    assert set(transform_text(Idem(), FILES, "driver").files) == {"driver.F90", "kernel.F90"}

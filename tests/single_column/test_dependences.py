@@ -17,6 +17,7 @@ integer :: mode = 3
 logical :: layered = .true.
 """
 HELPERS = [
+    "subroutine anew(x, y)\nreal(wp) :: x\ntype(pair) :: y, w\ny = pair(x, 1)\ny%b = y%a + 1\nw = y\nend\n",
     "subroutine last(n, p)\ninteger :: n\nreal(wp) :: p(n)\np(n) = n\nend\n",
     "subroutine twice(n, p)\ninteger :: n, jl\nreal(wp) :: p(n)\ndo jl = 1, n\np(jl) = 2 * p(jl)\nend do\nend\n",
     "subroutine pick(x, y)\nreal(wp) :: x, y\nif (x > 9) y = x\nend\n",
@@ -54,6 +55,7 @@ INDEPENDENT = {
         "type(pair) :: y",
     ),
     "members_in_a_callee": (COLUMNS("call both(pt(jl,1), y)\nps(jl) = y%b"), "type(pair) :: y"),
+    "whole_then_part_in_a_callee": (COLUMNS("call anew(pt(jl,1), y)\nps(jl) = y%b"), "type(pair) :: y"),
     "copied_object": (COLUMNS("y = y0\ncall grow(pt(jl,1), y)\nps(jl) = y%b"), "type(pair) :: y, y0"),
     "complex_part": ("c = (1, 2)\n" + COLUMNS("c%re = pt(jl,1)\nps(jl) = c%re + c%im"), "complex(wp) :: c"),
     "substring": (

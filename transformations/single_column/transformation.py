@@ -53,7 +53,7 @@ _STAGES: tuple[tuple[type[Step], ...], ...] = (
     (HoistTemporaries, PassScalarsByValue, AvoidArrayCopies),
     (CompleteLaunches, SeparateKernels),
 )
-# The stages, by their first steps, after which summaries still hold. No stage makes the call tree reach further.
+# The stages, by their first steps, after which summaries still hold. Only NameCalls adds to the kernels.
 _KEEPING_EFFECTS = (
     KeepOnHost, ResolveAssociates, LowerArraySyntax, SpreadBlocks, LocalAccumulators, SpreadColumns, CopySharedScalars,
     HoistTemporaries,
@@ -109,7 +109,11 @@ class SingleColumn(Transformation):
             self.column_dependence,
         )
         stages = (
-            Stage(tuple(step() for step in stage), settings, Preserved(True, stage[0] in _KEEPING_EFFECTS))
+            Stage(
+                tuple(step() for step in stage),
+                settings,
+                Preserved(NameCalls not in stage, stage[0] in _KEEPING_EFFECTS),
+            )
             for stage in _STAGES
         )
         return (FindParts(), MarkBlockLoops(), *stages, RestoreHostCallees(), ImportIntrinsics())

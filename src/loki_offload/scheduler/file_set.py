@@ -41,7 +41,7 @@ def _own_lib(name: str, project: Project) -> str | None:
 
 def _libraries(project: Project) -> dict[Item, str | None]:
     """Each routine that is not ignored, with its own `lib` or else that of its nearest caller."""
-    items = [item for item in project.call_tree.items.values() if not item.ignored]
+    items = [item for item in project.call_tree.items.values() if not (item.ignored or item.implicit)]
     libs = {item: lib for item in items if (lib := _own_lib(item.name, project))}
     queue = list(libs)
     for item in queue:

@@ -44,7 +44,8 @@ class Item:
 
     @property
     def role(self) -> str:
-        return "" if self.ignored else str(self.keys.get("role") or "")
+        """What only implicit calls reach has none, so that it adds no file to the output unless it has to change."""
+        return "" if self.ignored or self.implicit else str(self.keys.get("role") or "")
 
 
 class _Items(Mapping[Routine, Item]):

@@ -57,7 +57,7 @@ class Uses:
         accesses = self.accesses.get(statement, [])
         for access in accesses:
             replaces_holder = access.mode & Mode.WRITE and not self.variable.holds(access.variable)
-            if access.mode & Mode.REPOINT or (replaces_holder and not self._copies_holder(access)):
+            if access.mode & Mode.REPOINT or (replaces_holder and not self._is_part_of(access)):
                 raise Undecided(statement)
         if not accesses:
             return Footprint()
@@ -113,8 +113,12 @@ class Uses:
 
     def _is_followed(self, access: Access) -> bool:
         call = access.invocation
-        if call is None or not call.targets or access.variable != self.variable:
+        if call is None or not call.targets:
             return False
+        if not self.variable.holds(access.variable):
+            return self._is_part_of(access)
+        if access.variable != self.variable:  # a part of it, which the callee may have got with the whole
+            return bool(access.dummy and access.designator and access.designator.variable.holds(self.variable))
         if access.designator:
             return access.dummy is not None
         procedures = (self._project.lookup(a.name, a.statement) for a in call.reference.find(Reference) if a.is_name)
@@ -132,7 +136,7 @@ class Uses:
             return Footprint()
         if access.invocation:
             return unknown_use(statement)
-        if self._copies_holder(access):
+        if self._is_part_of(access):
             return Footprint(ALWAYS)
         section = self.section(statement.target)
         return Footprint(section.elements if section else ())
@@ -146,14 +150,16 @@ class Uses:
         in_sequence = passed and not self._project.rank(passed)
         return section.elements if section and not in_sequence else ALWAYS
 
-    def _copies_holder(self, access: Access) -> bool:
-        """Whether it assigns to a whole object of whose own storage the variable is a part."""
-        designator, statement = access.designator, access.statement
-        if not designator or not isinstance(statement, Assignment) or designator.reference is not statement.target:
+    def _is_part_of(self, access: Access) -> bool:
+        """Whether it assigns to, or hands to a subroutine, a whole object in whose own storage the variable lies."""
+        designator, statement, call = access.designator, access.statement, access.invocation
+        if not designator or self.variable.holds(access.variable):
             return False
+        is_assigned = not call and isinstance(statement, Assignment) and designator.reference is statement.target
+        is_passed = call and call.is_call and call.routines and access.dummy and not access.dummy.rank
         is_whole = designator.exact and not any(step.subscripts for step in designator.steps)
         is_inside = all(symbol and not symbol.is_indirect for symbol in symbols_along(self.variable))
-        return is_whole and is_inside and not access.invocation and not self.variable.holds(access.variable)
+        return bool(is_assigned or is_passed) and is_whole and is_inside
 
     def _call(self, call: Invocation, target: Target) -> Work:
         statement, symbols = call.reference.statement, self._project.scope(target.routine).symbols
