@@ -23,6 +23,7 @@ from loki_offload.symbolic import (
 )
 from loki_offload.symbolic.computations import extent, widened
 from loki_offload.symbolic.evaluation import magnitude
+from loki_offload.symbolic.reading import FOLDED_INTRINSICS
 from loki_offload.symbolic.spelling import Speller
 from support import run_fortran
 
@@ -127,9 +128,9 @@ class Names(Reader):
 @examples
 @given(INTEGERS)
 def test_the_normal_form_has_the_value_and_reads_back(tree):
-    normal = formula(text(tree))
+    normal = formula(text(tree), FOLDED_INTRINSICS)
     printed = normal.to_fortran()
-    assert formula(printed) == normal
+    assert formula(printed, FOLDED_INTRINSICS) == normal
     for point, expected in defined_values(tree):
         assert value(normal, point) == expected
         assert evaluated(computation(printed), point) == expected
@@ -239,7 +240,8 @@ def test_precedence_agrees_with_the_compiler():
     printed = [int(word) for word in run_fortran({"main.F90": "\n".join([*lines, "end\n"])}).stdout.split()]
     assert [evaluated(computation(item), {}) for item in integers + logicals] == printed
     truths = [Names().truth(parse_text(test)) for test in logicals]
-    assert [formula(item).value for item in integers] + [int(bool(truth.holds)) for truth in truths] == printed
+    values = [formula(item, FOLDED_INTRINSICS).value for item in integers]
+    assert values + [int(bool(truth.holds)) for truth in truths] == printed
 
 
 @pytest.mark.parametrize("ambiguous", ["8/-2*2", "2**-1*2", "3*-3/2"])
@@ -253,6 +255,11 @@ def test_widened_arithmetic_does_not_overflow():
     source = ["integer, parameter :: wide = 8", "integer, volatile :: n = 100000, m = 2", *lines, "end\n"]
     printed = run_fortran({"main.F90": "\n".join(source)}).stdout.split()
     assert printed == [str(evaluated(computation(product), {"n": 100000, "m": 2})) for product in products]
+
+
+def test_a_function_is_worked_out_only_if_it_is_known_to_be_the_intrinsic():
+    assert formula("max(1, 2)").value is None
+    assert formula("max(1, 2) + min(3, 4)", frozenset({"max"})) == formula("2 + min(3, 4)")
 
 
 def test_huge_powers_are_not_worked_out():

@@ -16,6 +16,7 @@ COMPARISONS |= {sign: sign for sign in COMPARISONS.values()}
 INTEGER = re.compile(r"(\d+)(?:_([\w$]+))?")
 _LOGICAL = re.compile(r"\.(true|false)\.(?:_\w+)?")
 _FUNCTIONS = {"min": "min", "max": "max", "mod": "mod", "min0": "min", "max0": "max"}
+FOLDED_INTRINSICS = frozenset(_FUNCTIONS)
 _LONGEST_CONDITION = 9  # operands
 
 

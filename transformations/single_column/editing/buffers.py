@@ -8,7 +8,7 @@ from loki_offload.analysis import Mode, Symbol, intrinsic_call, jumps_out
 from loki_offload.directives import neutral
 from loki_offload.fortran import Edit, Element, Loop, builder, insert_after, insert_before
 from loki_offload.fortran.words import names_in, without_inquiries
-from loki_offload.symbolic.as_written import formula
+from loki_offload.symbolic import formula
 
 from ..model.device_code import DeviceCode, directives_before, launch
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from loki_offload.fortran import Loop, Routine, builder
-from loki_offload.symbolic.as_written import formula
+from loki_offload.symbolic import formula
 from loki_offload.transformations.facts import TEMPORARY_PREFIX
 
 from ..model.device_code import Body, DeviceCode, routine_of

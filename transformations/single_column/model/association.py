@@ -6,8 +6,7 @@ from functools import reduce
 from operator import mul
 
 from loki_offload.analysis import Designator, Symbol
-from loki_offload.symbolic import Expr, TooComplex, number, single
-from loki_offload.symbolic.as_written import formula
+from loki_offload.symbolic import Expr, TooComplex, formula, number, single
 
 from .device_code import DeviceCode, Site
 from .shapes import Axis, axes, declared_bounds, evaluated, is_assumed_shape, single_subscripts

@@ -9,8 +9,7 @@ from loki_offload.analysis import Symbol, Variable
 from loki_offload.analysis.dependence import COLUMN, Touch, Values, unknown
 from loki_offload.fortran import Assignment, Loop, Range, Statement, builder
 from loki_offload.fortran.words import names_in
-from loki_offload.symbolic import ALWAYS, Atom, Expr, TooComplex, entails, number, where
-from loki_offload.symbolic.as_written import formula, renamed
+from loki_offload.symbolic import ALWAYS, Atom, Expr, TooComplex, entails, formula, number, renamed, where
 
 from .association import without_layout
 from .device_code import DeviceCode

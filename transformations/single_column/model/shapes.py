@@ -7,8 +7,7 @@ from typing import NamedTuple
 from loki_offload.analysis import Designator, Project, Symbol, constant_value, formula_at, intrinsic_name
 from loki_offload.fortran import Element, Expression, Range, Reference, Routine, builder
 from loki_offload.fortran.words import names_in, substituted
-from loki_offload.symbolic import Expr
-from loki_offload.symbolic.as_written import formula
+from loki_offload.symbolic import Expr, formula
 
 
 class Bounds(NamedTuple):

@@ -11,8 +11,7 @@ from loki_offload.analysis import Access, Designator, Mode, Variable
 from loki_offload.analysis.dependence import COLUMN, Touch, by_variable, reduction_operator
 from loki_offload.fortran import Assignment, Associate, Block, Element, Loop, Routine, Statement, Unit
 from loki_offload.fortran.words import substituted
-from loki_offload.symbolic import Expr
-from loki_offload.symbolic.as_written import formula, renamed
+from loki_offload.symbolic import Expr, formula, renamed
 
 from .association import ArgumentAssociation
 from .device_code import DeviceCode, Site, statements_in

@@ -34,8 +34,7 @@ from loki_offload.fortran import (
     builder,
 )
 from loki_offload.fortran.words import INQUIRY, arguments_of, bracketed, names_in, substituted, without_inquiries
-from loki_offload.symbolic import Expr, number
-from loki_offload.symbolic.as_written import formula
+from loki_offload.symbolic import Expr, formula, number
 
 from .characters import character_type
 from .device_code import Body, DeviceCode, Site

@@ -22,8 +22,7 @@ from loki_offload.fortran import (
     replace_lines,
 )
 from loki_offload.fortran.words import names_in
-from loki_offload.symbolic import Expr
-from loki_offload.symbolic.as_written import formula
+from loki_offload.symbolic import Expr, formula
 
 from ..editing.additions import Additions
 from ..editing.indices import ColumnIndices, note_index_types

@@ -24,7 +24,7 @@ from loki_offload.fortran import (
 )
 from loki_offload.fortran.brackets import closing, items, outside
 from loki_offload.fortran.words import names_in
-from loki_offload.symbolic.as_written import formula
+from loki_offload.symbolic import formula
 
 from ..editing.additions import Additions
 from ..editing.references import rewrite_all, rewritten

@@ -8,8 +8,7 @@ from contextlib import contextmanager
 from loki_offload.analysis import INQUIRIES, Designator, Mode, intrinsic_call
 from loki_offload.fortran import Expression, Keyword, Operation, Parenthesised, Range, Reference, builder
 from loki_offload.fortran.words import names_in, without_inquiries
-from loki_offload.symbolic import Expr
-from loki_offload.symbolic.as_written import formula
+from loki_offload.symbolic import Expr, formula
 
 from ..editing.additions import Additions
 from ..editing.references import respelt, rewritten, with_operands

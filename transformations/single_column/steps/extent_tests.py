@@ -16,8 +16,7 @@ from typing import NoReturn
 from loki_offload.analysis import FUNCTIONS, INQUIRIES, Designator, Symbol, is_hidden
 from loki_offload.fortran import Edit, Element, Expression, Loop, Reference, Routine, builder, insert_before, parse_text
 from loki_offload.fortran.words import names_in
-from loki_offload.symbolic import Expr
-from loki_offload.symbolic.as_written import formula
+from loki_offload.symbolic import Expr, formula
 
 from ..editing.additions import Additions
 from ..model.device_code import DeviceCode, Site, is_vector_loop, launch

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from loki_offload.analysis import Symbol, holds_pointers
 from loki_offload.fortran import Block, Edit, Loop, Routine, Statement, builder
 from loki_offload.fortran.words import names_in
-from loki_offload.symbolic.as_written import formula
+from loki_offload.symbolic import formula
 from loki_offload.transformations.facts import TEMPORARY_PREFIX
 
 from ..editing.additions import Additions

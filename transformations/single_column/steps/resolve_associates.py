@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from loki_offload.analysis import Association, Designator, Symbol
 from loki_offload.fortran import Assignment, Associate, Edit, Expression, Range, Reference, SelectType, builder, remove
 from loki_offload.fortran.words import substituted
-from loki_offload.symbolic.as_written import formula
+from loki_offload.symbolic import formula
 
 from ..editing.references import respelt, rewrite_all, rewritten, with_first_part
 from ..model.device_code import DeviceCode

@@ -12,8 +12,8 @@ from loki_offload.fortran.constructs import Block
 from loki_offload.fortran.nodes import Element, Statement
 from loki_offload.fortran.units import File, Routine
 from loki_offload.fortran.words import ALIAS_PREFIX, names_in
-from loki_offload.symbolic import Atom, Expr
-from loki_offload.symbolic.as_written import formula
+from loki_offload.symbolic import Atom, Expr, formula
+from loki_offload.symbolic.reading import FOLDED_INTRINSICS
 
 _answers: WeakKeyDictionary[Routine, dict[str, bool]] = WeakKeyDictionary()
 
@@ -39,7 +39,7 @@ def intrinsic_call(place: Element, scopes: Scopes, name: str, *arguments: builde
 
 def formula_at(text: str, place: Element, scopes: Scopes) -> Expr:
     """The normal form of text at a place, with MIN, MAX and MOD worked out where they are the intrinsics."""
-    named = names_in(text) & {"min", "max", "mod", "min0", "max0"}
+    named = names_in(text) & FOLDED_INTRINSICS
     return formula(text, frozenset(name for name in named if not is_hidden(name, place, scopes)))
 
 
