@@ -19,25 +19,37 @@ def block_number(loop: Loop) -> str:
 
 
 def allocate_around(
-    loop: Loop, shapes: Mapping[str, list[str]], code: DeviceCode, sizing: Sequence[str] = ()
+    loop: Loop,
+    shapes: Mapping[str, list[str]],
+    code: DeviceCode,
+    sizing: Sequence[str] = (),
+    tests: Mapping[str, str] | None = None,
 ) -> Iterator[Edit]:
     """Keep arrays, given with the dimensions of one block, on the device for all runs of a block loop.
 
-    `sizing` are the lines that work out variables in the shapes.
+    `sizing` are the lines that work out variables in the shapes. A shape that asks for the bounds of an allocatable has
+    one of the `tests`, and the block gets one element if that fails.
     """
     if not shapes:
         return
     count = intrinsic_call(loop, code.project.scopes, "max", 1, _number_of(loop.upper.code, loop))
-    texts = [builder.reference(name, [*shape, count]) for name, shape in shapes.items()]
+    texts = {name: builder.reference(name, [*shape, count]) for name, shape in shapes.items()}
+    lines = list(sizing)
+    for name, text in texts.items():
+        if tests and name in tests:
+            stand_in = builder.reference(name, [*["1"] * len(shapes[name]), count])
+            lines += builder.if_construct((tests[name], [builder.allocate(text)]), (None, [builder.allocate(stand_in)]))
+        else:
+            lines.append(builder.allocate(text))
     first: Element
     first, last = launch(loop)
     for outer in loop.ancestors():
         if not isinstance(outer, Loop) or outer.footer is None or outer.conditions != loop.conditions:
             break
-        if _changes(outer, [*sizing, *texts], code) or any(jumps_out([outer])) or _is_shared_out(outer):
+        if _changes(outer, [*sizing, *texts.values()], code) or any(jumps_out([outer])) or _is_shared_out(outer):
             break
         first = last = outer
-    yield insert_before(first, [*sizing, *map(builder.allocate, texts), neutral("structured-data", {"create": shapes})])
+    yield insert_before(first, [*lines, neutral("structured-data", {"create": shapes})])
     yield insert_after(last, [neutral("end structured-data"), builder.deallocate(*shapes)])
 
 

@@ -119,6 +119,11 @@ def declared_bounds(symbol: Symbol, number: int, array: str = "", place: Element
     return Bounds(lower.code if lower else "1", upper.code)
 
 
+def inquired_bounds(symbol: Symbol, number: int, place: Element) -> Bounds:
+    """The bounds of a dimension, which hold even if the variables in its declaration have changed."""
+    return _inquired(symbol.spelling, number, "", place, symbol)
+
+
 def is_assumed_shape(symbol: Symbol) -> bool:
     first = symbol.shape[0] if symbol.rank else None
     return isinstance(first, Range) and first.upper is None and not symbol.is_indirect

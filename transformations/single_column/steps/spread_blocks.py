@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loki_offload.analysis import Mode, Symbol
+from loki_offload.analysis import Mode, Symbol, intrinsic_call
 from loki_offload.analysis.dependence import Iterations, Touch, can_run_in_parallel
 from loki_offload.fortran import Edit, Element, Loop, Reference, builder, insert_after, insert_before
 from loki_offload.fortran.builder import subscripted
@@ -20,7 +20,7 @@ from ..model.device_code import DeviceCode, launch, routine_of
 from ..model.horizontal import span_of
 from ..model.reports import between_blocks
 from ..model.sections import is_small
-from ..model.shapes import declared_bounds
+from ..model.shapes import declared_bounds, inquired_bounds
 from ..model.translation import at_most, portable_type
 from .base import ColumnStep
 
@@ -60,18 +60,16 @@ def _spread(loop: Loop, columns: Columns, additions: Additions) -> Iterator[Edit
     own = (symbol for symbol in scratch if symbol not in verdict.firstprivate and not is_small(symbol, code))
     widths = {symbol: width for symbol in own if (width := _width_if_private(symbol, loop, columns))}
     yield from _sliced(scratch, widths, loop, columns, additions)
-    copies = [
-        builder.assignment(subscripted(name, [":"] * symbol.rank + [block_number(loop)]), symbol.spelling)
-        for symbol, name in scratch.items()
-        if symbol in verdict.firstprivate
-    ]
+    copies: list[str] = []
+    for symbol in (symbol for symbol in scratch if symbol in verdict.firstprivate):
+        own_slice = subscripted(scratch[symbol], [":"] * symbol.rank + [block_number(loop)])
+        copies += builder.only_if(_is_there(symbol, loop, code), [builder.assignment(own_slice, symbol.spelling)])
     yield insert_after(loop.header, copies)
+    yield from _tests_before_calls(scratch, loop, code)
     for statement, variable, too_wide in partition.tests:
         if variable in verdict.partitioned:
             message = f"loki-offload: a slice of {variable} reaches into the next block"
-            place: Element = columns.horizontal.loop_around(statement) or statement
-            place = place.parent if place.branch and place.branch.header is place and place.parent else place
-            yield insert_before(place, [builder.guarded(too_wide, builder.error_stop(message))])
+            yield _stop_before(columns.horizontal.loop_around(statement) or statement, too_wide, message)
 
 
 def _needs_slices(symbol: Symbol, touches: list[Touch], inherits: bool, columns: Columns) -> bool:
@@ -128,7 +126,35 @@ def _sliced(
         width = [additions.spelt(driver, widths[symbol])] if symbol in widths else []
         entity = subscripted(name, [":"] * (symbol.rank + len(width) + 1))
         additions.declare(driver, builder.declaration([declared, "allocatable"], entity))
-        bounds = (declared_bounds(symbol, number) for number in range(symbol.rank))
-        shapes[name] = [upper if lower == "1" else builder.triplet(lower, upper) for lower, upper in bounds] + width
+        shapes[name] = [_dimension(symbol, number, loop, code) for number in range(symbol.rank)] + width
     yield from rewrite_all([each.statement for each in accesses] if scratch else (), in_slice)
-    yield from allocate_around(loop, shapes, code)
+    tests = {name: test for symbol, name in scratch.items() for test in _is_there(symbol, loop, code)}
+    yield from allocate_around(loop, shapes, code, tests=tests)
+
+
+def _tests_before_calls(scratch: dict[Symbol, str], loop: Loop, code: DeviceCode) -> Iterator[Edit]:
+    """An unallocated argument counts as absent, which its slice would not."""
+    for symbol in (symbol for symbol in scratch if "allocatable" in symbol.attributes):
+        is_missing = builder.expression(".not. {}", *_is_there(symbol, loop, code))
+        message = f"loki-offload: {symbol.spelling} must be allocated, as each block passes on a copy of it"
+        passed = (use for use in code.uses(loop, symbol.name) if use.dummy and "optional" in use.dummy.attributes)
+        calls = (use.statement for use in passed if use.designator and use.designator.reference.is_name)
+        yield from (_stop_before(call, is_missing, message) for call in dict.fromkeys(calls))
+
+
+def _stop_before(place: Element, condition: str, message: str) -> Edit:
+    place = place.parent if place.branch and place.branch.header is place and place.parent else place
+    return insert_before(place, [builder.guarded(condition, builder.error_stop(message))])
+
+
+def _dimension(symbol: Symbol, number: int, loop: Loop, code: DeviceCode) -> str:
+    lower, upper = declared_bounds(symbol, number)
+    if code.varies(f"{lower} {upper}", routine_of(loop)):
+        lower, upper = inquired_bounds(symbol, number, loop)
+    return upper if lower == "1" else builder.triplet(lower, upper)
+
+
+def _is_there(symbol: Symbol, loop: Loop, code: DeviceCode) -> list[str]:
+    """The test that an allocatable needs, as that of a scheme which is switched off may not be allocated."""
+    is_allocatable = "allocatable" in symbol.attributes
+    return [intrinsic_call(loop, code.project.scopes, "allocated", symbol.spelling)] if is_allocatable else []

@@ -128,7 +128,10 @@ def _can_be_copied(root: Symbol, touches: list[Touch]) -> bool:
     is_inside = "pointer" not in root.attributes and (bool(root.rank) or not root.is_indirect)
     has_parts_outside = root.is_derived and holds_pointers(root, ("pointer", "allocatable"))
     is_listed = any(root.name in names_in(storage.mask) for storage in root.scope.storage)  # as in a NAMELIST
-    return is_inside and not (has_parts_outside or is_listed) and all(touch.access.designator for touch in touches)
+    dummies = (touch.access.dummy for touch in touches if touch.access.dummy)
+    needs_descriptor = any("allocatable" in dummy.attributes for dummy in dummies)  # which a slice does not have
+    is_named = all(touch.access.designator for touch in touches)
+    return is_inside and is_named and not (has_parts_outside or is_listed or needs_descriptor)
 
 
 def _privatise(
