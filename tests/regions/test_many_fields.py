@@ -1,11 +1,15 @@
 """A region with too many fields to test each pair for being one and the same."""
 
+import json
+
 import pytest
 
+from loki_offload.cli import main
 from loki_offload.passes import Pipeline
 from loki_offload.transformations.data_offload import DataOffload
 from loki_offload.transformations.field_offload import FieldOffload
 from support import assert_same, transformed
+from support.compiling import stand_in_for
 from support.drivers import program, region
 
 COPY = """\
@@ -49,6 +53,22 @@ def test_aliased_and_absent_fields_keep_their_values(blocks):
 def test_in_openmp_and_in_chunks():
     assert_same(offload("openmp"), groups(34), emulate=True)
     assert_same(offload(max_device_bytes=15_000), groups(34, alias=""), emulate=True)
+
+
+@pytest.mark.parametrize(("count", "clause"), [(3, "copyout or copy"), (34, "create or copyin, and update")])
+def test_explain_names_the_clause_that_is_written(tmp_path, capsys, count, clause):
+    files = groups(count, alias="")
+    for name, text in (stand_in_for(files) | files).items():
+        (tmp_path / name.rpartition("/")[2]).write_text(text)
+    (tmp_path / "config.yaml").write_text(
+        "default: {role: kernel, expand: true, disable: [field_module, field_factory_module, sample_mod]}\n"
+        "routines: {driver: {role: driver}}\n"
+        "pipelines: {acc: [FieldOffload: {field_group_types: [state_type], transfers: directives}, DataOffload]}\n"
+    )
+    options = ["-c", str(tmp_path / "config.yaml"), "-s", str(tmp_path), "-m", "acc"]
+    assert main(["explain", "--format", "json", *options]) == 0
+    (explained,) = json.loads(capsys.readouterr().out)["regions"]
+    assert {row["name"]: row["clause"] for row in explained["arrays"]}["g1%q"] == clause
 
 
 def test_the_output_grows_with_the_fields_alone():

@@ -90,7 +90,8 @@ class Exchange:
         self._syncs[body[-1]] += after
         for pointer in pointers:
             parts = [(o.region, pointer) for o in offloads if squeezed(pointer.field) in o.pointers]
-            self.facts += transfers(parts, fetcher.test(pointer), hold.residency if hold else None, "rdwr")
+            residency = hold.residency if hold else None
+            self.facts += transfers(parts, fetcher.test(pointer), residency, "rdwr", fetcher.by_updates)
 
     def _place_calls(self) -> None:
         held = {pointer: hold for hold in self._holds for pointer in self._held(hold)}

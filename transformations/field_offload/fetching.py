@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
 from itertools import groupby
 from typing import Literal
 
@@ -27,6 +28,22 @@ class Fetcher:
         self._pointers, self._variables = pointers, variables
         self._owners = {view: pointer for pointer in reversed(pointers) for view in pointer.variables}
 
+    @cached_property
+    def by_updates(self) -> bool:
+        """A field that is also read under another name would not be copied back by its own, inner clause.
+
+        Where there are too many pairs to test for that, an update brings it back whichever clause has mapped it.
+        """
+        pairs = sum(len(self._uploaded[pointer.alias_class]) for pointer in self._pointers if pointer.write_only)
+        return pairs > _MOST_ALIAS_TESTS
+
+    @cached_property
+    def _uploaded(self) -> dict[tuple[int, str], list[str]]:
+        names: dict[tuple[int, str], list[str]] = defaultdict(list)
+        for pointer in (pointer for pointer in self._pointers if pointer.is_uploaded):
+            names[pointer.alias_class].append(pointer.name)
+        return names
+
     def by_field_api(self, held: Collection[FieldPointer]) -> list[str]:
         """WRONLY marks the device copy as current, so it comes last, in case one field goes by two names."""
         write_only = [each for each in self._pointers if each.write_only]
@@ -43,12 +60,7 @@ class Fetcher:
         before = [*nullified(self._pointers), *_for_each(self._pointers, _from_host)]
         layers: list[tuple[str, str]] = []
         write_only = [pointer for pointer in self._pointers if pointer.write_only]
-        uploaded: dict[tuple[int, str], list[str]] = defaultdict(list)
-        for pointer in (pointer for pointer in self._pointers if pointer.is_uploaded):
-            uploaded[pointer.alias_class].append(pointer.name)
-        # A field that is also read under another name would not be copied back by its own, inner clause. Where there
-        # are too many pairs to test for that, an update brings it back whichever clause has mapped it.
-        by_updates = sum(len(uploaded[pointer.alias_class]) for pointer in write_only) > _MOST_ALIAS_TESTS
+        uploaded, by_updates = self._uploaded, self.by_updates
         upload = "in" if by_updates else "inout"
         for pointer in write_only:
             flag = self._variables.named(f"upload {pointer.field}", f"loki_upload_{pointer.variables[0]}")

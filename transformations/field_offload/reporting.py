@@ -21,10 +21,15 @@ _CALLS = {
 
 
 def transfers(
-    parts: Sequence[tuple[Region, FieldPointer]], test: str, residency: Residency | None, host_sync: HostSync
+    parts: Sequence[tuple[Region, FieldPointer]],
+    test: str,
+    residency: Residency | None,
+    host_sync: HostSync,
+    by_updates: bool = False,
 ) -> Iterator[Transfer]:
     """For the regions that use one field while it is on the device. `test` is that of the first."""
     comes_back = host_sync != "none" and any(pointer.written for _, pointer in parts)
+    clauses = _CLAUSES | {"out": "create and update"} if by_updates else _CLAUSES
     for position, (region, pointer) in enumerate(parts):
         read_at, written_at = (
             next((use.reference.location for use in pointer.uses if use.mode & mode), None)
@@ -33,7 +38,7 @@ def transfers(
         fact = Transfer(
             region.opening.location,
             pointer.field,
-            (_CLAUSES if pointer.host_name else _CALLS)[pointer.clause],
+            (clauses if pointer.host_name else _CALLS)[pointer.clause],
             position == 0 and not pointer.shape_only,
             position == len(parts) - 1 and comes_back,
             read_at,

@@ -30,6 +30,7 @@ _OPENMP_CLAUSES = {
 _WITH_UPLOAD = {
     "GET_DEVICE_DATA_WRONLY": ("GET_DEVICE_DATA_RDWR", "GET_DEVICE_DATA_WRONLY or _RDWR"),
     "copyout": ("copy", "copyout or copy"),
+    "create and update": ("copyin and update", "create or copyin, and update"),
 }
 _DIRECTIONS: dict[tuple[bool, bool], Direction] = {
     (True, True): "both", (True, False): "to_device", (False, True): "to_host", (False, False): "none",
