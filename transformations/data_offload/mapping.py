@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
-from loki_offload.analysis import Flow, NameMaker, Placement, Project, Proof, Region
+from loki_offload.analysis import Flow, NameMaker, Placement, Project, Proof, Region, intrinsic_name
 from loki_offload.directives import neutral
 from loki_offload.fortran import Range, compiled_when, under
 from loki_offload.transformations.data_offload.items import Item
@@ -14,6 +15,7 @@ from loki_offload.transformations.field_api import guarded
 from loki_offload.transformations.syntax import STATUS_TESTS, indented
 
 _CLAUSES = ("in", "inout", "out", "create", "present")
+_FUNCTION = re.compile(r"\w+(?=\()")
 
 
 @dataclass(eq=False)
@@ -28,12 +30,18 @@ class Mapping:
     text: str
     around: tuple[str, ...]
     compiled: str
+    intrinsic: Callable[[str], str]  # the name by which the driver can call one
     proof: Proof | None = None  # the attempt to show that its old values do not matter
 
     @property
     def test(self) -> str:
         """The run-time test that `out` depends on."""
         return self.proof.test() if self.proof and self.clause == "out" else ""
+
+    @property
+    def failure(self) -> str:
+        """The opposite of `test`, in which all that has brackets is an intrinsic, in the words of the driver."""
+        return f".not. ({_FUNCTION.sub(lambda name: self.intrinsic(name[0]), self.test)})"
 
     def within(self, directive: str) -> list[str]:
         lines = [directive]
@@ -50,22 +58,26 @@ class Mapper:
     def mapping(self, item: Item, clause: str) -> Mapping:
         parts: list[str] = []
         around: list[str] = []
+        intrinsic = partial(intrinsic_name, place=self._region.routine, scopes=self._project.scopes)
         for link in item.links[:-1]:
             path = "%".join([*parts, link.spelling])
             attributes = link.symbol.attributes if link.symbol else set()
-            around += [f"{test}({path})" for attribute, test in STATUS_TESTS.items() if attribute in attributes]
+            tests = (test for attribute, test in STATUS_TESTS.items() if attribute in attributes)
+            around += [f"{intrinsic(test)}({path})" for test in tests]
             element = link.element
             if link.symbol and link.symbol.rank and not element:
                 loops = sum(statement.startswith("do ") for statement in around)
                 names = [self._counters.name(loops + dim) for dim in range(link.symbol.rank)]
+                lower, upper = intrinsic("lbound"), intrinsic("ubound")
                 around += [
-                    f"do {name} = lbound({path},{dim}), ubound({path},{dim})" for dim, name in enumerate(names, 1)
+                    f"do {name} = {lower}({path},{dim}), {upper}({path},{dim})" for dim, name in enumerate(names, 1)
                 ]
                 element = f"({','.join(names)})"
             parts.append(link.spelling + element)
         text = "%".join([*parts, item.links[-1].spelling]) + self._section(item)
         places = (access.statement.conditions for access in item.accesses)
-        return Mapping(item, clause, text, tuple(around), compiled_when(places, self._region.opening.conditions))
+        compiled = compiled_when(places, self._region.opening.conditions)
+        return Mapping(item, clause, text, tuple(around), compiled, intrinsic)
 
     def _section(self, item: Item) -> str:
         """An assumed-size array needs its last extent spelt out: the range of the block loop that subscripts it."""
@@ -123,7 +135,7 @@ def data_lines(mappings: list[Mapping], structured: bool = True) -> tuple[list[s
         texts = {clause: [m.text for m in group if m.clause == clause] for clause in _CLAUSES}
         tested: dict[str, list[str]] = {}
         for each in (each for each in group if each.test):
-            tested.setdefault(f".not. ({each.test})", []).append(each.text)
+            tested.setdefault(each.failure, []).append(each.text)
         if is_device_pointer:
             first, last = [neutral("device-ptr", {"vars": [m.text for m in group]})], [neutral("end device-ptr")]
         elif around or not structured:

@@ -17,7 +17,17 @@ from loki_offload.analysis import (
     parallel_around,
 )
 from loki_offload.directives import neutral_name
-from loki_offload.fortran import Directive, Edit, Routine, declare, insert_after, insert_before, remove, replace_lines
+from loki_offload.fortran import (
+    Directive,
+    Edit,
+    Module,
+    Routine,
+    declare,
+    insert_after,
+    insert_before,
+    remove,
+    replace_lines,
+)
 from loki_offload.passes import Context
 from loki_offload.transformations.data_offload.clauses import ClauseSelector
 from loki_offload.transformations.data_offload.host_code import HostCode
@@ -26,6 +36,7 @@ from loki_offload.transformations.data_offload.mapping import Counters, Mapper, 
 from loki_offload.transformations.data_offload.reporting import resident_transfer, transfer, warnings
 from loki_offload.transformations.data_offload.resident_data import ResidentData
 from loki_offload.transformations.facts import OnDevice, ShapeOnly
+from loki_offload.transformations.intrinsic_aliases import imports_for, unresolved
 from loki_offload.transformations.promises import Padding, check_choice, overwrites_for
 from loki_offload.transformations.residency import Residency
 from loki_offload.transformations.scaling import Scalable
@@ -63,7 +74,11 @@ class DataOffload(Scalable):
         self.scale(driver, context)
         counters = Counters(lambda: NameMaker(driver, context.project))
         if regions:
-            yield from self._offload(regions, counters, context)
+            edits = list(self._offload(regions, counters, context))
+            aliases = unresolved((edit.text for edit in edits), driver, context.project)
+            # Drivers of other modules may have the same name.
+            stem = f"{driver.name}_{driver.parent.name}" if isinstance(driver.parent, Module) else driver.name
+            yield from (*imports_for({driver: aliases}, stem, context.project), *edits)
         if counters.names:
             yield declare(driver, [f"integer :: {', '.join(counters.names)}"])
 

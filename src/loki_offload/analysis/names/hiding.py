@@ -29,7 +29,7 @@ def is_hidden(name: str, place: Element, scopes: Scopes) -> bool:
 
 
 def intrinsic_name(name: str, place: Element, scopes: Scopes) -> str:
-    """Its own name, or else an alias. A pass that writes aliases is followed by ImportIntrinsics."""
+    """Its own name, or else an alias. See `transformations.intrinsic_aliases` for what gives that its meaning."""
     return ALIAS_PREFIX + name if is_hidden(name, place, scopes) else name
 
 
