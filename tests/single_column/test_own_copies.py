@@ -45,3 +45,19 @@ def test_a_large_work_array_of_the_driver_is_kept_for_each_column():
         [], {"driver": driver("driver", body, declarations="real(wp) :: z(nlev)", before="!$loki driver-loop")}
     )
     assert not assert_same(Scc(), files, emulate=True).warnings
+
+
+def test_an_array_that_gains_a_dimension_for_the_columns_keeps_its_bounds():
+    body = """
+    do jl = kidia, kfdia
+      z = pt(jl,1)
+      ps(jl) = z(0,2) + size(z) + size(lbound(z))
+      pq(jl,1:2) = 10 * lbound(z) + ubound(z, kind=8)
+      do jk = 1, 2
+        pq(jl,2+jk) = 10 * lbound(z, jk) + ubound(dim=jk, array=z) + 100 * lbound(z(:,:), jk)
+      end do
+    end do
+    """
+    physics = kernel("physics", body, "real(wp) :: z(0:klev,2:3)")
+    files = program([physics], {"driver": driver("driver", f"call physics{CALL}")})
+    assert not assert_same(Scc(), files, emulate=True).warnings

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 from loki_offload.analysis import Symbol
-from loki_offload.fortran import Edit, Reference, Routine, builder
-from loki_offload.fortran.words import INQUIRY
+from loki_offload.fortran import Edit, Keyword, Reference, Routine, builder
+from loki_offload.fortran.words import ALIAS_PREFIX, INQUIRY
 from loki_offload.transformations.relinking.text import words_of
+from loki_offload.transformations.syntax import plain
 
 from ..editing.additions import Additions
 from ..editing.references import rewrite_all, rewritten, subscripted, with_first_part
@@ -99,10 +100,32 @@ class Temporaries:
         texts = {mask[span[0] : span[1]] for mask, span in spans if span}
         return words(" ".join([*texts, *{each.type.code.lower() for each in symbols if each.type}]))
 
+    def _bounds_asked(self, call: Reference) -> str | None:
+        """LBOUND and UBOUND must ask the whole array, as a section for one column would count from 1."""
+        if call.name.removeprefix(ALIAS_PREFIX) not in ("lbound", "ubound"):
+            return None
+        project = self._code.project
+        invocation = project.invocation(call)
+        given = {
+            argument.name if isinstance(argument, Keyword) else name: plain(argument)
+            for name, argument in zip(("array", "dim", "kind"), call.operands, strict=False)
+        }
+        array = project.resolve(given.pop("array")) if invocation and invocation.intrinsic else None
+        if not array or not array.reference.is_name or array.root not in self._shapes:
+            return None
+        options = [f"{name}={rewritten(value, self._rewritten)}" for name, value in given.items()]
+        ask = partial(builder.reference, call.code[: len(call.name)])
+        if "dim" in given:
+            return ask([array.reference, *options])
+        bounds = (ask([array.reference, number + 1, *options]) for number in range(array.root.rank))
+        return f"[{', '.join(bounds)}]"
+
     def _rewritten(self, reference: Reference) -> str | None:
         asked = INQUIRY.fullmatch(reference.key)
         if asked and asked[3] and any(each.name == asked[2] for each in self._shapes):
-            return reference.code  # a section for one column would count from 1
+            return reference.code
+        if bounds := self._bounds_asked(reference):
+            return bounds
         symbol = self._code.project.lookup(reference.name, reference.statement)
         if not isinstance(symbol, Symbol) or symbol not in self._shapes:
             return None
