@@ -17,6 +17,7 @@ integer :: mode = 3
 logical :: layered = .true.
 """
 HELPERS = [
+    "subroutine count_up(x, c)\nreal(wp) :: x, c(:)\ninteger :: i\ndo i = 1, size(c)\nc(i) = x + i\nend do\nend\n",
     "subroutine anew(x, y)\nreal(wp) :: x\ntype(pair) :: y, w\ny = pair(x, 1)\ny%b = y%a + 1\nw = y\nend\n",
     "subroutine last(n, p)\ninteger :: n\nreal(wp) :: p(n)\np(n) = n\nend\n",
     "subroutine twice(n, p)\ninteger :: n, jl\nreal(wp) :: p(n)\ndo jl = 1, n\np(jl) = 2 * p(jl)\nend do\nend\n",
@@ -56,6 +57,7 @@ INDEPENDENT = {
     ),
     "members_in_a_callee": (COLUMNS("call both(pt(jl,1), y)\nps(jl) = y%b"), "type(pair) :: y"),
     "whole_then_part_in_a_callee": (COLUMNS("call anew(pt(jl,1), y)\nps(jl) = y%b"), "type(pair) :: y"),
+    "filled_to_its_size": (COLUMNS("call count_up(pt(jl,1), z)\nps(jl) = sum(z)"), f"{Z}(3)"),
     "copied_object": (COLUMNS("y = y0\ncall grow(pt(jl,1), y)\nps(jl) = y%b"), "type(pair) :: y, y0"),
     "complex_part": ("c = (1, 2)\n" + COLUMNS("c%re = pt(jl,1)\nps(jl) = c%re + c%im"), "complex(wp) :: c"),
     "substring": (
@@ -235,3 +237,11 @@ def test_blocks_that_may_meet_are_refused(body, declarations):
         {"drive": (body, {"declarations": declarations, "epilogue": "total = sum(f)" * (FLAT in declarations)})}
     )
     assert refusal_of(Scc(), files, drivers).code == "block-dependence"
+
+
+def test_bounds_with_too_many_terms_are_refused():
+    names = [f"n{number}" for number in range(60)]
+    lower, upper = " + ".join(names[:30]), " + ".join(names[30:])
+    parts = f"z({lower}:{upper}) = ps(1:2)\nps(1:2) = z(1:2)", f"{Z}({lower}:{upper})"
+    files, drivers = around_kernels({"physics": parts}, module=f"integer :: {', '.join(names)}")
+    assert refusal_of(Scc(), files, drivers).code == "too-large"

@@ -132,7 +132,7 @@ class ExtentTests:
         if isinstance(caller, Routine) and (fixed := demand.restated(lambda text: on_entry(text, caller, code))):
             code.note(caller, fixed)
             return
-        if not demand.may_be_more and not set(given.atoms()).isdisjoint(wanted.atoms()):
+        if not demand.may_be_more and not _unknowns(given).isdisjoint(_unknowns(wanted)):
             self._refuse(demand.dummy, site)  # two formulas in the same variable, which are not meant to be equal
         if isinstance(caller, Loop) and self._is_known_on_host(values, caller):
             self._on_host.setdefault(caller, {})[values] = None
@@ -184,6 +184,11 @@ class ExtentTests:
         message = f"{dummy} may be given a strided array, and also lies over its argument with other extents"
         way_out = "give the dummy the extents of its arguments, or copy the strided one to a local array first"
         raise site.statement.refusal("array-copy", message, way_out)
+
+
+def _unknowns(value: Expr) -> set[str]:
+    """With those in the arguments of MIN and the like."""
+    return set(formula(str(value), frozenset(["min", "max", "mod"])).atoms())
 
 
 def _stop(demand: _Demand) -> str:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from loki_offload.fortran import Edit
 from loki_offload.passes import Context, Tasks
+from loki_offload.symbolic import TooComplex
 
 from ..model.device_code import Called, DeviceCode
 from ..model.outline import Part
@@ -54,8 +55,13 @@ class Sweeps:
             # A part's entries are settled before its first task, as callers come first, so `roots` is always the same.
             code = context.shared(DeviceCode, partial(DeviceCode, context, self._settings, *roots))
             code.task_values.clear()
-            for each in works:
-                yield from each(code, *given) or ()
+            try:
+                for each in works:
+                    yield from each(code, *given) or ()
+            except TooComplex:
+                message = "a bound or subscript in the device code of this file has too many terms to work with"
+                way_out = "work it out in a variable first"
+                raise code.bodies[-1].header.refusal("too-large", message, way_out) from None
 
         roots = list(map(str, part.paths)), part.drivers, entries
         return self.tasks.run((list(map(_name, works)), roots, given), part.paths, work)

@@ -44,6 +44,7 @@ class Values(Scalars):
         if isinstance(meaning, Association):
             return self.exact(meaning.selector) if expression.is_name else None
         is_inquiry = expression.name in ("size", "lbound", "ubound") and len(expression.operands) == 2
+        is_inquiry = is_inquiry or (expression.name == "size" and len(expression.operands) == 1)
         if is_inquiry and self.is_intrinsic(expression):
             return self._inquiry(expression.name, *expression.operands)
         return None
@@ -130,9 +131,10 @@ class Values(Scalars):
         value = None if bound.statement.line.spliced else self.in_routine.exact(bound)
         return value if value and self.holds_throughout(value) else None
 
-    def _inquiry(self, name: str, array: Expression, option: Expression) -> Expr | None:
+    def _inquiry(self, name: str, array: Expression, option: Expression | None = None) -> Expr | None:
         designator = self.project.resolve(array)
-        dimension = self.exact(option.value if isinstance(option, Keyword) and option.name == "dim" else option)
+        given = option.value if isinstance(option, Keyword) and option.name == "dim" else option
+        dimension = self.exact(given) if given else number(1) if self.project.rank(array) == 1 else None
         if not designator or not _is_plain(designator) or not dimension or dimension.terms:
             return None
         # The bounds of `array%member` start at 1, whatever those of the array are.
