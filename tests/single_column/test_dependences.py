@@ -58,6 +58,12 @@ INDEPENDENT = {
     "members_in_a_callee": (COLUMNS("call both(pt(jl,1), y)\nps(jl) = y%b"), "type(pair) :: y"),
     "whole_then_part_in_a_callee": (COLUMNS("call anew(pt(jl,1), y)\nps(jl) = y%b"), "type(pair) :: y"),
     "filled_to_its_size": (COLUMNS("call count_up(pt(jl,1), z)\nps(jl) = sum(z)"), f"{Z}(3)"),
+    "repeated_by_a_jump": (
+        "n = 0\n40 n = n + 1\n"
+        + COLUMNS("if (n == 1) z(jl) = pt(jl,1)\nz(jl) = z(jl) + 1\nps(jl) = z(jl)")
+        + "\nif (n < 3 .and. sum(ps(kidia:kfdia)) > 0) go to 40",
+        f"{Z}(klon)\ninteger :: n",
+    ),
     "copied_object": (COLUMNS("y = y0\ncall grow(pt(jl,1), y)\nps(jl) = y%b"), "type(pair) :: y, y0"),
     "complex_part": ("c = (1, 2)\n" + COLUMNS("c%re = pt(jl,1)\nps(jl) = c%re + c%im"), "complex(wp) :: c"),
     "substring": (
@@ -245,3 +251,9 @@ def test_bounds_with_too_many_terms_are_refused():
     parts = f"z({lower}:{upper}) = ps(1:2)\nps(1:2) = z(1:2)", f"{Z}({lower}:{upper})"
     files, drivers = around_kernels({"physics": parts}, module=f"integer :: {', '.join(names)}")
     assert refusal_of(Scc(), files, drivers).code == "too-large"
+
+
+def test_objects_with_default_values_are_not_shared_between_the_columns_of_a_thread():
+    body = "ps(kidia) = sum(ps(kidia:kfdia))\n" + COLUMNS("if (pt(jl,1) > 9) y(jl) = pair(1, 1)\nps(jl) = y(jl)%a")
+    files, drivers = around_kernels({"physics": (body, "type(pair) :: y(8)")}, module=MODULE)
+    assert_same(Scc(directive="openmp"), files, drivers, toolchains=[OPENMP], emulate=True)

@@ -6,19 +6,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
-from loki_offload.analysis import Mode, Symbol, Variable, formula_at, jumps_out, spelt
+from loki_offload.analysis import Symbol, Variable, formula_at, jumps_out, spelt
 from loki_offload.analysis.dependence import Dependence, Verdict, common_pin
 from loki_offload.diagnostics import Diagnostic, Refusal
-from loki_offload.fortran import Call, Construct, Element, Jump, Loop, Routine, jump_labels
+from loki_offload.fortran import Call, Construct, Element, Jump, Loop, Routine, Statement, jump_labels
 from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import applied
 
+from .call_forms import CallForm
 from .columns import Columns
-from .device_code import Body, DeviceCode, Site, routine_of
+from .device_code import Body, routine_of
+from .frames import is_small
 from .horizontal import span_of
 from .reports import across_columns, between_columns, unset_by_switches
-from .shapes import Bounds, element_count
-from .translation import Actual, actual_for, in_caller, on_entry, with_actuals
+from .shapes import Bounds
+from .translation import in_caller, on_entry, with_actuals
 
 
 @dataclass
@@ -47,42 +49,6 @@ class _Plan:
     span: Bounds | None
 
 
-@dataclass(frozen=True)
-class _Use:
-    """A note on how a kernel is called, without the text of the arguments, so that most calls leave the same."""
-
-    can_pass_column: bool
-    actuals: dict[str, Actual]
-
-
-def note_uses(code: DeviceCode) -> None:
-    """The survey that `Sections` needs."""
-    for site in code.all_sites:
-        shape = code.settings_for(routine_of(site.caller)).vector_loop if isinstance(site.caller, Loop) else ""
-        given = ((name, actual_for(site, code.project, name)) for name in site.callee.dummies)
-        blanks = {name: each._replace(code="x", extents=("x",) * len(each.extents)) for name, each in given if each}
-        code.note(site.callee, _Use(shape != "kernel" and _can_be_repeated(site, code), blanks))
-
-
-def _can_be_repeated(site: Site, code: DeviceCode) -> bool:
-    """Whether each thread can make a call for itself: working out the arguments neither sees nor makes a change."""
-    accesses = code.accesses(site.statement) if site.invocation.is_call else None
-    if accesses is None or jump_labels(site.statement):
-        return False
-    writes = [access for access in accesses if access.mode & Mode.WRITE]
-    if any(not access.invocation or access.invocation.reference is not site.invocation.reference for access in writes):
-        return False
-    written = {access.variable.root for access in writes}
-    values = (
-        access
-        for access in accesses
-        if access.mode & Mode.READ
-        and access.variable.root in written
-        and not (access.dummy and access.dummy.owner is site.callee and "value" not in access.dummy.attributes)
-    )
-    return not any(value.variable.overlaps(write.variable) for value in values for write in writes)
-
-
 class Sections:
     """`per_column` kernels are one section each and take their column as an argument.
 
@@ -109,7 +75,19 @@ class Sections:
         """Whether a local variable is used in these elements alone, which run once."""
         if any(isinstance(each, Loop) and each is not body and body.holds(each) for each in elements[0].ancestors()):
             return False
-        return self._is_named_only_in(symbol, elements, body)
+        start, end = elements[0].start, elements[-1].end
+        is_repeated = any(label.start <= start and jump.start >= end for label, jump in self._jumps(body))
+        return not is_repeated and self._is_named_only_in(symbol, elements, body)
+
+    def _jumps(self, body: Body) -> list[tuple[Statement, Statement]]:
+        """Each labelled statement with each jump to it."""
+
+        def find() -> list[tuple[Statement, Statement]]:
+            statements = self._code.statements(body)
+            labelled = {statement.label: statement for statement in statements}
+            return [(labelled[label], jump) for jump in statements for label in jump_labels(jump) if label in labelled]
+
+        return self._code.for_this_task((Sections, body), find)
 
     def _is_named_only_in(self, symbol: Symbol, elements: list[Element], body: Body) -> bool:
         routine = routine_of(body)
@@ -148,7 +126,7 @@ class Sections:
             self.per_block[body] = list(self._partition(elements, body))
 
     def _for_one_column(self, kernel: Routine) -> Section | None:
-        code, uses = self._code, self._code.noted(_Use, kernel)
+        code, uses = self._code, self._code.noted(CallForm, kernel)
         if kernel.is_function or kernel in self._columns.horizontal.helpers:
             return None
         if not all(each.can_pass_column for each in uses):
@@ -281,19 +259,3 @@ class Sections:
             can_grow = isinstance(body, Routine) and all(on_entry(bound, body, self._code) for bound in span)
             if not can_grow or symbol in verdict.firstprivate or not self._is_named_only_in(symbol, elements, body):
                 yield symbol
-
-
-def is_small(symbol: Symbol, code: DeviceCode, without: int | None = None) -> bool:
-    """Whether a variable, less one dimension, may be kept in the frame of each thread."""
-    count = element_count(symbol, code.project, without)
-    return count is not None and count <= max(code.settings.max_private_elements, 1)
-
-
-def is_work_array(symbol: Symbol, code: DeviceCode) -> bool:
-    is_plain = bool(symbol.rank) and symbol.attributes <= {"dimension", "target"} and symbol.common is None
-    return is_plain and not symbol.is_saved
-
-
-def is_automatic(symbol: Symbol, code: DeviceCode) -> bool:
-    """Whether a variable is a work array of its routine that is too large for a thread's frame, or may be."""
-    return is_work_array(symbol, code) and not is_small(symbol, code)

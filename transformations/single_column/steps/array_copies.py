@@ -15,7 +15,7 @@ from ..editing.references import respelt, rewrite_all, rewritten
 from ..editing.signatures import reshape
 from ..model.device_code import DeviceCode, Site, routine_of
 from ..model.device_writes import note_writes
-from ..model.sections import is_small
+from ..model.frames import is_small
 from ..model.shapes import axes, is_assumed_shape, ranges
 from ..model.skimming import may_have_arrays
 from .base import Step

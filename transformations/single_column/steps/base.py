@@ -12,10 +12,10 @@ from loki_offload.passes import Context, Preserved, Transformation
 
 from ..editing.indices import note_index_types
 from ..editing.publishing import publish
+from ..model.call_forms import note_uses
 from ..model.columns import note_reductions
 from ..model.device_code import DeviceCode
 from ..model.horizontal import note_helpers
-from ..model.sections import note_uses
 from ..model.settings import Settings
 from ..model.touches import note_touches
 from .sweeps import Sweeps, Work

@@ -19,9 +19,9 @@ from ..editing.sizes import Sizes, is_size_of_grid, long_integer, product
 from ..model.characters import character_length
 from ..model.device_code import Body, DeviceCode, Site, is_gang_level, is_vector_loop, routine_of
 from ..model.device_writes import note_writes
+from ..model.frames import is_automatic, is_small, is_work_array
 from ..model.horizontal import span_of
 from ..model.path_conditions import fixed_on_entry, path_conditions
-from ..model.sections import is_automatic, is_small, is_work_array
 from ..model.shapes import Bounds, declared_bounds
 from ..model.translation import at_most, in_caller, on_entry, portable, portable_type
 from .base import Step

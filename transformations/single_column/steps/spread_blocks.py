@@ -17,9 +17,9 @@ from ..editing.references import rewrite_all, rewritten, with_first_part
 from ..model.blocks import ByBlock
 from ..model.columns import Columns, privatisation_in
 from ..model.device_code import DeviceCode, launch, routine_of
+from ..model.frames import is_small
 from ..model.horizontal import span_of
 from ..model.reports import between_blocks
-from ..model.sections import is_small
 from ..model.shapes import declared_bounds, inquired_bounds
 from ..model.translation import at_most, portable_type
 from .base import ColumnStep

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cached_property, partial
 
-from loki_offload.analysis import Symbol
+from loki_offload.analysis import Symbol, holds_pointers
 from loki_offload.fortran import Edit, Keyword, Reference, Routine, builder
 from loki_offload.fortran.words import ALIAS_PREFIX, INQUIRY
 from loki_offload.transformations.relinking.text import words_of
@@ -16,7 +16,8 @@ from ..editing.references import rewrite_all, rewritten, subscripted, with_first
 from ..editing.signatures import reshape
 from ..model.columns import Columns
 from ..model.device_code import Body, routine_of
-from ..model.sections import Section, Sections, is_automatic, is_small
+from ..model.frames import is_automatic, is_small
+from ..model.sections import Section, Sections
 from ..model.shapes import axes
 from ..model.skimming import words
 from ..model.translation import on_entry
@@ -73,6 +74,9 @@ class Temporaries:
             symbol, section.elements, self._body
         ):
             return False
+        is_whole_call = self._body in self._sections.per_column
+        if not is_whole_call and symbol.is_derived and holds_pointers(symbol, ("save",)):
+            return False  # each column must start from the default values
         for access in self._code.uses(self._body, symbol.name):
             found = axes(access.designator) if access.designator else []
             starts_sequence = access.dummy and access.dummy.rank and not any(each.is_range for each in found)

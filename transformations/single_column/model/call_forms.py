@@ -1,0 +1,47 @@
+"""Whether the callers of a kernel can call it for one column at a time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from loki_offload.analysis import Mode
+from loki_offload.fortran import Loop, jump_labels
+
+from .device_code import DeviceCode, Site, routine_of
+from .translation import Actual, actual_for
+
+
+@dataclass(frozen=True)
+class CallForm:
+    """A note on how a kernel is called, without the text of the arguments, so that most calls leave the same."""
+
+    can_pass_column: bool
+    actuals: dict[str, Actual]
+
+
+def note_uses(code: DeviceCode) -> None:
+    """The survey that `Sections` needs."""
+    for site in code.all_sites:
+        shape = code.settings_for(routine_of(site.caller)).vector_loop if isinstance(site.caller, Loop) else ""
+        given = ((name, actual_for(site, code.project, name)) for name in site.callee.dummies)
+        blanks = {name: each._replace(code="x", extents=("x",) * len(each.extents)) for name, each in given if each}
+        code.note(site.callee, CallForm(shape != "kernel" and _can_be_repeated(site, code), blanks))
+
+
+def _can_be_repeated(site: Site, code: DeviceCode) -> bool:
+    """Whether each thread can make a call for itself: working out the arguments neither sees nor makes a change."""
+    accesses = code.accesses(site.statement) if site.invocation.is_call else None
+    if accesses is None or jump_labels(site.statement):
+        return False
+    writes = [access for access in accesses if access.mode & Mode.WRITE]
+    if any(not access.invocation or access.invocation.reference is not site.invocation.reference for access in writes):
+        return False
+    written = {access.variable.root for access in writes}
+    values = (
+        access
+        for access in accesses
+        if access.mode & Mode.READ
+        and access.variable.root in written
+        and not (access.dummy and access.dummy.owner is site.callee and "value" not in access.dummy.attributes)
+    )
+    return not any(value.variable.overlaps(write.variable) for value in values for write in writes)

@@ -1,0 +1,24 @@
+"""Which local variables fit in the frame of a thread."""
+
+from __future__ import annotations
+
+from loki_offload.analysis import Symbol
+
+from .device_code import DeviceCode
+from .shapes import element_count
+
+
+def is_small(symbol: Symbol, code: DeviceCode, without: int | None = None) -> bool:
+    """Whether a variable, less one dimension, may be kept in the frame of each thread."""
+    count = element_count(symbol, code.project, without)
+    return count is not None and count <= max(code.settings.max_private_elements, 1)
+
+
+def is_work_array(symbol: Symbol, code: DeviceCode) -> bool:
+    is_plain = bool(symbol.rank) and symbol.attributes <= {"dimension", "target"} and symbol.common is None
+    return is_plain and not symbol.is_saved
+
+
+def is_automatic(symbol: Symbol, code: DeviceCode) -> bool:
+    """Whether a variable is a work array of its routine that is too large for a thread's frame, or may be."""
+    return is_work_array(symbol, code) and not is_small(symbol, code)
