@@ -17,6 +17,7 @@ integer :: mode = 3
 logical :: layered = .true.
 """
 HELPERS = [
+    "subroutine add(x, total)\nreal(wp) :: x, total\ntotal = total + x\nend\n",
     "subroutine count_up(x, c)\nreal(wp) :: x, c(:)\ninteger :: i\ndo i = 1, size(c)\nc(i) = x + i\nend do\nend\n",
     "subroutine anew(x, y)\nreal(wp) :: x\ntype(pair) :: y, w\ny = pair(x, 1)\ny%b = y%a + 1\nw = y\nend\n",
     "subroutine last(n, p)\ninteger :: n\nreal(wp) :: p(n)\np(n) = n\nend\n",
@@ -63,6 +64,17 @@ INDEPENDENT = {
         + COLUMNS("if (n == 1) z(jl) = pt(jl,1)\nz(jl) = z(jl) + 1\nps(jl) = z(jl)")
         + "\nif (n < 3 .and. sum(ps(kidia:kfdia)) > 0) go to 40",
         f"{Z}(klon)\ninteger :: n",
+    ),
+    "sum_in_a_callee": (COLUMNS("call add(pt(jl,1), pq(1,1))"), ""),
+    "parts_make_the_whole": (
+        COLUMNS("y%a = 1\ny%b = pt(jl,1)\ny0 = y\ny = pair(y0%b, 2)\nps(jl) = y%a"),
+        "type(pair) :: y, y0",
+    ),
+    "scratch_of_the_host": (
+        "call inner()\nz = 2\nps(kidia) = ps(kidia) + z\ncontains\nsubroutine inner()\n"
+        + COLUMNS("if (layered) z = pt(jl,1)\nw = jl\nif (layered) ps(jl) = z + w(2)")
+        + "\nend subroutine",
+        f"{Z}, w(2)",
     ),
     "copied_object": (COLUMNS("y = y0\ncall grow(pt(jl,1), y)\nps(jl) = y%b"), "type(pair) :: y, y0"),
     "complex_part": ("c = (1, 2)\n" + COLUMNS("c%re = pt(jl,1)\nps(jl) = c%re + c%im"), "complex(wp) :: c"),
@@ -122,6 +134,13 @@ DEPENDENT = {
     "statement_function": ("z", "z = 0\n" + COLUMNS("ps(jl) = f(1._wp)\nz = jl"), f"{Z}, f, x\nf(x) = x + z"),
     "last_value": ("z", COLUMNS("z = pt(jl,1)") + "\npq(kidia:kfdia,1) = z", Z),
     "last_value_next_level": ("z", "z = 0\ndo jk = 1, klev\npq(1,jk) = z\n" + COLUMNS("z = pt(jl,jk)") + "\nend do", Z),
+    "last_value_for_the_host": (
+        "z",
+        "z = 0\ncall inner()\npq(1,1) = z\ncontains\nsubroutine inner()\n"
+        + COLUMNS("z = pt(jl,1)")
+        + "\nend subroutine",
+        Z,
+    ),
     "index_after_the_loop": ("jl", COLUMNS("ps(jl) = 1") + "\npq(kidia:kfdia,1) = jl"),
     "histogram": (
         "z",
@@ -202,6 +221,10 @@ BLOCKS = {
     "sizes_a_block": (
         f"n = ibl\ncall plain{CALL}",
         {"declarations": "integer :: n\nn = 0", "epilogue": "block\nreal :: w(n)\ntotal = size(w)\nend block"},
+    ),
+    "sum_in_an_internal_routine": (
+        "call inner()\nps(:,ibl) = 1",
+        {"epilogue": "contains\nsubroutine inner()\ntotal = total + sum(pt(1:icend,1,ibl))\nend subroutine"},
     ),
     "saved": (f"n = ibl\ncall plain{CALL}", {"declarations": "integer :: n = 0\ntotal = n"}),
     "from_an_element": (

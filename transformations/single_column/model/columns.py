@@ -103,14 +103,17 @@ class _ByColumn:
         return self._changing.isdisjoint(form.names) or not self._code.varies(str(form), *self._elements)
 
 
-def privatisation_in(body: Body, loops: list[Loop], code: DeviceCode) -> Privatisation:
-    """The analysis for all that some device code writes, in the routine that holds it."""
+def questions_for(code: DeviceCode) -> Questions:
     switches = frozenset(name.lower() for name in code.settings.complete_switches)
     make = partial(Questions, code.project, Promises(), lambda _: Promises(), Assumptions(switches, ordered_reals=True))
-    questions = code.context.shared((Questions, switches), make)
+    return code.context.shared((Questions, switches), make)
+
+
+def privatisation_in(body: Body, loops: list[Loop], code: DeviceCode) -> Privatisation:
+    """The analysis for all that some device code writes, in the routine that holds it."""
     accesses = (access for statement in (body.header, *code.statements(body)) for access in code.accesses(statement))
     roots = dict.fromkeys(access.variable.root for access in accesses if access.mode & Mode.WRITE)
-    return Privatisation(routine_of(body), roots, loops, questions)
+    return Privatisation(routine_of(body), roots, loops, questions_for(code))
 
 
 def note_reductions(code: DeviceCode) -> None:

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from loki_offload.analysis import Access, Designator, Mode, Variable
-from loki_offload.analysis.dependence import COLUMN, Touch, by_variable, reduction_operator
+from loki_offload.analysis.dependence import COLUMN, Touch, by_variable, common_operator, reduction_operator
 from loki_offload.fortran import Assignment, Associate, Block, Element, Loop, Routine, Statement, Unit
 from loki_offload.fortran.words import substituted
 from loki_offload.symbolic import Expr, formula, renamed
@@ -50,6 +50,7 @@ class Touches:
         self._naming: dict[Statement, Element] = {}
         self._in_columns: dict[tuple[object, ...], tuple[Expr | None, ...]] = {}
         self._spans: dict[Loop, tuple[Expr, Expr] | None] = {}
+        self._entered: set[Routine] = set()
         self._of_dummies: dict[Routine, dict[str, list[Touch]]] = {}
 
     @classmethod
@@ -62,7 +63,9 @@ class Touches:
             key = statement, loop
             if (found := self._without_calls.get(key)) is None:
                 found = [self._in_column(touch, loop) if loop else touch for touch in self._made_by(statement)]
-                if not any(each.dummy for each in self._code.accesses(statement)):
+                if not any(
+                    use.dummy or (use.invocation and not use.designator) for use in self._code.accesses(statement)
+                ):
                     self._without_calls[key] = found
             self._own[statement] = found
         return self._own[statement]
@@ -76,7 +79,7 @@ class Touches:
             if site is None or access.designator is None:
                 if access.mode & Mode.UPDATE:
                     is_operand = is_plain and access.statement is statement and access.variable.root not in written
-                    operator = "" if is_operand else reduction_operator(access, self._code.project)
+                    operator = "" if is_operand else self._operator(access)
                     yield from self._direct(access, operator, statement)
             elif access.dummy and access.dummy.owner is not site.callee:
                 continue  # another specific of the same generic
@@ -88,6 +91,18 @@ class Touches:
                     known = exports, list(self._through(access, access.designator, site))
                 self._through_calls[key] = exports, known[1]
                 yield from known[1]
+
+    def _operator(self, access: Access) -> str:
+        """An internal routine may fold values into a variable of its host."""
+        site = self._sites.get(access.invocation.reference) if access.invocation and not access.designator else None
+        if site is None:
+            return reduction_operator(access, self._code.project)
+        if site.callee in self._entered or not self._code.is_own(site.callee) or access.variable.root.is_global:
+            return ""
+        self._entered.add(site.callee)
+        inner = [touch for statement in self._code.statements(site.callee) for touch in self.of(statement)]
+        self._entered.remove(site.callee)
+        return common_operator(touch for touch in inner if touch.variable.overlaps(access.variable))
 
     def on_entry(self, kernel: Routine) -> list[Touch]:
         """INTENT(OUT) gives all of an object its default values, each time that the kernel is called."""

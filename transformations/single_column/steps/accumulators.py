@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loki_offload.analysis import jumps_out
-from loki_offload.analysis.dependence import common_operator
+from loki_offload.analysis.dependence import Touch, common_operator
 from loki_offload.fortran import Assignment, Edit, Loop, Routine, builder, insert_after, insert_before, replace
 from loki_offload.fortran.words import names_in
 
@@ -44,12 +44,9 @@ def _accumulated(loop: Loop, columns: Columns, additions: Additions, routine: Ro
     for variable, group in columns.reductions(loop).items():
         designator = group[0].access.designator
         texts = {each.access.designator.reference.key if each.access.designator else "" for each in group}
-        if (
-            designator is None
-            or designator.symbol is None
-            or len(texts) > 1
-            or any(each.access.dummy for each in group)
-        ):
+        if designator is None or designator.symbol is None or len(texts) > 1:
+            continue
+        if not all(_takes_any_scalar(touch) for touch in group if touch.access.dummy):
             continue
         reference = designator.reference
         is_plain = reference.is_name and variable.root.is_local_to(routine)
@@ -69,6 +66,13 @@ def _accumulated(loop: Loop, columns: Columns, additions: Additions, routine: Ro
         yield insert_before(folding, [builder.assignment(total, start)])
         yield insert_after(folding, builder.only_if([changed], [folded(operator, reference.code, total, loop, scopes)]))
     yield from rewrite_all(statements_in(loop.body) if totals else (), lambda reference: totals.get(reference.key))
+
+
+def _takes_any_scalar(touch: Touch) -> bool:
+    """Whether a callee that folds into its dummy would do just the same with another variable."""
+    dummy, actual = touch.access.dummy, touch.access.designator
+    is_plain = dummy and not dummy.rank and not dummy.is_indirect and "optional" not in dummy.attributes
+    return bool(is_plain and actual and actual.variable == touch.variable)
 
 
 def _levels_within(loop: Loop, columns: Columns) -> Loop | None:

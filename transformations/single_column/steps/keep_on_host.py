@@ -132,7 +132,7 @@ class _Replay:
             each.mode & Mode.WRITE
             and each.variable.root in self._writers
             and not each.variable.root.rank
-            and (each.dummy or reduction_operator(each, self._code.project))
+            and (each.invocation or reduction_operator(each, self._code.project))
             for each in accesses
         )
 

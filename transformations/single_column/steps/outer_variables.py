@@ -10,7 +10,6 @@ from loki_offload.analysis import Designator, Mode, Symbol, Variable
 from loki_offload.fortran import (
     Declaration,
     Edit,
-    Loop,
     Module,
     Range,
     Reference,
@@ -25,7 +24,9 @@ from loki_offload.transformations.relinking.text import without
 from loki_offload.transformations.syntax import plain
 
 from ..editing.additions import Additions
+from ..editing.references import subscripted
 from ..editing.signatures import add_arguments, add_dummies, check_called_with_scalars, demote_prefix
+from ..model.borrowing import is_borrowed
 from ..model.characters import character_length, character_type
 from ..model.device_code import DeviceCode, routine_of
 from ..model.module_directives import check_not_threadprivate
@@ -95,8 +96,11 @@ class PassOuterVariables(Step):
         for body in code.bodies:
             routine = routine_of(body)
             own = _named_in(body, code) if isinstance(body, Routine) else {}
-            for name in [name for name, symbol in own.items() if _only_counts(symbol, routine, code)]:
-                additions.declare(routine, builder.declaration(_type(own.pop(name), routine, code, additions), name))
+            for name in [name for name, symbol in own.items() if is_borrowed(symbol, routine, code)]:
+                symbol = own.pop(name)
+                shape = (additions.spelt(routine, _bounds(symbol, number, code)) for number in range(symbol.rank))
+                spelt = _type(symbol, routine, code, additions)
+                additions.declare(routine, builder.declaration(spelt, subscripted(name, shape)))
             check_not_threadprivate(body, own, code)
             yield from _without_imports(routine, own, code, additions)
             for site in code.sites[body]:
@@ -192,25 +196,6 @@ def _is_outer(symbol: Symbol, kernel: Routine) -> bool:
     is_data = symbol.attributes.isdisjoint(("parameter", "undeclared", "enumerator", "external"))
     is_function = symbol.name in symbol.scope.statement_functions
     return is_data and not is_function and symbol.common is None and not kernel.holds(symbol.owner)
-
-
-def _only_counts(symbol: Symbol, kernel: Routine, code: DeviceCode) -> bool:
-    """Whether an internal routine borrows a local of its host for its loops, and nothing sees what they leave in it."""
-    host = symbol.owner
-    if not isinstance(host, Routine) or not symbol.is_local_to(host):
-        return False
-    if not any(loop.variable == symbol.name for loop in kernel.find(Loop)):
-        return False
-    statements = (statement for routine in (host, *host.routines) for statement in routine.statements)
-    for user in (
-        statement for statement in statements if statement.executable and symbol.name in words(statement.mask)
-    ):
-        loops = (outer for outer in user.ancestors() if isinstance(outer, Loop) and outer.variable == symbol.name)
-        loop = next(loops, None)
-        is_counter = loop is not None and not any(symbol.name in names_in(bound.key) for bound in loop.control[1:])
-        if not is_counter and code.project.lookup(symbol.name, user) is symbol:
-            return False
-    return True
 
 
 def _without_imports(

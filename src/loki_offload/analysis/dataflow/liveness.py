@@ -9,7 +9,9 @@ from operator import or_
 from loki_offload.analysis.calls.implicit_calls import finalisers
 from loki_offload.analysis.dataflow.graph import ControlFlowGraph, Node
 from loki_offload.analysis.dataflow.solver import Solver
+from loki_offload.analysis.dataflow.variables import symbol_of
 from loki_offload.analysis.effects.access import Access, Mode
+from loki_offload.analysis.names.derived_types import components, type_of
 from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.fortran.constructs import Forall, LoopHeader, Where
 from loki_offload.fortran.expressions import Range
@@ -29,7 +31,12 @@ class Liveness:
         self._graph, self._accesses = graph, accesses
         self._masks: dict[Variable, int] = {}
         paths = dict.fromkeys(path for own in accesses.values() for access in own for path in _paths(access))
-        for bit, path in enumerate(paths):
+        parts: dict[Variable, set[str]] = {}
+        for path in paths:
+            for length, name in enumerate(path.members):
+                parts.setdefault(Variable(path.root, path.members[:length]), set()).add(name)
+        # A holder on the way to a path has a bit too, for its other parts.
+        for bit, path in enumerate(path for path in {**paths, **parts} if not _is_made_of(path, parts.get(path))):
             for length in range(len(path.members) + 1):
                 holder = Variable(path.root, path.members[:length])
                 self._masks[holder] = self._masks.get(holder, 0) | 1 << bit
@@ -90,6 +97,17 @@ class Liveness:
                 if kept := live & ~kills.get(earlier.statement, 0):
                     solver.reach(earlier, kept)
         return solver.states
+
+
+def _is_made_of(variable: Variable, parts: set[str] | None) -> bool:
+    """Whether some members, or the two parts of a complex number, are all that there is of a variable."""
+    symbol = symbol_of(variable) if parts else None
+    if not parts or symbol is None or symbol.type is None:
+        return False
+    definition = type_of(symbol) if symbol.type.keyword == "type" else None
+    if definition and not definition.extends:
+        return parts.issuperset(components(definition, symbol.scope.scopes))
+    return symbol.type.keyword == "complex" and parts == {"re", "im"}
 
 
 def _paths(access: Access) -> list[Variable]:
