@@ -76,6 +76,12 @@ INDEPENDENT = {
         + "\nend subroutine",
         f"{Z}, w(2)",
     ),
+    "bound_from_the_host": (
+        "n = klev\ncall inner()\ncontains\nsubroutine inner()\nreal(wp) :: w(n)\n"
+        + COLUMNS("w = jl\nps(jl) = sum(w)")
+        + "\nend subroutine",
+        "integer :: n",
+    ),
     "copied_object": (COLUMNS("y = y0\ncall grow(pt(jl,1), y)\nps(jl) = y%b"), "type(pair) :: y, y0"),
     "complex_part": ("c = (1, 2)\n" + COLUMNS("c%re = pt(jl,1)\nps(jl) = c%re + c%im"), "complex(wp) :: c"),
     "substring": (
