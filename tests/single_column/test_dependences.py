@@ -232,6 +232,10 @@ BLOCKS = {
         "call inner()\nps(:,ibl) = 1",
         {"epilogue": "contains\nsubroutine inner()\ntotal = total + sum(pt(1:icend,1,ibl))\nend subroutine"},
     ),
+    "complex_work_array": (
+        "do jl = 1, icend\nc(jl)%re = pt(jl,1,ibl)\nc(jl)%im = 2\nend do\nps(1:icend,ibl) = aimag(c(1:icend) * (1, 1))",
+        {"declarations": "complex(wp) :: c(nproma)"},
+    ),
     "saved": (f"n = ibl\ncall plain{CALL}", {"declarations": "integer :: n = 0\ntotal = n"}),
     "from_an_element": (
         "call shift(1, icend, nproma, pt(1,1,ibl), f(jkglo))",
@@ -264,6 +268,7 @@ def test_blocks_get_the_values_from_before_the_loop():
         ("call twice(2 * nproma * nlev, pq(1,1,ibl))", ""),
         ("w(1:icend) = pt(1:icend,1,ibl)\nps(:,ibl) = w", "real(wp) :: w(nproma)\nw = 0"),
         ("n = ibl\nps(:,ibl) = n", "integer :: n\nnamelist /state/ n"),
+        ("c(1:icend)%re = ibl\nps(:,ibl) = abs(c)", "complex(wp) :: c(nproma)\nc = 0"),
         ("p = ibl\nps(:,ibl) = p", "real(wp), pointer :: p\nallocate(p)"),
     ],
 )

@@ -87,7 +87,7 @@ def write_outputs(outputs: Sequence[Output], searched: Iterable[Path] = ()) -> l
 
 def _holds(path: Path, data: bytes) -> bool:
     try:
-        if not path.is_file() and path.exists():
+        if path.exists() and not path.is_file():  # in this order, as another run may be creating it
             raise OSError(errno.EEXIST, "something other than a file has this name")
         return path.read_bytes() == data
     except (FileNotFoundError, PermissionError):

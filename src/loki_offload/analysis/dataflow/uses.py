@@ -13,7 +13,7 @@ from loki_offload.analysis.dataflow.atoms import unknown
 from loki_offload.analysis.dataflow.footprints import Footprint, Undecided, at_once, reading, unknown_use
 from loki_offload.analysis.dataflow.sections import Axis, Section, section_of, whole
 from loki_offload.analysis.dataflow.values import Values
-from loki_offload.analysis.dataflow.variables import symbol_of, symbols_along, type_keyword
+from loki_offload.analysis.dataflow.variables import is_member_of_each, symbol_of, symbols_along, type_keyword
 from loki_offload.analysis.effects.access import Access, Mode
 from loki_offload.analysis.names.symbols import Procedure, Variable
 from loki_offload.fortran.constructs import If, LoopHeader, Select
@@ -145,6 +145,8 @@ class Uses:
         """At least the elements that an access may be to."""
         reference = access.designator.reference if access.designator else None
         section = self.section(reference, enclosing=True) if reference else None
+        if reference and not access.variable.members and is_member_of_each(self.variable):
+            section = section_of(reference, self.values, enclosing=True)  # whole elements, each with its part
         # An element that goes to a routine may stand for all that follows it.
         passed = reference if access.invocation and not access.invocation.intrinsic else None
         in_sequence = passed and not self._project.rank(passed)

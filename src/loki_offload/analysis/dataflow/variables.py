@@ -28,6 +28,8 @@ def is_member_of_each(variable: Variable) -> bool:
     """Whether it is one scalar in each element of an array of objects, and so an array of the same shape."""
     if not (variable.members and variable.root.rank) or variable.root.is_indirect:
         return False
+    if type_keyword(variable.root) == "complex":
+        return True
     members = (Variable(variable.root, variable.members[: n + 1]) for n in range(len(variable.members)))
     symbols = (symbol_of(member, through_arrays=True) for member in members)
     return all(symbol and not (symbol.rank or symbol.is_indirect) for symbol in symbols)
