@@ -76,12 +76,6 @@ INDEPENDENT = {
         + "\nend subroutine",
         f"{Z}, w(2)",
     ),
-    "bound_from_the_host": (
-        "n = klev\ncall inner()\ncontains\nsubroutine inner()\nreal(wp) :: w(n)\n"
-        + COLUMNS("w = jl\nps(jl) = sum(w)")
-        + "\nend subroutine",
-        "integer :: n",
-    ),
     "copied_object": (COLUMNS("y = y0\ncall grow(pt(jl,1), y)\nps(jl) = y%b"), "type(pair) :: y, y0"),
     "complex_part": ("c = (1, 2)\n" + COLUMNS("c%re = pt(jl,1)\nps(jl) = c%re + c%im"), "complex(wp) :: c"),
     "substring": (
@@ -291,3 +285,8 @@ def test_objects_with_default_values_are_not_shared_between_the_columns_of_a_thr
     body = "ps(kidia) = sum(ps(kidia:kfdia))\n" + COLUMNS("if (pt(jl,1) > 9) y(jl) = pair(1, 1)\nps(jl) = y(jl)%a")
     files, drivers = around_kernels({"physics": (body, "type(pair) :: y(8)")}, module=MODULE)
     assert_same(Scc(directive="openmp"), files, drivers, toolchains=[OPENMP], emulate=True)
+
+
+def test_a_variable_of_the_host_that_gives_a_bound_is_still_passed():
+    inner = "subroutine inner()\nreal(wp) :: w(n)\n" + COLUMNS("w = jl\nps(jl) = sum(w)") + "\nend subroutine"
+    assert not checked({"physics": (f"n = klev\ncall inner()\ncontains\n{inner}", "integer :: n")}, "driver").warnings
