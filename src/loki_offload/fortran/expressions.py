@@ -65,6 +65,12 @@ def parse(statement: Statement, start: int, end: int) -> Expression:
     return found[0]
 
 
+def unbracketed(expression: Expression) -> Expression:
+    while isinstance(expression, Parenthesised):
+        expression = expression.operands[0]
+    return expression
+
+
 def parse_text(text: str) -> Expression:
     """Parse an expression that stands in no file. Raises a Refusal if it is none."""
     statement = Statement(Source(Path(), text), Line(text, masked(text), [(0, 0)], "", ()))

@@ -116,6 +116,10 @@ def privatisation_in(body: Body, loops: list[Loop], code: DeviceCode) -> Privati
     return Privatisation(routine_of(body), roots, loops, questions_for(code))
 
 
+def privatisation_of_blocks(loop: Loop, code: DeviceCode) -> Privatisation:
+    return privatisation_in(loop, [other for other in code.block_loops if routine_of(other) is routine_of(loop)], code)
+
+
 def note_reductions(code: DeviceCode) -> None:
     columns = Columns(code)
     for body in code.bodies:

@@ -244,6 +244,11 @@ def statements_in(elements: list[Element]) -> list[Statement]:
     return [element for element in walked if isinstance(element, Statement) and element.executable]
 
 
+def start_of(element: Element) -> Element:
+    """A header has no place before it but that before its construct."""
+    return element.branch.construct if element.branch and element.branch.header is element else element
+
+
 def directives_before(element: Element) -> Iterator[Directive]:
     siblings = element.branch.body if element.branch else []
     for before in reversed(siblings[: siblings.index(element)]):

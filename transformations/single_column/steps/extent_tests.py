@@ -19,7 +19,7 @@ from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import Expr, formula
 
 from ..editing.additions import Additions
-from ..model.device_code import DeviceCode, Site, is_vector_loop, launch
+from ..model.device_code import DeviceCode, Site, is_vector_loop, launch, start_of
 from ..model.device_writes import is_written_on_device
 from ..model.path_conditions import is_always_reached
 from ..model.preconditions import Preconditions
@@ -137,7 +137,7 @@ class ExtentTests:
         if isinstance(caller, Loop) and self._is_known_on_host(values, caller):
             self._on_host.setdefault(caller, {})[values] = None
         else:
-            yield insert_before(_start_of(site.statement), self._tests([demand], site.statement))
+            yield insert_before(start_of(site.statement), self._tests([demand], site.statement))
 
     def _value(self, text: str, site: Site) -> Expr:
         project = self._code.project
@@ -209,12 +209,3 @@ def _always_runs(site: Site) -> bool:
     while isinstance(element.parent, Loop) and is_vector_loop(element.parent):
         element = element.parent
     return is_always_reached(element, site.caller)
-
-
-def _start_of(statement: Element) -> Element:
-    """A header has no place before it but that before its construct."""
-    return (
-        statement.parent
-        if statement.parent and statement.branch and statement.branch.header is statement
-        else statement
-    )

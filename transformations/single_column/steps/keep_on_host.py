@@ -27,8 +27,8 @@ from loki_offload.fortran import (
     under,
 )
 
-from ..model.columns import privatisation_in
-from ..model.device_code import DeviceCode, launch, routine_of
+from ..model.columns import privatisation_of_blocks
+from ..model.device_code import DeviceCode, launch
 from ..model.device_writes import is_written_on_device, note_writes
 from ..model.horizontal import note_helpers
 from ..model.touches import Touches, note_touches
@@ -100,14 +100,14 @@ class _Replay:
         return invocation.name != "update_view"
 
     def _used_later(self) -> dict[Symbol, Statement]:
-        code, loop, driver = self._code, self._loop, routine_of(self._loop)
+        code, loop = self._code, self._loop
         groups = Touches.of_part(code).by_variable([loop]) if self.may_fold() else {}
         folded = {variable.root for variable, group in groups.items() if common_operator(group)}
         counter = [each.variable.root for each in code.accesses(loop.header) if each.mode & Mode.WRITE]
         # A module's variable can only be a reduction, which shows once kernels take it as an argument.
         written = (each for each in self._writers if not isinstance(each.owner, Module))
         scalars = [each for each in [*counter, *written] if not (each.rank or each.is_derived or each in folded)]
-        flow = privatisation_in(loop, [other for other in code.block_loops if routine_of(other) is driver], code)
+        flow = privatisation_of_blocks(loop, code)
         return {symbol: read for symbol in scalars if (read := flow.read_after(symbol, Iterations.of(loop)))}
 
     def _only_folds(self, symbol: Symbol) -> bool:

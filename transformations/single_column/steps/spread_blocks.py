@@ -15,8 +15,8 @@ from ..editing.buffers import allocate_around, block_number
 from ..editing.clauses import add_clauses, by_operator
 from ..editing.references import rewrite_all, rewritten, with_first_part
 from ..model.blocks import ByBlock
-from ..model.columns import Columns, privatisation_in
-from ..model.device_code import DeviceCode, launch, routine_of
+from ..model.columns import Columns, privatisation_of_blocks
+from ..model.device_code import DeviceCode, launch, routine_of, start_of
 from ..model.frames import is_small
 from ..model.horizontal import span_of
 from ..model.reports import between_blocks
@@ -40,7 +40,7 @@ class SpreadBlocks(ColumnStep):
 
 def _spread(loop: Loop, columns: Columns, additions: Additions) -> Iterator[Edit]:
     code, driver = columns.code, routine_of(loop)
-    flow = privatisation_in(loop, [other for other in code.block_loops if routine_of(other) is driver], code)
+    flow = privatisation_of_blocks(loop, code)
     written, partition = columns.touches.by_variable(loop.body), ByBlock(loop, flow.values, code)
     verdict = can_run_in_parallel(Iterations.of(loop), written, partition, flow, is_outermost=True)
     for dependence in verdict.dependences:
@@ -143,7 +143,7 @@ def _tests_before_calls(scratch: dict[Symbol, str], loop: Loop, code: DeviceCode
 
 
 def _stop_before(place: Element, condition: str, message: str) -> Edit:
-    place = place.parent if place.branch and place.branch.header is place and place.parent else place
+    place = start_of(place)
     return insert_before(place, [builder.guarded(condition, builder.error_stop(message))])
 
 

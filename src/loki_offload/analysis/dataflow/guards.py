@@ -15,7 +15,7 @@ from loki_offload.analysis.dataflow.values import Values
 from loki_offload.analysis.dataflow.variables import type_keyword
 from loki_offload.analysis.names.symbols import Variable
 from loki_offload.fortran.constructs import If, Select
-from loki_offload.fortran.expressions import Literal, Operation, Parenthesised, Range, Reference
+from loki_offload.fortran.expressions import Literal, Operation, Parenthesised, Range, Reference, unbracketed
 from loki_offload.fortran.nodes import Construct, Element, Expression, Statement
 from loki_offload.fortran.statements import Preprocessor
 from loki_offload.fortran.words import comparable
@@ -175,9 +175,7 @@ def switch_variable(construct: Construct) -> str:
 
 
 def _key(expression: Expression) -> str:
-    while isinstance(expression, Parenthesised):
-        expression = expression.operands[0]
-    return comparable(expression.code)
+    return comparable(unbracketed(expression).code)
 
 
 def _operands(test: Expression) -> Iterator[Expression]:

@@ -11,7 +11,7 @@ from loki_offload.analysis.dataflow.variables import type_keyword
 from loki_offload.analysis.project import Project
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran.constructs import If
-from loki_offload.fortran.expressions import Parenthesised, Reference
+from loki_offload.fortran.expressions import Reference, unbracketed
 from loki_offload.fortran.nodes import Expression, Statement
 from loki_offload.fortran.words import comparable
 from loki_offload.symbolic import ALWAYS, Atom, Expr, Predicate, Reader, TooComplex, Truth, compared, number, single
@@ -76,8 +76,7 @@ class RepeatedTests(Reader):
 
     def _identity(self, expression: Expression) -> str:
         """Its text, and what each name in it stands for."""
-        while isinstance(expression, Parenthesised):
-            expression = expression.operands[0]
+        expression = unbracketed(expression)
         meanings = (self._project.lookup(name.name, name.statement) for name in expression.find(Reference))
         return f"{comparable(expression.code)} {[id(getattr(meaning, 'selector', meaning)) for meaning in meanings]}"
 

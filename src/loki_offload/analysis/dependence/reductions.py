@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from loki_offload.analysis.effects.access import Access
 from loki_offload.analysis.project import Project
 from loki_offload.fortran.constructs import If
-from loki_offload.fortran.expressions import Operation, Parenthesised, Reference
+from loki_offload.fortran.expressions import Operation, Reference, unbracketed
 from loki_offload.fortran.nodes import Expression, Statement
 from loki_offload.fortran.statements import Assignment
 from loki_offload.fortran.words import comparable
@@ -37,7 +37,7 @@ def reduction_operator(access: Access, project: Project) -> str:
 
 
 def _folding(assignment: Assignment, project: Project) -> str:
-    target, value = assignment.target, _bare(assignment.value)
+    target, value = assignment.target, unbracketed(assignment.value)
     if value.key in (".true.", ".false."):
         return ".or." if value.key == ".true." else ".and."
     if target.name not in assignment.mask[value.begin :] or _mentions(value, target) != 1:
@@ -54,7 +54,7 @@ def _commuting(value: Expression, joined_by: tuple[str, ...]) -> Iterator[Expres
     """The operands that could come first in a chain of some operators. One that is subtracted could not."""
     pending = [value]
     while pending:
-        part = _bare(pending.pop())
+        part = unbracketed(pending.pop())
         if isinstance(part, Operation) and len(part.operands) > 1 and part.operators[-1] in joined_by:
             left, sign, right = halves(part)
             pending += [left] if sign == "-" else [left, right]
@@ -75,7 +75,7 @@ def _extreme(assignment: Assignment) -> str:
     construct, target, value = assignment.parent, assignment.target, assignment.value
     if construct is None or _guarded_update(construct.header) is not assignment or _mentions(value, target):
         return ""
-    test = _bare(construct.header.expressions[0])
+    test = unbracketed(construct.header.expressions[0])
     if not isinstance(test, Operation) or COMPARISONS.get(test.operators[-1], "==") in ("==", "/="):
         return ""
     left, sign, right = halves(test)
@@ -92,11 +92,5 @@ def _mentions(value: Expression, target: Reference) -> int:
     return sum(other[: len(path)] == path[: len(other)] for other in others)
 
 
-def _bare(expression: Expression) -> Expression:
-    while isinstance(expression, Parenthesised):
-        expression = expression.operands[0]
-    return expression
-
-
 def _same(first: Expression, second: Expression) -> bool:
-    return comparable(_bare(first).code) == comparable(_bare(second).code)
+    return comparable(unbracketed(first).code) == comparable(unbracketed(second).code)
