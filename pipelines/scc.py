@@ -3,49 +3,55 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
 from typing import Literal
 
 from loki_offload.passes import Transformation
+from loki_offload.pipelines.options import configured, with_options_of
 from loki_offload.transformations.data_offload import DataOffload
 from loki_offload.transformations.field_offload import FieldOffload
+from loki_offload.transformations.relinking.options import DependencyOptions, ModuleWrapOptions
 from loki_offload.transformations.remove_calls import RemoveCalls
 from loki_offload.transformations.scaling import Scalable
 from loki_offload.transformations.single_column import SingleColumn
 
 
 @dataclass(frozen=True)
+@with_options_of(RemoveCalls, DataOffload, DependencyOptions, ModuleWrapOptions)
 class Scc(SingleColumn, Scalable):
     """For plain arrays, in OpenACC: RemoveCalls, DataOffload and SingleColumn, whose options it takes.
 
-    `remove_calls` are the routines whose calls go. With a `suffix`, ModuleWrap and Dependency follow, so that the
-    output can be linked beside the original. `padding` and the options for queues, memory and devices go to the
-    data passes.
+    `remove_calls` is another name for RemoveCalls' `call_names`. With a `suffix`, ModuleWrap and Dependency follow, so
+    that the output can be linked beside the original, and their options count too.
     """
 
     directive: Literal["openacc", "openmp", "omp-gpu"] | None = "openacc"
     remove_calls: tuple[str, ...] = ("dr_hook",)
     suffix: str = ""
     padding: Literal["kept", "undefined"] = "kept"
+    call_names: tuple[str, ...] | None = field(default=None, kw_only=True)
+    remove_openmp: bool = field(default=True, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.call_names is not None and self.remove_calls != Scc.remove_calls:
+            raise ValueError("`call_names` and `remove_calls` are two names for one option: give one of them")
         self.steps()  # each pass checks its own options
 
     def steps(self) -> Sequence[Transformation]:
-        columns = SingleColumn(**{each.name: getattr(self, each.name) for each in fields(SingleColumn)})
-        return (RemoveCalls(self.remove_calls), *self._data_passes(), columns, *self._renaming())
+        removal = configured(RemoveCalls, self, call_names=self.remove_calls)
+        return (removal, *(configured(kind, self) for kind in (*self._data_passes(), SingleColumn, *self._renaming())))
 
-    def _renaming(self) -> Sequence[Transformation]:
+    def _data_passes(self) -> Sequence[type[Transformation]]:
+        return (DataOffload,)
+
+    def _renaming(self) -> Sequence[type[Transformation]]:
         if not self.suffix:
             return ()
         from loki_offload.transformations.dependency import Dependency
         from loki_offload.transformations.module_wrap import ModuleWrap
 
-        return ModuleWrap(), Dependency(suffix=self.suffix)
-
-    def _data_passes(self) -> Sequence[Transformation]:
-        return (DataOffload(remove_openmp=True, padding=self.padding, **self.scaling_options),)
+        return ModuleWrap, Dependency
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,7 @@ class SccOpenmp(Scc):
 
 
 @dataclass(frozen=True)
+@with_options_of(FieldOffload)
 class SccField(Scc):
     """`scc` with FieldOffload before DataOffload.
 
@@ -66,16 +73,8 @@ class SccField(Scc):
     field_group_types: tuple[str, ...] = ()
     transfers: Literal["field_api", "directives"] = "directives"
 
-    def _data_passes(self) -> Sequence[Transformation]:
-        return (
-            FieldOffload(
-                field_group_types=self.field_group_types,
-                transfers=self.transfers,
-                padding=self.padding,
-                **self.scaling_options,
-            ),
-            *super()._data_passes(),
-        )
+    def _data_passes(self) -> Sequence[type[Transformation]]:
+        return FieldOffload, DataOffload
 
 
 @dataclass(frozen=True)

@@ -15,25 +15,20 @@ from loki_offload.transformations.relinking.copies import Copy, Renaming
 from loki_offload.transformations.relinking.decisions import Decided, Decisions, InterfaceBlock
 from loki_offload.transformations.relinking.interfaces import interface_of
 from loki_offload.transformations.relinking.moves import GlobalNames, Move, carry_settings, check_suffix
+from loki_offload.transformations.relinking.options import DependencyOptions
 from loki_offload.transformations.relinking.outside import Outside, with_needs
 from loki_offload.transformations.relinking.survey import Survey, file_at, file_of, module_of
 from loki_offload.transformations.relinking.variants import Prospect, prospect_of
 
 
 @dataclass(frozen=True)
-class Dependency(Transformation):
+class Dependency(DependencyOptions, Transformation):
     """Add `suffix` to the names of kernels and their modules, and have the drivers call them.
 
     In a module's name the suffix goes before `module_suffix`. With `replace_ignore_items`, calls of routines named
     under `ignore` are renamed too. With `remove_inactive_items`, routines that the call tree does not need are left
     out of the renamed files. `include_path` has no effect: callers get their interface blocks in place.
     """
-
-    suffix: str = "_loki"
-    module_suffix: str | None = None
-    include_path: str | None = None
-    replace_ignore_items: bool = True
-    remove_inactive_items: bool = True
 
     def __post_init__(self) -> None:
         check_suffix("suffix", self.suffix)

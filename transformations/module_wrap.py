@@ -15,19 +15,17 @@ from loki_offload.transformations.relinking.callers import relink
 from loki_offload.transformations.relinking.circles import callees_by_host, calling_back
 from loki_offload.transformations.relinking.decisions import Decisions
 from loki_offload.transformations.relinking.moves import GlobalNames, Move, carry_settings, check_suffix
+from loki_offload.transformations.relinking.options import ModuleWrapOptions
 from loki_offload.transformations.relinking.references import Relinking
 from loki_offload.transformations.relinking.survey import Survey, is_external
 
 
 @dataclass(frozen=True)
-class ModuleWrap(Transformation):
+class ModuleWrap(ModuleWrapOptions, Transformation):
     """Put each external kernel in a module named after it and `module_suffix`, and have its callers USE that.
 
     With `replace_ignore_items`, external routines named under `ignore` are taken to be wrapped by another run.
     """
-
-    module_suffix: str = "_mod"
-    replace_ignore_items: bool = True
 
     def __post_init__(self) -> None:
         check_suffix("module_suffix", self.module_suffix)

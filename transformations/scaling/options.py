@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 from loki_offload.fortran import Edit, Routine
 from loki_offload.passes import Context, FileByFile
@@ -40,11 +40,6 @@ class Scalable(FileByFile):
     @property
     def request(self) -> Request:
         return Request(self.queue, self.release, self.max_device_bytes, self.queues, self.devices)
-
-    @property
-    def scaling_options(self) -> dict[str, Any]:
-        """These options alone, for a pipeline to hand on to its data passes."""
-        return {each.name: getattr(self, each.name) for each in fields(Scalable)}
 
     def scale(self, driver: Routine, context: Context) -> None:
         """Have the options applied once later passes have added their directives too."""
