@@ -26,6 +26,13 @@ class ShapeOnly:
 
 
 @dataclass(frozen=True)
+class ContiguousBlocks:
+    """A pointer of a driver that is contiguous in all dimensions but the last, as one to a member of a stack is."""
+
+    name: str
+
+
+@dataclass(frozen=True)
 class Unabridged:
     """The lines of a routine before RemoveCalls, and the addresses of the routines whose calls it lost."""
 

@@ -81,6 +81,10 @@ def assignment(target: Operand, value: Operand) -> str:
     return f"{text_of(target)} = {text_of(value)}"
 
 
+def pointer_assignment(pointer: Operand, target: Operand) -> str:
+    return f"{text_of(pointer)} => {text_of(target)}"
+
+
 def call(callee: Operand) -> str:
     """The callee comes with its arguments: see `reference`."""
     return f"call {text_of(callee)}"

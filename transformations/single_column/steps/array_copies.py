@@ -11,8 +11,10 @@ from loki_offload.fortran.words import names_in
 from loki_offload.transformations.syntax import squeezed
 
 from ..editing.additions import Additions
+from ..editing.block_pointers import BlockPointers
 from ..editing.references import respelt, rewrite_all, rewritten
 from ..editing.signatures import reshape
+from ..model.contiguity import Given, Layout, given_for, layout_of, needs_descriptor, spelt_out_axes
 from ..model.device_code import DeviceCode, Site, routine_of
 from ..model.device_writes import note_writes
 from ..model.frames import is_small
@@ -24,17 +26,15 @@ from .extent_tests import ExtentTests, WholeArgument
 
 
 @dataclass(frozen=True)
-class _Given:
-    """A note on an argument for a dummy that takes contiguous data."""
+class _Loose:
+    """A note that a dummy gets an assumed shape."""
 
     dummy: str
-    may_be_strided: bool
-    has_its_rank: bool
 
 
 @dataclass(frozen=True)
-class _Loose:
-    """A note that a dummy gets an assumed shape."""
+class _MadeContiguous:
+    """A note that an assumed-shape dummy gets the attribute CONTIGUOUS, for a callee that takes contiguous data."""
 
     dummy: str
 
@@ -42,23 +42,22 @@ class _Loose:
 def _note_arguments(code: DeviceCode) -> None:
     loose: list[Symbol] = []
     for body in reversed(code.bodies):
-        if isinstance(body, Routine):
-            given = code.noted(_Given, body)
+        if isinstance(body, Routine) and code.noted(Given, body):
             for dummy in (code.project.scope(body).symbols[name] for name in body.dummies):
-                if _needs_descriptor(dummy, [each for each in given if each.dummy == dummy.name]):
+                if needs_descriptor(dummy, given_for(dummy, code)):
                     loose.append(dummy)
                     code.note(body, _Loose(dummy.name))
         for site in code.sites[body]:
-            for dummy, actual in _for_contiguous_dummies(site, code):
+            for dummy, actual in _array_arguments(site, code):
                 section = code.project.resolve(actual)
-                may_be_strided = bool(section and not (_is_one_piece(section) and _is_contiguous(section, loose)))
-                has_its_rank = _has_rank_of(dummy, actual, loose, code)
+                may_be_strided = layout_of(section, code).may_be_strided if section else is_assumed_shape(dummy)
+                has_its_rank = is_assumed_shape(dummy) or _has_rank_of(dummy, actual, loose, code)
                 if may_be_strided or not has_its_rank:
-                    code.note(site.callee, _Given(dummy.name, may_be_strided, has_its_rank))
+                    code.note(site.callee, Given(dummy.name, may_be_strided, has_its_rank))
 
 
 class AvoidArrayCopies(Step):
-    """Give a dummy an assumed shape if an argument for it may be strided.
+    """Let compilers see that an argument is contiguous or, if it may be strided, give the dummy an assumed shape.
 
     Otherwise each thread would copy the whole array to the heap and back, over what the others have written.
     """
@@ -68,25 +67,50 @@ class AvoidArrayCopies(Step):
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         loose = [dummy for kernel in code.kernels for dummy in _loose_dummies(kernel, code)]
         additions, declared = Additions(code.context), DeclaredExtents(set(loose), code.project)
-        tests, texts = ExtentTests(code, additions), dict[Expression, str]()
+        tests, blocks, texts = ExtentTests(code, additions), BlockPointers(additions), dict[Expression, str]()
         yield from reshape({dummy: declared.open_shape(dummy) for dummy in loose})
         for site in code.all_sites:
-            arguments = dict(_opened(site, loose, code))
+            arguments = dict(_opened(site, code))
             yield from tests.of_call(site, arguments)
             for dummy, actual in arguments.items():
                 if code.project.type(actual.reference).rank == 0:
                     texts[actual.reference] = _section_from(actual, dummy.rank, declared)
             texts |= {actual: actual.code for actual in _passed_on_whole(site, loose, code)}
-        yield from tests.edits()
-        yield from additions.edits()
+            texts |= _shown_contiguous(site, blocks, declared, code)
         statements = [actual.statement for actual in texts]
         for kernel in code.kernels:
+            if contiguous := [note.dummy for note in code.noted(_MadeContiguous, kernel)]:
+                additions.declare(kernel, builder.declaration("contiguous", *contiguous))
             if names := {dummy.name for dummy in _loose_dummies(kernel, code)}:
                 functions = code.project.scope(kernel).statement_functions.values()
                 users = [*code.naming(kernel, names), *filter(kernel.holds, functions)]
                 statements += (user for user in users if may_have_arrays(user, code.project))
                 yield from _in_declarations(kernel, names, declared, code)
+        yield from (*tests.edits(), *blocks.edits(), *additions.edits())
         yield from rewrite_all(statements, lambda reference: texts.get(reference) or declared.text(reference))
+
+
+def _shown_contiguous(
+    site: Site, blocks: BlockPointers, declared: DeclaredExtents, code: DeviceCode
+) -> Iterator[tuple[Expression, str]]:
+    """Other text for the arguments that are contiguous and must be, where a compiler could not tell."""
+    opened, made = _loose_dummies(site.callee, code), code.noted(_MadeContiguous, site.callee)
+    for dummy, actual in _array_arguments(site, code):
+        must_be_contiguous = (_takes_contiguous(dummy) and dummy not in opened) or _MadeContiguous(dummy.name) in made
+        section = code.project.resolve(actual) if must_be_contiguous else None
+        if section is None or (layout := layout_of(section, code)).may_be_strided:
+            continue
+        if layout is Layout.INHERITED:
+            code.note(routine_of(site.caller), _MadeContiguous(section.root.name))
+        if layout is Layout.ONE_BLOCK:
+            yield actual, blocks.name_for(section, _with_colons(section, declared))
+        elif spelt_out_axes(section):
+            yield actual, _with_colons(section, declared)
+
+
+def _with_colons(section: Designator, declared: DeclaredExtents) -> str:
+    whole = spelt_out_axes(section)
+    return respelt(section, lambda axis: ":" if axis in whole else None, declared.text)
 
 
 def _in_declarations(kernel: Routine, names: set[str], declared: DeclaredExtents, code: DeviceCode) -> Iterator[Edit]:
@@ -121,16 +145,15 @@ def _loose_dummies(kernel: Routine, code: DeviceCode) -> list[Symbol]:
     return [code.project.scope(kernel).symbols[each.dummy] for each in code.noted(_Loose, kernel)]
 
 
-def _for_contiguous_dummies(site: Site, code: DeviceCode) -> Iterator[tuple[Symbol, Expression]]:
+def _array_arguments(site: Site, code: DeviceCode) -> Iterator[tuple[Symbol, Expression]]:
     for name, actual in site.target.arguments.items():
         dummy = code.project.scope(site.callee).symbols[name]
-        if dummy.rank and not dummy.is_indirect and (not is_assumed_shape(dummy) or "contiguous" in dummy.attributes):
+        if dummy.rank and not dummy.is_indirect:
             yield dummy, actual
 
 
-def _needs_descriptor(dummy: Symbol, given: list[_Given]) -> bool:
-    may_be_strided = any(each.may_be_strided for each in given)
-    return may_be_strided and not is_assumed_shape(dummy) and all(each.has_its_rank for each in given)
+def _takes_contiguous(dummy: Symbol) -> bool:
+    return not is_assumed_shape(dummy) or "contiguous" in dummy.attributes
 
 
 def _has_rank_of(dummy: Symbol, actual: Expression, loose: list[Symbol], code: DeviceCode) -> bool:
@@ -160,10 +183,12 @@ def _shaping(actual: Expression, code: DeviceCode) -> Designator | None:
     return next((array for array in found if array and ranges(array)), None)
 
 
-def _opened(site: Site, loose: list[Symbol], code: DeviceCode) -> Iterator[tuple[Symbol, Designator]]:
+def _opened(site: Site, code: DeviceCode) -> Iterator[tuple[Symbol, Designator]]:
     """The dummies that get an assumed shape, with what shapes their arguments. Refuses what would still be copied."""
     opened = _loose_dummies(site.callee, code)
-    for dummy, actual in _for_contiguous_dummies(site, code):
+    for dummy, actual in _array_arguments(site, code):
+        if not _takes_contiguous(dummy):
+            continue
         section = code.project.resolve(actual)
         if section is None and not is_small(dummy, code):
             message = "every thread would work out this whole array for itself"
@@ -171,23 +196,6 @@ def _opened(site: Site, loose: list[Symbol], code: DeviceCode) -> Iterator[tuple
         if dummy in opened:
             if shaping := _shaping(actual, code):
                 yield dummy, shaping
-        elif section and (not _is_one_piece(section) or (section.root in loose and not _is_contiguous(section, loose))):
+        elif section and layout_of(section, code) is Layout.STRIDED:
             message = f"this section is not contiguous, so every thread would copy it for `{dummy.spelling}`"
             raise actual.refusal("array-copy", message, "give the dummy an assumed shape of the same rank")
-
-
-def _is_one_piece(actual: Designator) -> bool:
-    """Whether the subscripts pick neighbouring elements, provided that the array itself is contiguous."""
-    taken = ranges(actual)
-    if [(axis.step, axis.number) for axis in taken] != [(len(actual.steps) - 1, n) for n in range(len(taken))]:
-        return False
-    return all(axis.stride == "1" for axis in taken) and all(
-        not (a.subscript and a.subscript.operands) for a in taken[:-1]
-    )
-
-
-def _is_contiguous(actual: Designator, loose: list[Symbol]) -> bool:
-    symbol = actual.symbol
-    if symbol is None or symbol in loose:
-        return False
-    return "contiguous" in symbol.attributes or not ("pointer" in symbol.attributes or is_assumed_shape(symbol))

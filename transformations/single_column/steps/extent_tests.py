@@ -6,7 +6,7 @@ end tested by the driver, on the host.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
@@ -25,6 +25,8 @@ from ..model.path_conditions import is_always_reached
 from ..model.preconditions import Preconditions
 from ..model.shapes import axes, declared_bounds, evaluated, ranges
 from ..model.translation import expanded, in_caller, on_entry, portable
+
+_PURPOSE = "! Arrays that may be strided are passed in place, so they must have the extents that the kernels declare"
 
 
 @dataclass(frozen=True)
@@ -87,10 +89,11 @@ class ExtentTests:
         for loop, demands in self._on_host.items():
             tests = self._tests(list(demands), loop)
             if any(loop.variable in names_in(demand.text) for demand in demands):
-                yield insert_before(launch(loop)[0], builder.do_loop(loop.control[0], loop.control[1:], tests))
+                lines = builder.do_loop(loop.control[0], loop.control[1:], tests)
             else:
                 turns = builder.expression("({} - {} + {step})/{step}", loop.upper, loop.lower, step=loop.step or 1)
-                yield insert_before(launch(loop)[0], builder.only_if([_positive(formula(turns))], tests))
+                lines = builder.only_if([_positive(formula(turns))], tests)
+            yield insert_before(launch(loop)[0], [_PURPOSE, *lines])
 
     def _demands(self, dummy: Symbol, actual: Designator, site: Site) -> Iterator[_Demand]:
         project, name = self._code.project, f"`{dummy.spelling}` of `{site.callee.name}`"
@@ -171,7 +174,7 @@ class ExtentTests:
         return [
             line
             for conditions, group in groupby(sorted(pairs, key=itemgetter(0)), key=itemgetter(0))
-            for line in builder.only_if(conditions, (_stop(demand) for _, demand in group))
+            for line in builder.only_if(conditions, _stops(demand for _, demand in group))
         ]
 
     def _conditions(self, demand: _Demand, place: Element) -> list[str]:
@@ -191,12 +194,17 @@ def _unknowns(value: Expr) -> set[str]:
     return set(formula(str(value), frozenset(["min", "max", "mod"])).atoms())
 
 
-def _stop(demand: _Demand) -> str:
-    tests = [builder.joined(" < " if demand.may_be_more else " /= ", [demand.given, demand.wanted])]
-    if demand.room != demand.size:
-        tests.append(builder.joined(" >= ", [demand.room, demand.size]))
-    message = f"loki-offload: {demand.dummy.replace('`', '')} is given other extents"
-    return builder.guarded(builder.joined(" .and. ", tests), builder.error_stop(message))
+def _stops(demands: Iterable[_Demand]) -> Iterator[str]:
+    """One statement for each argument."""
+    mismatches: dict[tuple[str, str, str], list[str]] = {}
+    for demand in demands:
+        mismatch = builder.joined(" < " if demand.may_be_more else " /= ", [demand.given, demand.wanted])
+        mismatches.setdefault((demand.dummy, demand.room, demand.size), []).append(mismatch)
+    for (dummy, room, size), tests in mismatches.items():
+        fits = [builder.joined(" >= ", [room, size])] * (room != size)
+        message = f"loki-offload: {dummy.replace('`', '')} is given other extents"
+        condition = builder.joined(" .and. ", [builder.joined(" .or. ", tests), *fits])
+        yield builder.guarded(condition, builder.error_stop(message))
 
 
 def _positive(value: Expr) -> str:

@@ -1,0 +1,45 @@
+"""CONTIGUOUS pointers to single blocks of fields that may be strided across blocks."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from loki_offload.analysis import Designator
+from loki_offload.fortran import Edit, Loop, Routine, Statement, builder, insert_before
+
+from ..model.device_code import directives_before, gang_directive, is_vector_loop
+from ..model.shapes import ranges
+from .additions import Additions
+from .clauses import add_clauses
+
+
+class BlockPointers:
+    """Given a section of a plain pointer for an explicit shape, a compiler would add code that packs it."""
+
+    def __init__(self, additions: Additions) -> None:
+        self._additions = additions
+        self._aimed: dict[Statement, dict[str, str]] = {}
+        self._taken: Counter[tuple[Statement, str]] = Counter()
+
+    def name_for(self, block: Designator, section: str) -> str:
+        field, statement, rank = block.root, block.reference.statement, len(ranges(block))
+        assert isinstance(field.owner, Routine) and field.type
+        self._taken[statement, field.name] += 1
+        suffix = "" if rank == field.rank - 1 else f"_{rank}d"
+        suffix += f"_{count}" if (count := self._taken[statement, field.name]) > 1 else ""
+        own_type = f"{field.type.code}, pointer, contiguous"
+        name = self._additions.variable(field.owner, f"{field.name}_block{suffix}", own_type, shape=[":"] * rank)
+        self._aimed.setdefault(statement, {})[name] = section
+        return name
+
+    def edits(self) -> Iterator[Edit]:
+        private: dict[Loop, list[str]] = {}
+        for statement, sections in self._aimed.items():
+            lines = (builder.pointer_assignment(name, section) for name, section in sections.items())
+            yield insert_before(statement, ["! One block of a field is contiguous, even in a stack", *lines])
+            for loop in statement.ancestors():
+                if isinstance(loop, Loop) and (is_vector_loop(loop) or gang_directive(loop)):
+                    private.setdefault(loop, []).extend(sections)
+        for loop, names in private.items():
+            yield from add_clauses(gang_directive(loop) or next(directives_before(loop)), {"private": names}, {})
