@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from loki_offload.analysis import Project
-from loki_offload.fortran import Edit, File, Routine, add_use, builder, insert_before
+from loki_offload.fortran import Edit, File, Module, Routine, add_use, builder, insert_before
 from loki_offload.fortran.words import ALIAS_PREFIX
 
 _ALIAS = re.compile(rf"\b{ALIAS_PREFIX}(\w+)")
@@ -16,6 +16,11 @@ def unresolved(texts: Iterable[str], routine: Routine, project: Project) -> list
     """The intrinsics that some code calls by an alias which the routine does not know yet."""
     names = {name for text in texts for name in _ALIAS.findall(text.lower())}
     return sorted(name for name in names if project.scope(routine).lookup(ALIAS_PREFIX + name) is None)
+
+
+def stem_of(routine: Routine) -> str:
+    """Routines of other modules may have the same name."""
+    return f"{routine.name}_{routine.parent.name}" if isinstance(routine.parent, Module) else routine.name
 
 
 def imports_for(users: Mapping[Routine, list[str]], stem: str, project: Project) -> Iterator[Edit]:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from loki_offload.fortran.units import Routine
     from loki_offload.passes.context import Context, Model
 
+_BUILT_IN = ("loki_offload.transformations.", "loki_offload.pipelines.")
+
 
 class Preserved(NamedTuple):
     """With `effects`, each routine still calls the same routines, and does the same to its dummies and to outer data.
@@ -51,7 +53,11 @@ class Transformation:
 
     def _can_be_shared(self) -> bool:
         """Whether several processes may run it at once: outside its tasks, it does nothing but yield edits."""
-        return type(self).__module__.startswith(("loki_offload.transformations.", "loki_offload.pipelines."))
+        return type(self).__module__.startswith(_BUILT_IN)
+
+    def _knows_the_plan(self) -> bool:
+        """Whether it can do without the directives that are planned but not yet written."""
+        return False
 
     def _title(self) -> str:
         """What timings and the progress bar call it."""

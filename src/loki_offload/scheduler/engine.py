@@ -20,6 +20,7 @@ from loki_offload.loki_bridge.step import staged
 from loki_offload.passes.context import Context, Dimension, Model
 from loki_offload.passes.facts import Facts
 from loki_offload.passes.transformation import Preserved, Transformation
+from loki_offload.transformations.offload.emission import EmitPlan, marked_files
 from loki_offload.transformations.pragma_model import PragmaModel
 
 _WORTH_COLLECTING = 1_000_000  # objects
@@ -77,8 +78,12 @@ def directive_of(pipeline: Transformation) -> Model:
 
 
 def _with_deferred(step: Transformation, context: Context) -> Iterator[Transformation]:
-    while isinstance(step, PragmaModel) and context.deferred:
-        yield cast("Transformation", context.deferred.pop(0))
+    """A step with those that must come before it."""
+    is_lowering = isinstance(step, PragmaModel)
+    while is_lowering and context.deferred:
+        yield from _with_deferred(cast("Transformation", context.deferred.pop(0)), context)
+    if (is_lowering or not step._knows_the_plan()) and marked_files(context):
+        yield EmitPlan(last=is_lowering)
     yield step
 
 
