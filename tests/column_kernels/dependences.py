@@ -146,7 +146,7 @@ def return_from_loop(at):
 @between_columns(2)
 def compression(at):
     count, chosen, inner = at.local("i"), at.local("icol"), at.in_column()
-    yield from [f"{count} = 0", f"{chosen} = 0" if at.block else ""]  # the tool cannot see that blocks share nothing
+    yield f"{count} = 0"
     yield from at.columns(f"if ({inner.test()}) then", f"{count} = {count} + 1", f"{chosen}({count}) = jl", "end if")
     yield from [f"do jl = 1, {count}", f"{at.ps(f'{chosen}(jl)')} = {at.ps(f'{chosen}(jl)')} + jl", "end do"]
 

@@ -9,7 +9,8 @@ from loki_offload.analysis import Designator, Symbol
 from loki_offload.symbolic import Expr, TooComplex, formula, number, single
 
 from .device_code import DeviceCode, Site
-from .shapes import Axis, axes, declared_bounds, evaluated, is_assumed_shape, single_subscripts
+from .horizontal import Horizontal
+from .shapes import Axis, axes, declared_bounds, evaluated, is_assumed_shape, ranges, single_subscripts
 from .translation import expanded, in_caller, portable
 
 _LAYOUT = "layout$"
@@ -49,6 +50,10 @@ class ArgumentAssociation:
             self._places = [place for place, axis in enumerate(self._axes) if axis.step == len(actual.steps) - 1]
         extents = [self._in_caller(str(declared_bounds(dummy, axis).extent)) for axis in range(dummy.rank)]
         room = [self._room(self._axes[place]) for place in self._places]
+        horizontal, site = Horizontal.of(self._code), self._site
+        is_for_one_column = site.caller in horizontal.helpers or horizontal.loop_around(site.statement)
+        if is_for_one_column and has_tested_extents(actual, dummy, site, self._code):
+            return
         agreeing = 0
         for own, other in zip(extents, room, strict=False):
             if own is None or not self._are_equal(own, other):
@@ -114,6 +119,20 @@ class ArgumentAssociation:
         given = None if text.endswith("*") or text.startswith("*") else str(evaluated(text, place, project))
         given = given and in_caller(portable(given, place, project), self._site, project)
         return formula(given) if given else None
+
+
+def has_tested_extents(actual: Designator, dummy: Symbol, site: Site, code: DeviceCode) -> bool:
+    """Whether an array whose declaration has no extents goes to a dummy such as `p(klon, klev)`.
+
+    In a call for one column, AvoidArrayCopies then makes sure that all extents but the last agree.
+    """
+    array, project = actual.symbol, code.project
+    if not (array and (array.is_indirect or is_assumed_shape(array)) and len(ranges(actual)) == dummy.rank > 1):
+        return False
+    place, sizes = dummy.entities[0].declaration, code.settings.dimension("horizontal", code.context).sizes
+    extents = (declared_bounds(dummy, axis).extent for axis in range(dummy.rank) if dummy.shape[axis].key[-1] != "*")
+    given = [in_caller(portable(str(extent), place, project), site, project) for extent in extents]
+    return all(given) and str(given[0]).lower().rpartition("%")[2] in sizes
 
 
 def without_layout(form: Expr) -> Expr:

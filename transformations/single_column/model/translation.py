@@ -230,8 +230,11 @@ def at_most(text: str, statement: Statement, body: Body, code: DeviceCode, sign:
             if isinstance(loop, Loop) and loop.variable == atom.lower() and body.holds(loop):
                 step = formula(loop.step.key if loop.step else "1")
                 choices = [] if step.terms else [(loop.upper if rising == (step.constant > 0) else loop.lower).code]
-        bounds = (at_most(each, statement, body, code, 1 if rising else -1) for each in choices)
-        bound = on_entry(atom, body, code) or next(filter(None, bounds), None)
+        bound_of = partial(at_most, statement=statement, body=body, code=code, sign=1 if rising else -1)
+        bound = on_entry(atom, body, code) or next(filter(None, map(bound_of, choices)), None)
+        extreme = intrinsic_name("max" if rising else "min", statement, code.project.scopes)
+        if bound is None and (bounds := list(map(bound_of, arguments_of(atom.lower(), extreme)))) and all(bounds):
+            bound = str(formula_at(builder.reference(extreme, filter(None, bounds)), statement, code.project.scopes))
         if bound is None:
             return None
         total += formula(bound) * factor

@@ -6,7 +6,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Designator, Symbol
-from loki_offload.fortran import Edit, Expression, Operation, Parenthesised, Reference, Routine, builder, cased, replace
+from loki_offload.fortran import (
+    Edit,
+    Expression,
+    Loop,
+    Operation,
+    Parenthesised,
+    Reference,
+    Routine,
+    builder,
+    cased,
+    replace,
+)
 from loki_offload.fortran.words import names_in
 from loki_offload.transformations.syntax import squeezed
 
@@ -14,8 +25,9 @@ from ..editing.additions import Additions
 from ..editing.block_pointers import BlockPointers
 from ..editing.references import respelt, rewrite_all, rewritten
 from ..editing.signatures import reshape
+from ..model.association import has_tested_extents
 from ..model.contiguity import Given, Layout, given_for, layout_of, needs_descriptor, spelt_out_axes
-from ..model.device_code import DeviceCode, Site, routine_of
+from ..model.device_code import DeviceCode, Site, is_gang_level, is_vector_loop, routine_of
 from ..model.device_writes import note_writes
 from ..model.frames import is_small
 from ..model.shapes import axes, is_assumed_shape, ranges
@@ -23,6 +35,7 @@ from ..model.skimming import may_have_arrays
 from .base import Step
 from .declared_extents import DeclaredExtents
 from .extent_tests import ExtentTests, WholeArgument
+from .spread_columns import OneColumn
 
 
 @dataclass(frozen=True)
@@ -71,7 +84,7 @@ class AvoidArrayCopies(Step):
         yield from reshape({dummy: declared.open_shape(dummy) for dummy in loose})
         for site in code.all_sites:
             arguments = dict(_opened(site, code))
-            yield from tests.of_call(site, arguments)
+            yield from tests.of_call(site, arguments | dict(_taken_to_agree(site, code)))
             for dummy, actual in arguments.items():
                 if code.project.type(actual.reference).rank == 0:
                     texts[actual.reference] = _section_from(actual, dummy.rank, declared)
@@ -181,6 +194,17 @@ def _shaping(actual: Expression, code: DeviceCode) -> Designator | None:
     )
     found = (_shaping(operand, code) for operand in actual.operands if is_elemental)
     return next((array for array in found if array and ranges(array)), None)
+
+
+def _taken_to_agree(site: Site, code: DeviceCode) -> Iterator[tuple[Symbol, Designator]]:
+    """The arguments that keep to one column only if they have the extents of their dummies."""
+    loops = (outer for outer in site.statement.ancestors() if isinstance(outer, Loop))
+    is_by_threads = any(map(is_vector_loop, loops)) or not is_gang_level(site.caller)
+    if is_by_threads and not any(code.context.facts.find(OneColumn, site.callee)):
+        for dummy, actual in _array_arguments(site, code):
+            array = None if is_assumed_shape(dummy) else code.project.resolve(actual)
+            if array and has_tested_extents(array, dummy, site, code):
+                yield dummy, array
 
 
 def _opened(site: Site, code: DeviceCode) -> Iterator[tuple[Symbol, Designator]]:

@@ -16,6 +16,7 @@ from ..editing.additions import Additions
 from ..editing.buffers import allocate_around, block_number
 from ..editing.signatures import add_arguments, add_dummies, check_called_with_scalars, demote_prefix
 from ..editing.sizes import Sizes, is_size_of_grid, long_integer, product
+from ..editing.widths import WidthTests
 from ..model.characters import character_length
 from ..model.device_code import Body, DeviceCode, Site, is_gang_level, is_vector_loop, routine_of
 from ..model.device_writes import note_writes
@@ -26,6 +27,7 @@ from ..model.shapes import Bounds, declared_bounds
 from ..model.translation import at_most, in_caller, on_entry, portable, portable_type
 from .base import Step
 from .spread_columns import OneColumn
+from .temporaries import OverColumns
 
 
 class WorkArray(NamedTuple):
@@ -43,6 +45,7 @@ class Buffer(NamedTuple):
     extents: tuple[str, ...]
     layout: tuple[str | None, ...] = ()  # the extents that calls really give it; only calls that agree may share it
     shares: tuple[int, ...] = ()  # for each size of a thread's share that the driver passes down, its number of extents
+    widths: tuple[int, ...] = ()  # the extents that count columns
 
 
 class _Need(NamedTuple):
@@ -72,8 +75,10 @@ class HoistTemporaries(Step):
             routine = routine_of(body)
             own = _own_buffers(body, code) if isinstance(body, Routine) else {}
             passed: dict[Buffer, _Need] = {}
+            tests = WidthTests(body, code, additions)
             for site in code.sites[body]:
-                yield from add_arguments(site, _actuals(site, passed, code, additions))
+                yield from add_arguments(site, _actuals(site, passed, tests, code, additions))
+            yield from tests.edits()
             for buffer, (name, *shares), _ in passed.values():
                 own_type = additions.spelt(routine, buffer.type)
                 if isinstance(body, Loop):
@@ -100,7 +105,9 @@ class HoistTemporaries(Step):
         yield from additions.edits()
 
 
-def _actuals(site: Site, passed: dict[Buffer, _Need], code: DeviceCode, additions: Additions) -> dict[str, str]:
+def _actuals(
+    site: Site, passed: dict[Buffer, _Need], tests: WidthTests, code: DeviceCode, additions: Additions
+) -> dict[str, str]:
     """What a call gives for the buffers of its callee. The caller's own needs are added to `passed`."""
     body, routine = site.caller, routine_of(site.caller)
     needs = [need for note in code.noted(_Needs, site.callee) for need in note.needs]
@@ -115,7 +122,7 @@ def _actuals(site: Site, passed: dict[Buffer, _Need], code: DeviceCode, addition
         array = needed.array
         key = array.rank, array.column_axis, array.address.rpartition("|")[0] == code.address(site.callee), needed[2:]
         if key not in placed:
-            placed[key] = _at_site(needed, site, code)
+            placed[key] = _at_site(needed, site, tests, code)
         buffer, threads_before = Buffer(array, needed.type, *placed[key][0][2:]), placed[key][1]
         further = fixed_on_entry((in_caller(condition, site, code.project) for condition in inner), body, code)
         conditions = tuple(dict.fromkeys((*reached, *further)))
@@ -141,6 +148,7 @@ def _own_buffers(kernel: Routine, code: DeviceCode) -> dict[Buffer, str]:
         each for site in code.sites[kernel] if is_gang_level(site.callee) for each in site.target.arguments.values()
     )
     lent = {designator.root for designator in map(project.resolve, actuals) if designator}
+    over_columns = set(code.context.facts.find(OverColumns, kernel))
     inner = (each for block in kernel.find(Block) for each in project.scope(block).symbols.values())
     for symbol in (*project.scope(kernel).symbols.values(), *inner):
         _check_fixed_length(symbol, code)
@@ -158,7 +166,8 @@ def _own_buffers(kernel: Routine, code: DeviceCode) -> dict[Buffer, str]:
         extents = tuple(portable(str(each.extent), entity.declaration, project) for each in bounds)
         column_axis = next((n for n, each in enumerate(symbol.shape) if each.key.rpartition("%")[2] in sizes), None)
         array = WorkArray(f"{code.address(kernel)}|{symbol.name}", symbol.spelling, symbol.rank, column_axis)
-        found[Buffer(array, portable_type(symbol, project), extents)] = symbol.spelling
+        widths = (symbol.rank - 1,) if OverColumns(symbol.name) in over_columns else ()
+        found[Buffer(array, portable_type(symbol, project), extents, widths=widths)] = symbol.spelling
     return found
 
 
@@ -173,14 +182,15 @@ def _check_fixed_length(symbol: Symbol, code: DeviceCode) -> None:
             raise symbol.entities[0].node.refusal("cannot-hoist", message, "give it a constant length")
 
 
-def _at_site(buffer: Buffer, site: Site, code: DeviceCode) -> tuple[Buffer, str]:
+def _at_site(buffer: Buffer, site: Site, tests: WidthTests, code: DeviceCode) -> tuple[Buffer, str]:
     """What the caller needs for a call, and how many threads have their shares before this one if each has its own."""
     routine = routine_of(site.caller)
 
     columns = list(code.context.facts.find(OneColumn, routine)) if routine is site.caller else []
 
-    def fixed(text: str | None, sign: int = 1) -> str:
-        bound = text and at_most(text, site.statement, site.caller, code, sign)
+    def fixed(text: str | None, counts_columns: bool) -> str:
+        bound = text and at_most(text, site.statement, site.caller, code)
+        bound = bound or (tests.room_for(text, site.statement) if text and counts_columns else None)
         if not bound or any(each.index.lower() in names_in(bound) for each in columns):
             message = f"the size of `{buffer.array.spelling}` is not known before the block loop starts"
             way_out = "size it by arguments that are the same for all blocks, such as NPROMA and the number of levels"
@@ -191,20 +201,23 @@ def _at_site(buffer: Buffer, site: Site, code: DeviceCode) -> tuple[Buffer, str]
     # A size that rests on an absent argument is that of an array which this call does not come to.
     absent = set(site.callee.dummies).difference(site.target.arguments)
     exact = ["1" if names_in(extent) & absent else in_caller(extent, site, code.project) for extent in buffer.extents]
-    extents = tuple(map(fixed, exact))
+    extents = tuple(fixed(extent, number in buffer.widths) for number, extent in enumerate(exact))
     buffer = buffer._replace(layout=(*buffer.layout, *(each and str(formula(each.lower())) for each in exact)))
     in_columns = any(code.context.facts.find(OneColumn, site.callee)) and _keeps_columns(buffer, exact, site, code)
     spread = None if in_columns else _threads(site.caller, site.statement, code)
     if spread is None:
         return buffer._replace(extents=extents), ""
     # The callee does not keep the columns apart, so each thread brings it storage of its own.
-    lower, upper = fixed(spread.span.lower, -1), fixed(spread.span.upper)
+    loops = (outer for outer in site.statement.ancestors() if isinstance(outer, Loop) and is_vector_loop(outer))
+    is_steady = not any(code.varies(" ".join(spread.span), loop) for loop in loops)
+    lower = at_most(spread.span.lower, site.statement, site.caller, code, -1) or spread.span.lower
     # Only the driver tests whether a size can be worked out, and the callee may never come to it.
     is_callees_own = buffer.array.address.rpartition("|")[0] == code.address(site.callee)
-    for_all = (*extents, str(Bounds(lower, upper).extent))
+    for_all = (*extents, fixed(str(Bounds(lower, spread.span.upper).extent), is_steady))
+    buffer = buffer._replace(widths=(*buffer.widths, len(extents)))
     if not (is_callees_own or is_size_of_grid(for_all, site.caller, code)):
         buffer = buffer._replace(shares=(*buffer.shares, len(extents)))
-    return buffer._replace(extents=for_all), str(formula(spread.index) - formula(lower))
+    return buffer._replace(extents=for_all), str(formula(spread.index) - formula(lower.lower()))
 
 
 def _keeps_columns(buffer: Buffer, extents: list[str | None], site: Site, code: DeviceCode) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 from loki_offload.analysis import Symbol, holds_pointers
@@ -21,6 +22,13 @@ from ..model.sections import Section, Sections
 from ..model.shapes import axes
 from ..model.skimming import words
 from ..model.translation import on_entry
+
+
+@dataclass(frozen=True)
+class OverColumns:
+    """The fact that an array of a kernel has gained a last dimension, over the columns of its block."""
+
+    name: str
 
 
 class Temporaries:
@@ -49,6 +57,7 @@ class Temporaries:
             else:
                 span = (self._additions.spelt(body, on_entry(each, body, self._code) or each) for each in section.span)
                 self._shapes[symbol] = [*(each.code for each in symbol.shape), builder.triplet(*span)]
+                self._code.context.facts.add(body, OverColumns(symbol.name))
         for variable, axis in section.column_axes.items() if isinstance(body, Routine) else ():
             symbol = variable.root
             if not variable.members and self._can_lose(symbol, axis, section):

@@ -11,7 +11,7 @@ from loki_offload.analysis.dataflow.atoms import index, unknown
 from loki_offload.analysis.dataflow.footprints import Footprint, unknown_use
 from loki_offload.analysis.dataflow.sections import Axis, Section, box, section_of, whole
 from loki_offload.analysis.dataflow.values import Bounds, Values, extent_of
-from loki_offload.analysis.dataflow.variables import symbol_of
+from loki_offload.analysis.dataflow.variables import symbol_of, type_keyword
 from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.fortran.expressions import Range
 from loki_offload.fortran.nodes import Statement
@@ -42,6 +42,10 @@ class Binding:
         bounds, symbol = self._callee.bounds(dummy), symbol_of(dummy)
         if bounds is None or symbol is None:
             return unknown_use(self._call)
+        if not bounds and not actual.axes and type_keyword(symbol) == "character":  # the places are the same in both
+            reads = footprint.exposed.items()
+            exposed = {own: cause for piece, cause in reads for own in substituted([piece], self._value)}
+            return Footprint(substituted(footprint.written, self._value), exposed)
         if not bounds:  # a scalar, which an ELEMENTAL routine sets for each element
             return self._as_a_whole(footprint, ALWAYS, actual.elements, ALWAYS)
         declared = box(bounds)

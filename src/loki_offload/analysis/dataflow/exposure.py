@@ -8,6 +8,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from loki_offload.analysis.dataflow.counters import Counter
+from loki_offload.analysis.dataflow.filled_lists import filled_list
 from loki_offload.analysis.dataflow.footprints import (
     Exposed,
     Footprint,
@@ -178,6 +179,8 @@ class Exposure:
         after = graph.after[loop]
         if counters or "(" in loop.header.mask:
             exits[after] = sets.intersection(exits[after], body.written) if after in exits else body.written
+        if isinstance(loop, Loop) and after in exits and (listed := filled_list(loop, self._uses)):
+            exits[after] = sets.union(exits[after], listed)
         first_reads = {
             left: cause for piece, cause in body.exposed.items() for left in sets.difference([piece], header.written)
         }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cached_property
 from typing import Self
 
@@ -22,6 +23,7 @@ from loki_offload.symbolic import Reader, formula, number
 from loki_offload.symbolic.expr import Expr, single
 
 _LONGEST_CHAIN = 40  # of assignments that feed each other
+_INCREMENT = re.compile(r"([\w%]+) *= *(\1 *\+ *1|1 *\+ *\1) *")
 
 
 class Scalars(Reader):
@@ -37,6 +39,12 @@ class Scalars(Reader):
     @cached_property
     def in_routine(self) -> Self:
         return type(self)(self.mentions) if self.stretch else self
+
+    @cached_property
+    def increments(self) -> list[Assignment]:
+        """The statements of the form `n = n + 1`."""
+        statements = self.mentions.routine.statements
+        return [place for place in statements if type(place) is Assignment and _INCREMENT.fullmatch(place.mask)]
 
     def of(self, expression: Expression) -> Expr:
         value = self.exact(expression)
@@ -82,6 +90,10 @@ class Scalars(Reader):
                 self._depth -= 1
         return self._known[variable, place]
 
+    def after(self, variable: Variable, construct: Construct) -> Expr:
+        """The value that a construct which changes a scalar leaves in it."""
+        return unknown(_definition_name(variable, "after"), construct)
+
     def _version(self, variable: Variable, place: Statement) -> Expr:
         """For a variable of any type, an unknown that two places share only if it has the same value at both."""
         if is_fixed(variable):
@@ -119,7 +131,7 @@ class Scalars(Reader):
         if variable not in self._definitions:
             self._definitions[variable] = ReachingDefinitions(variable, self.mentions, self.stretch)
         kind, element = self._definitions[variable].at(place)
-        name = f"{variable} {variable.root.owner.start} {kind}"
+        name = _definition_name(variable, kind)
         if kind == "entry" and not variable.root.is_local_to(self.mentions.routine):
             return on_entry(variable)
         if kind == "stretch":
@@ -160,3 +172,7 @@ class Scalars(Reader):
         if (step := (formula(change.value.code) - formula(change.target.code)).value) is None:
             return None
         return self.at(variable, loop.header) + (single(counters[0].turn) - counters[0].first) * step
+
+
+def _definition_name(variable: Variable, kind: str) -> str:
+    return f"{variable} {variable.root.owner.start} {kind}"

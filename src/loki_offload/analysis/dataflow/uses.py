@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from loki_offload.analysis.calls.invocations import Invocation, Target
 from loki_offload.analysis.dataflow.arguments import Binding
-from loki_offload.analysis.dataflow.atoms import unknown
+from loki_offload.analysis.dataflow.atoms import index, unknown
 from loki_offload.analysis.dataflow.footprints import Footprint, Undecided, at_once, reading, unknown_use
 from loki_offload.analysis.dataflow.sections import Axis, Section, section_of, whole
 from loki_offload.analysis.dataflow.values import Values
@@ -17,11 +17,11 @@ from loki_offload.analysis.dataflow.variables import is_member_of_each, symbol_o
 from loki_offload.analysis.effects.access import Access, Mode
 from loki_offload.analysis.names.symbols import Procedure, Variable
 from loki_offload.fortran.constructs import If, LoopHeader, Select
-from loki_offload.fortran.expressions import Reference
+from loki_offload.fortran.expressions import Range, Reference
 from loki_offload.fortran.nodes import Element, Expression, Statement
 from loki_offload.fortran.statements import Assignment
 from loki_offload.fortran.units import Routine
-from loki_offload.symbolic import ALWAYS, Predicate
+from loki_offload.symbolic import ALWAYS, Predicate, where
 
 
 class Question(NamedTuple):
@@ -100,6 +100,23 @@ class Uses:
             )
         return found._replace(axes=(*found.axes, Axis(position, position, None)))
 
+    def stored_by(self, assignment: Assignment) -> Section | None:
+        """The elements that an intrinsic assignment surely writes."""
+        accesses = self.accesses.get(assignment, [])
+        writes = [access for access in accesses if access.mode & Mode.WRITE]
+        is_sure = writes and self._is_plain(assignment, accesses) and not any(write.invocation for write in writes)
+        return self.section(assignment.target) if is_sure else None
+
+    def _characters(self, access: Access) -> Predicate | None:
+        """Those of a substring of a scalar, whose places stand for its subscripts."""
+        designator = access.designator
+        given = designator.steps[-1].subscripts if designator and designator.exact else None
+        symbol = symbol_of(self.variable) if given and access.variable == self.variable else None
+        if not (given and symbol) or symbol.rank or not isinstance(span := given[0], Range):
+            return None
+        lower = [index(0) - self.values.of(span.lower)] if span.lower and span.lower.key != "1" else []
+        return where(*lower, *([self.values.of(span.upper) - index(0)] if span.upper else []))
+
     def _is_plain(self, statement: Statement, accesses: list[Access]) -> bool:
         """Whether its subscripts mean what they do in the code around it."""
         if statement.line.spliced or any(each.statement is not statement for each in accesses):
@@ -139,7 +156,7 @@ class Uses:
         if self._is_part_of(access):
             return Footprint(ALWAYS)
         section = self.section(statement.target)
-        return Footprint(section.elements if section else ())
+        return Footprint(section.elements if section else self._characters(access) or ())
 
     def reach(self, access: Access) -> Predicate:
         """At least the elements that an access may be to."""
@@ -150,7 +167,9 @@ class Uses:
         # An element that goes to a routine may stand for all that follows it.
         passed = reference if access.invocation and not access.invocation.intrinsic else None
         in_sequence = passed and not self._project.rank(passed)
-        return section.elements if section and not in_sequence else ALWAYS
+        if in_sequence:
+            return ALWAYS
+        return section.elements if section else self._characters(access) or ALWAYS
 
     def _is_part_of(self, access: Access) -> bool:
         """Whether it assigns to, or hands to a subroutine, a whole object in whose own storage the variable lies."""
@@ -195,6 +214,9 @@ class Uses:
 
 class Changes(Uses):
     """The writes in the place of the reads, so that what is exposed is what may be written."""
+
+    def stored_by(self, assignment: Assignment) -> None:
+        return None
 
     def of(self, statement: Statement) -> Work:
         yield from ()

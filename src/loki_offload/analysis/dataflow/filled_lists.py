@@ -1,0 +1,66 @@
+"""The part of an array that a loop fills as a list, with a count that goes up by one for each element."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import TypeGuard
+
+from loki_offload.analysis.dataflow.sections import box
+from loki_offload.analysis.dataflow.uses import Uses
+from loki_offload.analysis.dataflow.values import Bounds
+from loki_offload.analysis.dataflow.variables import symbol_of, type_keyword
+from loki_offload.analysis.names.symbols import Variable
+from loki_offload.fortran.constructs import Forall, Loop, Where
+from loki_offload.fortran.nodes import Element
+from loki_offload.fortran.statements import Assignment
+from loki_offload.symbolic import Piece, Predicate
+
+
+def filled_list(loop: Loop, uses: Uses) -> Predicate:
+    """What is surely written when a loop ends, as each `n = n + 1` in it comes with a store such as `list(n) = ...`."""
+    values, found = uses.values, list[Piece]()
+    increments = {place: values.project.resolve(place.target) for place in values.increments if loop.holds(place)}
+    for count in dict.fromkeys(target.variable for target in increments.values() if target):
+        own = [statement for statement, target in increments.items() if target and target.variable == count]
+        filled = [list(_filled(increment, count, loop, uses)) for increment in own]
+        if all(filled) and type_keyword(symbol_of(count)) == "integer":
+            changes = [change for change in values.mentions.changing(count) if loop.holds(change)]
+            common = (piece for piece in filled[0] if all(piece in other for other in filled))
+            found += common if set(changes) == set(own) else ()
+    return found
+
+
+def _filled(increment: Assignment, count: Variable, loop: Loop, uses: Uses) -> Iterator[Piece]:
+    """The elements for all values that the count takes in the loop, by the stores that go with one increment."""
+    values = uses.values
+    for section in filter(None, map(uses.stored_by, _run_with(increment))):
+        start, end = values.at(count, loop.header), values.after(count, loop)
+        bounds = [Bounds(axis.first, axis.last) for axis in section.axes]
+        for number, (first, last) in enumerate(bounds):
+            shift, others = first - values.at(count, increment), [*bounds[:number], *bounds[number + 1 :]]
+            if first == last and shift.value is not None and _are_steady(others, loop, uses):
+                yield from box([*others[:number], Bounds(start + shift, end + shift - 1), *others[number:]])
+
+
+def _are_steady(bounds: list[Bounds], loop: Loop, uses: Uses) -> bool:
+    around = (outer for outer in loop.ancestors() if isinstance(outer, Loop))
+    outer_turns = {counter.turn for outer in around for counter in uses.values.counters(outer)}
+    atoms = (atom for pair in bounds for end in pair if end for atom in end.atoms() if atom not in outer_turns)
+    return not any(atom.kind == "turn" or (atom.home and loop.holds(atom.home)) for atom in atoms)
+
+
+def _run_with(statement: Assignment) -> list[Assignment]:
+    """The neighbouring assignments that run exactly when this one does."""
+
+    def is_tied(other: Element) -> TypeGuard[Assignment]:
+        if type(other) is not Assignment or other.label is not None or other.conditions != statement.conditions:
+            return False
+        return not (other.line.spliced or other.line.openmp_only)
+
+    if not statement.branch or isinstance(statement.parent, Where | Forall) or not is_tied(statement):
+        return []
+    body = statement.branch.body
+    place = body.index(statement)
+    run = (*takewhile(is_tied, reversed(body[:place])), *takewhile(is_tied, body[place:]))
+    return list(filter(is_tied, run))
