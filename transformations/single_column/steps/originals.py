@@ -9,6 +9,7 @@ from loki_offload.analysis import name_of
 from loki_offload.fortran import Edit, Routine, Source, read_lines
 from loki_offload.passes import Context, Transformation
 from loki_offload.transformations.facts import HostOriginal, Unabridged
+from loki_offload.transformations.twinning import lines_of
 
 from ..model.skimming import words
 
@@ -57,10 +58,6 @@ class RestoreHostCallees(Transformation):
             facts.add(routine, HostOriginal())
             text = _unabridged(routine, routine.source.text[start:end], context)
             yield Edit(routine.source, start, end, text, verbatim=True)
-
-
-def lines_of(routine: Routine) -> tuple[int, int]:
-    return routine.source.line_start(routine.start), routine.source.line_end(routine.end)
 
 
 def _unabridged(routine: Routine, text: str, context: Context) -> str:

@@ -8,27 +8,26 @@ from graphlib import CycleError, TopologicalSorter
 from loki_offload.analysis import type_of
 from loki_offload.fortran import (
     Edit,
-    File,
     Interface,
     Keyword,
     Routine,
     Source,
     Statement,
     Unit,
-    append,
     builder,
     cased,
     remove,
     replace,
 )
 from loki_offload.transformations.relinking.text import words_of
+from loki_offload.transformations.twinning import renamed, with_original
 
 from ..editing.additions import Additions
 from ..model.device_code import DeviceCode, Site, routine_of
 from .base import Step
-from .originals import keep_original, lines_of, remember
+from .originals import keep_original, remember
 from .sweeps import Sweeps
-from .twins import BINDING, Twin, choose_twins, note_kernels
+from .twins import Twin, choose_twins, note_kernels
 
 
 class RememberKernels(Step):
@@ -59,14 +58,16 @@ class SeparateKernels(Step):
         edits += (remove(routine) for kernel in code.kernels for routine in _uncalled_in(kernel, code))
         twins = {kernel: twin.name for kernel in reversed(code.kernels) for twin in code.noted(Twin, kernel)}
         for kernel, name in twins.items():
-            edits += _renamed(kernel, name)
+            edits += renamed(kernel, name)
         for site in code.all_sites:
             for twin in code.noted(Twin, site.callee):
                 edits += _redirected(site, additions.spelt(routine_of(site.caller), twin.portable))
         edits += additions.edits()
         places: dict[Unit, int] = {}
         for order, (kernel, name) in enumerate(twins.items()):
-            edits = _with_original(kernel, name, edits, places, -order, code)
+            callers = [routine_of(site.caller) for site in code.all_sites if site.callee is kernel]
+            original = keep_original(kernel, code.context)
+            edits = with_original(kernel, name, original, callers, edits, places, -order)
         yield from edits
 
 
@@ -101,16 +102,6 @@ def _own_statements(routine: Routine) -> list[Statement]:
     return [*routine.statements, *(statement for block in routine.find(Interface) for statement in block.statements)]
 
 
-def _renamed(kernel: Routine, name: str) -> Iterator[Edit]:
-    header, signature = kernel.header, kernel.signature
-    yield replace(signature.name_node, cased(kernel, name))
-    if binding := BINDING.search(header.mask):
-        yield replace(header.fragment(*binding.span()), "")
-    if kernel.is_function and signature.result == kernel.name:
-        yield append(header, cased(kernel, f" result({signature.name_node.code})"))
-    yield replace(kernel.last, cased(kernel, builder.end(signature.kind, name)))
-
-
 def _redirected(site: Site, name: str) -> Iterator[Edit]:
     reference, statement = site.invocation.reference, site.statement
     last, given = reference.parts[-1], site.invocation.arguments
@@ -134,41 +125,3 @@ def _without_polymorphism(kernel: Routine, code: DeviceCode) -> Iterator[Edit]:
                 each.declaration for each in symbol.entities if each.declaration.mask.startswith("class")
             ):
                 yield replace(statement.fragment(0, len("class")), cased(statement, "type"))
-
-
-def _with_original(
-    kernel: Routine, name: str, edits: list[Edit], places: dict[Unit, int], order: int, code: DeviceCode
-) -> list[Edit]:
-    """The twin takes the original's place, so that messages about it still name the right lines."""
-    source, newline = kernel.source, kernel.source.newline(kernel.start)
-    start, end = lines_of(kernel)
-    original = keep_original(kernel, code.context)
-    if not isinstance(kernel.parent, File):
-        return [*edits, Edit(source, start, start, original + newline * 2, order=-300, verbatim=True)]
-    margin = " " * 6 * source.fixed_form
-    first, last = builder.module(f"{name}_mod", ())
-    opening = cased(kernel, f"{margin}{first}{newline}{margin}contains{newline}")
-    closing = cased(kernel, f"{newline}{margin}{last}{newline * 2}")
-    sites = (each for each in code.all_sites if each.callee is kernel and each.statement.source is source)
-    callers = (_outermost(routine_of(site.caller)) for site in sites)
-    places[kernel] = min([start, *(places.get(each, source.line_start(each.start)) for each in callers)])
-    if places[kernel] == start:
-        return [
-            *edits,
-            Edit(source, start, start, opening, order=-300),
-            Edit(source, end, end, closing, 300),
-            Edit(source, end, end, original, 301, verbatim=True),
-        ]
-    # A module must come before its users, so here the twin is the one that is written anew.
-    own = [each for each in edits if each.source is source and start <= each.start <= end]
-    text = source.text[start:end]
-    for edit in sorted(dict.fromkeys(own), key=lambda each: (each.start, each.end, each.order))[::-1]:
-        text = text[: edit.start - start] + edit.text + text[edit.end - start :]
-    twin = Edit(source, places[kernel], places[kernel], opening + text + closing, order - 400, origin=kernel.start)
-    return [*(each for each in edits if each not in own), twin, Edit(source, start, end, original, verbatim=True)]
-
-
-def _outermost(routine: Routine) -> Unit:
-    return next(
-        each for each in (routine, *routine.ancestors()) if isinstance(each, Unit) and isinstance(each.parent, File)
-    )

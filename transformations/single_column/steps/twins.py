@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from loki_offload.analysis import NameMaker, home_of, mentioning_anywhere, statements_anywhere
-from loki_offload.fortran import Declaration, File, Module, Routine, Statement, Use
+from loki_offload.fortran import File, Module, Routine
 from loki_offload.transformations.facts import Unabridged
 from loki_offload.transformations.relinking.text import mentions
+from loki_offload.transformations.twinning import BINDING, only_passes_it_on
 
 from ..model.device_code import DeviceCode
 from ..model.outline import Part
 from .sweeps import Sweeps
-
-BINDING = re.compile(r"\s*\bbind\s*\([^)]*\)")  # its callers may be in C
 
 
 @dataclass(frozen=True)
@@ -77,16 +75,8 @@ def _note_mentions(code: DeviceCode, path: Path, kernels: list[_Kernel]) -> None
         for kernel in (each for each in kernels if each.name in statement.mask):
             if (statement, kernel.address) in calls or (kernel.address in own and own[kernel.address].holds(statement)):
                 continue
-            if any(mentions(statement, [kernel.name])) and not _only_passes_it_on(statement, kernel.name):
+            if any(mentions(statement, [kernel.name])) and not only_passes_it_on(statement, kernel.name):
                 code.note(kernel.address, _Needed())
-
-
-def _only_passes_it_on(statement: Statement, name: str) -> bool:
-    if isinstance(statement, Use):
-        return all(local == remote for local, remote in statement.names.items() if name in (local, remote))
-    return (
-        isinstance(statement, Declaration) and set(statement.attributes) <= {"public", "private"} and not statement.type
-    )
 
 
 def _note_twins(code: DeviceCode) -> None:

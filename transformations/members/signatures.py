@@ -1,0 +1,97 @@
+"""The names and declarations of the dummies that take the place of objects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, partial
+
+from loki_offload.analysis import NameMaker, Project, Symbol
+from loki_offload.fortran import Declaration, Edit, Expression, Routine, builder, cased, insert_after, replace
+from loki_offload.transformations.relinking.text import without
+from loki_offload.transformations.single_column.editing.additions import Additions
+
+from .paths import Member
+from .survey import Dummy, outermost_routine
+
+
+class Signatures:
+    """A routine's names depend on its own text alone, so its callers come to the same ones."""
+
+    def __init__(self, dummies: list[tuple[Dummy, tuple[Member, ...]]], project: Project) -> None:
+        self._names: dict[Symbol, dict[Member, str]] = {}
+        makers = cache(partial(NameMaker, project=project))
+        for dummy, members in dummies:
+            routine = project.scopes.routine(dummy.routine)
+            project.sources.read_whole(routine.source)
+            new_name = makers(outermost_routine(routine))
+            symbol = project.scope(routine).symbols[dummy.name]
+            self._names[symbol] = {
+                member: dummy.name if member.is_root else new_name(_wish(member)) for member in members
+            }
+
+    def __contains__(self, dummy: Symbol) -> bool:
+        return dummy in self._names
+
+    def names(self, dummy: Symbol) -> dict[Member, str]:
+        return self._names[dummy]
+
+    def of(self, routine: Routine) -> list[Symbol]:
+        return [dummy for dummy in self._names if dummy.owner is routine]
+
+
+def _wish(member: Member) -> str:
+    words = [link.text.rstrip(")") for link in member.links]
+    return "_".join([*words, member.links[-1].test] if member.role == "status" else words)
+
+
+def declarations(routine: Routine, signatures: Signatures, additions: Additions) -> Iterator[Edit]:
+    """The members are declared where their object was, which is before any bound that uses them."""
+    dummies = sorted(signatures.of(routine), key=lambda dummy: dummy.entities[0].node.start)
+    arguments = {argument.key: argument for argument in routine.signature.arguments}
+    texts = {
+        arguments[dummy.name]: [cased(routine, name) for name in signatures.names(dummy).values()] for dummy in dummies
+    }
+    yield from (replace(node, text) for node, text in respelt_list(routine.signature.arguments, texts))
+    gone: dict[Declaration, list[int]] = {}
+    lines: dict[Declaration, list[str]] = {}
+    for dummy in dummies:
+        names = signatures.names(dummy)
+        for entity in () if any(member.is_root for member in names) else dummy.entities:
+            gone.setdefault(entity.declaration, []).append(entity.declaration.entities.index(entity))
+        by_specifiers: dict[str, list[str]] = {}
+        for member, name in (pair for pair in names.items() if not pair[0].is_root):
+            shape = () if member.role == "status" else member.links[-1].shape
+            entities = by_specifiers.setdefault(", ".join(_specifiers(member, dummy, routine, additions)), [])
+            entities.append(builder.subscripted(name, (additions.spelt(routine, bound) for bound in shape)))
+        typed = next(entity.declaration for entity in dummy.entities if entity.declaration.type)
+        lines.setdefault(typed, []).extend(builder.declaration(key, *names) for key, names in by_specifiers.items())
+    for declaration, places in gone.items():
+        yield from without(declaration, [entity.node for entity in declaration.entities], places)
+    yield from (insert_after(declaration, own) for declaration, own in lines.items())
+
+
+def _specifiers(member: Member, dummy: Symbol, routine: Routine, additions: Additions) -> list[str]:
+    if member.role == "status":
+        return ["logical", "intent(in)"]
+    *outer, last = member.links
+    # The INTENT of an object says nothing about what its pointers lead to.
+    is_behind_pointer = any("pointer" in link.attributes for link in outer)
+    is_pure = "pure" in outermost_routine(routine).signature.prefixes | routine.signature.prefixes
+    intent = (dummy.intent or "inout") if is_pure else "" if is_behind_pointer else dummy.intent
+    is_target = (is_behind_pointer or "target" in dummy.attributes) and "pointer" not in last.attributes
+    further = {"target": is_target, "optional": "optional" in dummy.attributes, f"intent({intent})": intent}
+    return [additions.spelt(routine, last.type), *last.attributes, *(word for word, holds in further.items() if holds)]
+
+
+def respelt_list(
+    items: Sequence[Expression], texts: Mapping[Expression, list[str]]
+) -> Iterator[tuple[Expression, str]]:
+    """The pieces of text to replace, so that some entries of a list become several, or none."""
+    kept = [place for place, item in enumerate(items) if texts.get(item, [""])]
+    last = kept[-1] if kept else -1
+    for place, item in enumerate(items[: last + 1]):
+        if item in texts:
+            whole = item if texts[item] else item.statement.fragment(item.begin, items[place + 1].begin)
+            yield whole, ", ".join(texts[item])
+    if last < len(items) - 1:
+        yield items[0].statement.fragment(items[last].stop if kept else items[0].begin, items[-1].stop), ""

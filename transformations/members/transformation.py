@@ -1,0 +1,70 @@
+"""The step that hands kernels the members of objects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from loki_offload.analysis import Designator, Project
+from loki_offload.fortran import Edit, Expression, Routine
+from loki_offload.passes import Context, Tasks, Transformation
+
+
+@dataclass(frozen=True)
+class KeptWhole:
+    """The fact that a part of an argument still reaches a kernel as an object, and the place that needs it so."""
+
+    variable: str
+    place: str
+
+
+@dataclass(frozen=True)
+class _Chosen:
+    """A note of where the arguments to take apart start in a driver's file."""
+
+    offsets: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class PassMembers(Transformation):
+    """Turn `call kernel(st)` into `call kernel(st%t, st%inner%rate)`, and the dummy into `st_t, st_inner_rate`.
+
+    Each new dummy is declared as its member is, so bounds, status and aliasing stay the same. Only objects that hold
+    pointers or allocatables are entered. What cannot be taken apart stays an object, for the next pass to judge.
+    A kernel that other code names too keeps its original, beside a twin `<kernel>_members`.
+    """
+
+    def objects(self, driver: Routine, context: Context) -> Iterable[Expression]:
+        """The arguments to take apart."""
+        raise NotImplementedError
+
+    def is_guarded(self, member: Designator, project: Project) -> bool:
+        """Whether the next pass lets a driver name this member although an object on the way to it may be missing.
+
+        If not, that object is passed in its place.
+        """
+        return False
+
+    def transform(self, context: Context) -> Iterator[Edit]:
+        tasks, chosen = Tasks(context, type(self).__name__, self), dict[str, tuple[int, ...]]()
+        for path, items in context.project.call_tree.by_file("driver").items():
+            drivers = [item.address for item in items]
+            tasks.run(("choose", drivers), [path], partial(self._choose, drivers), reads_bodies=True)
+            chosen |= {driver: note.offsets for driver in drivers for note in context.notes.find(_Chosen, driver)}
+        if not chosen:
+            return
+        from .decisions import Decisions  # most runs end above, and need none of these
+        from .rewriting import rewritten_files
+        from .survey import Survey
+
+        decisions = Decisions(Survey(context, tasks, self.is_guarded), chosen)
+        for driver, variable, place in decisions.kept_whole():
+            context.facts.add(driver, KeptWhole(variable, place))
+        yield from rewritten_files(decisions, tasks, self.is_guarded, context)
+
+    def _choose(self, drivers: list[str], context: Context) -> None:
+        for address in drivers:
+            arguments = self.objects(context.project.scopes.routine(address), context)
+            if offsets := sorted({argument.start for argument in arguments}):
+                context.notes.add(address, _Chosen(tuple(offsets)))
