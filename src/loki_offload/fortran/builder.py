@@ -161,6 +161,10 @@ def module(name: str, body: Iterable[str]) -> list[str]:
     return [f"module {name}", *indented(body), end("module", name)]
 
 
+def derived_type(name: str, body: Iterable[str]) -> list[str]:
+    return [f"type {name}", *indented(body), end("type", name)]
+
+
 def indented(lines: Iterable[str], levels: int = 1) -> list[str]:
     return ["  " * levels + line for line in lines]
 

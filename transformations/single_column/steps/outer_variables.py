@@ -8,32 +8,30 @@ from dataclasses import dataclass
 
 from loki_offload.analysis import Designator, Mode, Symbol, Variable
 from loki_offload.fortran import (
-    Declaration,
     Edit,
     Module,
     Range,
     Reference,
     Routine,
-    append,
     builder,
-    cased,
-    replace,
 )
 from loki_offload.fortran.words import names_in
-from loki_offload.transformations.relinking.text import without
 from loki_offload.transformations.syntax import plain
 
 from ..editing.additions import Additions
+from ..editing.imports import without_imports
 from ..editing.references import subscripted
 from ..editing.signatures import add_arguments, add_dummies, check_called_with_scalars, demote_prefix
 from ..model.borrowing import is_borrowed
 from ..model.characters import character_length, character_type
 from ..model.device_code import DeviceCode, routine_of
+from ..model.device_writes import note_writes
 from ..model.module_directives import check_not_threadprivate
-from ..model.skimming import words
+from ..model.outer_names import is_outer, outer_variables
 from ..model.translation import home_module, portable, portable_type
 from .base import Step
 from .constant_tables import local_tables
+from .scalar_groups import ScalarGroups, note_scalars
 
 _STATUS_INQUIRY = re.compile(r"\b(allocated|associated)\b")
 
@@ -77,7 +75,7 @@ def _note_status_uses(code: DeviceCode) -> None:
 def _check_keeps_address(asked: Designator, kernel: Routine) -> None:
     symbol = asked.root
     is_copied = not (symbol.rank or symbol.is_derived or symbol.is_indirect)
-    if "target" in symbol.attributes and is_copied and _is_outer(symbol, kernel):
+    if "target" in symbol.attributes and is_copied and is_outer(symbol, kernel):
         message = f"the device gets a copy of `{symbol.spelling}`, with which no pointer is associated"
         raise asked.reference.refusal("device-cannot-run", message, "make the test in the driver, and pass its result")
 
@@ -85,24 +83,26 @@ def _check_keeps_address(asked: Designator, kernel: Routine) -> None:
 class PassOuterVariables(Step):
     """Each launch then takes the current values along, and the modules themselves need no device copy.
 
-    The new dummies have the names that the kernel used, so its statements stay as they are.
+    The new dummies have the names that the kernel used, so its statements stay as they are. Where a module has many
+    scalars for kernels to read, they go as one group.
     """
 
-    surveys = (_note_status_uses,)
+    surveys = (_note_status_uses, note_writes, note_scalars)
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         additions = Additions(code.context)
-        scopes = code.project.scopes
+        scopes, groups = code.project.scopes, ScalarGroups(code, additions)
         for body in code.bodies:
             routine = routine_of(body)
-            own = _named_in(body, code) if isinstance(body, Routine) else {}
+            own = outer_variables(body, code) if isinstance(body, Routine) else {}
             for name in [name for name, symbol in own.items() if is_borrowed(symbol, routine, code)]:
                 symbol = own.pop(name)
                 shape = (additions.spelt(routine, _bounds(symbol, number, code)) for number in range(symbol.rank))
                 spelt = _type(symbol, routine, code, additions)
                 additions.declare(routine, builder.declaration(spelt, subscripted(name, shape)))
             check_not_threadprivate(body, own, code)
-            yield from _without_imports(routine, own, code, additions)
+            own = groups.take_out(routine, own)
+            yield from without_imports(routine, own, code, additions)
             for site in code.sites[body]:
                 actuals = {}
                 new = code.noted(_NewDummy, site.callee)
@@ -116,15 +116,17 @@ class PassOuterVariables(Step):
                         actuals[dummy.name] = next(name for name, taken in own.items() if taken is symbol)
                     else:
                         actuals[dummy.name] = additions.spelt(routine, _portable_name(symbol))
-                yield from add_arguments(site, actuals)
+                yield from add_arguments(site, actuals | groups.actuals(site))
             if isinstance(body, Routine):
+                yield from add_dummies(body, [*own, *groups.dummies(body)])
                 yield from _take_as_dummies(body, own, code, additions)
                 yield from local_tables(body, code, additions)
+            else:
+                yield from groups.filled_before(body)
         yield from additions.edits()
 
 
 def _take_as_dummies(kernel: Routine, own: dict[str, Symbol], code: DeviceCode, additions: Additions) -> Iterator[Edit]:
-    yield from add_dummies(kernel, list(own))
     must_be_definable = _given_to_definable_dummies(kernel, code) if own else set()
     intents = {symbol: _intent(symbol, kernel, symbol in must_be_definable, code) for symbol in own.values()}
     for name, symbol in own.items():
@@ -171,51 +173,6 @@ def _rules_out_elemental(symbol: Symbol, intent: str) -> bool:
 
 def _portable_name(symbol: Symbol) -> str:
     return f"{home_module(symbol)}${symbol.name}" if home_module(symbol) else symbol.spelling
-
-
-def _named_in(kernel: Routine, code: DeviceCode) -> dict[str, Symbol]:
-    """The outer variables in a kernel's statements, statement functions and declarations, by its names for them."""
-    found: dict[str, Symbol] = {}
-    scope = code.project.scope(kernel)
-    for statement in code.project.summaries.statements(kernel):
-        names = words(statement.mask) if statement.executable else frozenset()
-        if isinstance(statement, Declaration):
-            spans = (entity.shape_span for entity in statement.entities if entity.shape_span)
-            names = words(" ".join(statement.mask[start:end] for start, end in spans))
-            if statement.type and statement.type.keyword == "character":
-                strings = (code.project.lookup(entity.name, statement) for entity in statement.entities)
-                names = names.union(*(names_in(character_length(s)) for s in strings if isinstance(s, Symbol)))
-        for name in sorted(names.difference(found, scope.symbols)):
-            symbol = code.project.lookup(name, statement)
-            if isinstance(symbol, Symbol) and _is_outer(symbol, kernel):
-                found[name] = symbol
-    return found
-
-
-def _is_outer(symbol: Symbol, kernel: Routine) -> bool:
-    is_data = symbol.attributes.isdisjoint(("parameter", "undeclared", "enumerator", "external"))
-    is_function = symbol.name in symbol.scope.statement_functions
-    return is_data and not is_function and symbol.common is None and not kernel.holds(symbol.owner)
-
-
-def _without_imports(
-    kernel: Routine, dummies: dict[str, Symbol], code: DeviceCode, additions: Additions
-) -> Iterator[Edit]:
-    project = code.project
-    for use in project.scope(kernel).uses if dummies else ():
-        taken = [index for index, item in enumerate(use.items) if item.key.partition("=>")[0] in dummies]
-        if use.only:
-            yield from without(use, use.items, taken)
-            continue
-        # Without ONLY, a name can be kept out only by giving it another.
-        for item in (use.items[index] for index in taken):
-            unused = additions.name(kernel, f"loki_unused_{item.key.partition('=>')[0]}")
-            yield replace(item, cased(use, f"{unused} => {item.key.partition('=>')[2]}"))
-        module = project.scopes.module(use.module, use)
-        scope = project.scope(module) if module else None
-        for name, symbol in dummies.items():
-            if scope and scope.exports(name) and scope.lookup(name) is symbol and name not in use.names.values():
-                yield append(use, cased(use, f", {additions.name(kernel, f'loki_unused_{name}')} => {name}"))
 
 
 def _type(symbol: Symbol, kernel: Routine, code: DeviceCode, additions: Additions) -> str:

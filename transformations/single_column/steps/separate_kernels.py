@@ -26,6 +26,7 @@ from ..editing.additions import Additions
 from ..model.device_code import DeviceCode, Site, routine_of
 from .base import Step
 from .originals import keep_original, remember
+from .scalar_groups import unpack_scalars
 from .sweeps import Sweeps
 from .twins import Twin, choose_twins, note_kernels
 
@@ -55,6 +56,7 @@ class SeparateKernels(Step):
         _check_order_of_files(code)
         additions = Additions(code.context)
         edits = [edit for kernel in code.kernels for edit in _without_polymorphism(kernel, code)]
+        edits += (edit for kernel in code.kernels for edit in unpack_scalars(kernel, code, additions))
         edits += (remove(routine) for kernel in code.kernels for routine in _uncalled_in(kernel, code))
         twins = {kernel: twin.name for kernel in reversed(code.kernels) for twin in code.noted(Twin, kernel)}
         for kernel, name in twins.items():

@@ -1,0 +1,48 @@
+"""The variables that a kernel has from modules and from its host."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from loki_offload.analysis import Symbol
+from loki_offload.fortran import Declaration, Routine, Statement
+from loki_offload.fortran.words import names_in
+
+from .characters import character_length
+from .device_code import DeviceCode
+from .skimming import words
+
+
+def outer_variables(kernel: Routine, code: DeviceCode) -> dict[str, Symbol]:
+    """Those in a kernel's statements, statement functions and declarations, by its names for them."""
+    found: dict[str, Symbol] = {}
+    scope = code.project.scope(kernel)
+    for statement in code.project.summaries.statements(kernel):
+        for name in sorted(_values_in(statement, code).difference(found, scope.symbols)):
+            symbol = code.project.lookup(name, statement)
+            if isinstance(symbol, Symbol) and is_outer(symbol, kernel):
+                found[name] = symbol
+    return found
+
+
+def in_bounds_and_lengths(kernel: Routine, code: DeviceCode) -> Iterator[str]:
+    for statement in code.project.summaries.statements(kernel):
+        yield from _values_in(statement, code) if isinstance(statement, Declaration) else ()
+
+
+def is_outer(symbol: Symbol, kernel: Routine) -> bool:
+    is_data = symbol.attributes.isdisjoint(("parameter", "undeclared", "enumerator", "external"))
+    is_function = symbol.name in symbol.scope.statement_functions
+    return is_data and not is_function and symbol.common is None and not kernel.holds(symbol.owner)
+
+
+def _values_in(statement: Statement, code: DeviceCode) -> frozenset[str]:
+    """The names whose values a statement may take."""
+    if not isinstance(statement, Declaration):
+        return words(statement.mask) if statement.executable else frozenset()
+    spans = (entity.shape_span for entity in statement.entities if entity.shape_span)
+    names = words(" ".join(statement.mask[start:end] for start, end in spans))
+    if statement.type and statement.type.keyword == "character":
+        strings = (code.project.lookup(entity.name, statement) for entity in statement.entities)
+        names = names.union(*(names_in(character_length(s)) for s in strings if isinstance(s, Symbol)))
+    return names
