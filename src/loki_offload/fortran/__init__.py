@@ -18,6 +18,8 @@ from loki_offload.fortran.editing import (
     add_use,
     append,
     declare,
+    enclose,
+    indent_body,
     insert_after,
     insert_before,
     remove,
@@ -52,6 +54,7 @@ __all__ = [
     "Header", "If", "Include", "InputOutput", "Interface", "Jump", "Keyword", "Literal", "Loop", "Module", "Node",
     "Operation", "Parenthesised", "PointerAssignment", "Preprocessor", "Range", "Reference", "Routine", "Select",
     "SelectType", "Source", "Specification", "Statement", "Storage", "TypeDefinition", "Unit", "Unknown", "Use",
-    "Where", "add_use", "append", "cased", "compiled_when", "declare", "insert_after", "insert_before", "jump_labels",
-    "parse_expression", "parse_text", "read_lines", "remove", "replace", "replace_lines", "under",
+    "Where", "add_use", "append", "cased", "compiled_when", "declare", "enclose", "indent_body", "insert_after",
+    "insert_before", "jump_labels", "parse_expression", "parse_text", "read_lines", "remove", "replace",
+    "replace_lines", "under",
 ]  # fmt: skip

@@ -5,6 +5,7 @@ New lines are given in lower case without a margin, and take the case and indent
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections.abc import Iterable
 
@@ -111,6 +112,26 @@ def replace_lines(element: Element, lines: Iterable[str]) -> Edit:
         inserted, order, removed = insert_after(element, lines), -2, replace(element, cased(element, "continue"))
     needs = (*inserted.needs, removed)
     return Edit(element.source, inserted.start, inserted.end, inserted.text, order, needs, element.start)
+
+
+def enclose(first: Element, opening: Iterable[str], last: Element, closing: Iterable[str]) -> tuple[Edit, Edit, Edit]:
+    """Put a construct around some elements, and indent them. Edits given after the first of these fall within it."""
+    start, end, step = insert_before(first, opening), insert_after(last, closing), _step_width(first)
+    return dataclasses.replace(start, shift=step), Edit(end.source, end.start, end.start, "", end.order, shift=-step), end
+
+
+def indent_body(construct: Construct, levels: int) -> tuple[Edit, Edit]:
+    """Negative levels take back what `enclose` adds, as far as the body is indented already."""
+    source, inner = construct.source, indentation(construct.body[0] if construct.body else construct)
+    own = max(0, len(inner.expandtabs()) - len(indentation(construct).expandtabs()))
+    columns = max(levels * _step_width(construct), -own) if levels else 0
+    start = source.next_line(construct.header.end)
+    end = max(start, source.line_start(construct.last.start))
+    return Edit(source, start, start, "", -300, shift=columns), Edit(source, end, end, "", shift=-columns)
+
+
+def _step_width(near: Element) -> int:
+    return len(indent_step(near).expandtabs())
 
 
 def declare(unit: Unit, lines: Iterable[str]) -> Edit:

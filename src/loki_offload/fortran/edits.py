@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from loki_offload.diagnostics import Diagnostic, Refusal
+from loki_offload.fortran.margins import wider_margins
 from loki_offload.fortran.reader import SEQUENCE_NUMBER
 from loki_offload.fortran.source import Origin, Source
 from loki_offload.fortran.wrapping import line_breaks
+
+Span = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -27,16 +32,26 @@ class Edit:
     needs: tuple[Edit, ...] = ()
     origin: int | None = None  # the offset that messages about the new text should name
     verbatim: bool = False  # the user's own lines, which are not broken however long
+    shift: int = 0  # the columns that all lines after `text` move to the right, until another edit moves them back
 
 
 def apply_edits(source: Source, edits: Iterable[Edit]) -> Source:
     """The edited source, with the lines that grew too long broken."""
-    given = [edit for edit in edits if edit.text or edit.end > edit.start or edit.needs]
+    given = [edit for edit in edits if edit.text or edit.end > edit.start or edit.needs or edit.shift]
     needed = dict.fromkeys(need for edit in given for need in edit.needs)
     given += needed
-    edited, touched = _splice(source, [*given, *_without_sequence_numbers(source, given)])
+    edited, touched, shifts = _splice(source, [*given, *_without_sequence_numbers(source, given)])
+    if margins := [Edit(edited, place, place, blanks) for place, blanks in wider_margins(edited, shifts)]:
+        edited, touched = _with_margins(edited, margins, touched)
     breaks = [Edit(edited, *each) for each in line_breaks(edited, touched)]
     return _splice(edited, breaks)[0] if breaks else edited
+
+
+def _with_margins(source: Source, margins: list[Edit], touched: list[Span]) -> tuple[Source, list[Span]]:
+    places, added = [edit.start for edit in margins], [0, *accumulate(len(edit.text) for edit in margins)]
+    moved = [(start + added[bisect(places, start)], end + added[bisect(places, end)]) for start, end in touched]
+    edited, widened, _ = _splice(source, margins)
+    return edited, sorted(moved + widened)
 
 
 def _without_sequence_numbers(source: Source, edits: list[Edit]) -> Iterator[Edit]:
@@ -49,13 +64,17 @@ def _without_sequence_numbers(source: Source, edits: list[Edit]) -> Iterator[Edi
             yield Edit(source, begin, end, "")
 
 
-def _splice(source: Source, edits: list[Edit]) -> tuple[Source, list[tuple[int, int]]]:
+def _splice(source: Source, edits: list[Edit]) -> tuple[Source, list[Span], list[tuple[int, int]]]:
+    """With the spans of new text, and the place and amount of each shift."""
     pieces: list[str] = []
     origins: list[Origin] = []
-    touched = []
+    touched, shifts = [], []
     position = length = 0
     previous, earlier = None, source.as_origin()
     for edit in sorted(edits, key=lambda edit: (edit.start, edit.end, edit.order)):
+        if edit.shift and not edit.text and edit.start == edit.end < position:
+            shifts.append((length, edit.shift))
+            continue
         if edit.start < position and edit == previous:
             continue
         if edit.start < position:
@@ -71,7 +90,9 @@ def _splice(source: Source, edits: list[Edit]) -> tuple[Source, list[tuple[int, 
         if not edit.verbatim:
             touched.append((length, length + len(edit.text)))
         length += len(edit.text)
+        if edit.shift:
+            shifts.append((length, edit.shift))
         pieces += [kept, edit.text]
         position, previous = edit.end, edit
     origins.append(Origin(length, earlier, position, True))
-    return replace(source, text="".join([*pieces, source.text[position:]]), origins=tuple(origins)), touched
+    return replace(source, text="".join([*pieces, source.text[position:]]), origins=tuple(origins)), touched, shifts

@@ -35,7 +35,8 @@ def as_record(result: Result) -> dict[str, Any]:
 
 
 def _packed(edit: Edit) -> list[Any]:
-    return [edit.start, edit.end, edit.text, edit.order, list(map(_packed, edit.needs)), edit.origin, edit.verbatim]
+    needs = list(map(_packed, edit.needs))
+    return [edit.start, edit.end, edit.text, edit.order, needs, edit.origin, edit.verbatim, edit.shift]
 
 
 def from_record(record: dict[str, Any], sources: Sources) -> Result:
@@ -52,6 +53,6 @@ def from_record(record: dict[str, Any], sources: Sources) -> Result:
 
 def _unpacked(packed: list[Any], source: Source) -> tuple[Edit, ...]:
     return tuple(
-        Edit(source, start, end, text, order, _unpacked(needs, source) if needs else (), origin, verbatim)
-        for start, end, text, order, needs, origin, verbatim in packed
+        Edit(source, start, end, text, order, _unpacked(needs, source) if needs else (), origin, verbatim, shift)
+        for start, end, text, order, needs, origin, verbatim, shift in packed
     )

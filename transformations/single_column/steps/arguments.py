@@ -42,6 +42,7 @@ class PassScalarsByValue(Step):
             if code.noted(_CalledByGang, kernel):
                 symbols = (code.project.scope(kernel).symbols[name] for name in kernel.dummies)
                 if names := [each.spelling for each in symbols if _takes_value(each, kernel, code)]:
+                    additions.declare(kernel, "! Threads cannot reach the variables of their gang by address")
                     additions.declare(kernel, builder.declaration("value", *names))
             missing = _may_be_missing(kernel, code)
             if missing and (names := sorted(missing - _needed_on_entry(kernel, code))):

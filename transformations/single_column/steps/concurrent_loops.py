@@ -19,6 +19,7 @@ from loki_offload.fortran import (
     Routine,
     Statement,
     builder,
+    indent_body,
     parse_expression,
     replace_lines,
 )
@@ -85,12 +86,14 @@ class _Expansion:
             if control.mask:
                 opening.append(builder.if_then(rewritten(control.mask, self._renamed)))
                 ends.insert(0, builder.end("if"))
+            opening, ends = _stepped(opening), _stepped(ends[::-1])[::-1]
             rewritten_already.update([construct.header, construct.last])
             if construct.inline:
                 action = builder.assignment(*(rewritten(side, self._renamed) for side in construct.last.expressions))
-                yield replace_lines(construct, [*opening, *builder.indented([action]), *ends])
+                yield replace_lines(construct, [*opening, *builder.indented([action], len(opening)), *ends])
             else:
                 yield replace_lines(construct.header, opening)
+                yield from indent_body(construct, len(opening) - 1)
                 yield replace_lines(construct.last, ends)
         renaming = [construct for (construct, name), new in self._variables.items() if new.lower() != name]
         yield from rewrite_all(
@@ -124,6 +127,10 @@ class _Expansion:
         return not any(_counts_with(outer, name) for outer in construct.ancestors()) and all(
             any(_counts_with(outer, name) for outer in user.ancestors()) for user in users if user.executable
         )
+
+
+def _stepped(lines: list[str]) -> list[str]:
+    return [builder.indented([line], level)[0] for level, line in enumerate(lines)]
 
 
 def _control(construct: Construct) -> _Control | None:

@@ -91,7 +91,7 @@ class _Replay:
         if self._calls or used_later:
             yield from map(remove, self._calls)
             lines = [_opening(loop.branches[0]), *self._lines(loop.body, loop), builder.end("do")]
-            yield insert_after(launch(loop)[1], lines)
+            yield insert_after(launch(loop)[1], ["! What the block loop does on the host", *lines])
 
     def _is_host_call(self, statement: Statement) -> bool:
         invocation = self._code.project.invocation(statement.callee) if isinstance(statement, Call) else None
