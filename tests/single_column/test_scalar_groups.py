@@ -49,7 +49,7 @@ PHYSICS = kernel(
 BETWEEN = kernel("between", "call leaf(kidia, kfdia, klon, klev, pt, pq, ps)")
 LEAF = kernel(
     "leaf",
-    "if (.not. is_on) return\ndo jl = first, kfdia\nz(jl,:) = pt(jl,:) * heat\nps(jl) = ps(jl) + sum(z(jl,top:))\nend do",
+    "if (.not. is_on) return\ndo jl = first, kfdia\nz(jl,:) = pt(jl,:) * heat\npq(jl,1) = sum(z(jl,top:))\nend do",
     "real(wp) :: z(klon, klev)",
     "use constants",
 )

@@ -117,7 +117,11 @@ def replace_lines(element: Element, lines: Iterable[str]) -> Edit:
 def enclose(first: Element, opening: Iterable[str], last: Element, closing: Iterable[str]) -> tuple[Edit, Edit, Edit]:
     """Put a construct around some elements, and indent them. Edits given after the first of these fall within it."""
     start, end, step = insert_before(first, opening), insert_after(last, closing), _step_width(first)
-    return dataclasses.replace(start, shift=step), Edit(end.source, end.start, end.start, "", end.order, shift=-step), end
+    return (
+        dataclasses.replace(start, shift=step),
+        Edit(end.source, end.start, end.start, "", end.order, shift=-step),
+        end,
+    )
 
 
 def indent_body(construct: Construct, levels: int) -> tuple[Edit, Edit]:
