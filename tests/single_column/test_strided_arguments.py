@@ -47,7 +47,6 @@ def test_bounds_and_elements_stay():
     [
         ("call last(klon - 1, 2, pt, ps(2))", ""),
         ("call last(2 * klon, 2, pt, ps(2))", ""),
-        ("call last(kfdia, 2, pt(:,::2), ps(2))", ""),
         ("call last(klon, 2, pt(2,1), ps(2))", ""),
         ("z = 2\ncall last(klon, 3, z(1,1,2), ps(2))", "real(wp) :: z(klon, 1, 4)"),
         ("call last(2, 2, [1.0_wp, 2.0_wp, 3.0_wp, 4.0_wp], ps(2))", ""),

@@ -1,11 +1,31 @@
-"""Shows that an assignment to a whole allocatable leaves it as it is allocated."""
+"""Shows, or has it tested, that an assignment to a whole allocatable leaves it as it is allocated."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
-from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Designator, Flow, Mode, has_deferred_type, holds_allocatables
-from loki_offload.fortran import Allocation, Assignment, Expression, Operation, Parenthesised, Range, Reference, Routine
+from loki_offload.analysis import (
+    ELEMENTAL_FUNCTIONS,
+    Access,
+    Designator,
+    Flow,
+    Mode,
+    has_deferred_type,
+    holds_allocatables,
+    intrinsic_call,
+)
+from loki_offload.fortran import (
+    Allocation,
+    Assignment,
+    Expression,
+    Operation,
+    Parenthesised,
+    Range,
+    Reference,
+    Routine,
+    builder,
+)
 from loki_offload.symbolic import Expr
 
 from .device_code import DeviceCode
@@ -26,17 +46,37 @@ def keeps_allocation(assignment: Assignment, target: Designator, allocated: Refe
     return any(_extents(operand, code) in known for operand in operands)
 
 
+def allocates_if(assignment: Assignment, target: Designator, code: DeviceCode) -> list[str]:
+    """The tests, to be made in turn, of whether it would allocate. There are none if it looks meant to do so."""
+    symbol, root, moves = target.symbol, target.root, _moves_on_host(assignment, target, code)
+    if symbol is None or has_deferred_type(symbol) or holds_allocatables(symbol) or root.is_global:
+        return []
+    if not moves and "dummy" not in root.attributes:
+        return []
+    call, array = partial(intrinsic_call, assignment, code.project.scopes), assignment.target
+    tests = [builder.expression(".not. {}", call("allocated", array))]
+    if not symbol.rank:
+        return tests
+    shaping = (operand for operand in _conforming(assignment.value, code) if len(ranges(operand)) == symbol.rank)
+    operand = next((operand for operand in shaping if "optional" not in operand.root.attributes), None)
+    if operand is None:
+        return []
+    wanted = _extents(operand, code)
+    loops = (loop for loop in code.block_loops if loop.holds(assignment) and len(target.steps) == 1)
+    if any(code.varies(str(extent), loop) for loop in loops for extent in wanted):
+        return []
+    if any(_are_unlike(*pair, code) for move in moves for pair in zip(_given_by(move, code), wanted, strict=False)):
+        return []
+    extents = enumerate((call("max", 0, axis.extent) for axis in ranges(operand)), 1)
+    unequal = (builder.joined(" /= ", [call("size", array, number), extent]) for number, extent in extents)
+    return [*tests, builder.joined(" .or. ", unequal)]
+
+
 def allocation_before(assignment: Assignment, target: Designator, code: DeviceCode) -> Reference | None:
     """The target in the routine's one ALLOCATE of it, if nothing else changes its bounds or what they are made of."""
     project, routine = code.project, assignment.enclosing(Routine)
     assert routine
-    on_device = {statement for loop in code.block_loops for statement in code.statements(loop)}
-    moves = [
-        access
-        for access in project.accesses(*routine.statements)
-        if access.mode & (Mode.REPOINT | Mode.REALLOCATE) and access.variable.overlaps(target.variable)
-        if not access.statement.mask.startswith("deallocate") and access.statement not in on_device
-    ]
+    moves = _moves_on_host(assignment, target, code)
     if len(moves) != 1 or not isinstance(moves[0].statement, Allocation) or not moves[0].designator:
         return None
     allocation, allocated, flow = moves[0].statement, moves[0].designator, Flow(routine, project)
@@ -45,6 +85,36 @@ def allocation_before(assignment: Assignment, target: Designator, code: DeviceCo
     bounds, between = allocated.reference.operands, flow.between(allocation, assignment)
     hold = all(flow.means_the_same(bound, assignment) and flow.is_steady(bound, between) for bound in bounds)
     return allocated.reference if hold and flow.dominates(allocation, assignment) else None
+
+
+def _moves_on_host(assignment: Assignment, target: Designator, code: DeviceCode) -> list[Access]:
+    """What else may allocate it in the routine."""
+    routine = assignment.enclosing(Routine)
+    assert routine
+    bodies = [routine] if routine in code.kernels else code.block_loops
+    on_device = {statement for body in bodies for statement in code.statements(body)}
+    return [
+        access
+        for access in code.project.accesses(*routine.statements)
+        if access.mode & (Mode.REPOINT | Mode.REALLOCATE) and access.variable.overlaps(target.variable)
+        if not access.statement.mask.startswith("deallocate") and access.statement not in on_device
+    ]
+
+
+def _given_by(move: Access, code: DeviceCode) -> list[Expr]:
+    """The extents, if the statement shows them."""
+    if move.designator and isinstance(move.statement, Allocation):
+        return _allocated_extents(move.designator.reference, code) if move.designator.steps[-1].subscripts else []
+    operands = _conforming(move.statement.value, code) if isinstance(move.statement, Assignment) else ()
+    return next(filter(None, (_extents(operand, code) for operand in operands)), [])
+
+
+def _are_unlike(given: Expr, wanted: Expr, code: DeviceCode) -> bool:
+    """Whether two extents differ by a number, or stand for different things. 1 is the size of a placeholder."""
+    names = {str(given).lower(), str(wanted).lower()}
+    dimensions = (code.settings.dimension(name, code.context).sizes for name in ("horizontal", "vertical"))
+    is_placeholder = given != wanted and given.value in (0, 1)
+    return bool((given - wanted).value) or is_placeholder or all(not names.isdisjoint(sizes) for sizes in dimensions)
 
 
 def _conforming(value: Expression, code: DeviceCode) -> Iterator[Designator]:

@@ -135,8 +135,8 @@ class ExtentTests:
         if isinstance(caller, Routine) and (fixed := demand.restated(lambda text: on_entry(text, caller, code))):
             code.note(caller, fixed)
             return
-        if not demand.may_be_more and not _unknowns(given).isdisjoint(_unknowns(wanted)):
-            self._refuse(demand.dummy, site)  # two formulas in the same variable, which are not meant to be equal
+        if not demand.may_be_more and _are_multiples(given, wanted):
+            self._refuse(demand.dummy, site)
         if isinstance(caller, Loop) and self._is_known_on_host(values, caller):
             self._on_host.setdefault(caller, {})[values] = None
         else:
@@ -189,9 +189,9 @@ class ExtentTests:
         raise site.statement.refusal("array-copy", message, way_out)
 
 
-def _unknowns(value: Expr) -> set[str]:
-    """With those in the arguments of MIN and the like."""
-    return set(formula(str(value), frozenset(["min", "max", "mod"])).atoms())
+def _are_multiples(given: Expr, wanted: Expr) -> bool:
+    """As `2*n` is of `n`, which it equals only if the array is empty."""
+    return bool(given.terms and wanted.terms) and given * wanted.terms[0][1] == wanted * given.terms[0][1]
 
 
 def _stops(demands: Iterable[_Demand]) -> Iterator[str]:

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loki_offload.analysis import Access, Mode, Symbol
-from loki_offload.fortran import Assignment, Block, Edit, Routine, Statement, replace
-from loki_offload.fortran.builder import subscripted
+from loki_offload.fortran import Assignment, Block, Edit, Routine, Statement, insert_before, replace
+from loki_offload.fortran.builder import error_stop, guarded, subscripted
 
 from ..model.device_code import DeviceCode
-from ..model.reallocation import allocation_before, keeps_allocation
+from ..model.reallocation import allocates_if, allocation_before, keeps_allocation
 from ..model.skimming import assigned_name
 from .base import Step
 
 
 class AssignInPlace(Step):
-    """Assign to the section `z(:)` where an assignment to all of `z` surely leaves it as allocated. Refuse the rest."""
+    """Assign to the section `z(:)` in the place of all of `z`, once it is proved or tested that this is the same."""
 
     needs_notes = False
 
@@ -42,9 +42,14 @@ def _in_place(access: Access, code: DeviceCode) -> Iterator[Edit]:
     if not isinstance(statement, Assignment) or target is None:
         message = f"INTENT(OUT) frees the allocatable members of `{access.variable}`, which a device cannot do"
         code.context.report(statement.error("device-cannot-run", message, "declare it INTENT(INOUT)"))
-    elif not keeps_allocation(statement, target, allocation_before(statement, target, code), code):
-        message = f"this may allocate `{access.variable}` anew, and allocation cannot be put on the device"
-        way_out = "ALLOCATE it beforehand, and assign to a section such as `z(:)` or member by member"
-        code.context.report(statement.error("device-cannot-run", message, way_out))
-    elif target.symbol and target.symbol.rank:
+        return
+    if not keeps_allocation(statement, target, allocation_before(statement, target, code), code):
+        if not (tests := allocates_if(statement, target, code)):
+            message = f"this may allocate `{access.variable}` anew, and allocation cannot be put on the device"
+            way_out = "ALLOCATE it beforehand, and assign to a section such as `z(:)` or member by member"
+            code.context.report(statement.error("device-cannot-run", message, way_out))
+            return
+        stop = error_stop(f"loki-offload: {access.variable} must be allocated with the shape that it is assigned")
+        yield insert_before(statement, [guarded(test, stop) for test in tests])
+    if target.symbol and target.symbol.rank:
         yield replace(statement.target, subscripted(statement.target.code, [":"] * target.symbol.rank))

@@ -1,0 +1,65 @@
+"""Code that is right on a device under some condition converts, with a copy or a test at run time."""
+
+import pytest
+
+from loki_offload.pipelines.scc import Scc
+from support import NVPTX_OPENACC, OPENACC, PLAIN, assert_same, refusal_of, run_fortran, transformed
+from support.columns import driver, kernel, program
+
+COLUMNS = "do jl = kidia, kfdia\n{}\nend do".format
+NOTHING = kernel("nothing", "")
+
+
+def stop_message(files, drivers):
+    run = run_fortran(transformed(Scc(), files, drivers).files, check=False)
+    assert run.status
+    return run.stderr
+
+
+BAG = "type bag\nreal(wp), allocatable :: v(:), x\nend type\ninteger :: width = 6"
+FILL_BAG = """\
+subroutine fill_bag(klon, b, p)
+type(bag) :: b
+real(wp) :: p(klon)
+b%v = 2 * p
+b%x = p(1)
+p = b%v + b%x
+end
+"""
+
+
+def with_whole_assignments(names, setup=""):
+    bags = "type(bag) :: s(nblk)\ndo ibl = 1, nblk\nallocate(s(ibl)%v(width), s(ibl)%x)\nend do"
+    parts = {
+        "work": ("w = pt(:,1,ibl)\nps(:,ibl) = w(:nproma)", "real(wp), allocatable :: w(:)\nallocate(w(width))"),
+        "member": ("call fill_bag(nproma, s(ibl), ps(:,ibl))", bags),
+    }
+    drivers = {name: driver(name, parts[name][0], declarations=parts[name][1]) for name in names}
+    return program([FILL_BAG], drivers, module=BAG, uses="use kernels", setup=setup), names
+
+
+def test_an_assignment_to_a_whole_allocatable_that_conforms():
+    toolchains = [PLAIN, OPENACC, NVPTX_OPENACC]
+    assert_same(Scc(), *with_whole_assignments(["work", "member"]), toolchains=toolchains, emulate=True)
+
+
+@pytest.mark.parametrize("name", ["work", "member"])
+def test_one_that_would_allocate_stops(name):
+    assert "must be allocated with the shape" in stop_message(*with_whole_assignments([name], "width = 7"))
+
+
+def test_one_whose_extent_differs_by_block_is_refused():
+    declarations = "real(wp), allocatable :: w(:)\nallocate(w(nproma))"
+    text = driver("driver", "w = pt(:icend,1,ibl)\nps(1,ibl) = size(w)", declarations=declarations)
+    assert refusal_of(Scc(), program([NOTHING], {"driver": text})).code == "device-cannot-run"
+
+
+def with_leading_extent(extent):
+    last = "subroutine last(m, n, a, p)\nreal(wp) :: a(m, n), p\np = p + a(m, n)\nend\n"
+    text = driver("drive", f"call last({extent}, 2, pt(:,::2,ibl), ps(1,ibl))")
+    return program([last], {"drive": text}), ["drive"]
+
+
+def test_extents_that_share_a_variable_are_tested():
+    assert_same(Scc(), *with_leading_extent("max(nproma, nlev)"), emulate=True)
+    assert "is given other extents" in stop_message(*with_leading_extent("icend"))
