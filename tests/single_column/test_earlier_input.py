@@ -3,8 +3,8 @@
 import pytest
 
 from loki_offload.pipelines.scc import Scc
-from support import NVPTX_OPENACC, OPENACC, PLAIN, assert_same, refusal_of, run_fortran, transformed
-from support.columns import driver, kernel, program
+from support import NVPTX_OPENACC, OPENACC, OPENMP, PLAIN, assert_same, refusal_of, run_fortran, transformed
+from support.columns import CALL, around_kernels, driver, kernel, program
 
 COLUMNS = "do jl = kidia, kfdia\n{}\nend do".format
 NOTHING = kernel("nothing", "")
@@ -63,3 +63,42 @@ def with_leading_extent(extent):
 def test_extents_that_share_a_variable_are_tested():
     assert_same(Scc(), *with_leading_extent("max(nproma, nlev)"), emulate=True)
     assert "is given other extents" in stop_message(*with_leading_extent("icend"))
+
+
+THREADPRIVATE = """
+real(wp) :: g = 2, table(0:2) = 1
+real(wp), allocatable :: weights(:), missing(:)
+real(wp), pointer :: view(:)
+integer :: nbands = 1
+!$omp threadprivate(g, table, weights, missing, view, nbands)
+"""
+SET = "g = 5; table = [3, 4, 6]; nbands = 2; weights = [7, 8]; allocate(view(2:3), source=9._wp)"
+
+
+@pytest.mark.parametrize(
+    ("directive", "toolchains", "arrays"),
+    [
+        ("openacc", [PLAIN, NVPTX_OPENACC], "pq(jl,2) = table(0)*weights(2)*view(3)\nif (g < 0) ps(jl) = missing(1)"),
+        ("openmp", [PLAIN, OPENMP], ""),
+    ],
+)
+def test_threadprivate_variables_are_read_through_copies(directive, toolchains, arrays):
+    body = COLUMNS(f"z(jl,:) = g\nps(jl) = sum(z(jl,:))\n{arrays}")
+    physics = kernel("physics", body, "real(wp) :: z(klon, nbands)")
+    drivers = {"drive": driver("drive", f"call physics{CALL}\npq(1,nbands + 1,ibl) = g")}
+    files = program([physics], drivers, module=THREADPRIVATE, uses="use kernels", setup=SET)
+    assert_same(Scc(directive=directive), files, ["drive"], toolchains=toolchains, emulate=True)
+
+
+@pytest.mark.parametrize(("body", "directive"), [("table(1) = ibl", "openacc"), ("ps(1,ibl) = table(1)", "openmp")])
+def test_threadprivate_variables_that_no_copy_can_stand_for(body, directive):
+    files = program([NOTHING], {"driver": driver("driver", f"{body}\ncall nothing{CALL}")}, module=THREADPRIVATE)
+    assert "THREADPRIVATE" in refusal_of(Scc(directive=directive), files).message
+
+
+def test_verify_is_not_misled_by_names_of_the_user():
+    module = "real(wp), allocatable :: weights(:)\nlogical :: allocated = .true."
+    files, drivers = around_kernels(
+        {"physics": (COLUMNS("ps(jl) = weights(2)"),)}, module=module, uses="use kernels", setup="weights = [7, 8]"
+    )
+    assert_same(Scc(), files, drivers, emulate=True)

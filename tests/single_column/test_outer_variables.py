@@ -136,10 +136,9 @@ def test_a_string_of_deferred_length():
 @pytest.mark.parametrize(
     ("module", "declaration", "code", "word"),
     [
-        ("integer :: n = 2\n!$omp threadprivate(n)", "", "device-cannot-run", "THREADPRIVATE"),
         ("integer, target :: n\ninteger, pointer :: p", "if (associated(p, n)) return", "device-cannot-run", "copy"),
-        ("integer :: n = 2", "character(len=n) :: text", "cannot-hoist", "length"),
-        ("integer :: n = 2", "character :: text*(klev)", "cannot-hoist", "length"),
+        ("integer :: n = 2", "character(len=n) :: text\ntext = 'a'", "cannot-hoist", "length"),
+        ("integer :: n = 2", "character :: text*(klev)\ntext = 'a'", "cannot-hoist", "length"),
     ],
 )
 def test_refusals(module, declaration, code, word):

@@ -26,12 +26,12 @@ from ..model.borrowing import is_borrowed
 from ..model.characters import character_length, character_type
 from ..model.device_code import DeviceCode, routine_of
 from ..model.device_writes import note_writes
-from ..model.module_directives import check_not_threadprivate
 from ..model.outer_names import is_outer, outer_variables
 from ..model.translation import home_module, portable, portable_type
 from .base import Step
 from .constant_tables import local_tables
 from .scalar_groups import ScalarGroups, note_scalars
+from .threadprivate import ThreadprivateCopies
 
 _STATUS_INQUIRY = re.compile(r"\b(allocated|associated)\b")
 
@@ -100,7 +100,7 @@ class PassOuterVariables(Step):
                 shape = (additions.spelt(routine, _bounds(symbol, number, code)) for number in range(symbol.rank))
                 spelt = _type(symbol, routine, code, additions)
                 additions.declare(routine, builder.declaration(spelt, subscripted(name, shape)))
-            check_not_threadprivate(body, own, code)
+            copies = None if isinstance(body, Routine) else ThreadprivateCopies(body, code, additions)
             own = groups.take_out(routine, own)
             yield from without_imports(routine, own, code, additions)
             for site in code.sites[body]:
@@ -115,7 +115,8 @@ class PassOuterVariables(Step):
                             own[additions.name(body, symbol.name)] = symbol
                         actuals[dummy.name] = next(name for name, taken in own.items() if taken is symbol)
                     else:
-                        actuals[dummy.name] = additions.spelt(routine, _portable_name(symbol))
+                        copy = copies and copies.name_for(symbol, site.statement)
+                        actuals[dummy.name] = copy or additions.spelt(routine, _portable_name(symbol))
                 yield from add_arguments(site, actuals | groups.actuals(site))
             if isinstance(body, Routine):
                 yield from add_dummies(body, [*own, *groups.dummies(body)])
@@ -123,6 +124,7 @@ class PassOuterVariables(Step):
                 yield from local_tables(body, code, additions)
             else:
                 yield from groups.filled_before(body)
+                yield from copies.edits() if copies else ()
         yield from additions.edits()
 
 

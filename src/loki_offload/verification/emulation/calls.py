@@ -10,6 +10,8 @@ from loki_offload.analysis import Access, Designator, Project, Symbol
 from loki_offload.analysis.names.derived_types import component, holds_pointers, type_of
 from loki_offload.diagnostics import Location
 from loki_offload.fortran import Node
+from loki_offload.fortran.builder import declaration, indented
+from loki_offload.fortran.words import names_in
 
 
 class Site(NamedTuple):
@@ -112,9 +114,12 @@ class Calls:
             "  end block",
             "end associate",
         ]
-        for guard in reversed(data.guards()):
+        guards = data.guards()
+        for guard in reversed(guards):
             lines = when(guard, lines)
-        return lines
+        # The user's code may have given these names another meaning.
+        tests = sorted({guard.partition("(")[0] for guard in guards} - names_in(str(data)))
+        return ["block", *indented([declaration("intrinsic", *tests), *lines]), "end block"] if tests else lines
 
     def launch(self, place: Node) -> str:
         return f"call loki_device_launch({self._site(place, '')})"
