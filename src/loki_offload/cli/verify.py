@@ -21,11 +21,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("how to build and run").add_argument
     add(
-        "--build-command", default="", metavar="COMMAND", help="build with this, in a copy of --root, not with gfortran"
+        "--device",
+        choices=("emulated", "intel"),
+        default="emulated",
+        help="emulate a device with gfortran (default), or build OpenMP output with ifx and run it on Intel's device",
     )
+    add("--build-command", default="", metavar="COMMAND", help="build with this command, in a copy of --root")
     add("--run-command", default="./program", metavar="COMMAND", help="run this in each copy (default: ./program)")
-    add("--fflags", type=shlex.split, default=[], metavar="FLAGS", help="more flags for gfortran, as --fflags='...'")
-    add("--main", default="", metavar="NAME", help="the main program for gfortran, if the sources have several")
+    add("--fflags", type=shlex.split, default=[], metavar="FLAGS", help="more compiler flags, as --fflags='...'")
+    add("--main", default="", metavar="NAME", help="the main program, if the sources have several")
     add("--threads", type=_count, default=4, metavar="N", help="threads for the runs that look for races (default: 4)")
     add("--timeout", type=_amount, default=600, metavar="SECONDS", help="for each build and run (default: 600)")
 
@@ -37,8 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from loki_offload.verification.comparing import Comparison
+    from loki_offload.verification.compilers import Gfortran, Ifx
     from loki_offload.verification.programs import Recipe
-    from loki_offload.verification.verifying import verify
+    from loki_offload.verification.verifying import verify, verify_on_device
 
     request = request_from(args)
     if request.build or args.diff:
@@ -49,17 +54,21 @@ def run(args: argparse.Namespace) -> int:
         show_warnings(args, conversion.warnings)
 
     root = _root(request if args.build_command else None, conversion.discovery.files)
-    recipe = Recipe(
-        root, args.build_command, args.run_command, (*_flags(request), *args.fflags), args.main, args.timeout
-    )
+    emulated = args.device == "emulated"
+    flags, compiler = (*_flags(request), *args.fflags), Gfortran() if emulated else Ifx()
+    recipe = Recipe(root, args.build_command, args.run_command, flags, args.main, args.timeout, compiler)
     comparison = Comparison(args.rtol, args.atol, tuple(args.ignore))
     with tempfile.TemporaryDirectory(prefix="loki-verify-") as scratch:
         # Hidden, so that no search for sources finds the copies.
         work = (request.build or Path(scratch)).absolute() / ".verify"
-        show_warnings(args, verify(conversion, work, recipe, comparison, args.threads))
+        if emulated:
+            show_warnings(args, verify(conversion, work, recipe, comparison, args.threads))
+            where = "with separate device memory" + (f" and on {args.threads} threads" if args.threads > 1 else "")
+        else:
+            show_warnings(args, verify_on_device(conversion, work, recipe, comparison))
+            where = "on Intel's device"
     how = "within the tolerance" if args.rtol or args.atol else "exactly"
-    threads = f" and on {args.threads} threads" if args.threads > 1 else ""
-    print(f"the results agree {how}, with separate device memory{threads}")
+    print(f"the results agree {how}, {where}")
     return 0
 
 

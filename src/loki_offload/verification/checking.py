@@ -10,10 +10,15 @@ from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.verification.comparing import Comparison
 from loki_offload.verification.emulation import Site
 from loki_offload.verification.events import Events
+from loki_offload.verification.libraries import ON_DEVICE
 from loki_offload.verification.programs import Finished, Program
 
 _LOOK = "`loki-transform explain` shows why each transfer was chosen; check the promises in the configuration"
 _RACE = "look for a variable that should be private; if only the order of a sum has changed, pass --rtol"
+_DEVICE = (
+    "pass --rtol if only the last digits differ; fields need `transfers: directives` unless FIELD API is built for "
+    "the device; `--device emulated` names the transfers that may be at fault"
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,18 @@ class Checker:
             if problem := self._problem(expected, actual, f"with the {level} on {count} threads", _RACE):
                 self._require_repeatable(expected, threads)
                 raise Refusal(problem)
+
+    def check_on_device(self) -> list[Diagnostic]:
+        """Run on the device that the environment selects, from one thread, and warn if nothing ran there."""
+        expected = self._reference("1")
+        actual = self.transformed.run("1", **ON_DEVICE)
+        if problem := self._problem(expected, actual, "on Intel's device", _DEVICE):
+            self._require_repeatable(expected, "1")
+            raise Refusal(problem)
+        if actual.launched:
+            return []
+        way_out = "run the program so that it reaches a driver; a --build-command needs -fopenmp-targets=spir64"
+        return [Diagnostic("not-run", "no code ran on the device", None, way_out, (), "warning")]
 
     def _reference(self, threads: str, **environment: str) -> Finished:
         done = self.original.run(threads, **environment)

@@ -11,22 +11,23 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from loki_offload.diagnostics import Diagnostic, Location, Refusal
 from loki_offload.fortran import Source
+from loki_offload.verification import libraries
 from loki_offload.verification.build_order import in_module_order
+from loki_offload.verification.compilers import Compiler, Gfortran
 
 _PROGRAM = re.compile(r"^\ufeff?[ \t]*program[ \t]+(\w+)", re.I | re.M)
-_GFORTRAN_SUFFIXES = (".f", ".for", ".ftn", ".fpp", ".f90", ".f95", ".f03", ".f08")
 _OPENACC = re.compile(r"^[ \t]*use\b[^\n!]*\bopenacc\b", re.I | re.M)
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to build and run. Without `build_command`, gfortran compiles the sources, with `main` as the program."""
+    """How to build and run. Without `build_command`, `compiler` builds the sources, with `main` as the program."""
 
     root: Path
     build_command: str = ""
@@ -34,14 +35,16 @@ class Recipe:
     flags: tuple[str, ...] = ()
     main: str = ""
     timeout: float = 600.0
+    compiler: Compiler = field(default_factory=Gfortran)
 
 
 class Finished(NamedTuple):
-    """`status` is None if it was stopped for taking too long."""
+    """`status` is None if it was stopped for taking too long. `launched` says that a real device logged a launch."""
 
     status: int | None
     stdout: str
     stderr: str
+    launched: bool = False
 
     @property
     def ending(self) -> str:
@@ -74,7 +77,7 @@ class Program:
             new = shlex.join(str(place) for path, place in places.items() if not path.exists())
             done = self._execute(self._recipe.build_command, {"LOKI_NEW_SOURCES": new})
         else:
-            done = self._execute(self._gfortran(places, headers, openacc), {})
+            done = self._execute(self._compile_command(places, headers, openacc), {})
         if done.status != 0:
             way_out = "check the sources and --fflags, or give your own --build-command"
             if self.variant != "original":
@@ -84,31 +87,28 @@ class Program:
 
     def run(self, threads: str, **environment: str) -> Finished:
         settings = {"OMP_NUM_THREADS": threads, "OMP_DYNAMIC": "false", "OMP_WAIT_POLICY": "passive", **environment}
-        return self._execute(
-            self._recipe.run_command, {"OMP_STACKSIZE": os.getenv("OMP_STACKSIZE", "256M"), **settings}
-        )
+        status, stdout, stderr, _ = self._execute(self._recipe.run_command, libraries.settings() | settings)
+        launched = libraries.shows_launch(stdout) or libraries.shows_launch(stderr)
+        return Finished(status, libraries.without_messages(stdout), libraries.without_messages(stderr), launched)
 
-    def _gfortran(self, places: Mapping[Path, Path], headers: Mapping[Path, str], openacc: bool) -> list[str]:
-        if not shutil.which("gfortran"):
-            way_out = "install it (Debian: `apt-get install gfortran`), or give your own --build-command"
-            raise Refusal(Diagnostic("no-compiler", "cannot find gfortran", None, way_out))
+    def _compile_command(self, places: Mapping[Path, Path], headers: Mapping[Path, str], openacc: bool) -> list[str]:
+        compiler = self._recipe.compiler
+        if not shutil.which(compiler.name):
+            way_out = f"{compiler.how_to_get}, or give your own --build-command"
+            raise Refusal(Diagnostic("no-compiler", f"cannot find {compiler.name}", None, way_out))
         texts = {path: source.text for path, source in self._sources.items()}
         for path in _other_programs(texts, self._recipe.main):
             del texts[path]
-        flags = ["-O0", "-w", "-fopenmp", "-foffload=disable", "-ffree-line-length-none"]
-        flags += ["-fopenacc"] if openacc or any(map(_OPENACC.search, texts.values())) else []
+        flags = [*compiler.flags, *(compiler.offloading if self.variant != "original" else ())]
+        if isinstance(compiler, Gfortran) and (openacc or any(map(_OPENACC.search, texts.values()))):
+            flags.append("-fopenacc")
         # Beside the copies are no headers. The folder of the new module files has to come before any with old ones.
         folders = dict.fromkeys([self.folder, *(path.absolute().parent for path in (*texts, *headers))])
         flags += [*(f"-I{folder}" for folder in folders), *self._recipe.flags]
-        files = [word for path in in_module_order(texts, headers) for word in self._argument(path, places[path])]
-        return ["gfortran", *files, *flags, "-o", "program"]
-
-    def _argument(self, path: Path, place: Path) -> list[str]:
-        """gfortran takes a file whose suffix it does not know for the linker's."""
-        if path.suffix.lower() in _GFORTRAN_SUFFIXES:
-            return [f"./{place}"]
-        language = "f77" if self._sources[path].fixed_form else "f95"
-        return ["-x", language + ("" if path.suffix.islower() else "-cpp-input"), f"./{place}", "-x", "none"]
+        command = [compiler.name]
+        for path in in_module_order(texts, headers):
+            command += compiler.arguments(self.folder, places[path], self._sources[path].fixed_form)
+        return [*command, *flags, "-o", "program"]
 
     def _copy_project(self) -> None:
         work = self.folder.parent.resolve()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import shutil
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,19 +20,45 @@ from loki_offload.transformations.data_offload import DataOffload
 from loki_offload.verification.build_order import included_names
 from loki_offload.verification.checking import Checker
 from loki_offload.verification.comparing import Comparison
-from loki_offload.verification.emulation import emulate
+from loki_offload.verification.emulation import Emulation, emulate
 from loki_offload.verification.programs import Program, Recipe
 
 _PARALLEL = re.compile(r"\$omp\s+parallel", re.I)
+_LAUNCH = re.compile(r"^[ \t]*[!c*]\$omp\s+target(?!\s*(data|enter|exit|update))", re.I | re.M)
 
 
 def verify(
     conversion: Conversion, work: Path, recipe: Recipe, comparison: Comparison, threads: int
 ) -> list[Diagnostic]:
     """Build and compare both programs in `work`, which is emptied first. Returns warnings, or raises a Refusal."""
-    sources = next(iter(conversion.outcomes.values())).before.sources
+    sources = _sources(conversion)
+    changed = sources.with_changes(_generated(conversion))
+    emulation = _emulated(conversion, changed)
+    programs = _built(sources, {**changed.edited, **emulation.files}, work, recipe, emulation.openacc)
+    checker = Checker(*programs, comparison)
+    warnings = checker.check_transfers(emulation.sites, work / "device.log")
+    if threads > 1:
+        checker.check_threads(threads, sum(len(_PARALLEL.findall(each.text)) for each in emulation.files.values()) > 1)
+    return warnings
+
+
+def verify_on_device(conversion: Conversion, work: Path, recipe: Recipe, comparison: Comparison) -> list[Diagnostic]:
+    """As `verify`, but the generated code runs as it is, on a real OpenMP device."""
+    sources, generated = _sources(conversion), _generated(conversion)
+    if not any(_LAUNCH.search(source.text) for source in {**sources.originals, **generated}.values()):
+        message = "the transformed code has no OpenMP `target` construct, so nothing would run on Intel's device"
+        way_out = "choose a mode such as `scc-openmp`, or leave out --device for OpenACC and for data directives alone"
+        raise Refusal(Diagnostic("nothing-to-launch", message, None, way_out))
+    return Checker(*_built(sources, generated, work, recipe), comparison).check_on_device()
+
+
+def _sources(conversion: Conversion) -> Sources:
+    return next(iter(conversion.outcomes.values())).before.sources
+
+
+def _emulated(conversion: Conversion, changed: Sources) -> Emulation:
     selection = conversion.configuration.selection
-    before, after = Project(sources, selection), Project(sources.with_changes(_generated(conversion)), selection)
+    before, after = Project(_sources(conversion), selection), Project(changed, selection)
     steps = _data_steps(conversion)
     options = (
         selection.keys_for(each.qualified_name).get("options", {}) for each in before.call_tree.with_role("driver")
@@ -40,27 +67,25 @@ def verify(
         each.get("DataOffload", {}).get("present_on_device") for each in options
     )
     openmp = any(directive_of(each) == "openmp" for each in conversion.configuration.pipelines.values())
-    emulation = emulate(after, before if steps else None, promised, openmp)
+    return emulate(after, before if steps else None, promised, openmp)
 
-    rewritten = {**sources.originals, **after.sources.edited, **emulation.files}
+
+def _built(
+    sources: Sources, changes: Mapping[Path, Source], work: Path, recipe: Recipe, openacc: bool = False
+) -> tuple[Program, Program]:
     original = Program("original", work / "original", sources.originals, recipe)
-    transformed = Program("transformed", work / "transformed", rewritten, recipe)
+    transformed = Program("transformed", work / "transformed", {**sources.originals, **changes}, recipe)
     headers = _headers(sources)
     try:
         if work.exists():
             shutil.rmtree(work)
         original.build(headers)
-        transformed.build(headers, emulation.openacc)
+        transformed.build(headers, openacc)
     except OSError as error:
         way_out = "check that --root can be read and that the build folder has room"
         problem = Diagnostic("cannot-write", f"cannot lay out the sources: {error}", Location(work), way_out)
         raise Refusal(problem) from None
-
-    checker = Checker(original, transformed, comparison)
-    warnings = checker.check_transfers(emulation.sites, work / "device.log")
-    if threads > 1:
-        checker.check_threads(threads, sum(len(_PARALLEL.findall(each.text)) for each in emulation.files.values()) > 1)
-    return warnings
+    return original, transformed
 
 
 def _generated(conversion: Conversion) -> dict[Path, Source]:
