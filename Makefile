@@ -6,7 +6,7 @@ BIN := .venv/bin
 UV ?= $(or $(shell command -v uv),build/uv/bin/uv)
 EXAMPLE := --mode offload --config examples/column_physics/fields.yaml --source examples/column_physics/src
 
-.PHONY: example verify-example test lint tools setup
+.PHONY: example verify-example test lint tools intel setup
 
 example: setup
 	$(BIN)/loki-transform convert $(EXAMPLE) --build build/example --diff
@@ -14,7 +14,8 @@ example: setup
 verify-example: setup tools
 	$(BIN)/loki-transform verify $(EXAMPLE)
 
-test: setup tools
+# `make test INTEL=no` does not install Intel's device, and so leaves out its tests unless it is there.
+test: setup tools $(if $(filter no,$(INTEL)),,intel)
 	PATH="$(CURDIR)/$(BIN):$$PATH" pytest -n auto $(ARGS)
 
 lint: setup
@@ -25,6 +26,9 @@ lint: setup
 
 tools:
 	@tests/install-tools.sh
+
+intel: setup
+	@$(BIN)/python tests/install_intel.py
 
 setup: .venv/.synced
 

@@ -10,7 +10,6 @@ need() {
 }
 need gfortran gfortran
 need nvptx-none-as gcc-offload-nvptx
-need flang-22 flang-22 libomp-22-dev liboffload-22-dev clang-tools-22 libclang-rt-22-dev llvm-22 lld-22
 need cmake cmake
 need ninja ninja-build
 need git git
@@ -22,7 +21,7 @@ need chromedriver chromium-driver
 give_up() {
   echo "The tests need these programs:$missing" >&2
   echo "On Debian 12, as root: apt-get update && apt-get install$packages" >&2
-  echo "Elsewhere, install the same from your package manager; flang 22 is also at https://apt.llvm.org." >&2
+  echo "Elsewhere, install the same from your package manager." >&2
   echo "To run the tests that can do without them: .venv/bin/pytest (the others fail, naming what they miss)." >&2
   exit 1
 }

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from support import read_files, require, run_emulated, run_program
+from loki_offload import Dimension, Refusal, SccFieldOpenmp, SccOpenmp
+from support import INTEL_DEVICE, assert_same, read_files, require, run_emulated, run_program
 
 TESTS = Path(__file__).parent
 TOOL = [str(Path(sys.executable).with_name("loki-transform"))]
@@ -35,6 +36,25 @@ def test_case_holds(path, library, tmp_path):
         flags = [f"-D{macro}" for macro in case.macros[-1:]]  # as the original was last built
         run = run_emulated(read_files(tmp_path / "offloaded"), promised=promised, flags=flags)["memory"]
         assert (run.stdout, run.status) == (run_program(tmp_path / "original" / "program").stdout, 0), run.stderr
+
+
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.name)
+def test_case_holds_in_openmp_on_intels_device(path):
+    """The runner's pipeline moves only data. A real device needs the loops too."""
+    case = CONFORMANCE["Case"](path, **yaml.safe_load((path / "case.yaml").read_text()))
+    if path.name in ("optional_group", "plain_members"):
+        pytest.xfail("Intel's runtime cannot map a null pointer, or an object with an allocatable member")
+    groups = tuple(case.field_group_types)
+    pipeline = SccFieldOpenmp(field_group_types=groups, offload_index=case.offload_index) if groups else SccOpenmp()
+    dimensions = {"horizontal": Dimension(indices=("jl",), sizes=("klon", "nproma"))}
+    flags = [f"-D{macro}" for macro in case.macros]
+    try:
+        result = assert_same(pipeline, read_files(path), toolchains=[INTEL_DEVICE], flags=flags, dimensions=dimensions)
+    except Refusal:
+        if case.expect == "same" and not case.may_refuse:
+            raise
+    else:
+        assert "!$omp target teams" in result.files["driver.F90"].lower()
 
 
 @pytest.mark.parametrize("path", sorted(TESTS.glob("forms/inputs/*")), ids=lambda path: path.stem)

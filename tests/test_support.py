@@ -7,7 +7,7 @@ import pytest
 from loki_offload import fortran
 from loki_offload.passes import Transformation
 from loki_offload.transformations.idem import Idem
-from support import FLANG_DEVICE, NVPTX_OPENACC, OPENACC, OPENMP, PLAIN, assert_same, case_files, run_fortran
+from support import INTEL_DEVICE, NVPTX_OPENACC, OPENACC, OPENMP, PLAIN, assert_same, case_files, run_fortran
 
 DOUBLING = """\
 program main
@@ -29,7 +29,7 @@ class DropCalls(Transformation):
 
 
 def test_unchanged_program_is_the_same():
-    toolchains = (PLAIN, OPENACC, OPENMP, FLANG_DEVICE)
+    toolchains = (PLAIN, OPENACC, OPENMP, INTEL_DEVICE)
     assert assert_same(Idem(), case_files("partial_out"), toolchains=toolchains).run.bytes_to_device == 0
 
 
@@ -39,9 +39,9 @@ def test_changed_result_fails():
 
 
 @pytest.mark.parametrize(("kind", "printed"), [("tofrom", "2 2 2"), ("to", "1 1 1")])
-def test_flang_device_has_its_own_memory(kind, printed):
+def test_intel_device_has_its_own_memory(kind, printed):
     source = DOUBLING.format(directive=f"!$omp target teams distribute map({kind}: a)")
-    assert run_fortran({"main.F90": source}, FLANG_DEVICE).stdout.strip() == printed
+    assert run_fortran({"main.F90": source}, INTEL_DEVICE).stdout.strip() == printed
 
 
 def test_device_code_links_for_nvptx():

@@ -60,6 +60,10 @@ class Case:
         if self.expect not in ("parallel", "same", "either"):
             raise ValueError(f"{self.path}: 'expect' must be 'parallel', 'same' or 'either'")
 
+    def launches_openmp(self, mode: str) -> bool:
+        """With data directives alone, the kernels would run on the host, and the copy back would undo their work."""
+        return MODES[mode][0] == "openmp" and not self.data_only
+
     def configuration(self, mode: str) -> str:
         directive, vector_loop = MODES[mode]
         name = "offload" if self.data_only else "scc-field" if self.field_group_types else "scc"
@@ -168,7 +172,7 @@ def check(case: Case, mode: str, tool: str, libraries: dict[str, Path], work: Pa
     if verified.returncode:
         raise Failure("verify fails", complaint(verified.stdout + verified.stderr))
     build([*GFORTRAN, flag, *NVPTX], offloaded, library["gfortran"], "nvptx")
-    if "ifx" in library and mode == "omp":
+    if "ifx" in library and case.launches_openmp(mode):
         check_on_intel(case, original, offloaded, library["ifx"])
 
 

@@ -10,7 +10,7 @@ from loki_offload.transformations.field_offload import FieldOffload
 from loki_offload.transformations.field_offload_blocked import FieldOffloadBlocked
 from loki_offload.transformations.pragma_model import PragmaModel
 from support import (
-    FLANG_DEVICE,
+    INTEL_DEVICE,
     NVPTX_OPENACC,
     NVPTX_OPENMP,
     OPENACC,
@@ -30,7 +30,7 @@ GROUPS = ("state_type",)
 
 
 def peak_bytes(log):
-    """The most that LLVM's offload runtime had allocated at once, from its log of mappings."""
+    """The most that the offload runtime had allocated at once, from its log of mappings."""
     held = peak = 0
     for event, size in re.findall(r"(Creating new|Removing) map entry .*?Size=(\d+)", log):
         held += int(size) if event == "Creating new" else -int(size)
@@ -44,7 +44,7 @@ def test_four_times_the_budget_goes_through_within_the_budget():
     peaks = []
     for options in ({}, SMALL):
         files = transformed(offload("openmp", **options), program()).files
-        run = run_fortran(files, FLANG_DEVICE, env={"LIBOMPTARGET_INFO": "8"})
+        run = run_fortran(files, INTEL_DEVICE, env={"LIBOMPTARGET_INFO": "8"})
         assert run.stdout == expected
         peaks.append(peak_bytes(run.stderr))
     assert peaks[0] >= 4 * QUARTER
@@ -83,7 +83,7 @@ ALL_LOOPS = program(
 )
 
 
-@pytest.mark.parametrize(("model", "toolchain"), [("openacc", OPENACC), ("openmp", OPENMP), ("openmp", FLANG_DEVICE)])
+@pytest.mark.parametrize(("model", "toolchain"), [("openacc", OPENACC), ("openmp", OPENMP), ("openmp", INTEL_DEVICE)])
 def test_loops_of_any_bounds_stride_and_index(model, toolchain):
     result = assert_same(
         offload(model, max_device_bytes="6 * nproma * nlev * 16", queues=3), ALL_LOOPS, toolchains=(toolchain,)

@@ -11,7 +11,7 @@ from loki_offload.transformations.data_offload import DataOffload
 from loki_offload.transformations.field_offload import FieldOffload
 from loki_offload.transformations.single_column import SingleColumn
 from support import (
-    FLANG_DEVICE,
+    FOUR_INTEL_DEVICES,
     OPENACC,
     OPENMP,
     PLAIN,
@@ -38,8 +38,8 @@ def with_pool(main, pipeline, region=None):
 
 
 def launches(log):
-    """Only launches are logged. Threads may come between the start of a line and the rest."""
-    devices = re.findall(r"device (\d+) info: ", log)
+    """Threads may come between the start of a line and the rest, so lines are not matched whole."""
+    devices = re.findall(r"device (\d+) info: Launching kernel", log)
     assert len(devices) == log.count("Launching kernel")
     return Counter(map(int, devices))
 
@@ -59,7 +59,7 @@ def test_a_loop_is_split_over_four_devices_before_and_after_the_pool_is_reopened
   write(0, *) 'closed'
   call loki_pool_open(limit=1)
   {RUN}"""
-    run = run_fortran(with_pool(main, offload("openmp", devices="all")), FLANG_DEVICE, env=LOG_LAUNCHES)
+    run = run_fortran(with_pool(main, offload("openmp", devices="all")), FOUR_INTEL_DEVICES, env=LOG_LAUNCHES)
     assert run.stdout == run_fortran(program(main="\n".join([RUN] * 3))).stdout
     everywhere = {0: 1, 1: 1, 2: 1, 3: 1}
     assert [launches(part) for part in run.stderr.split("closed")] == [everywhere, everywhere, {0: 1}]
@@ -75,16 +75,18 @@ def test_no_device(model, toolchain):
 def test_a_split_with_a_budget_and_fewer_blocks_than_devices():
     regions = "\n!$loki end data\n!$loki data\n".join([gang(), gang("do ibl = 9, 3, -3"), gang("do ibl = 1, 0")])
     pipeline = offload("openmp", devices="all", queues=2, max_device_bytes=20_000)
-    assert_same(pipeline, program(regions), toolchains=(FLANG_DEVICE,))
+    assert_same(pipeline, program(regions), toolchains=(FOUR_INTEL_DEVICES,))
 
 
 def test_a_process_takes_the_device_of_its_local_rank(tmp_path):
     executable = compile_fortran(
-        transformed(offload("openmp", devices="rank"), program()).files, FLANG_DEVICE, folder=tmp_path
+        transformed(offload("openmp", devices="rank"), program()).files, FOUR_INTEL_DEVICES, folder=tmp_path
     )
 
+    settings = FOUR_INTEL_DEVICES.environment(tmp_path) | LOG_LAUNCHES
+
     def started_with(**launcher):
-        return subprocess.run([executable], env={**LOG_LAUNCHES, **launcher}, capture_output=True, text=True)
+        return subprocess.run([executable], env=settings | launcher, capture_output=True, text=True)
 
     assert launches(started_with().stderr) == {0: 1}
     assert launches(started_with(SLURM_LOCALID="7").stderr) == {3: 1}
@@ -98,7 +100,9 @@ def test_each_thread_takes_its_own_device():
     call = "call driver(nproma, nlev, 5, table, pt(:,:,5*j+1:), pq(:,:,5*j+1:))"
     main = f"!$omp parallel do num_threads(4)\ndo j = 0, 3\n{call}\nend do"
     files = program(main=main)
-    run = run_fortran(transformed(offload("openmp", devices="thread"), files).files, FLANG_DEVICE, env=LOG_LAUNCHES)
+    run = run_fortran(
+        transformed(offload("openmp", devices="thread"), files).files, FOUR_INTEL_DEVICES, env=LOG_LAUNCHES
+    )
     assert run.stdout == run_fortran(files).stdout
     assert launches(run.stderr) == {0: 1, 1: 1, 2: 1, 3: 1}
 
@@ -163,6 +167,6 @@ end module kernel_mod
 """
     pipeline = DataOffload(devices="all", max_device_bytes=40_000, queues=2) | SingleColumn(directive="openmp")
     dimensions = {"horizontal": Dimension(indices=("jl",), sizes=("klon", "nproma"))}
-    result = assert_same(pipeline, files, toolchains=(FLANG_DEVICE,), dimensions=dimensions)
+    result = assert_same(pipeline, files, toolchains=(FOUR_INTEL_DEVICES,), dimensions=dimensions)
     assert "loki_chunk_tmp_" in result.files["driver.F90"]
     assert not result.warnings

@@ -6,7 +6,7 @@ import pytest
 
 from loki_offload.transformations.data_offload import DataOffload
 from loki_offload.transformations.field_offload import FieldOffload
-from support import FLANG_DEVICE, OPENACC, OPENMP, assert_same, case_files, refusal_of, run_fortran, transformed
+from support import INTEL_DEVICE, OPENACC, OPENMP, assert_same, case_files, refusal_of, run_fortran, transformed
 from support.blocks import gang, offload, program
 from support.compiling import stand_in_files
 
@@ -21,7 +21,7 @@ FOUR_THREADS = """
 
 
 @pytest.mark.parametrize("options", [{}, {"max_device_bytes": 20_000, "queues": 2}], ids=["whole", "chunks"])
-@pytest.mark.parametrize(("model", "toolchain"), [("openacc", OPENACC), ("openmp", FLANG_DEVICE)])
+@pytest.mark.parametrize(("model", "toolchain"), [("openacc", OPENACC), ("openmp", INTEL_DEVICE)])
 def test_four_threads_run_one_driver_100_times(model, toolchain, options):
     files = program(main=FOUR_THREADS)
     generated = transformed(offload(model, queue="thread", release=True, **options), files).files

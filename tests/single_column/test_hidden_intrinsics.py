@@ -3,7 +3,7 @@
 import pytest
 
 from loki_offload.pipelines.scc import Scc
-from support import FLANG_DEVICE, NVPTX_OPENACC, OPENMP, PLAIN, assert_same
+from support import INTEL_DEVICE, NVPTX_OPENACC, OPENMP, PLAIN, assert_same
 from support.columns import CALL, driver, kernel, program
 
 OWN = """
@@ -109,7 +109,7 @@ DRIVERS = {
 
 @pytest.mark.parametrize(
     ("directive", "shape", "toolchains"),
-    [("openacc", "driver", [PLAIN, NVPTX_OPENACC]), ("openmp", "kernel", [OPENMP, FLANG_DEVICE])],
+    [("openacc", "driver", [PLAIN, NVPTX_OPENACC]), ("openmp", "kernel", [OPENMP, INTEL_DEVICE])],
 )
 def test_results(directive, shape, toolchains):
     files = program(KERNELS, DRIVERS, extra={"own.F90": OWN})

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from loki_offload.pipelines.scc import Scc
-from support import FLANG_DEVICE, NVPTX_OPENACC, NVPTX_OPENMP, OPENMP, PLAIN, assert_same
+from support import INTEL_DEVICE, NVPTX_OPENACC, NVPTX_OPENMP, OPENMP, PLAIN, assert_same
 from support.columns import ARGUMENTS, CALL, around_kernels, driver, kernel, program
 
 # gfortran takes a lock for a construct with several reductions, which on nvptx is in libatomic.
@@ -517,8 +517,8 @@ def test_openacc_on_the_emulated_device(forms, shape, devices):
     ("forms", "shape", "devices"),
     [
         (kernel_forms, "driver", []),
-        (kernel_forms, "kernel", [WITH_LIBATOMIC, FLANG_DEVICE]),
-        (driver_forms, "driver", [WITH_LIBATOMIC, FLANG_DEVICE]),
+        (kernel_forms, "kernel", [WITH_LIBATOMIC, INTEL_DEVICE]),
+        (driver_forms, "driver", [WITH_LIBATOMIC, INTEL_DEVICE]),
         (driver_forms, "kernel", []),
     ],
 )

@@ -14,14 +14,12 @@ import pytest
 
 from loki_offload.fortran.source import SUFFIXES
 from loki_offload.verification.build_order import in_module_order
-from support.toolchains import PLAIN, require
+from support.toolchains import PLAIN
 
 TESTS = Path(__file__).resolve().parents[1]
 STAND_IN = TESTS / "conformance" / "support"
 STAND_IN_MODULES = ("field_module", "field_factory_module", "sample_mod")
 _CACHE = TESTS.parent / "build" / "stand-in"
-_HOST_DEVICE = TESTS / "flang-host-device.c"
-_TARGET = re.compile(r"^\s*[!c*]\$omp\s+(declare\s+)?target", re.I | re.M)
 
 
 @dataclass(frozen=True)
@@ -48,8 +46,7 @@ def run_fortran(files, toolchain=PLAIN, *, flags=(), args=(), threads=4, env=Non
     """Build and run a program. With `check`, the test fails unless it ends with status 0."""
     with tempfile.TemporaryDirectory() as folder:
         program = compile_fortran(files, toolchain, flags=flags, folder=Path(folder))
-        offload = {"OMP_TARGET_OFFLOAD": "MANDATORY"} if toolchain.device_flags else {}
-        run = run_program(program, args, threads, {**offload, **(env or {})})
+        run = run_program(program, args, threads, {**toolchain.environment(program.parent), **(env or {})})
     if check and run.status:
         pytest.fail(f"the {toolchain} program ended with status {run.status}:\n{run.stderr}", pytrace=False)
     return run
@@ -71,18 +68,16 @@ def compile_fortran(files, toolchain=PLAIN, *, flags=(), folder=None, link=True)
         with tempfile.TemporaryDirectory() as scratch:
             compile_fortran(files, toolchain, flags=flags, folder=Path(scratch), link=link)
         return None
-    require(toolchain.compiler, *toolchain.needs)
     libraries = []
     if stand_in_for(files):
-        library = _built_stand_in(toolchain)
+        library = built_stand_in(toolchain)
         flags, libraries = (*flags, f"-I{library}"), [str(library / "stand-in.a")]
     objects = _compile(files, toolchain, flags, folder)
     if not link:
         return None
-    if toolchain.device_flags:
-        _must_succeed(["gcc", "-c", "-fPIC", str(_HOST_DEVICE), "-o", "host-device.o"], folder)
-        libraries += [*toolchain.device_flags, "-Xoffload-linker", "host-device.o", f"-Wl,-rpath,{_llvm(toolchain)}"]
-    _must_succeed([toolchain.compiler, *toolchain.flags, *flags, *objects, *libraries, "-o", "program"], folder)
+    _must_succeed(
+        [toolchain.compiler, *toolchain.flags, *flags, *objects, *libraries, "-o", "program"], folder, toolchain
+    )
     return folder / "program"
 
 
@@ -109,23 +104,23 @@ def _compile(files, toolchain, flags, folder):
     includes = [f"-I{parent}" for parent in sorted({path.parent for path in texts})]
     objects = []
     for number, path in enumerate(in_module_order(sources, texts)):
-        # flang cannot compile type-bound calls for a device, so host-only files are kept from it.
-        device = toolchain.device_flags if _TARGET.search(sources[path]) else ()
         objects.append(f"{number}-{path.stem}.o")
-        command = [toolchain.compiler, *toolchain.flags, *device, *flags, *includes, "-c", str(path), "-o", objects[-1]]
-        _must_succeed(command, folder, sources[path])
+        command = [toolchain.compiler, *toolchain.flags, *flags, *includes, "-c", str(path), "-o", objects[-1]]
+        _must_succeed(command, folder, toolchain, sources[path])
     return objects
 
 
 @functools.cache
-def _built_stand_in(toolchain):
+def built_stand_in(toolchain):
     """Built once for each compiler and kept between runs, under a name made from all that goes into it."""
-    version = _execute([toolchain.compiler, "--version"], TESTS).stdout
+    with tempfile.TemporaryDirectory() as scratch:
+        version = _must_succeed([toolchain.compiler, "--version"], Path(scratch), toolchain)
     library = _CACHE / hashlib.sha256(repr((version, toolchain, stand_in_files())).encode()).hexdigest()[:16]
     if not library.is_dir():
         _CACHE.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=_CACHE))
-        _must_succeed(["ar", "rcs", "stand-in.a", *_compile(stand_in_files(), toolchain, (), draft)], draft)
+        objects = _compile(stand_in_files(), toolchain, (), draft)
+        _must_succeed(["ar", "rcs", "stand-in.a", *objects], draft, toolchain)
         try:
             draft.rename(library)
         except OSError:  # another test process was first
@@ -133,18 +128,15 @@ def _built_stand_in(toolchain):
     return library
 
 
-def _llvm(toolchain):
-    return Path(shutil.which(toolchain.compiler)).resolve().parents[1] / "lib"
-
-
-def _execute(command, folder, env=None):
+def _execute(command, folder, env):
     return subprocess.run(
         command, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=600
     )
 
 
-def _must_succeed(command, folder, source=""):
-    done = _execute(command, folder)
+def _must_succeed(command, folder, toolchain, source=""):
+    done = _execute(command, folder, {**os.environ, **toolchain.environment(folder)})
     if done.returncode:
         listing = "\n".join(f"{number:4} {line}" for number, line in enumerate(source.splitlines()[:400], 1))
         pytest.fail(f"{' '.join(command)}\n{done.stderr}\n{listing}", pytrace=False)
+    return done.stdout

@@ -1,23 +1,30 @@
 """The compilers and flags that tests use."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
+
+from support import intel
 
 
 @dataclass(frozen=True)
 class Toolchain:
-    """`device_flags` are given only to files with target directives, and to the linker."""
-
     name: str
     compiler: str
     flags: tuple[str, ...]
-    device_flags: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()
+    devices: int = 1
 
     def __str__(self):
         return self.name
+
+    def environment(self, folder):
+        """The variables to build and run with in a folder. The test ends here if something is not installed."""
+        if self.compiler == "ifx":
+            return intel.environment(folder, self.devices)
+        require(self.compiler, *self.needs)
+        return {}
 
 
 def require(*programs):
@@ -37,11 +44,6 @@ OPENMP = Toolchain("openmp", "gfortran", (*_CHECKED, "-fopenmp"))
 # These link device code. Without a GPU the program then runs on the host, which proves nothing about transfers.
 NVPTX_OPENACC = Toolchain("nvptx-openacc", "gfortran", (*_NVPTX, "-fopenacc"), needs=_NVPTX_TOOLS)
 NVPTX_OPENMP = Toolchain("nvptx-openmp", "gfortran", (*_NVPTX, "-fopenmp"), needs=_NVPTX_TOOLS)
-# Four OpenMP devices on the CPU, each with memory of its own, so that a wrong map gives a wrong answer.
-FLANG_DEVICE = Toolchain(
-    "flang-device",
-    "flang-22",
-    ("-O0", "-fopenmp", "-fopenmp-version=52"),
-    ("-fopenmp-targets=x86_64-pc-linux-gnu",),
-    needs=("gcc",),
-)
+# OpenMP devices on the CPU with memory of their own, so that a wrong map gives a wrong answer.
+INTEL_DEVICE = Toolchain("intel", "ifx", ("-O1", "-fp-model=precise", "-qopenmp", "-fopenmp-targets=spir64"))
+FOUR_INTEL_DEVICES = replace(INTEL_DEVICE, name="four-intel", devices=4)
