@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from loki_offload.fortran.brackets import Span, closing, items, outside, trimmed
 from loki_offload.fortran.expressions import parse, parse_list
@@ -50,6 +51,8 @@ class Entity:
     span: Span
     own_shape: Span | None
     initial_span: Span | None
+    shape_span: Span | None = None  # its own, or that of a DIMENSION attribute
+    rank: int = 0
 
     @property
     def node(self) -> Expression:
@@ -60,10 +63,6 @@ class Entity:
         return self.declaration.code[self.span[0] : self.span[0] + len(self.name)]
 
     @cached_property
-    def shape_span(self) -> Span | None:
-        return self.own_shape or self.declaration.attributes.get("dimension")
-
-    @cached_property
     def shape(self) -> tuple[Expression, ...]:
         return parse_list(self.declaration, *self.shape_span) if self.shape_span else ()
 
@@ -72,25 +71,37 @@ class Entity:
         return parse(self.declaration, *self.initial_span) if self.initial_span else None
 
 
+_EntityFields = tuple[str, Span, Span | None, Span | None, Span | None, int]
+
+
+class _Layout(NamedTuple):
+    """What the text of a declaration alone tells."""
+
+    type: TypeSpec | None
+    attributes: dict[str, Span | None]
+    intent: str
+    entities: list[_EntityFields]
+
+
 class Declaration(Specification):
     """A type declaration, or an attribute statement such as `OPTIONAL :: a`, which has no type."""
 
     @cached_property
-    def _layout(self) -> tuple[TypeSpec | None, dict[str, Span | None], Span]:
+    def _layout(self) -> _Layout:
         return _layout_of(self.code, self.mask)
 
     @property
     def type(self) -> TypeSpec | None:
-        return self._layout[0]
+        return self._layout.type
 
     @property
     def attributes(self) -> dict[str, Span | None]:
         """Each attribute, with the span of what it has in brackets."""
-        return self._layout[1]
+        return self._layout.attributes
 
     @cached_property
     def entities(self) -> list[Entity]:
-        return read_entities(self, *self._layout[2])
+        return [Entity(self, *fields) for fields in self._layout.entities]
 
 
 class Storage(Declaration):
@@ -101,8 +112,8 @@ class Storage(Declaration):
         return next(word for word in ("common", "equivalence", "namelist") if self.mask.startswith(word))
 
     @cached_property
-    def _layout(self) -> tuple[TypeSpec | None, dict[str, Span | None], Span]:
-        return None, {self.keyword: None}, (0, 0)
+    def _layout(self) -> _Layout:
+        return _Layout(None, {self.keyword: None}, "", [])
 
     @cached_property
     def groups(self) -> list[tuple[str, list[Entity]]]:
@@ -170,7 +181,13 @@ class Use(Specification):
 
 
 @lru_cache(maxsize=KNOWN_STATEMENTS // 4)
-def _layout_of(code: str, mask: str) -> tuple[TypeSpec | None, dict[str, Span | None], Span]:
+def _layout_of(code: str, mask: str) -> _Layout:
+    spec, attributes, listed = _parts_of(code, mask)
+    intent = "".join(mask[slice(*span)].split()) if (span := attributes.get("intent")) else ""
+    return _Layout(spec, attributes, intent, _entities_in(mask, *listed, attributes.get("dimension")))
+
+
+def _parts_of(code: str, mask: str) -> tuple[TypeSpec | None, dict[str, Span | None], Span]:
     """The type, the attributes and the span of the entities."""
     colons = outside(mask, "::")
     attributes: dict[str, Span | None] = {}
@@ -212,11 +229,10 @@ def _type_at(code: str, mask: str, start: int) -> tuple[TypeSpec | None, int]:
 
 
 def read_entities(declaration: Declaration, start: int, end: int) -> list[Entity]:
-    return [Entity(declaration, *fields) for fields in _entities_in(declaration.mask, start, end)]
+    return [Entity(declaration, *fields) for fields in _entities_in(declaration.mask, start, end, None)]
 
 
-@lru_cache(maxsize=KNOWN_STATEMENTS // 4)
-def _entities_in(mask: str, start: int, end: int) -> list[tuple[str, Span, Span | None, Span | None]]:
+def _entities_in(mask: str, start: int, end: int, dimension: Span | None) -> list[_EntityFields]:
     entities = []
     for begin, stop in items(mask, start, end):
         name = _WORD.match(mask, begin, stop)
@@ -226,5 +242,11 @@ def _entities_in(mask: str, start: int, end: int) -> list[tuple[str, Span, Span 
         shape = (after + 1, closing(mask, after)) if mask.startswith("(", after, stop) else None
         sign = outside(mask, "=", after, stop)
         initial = (sign + 1 + mask.startswith(">", sign + 1), stop) if sign >= 0 else None
-        entities.append((name.group(), (begin, stop), shape, initial))
+        bounds = shape or dimension
+        rank = _rank(mask[slice(*bounds)]) if bounds else 0
+        entities.append((name.group(), (begin, stop), shape, initial, bounds, rank))
     return entities
+
+
+def _rank(bounds: str) -> int:
+    return len(items(bounds)) if "(" in bounds or "[" in bounds else bounds.count(",") + 1

@@ -174,7 +174,7 @@ class Expression(Node):
             pending += reversed(expression.operands)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Branch:
     """A header such as IF, ELSE or CASE, and the body under it."""
 
@@ -191,10 +191,10 @@ class Construct(Element):
     def __init__(self, header: Statement, name: str = "") -> None:
         self.source, self.start, self.end = header.source, header.start, header.end
         self.header, self.name = header, name
-        self.branches: list[Branch] = []
+        header.branch = Branch(self, header, [])
+        self.branches = [header.branch]
         self.footer: Statement | None = None
         self.inline = False
-        self.add_branch(header)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.header.code!r})"
@@ -214,20 +214,37 @@ class Construct(Element):
 
     @property
     def last(self) -> Statement:
-        return self.children()[-1].last
+        return self.footer or self.children()[-1].last
 
     def walk(self) -> Iterator[Element]:
         return iter(self._walked)
 
     @cached_property
     def _walked(self) -> list[Element]:
-        found: list[Element] = [self]
-        for child in self.children():
-            if isinstance(child, Construct) and not child.is_unit:
-                found += child._walked
-            else:
-                found.append(child)
+        found: list[Element] = []
+        self._walk_into(found)
         return found
+
+    def _walk_into(self, found: list[Element]) -> None:
+        found.append(self)
+        for branch in self.branches:
+            found.append(branch.header)
+            for child in branch.body:
+                if isinstance(child, Construct) and not child.is_unit:
+                    child._walk_into(found)
+                else:
+                    found.append(child)
+        if self.footer:
+            found.append(self.footer)
+
+    def find(self, kind: type[N]) -> Iterator[N]:
+        # Most searches are for a kind that is not there, and go through the same few classes.
+        wanted = {own for own in self._kinds if issubclass(own, kind)}
+        return iter([element for element in self._walked if type(element) in wanted] if wanted else ())  # type: ignore[misc]
+
+    @cached_property
+    def _kinds(self) -> set[type]:
+        return set(map(type, self._walked))
 
     def children(self) -> list[Element]:
         found: list[Element] = []

@@ -122,7 +122,7 @@ class _Reader:
             if self.joined and not self.quote and stripped[:1] in ("", "!"):
                 self.joined = False
                 self._close()
-            if not stripped:
+            if not stripped or (stripped[0] == "!" and stripped[1:2] != "$" and not fixed_form):
                 continue
             if stripped[0] == "#" and not (fixed_form and line.startswith("     #")):
                 end = offset + len(line)

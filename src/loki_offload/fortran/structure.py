@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from loki_offload.fortran.brackets import closing
 from loki_offload.fortran.classify import assignment_kind, simple_kind
@@ -94,6 +95,16 @@ class _Conditional:
     alternative: bool = False  # an earlier branch changed the nesting, so this one must not do so again
 
 
+class _Opening(NamedTuple):
+    """`action` is what follows the condition or mask, which stops at `end`."""
+
+    kind: type[Construct]
+    header: type[Header]
+    name: str
+    end: int
+    action: str
+
+
 class _Builder:
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -105,13 +116,14 @@ class _Builder:
     def take_all(self, lines: list[Line]) -> None:
         source, stack = self.source, self.stack
         for line in lines:
-            kind = None if line.kind or line.label is not None or self.conditionals else _plain_kind(line.mask)
-            if kind is None:
+            if line.kind or line.label is not None or self.conditionals:
                 self._take(line)
-            else:
+            elif kind := _plain_kind(line.mask):
                 statement = kind(source, line)
                 statement.branch = branch = stack[-1].branches[-1]
                 branch.body.append(statement)
+            else:
+                self._nesting(line)
 
     def _take(self, line: Line) -> None:
         # The reader drops preprocessor lines that stand inside a statement, so depth tells what is still open.
@@ -131,12 +143,16 @@ class _Builder:
         return self.file
 
     def _statement(self, line: Line) -> None:
-        mask = line.mask
-        if kind := _plain_kind(mask):
+        if kind := _plain_kind(line.mask):
             self._append(kind(self.source, line))
-        elif end := _END.match(mask):
-            self._end(End(self.source, line), "".join((end.group(1) or "").split()))
-        elif opening := _OPENING.match(mask):
+        else:
+            self._nesting(line)
+
+    def _nesting(self, line: Line) -> None:
+        mask = line.mask
+        if mask.startswith("end") and (keyword := _end_keyword(mask)) is not None:
+            self._end(End(self.source, line), keyword)
+        elif opening := _opening(mask):
             self._construct(line, opening)
         elif _DIVIDER.match(mask):
             self._divide(Header(self.source, line), (If, Where) if mask.startswith("else") else (Select, SelectType))
@@ -169,27 +185,21 @@ class _Builder:
             return Interface(Specification(self.source, line), "".join(interface.group(1).split()))
         return None
 
-    def _construct(self, line: Line, opening: re.Match[str]) -> None:
-        mask, kind = line.mask, _KEYWORD_CONSTRUCTS["".join(opening.group(2).split())]
-        if kind in (If, Where, Forall):
-            end = closing(mask, opening.end()) + 1
-            action = mask[end:].lstrip()
-            if action[:1].isdigit():
-                self._append(Jump(self.source, line))
-                return
-            if action not in ("", "then"):
-                self._one_line(
-                    kind(Header(self.source, cut(line, 0, end))), cut(line, len(mask) - len(action), len(mask))
-                )
-                return
-        header = LoopHeader if kind is Loop else AssociateHeader if issubclass(kind, Associate) else Header
-        self._open(kind(header(self.source, line), opening.group(1) or ""))
+    def _construct(self, line: Line, opening: _Opening) -> None:
+        kind, header, name, end, action = opening
+        if action in ("", "then"):
+            self._open(kind(header(self.source, line), name))
+        elif action[0].isdigit():
+            self._append(Jump(self.source, line))
+        else:
+            length = len(line.mask)
+            self._one_line(kind(Header(self.source, cut(line, 0, end))), cut(line, length - len(action), length))
 
     def _one_line(self, construct: Construct, action: Line) -> None:
         construct.inline = True
         self._push(construct)
-        opening = None if assignment_kind(action.mask) else _OPENING.match(action.mask)
-        if opening and opening.group(2) in ("if", "where", "forall"):
+        opening = None if assignment_kind(action.mask) else _opening(action.mask)
+        if opening and opening.kind in (If, Where, Forall):
             self._construct(action, opening)
         else:
             self._append((assignment_kind(action.mask) or simple_kind(action.mask))(self.source, action))
@@ -223,7 +233,8 @@ class _Builder:
         if len(self.stack) > MAX_DEPTH:
             message = f"constructs are nested more than {MAX_DEPTH} deep here"
             raise construct.header.refusal("too-deep", message, "move the inner part into a routine of its own")
-        self._append(construct)
+        construct.branch = branch = self.stack[-1].branches[-1]
+        branch.body.append(construct)
         self.stack.append(construct)
 
     def _pop(self, depth: int) -> None:
@@ -232,7 +243,7 @@ class _Builder:
             construct.end = (construct.footer or construct.children()[-1]).end
 
     def _open(self, construct: Construct) -> None:
-        if self._alternative:
+        if self.conditionals and self._alternative:
             self._set_aside(construct.header)
             return
         if isinstance(construct, Routine):
@@ -250,7 +261,7 @@ class _Builder:
             self._misplaced(header)
 
     def _end(self, footer: End, keyword: str) -> None:
-        if self._alternative:
+        if self.conditionals and self._alternative:
             self._set_aside(footer)
             return
         kinds = _ENDS[keyword]
@@ -258,8 +269,8 @@ class _Builder:
             construct = self.stack[depth]
             if isinstance(construct, kinds):
                 self._abandon(depth + 1)
-                construct.footer, footer.branch = footer, construct.branches[-1]
-                self._pop(depth)
+                construct.footer, construct.end, footer.branch = footer, footer.end, construct.branches[-1]
+                self.stack.pop()
                 return
             if isinstance(construct, Routine):
                 break
@@ -295,6 +306,23 @@ def _plain_kind(mask: str) -> type[Statement] | None:
     if mask == "contains" or any(head.match(mask) for head in heads) or _MAY_OPEN_ROUTINE.search(mask):
         return None
     return simple_kind(mask)
+
+
+@lru_cache(maxsize=1024)
+def _end_keyword(mask: str) -> str | None:
+    end = _END.match(mask)
+    return "".join((end.group(1) or "").split()) if end else None
+
+
+@lru_cache(maxsize=KNOWN_STATEMENTS)
+def _opening(mask: str) -> _Opening | None:
+    found = _OPENING.match(mask)
+    if not found:
+        return None
+    kind = _KEYWORD_CONSTRUCTS["".join(found.group(2).split())]
+    header = LoopHeader if kind is Loop else AssociateHeader if issubclass(kind, Associate) else Header
+    end = closing(mask, found.end()) + 1 if kind in (If, Where, Forall) else len(mask)
+    return _Opening(kind, header, found.group(1) or "", end, mask[end:].lstrip())
 
 
 def _depth(line: Line) -> int:

@@ -7,10 +7,11 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain, dropwhile
+from operator import attrgetter
 from typing import NamedTuple, TypeVar, cast
 
 from loki_offload.analysis import Access, Invocation, Mode, Symbol, Target, home_of, invocations_in, is_hidden
-from loki_offload.fortran import Assignment, Construct, Directive, Element, Loop, Routine, Statement
+from loki_offload.fortran import Assignment, Construct, Directive, Element, Loop, Routine, Statement, Unit
 from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.passes import Context
 
@@ -20,6 +21,7 @@ from .skimming import assigned_name, words
 
 N = TypeVar("N")
 Body = Loop | Routine  # a block loop or a kernel
+_SEARCHES_WITHOUT_INDEX = 20
 
 
 class Site(NamedTuple):
@@ -63,6 +65,7 @@ class DeviceCode:
         self._accesses: dict[Statement, list[Access]] = {}
         self._plain: set[Statement] = set()  # in kernels, the statements that call nothing
         self._index: dict[Body, dict[str, list[Statement]]] = {}
+        self._searches = Counter[Body]()
         self._aliases: dict[Loop, set[Symbol]] = {}
         self._statements: dict[Body, list[Statement]] = {}
         self._written: dict[Element, frozenset[str]] = {}
@@ -110,7 +113,8 @@ class DeviceCode:
     def invocations(self, body: Body) -> list[Invocation]:
         """The calls and function references in a body, other than to intrinsic functions."""
         if isinstance(body, Routine):
-            return self.project.summaries.invocations(body)
+            member = self._member(body)
+            return self.project.summaries.invocations(body, member.functions if member else [""])
         functions = self.project.scope(routine_of(body)).statement_functions
         statements = [*self.statements(body), *(functions.values() if self.naming(body, functions) else ())]
         return [call for statement in statements for call in invocations_in(statement, self.project.scopes)]
@@ -129,7 +133,7 @@ class DeviceCode:
 
     def accesses(self, statement: Statement) -> list[Access]:
         """What a statement does to variables, also through the statement functions that it uses."""
-        if statement not in self._accesses:
+        if (found := self._accesses.get(statement)) is None:
             effects = self.project.effects(statement)
             self._accesses[statement] = found = [
                 each
@@ -145,7 +149,7 @@ class DeviceCode:
                     # These have subscripts, and so take the place of the reads of whole arrays that stood for them.
                     named = {each.variable for each in inner}
                     found[:] = [each for each in found + inner if not (_is_vague_read(each) and each.variable in named)]
-        return self._accesses[statement]
+        return found
 
     def definition(self, name: str, place: Statement) -> Assignment | None:
         """The statement function that a name stands for."""
@@ -155,16 +159,19 @@ class DeviceCode:
 
     def naming(self, body: Body, names: Collection[str]) -> list[Statement]:
         """The statements that have one of the names, or that use a statement function which may."""
-        if body not in self._index:
-            functions = self.project.scope(routine_of(body)).statement_functions
-            hidden = frozenset().union(*(words(each.mask) for each in functions.values()))
-            index = self._index[body] = {}
-            for statement in self.statements(body):
-                own = words(statement.mask)
-                for name in own if own.isdisjoint(functions) else own | hidden:
-                    index.setdefault(name, []).append(statement)
-        found = {each for name in names for each in self._index[body].get(name, ())}
-        return sorted(found, key=lambda each: each.start)
+        functions = self.project.scope(routine_of(body)).statement_functions
+        is_in_function = any(not words(definition.mask).isdisjoint(names) for definition in functions.values())
+        wanted = frozenset((*names, *functions) if is_in_function else names)
+        # An index pays only when many names are asked for.
+        self._searches[body] += len(wanted)
+        if self._searches[body] <= _SEARCHES_WITHOUT_INDEX:
+            statements = self.statements(body)
+            suspects = [statement for name in wanted for statement in statements if name in statement.mask]
+            found = {statement for statement in suspects if not wanted.isdisjoint(words(statement.mask))}
+        else:
+            index = self._index.get(body) or self._index.setdefault(body, _by_word(self.statements(body)))
+            found = {statement for name in wanted for statement in index.get(name, ())}
+        return sorted(found, key=attrgetter("start"))
 
     def uses(self, body: Body, name: str) -> list[Access]:
         """The accesses that name a variable."""
@@ -176,13 +183,15 @@ class DeviceCode:
 
     def written(self, element: Element) -> frozenset[str]:
         """The names of the variables that may change in a statement, construct or routine."""
-        if element not in self._written:
-            if isinstance(element, Construct):
-                inner = statements_in([element])
-                self._written[element] = frozenset().union(*map(self.written, inner))
-            elif isinstance(element, Statement):
-                self._written[element] = frozenset(self._written_by(element) if element.executable else ())
-        return self._written[element]
+        if (found := self._written.get(element)) is None:
+            if isinstance(element, Statement):
+                found = frozenset(self._written_by(element) if element.executable else ())
+            else:
+                assert isinstance(element, Construct)
+                inner = (child for child in element.children() if not isinstance(child, Unit))
+                found = frozenset().union(*map(self.written, inner))
+            self._written[element] = found
+        return found
 
     def _written_by(self, statement: Statement) -> list[str]:
         name = assigned_name(statement) if statement in self._plain else None
@@ -193,10 +202,9 @@ class DeviceCode:
 
     def varies(self, formula: str, *elements: Element) -> bool:
         """Whether a formula may change its value in some code. Device code never changes the bounds of an array."""
-        scopes = self.project.scopes
-        names = names_in(
-            without_inquiries(formula, lambda name: any(is_hidden(name, at, scopes) for at in elements[:1]))
-        )
+        if "(" in formula and elements:
+            formula = without_inquiries(formula, lambda name: is_hidden(name, elements[0], self.project.scopes))
+        names = names_in(formula)
         return any(not names.isdisjoint(self.written(element)) for element in elements)
 
     def _unused_aliases(self, statement: Statement) -> set[Symbol]:
@@ -218,8 +226,7 @@ class DeviceCode:
         if body in self.sites:
             return
         self.sites[body] = []
-        is_leaf = isinstance(body, Routine) and self._member(body) == Member(is_leaf=True)
-        invocations = [] if is_leaf else self.invocations(body)
+        invocations = self.invocations(body)
         for invocation in invocations:
             targets = invocation.targets
             if len(targets) == 1 and self._member(targets[0].routine):
@@ -278,6 +285,14 @@ def launch(loop: Loop) -> tuple[Directive, Element]:
     after = loop.branch.body[loop.branch.body.index(loop) + 1 :][:1]
     closed = after and isinstance(after[0], Directive) and after[0].starts_with("loki", "end loop gang")
     return opening, after[0] if closed else loop
+
+
+def _by_word(statements: list[Statement]) -> dict[str, list[Statement]]:
+    index: dict[str, list[Statement]] = {}
+    for statement in statements:
+        for name in words(statement.mask):
+            index.setdefault(name, []).append(statement)
+    return index
 
 
 def _is_vague_read(access: Access) -> bool:

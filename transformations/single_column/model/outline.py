@@ -12,9 +12,9 @@ from loki_offload.passes import Context, Transformation
 
 @dataclass(frozen=True)
 class Member:
-    """The fact that a routine may be transformed."""
+    """The fact that a routine may be transformed, with the `functions` of its digest."""
 
-    is_leaf: bool
+    functions: tuple[str, ...]
 
 
 @dataclass
@@ -41,7 +41,7 @@ class FindParts(Transformation):
         facts.forget(Member)
         facts.forget(Part)
         for address, item in items.items():
-            facts.add(address, Member(bool(item.keys.get("expand")) and not item.callees))
+            facts.add(address, Member(tuple(project.digests.digest(address).get("functions", ()))))
             # Among these are calls that the tree does not follow from here, but reaches another way.
             reached = (items[each] for edge in project.digests.edges(address) for each in edge[1] if each in items)
             callees[item.path].update(dict.fromkeys(each.path for each in reached))

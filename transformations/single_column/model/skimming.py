@@ -9,6 +9,7 @@ from loki_offload.analysis import Project, Symbol, components, type_of
 from loki_offload.fortran import Assignment, Call, If, Loop, Select, Statement
 
 _PATH = re.compile(r"\.[a-z]+\.|\d[\w$]*|(%\s*)?([a-z][\w$]*(?:\s*%\s*[\w$]+)*)(\s*\()?")
+_WORD = re.compile(r"\.[a-z]+\.|\d[\w$]*|%\s*[\w$]+|([a-z][\w$]*)")
 _WITH_PLAIN_HEADERS = If | Loop | Select
 _TARGET = re.compile(r"[\w$]+")
 _COUNTER = re.compile(r"(?:[\w$]+\s*:\s*)?do[\s\d,]*([a-z][\w$]*)\s*=")
@@ -17,7 +18,7 @@ _COUNTER = re.compile(r"(?:[\w$]+\s*:\s*)?do[\s\d,]*([a-z][\w$]*)\s*=")
 @lru_cache(maxsize=65536)
 def words(mask: str) -> frozenset[str]:
     """The names in a statement other than components, its keywords included."""
-    return frozenset(path.partition("%")[0].strip() for member, path, _ in _PATH.findall(mask) if path and not member)
+    return frozenset(_WORD.findall(mask)) - {""}
 
 
 def assigned_name(statement: Statement) -> str | None:

@@ -115,8 +115,14 @@ def memberwise_assignment(statement: Assignment, scopes: Scopes) -> Invocation |
     return _on_members(ASSIGNMENT, statement, routines)
 
 
-@per_scopes
 def finalisation(statement: Statement, scopes: Scopes) -> Invocation | None:
+    if type(statement) is End and not isinstance(statement.parent, Routine | Block):
+        return None
+    return _finalisation(statement, scopes)
+
+
+@per_scopes
+def _finalisation(statement: Statement, scopes: Scopes) -> Invocation | None:
     symbols = [each.symbol if isinstance(each, Designator) else each for each in finalised_by(statement, scopes)]
     return _on_members(FINALISATION, statement, (each for symbol in symbols if symbol for each in finalisers(symbol)))
 
@@ -251,8 +257,9 @@ def _takes_two(routine: Routine, given: Type, scopes: Scopes) -> bool:
 def _on_members(name: str, statement: Statement, routines: Iterable[Routine]) -> Invocation | None:
     """An object may have more members than can be listed, so these calls have no arguments."""
     targets = tuple(Target(routine, {}) for routine in dict.fromkeys(routines))
-    reference = implicit_reference(name, statement.fragment(0, len(statement.mask)), ())
-    return Invocation(reference, targets, implicit=True) if targets else None
+    if not targets:
+        return None
+    return Invocation(implicit_reference(name, statement.fragment(0, len(statement.mask)), ()), targets, implicit=True)
 
 
 def _ends(symbol: Symbol) -> bool:

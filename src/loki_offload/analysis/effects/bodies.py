@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from loki_offload.analysis.calls.implicit_calls import invocations_in, may_be_overloaded
@@ -18,7 +18,7 @@ from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran.constructs import LoopHeader
 from loki_offload.fortran.declarations import Declaration, Use
 from loki_offload.fortran.nodes import Statement
-from loki_offload.fortran.statements import NAME, Assignment, Include
+from loki_offload.fortran.statements import NAME, Assignment, Call, Include
 from loki_offload.fortran.units import Routine
 
 _WITHOUT_CALLS, _ARITHMETIC = frozenset((Declaration, Use)), frozenset((Assignment, LoopHeader))
@@ -31,8 +31,8 @@ def statements_of(routine: Routine, scopes: Scopes) -> Iterator[Statement]:
 
 @per_scopes
 def _with_its_included(routine: Routine, scopes: Scopes) -> list[Statement]:
-    scope, own = scopes.of(routine), routine.statements
-    return list(with_included(own, scope)) if Include in map(type, own) else own
+    own = routine.statements
+    return list(with_included(own, scopes.of(routine))) if Include in map(type, own) else own
 
 
 def with_included(statements: list[Statement], scope: Scope) -> Iterator[Statement]:
@@ -48,9 +48,14 @@ def with_included(statements: list[Statement], scope: Scope) -> Iterator[Stateme
             pending += file.statements[:0:-1]
 
 
-def invocations_of(routine: Routine, scopes: Scopes) -> list[Invocation]:
+def invocations_of(routine: Routine, scopes: Scopes, functions: Collection[str] = ("",)) -> list[Invocation]:
+    """`functions` are those of the routine's digest, if that is at hand."""
     found: list[Invocation] = []
-    for statement in statements_of(routine, scopes):
+    statements = _with_its_included(routine, scopes)
+    if "" not in functions:
+        names = re.compile("|".join(map(re.escape, functions)) or "^$").search
+        statements = [statement for statement in statements if type(statement) is Call or names(statement.mask)]
+    for statement in statements:
         kind, mask = type(statement), statement.mask
         if kind in _WITHOUT_CALLS:
             continue

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 from loki_offload.analysis.calls.callee_names import callee_names
-from loki_offload.analysis.calls.implicit_calls import invocations_in
+from loki_offload.analysis.calls.implicit_calls import entered_at, invocations_in
 from loki_offload.analysis.calls.invocations import Invocation, Target
 from loki_offload.analysis.effects.access import Access, Summary
 from loki_offload.analysis.effects.aliases import Aliases
@@ -36,6 +36,7 @@ class Digest(TypedDict):
     calls: list[Any]  # [callee, {dummy: variable}]; the callee's summary tells the rest
     edges: list[Any]  # [names that patterns match, callees, and for a CALL with no callee: name, path, offset]
     dummies: list[str]  # with the result of a function
+    functions: NotRequired[list[str]]  # each statement that calls anything but by CALL has one of these in its text
     by_value: NotRequired[list[str]]
     aliases: NotRequired[list[list[str]]]  # [pointer, target]
     host_only: NotRequired[int]
@@ -143,6 +144,8 @@ class _Digester:
             place = invocation.reference.statement.fragment(*invocation.reference.parts[-1][1:3])
             edge += [invocation.name, str(place.source.path), place.start]
         self._add_once(self._digest["edges"], edge)
+        if not invocation.is_call and (word := _telltale(invocation)) not in self._digest.setdefault("functions", []):
+            self._digest["functions"].append(word)
 
     def _matters(self, variable: Variable) -> bool:
         root = variable.root
@@ -168,3 +171,9 @@ class _Digester:
 
     def _address(self, variable: Variable) -> str:
         return self._scopes.variable_address(variable, self._routine)
+
+
+def _telltale(function: Invocation) -> str:
+    """Its name, or "" if that is not in the statement, or may give way to that of the routine behind it."""
+    is_unnamed = function.implicit or function.object or entered_at(function.reference.statement)
+    return "" if is_unnamed or any(routine.name != function.name for routine in function.routines) else function.name

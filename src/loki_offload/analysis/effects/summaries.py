@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 
 from loki_offload.analysis.calls.invocations import Invocation
@@ -20,8 +20,9 @@ from loki_offload.analysis.effects.linking import Linker
 from loki_offload.analysis.effects.statements import Effects
 from loki_offload.analysis.incremental.digest_cache import DigestCache
 from loki_offload.analysis.names.addresses import AddressedScopes
+from loki_offload.analysis.names.scopes import Scope
 from loki_offload.diagnostics import Diagnostic
-from loki_offload.fortran.nodes import Statement
+from loki_offload.fortran.nodes import Branch, Statement
 from loki_offload.fortran.units import Routine
 from loki_offload.hashing import fingerprint
 
@@ -35,6 +36,7 @@ class Summaries:
         self._invocations: dict[Routine, list[Invocation]] = {}
         self._aliases: dict[Routine, Aliases] = {}
         self._macros: dict[object, dict[str, str]] = {}
+        self._places: dict[Branch | None, tuple[Scope, Aliases | None]] = {}
         self._effects: dict[Statement, Effects] = {}
 
     def statements(self, routine: Routine) -> Iterator[Statement]:
@@ -42,11 +44,14 @@ class Summaries:
         self._scopes.sources.read_whole(routine.source)
         return statements_of(routine, self._scopes)
 
-    def invocations(self, routine: Routine) -> list[Invocation]:
-        """The calls and function references in a routine, other than to intrinsic functions."""
+    def invocations(self, routine: Routine, functions: Collection[str] = ("",)) -> list[Invocation]:
+        """The calls and function references in a routine, other than to intrinsic functions.
+
+        They are found sooner with the `functions` of its digest.
+        """
         if routine not in self._invocations:
             self._scopes.sources.read_whole(routine.source)
-            self._invocations[routine] = invocations_of(routine, self._scopes)
+            self._invocations[routine] = invocations_of(routine, self._scopes, functions)
         return self._invocations[routine]
 
     def aliases(self, routine: Routine) -> Aliases:
@@ -56,12 +61,13 @@ class Summaries:
         return self._aliases[routine]
 
     def effects(self, statement: Statement) -> Effects:
-        if statement not in self._effects:
-            scope, routine = self._scopes.around(statement), statement.enclosing(Routine)
+        if (effects := self._effects.get(statement)) is None:
+            scope, aliases = self._places.get(statement.branch) or self._place(statement)
             if (key := (scope, statement.source, len(scope.macros))) not in self._macros:
                 self._macros[key] = self._scopes.macros(statement)
-            self._effects[statement] = self._effects_in(statement, routine, self._macros[key])
-        return self._effects[statement]
+            effects = widen(Effects(statement, self._scopes, self.of), self._macros[key], aliases)
+            self._effects[statement] = effects
+        return effects
 
     def of(self, routine: Routine) -> Summary:
         if routine not in self._summaries:
@@ -84,12 +90,16 @@ class Summaries:
         """The accesses that the callers of a routine can see, found statement by statement."""
         macros = self._scopes.macros(routine.header)
         for statement in self.statements(routine):
-            for access in self._effects_in(statement, routine, macros).accesses:
+            for access in widen(Effects(statement, self._scopes, self.of), macros, self.aliases(routine)).accesses:
                 if counted := seen_by_caller(access, routine):
                     yield counted
 
-    def _effects_in(self, statement: Statement, routine: Routine | None, macros: dict[str, str]) -> Effects:
-        return widen(Effects(statement, self._scopes, self.of), macros, self.aliases(routine) if routine else None)
+    def _place(self, statement: Statement) -> tuple[Scope, Aliases | None]:
+        routine = statement.enclosing(Routine)
+        place = self._scopes.around(statement), self.aliases(routine) if routine else None
+        if routine:  # or its file may yet turn out to be included
+            self._places[statement.branch] = place
+        return place
 
     def _from_digests(self, routine: Routine, scopes: AddressedScopes) -> Summary:
         address = scopes.address(routine)

@@ -5,21 +5,23 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Hashable, Iterator
 from functools import wraps
+from itertools import chain
 from typing import Any, TypeVar
 
 from loki_offload.analysis.names.symbols import Association, Procedure, Symbol
 from loki_offload.analysis.sources import Sources
-from loki_offload.fortran.constructs import Associate, AssociateHeader, Block
+from loki_offload.fortran.constructs import Associate, AssociateHeader, Block, If, Loop
 from loki_offload.fortran.declarations import Binding, Declaration, Storage, Use
 from loki_offload.fortran.lazy import cached_property
 from loki_offload.fortran.nodes import Branch, Construct, Element, Statement
 from loki_offload.fortran.operations import INTRINSIC_OPERATORS
-from loki_offload.fortran.statements import Assignment, Include, Unknown
+from loki_offload.fortran.statements import Assignment, Call, Include, Unknown
 from loki_offload.fortran.units import File, Interface, Module, Routine, TypeDefinition
 from loki_offload.fortran.words import generic_name, names_in
 
 Meaning = Symbol | Procedure | TypeDefinition | Association
 NAMING_CONSTRUCTS = (Associate, Block)
+_SURELY_EXECUTABLE = frozenset((Assignment, Call, If, Loop))
 _SCOPED_UNITS = (Routine, Module, File)
 _STATEMENT_FUNCTION = re.compile(r"([\w$]+)\s*\([\w\s,$]*\)\s*=")
 _OVERLOADS = frozenset({"assignment(=)", *(f"operator({name})" for name in INTRINSIC_OPERATORS)})
@@ -48,8 +50,7 @@ class Scope:
         self._undeclared: dict[str, Symbol] = {}
         if isinstance(owner, Routine):
             signed = self._interface_of(owner) or owner
-            for name in signed.dummies:
-                self._symbol(name).attributes.add("dummy")
+            self.symbols = {name: Symbol(name, self, {"dummy"}) for name in signed.dummies}
             if signed.is_function:
                 result = self._symbol(signed.signature.result)
                 result.attributes.add("result")
@@ -57,7 +58,8 @@ class Scope:
             for element in scopes.expanded(signed, self) if signed is not owner else ():
                 self._take(element)
         for element in scopes.expanded(owner, self):
-            self._take(element)
+            if not (self._executing and type(element) in _SURELY_EXECUTABLE):
+                self._take(element)
 
     @cached_property
     def host(self) -> Scope | None:
@@ -219,12 +221,12 @@ class Scope:
         return symbol is not None and not symbol.rank
 
     def _declare(self, declaration: Declaration) -> None:
-        if declaration.type is None and (access := {"public", "private"} & set(declaration.attributes)):
+        if declaration.type is None and (access := {"public", "private"}.intersection(declaration.attributes)):
             for name in [generic_name(entity.node.key) for entity in declaration.entities] or [""]:
                 self._visibility[name] = "public" in access
             return
         for entity in declaration.entities:
-            self._symbol(entity.name).declare(entity)
+            (self.symbols.get(entity.name) or self._symbol(entity.name)).declare(entity)
         if isinstance(declaration, Storage):
             self.storage.append(declaration)
             for group, entities in declaration.groups:
@@ -278,7 +280,8 @@ class Scopes:
 
     def lookup(self, name: str, place: Element) -> Meaning | None:
         """What a name means at a place, ASSOCIATE names included."""
-        meanings = self.names_at(place).meanings
+        known = None if type(place) is AssociateHeader else self._names_by_branch.get(place.branch)
+        meanings = (known or self.names_at(place)).meanings
         if name not in meanings:
             meanings[name] = self._look_up(name, place)
         return meanings[name]
@@ -353,7 +356,10 @@ class Scopes:
 
     def expanded(self, owner: Construct, scope: Scope) -> Iterator[Element]:
         """The elements directly in a construct, with those of included files in place. Each file comes once."""
-        pending = [element for branch in reversed(owner.branches) for element in reversed(branch.body)]
+        elements = [*chain.from_iterable([branch.body for branch in owner.branches])]
+        return self._with_included(elements[::-1], scope) if Include in map(type, elements) else iter(elements)
+
+    def _with_included(self, pending: list[Element], scope: Scope) -> Iterator[Element]:
         seen = set()
         while pending:
             element = pending.pop()

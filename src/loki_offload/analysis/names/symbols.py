@@ -6,7 +6,6 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from loki_offload.fortran.brackets import items
 from loki_offload.fortran.declarations import Entity, Storage, TypeSpec, Use
 from loki_offload.fortran.lazy import cached_property
 from loki_offload.fortran.nodes import Construct, Expression
@@ -68,15 +67,11 @@ class Symbol:
         return f"Symbol({self.name})"
 
     def declare(self, entity: Entity) -> None:
-        declaration = entity.declaration
+        spec, attributes, intent, _ = entity.declaration._layout
         self.entities.append(entity)
-        self.attributes.update(declaration.attributes)
-        self.type = self.type or declaration.type
-        if not self.rank and (span := entity.shape_span):
-            bounds = declaration.mask[span[0] : span[1]]
-            self.rank = len(items(bounds)) if "(" in bounds or "[" in bounds else bounds.count(",") + 1
-        if span := declaration.attributes.get("intent"):
-            intent = "".join(declaration.mask[span[0] : span[1]].split())
+        self.attributes.update(attributes)
+        self.type, self.rank = self.type or spec, self.rank or entity.rank
+        if intent:
             self.intent = intent if self.intent in ("", intent) else "inout"
         if entity.initial_span and "parameter" not in self.attributes:
             self.attributes.add("save")
