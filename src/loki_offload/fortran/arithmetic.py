@@ -27,6 +27,7 @@ _PRECEDENCE = {
 }
 _AFTER_BOUND = frozenset((":", ",", ")", ""))
 _DEEPEST = 20
+_new = tuple.__new__  # makes a named tuple in half the time
 
 
 class _Declined(Exception):
@@ -61,7 +62,7 @@ class _Reader:
             if following in (",", ")") and "a" <= name < "{" and name != "null":
                 begin = self._starts[index]
                 stop = begin + len(name)
-                found.append(Reference(self._statement, (Part(name, begin, stop, stop),), stop))
+                found.append(Reference(self._statement, (_new(Part, (name, begin, stop, stop, None)),), stop))
                 self._index = index + 1
             elif following == "=" and "a" <= name < "{":
                 found.append(self._keyword(depth))
@@ -96,7 +97,7 @@ class _Reader:
     def _expression(self, weakest: int, depth: int) -> Expression:
         """Operands joined by operators that bind at least so tightly."""
         tokens = self._tokens
-        first = self._operand(weakest, depth)
+        first = self._reference(depth) if "a" <= tokens[self._index] < "{" else self._operand(weakest, depth)
         if _PRECEDENCE.get(tokens[self._index], 0) < weakest:
             return first
         operands, operators = [first], []
@@ -109,9 +110,8 @@ class _Reader:
         return operation
 
     def _operand(self, weakest: int, depth: int) -> Expression:
+        """One that is no reference."""
         token, begin = self._tokens[self._index], self._starts[self._index]
-        if "a" <= token < "{":
-            return self._reference(depth)
         self._index += 1
         if "0" <= token < ":" or ".0" <= token < ".:" or token in (".true.", ".false."):
             return Literal(self._statement, begin, begin + len(token))
@@ -144,7 +144,7 @@ class _Reader:
                 self._index += 1
                 arguments = self.arguments(")", depth + 1)
                 stop = starts[self._index - 1] + 1
-            parts.append(Part(name, begin, name_stop, stop, arguments))
+            parts.append(_new(Part, (name, begin, name_stop, stop, arguments)))
             if tokens[self._index] != "%":
                 return Reference(self._statement, tuple(parts), stop)
             self._index += 1

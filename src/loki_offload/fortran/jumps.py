@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from loki_offload.fortran.constructs import Loop
 from loki_offload.fortran.nodes import Construct, Element, Statement
-from loki_offload.fortran.statements import Jump, jump_labels
+from loki_offload.fortran.statements import Call, InputOutput, Jump, jump_labels
+
+_JUMPING = (Jump, InputOutput, Call)
 
 
 def jump_target(statement: Statement) -> Construct | None:
@@ -21,9 +23,12 @@ def jump_target(statement: Statement) -> Construct | None:
 
 def jumps_out(elements: Sequence[Element], loop: Loop | None = None) -> Iterator[Statement]:
     """The jumps that leave some elements, other than STOP and going on with the next iteration of `loop`."""
-    statements = [statement for element in elements for statement in element.find(Statement)]
+    statements = [statement for element in elements for statement in element.walk() if isinstance(statement, Statement)]
+    jumps = [statement for statement in statements if isinstance(statement, _JUMPING)]
+    if not jumps:
+        return
     labels = {each.label for each in statements} | {loop.last.label if loop else None}
-    for statement in statements:
+    for statement in jumps:
         target = jump_target(statement)
         keyword = statement.keyword if isinstance(statement, Jump) else ""
         leaves = target and not any(each.holds(target) for each in elements) and (target, keyword) != (loop, "cycle")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 from loki_offload.analysis import Mode, Promises, Variable
 from loki_offload.analysis.dependence import (
@@ -25,6 +26,8 @@ from .device_code import Body, DeviceCode, routine_of
 from .horizontal import Horizontal
 from .shapes import evaluated
 from .touches import Touches
+
+_WRITING = Mode.WRITE.meeting()
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,7 @@ class _ByColumn:
     def __init__(self, elements: Sequence[Element], code: DeviceCode) -> None:
         self._elements, self._code = elements, code
         self._changing = frozenset().union(*map(code.written, elements))
+        self._steady: dict[Expr, bool] = {}
         self._is_one_call = len(elements) == 1 and isinstance(elements[0], Call)
 
     def key(self, touch: Touch) -> Hashable:
@@ -100,7 +104,10 @@ class _ByColumn:
         return touch.column_axis is not None
 
     def _is_steady(self, form: Expr) -> bool:
-        return self._changing.isdisjoint(form.names) or not self._code.varies(str(form), *self._elements)
+        if form not in self._steady:
+            is_untouched = self._changing.isdisjoint(form.names)
+            self._steady[form] = is_untouched or not self._code.varies(str(form), *self._elements)
+        return self._steady[form]
 
 
 def questions_for(code: DeviceCode) -> Questions:
@@ -111,8 +118,8 @@ def questions_for(code: DeviceCode) -> Questions:
 
 def privatisation_in(body: Body, loops: list[Loop], code: DeviceCode) -> Privatisation:
     """The analysis for all that some device code writes, in the routine that holds it."""
-    accesses = (access for statement in (body.header, *code.statements(body)) for access in code.accesses(statement))
-    roots = dict.fromkeys(access.variable.root for access in accesses if access.mode & Mode.WRITE)
+    accesses = chain.from_iterable(map(code.accesses, (body.header, *code.statements(body))))
+    roots = dict.fromkeys([access.variable.root for access in accesses if access.mode in _WRITING])
     return Privatisation(routine_of(body), roots, loops, questions_for(code))
 
 

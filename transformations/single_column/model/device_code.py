@@ -11,7 +11,7 @@ from operator import attrgetter
 from typing import NamedTuple, TypeVar, cast
 
 from loki_offload.analysis import Access, Invocation, Mode, Symbol, Target, home_of, invocations_in, is_hidden
-from loki_offload.fortran import Assignment, Construct, Directive, Element, Loop, Routine, Statement, Unit
+from loki_offload.fortran import Assignment, Associate, Construct, Directive, Element, Loop, Routine, Statement, Unit
 from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.passes import Context
 
@@ -22,6 +22,7 @@ from .skimming import assigned_name, words
 N = TypeVar("N")
 Body = Loop | Routine  # a block loop or a kernel
 _SEARCHES_WITHOUT_INDEX = 20
+_CHANGING = (Mode.WRITE | Mode.REPOINT).meeting()
 
 
 class Site(NamedTuple):
@@ -179,7 +180,17 @@ class DeviceCode:
         return [each for each in accesses if each.variable.root.name == name]
 
     def writers(self, body: Body, name: str) -> list[Statement]:
-        return [each for each in self.statements(body) if name in self.written(each)]
+        suspects = self.naming(body, [name]) if self._has_one_name(name, body) else self.statements(body)
+        return [statement for statement in suspects if name in self.written(statement)]
+
+    def _has_one_name(self, name: str, body: Body) -> bool:
+        """Whether only the statements that name a variable can change it."""
+        routine, symbol = routine_of(body), self.project.lookup(name, body.last)
+        if not isinstance(symbol, Symbol) or symbol.owner is not routine or symbol.scope.storage:
+            return False
+        is_aliased = any(routine.find(Associate)) or self.project.summaries.aliases(routine).links
+        in_internal = any(name in internal.text.lower() for internal in routine.routines)
+        return not (is_aliased or in_internal or self.project.scopes.macros(routine.header))
 
     def written(self, element: Element) -> frozenset[str]:
         """The names of the variables that may change in a statement, construct or routine."""
@@ -196,8 +207,7 @@ class DeviceCode:
     def _written_by(self, statement: Statement) -> list[str]:
         name = assigned_name(statement) if statement in self._plain else None
         if name is None or (name and not isinstance(self.project.lookup(name, statement), Symbol)):
-            changes = (each for each in self.accesses(statement) if each.mode & (Mode.WRITE | Mode.REPOINT))
-            return [each.variable.root.name for each in changes]
+            return [access.variable.root.name for access in self.accesses(statement) if access.mode in _CHANGING]
         return [name] if name else []
 
     def varies(self, formula: str, *elements: Element) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from loki_offload.analysis import Symbol, Variable, formula_at, jumps_out, spelt
 from loki_offload.analysis.dependence import Dependence, Verdict, common_pin
@@ -183,12 +183,12 @@ class Sections:
         alone = not whole and len(elements) == 1 and elements[0] in work
         if not work or not (alone or self._barriers.isdisjoint(inner)) or not (whole or self._encloses(elements, body)):
             return None
-        if not alone and not all(self._is_movable(each, span, elements) for each, span in work.items()):
+        if not alone and not self._are_movable(work, elements):
             return None
         counted = [span for each, span in work.items() if not self._fills_locals(each, elements, body)]
         place, scopes = elements[0], self._code.project.scopes
-        ends = {span: [formula_at(end, place, scopes) for end in span] for span in work.values()}
-        lowers, uppers = zip(*(ends[span] for span in counted or work.values()), strict=True)
+        ends = {span: [formula_at(end, place, scopes) for end in span] for span in dict.fromkeys(work.values())}
+        lowers, uppers = zip(*(ends[span] for span in dict.fromkeys(counted or work.values())), strict=True)
         widest = [applied("min", *lowers), applied("max", *uppers)]
         hull = Bounds(*(spelt(end, place, scopes) for end in widest))
         if alone and isinstance(loop := elements[0], Loop):
@@ -219,18 +219,21 @@ class Sections:
         balanced = elements[0].conditions == elements[-1].last.conditions
         return balanced and not entered and not closes_loop and not any(jumps_out(elements))
 
-    def _is_movable(self, work: Element, span: Bounds, elements: list[Element]) -> bool:
-        """Whether the bounds of a column loop can be worked out before the section starts."""
-        text = " ".join(span)
-        if self._code.varies(text, *elements):
+    def _are_movable(self, work: dict[Element, Bounds], elements: list[Element]) -> bool:
+        """Whether the bounds of the column loops can be worked out before the section starts."""
+        if any(self._code.varies(" ".join(span), *elements) for span in set(work.values())):
             return False
-        meanings = [self._code.project.lookup(name, work) for name in names_in(text)]
-        symbols = [each for each in meanings if isinstance(each, Symbol)]
-        may_be_absent = any(each.is_indirect or "optional" in each.attributes for each in symbols) or (
-            "(" in text and "%" in text
-        )
-        around = [each for each in work.ancestors() if any(element.holds(each) for element in elements)]
-        return not may_be_absent or all(isinstance(each, Loop) for each in around)
+        holder = elements[0].parent
+        for element, span in work.items():
+            around = takewhile(lambda outer: outer is not holder, element.ancestors())
+            if not all(isinstance(outer, Loop) for outer in around) and self._may_be_absent(" ".join(span), element):
+                return False
+        return True
+
+    def _may_be_absent(self, text: str, place: Element) -> bool:
+        meanings = (self._code.project.lookup(name, place) for name in names_in(text))
+        symbols = [meaning for meaning in meanings if isinstance(meaning, Symbol)]
+        return ("(" in text and "%" in text) or any(s.is_indirect or "optional" in s.attributes for s in symbols)
 
     def _fills_locals(self, work: Element, elements: list[Element], body: Body) -> bool:
         """Whether a loop over the full width only fills temporaries, whose spare columns nothing will read."""

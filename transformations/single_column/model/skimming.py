@@ -8,7 +8,7 @@ from functools import lru_cache
 from loki_offload.analysis import Project, Symbol, components, type_of
 from loki_offload.fortran import Assignment, Call, If, Loop, Select, Statement
 
-_PATH = re.compile(r"\.[a-z]+\.|\d[\w$]*|(%\s*)?([a-z][\w$]*(?:\s*%\s*[\w$]+)*)(\s*\()?")
+_UNSUBSCRIPTED = re.compile(r"\.[a-z]+\.|\d[\w$]*|[a-z][\w$]*+\s*+\(|(%|[a-z][\w$]*(?:\s*%\s*[\w$]+)*)")
 _WORD = re.compile(r"\.[a-z]+\.|\d[\w$]*|%\s*[\w$]+|([a-z][\w$]*)")
 _WITH_PLAIN_HEADERS = If | Loop | Select
 _TARGET = re.compile(r"[\w$]+")
@@ -39,13 +39,12 @@ def may_have_arrays(statement: Statement, project: Project) -> bool:
     """False only if every reference in a statement is to a scalar or an element."""
     if ":" in statement.mask or isinstance(statement, Call):
         return True
-    return any(member or _is_bulky(path, statement, project) for member, path in _unsubscripted(statement.mask))
-
-
-@lru_cache(maxsize=65536)
-def _unsubscripted(mask: str) -> tuple[tuple[str, str], ...]:
-    found = _PATH.findall(mask)
-    return tuple({(member, path) for member, path, bracket in found if member or "%" in path or (path and not bracket)})
+    scalars = project.scopes.names_at(statement).not_arrays
+    for path in set(_UNSUBSCRIPTED.findall(statement.mask)) - scalars:
+        if path == "%" or (path and _is_bulky(path, statement, project)):
+            return True
+        scalars.add(path)
+    return False
 
 
 def _is_bulky(path: str, statement: Statement, project: Project) -> bool:

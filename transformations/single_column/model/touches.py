@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import chain
 from typing import NamedTuple
 
-from loki_offload.analysis import Access, Designator, Mode, Variable
+from loki_offload.analysis import Access, Designator, Mode, Symbol, Variable
 from loki_offload.analysis.dependence import COLUMN, Touch, by_variable, common_operator, reduction_operator
-from loki_offload.fortran import Assignment, Associate, Block, Element, Loop, Routine, Statement, Unit
+from loki_offload.fortran import Assignment, Element, Loop, Reference, Routine, Statement
 from loki_offload.fortran.words import substituted
 from loki_offload.symbolic import Expr, formula, renamed
 
@@ -19,7 +20,8 @@ from .horizontal import Horizontal, span_of
 from .shapes import single_subscripts
 from .translation import in_caller, on_entry
 
-_NAMING = Unit | Associate | Block
+_WRITING, _USING = Mode.WRITE.meeting(), Mode.UPDATE.meeting()
+_Subscripts = tuple[Expr | None, ...]
 
 
 class _Export(NamedTuple):
@@ -46,9 +48,8 @@ class Touches:
         # These rest on no note, so later tasks can use them too.
         self._without_calls = code.context.shared("touches", dict[tuple[Statement, Loop | None], list[Touch]])
         self._through_calls = code.context.shared(_Exports, dict[tuple[object, ...], tuple[_Exports, list[Touch]]])
-        self._subscripts: dict[tuple[object, ...], tuple[Expr | None, ...]] = {}
-        self._naming: dict[Statement, Element] = {}
-        self._in_columns: dict[tuple[object, ...], tuple[Expr | None, ...]] = {}
+        self._subscripts: dict[tuple[object, ...], _Subscripts] = {}
+        self._exports: dict[Routine, _Exports] = {}
         self._spans: dict[Loop, tuple[Expr, Expr] | None] = {}
         self._entered: set[Routine] = set()
         self._of_dummies: dict[Routine, dict[str, list[Touch]]] = {}
@@ -58,39 +59,49 @@ class Touches:
         return code.for_this_task(cls, lambda: cls(code))
 
     def of(self, statement: Statement) -> list[Touch]:
-        if statement not in self._own:
+        if (found := self._own.get(statement)) is None:
             loop = self._horizontal.loop_around(statement)
-            key = statement, loop
-            if (found := self._without_calls.get(key)) is None:
-                found = [self._in_column(touch, loop) if loop else touch for touch in self._made_by(statement)]
-                if not any(
-                    use.dummy or (use.invocation and not use.designator) for use in self._code.accesses(statement)
-                ):
-                    self._without_calls[key] = found
+            if (found := self._without_calls.get((statement, loop))) is None:
+                accesses = self._code.accesses(statement)
+                found = self._made_by(statement, accesses, loop) if accesses else []
+                if not [use for use in accesses if use.invocation and (use.dummy or not use.designator)]:
+                    self._without_calls[statement, loop] = found
             self._own[statement] = found
-        return self._own[statement]
+        return found
 
-    def _made_by(self, statement: Statement) -> Iterator[Touch]:
-        passed, accesses = set(), self._code.accesses(statement)
-        written = {access.variable.root for access in accesses if access.mode & Mode.WRITE}
+    def _made_by(self, statement: Statement, accesses: list[Access], loop: Loop | None) -> list[Touch]:
+        """A scalar that is only an operand has one touch, however often it is named."""
+        found: list[Touch] = []
+        operands: set[Variable] = set()
+        passed: set[tuple[Reference, Symbol]] = set()
+        written = {access.variable.root for access in accesses if access.mode in _WRITING}
         is_plain = isinstance(statement, Assignment)
         for access in accesses:
-            site = self._sites.get(access.invocation.reference) if access.invocation and access.dummy else None
-            if site is None or access.designator is None:
-                if access.mode & Mode.UPDATE:
-                    is_operand = is_plain and access.statement is statement and access.variable.root not in written
-                    operator = "" if is_operand else self._operator(access)
-                    yield from self._direct(access, operator, statement)
-            elif access.dummy and access.dummy.owner is not site.callee:
-                continue  # another specific of the same generic
-            elif (site.invocation.reference, access.dummy) not in passed:
-                passed.add((site.invocation.reference, access.dummy))
-                key, exports = (site.invocation.reference, access.dummy), self.exports(site.callee)
-                known = self._through_calls.get(key)
-                if known is None or (known[0] is not exports and known[0] != exports):
-                    known = exports, list(self._through(access, access.designator, site))
-                self._through_calls[key] = exports, known[1]
-                yield from known[1]
+            variable, designator, dummy = access.variable, access.designator, access.dummy
+            if variable in operands and not dummy:
+                continue
+            site = self._sites.get(access.invocation.reference) if access.invocation and dummy else None
+            if site and designator and dummy:
+                # It may be that of another specific of the same generic.
+                if dummy.owner is site.callee and (key := (site.invocation.reference, dummy)) not in passed:
+                    passed.add(key)
+                    through = self._kept_through(access, designator, site)
+                    found += [self._in_column(touch, loop) for touch in through] if loop else through
+            elif access.mode in _USING:
+                is_operand = is_plain and access.statement is statement and variable.root not in written
+                touches = self._direct(access, "" if is_operand else self._operator(access), statement, loop)
+                found += touches
+                if is_operand and designator and not (variable.members or variable.root.rank or touches[0].subscripts):
+                    operands.add(variable)
+        return found
+
+    def _kept_through(self, access: Access, actual: Designator, site: Site) -> list[Touch]:
+        key, exports = (site.invocation.reference, access.dummy), self.exports(site.callee)
+        known = self._through_calls.get(key)
+        if known is None or (known[0] is not exports and known[0] != exports):
+            known = exports, list(self._through(access, actual, site))
+        self._through_calls[key] = exports, known[1]
+        return known[1]
 
     def _operator(self, access: Access) -> str:
         """An internal routine may fold values into a variable of its host."""
@@ -109,41 +120,49 @@ class Touches:
         return [touch for touch in self.of(kernel.header) if touch.writes]
 
     def by_variable(self, elements: list[Element], entered: Routine | None = None) -> dict[Variable, list[Touch]]:
-        touches = (touch for statement in statements_in(elements) for touch in self.of(statement))
-        return by_variable([*(self.on_entry(entered) if entered else ()), *touches])
+        touches = chain.from_iterable(map(self.of, statements_in(elements)))
+        return by_variable(chain(self.on_entry(entered) if entered else (), touches))
 
     def _in_column(self, touch: Touch, loop: Loop) -> Touch:
         if not touch.subscripts:
             return touch
+        subscripts = _for_any_column(touch.subscripts, loop.variable)
+        return Touch(touch.variable, touch.writes, subscripts, touch.operator, self._span(loop), *touch[5:])
+
+    def _span(self, loop: Loop) -> tuple[Expr, Expr] | None:
         if loop not in self._spans:
             span = span_of(loop)
             self._spans[loop] = None if self._code.varies(" ".join(span), loop) else span.key
-        key = touch.subscripts, loop.variable
-        if (subscripts := self._in_columns.get(key)) is None:
-            subscripts = tuple(form and _for_any_column(form, loop.variable) for form in touch.subscripts)
-            self._in_columns[key] = subscripts
-        return Touch(touch.variable, touch.writes, subscripts, touch.operator, self._spans[loop], *touch[5:])
+        return self._spans[loop]
 
-    def _index(self, designator: Designator) -> tuple[Expr | None, ...]:
-        """Most references come again and again, and their text and the names around them tell it all."""
-        statement = designator.reference.statement
-        if statement not in self._naming:
-            naming = next(outer for outer in statement.ancestors() if isinstance(outer, _NAMING))
-            self._naming[statement] = statement if naming.header is statement else naming
-        key = designator.reference.code, designator.root, len(designator.steps), self._naming[statement]
-        if key not in self._subscripts:
-            self._subscripts[key] = tuple(single_subscripts(designator, self._code.project))
-        return self._subscripts[key]
+    def _index(self, designator: Designator, loop: Loop | None) -> _Subscripts:
+        """Most subscripts come again and again, and their text and the names around them tell it all."""
+        reference, first = designator.reference, designator.steps[0]
+        statement, is_simple = reference.statement, len(designator.steps) == 1 and first.reference is reference
+        if is_simple and first.symbol and not first.symbol.rank and first.subscripts is None:
+            return ()
+        if is_simple and first.symbol and first.symbol.rank and first.subscripts:
+            shape: object = statement.mask[first.part.name_stop : reference.stop]
+        else:
+            shape = reference.code, designator.root, len(designator.steps)
+        key = shape, self._code.project.scopes.names_at(statement), loop and loop.variable
+        if (found := self._subscripts.get(key)) is None:
+            found = tuple(single_subscripts(designator, self._code.project))
+            found = self._subscripts[key] = _for_any_column(found, loop.variable) if loop else found
+        return found
 
-    def _direct(self, access: Access, operator: str, statement: Statement) -> Iterator[Touch]:
-        index = self._index(access.designator) if access.designator else ()
-        touch = Touch(access.variable, bool(access.mode & Mode.WRITE), index, operator, None, statement, access)
-        if access.statement is statement or not index:
-            yield touch
-            return
-        for values in self._arguments_for(access.statement, statement):
-            forms = (form and renamed(form, values.get) for form in index)
-            yield touch._replace(subscripts=tuple(forms))
+    def _direct(self, access: Access, operator: str, statement: Statement, loop: Loop | None) -> list[Touch]:
+        is_own = access.statement is statement
+        index = self._index(access.designator, loop if is_own else None) if access.designator else ()
+        columns = self._span(loop) if loop and index and is_own else None
+        touch = Touch(access.variable, access.mode in _WRITING, index, operator, columns, statement, access)
+        if is_own or not index:
+            return [touch]
+        touches = [
+            touch._replace(subscripts=tuple(form and renamed(form, values.get) for form in index))
+            for values in self._arguments_for(access.statement, statement)
+        ]
+        return [self._in_column(touch, loop) for touch in touches] if loop else touches
 
     def _arguments_for(self, wanted: Statement, user: Statement) -> Iterator[dict[str, str]]:
         """What the dummies of a statement function stand for, each time that another statement evaluates it."""
@@ -185,13 +204,16 @@ class Touches:
 
     def exports(self, kernel: Routine) -> _Exports:
         """From the note on a kernel, which is made first if the kernel is one of this part."""
+        if kernel in self._exports:
+            return self._exports[kernel]
         if not self._code.noted(_Exports, kernel) and self._code.is_own(kernel):
             by_dummy = {
                 name: [_exported(touch) for touch in touches]
                 for name, touches in sorted(self._distinct(kernel).items())
             }
             self._code.note(kernel, _Exports(by_dummy, kernel in self._horizontal.helpers))
-        return self._code.noted(_Exports, kernel)[0]
+        self._exports[kernel] = self._code.noted(_Exports, kernel)[0]
+        return self._exports[kernel]
 
     def _behind(self, kernel: Routine, dummy: str, count: int) -> Touch:
         touches = self if self._code.is_own(kernel) else Touches.of_part(self._code.from_inside(kernel))
@@ -203,8 +225,7 @@ class Touches:
             found = self._of_dummies[kernel] = {}  # a recursive call, which is refused later, finds it empty
             settled: dict[Expr | None, Expr | None] = {None: None}
             distinct: dict[tuple[object, ...], Touch] = {}
-            touches = [touch for statement in self._code.statements(kernel) for touch in self.of(statement)]
-            touches += self.on_entry(kernel)
+            touches = [*chain.from_iterable(map(self.of, self._code.statements(kernel))), *self.on_entry(kernel)]
             for touch in touches if kernel in self._horizontal.helpers else _unlike(touches):
                 root = touch.variable.root
                 if (
@@ -265,5 +286,5 @@ def _exported(touch: Touch) -> _Export:
 
 
 @lru_cache(maxsize=4096)
-def _for_any_column(form: Expr, variable: str) -> Expr:
-    return renamed(form, lambda name: COLUMN if name == variable else None)
+def _for_any_column(subscripts: _Subscripts, variable: str) -> _Subscripts:
+    return tuple(form and renamed(form, {variable: COLUMN}.get) for form in subscripts)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -28,12 +29,14 @@ from ..editing.additions import Additions
 from ..editing.indices import ColumnIndices, note_index_types
 from ..editing.references import rewrite_all
 from ..model.array_operations import Extent, NotElemental
-from ..model.device_code import DeviceCode, routine_of, statements_in
+from ..model.device_code import Body, DeviceCode, routine_of, statements_in
 from ..model.horizontal import Horizontal, note_helpers
 from ..model.shapes import axes, single_subscripts
 from ..model.skimming import may_have_arrays
 from .base import Step
 from .elements import Elements, Offsets
+
+_CALL_WITH_NAMES = re.compile(r"call[\w$ ]+\([\w$ ,%=]*\)")
 
 
 class LowerArraySyntax(Step):
@@ -48,7 +51,7 @@ class LowerArraySyntax(Step):
         horizontal, additions = Horizontal.of(code), Additions(code.context)
         indices = ColumnIndices(code, additions)
         for body in code.bodies:
-            for statement in (each for each in code.statements(body) if _has_arrays(each, code)):
+            for statement in _with_arrays(body, code):
                 in_column = body in horizontal.helpers or horizontal.loop_around(statement)
                 elements = Elements(body, code, horizontal, additions, None if in_column else partial(indices.of, body))
                 try:
@@ -61,11 +64,15 @@ class LowerArraySyntax(Step):
         yield from additions.edits()
 
 
-def _has_arrays(statement: Statement, code: DeviceCode) -> bool:
-    if not may_have_arrays(statement, code.project):
-        return False
-    designators = (each.designator for each in code.accesses(statement) if each.mode & Mode.UPDATE)
-    return any(axis.is_range for each in designators if each for axis in axes(each))
+def _with_arrays(body: Body, code: DeviceCode) -> Iterator[Statement]:
+    not_elemental = {site.statement for site in code.sites[body] if "elemental" not in site.callee.signature.prefixes}
+    for statement in code.statements(body):
+        only_passes = statement in not_elemental and _CALL_WITH_NAMES.fullmatch(statement.mask)
+        if only_passes or not may_have_arrays(statement, code.project):
+            continue
+        designators = (access.designator for access in code.accesses(statement) if access.mode & Mode.UPDATE)
+        if any(axis.is_range for designator in designators if designator for axis in axes(designator)):
+            yield statement
 
 
 def _lowered(statement: Statement, elements: Elements, code: DeviceCode) -> Iterator[Edit]:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from loki_offload.analysis import FINALISATION, Invocation, Mode, Symbol, jumps_out
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import (
     Allocation,
+    Assignment,
     Block,
     Edit,
     Forall,
@@ -40,7 +42,8 @@ class CheckDeviceCode(Step):
     def edit(self, code: DeviceCode) -> Iterable[Edit]:
         for body in reversed(code.bodies):
             problems = list(_structure(body, code))
-            problems += [each for statement in code.statements(body) for each in _statement(statement, code)]
+            unusual = (statement for statement in code.statements(body) if type(statement) is not Assignment)
+            problems += [each for statement in unusual for each in _statement(statement, code)]
             problems += [each for invocation in code.invocations(body) for each in _call(invocation, body, code)]
             for problem in problems:
                 code.context.report(problem)
@@ -91,12 +94,22 @@ def _structure(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
 def _unsteady_bounds(kernel: Routine, code: DeviceCode) -> Iterator[Diagnostic]:
     """Loops over an array repeat the bounds in its declaration, so those must keep their meaning."""
     symbols = code.project.scope(kernel).symbols
-    changed = {name for name in code.written(kernel) if name in symbols and not symbols[name].is_derived}
+    arrays = [symbol for symbol in symbols.values() if symbol.rank]
+    texts = {e.declaration.mask[slice(*e.shape_span)] for array in arrays for e in array.entities if e.shape_span}
+    used = (symbols[name] for name in names_in(",".join(sorted(texts))) if name in symbols)
+    changed = {symbol.name for symbol in used if not symbol.is_derived and _may_change(symbol, kernel, code)}
     changed.update(name for block in kernel.find(Block) for name in code.project.scope(block).symbols)
-    for bound in (each for symbol in symbols.values() if symbol.rank for each in symbol.shape):
+    for bound in (bound for array in arrays for bound in array.shape) if changed else ():
         for name in sorted(names_in(without_inquiries(bound.key)) & changed):
             message = f"`{name}` gives the bounds of an array, but the kernel changes it or declares it again"
             yield bound.error("device-cannot-run", message, "use another variable for the new value")
+
+
+def _may_change(symbol: Symbol, kernel: Routine, code: DeviceCode) -> bool:
+    is_in_summary = "dummy" in symbol.attributes and "value" not in symbol.attributes
+    if is_in_summary and not code.project.summary(kernel).mode(symbol.variable) & (Mode.WRITE | Mode.REPOINT):
+        return False
+    return "parameter" not in symbol.attributes and symbol.name in code.written(kernel)
 
 
 def _statement(statement: Statement, code: DeviceCode) -> Iterator[Diagnostic]:
@@ -162,9 +175,10 @@ def _on_members(invocation: Invocation) -> Diagnostic:
 
 def _variables(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
     seen: set[Symbol] = set()
-    for access in (each for statement in code.statements(body) for each in code.accesses(statement)):
-        symbol, routine = access.variable.root, routine_of(body)
-        if access.designator is None or symbol in seen:
+    routine = routine_of(body)
+    for access in chain.from_iterable(map(code.accesses, code.statements(body))):
+        symbol = access.variable.root
+        if symbol in seen or access.designator is None:
             continue
         place, is_own = access.designator.reference, isinstance(body, Routine) and symbol.is_local_to(routine)
         if isinstance(body, Routine) and "undeclared" in symbol.attributes and not _is_harmless(symbol, routine, code):
@@ -184,7 +198,7 @@ def _variables(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
                 "device-cannot-run", f"`{symbol.name}` is in an EQUIVALENCE", "give it storage of its own"
             )
         else:
-            seen.update([symbol] if access.mode & Mode.WRITE or not is_own else [])
+            seen.update([] if is_own and symbol.is_saved else [symbol])
             continue
         seen.add(symbol)
         yield problem

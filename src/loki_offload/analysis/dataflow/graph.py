@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from loki_offload.fortran.conditions import Condition
 from loki_offload.fortran.constructs import Forall, If, Loop, Select, SelectType
+from loki_offload.fortran.declarations import Declaration
 from loki_offload.fortran.jumps import jump_target
 from loki_offload.fortran.nodes import Construct, Element, Statement
-from loki_offload.fortran.statements import Include, Jump, Preprocessor, Unknown, jump_labels
+from loki_offload.fortran.statements import Assignment, Include, Jump, Preprocessor, Unknown, jump_labels
 from loki_offload.fortran.units import Routine
 
 
@@ -47,6 +48,7 @@ class Node:
 
 
 _Loose = list[tuple[Node, Guard]]  # edges that lead to whatever comes next
+_WITHOUT_JUMPS = frozenset((Assignment, Declaration))
 
 
 class ControlFlowGraph:
@@ -68,6 +70,7 @@ class ControlFlowGraph:
         self._jumps: list[Node] = []
         self._has_one_entry: dict[range, bool] = {}
         self._stepping: dict[Node, Statement] = {}
+        self._is_one_build = not any(statement.line.conditions for statement in routine.statements)
         self.entry = self._add([], routine.header)
         self.exit = self._add(self._sequence(routine.body, len(routine.conditions), [(self.entry, None)]))
         self._spans[routine] = range(self.exit.number)
@@ -108,16 +111,18 @@ class ControlFlowGraph:
         if statement:
             self.node_of[statement] = node
             self._spans[statement] = range(node.number, node.number + 1)
-        _connect(loose, node)
+        for earlier, guard in loose:
+            earlier.successors.append((node, guard))
+            node.predecessors.append(earlier)
         return node
 
     def _sequence(self, body: Sequence[Element], depth: int, loose: _Loose) -> _Loose:
-        for conditional, group in _by_conditional(body, depth):
+        for conditional, group in [(None, body)] if self._is_one_build else _by_conditional(body, depth):
             if conditional is None:
                 for element in group:
                     loose = self._element(element, loose)
             else:
-                loose = self._conditional(group, depth, loose)
+                loose = self._conditional(list(group), depth, loose)
         return loose
 
     def _conditional(self, body: list[Element], depth: int, loose: _Loose) -> _Loose:
@@ -132,6 +137,8 @@ class ControlFlowGraph:
         return loose if _is_exhaustive(list(branches)) else [*loose, (fork, Choice(None, tuple(branches)))]
 
     def _element(self, element: Element, loose: _Loose) -> _Loose:
+        if type(element) in _WITHOUT_JUMPS and isinstance(element, Statement) and not element.line.openmp_only:
+            return [(self._add(loose, element), None)]
         start = len(self.nodes)
         skipping: _Loose = []
         if element.first.line.openmp_only and element.first.executable:
@@ -156,7 +163,8 @@ class ControlFlowGraph:
     def _construct(self, construct: Construct, loose: _Loose) -> _Loose:
         ends = [branch.header for branch in construct.branches] + ([construct.footer] if construct.footer else [])
         is_optional = not construct.inline and any(end.line.openmp_only for end in ends)
-        if is_optional or any(end.conditions != construct.conditions or end.line.spliced for end in ends):
+        conditions = construct.header.line.conditions
+        if is_optional or any(end.line.conditions != conditions or end.line.spliced for end in ends):
             self.irregular.add(construct)
         if isinstance(construct, Loop | Forall):
             return self._loop(construct, loose)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, reduce
+from itertools import chain
 from operator import or_
 
 from loki_offload.analysis.calls.implicit_calls import finalisers
@@ -19,6 +20,7 @@ from loki_offload.fortran.nodes import Statement
 from loki_offload.fortran.statements import Assignment
 
 _LONGEST_SUBSTRING = 80  # that is followed character by character
+_READING, _WRITING = Mode.READ.meeting(), Mode.WRITE.meeting()
 
 
 class Liveness:
@@ -30,7 +32,8 @@ class Liveness:
     def __init__(self, graph: ControlFlowGraph, accesses: Mapping[Statement, list[Access]]) -> None:
         self._graph, self._accesses = graph, accesses
         self._masks: dict[Variable, int] = {}
-        paths = dict.fromkeys(path for own in accesses.values() for access in own for path in _paths(access))
+        paths_of = {access: _paths(access) for own in accesses.values() for access in own}
+        paths = dict.fromkeys(chain.from_iterable(paths_of.values()))
         parts: dict[Variable, set[str]] = {}
         for path in paths:
             for length, name in enumerate(path.members):
@@ -43,8 +46,13 @@ class Liveness:
         self._reads: dict[Statement | None, int] = {}
         self._kills: dict[Statement | None, int] = {}
         for statement, own in accesses.items():
-            self._reads[statement] = self.locations(access for access in own if access.mode & Mode.READ)
-            self._kills[statement] = self.locations(access for access in own if _overwrites(access, statement))
+            reads = kills = 0
+            for access in own:
+                is_killing = access.mode in _WRITING and _overwrites(access, statement)
+                for path in paths_of[access]:
+                    reads |= self._masks.get(path, 0) if access.mode in _READING else 0
+                    kills |= self._masks.get(path, 0) if is_killing else 0
+            self._reads[statement], self._kills[statement] = reads, kills
 
     def locations(self, accesses: Iterable[Access]) -> int:
         return reduce(or_, (self._masks.get(path, 0) for access in accesses for path in _paths(access)), 0)
@@ -111,7 +119,7 @@ def _is_made_of(variable: Variable, parts: set[str] | None) -> bool:
 
 
 def _paths(access: Access) -> list[Variable]:
-    characters = _characters(access)
+    characters = None if access.variable.root.rank and not access.variable.members else _characters(access)
     return [access.variable / (f"({place})",) for place in characters] if characters else [access.variable]
 
 
@@ -129,9 +137,9 @@ def _characters(access: Access) -> range | None:
 
 
 def _overwrites(access: Access, statement: Statement) -> bool:
-    """Whether an access surely gives all of its locations new values."""
+    """Whether a write surely gives all of its locations new values."""
     designator = access.designator
-    if designator is None or access.invocation or access.statement is not statement or not access.mode & Mode.WRITE:
+    if designator is None or access.invocation or access.statement is not statement:
         return False
     is_plain = isinstance(statement, Assignment) and not isinstance(statement.parent, Where | Forall)
     if not (is_plain or isinstance(statement, LoopHeader)) or designator.reference is not statement.expressions[0]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 from loki_offload.analysis.dataflow.exposure import Exposure
@@ -57,7 +56,8 @@ class Privatisation:
         self._routine, self._roots, self._loops, self._questions = routine, roots, set(loops), questions
         self.values = questions.values_in(routine)
         self._graph = self.values.project.control_flow(routine)
-        self._exposed: dict[range, int] = {}
+        self._by_kind: dict[bool, Liveness] = {}
+        self._exposed: dict[tuple[Liveness, range], int] = {}
         self._refined: dict[Symbol, Liveness] = {}
         self._analyses: dict[tuple[Variable, type[Uses]], Exposure | None] = {}
         self._sections: dict[tuple[Variable, type[Uses], range], Exposed] = {}
@@ -73,8 +73,8 @@ class Privatisation:
         """A statement that may read what the iterations leave in a variable. The routine's end stands for callers."""
         if self._escapes(root):
             return self._routine.last
-        ends = self._ends(iterations)
-        if not any(self._liveness.live_at(end) & self._liveness.of(root) for end in ends):
+        ends, liveness = self._ends(iterations), self._liveness(root)
+        if not any(liveness.live_at(end) & liveness.of(root) for end in ends):
             return None
         liveness = self._without_covered_reads(root)
         writes = self._writes(root, iterations, with_header=True)
@@ -98,10 +98,10 @@ class Privatisation:
         )
 
     def _inflow(self, root: Symbol, iterations: Iterations) -> Inflow:
-        span, liveness = self._span(iterations), self._liveness
-        if span not in self._exposed:
-            self._exposed[span] = liveness.exposed(span)
-        if not (exposed := self._exposed[span] & liveness.of(root)):
+        span, liveness = self._span(iterations), self._liveness(root)
+        if (liveness, span) not in self._exposed:
+            self._exposed[liveness, span] = liveness.exposed(span)
+        if not (exposed := self._exposed[liveness, span] & liveness.of(root)):
             return Inflow()
         writes = self._writes(root, iterations)
         written, inherited, seen = liveness.locations(writes), None, set[Variable]()
@@ -179,13 +179,16 @@ class Privatisation:
             self._sections[variable, kind, span] = found
         return self._sections[variable, kind, span]
 
-    @cached_property
-    def _liveness(self) -> Liveness:
-        accesses: dict[Statement, list[Access]] = {}
-        for root in self._roots:
-            for statement, own in self._accesses(root).items():
-                accesses.setdefault(statement, []).extend(own)
-        return Liveness(self._graph, accesses)
+    def _liveness(self, asked: Symbol) -> Liveness:
+        """That of all scalars or of all arrays. Most arrays are shared out by their subscripts, and need none."""
+        is_array = bool(asked.rank)
+        if is_array not in self._by_kind:
+            accesses: dict[Statement, list[Access]] = {}
+            for root in (root for root in self._roots if bool(root.rank) == is_array):
+                for statement, own in self._accesses(root).items():
+                    accesses.setdefault(statement, []).extend(own)
+            self._by_kind[is_array] = Liveness(self._graph, accesses)
+        return self._by_kind[is_array]
 
     def _without_covered_reads(self, root: Symbol) -> Liveness:
         """The liveness of one variable, without the reads in the loops whose every turn has been shown to set it."""

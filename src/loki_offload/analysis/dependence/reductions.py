@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from loki_offload.analysis.effects.access import Access
 from loki_offload.analysis.project import Project
 from loki_offload.fortran.constructs import If
-from loki_offload.fortran.expressions import Operation, Reference, unbracketed
+from loki_offload.fortran.expressions import Literal, Operation, Reference, unbracketed
 from loki_offload.fortran.nodes import Expression, Statement
 from loki_offload.fortran.statements import Assignment
 from loki_offload.fortran.words import comparable
@@ -24,21 +24,22 @@ def reduction_operator(access: Access, project: Project) -> str:
     assignment, designator = update or access.statement, access.designator
     if not isinstance(assignment, Assignment) or not designator or access.dummy:
         return ""
-    if designator.reference.key != assignment.target.key:
+    if designator.reference is not (target := assignment.target) and designator.reference.key != target.key:
         return ""
     operator = _extreme(assignment) if update else _folding(assignment, project) or _extreme(assignment)
-    declared = designator.symbol.type if designator.symbol else None
-    if not operator or not designator.symbol or (declared and declared.keyword in ("character", "type", "class")):
+    if not operator or not (symbol := designator.symbol):
+        return ""
+    if symbol.type and symbol.type.keyword in ("character", "type", "class"):
         return ""
     # Each step rounds if reals are folded into an integer, so their order matters.
-    is_exact = project.type(assignment.target).category in ("real", "complex")
+    is_exact = project.type(target).category in ("real", "complex")
     rounds = not is_exact and project.type(assignment.value).category != "integer"
     return "" if rounds and operator in ("+", "*") else operator
 
 
 def _folding(assignment: Assignment, project: Project) -> str:
     target, value = assignment.target, unbracketed(assignment.value)
-    if value.key in (".true.", ".false."):
+    if isinstance(value, Literal) and value.key in (".true.", ".false."):
         return ".or." if value.key == ".true." else ".and."
     if target.name not in assignment.mask[value.begin :] or _mentions(value, target) != 1:
         return ""
@@ -88,9 +89,11 @@ def _extreme(assignment: Assignment) -> str:
 def _mentions(value: Expression, target: Reference) -> int:
     """How many references in a value may overlap the target."""
     path = [part.name for part in target.parts]
-    others = ([part.name for part in reference.parts] for reference in value.find(Reference))
+    named = [reference for reference in value.find(Reference) if reference.parts[0].name == path[0]]
+    others = ([part.name for part in reference.parts] for reference in named)
     return sum(other[: len(path)] == path[: len(other)] for other in others)
 
 
 def _same(first: Expression, second: Expression) -> bool:
-    return comparable(unbracketed(first).code) == comparable(unbracketed(second).code)
+    first, second = unbracketed(first), unbracketed(second)
+    return first.key == second.key and comparable(first.code) == comparable(second.code)

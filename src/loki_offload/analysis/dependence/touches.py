@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
@@ -42,15 +43,18 @@ class Touch(NamedTuple):
 
     @property
     def column_axis(self) -> int | None:
-        return next((axis for axis in range(len(self.subscripts)) if self.pin(axis)), None)
+        for axis, form in enumerate(self.subscripts):
+            if form and _moves_with_column(form):
+                return axis
+        return None
 
 
 def by_variable(touches: Iterable[Touch]) -> dict[Variable, list[Touch]]:
     """The touches of each variable that is written, with those of what it holds or is part of."""
-    by_root: dict[Symbol, list[Touch]] = {}
+    by_root = defaultdict[Symbol, list[Touch]](list)
     written: dict[Variable, None] = {}
     for touch in touches:
-        by_root.setdefault(touch.variable.root, []).append(touch)
+        by_root[touch.variable.root].append(touch)
         if touch.writes:
             written[touch.variable] = None
     return {variable: _overlapping(by_root[variable.root], variable) for variable in written}

@@ -33,6 +33,10 @@ class Mode(IntFlag):
     def __or__(self, other: int) -> Mode:
         return _MODES[int.__or__(self, other)]
 
+    def meeting(self) -> frozenset[Mode]:
+        """The modes that share a flag with it. Looking one up among them is faster still."""
+        return frozenset(mode for mode in _MODES if mode & self)
+
 
 _MODES = [Mode(value) for value in range(2 * max(Mode))]
 

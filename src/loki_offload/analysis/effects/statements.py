@@ -16,7 +16,7 @@ from loki_offload.analysis.names.scopes import Scopes
 from loki_offload.analysis.names.symbols import Association, Procedure, Symbol, Variable
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran.constructs import AssociateHeader, End, LoopHeader
-from loki_offload.fortran.expressions import Keyword, Operation, Reference
+from loki_offload.fortran.expressions import Keyword, Literal, Operation, Reference
 from loki_offload.fortran.nodes import Construct, Expression, Statement
 from loki_offload.fortran.operations import Application
 from loki_offload.fortran.statements import (
@@ -31,7 +31,9 @@ from loki_offload.fortran.statements import (
 )
 from loki_offload.fortran.units import Routine, TypeDefinition
 
+_WRITING = Mode.WRITE.meeting()
 _READ = Mode.READ  # members of an enumeration are slow to look up
+_new = tuple.__new__  # makes a named tuple in half the time
 _LOOP_CONTROL = re.compile(r"\w+=(?!=)")
 _READ_SPECIFIERS = frozenset({"fmt", "file", "rec", "advance", "status", "form", "access", "action", "source", "mold"})
 
@@ -52,6 +54,8 @@ class Effects:
         self._read: set[Expression] = set()  # the values that the specifics of a generic need not each read again
         owner = implicit_calls.entered_at(statement)
         if not statement.executable and not owner:
+            return
+        if type(statement) is End and not implicit_calls.finalisation(statement, scopes):
             return
         self._meanings = scopes.names_at(statement).meanings
         self._overloaded = bool(owner) or implicit_calls.may_be_overloaded(statement.mask, statement, scopes)
@@ -122,7 +126,7 @@ class Effects:
         first = len(self.accesses)
         self._use(assignment.target, Mode.UPDATE if memberwise else Mode.WRITE, memberwise or defined)
         for write in self.accesses[first : first + 1]:
-            if write.mode & Mode.WRITE and write.designator and may_reallocate(assignment, write.designator, scopes):
+            if write.mode in _WRITING and write.designator and may_reallocate(assignment, write.designator, scopes):
                 write.mode |= Mode.REALLOCATE
         self._use(assignment.value, Mode.READ)
 
@@ -180,8 +184,8 @@ class Effects:
 
     def _may_be_pointed_at(self, argument: Expression, constructor: Invocation) -> bool:
         """Whether a structure constructor may keep a pointer to an argument."""
-        definition = self._scopes.lookup(constructor.name, self.statement)
         value = argument.value if isinstance(argument, Keyword) else argument
+        definition = self._scopes.lookup(constructor.name, self.statement) if isinstance(value, Reference) else None
         if not isinstance(definition, TypeDefinition) or not isinstance(value, Reference):
             return False
         designator = resolve(value, self._scopes)
@@ -190,16 +194,23 @@ class Effects:
         return pointers and any(not each.isdisjoint(("pointer", "target")) for each in on_path)
 
     def _use(self, expression: Expression, mode: Mode, invocation: Invocation | None = None) -> None:
-        if type(expression) is Reference and len(expression.parts) == 1 and not isinstance(self.statement, Call):
-            # The commonest case by far: a variable, or an element of one.
-            part = expression.parts[0]
-            symbol = self._meanings.get(part.name)
-            if type(symbol) is Symbol and (symbol.rank or part.arguments is None) and not symbol.is_derived:
-                plain = Designator(expression, (Step(part.name, symbol, part.arguments, expression, part),), None)
-                self.accesses.append(Access(symbol.variable, mode, self.statement, plain, invocation))
+        # The commonest cases by far come first: a variable or an element of one, a number, and arithmetic.
+        statement, kind = self.statement, type(expression)
+        if type(expression) is Reference and len(expression.parts) == 1 and type(statement) is not Call:
+            name, _, _, _, subscripts = part = expression.parts[0]
+            symbol = self._meanings.get(name)
+            if type(symbol) is Symbol and (symbol.rank or subscripts is None) and not symbol.is_derived:
+                plain = Designator(expression, (_new(Step, (name, symbol, subscripts, expression, part)),), None)
+                self.accesses.append(Access(symbol.variable, mode, statement, plain, invocation))
                 for operand in expression.operands:
                     self._use(operand, _READ)
                 return
+        elif kind is Literal:
+            return
+        elif kind is Operation and not self._overloaded and type(statement) is not InputOutput:
+            for operand in expression.operands:
+                self._use(operand, _READ)
+            return
         if isinstance(expression, Keyword):
             expression = expression.value
         if self._overloaded and isinstance(expression, Operation):
@@ -245,7 +256,8 @@ class Effects:
     def _invoke_intrinsic(self, invocation: Invocation) -> None:
         if invocation.is_call:
             self.host_only = self.statement
-        self._expand(invocation.name, set())
+        if self._meanings.get(invocation.name, True) is not None:
+            self._expand(invocation.name, set())
         for index, argument in enumerate(invocation.arguments):
             mode = Mode.READ
             if invocation.is_call:
@@ -265,8 +277,9 @@ class Effects:
             effects.setdefault(variable.root, []).append((variable, mode))
         for name, designator in self._passed(invocation, target):
             dummy = symbols[name]
+            given = designator.variable
             for variable, mode in effects.get(dummy) or [(Variable(dummy), Mode.INQUIRE)]:
-                reached = designator.variable / variable.members
+                reached = given / variable.members if variable.members else given
                 self.accesses.append(Access(reached, mode, self.statement, designator, invocation, dummy))
 
     def _passed(self, invocation: Invocation, target: Target) -> Iterator[tuple[str, Designator]]:
@@ -291,6 +304,6 @@ class Effects:
         self.host_only = self.host_only or summary.host_only
         self.unseen = self.unseen or summary.unseen
         for variable, mode in summary.modes.items():
-            if variable.root.owner is not routine or variable.root.is_global:
+            if variable.root.scope.owner is not routine or variable.root.is_global:
                 self.accesses.append(Access(variable, mode, self.statement, None, invocation))
         return summary

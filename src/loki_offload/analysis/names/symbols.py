@@ -115,7 +115,7 @@ class Symbol:
 
     @property
     def is_global(self) -> bool:
-        return isinstance(self.owner, Module) or self.common is not None or "imported" in self.attributes
+        return isinstance(self.scope.owner, Module) or self.common is not None or "imported" in self.attributes
 
     @property
     def is_saved(self) -> bool:
@@ -130,8 +130,10 @@ class Symbol:
 
     def is_local_to(self, routine: Routine | None) -> bool:
         """Whether only this routine, with its internal ones, can see it."""
-        owner = self.owner if self.owner.is_unit else self.owner.enclosing(Routine)
-        return owner is routine and not self.is_global and self.attributes.isdisjoint(("dummy", "result"))
+        if not self.attributes.isdisjoint(("dummy", "result")):
+            return False
+        owner = self.scope.owner
+        return (owner if owner.is_unit else owner.enclosing(Routine)) is routine and not self.is_global
 
 
 @dataclass
