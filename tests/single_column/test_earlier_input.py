@@ -1,8 +1,11 @@
 """Code that is right on a device under some condition converts, with a copy or a test at run time."""
 
+import re
+
 import pytest
 
 from loki_offload.pipelines.scc import Scc
+from loki_offload.transformations.data_offload import DataOffload
 from support import NVPTX_OPENACC, OPENACC, OPENMP, PLAIN, assert_same, refusal_of, run_fortran, transformed
 from support.columns import CALL, around_kernels, driver, kernel, program
 
@@ -102,3 +105,23 @@ def test_verify_is_not_misled_by_names_of_the_user():
         {"physics": (COLUMNS("ps(jl) = weights(2)"),)}, module=module, uses="use kernels", setup="weights = [7, 8]"
     )
     assert_same(Scc(), files, drivers, emulate=True)
+
+
+def test_volatile_locals_are_private_like_any_other():
+    physics = kernel("physics", COLUMNS("z = pt(jl,1)\nps(jl) = ps(jl) + z"), "real(wp), volatile :: z")
+    text = driver(
+        "driver", f"w = ibl\nps(:,ibl) = w\ncall physics{CALL}", declarations="real(wp), volatile :: w(nproma)"
+    )
+    assert not assert_same(Scc(), program([physics], {"driver": text}), emulate=True).warnings
+
+
+def test_a_jump_out_of_a_block_loop_that_has_a_host_loop_too():
+    text = driver("driver", "if (ibl > 2) exit\nps(:,ibl) = 1", epilogue="total = ibl")
+    assert refusal_of(Scc(), program([NOTHING], {"driver": text})).code == "block-dependence"
+
+
+def test_an_array_that_gives_bounds_is_read_before_it_is_written():
+    reset = "subroutine reset(n, p)\ninteger :: n(2)\nreal(wp) :: p(n(1))\np = 1\nn = 3\nend\n"
+    text = driver("driver", "call reset(n, ps(:,ibl))", declarations="integer :: n(2)\nn = 2")
+    files = transformed(DataOffload(), program([reset], {"driver": text})).files
+    assert re.search(r"copy\(n\b", files["drivers.F90"])

@@ -46,7 +46,7 @@ class ByBlock:
     def key(self, touch: Touch) -> Hashable:
         reaches = (self._reach(touch, axis) for axis in range(len(touch.subscripts)))
         return tuple(
-            reach and tuple(self._value(end, touch) for end in (reach.lower, *reach.uppers)) for reach in reaches
+            reach and tuple(self.value(end, touch) for end in (reach.lower, *reach.uppers)) for reach in reaches
         )
 
     def follows_iteration(self, touch: Touch) -> bool:
@@ -65,7 +65,7 @@ class ByBlock:
         first, second = self._reach(write, axis), self._reach(other, axis)
         if first is None or second is None:
             return None
-        starts = self._value(first.lower, write), self._value(second.lower, other)
+        starts = self.value(first.lower, write), self.value(second.lower, other)
         gap = starts[0] - starts[1]
         are_points = first.uppers == (first.lower,) and second.uppers == (second.lower,)
         if are_points and gap == number(0) and self._differs_by_block(starts[0], first.lower):
@@ -79,17 +79,15 @@ class ByBlock:
 
     def _fits(self, touch: Touch, reach: _Reach, lead: Expr, stride: Expr) -> list[WidthTest] | None:
         """What it takes for a reach to end within a stride from the start of another, which it leads by so much."""
-        spare = [stride - 1 - lead - self._value(upper - reach.lower, touch) for upper in reach.uppers]
+        spare = [stride - 1 - lead - self.value(upper - reach.lower, touch) for upper in reach.uppers]
         if any(entails(ALWAYS, where(room)) for room in spare):
             return []
         if not spare or spare[0].value is not None or lead.value is None:
             return None
-        if entails(where(self._value(reach.uppers[0] - reach.lower, touch) - 1), where(-spare[0] - 1)):
+        if entails(where(self.value(reach.uppers[0] - reach.lower, touch) - 1), where(-spare[0] - 1)):
             return None
         words = [*(self._loop.control[3:] and [self._loop.control[3].code]), *sorted(names_in(self._loop.text))]
-        spelt = next(
-            (text for text in (str(stride.value), *words) if self._value(formula(text), touch) == stride), None
-        )
+        spelt = next((text for text in (str(stride.value), *words) if self.value(formula(text), touch) == stride), None)
         width = reach.uppers[0] - reach.lower + lead + 1
         if spelt is None or any("$" in name for name in width.names):
             return None
@@ -126,11 +124,11 @@ class ByBlock:
             low, high = (renamed(form, {COLUMN: str(column)}.get) for column in touch.columns)
             if (form.split(next(formula(COLUMN).atoms())) or [form])[0].constant < 0:
                 low, high = high, low
-            if not ends or self._is_steady(self._value(low - formula(given[0].bounds.lower), touch)):
+            if not ends or self._is_steady(self.value(low - formula(given[0].bounds.lower), touch)):
                 return _Reach(low, (high, *ends))
         return _Reach(formula(axis.bounds.lower), tuple(ends)) if axis and ends else None
 
-    def _value(self, form: Expr, touch: Touch) -> Expr:
+    def value(self, form: Expr, touch: Touch) -> Expr:
         """A formula in terms of the block loop's turn, and of what is computed elsewhere."""
         project, statement = self._code.project, touch.statement
 

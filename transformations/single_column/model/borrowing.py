@@ -22,8 +22,7 @@ def is_borrowed(symbol: Symbol, kernel: Routine, code: DeviceCode) -> bool:
         return False
     reached = [kernel]
     for routine in reached:
-        gives_bounds = any(use.variable.root is symbol for use in code.project.effects(routine.header).accesses)
-        if gives_bounds or _flow(symbol, routine, code).inflow(symbol, Iterations((routine,))).inherited:
+        if _flow(symbol, routine, code).inflow(symbol, Iterations((routine,))).inherited:
             return False
         calls = filter(None, (use.invocation for use in _through_calls(symbol, routine, code)))
         callees = (callee for call in calls for callee in call.routines)

@@ -64,9 +64,7 @@ def between_columns(dependence: Dependence, work: Element, body: Body, code: Dev
 
 def between_blocks(dependence: Dependence, loop: Loop) -> Diagnostic:
     write, place, where = dependence.write, dependence.other, f"the block loop is at {loop.location}"
-    if write is None:
-        message = "the variable of the block loop is used here, or the loop is left"
-        return place.error("block-dependence", message, "use a local variable, and let every block run", where)
+    assert write, "a jump out of a block loop is refused earlier, and the host works out the loop's variable"
     root = write.variable.root
     if dependence.cause == "carried" and not (root.rank or root.is_derived):
         way_out = "set it in each iteration before it is used, from the loop's variable"

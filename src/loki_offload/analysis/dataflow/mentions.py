@@ -12,6 +12,7 @@ from loki_offload.analysis.dataflow.access_index import AccessIndex
 from loki_offload.analysis.effects.access import Access, Mode
 from loki_offload.analysis.effects.bodies import with_included
 from loki_offload.analysis.effects.quick_scan import plainly_keeps
+from loki_offload.analysis.names.specifications import specification_spans
 from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.analysis.project import Project
 from loki_offload.fortran.constructs import AssociateHeader, Block
@@ -31,7 +32,6 @@ from loki_offload.fortran.statements import (
 from loki_offload.fortran.units import Routine
 
 _JUMP_WORD = re.compile(r"\b(return|exit|cycle|go\s*to)\b", re.I)
-_INQUIRY = re.compile(r"\b(?:size|[lu]bound|shape|kind)\s*\(\s*(?:array\s*=\s*)?[\w$%]+")
 _PRIVATE = re.compile(r"(?:private|reduction)\s*\(([^)]*)")
 
 
@@ -44,7 +44,7 @@ class JumpRange(NamedTuple):
 
 
 class Mentions:
-    """The statements of an included file count as its include line."""
+    """The statements of an included file count as its include line. The header reads the bounds in declarations."""
 
     def __init__(self, routine: Routine, project: Project, ignored: Collection[Statement] = ()) -> None:
         self.routine, self.project = routine, project
@@ -64,6 +64,7 @@ class Mentions:
         self._aliased: set[Symbol] = set()
         self._with_macros: list[Statement] = []
         declaring = [each for each in routine.body if isinstance(each, Declaration)][-1:]
+        self._take_header()
         for anchor in routine.statements:
             if anchor in ignored or (isinstance(anchor, Include) and declaring and anchor.start < declaring[0].start):
                 continue
@@ -110,9 +111,10 @@ class Mentions:
         return variable.root in self._aliased
 
     def shares_storage(self, symbol: Symbol) -> bool:
-        """Whether it may be used under a name that accesses do not follow."""
+        """Whether it may be used under a name that accesses do not follow. VOLATILE alone gives a local no other."""
         named = (NAME.findall(storage.mask) for storage in symbol.scope.storage)
-        return "volatile" in symbol.attributes or any(symbol.name in names for names in named)
+        is_within_reach = "target" in symbol.attributes or symbol.is_indirect or not symbol.is_local_to(self.routine)
+        return ("volatile" in symbol.attributes and is_within_reach) or any(symbol.name in names for names in named)
 
     @cached_property
     def jump_ranges(self) -> dict[Branch, list[JumpRange]]:
@@ -132,13 +134,6 @@ class Mentions:
         return {name for mask in directives for names in _PRIVATE.findall(mask) for name in NAME.findall(names)}
 
     @cached_property
-    def names_in_bounds(self) -> set[str]:
-        """The names whose values a declaration reads."""
-        entities = (entity for each in self.routine.find(Declaration) for entity in each.entities)
-        texts = {each.declaration.mask[slice(*each.shape_span)] for each in entities if each.shape_span}
-        return {name for text in texts for name in NAME.findall(_INQUIRY.sub("", text))}
-
-    @cached_property
     def _some_macro_jumps(self) -> bool:
         return any(_JUMP_WORD.search(text) for text in self.project.scopes.macros(self.routine.header).values())
 
@@ -147,6 +142,12 @@ class Mentions:
         calls = [each for each in self.project.effects(unseen).invocations if not each.intrinsic]
         scalar = not variable.root.rank and not variable.members
         return scalar and bool(calls) and all(map(self.project.excludes, calls))
+
+    def _take_header(self) -> None:
+        header, spans = self.routine.header, specification_spans(self.routine, self.project.scopes)
+        self._anchors[header] = header
+        for name in set(NAME.findall(" ".join({declaration.mask[slice(*span)] for declaration, span in spans}))):
+            self._by_name[name] = [header]
 
     def _take(self, statement: Statement, anchor: Statement) -> None:
         missing = isinstance(statement, Include) and not statement.file_name.endswith(".intfb.h")
@@ -192,7 +193,8 @@ class Mentions:
                 self._writers_of[root] = self._candidates(root)
             else:
                 scopes = self.project.scopes
-                writers = [statement for statement in named if not plainly_keeps(statement, root, scopes)]
+                actions = (statement for statement in named if statement is not self.routine.header)
+                writers = [statement for statement in actions if not plainly_keeps(statement, root, scopes)]
                 self._writers_of[root] = self._indexed(writers)
         return self._writers_of[root]
 
@@ -202,7 +204,10 @@ class Mentions:
 
     def _indexed(self, statements: list[Statement]) -> dict[Statement, int]:
         for statement in statements:
-            self._index.add(statement, self.project.effects(statement).accesses)
+            accesses = self.project.effects(statement).accesses
+            # What INTENT(OUT) does counts as done by the call.
+            is_header = statement is self.routine.header
+            self._index.add(statement, [read for read in accesses if read.mode == Mode.READ] if is_header else accesses)
         return {statement: position for position, statement in enumerate(statements)}
 
     def _naming(self, root: Symbol) -> list[Statement] | None:

@@ -119,6 +119,5 @@ def _check_visible(variable: Variable, values: Values) -> None:
     mentions, root = values.mentions, variable.root
     routine = mentions.routine
     private = not variable.members and root.name in mentions.private_names
-    gives_bounds = {root.name, *variable.members} <= mentions.names_in_bounds
-    if routine.problems or routine.irregular or private or gives_bounds or mentions.shares_storage(root):
+    if routine.problems or routine.irregular or private or mentions.shares_storage(root):
         raise Undecided(routine.irregular[0] if routine.irregular else routine.header)

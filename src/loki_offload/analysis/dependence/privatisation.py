@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
+from loki_offload.analysis.dataflow.atoms import index
 from loki_offload.analysis.dataflow.exposure import Exposure
 from loki_offload.analysis.dataflow.footprints import Exposed, Undecided, computed_in, for_some
 from loki_offload.analysis.dataflow.graph import Node
@@ -19,7 +20,7 @@ from loki_offload.fortran.constructs import Forall, Loop
 from loki_offload.fortran.nodes import Element, Statement
 from loki_offload.fortran.statements import PointerAssignment
 from loki_offload.fortran.units import Routine
-from loki_offload.symbolic import ALWAYS, Atom, Piece, TooComplex
+from loki_offload.symbolic import ALWAYS, Atom, Expr, Piece, TooComplex
 from loki_offload.symbolic import predicates as sets
 
 
@@ -86,6 +87,11 @@ class Privatisation:
                 if any(self._may_see(read, variable, iterations) for variable in _shared_parts(read, writes)):
                     return read.statement
         return None
+
+    def inherits_within(self, array: Symbol, iterations: Iterations, lower: Expr, upper: Expr) -> bool:
+        """Whether an iteration may read a value from before it, at a first subscript between two bounds."""
+        within = sets.where(index(0) - lower, upper - index(0))
+        return any(_meets(piece, within) for piece in self._read_first(Variable(array), self._span(iterations)))
 
     def _escapes(self, root: Symbol) -> bool:
         """Whether it may be read under a name that the accesses do not follow."""

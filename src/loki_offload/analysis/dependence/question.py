@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
+from loki_offload.analysis.dataflow.mentions import Mentions
 from loki_offload.analysis.dependence.privatisation import Iterations, Privatisation
 from loki_offload.analysis.dependence.touches import Touch, common_operator
 from loki_offload.analysis.names.derived_types import holds_pointers
@@ -13,7 +14,6 @@ from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.fortran.jumps import jumps_out
 from loki_offload.fortran.nodes import Node
 from loki_offload.fortran.units import Routine
-from loki_offload.fortran.words import names_in
 
 Cause = Literal[
     "jump",  # control leaves the loop
@@ -70,7 +70,8 @@ def can_run_in_parallel(
     For the `is_outermost` loop of a launch, the host works out the last values of scalars, and may hold a reduction's
     variable anywhere.
     """
-    verdict, routine = Verdict(), privatisation.values.mentions.routine
+    verdict, mentions = Verdict(), privatisation.values.mentions
+    routine = mentions.routine
     is_whole_call = iterations.body == (routine,)
 
     def is_kept_elsewhere(root: Symbol) -> bool:
@@ -97,14 +98,14 @@ def can_run_in_parallel(
                 verdict.reductions[root] = operator
         elif any(map(partition.follows_iteration, touches)) or (root.rank and not is_copyable):
             verdict.dependences.append(Dependence("elements", write, other.place))
-        elif not is_copyable or root in in_parts or not _can_be_copied(root, touches):
+        elif not is_copyable or root in in_parts or not _can_be_copied(root, touches, mentions):
             verdict.dependences.append(Dependence("shared", write, other.place))
         elif is_whole_call or (iterations.holds(root.owner) and not root.is_saved):
             verdict.private.append(root)
         else:
             _privatise(root, touches, iterations, privatisation, verdict, is_kept_elsewhere(root))
     counter = privatisation.values.project.resolve(iterations.loop.control[0]) if iterations.loop else None
-    if counter and not is_kept_elsewhere(counter.root) and (read := privatisation.read_after(counter.root, iterations)):
+    if counter and not is_outermost and (read := privatisation.read_after(counter.root, iterations)):
         verdict.dependences.append(Dependence("counter", None, read))
     return verdict
 
@@ -123,15 +124,14 @@ def _is_own(root: Symbol, routine: Routine) -> bool:
     return root.is_local_to(routine) or ("value" in root.attributes and root.owner is routine)
 
 
-def _can_be_copied(root: Symbol, touches: list[Touch]) -> bool:
+def _can_be_copied(root: Symbol, touches: list[Touch], mentions: Mentions) -> bool:
     """A copy holds all the data, and no touch gets at the original under another name."""
     is_inside = "pointer" not in root.attributes and (bool(root.rank) or not root.is_indirect)
     has_parts_outside = root.is_derived and holds_pointers(root, ("pointer", "allocatable"))
-    is_listed = any(root.name in names_in(storage.mask) for storage in root.scope.storage)  # as in a NAMELIST
     dummies = (touch.access.dummy for touch in touches if touch.access.dummy)
     needs_descriptor = any("allocatable" in dummy.attributes for dummy in dummies)  # which a slice does not have
     is_named = all(touch.access.designator for touch in touches)
-    return is_inside and is_named and not (has_parts_outside or is_listed or needs_descriptor)
+    return is_inside and is_named and not (has_parts_outside or mentions.shares_storage(root) or needs_descriptor)
 
 
 def _privatise(
