@@ -273,7 +273,7 @@ ADD_C = "call add(np, nl, b(:,:,ib), c(:,:,ib))"
 def test_copyout_behind_a_test(columns):
     call = SET_B.replace("1, np,", "1, min(np, ng - j + 1),")
     found = directives(DataOffload(), array_files(arrays(call, ragged=True), columns=columns))
-    assert found[0].startswith("data copy(b) if(.not. (")
+    assert found[0].startswith("enter data copyin(b) if(.not. (")
     assert found[1] == "data copyin(a) copyout(b)"
 
 
@@ -301,7 +301,7 @@ def test_arrays_stay_while_the_host_leaves_them_alone(body, expected):
 @pytest.mark.parametrize("count", [0, 2])
 def test_a_time_loop_must_run_for_copyout(count):
     found = directives(DataOffload(), array_files(steps(arrays(SET_B)), steps=count))
-    assert found[:2] == ["data copy(b) if(.not. (nstep >= 1))", "data copyin(a) copyout(b)"]
+    assert found[:2] == ["enter data copyin(b) if(.not. (nstep >= 1))", "data copyin(a) copyout(b)"]
 
 
 @pytest.mark.parametrize("columns", ["ngptot", "nproma*nblk"])

@@ -6,9 +6,6 @@ from dataclasses import dataclass
 
 from loki_offload.transformations.offload import Transfer as Transfer
 
-# SingleColumn names its temporaries so. Later passes rely on their carrying nothing from one block to another.
-TEMPORARY_PREFIX = "loki_tmp_"
-
 
 @dataclass(frozen=True)
 class OnDevice:

@@ -71,9 +71,9 @@ def test_temporaries_are_allocated_once_around_a_time_loop_with_64_bit_sizes():
     text = driver("drive", f"call physics{CALL}", declarations="integer :: n", before="do n = 1, 3", after="end do")
     files = program([kernel("physics", *PHYSICS["physics"])], {"drive": text}, module="real(wp) :: gravity")
     text = transformed(Scc(), files, ["drive"]).files["drivers.F90"]
-    assert re.search(
-        r"allocate\(loki_tmp_zfull\(int\(.*, loki_long\)\*.*\n\s*!\$acc data create\(loki_tmp_zfull\)\ndo n", text
-    )
+    before_the_loop = text.partition("\ndo n")[0]
+    assert re.search(r"allocate\(loki_tmp_zfull\(int\(.*, loki_long\)\*", before_the_loop)
+    assert re.search(r"!\$acc data .*create\(loki_tmp_zfull", before_the_loop)
 
 
 def test_dimensions_with_other_names():

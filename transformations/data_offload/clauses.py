@@ -9,7 +9,7 @@ from typing import NamedTuple
 from loki_offload.analysis import Mode, Overwrites, Project, Proof, Stretch, Variable
 from loki_offload.fortran import Element, Range
 from loki_offload.transformations.data_offload.items import Item
-from loki_offload.transformations.data_offload.mapping import Mapping
+from loki_offload.transformations.data_offload.mapping import MappedItem
 from loki_offload.transformations.variables import attributes_on
 
 
@@ -37,7 +37,9 @@ class ClauseSelector:
         self.project, self._overwrites, self._private = project, overwrites, private
         self._storage: dict[Variable, Storage] = {}
 
-    def narrowed(self, mappings: Iterable[Mapping], items: Iterable[Item], body: Sequence[Element]) -> list[Mapping]:
+    def narrowed(
+        self, mappings: Iterable[MappedItem], items: Iterable[Item], body: Sequence[Element]
+    ) -> list[MappedItem]:
         """`in` becomes `create` if no value is used, and `inout` becomes `out` if no old value is."""
         arrays: dict[Storage, list[Item]] = {}
         for item in items:
@@ -69,7 +71,9 @@ class ClauseSelector:
             )
         return self._storage.get(variable, Storage())
 
-    def _narrowed(self, mapping: Mapping, has_alias: bool, written_level: int, body: Sequence[Element]) -> Mapping:
+    def _narrowed(
+        self, mapping: MappedItem, has_alias: bool, written_level: int, body: Sequence[Element]
+    ) -> MappedItem:
         item, symbol = mapping.item, mapping.item.symbol
         if mapping.clause not in ("in", "inout") or not symbol or not symbol.rank or symbol.is_derived:
             return mapping
@@ -85,7 +89,7 @@ class ClauseSelector:
         first, *later = (access.statement.conditions for access in item.accesses)
         compiled = [condition for condition in first if all(condition in each for each in later)]
         proof = self._overwrites.prove(item.variable, Stretch(body, compiled=compiled))
-        if not proof.holds or (mapping.around and proof.test()):
+        if not proof.holds or (mapping.reached.guards and proof.test()):
             return replace(mapping, proof=Proof() if proof.holds else proof)
         return replace(mapping, clause="out", proof=proof)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from loki_offload.analysis import (
     Access,
@@ -13,7 +14,6 @@ from loki_offload.analysis import (
     holds_pointers,
     jumps_out,
 )
-from loki_offload.directives import neutral
 from loki_offload.fortran import (
     Construct,
     Directive,
@@ -24,9 +24,9 @@ from loki_offload.fortran import (
     compiled_when,
     insert_after,
     insert_before,
-    under,
 )
-from loki_offload.transformations.data_offload.mapping import Mapping
+from loki_offload.transformations.data_offload.mapping import MappedItem
+from loki_offload.transformations.offload import Mapping, Plan, Update
 from loki_offload.transformations.variables import place_of, symbols_along
 
 _INDIRECT = ("pointer", "allocatable")
@@ -35,10 +35,10 @@ _INDIRECT = ("pointer", "allocatable")
 class HostCode:
     """Updates go around the largest piece of pure host code, so that a host loop does not copy in every turn."""
 
-    def __init__(self, region: Region, project: Project, placement: Placement, mappings: list[Mapping]) -> None:
+    def __init__(self, region: Region, project: Project, placement: Placement, mappings: list[MappedItem]) -> None:
         self._region, self._project, self._placement = region, project, placement
         self._device_code = [each for each in region.statements if each.executable and placement.on_device(each)]
-        self.touches: dict[Element, dict[Mapping, list[Access]]] = {}
+        self.touches: dict[Element, dict[MappedItem, list[Access]]] = {}
         for statement in region.statements:
             if statement.executable and not placement.on_device(statement):
                 for mapping in mappings:
@@ -46,27 +46,27 @@ class HostCode:
                         piece = self.touches.setdefault(self._piece(statement), {})
                         piece.setdefault(mapping, []).extend(accesses)
 
-    def updates(self) -> Iterator[Edit]:
+    def updates(self, plan: Plan) -> Iterator[Edit]:
         for piece, touched in self.touches.items():
-            before: list[str] = []
-            after: list[str] = []
+            before: list[Mapping] = []
+            after: list[Mapping] = []
             for mapping, accesses in touched.items():
                 writes = any(access.mode & Mode.WRITE for access in accesses)
-                texts = self._updated_parts(mapping, accesses)
-                self._check(piece, mapping, accesses[0], writes, bool(texts))
+                parts = self._updated_parts(mapping, accesses)
+                self._check(piece, mapping, accesses[0], writes, bool(parts))
                 compiled = compiled_when((access.statement.conditions for access in accesses), piece.conditions)
                 marked = compiled_when([self._region.opening.conditions], piece.conditions)
-                compiled = " && ".join(f"({each})" for each in (marked, compiled, mapping.compiled) if each)
+                compiled = " && ".join(f"({each})" for each in (marked, compiled, mapping.reached.compiled) if each)
                 # A write may be partial, so it too starts from the device's values.
                 if mapping.clause != "in":
-                    before += under(compiled, mapping.within(neutral("update", {"host": texts})))
+                    before += (replace(part, clause="host", compiled=compiled) for part in parts)
                 if writes:
-                    after += under(compiled, mapping.within(neutral("update", {"device": texts})))
+                    after += (replace(part, clause="device", compiled=compiled) for part in parts)
             whole = piece.parent if piece.parent and piece.parent.header is piece else piece
-            yield insert_before(_with_directives(whole, -1), before)
-            yield insert_after(_with_directives(whole, 1), after)
+            yield insert_before(_with_directives(whole, -1), plan.add_update(Update(tuple(before))))
+            yield insert_after(_with_directives(whole, 1), plan.add_update(Update(tuple(after))))
 
-    def _accesses(self, statement: Statement, mapping: Mapping) -> list[Access]:
+    def _accesses(self, statement: Statement, mapping: MappedItem) -> list[Access]:
         effects, item = self._project.effects(statement), mapping.item
         used = (each for each in effects.accesses if each.mode & Mode.UPDATE)
         found = [each for each in used if self._reaches(each, mapping) or self._may_point_into(each, mapping)]
@@ -74,7 +74,7 @@ class HostCode:
             found.append(Access(item.variable, Mode.UPDATE, statement))
         return found
 
-    def _reaches(self, access: Access, mapping: Mapping) -> bool:
+    def _reaches(self, access: Access, mapping: MappedItem) -> bool:
         """Whether an access touches an item's own bytes, rather than those of a member that hangs from it."""
         variable, root = mapping.item.variable, access.variable.root
         if root.common is not None and root.scope is not variable.root.scope:
@@ -85,7 +85,7 @@ class HostCode:
         members = symbols_along(mapping.item.symbol, names, self._project)[1:]
         return not any(member and member.is_indirect for member in members)
 
-    def _may_point_into(self, access: Access, mapping: Mapping) -> bool:
+    def _may_point_into(self, access: Access, mapping: MappedItem) -> bool:
         """Whether an access is through a pointer that was aimed outside the driver, perhaps at a copied array."""
         pointer, array = access.variable.root, mapping.item.symbol
         if "pointer" not in pointer.attributes or not pointer.rank or pointer.is_local_to(self._region.routine):
@@ -95,11 +95,11 @@ class HostCode:
         has_address = not array.attributes.isdisjoint(("pointer", "target"))
         return has_address and not mapping.item.variable.root.is_local_to(self._region.routine)
 
-    def _updated_parts(self, mapping: Mapping, accesses: list[Access]) -> list[str]:
+    def _updated_parts(self, mapping: MappedItem, accesses: list[Access]) -> list[Mapping]:
         """What to name in an update. An object that holds addresses is updated member by member, or not at all."""
-        symbol = mapping.item.symbol
+        symbol, whole = mapping.item.symbol, replace(mapping.reached, level=mapping.item.level)
         if not (symbol and symbol.is_derived and holds_pointers(symbol, _INDIRECT)):
-            return [mapping.text]
+            return [whole]
         parts = []
         for access in accesses:
             names = access.variable.members[len(mapping.item.variable.members) :]
@@ -110,7 +110,7 @@ class HostCode:
                 or any(each is None or each.rank for each in holders)
             ):
                 return []
-            parts.append("%".join([mapping.text, *names]))
+            parts.append(replace(whole, text="%".join([whole.text, *names]), path=(*whole.path, *names)))
         return parts
 
     def _piece(self, statement: Statement) -> Element:
@@ -121,7 +121,7 @@ class HostCode:
             piece = construct
         return piece
 
-    def _check(self, piece: Element, mapping: Mapping, access: Access, writes: bool, can_update: bool) -> None:
+    def _check(self, piece: Element, mapping: MappedItem, access: Access, writes: bool, can_update: bool) -> None:
         parent, why = piece.parent, ""
         if not writes and mapping.clause == "in":
             return

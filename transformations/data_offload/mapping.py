@@ -1,37 +1,36 @@
-"""Writes the directives that open and close a region."""
+"""Says how each item is named and reached in a clause."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from loki_offload.analysis import Flow, NameMaker, Placement, Project, Proof, Region, intrinsic_name
-from loki_offload.directives import neutral
-from loki_offload.fortran import Range, compiled_when, under
+from loki_offload.fortran import Range, compiled_when
 from loki_offload.transformations.data_offload.items import Item
-from loki_offload.transformations.field_api import guarded
-from loki_offload.transformations.syntax import STATUS_TESTS, indented
+from loki_offload.transformations.offload import Guard, Mapping
+from loki_offload.transformations.offload.entries import Clause
+from loki_offload.transformations.syntax import STATUS_TESTS
+from loki_offload.transformations.variables import attributes_on
 
-_CLAUSES = ("in", "inout", "out", "create", "present")
 _FUNCTION = re.compile(r"\w+(?=\()")
 
 
 @dataclass(eq=False)
-class Mapping:
-    """An item with its neutral clause: in, inout, out, create, present or deviceptr.
-
-    `around` holds the IF and DO statements needed to reach a member of an optional object or of an array of objects.
-    """
+class MappedItem:
+    """An item with its clause, and with all else that the plan will say of it."""
 
     item: Item
-    clause: str
-    text: str
-    around: tuple[str, ...]
-    compiled: str
+    clause: Clause
+    reached: Mapping  # but for its clause and level, which may still change
     intrinsic: Callable[[str], str]  # the name by which the driver can call one
     proof: Proof | None = None  # the attempt to show that its old values do not matter
+
+    @property
+    def text(self) -> str:
+        return self.reached.text + self.reached.section
 
     @property
     def test(self) -> str:
@@ -39,45 +38,56 @@ class Mapping:
         return self.proof.test() if self.proof and self.clause == "out" else ""
 
     @property
-    def failure(self) -> str:
-        """The opposite of `test`, in which all that has brackets is an intrinsic, in the words of the driver."""
-        return f".not. ({_FUNCTION.sub(lambda name: self.intrinsic(name[0]), self.test)})"
-
-    def within(self, directive: str) -> list[str]:
-        lines = [directive]
-        for statement in reversed(self.around):
-            looped = [statement, *indented(lines), "end do"]
-            lines = looped if statement.startswith("do ") else guarded([statement], lines)
-        return lines
+    def planned(self) -> Mapping:
+        # All that has brackets in a test is an intrinsic.
+        test = _FUNCTION.sub(lambda name: self.intrinsic(name[0]), self.test)
+        return replace(
+            self.reached,
+            clause=self.clause,
+            level=self.item.level,
+            upload_if=test and f".not. ({test})",
+            shares_memory=self.reached.shares_memory and self.clause not in ("present", "deviceptr"),
+        )
 
 
 class Mapper:
     def __init__(self, region: Region, project: Project, placement: Placement, counters: Counters) -> None:
         self._region, self._project, self._placement, self._counters = region, project, placement, counters
 
-    def mapping(self, item: Item, clause: str) -> Mapping:
+    def mapping(self, item: Item, clause: Clause) -> MappedItem:
         parts: list[str] = []
-        around: list[str] = []
+        guards: list[Guard] = []
         intrinsic = partial(intrinsic_name, place=self._region.routine, scopes=self._project.scopes)
         for link in item.links[:-1]:
             path = "%".join([*parts, link.spelling])
             attributes = link.symbol.attributes if link.symbol else set()
             tests = (test for attribute, test in STATUS_TESTS.items() if attribute in attributes)
-            around += [f"{intrinsic(test)}({path})" for test in tests]
+            guards += [Guard(f"{intrinsic(test)}({path})") for test in tests]
             element = link.element
             if link.symbol and link.symbol.rank and not element:
-                loops = sum(statement.startswith("do ") for statement in around)
+                loops = sum(bool(guard.counter) for guard in guards)
                 names = [self._counters.name(loops + dim) for dim in range(link.symbol.rank)]
                 lower, upper = intrinsic("lbound"), intrinsic("ubound")
-                around += [
-                    f"do {name} = {lower}({path},{dim}), {upper}({path},{dim})" for dim, name in enumerate(names, 1)
+                guards += [
+                    Guard(f"{lower}({path},{dim}), {upper}({path},{dim})", name) for dim, name in enumerate(names, 1)
                 ]
                 element = f"({','.join(names)})"
             parts.append(link.spelling + element)
-        text = "%".join([*parts, item.links[-1].spelling]) + self._section(item)
+        text = "%".join([*parts, item.links[-1].spelling])
         places = (access.statement.conditions for access in item.accesses)
         compiled = compiled_when(places, self._region.opening.conditions)
-        return Mapping(item, clause, text, tuple(around), compiled, intrinsic)
+        root = item.variable.root
+        has_address = not attributes_on(item.variable, self._project).isdisjoint(("pointer", "target"))
+        reached = Mapping(
+            text,
+            clause,
+            (item.links[0].spelling.lower(), *item.variable.members),
+            guards=tuple(guards),
+            compiled=compiled,
+            shares_memory=has_address or any(root.name in group.mask for group in root.scope.storage),
+            section=self._section(item),
+        )
+        return MappedItem(item, clause, reached, intrinsic)
 
     def _section(self, item: Item) -> str:
         """An assumed-size array needs its last extent spelt out: the range of the block loop that subscripts it."""
@@ -114,44 +124,3 @@ class Counters:
         while len(self.names) <= depth:
             self.names.append(self._new_name()("loki_element"))
         return self.names[depth]
-
-
-def region_lines(mappings: list[Mapping]) -> tuple[list[str], list[str]]:
-    """The lines that open a region and those that close it. There is always a structured directive among them."""
-    opening, closing = data_lines(mappings)
-    if not any(not each.compiled and not each.around for each in mappings):
-        return [neutral("structured-data"), *opening], [*closing, neutral("end structured-data")]
-    return opening, closing
-
-
-def data_lines(mappings: list[Mapping], structured: bool = True) -> tuple[list[str], list[str]]:
-    """A parent and its member may not share a directive."""
-    groups: dict[tuple[int, str, tuple[str, ...], bool], list[Mapping]] = {}
-    for each in mappings:
-        groups.setdefault((each.item.level, each.compiled, each.around, each.clause == "deviceptr"), []).append(each)
-    opening: list[str] = []
-    closing: list[str] = []
-    for (_, compiled, around, is_device_pointer), group in sorted(groups.items(), key=lambda each: each[0][:2]):
-        texts = {clause: [m.text for m in group if m.clause == clause] for clause in _CLAUSES}
-        tested: dict[str, list[str]] = {}
-        for each in (each for each in group if each.test):
-            tested.setdefault(each.failure, []).append(each.text)
-        if is_device_pointer:
-            first, last = [neutral("device-ptr", {"vars": [m.text for m in group]})], [neutral("end device-ptr")]
-        elif around or not structured:
-            # What fails its test is uploaded first. The reference that this takes goes once it is mapped again.
-            enter = {"in": texts["in"] + texts["inout"], "create": texts["out"] + texts["create"]}
-            leave = {"out": texts["inout"] + texts["out"], "delete": texts["in"] + texts["create"]}
-            first = [neutral("unstructured-data", {"in": names, "if": [test]}) for test, names in tested.items()]
-            first += group[0].within(neutral("unstructured-data", enter))
-            first += [
-                neutral("exit unstructured-data", {"delete": names, "if": [test]}) for test, names in tested.items()
-            ]
-            last = group[0].within(neutral("exit unstructured-data", leave))
-        else:
-            # Where a test fails, the outer directive copies both ways, and the inner one finds the data there.
-            first = [neutral("structured-data", {"inout": names, "if": [test]}) for test, names in tested.items()]
-            first.append(neutral("structured-data", texts))
-            last = [neutral("end structured-data")] * len(first)
-        opening, closing = opening + under(compiled, first), under(compiled, last) + closing
-    return opening, closing

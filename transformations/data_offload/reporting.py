@@ -10,14 +10,14 @@ from loki_offload.diagnostics import Diagnostic
 from loki_offload.directives import clauses_of
 from loki_offload.fortran import Range
 from loki_offload.symbolic.computations import computation, extent
-from loki_offload.transformations.data_offload.mapping import Mapping
-from loki_offload.transformations.facts import Transfer
+from loki_offload.transformations.data_offload.mapping import MappedItem
+from loki_offload.transformations.offload import Transfer
 from loki_offload.transformations.residency import Residency
 
 _OPENACC_NAMES = {"in": "copyin", "inout": "copy", "out": "copyout"}
 
 
-def warnings(region: Region, placement: Placement, mappings: list[Mapping]) -> Iterator[Diagnostic]:
+def warnings(region: Region, placement: Placement, mappings: list[MappedItem]) -> Iterator[Diagnostic]:
     if not any(placement.on_device(each) for each in region.statements if each.executable):
         way_out = "put `!$loki driver-loop` before its block loop, or check that its kernels are not disabled"
         yield region.opening.warning("no-device-code", "this region has no block loop and no kernel call", way_out)
@@ -35,7 +35,7 @@ def warnings(region: Region, placement: Placement, mappings: list[Mapping]) -> I
         yield region.opening.warning("compiler-extension", message, "turn off `assume_deviceptr`")
 
 
-def transfer(mapping: Mapping, region: Region) -> Transfer:
+def transfer(mapping: MappedItem, region: Region) -> Transfer:
     item, clause = mapping.item, mapping.clause
     read_at, written_at = (
         next((access.statement.location for access in item.accesses if access.mode & mode), None)
@@ -56,7 +56,7 @@ def transfer(mapping: Mapping, region: Region) -> Transfer:
     return fact.with_proof(mapping.proof, mapping.test) if mapping.proof else fact
 
 
-def resident_transfer(mapping: Mapping, region: Region, residency: Residency) -> Transfer:
+def resident_transfer(mapping: MappedItem, region: Region, residency: Residency) -> Transfer:
     """`mapping` is that of the whole residency."""
     users = [
         each for each in residency.regions if any(each.holds(access.statement) for access in mapping.item.accesses)

@@ -10,7 +10,7 @@ from loki_offload.analysis import Mode, Placement, Project, Region, Symbol
 from loki_offload.directives import neutral_name
 from loki_offload.fortran import Call, Directive, Header, Statement
 from loki_offload.transformations.data_offload.clauses import ClauseSelector, Storage
-from loki_offload.transformations.data_offload.mapping import Mapping
+from loki_offload.transformations.data_offload.mapping import MappedItem
 from loki_offload.transformations.residency import Residency, may_be_resident, residencies
 from loki_offload.transformations.variables import attributes_on, may_be_shared
 
@@ -21,19 +21,19 @@ class ResidentData:
     """An object stays with all its members, or not at all."""
 
     def __init__(
-        self, mappings: dict[Region, list[Mapping]], placements: dict[Region, Placement], selector: ClauseSelector
+        self, mappings: dict[Region, list[MappedItem]], placements: dict[Region, Placement], selector: ClauseSelector
     ) -> None:
         self._mappings, self._placements, self._selector = mappings, placements, selector
         self._project: Project = selector.project
         self._found: dict[Hashable, list[Residency]] = {}
 
-    def residencies(self) -> list[tuple[Residency, list[Mapping]]]:
+    def residencies(self) -> list[tuple[Residency, list[MappedItem]]]:
         """Each residency with what it maps, outer ones first."""
-        by_root: dict[Symbol, dict[Region, list[Mapping]]] = {}
+        by_root: dict[Symbol, dict[Region, list[MappedItem]]] = {}
         for region, mappings in self._mappings.items() if may_be_resident(list(self._mappings)) else ():
             for mapping in mappings:
                 by_root.setdefault(mapping.item.variable.root, {}).setdefault(region, []).append(mapping)
-        found: dict[tuple[int, int], tuple[Residency, list[Mapping]]] = {}
+        found: dict[tuple[int, int], tuple[Residency, list[MappedItem]]] = {}
         for root, uses in by_root.items():
             own = [mapping for mappings in uses.values() for mapping in mappings]
             if root.common is None and all(map(_can_stay, own)):
@@ -49,12 +49,12 @@ class ResidentData:
             self._found[key] = list(residencies(users, list(self._mappings), interruptions.__contains__, anchored=True))
         return self._found[key]
 
-    def _narrowed(self, residency: Residency, mappings: list[Mapping]) -> tuple[Residency, list[Mapping]]:
+    def _narrowed(self, residency: Residency, mappings: list[MappedItem]) -> tuple[Residency, list[MappedItem]]:
         regions = [region for region in self._mappings if residency.holds(region.opening)]
         items = [mapping.item for region in regions for mapping in self._mappings[region]]
         return replace(residency, regions=regions), self._selector.narrowed(mappings, items, residency.body)
 
-    def _interruptions(self, own: list[Mapping]) -> frozenset[Statement]:
+    def _interruptions(self, own: list[MappedItem]) -> frozenset[Statement]:
         """The statements during which one object, of which `own` are all the mappings, cannot stay on the device."""
         root = own[0].item.variable.root
         storages = {self._selector.storage(mapping.item.variable) for mapping in own}
@@ -123,21 +123,21 @@ class ResidentData:
         return len({frozenset(each.text.lower() for each in mappings) for mappings in self._mappings.values()}) == 1
 
 
-def _merged(residency: Residency, uses: dict[Region, list[Mapping]]) -> Iterator[Mapping]:
+def _merged(residency: Residency, uses: dict[Region, list[MappedItem]]) -> Iterator[MappedItem]:
     """One mapping for each item that surely exists."""
-    by_text: dict[str, list[Mapping]] = {}
+    by_text: dict[str, list[MappedItem]] = {}
     for region in residency.regions:
         for mapping in uses[region]:
             by_text.setdefault(mapping.text.lower(), []).append(mapping)
     certain = {mapping for region in filter(residency.always_enters, residency.regions) for mapping in uses[region]}
     for same in by_text.values():
-        if model := next((mapping for mapping in same if mapping in certain and not mapping.compiled), None):
+        if model := next((mapping for mapping in same if mapping in certain and not mapping.reached.compiled), None):
             item = replace(model.item, accesses=[access for mapping in same for access in mapping.item.accesses])
             for mapping in same:
                 item.mode |= mapping.item.mode
             yield replace(model, item=item, clause="inout" if item.mode & Mode.WRITE else "in")
 
 
-def _can_stay(mapping: Mapping) -> bool:
+def _can_stay(mapping: MappedItem) -> bool:
     picks_elements = any(link.symbol is None or link.symbol.rank for link in mapping.item.links[:-1])
     return mapping.clause in ("in", "inout") and mapping.text == mapping.item.text and not picks_elements

@@ -20,7 +20,7 @@ from loki_offload.directives import neutral_name
 from loki_offload.fortran import (
     Directive,
     Edit,
-    Module,
+    Element,
     Routine,
     declare,
     insert_after,
@@ -29,14 +29,16 @@ from loki_offload.fortran import (
     replace_lines,
 )
 from loki_offload.passes import Context
+from loki_offload.transformations import offload
 from loki_offload.transformations.data_offload.clauses import ClauseSelector
 from loki_offload.transformations.data_offload.host_code import HostCode
 from loki_offload.transformations.data_offload.items import Item, Items
-from loki_offload.transformations.data_offload.mapping import Counters, Mapper, Mapping, data_lines, region_lines
+from loki_offload.transformations.data_offload.mapping import Counters, MappedItem, Mapper
 from loki_offload.transformations.data_offload.reporting import resident_transfer, transfer, warnings
 from loki_offload.transformations.data_offload.resident_data import ResidentData
 from loki_offload.transformations.facts import OnDevice, ShapeOnly
-from loki_offload.transformations.intrinsic_aliases import imports_for, unresolved
+from loki_offload.transformations.offload import Plan
+from loki_offload.transformations.offload.entries import Clause
 from loki_offload.transformations.promises import Padding, check_choice, overwrites_for
 from loki_offload.transformations.residency import Residency
 from loki_offload.transformations.scaling import Scalable
@@ -67,22 +69,18 @@ class DataOffload(Scalable):
             raise ValueError("`assume_deviceptr` needs `present_on_device` as well")
 
     def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
-        regions = data_regions(driver, context.project)
-        if not regions and not any(map(neutral_name, driver.find(Directive))):
+        regions, plan = data_regions(driver, context.project), Plan(driver, context)
+        if not regions and not plan.placed and not any(map(neutral_name, driver.find(Directive))):
             way_out = "put `!$loki data` and `!$loki end data` around its block loop"
             context.report(driver.header.warning("no-region", "this driver has no data region", way_out))
         self.scale(driver, context)
         counters = Counters(lambda: NameMaker(driver, context.project))
         if regions:
-            edits = list(self._offload(regions, counters, context))
-            aliases = unresolved((edit.text for edit in edits), driver, context.project)
-            # Drivers of other modules may have the same name.
-            stem = f"{driver.name}_{driver.parent.name}" if isinstance(driver.parent, Module) else driver.name
-            yield from (*imports_for({driver: aliases}, stem, context.project), *edits)
+            yield from self._offload(regions, counters, plan, context)
         if counters.names:
             yield declare(driver, [f"integer :: {', '.join(counters.names)}"])
 
-    def _offload(self, regions: list[Region], counters: Counters, context: Context) -> Iterator[Edit]:
+    def _offload(self, regions: list[Region], counters: Counters, plan: Plan, context: Context) -> Iterator[Edit]:
         project, driver = context.project, regions[0].routine
         on_device = {fact.name for fact in context.facts.find(OnDevice, driver)}
         made = frozenset({*on_device, *(fact.name for fact in context.facts.find(ShapeOnly, driver))})
@@ -110,30 +108,35 @@ class DataOffload(Scalable):
             moved = [each for each in mappings[region] if each.text.lower() not in resident]
             moved = selector.narrowed(moved, items, region.body)
             present = [replace(each, clause="present") for each in mappings[region] if each.text.lower() in resident]
-            yield from self._mapped(region, placements[region], moved, present, context)
+            yield from self._mapped(region, placements[region], moved, present, plan, context)
             facts = [transfer(each, region) for each in moved if each.item.variable.root.name not in made]
             for held, residency in (resident[each.text.lower()] for each in present):
                 facts.append(resident_transfer(held, region, residency))
             for fact in facts:
-                context.facts.add(driver, fact)
-        yield from _around_residencies(residencies)
+                plan.add_transfer(fact)
+        yield from _around_residencies(residencies, plan)
 
     def _mapped(
-        self, region: Region, placement: Placement, moved: list[Mapping], present: list[Mapping], context: Context
+        self,
+        region: Region,
+        placement: Placement,
+        moved: list[MappedItem],
+        present: list[MappedItem],
+        plan: Plan,
+        context: Context,
     ) -> Iterator[Edit]:
         with_values = [each for each in moved if each.clause != "create"]
-        yield from HostCode(region, context.project, placement, with_values).updates()
+        yield from HostCode(region, context.project, placement, with_values).updates(plan)
         # What hangs from a present object is present with it, and need not be reached to say so.
-        opening, closing = region_lines(
-            [each for each in moved + present if not (each.around and each.clause == "present")]
-        )
+        named = (each for each in moved + present if not (each.reached.guards and each.clause == "present"))
+        opening, closing = plan.add_region(offload.Region(tuple(mapping.planned for mapping in named)))
         yield replace_lines(region.opening, opening)
         yield replace_lines(region.closing, closing)
         yield from self._without_openmp(region, context)
         for warning in warnings(region, placement, moved):
             context.report(warning)
 
-    def _clause(self, item: Item, region: Region, resident: set[str]) -> str:
+    def _clause(self, item: Item, region: Region, resident: set[str]) -> Clause:
         root = item.variable.root
         promised = self.present_on_device and (root.is_global or "dummy" in root.attributes)
         if promised or root.name in resident:
@@ -154,16 +157,24 @@ class DataOffload(Scalable):
             context.report(directives[0].warning("openmp-in-region", message, "set `remove_openmp`"))
 
 
-def _around_residencies(residencies: list[tuple[Residency, list[Mapping]]]) -> Iterator[Edit]:
+def _around_residencies(residencies: list[tuple[Residency, list[MappedItem]]], plan: Plan) -> Iterator[Edit]:
     """Structured directives must nest, with each other and with those that the code has already."""
+    spans: list[tuple[Element, Element]] = [(other.opening, other.closing) for other in plan.placed if other.closing]
     closings = []
-    for position, (residency, mappings) in enumerate(residencies):
+    for residency, mappings in residencies:
+        first, last = residency.first, residency.last
         crosses = any(
-            other.holds(residency.first) != other.holds(residency.last) for other, _ in residencies[:position]
+            (start.start <= first.start <= end.start) != (start.start <= last.start <= end.start)
+            for start, end in spans
         )
-        others = (each for each in residency.body if isinstance(each, Directive) and "data" in each.mask)
-        nests = not crosses and all(each.sentinel == "loki" and not neutral_name(each) for each in others)
-        opening, closing = data_lines(mappings, structured=nests)
-        yield insert_before(residency.first, opening)
-        closings.append(insert_after(residency.last, closing))
+        lowered = any(
+            isinstance(element, Directive) and element.sentinel != "loki" and "data" in element.mask
+            for element in residency.body
+        )
+        comment = "Kept on the device from one region to the next"
+        region = offload.Region(tuple(mapping.planned for mapping in mappings), comment, not (crosses or lowered))
+        opening, closing = plan.add_region(region)
+        spans.append((first, last))
+        yield insert_before(first, opening)
+        closings.append(insert_after(last, closing))
     yield from reversed(closings)

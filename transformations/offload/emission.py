@@ -22,7 +22,7 @@ class EmitPlan(Transformation):
     """Runs before directives are lowered, and before any step that does not know the plan.
 
     Such a step may change the directives, so from then on they are input like those written by hand. Only the
-    `last` emission, after which no step looks for regions, leaves out those that would move nothing.
+    `last` emission, after which no step looks for regions, leaves out those around launches that move nothing.
     """
 
     last: bool = False
@@ -53,20 +53,27 @@ class EmitPlan(Transformation):
                 lines[placed.opening] = launch_lines(placed.entry)
             else:
                 lines |= {end: [] for end in (placed.opening, placed.closing) if end}
+        launches = [placed.opening for placed in plan.find(Launch)]
         around: list[Placed[Region]] = []
         for region in _merged([placed for placed in plan.find(Region) if placed.opening in lines]):
             assert region.closing
             around = [outer for outer in around if outer.holds(region.opening)]
-            held = [m for outer in around if outer.holds(region.closing) for m in outer.entry.mappings]
-            if not self.last or region.entry.other_clauses or unmapped(region.entry.mappings, held):
+            # Without a launch, the region is all that tells device code from host code.
+            if not (self.last and _moves_nothing(region, around) and any(map(region.holds, launches))):
                 lines[region.opening], lines[region.closing] = region_lines(region.entry)
-            around += [] if region.entry.condition else [region]
+            around.append(region)
         return lines
 
 
 def marked_files(context: Context) -> list[Path]:
     sources = context.project.sources
     return [path for path in sources.edited if may_have_marks(sources.source(path).text)]
+
+
+def _moves_nothing(region: Placed[Region], around: list[Placed[Region]]) -> bool:
+    lasting = (outer.entry for outer in around if region.closing and outer.holds(region.closing))
+    held = [mapping for entry in lasting if not entry.condition for mapping in entry.mappings]
+    return not region.entry.other_clauses and not unmapped(region.entry.mappings, held)
 
 
 def _merged(regions: list[Placed[Region]]) -> list[Placed[Region]]:

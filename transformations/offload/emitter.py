@@ -38,7 +38,7 @@ def update_lines(update: Update) -> list[str]:
     for group in layers(update.mappings):
         directive = _directive(update.kind, group, update, update.queue)
         lines += under(group[0].compiled, within(group[0].guards, [directive]))
-    return _commented(update.comment, lines + wait_lines(update.queue if update.awaited else ""))
+    return lines + wait_lines(update.queue if update.awaited else "")
 
 
 def launch_lines(launch: Launch) -> list[str]:
@@ -94,8 +94,7 @@ def within(guards: Sequence[Guard], lines: list[str]) -> list[str]:
 def _layer(group: list[Mapping], region: Region) -> tuple[list[str], list[str]]:
     guards = group[0].guards
     if all(mapping.clause == "deviceptr" for mapping in group):
-        names = [mapping.text for mapping in group]
-        return [_directive("device-ptr", (), region, vars=names)], [neutral("end device-ptr")]
+        return [_directive("device-ptr", (), region, vars=_listed(group))], [neutral("end device-ptr")]
     if guards or not region.structured:
         first = within(guards, [_directive("unstructured-data", _as(_ON_ENTRY, group), region)])
         last = within(guards, [_directive("exit unstructured-data", _as(_ON_EXIT, group), region)])
@@ -123,7 +122,7 @@ def _with_uploads(group: list[Mapping], opening: list[str]) -> list[str]:
     """
     tested: dict[str, list[str]] = {}
     for mapping in (mapping for mapping in group if mapping.upload_if):
-        tested.setdefault(mapping.upload_if, []).append(mapping.text)
+        tested.setdefault(mapping.upload_if, []).append(mapping.text + mapping.section)
     uploads = [neutral("unstructured-data", {"in": names, "if": [test]}) for test, names in tested.items()]
     releases = [neutral("exit unstructured-data", {"delete": names, "if": [test]}) for test, names in tested.items()]
     return [*_commented("Old values go to the device too, unless all are overwritten", uploads), *opening, *releases]
@@ -137,10 +136,14 @@ def _as(clauses: dict[str, str], group: Iterable[Mapping]) -> list[Mapping]:
 def _directive(
     name: str, mappings: Sequence[Mapping], entry: Region | Update | Launch, queue: str = "", **further: list[str]
 ) -> str:
-    clauses = {clause: [mapping.text for mapping in mappings if mapping.clause == clause] for clause in _ORDER}
+    clauses = {clause: _listed(m for m in mappings if m.clause == clause) for clause in _ORDER}
     return " ".join(
         [neutral(name, {**clauses, **further, "if": [entry.condition], "async": [queue]}), *entry.other_clauses]
     )
+
+
+def _listed(mappings: Iterable[Mapping]) -> list[str]:
+    return [mapping.text + mapping.section for mapping in mappings]
 
 
 def _commented(comment: str, lines: list[str]) -> list[str]:

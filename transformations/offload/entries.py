@@ -9,6 +9,7 @@ from loki_offload.analysis import Proof
 from loki_offload.diagnostics import Location
 
 Clause = Literal["in", "inout", "out", "create", "present", "deviceptr", "attach", "detach", "delete", "host", "device"]
+UpdateKind = Literal["update", "unstructured-data", "exit unstructured-data"]
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Guard:
 class Mapping:
     """One contiguous piece of data in a clause."""
 
-    text: str
+    text: str  # up to its last name
     clause: Clause
     path: tuple[str, ...]  # the variable and its members, in lower case and without subscripts
     level: int = 0  # deeper levels lie in, or hang from, shallower ones, and are mapped later
@@ -32,14 +33,15 @@ class Mapping:
     upload_if: str = ""  # the run-time test under which `out` needs the old values after all
     may_be_uploaded: bool = False  # other code sees to such a test
     shares_memory: bool = True  # it may overlap another, so that the order of the two matters
+    section: str = ""  # the subscripts after the text, in brackets
 
     @property
     def allocates(self) -> bool:
         return self.clause in ("in", "inout", "out", "create")
 
     @property
-    def may_upload(self) -> bool:
-        return self.clause in ("in", "inout", "device") or bool(self.upload_if) or self.may_be_uploaded
+    def may_need_old_values(self) -> bool:
+        return bool(self.upload_if) or self.may_be_uploaded
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,7 @@ class Update:
     """A directive that stands alone. It copies data that is on the device, or puts it there or takes it away."""
 
     mappings: tuple[Mapping, ...]
-    kind: Literal["update", "unstructured-data", "exit unstructured-data"] = "update"
-    comment: str = ""
+    kind: UpdateKind = "update"
     queue: str = ""
     awaited: bool = False
     condition: str = ""

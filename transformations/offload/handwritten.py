@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any, cast, get_args
 
 from loki_offload.analysis import Project
 from loki_offload.directives import Clause, clauses_of, neutral_name
-from loki_offload.fortran import Directive, Expression, parse_expression
+from loki_offload.fortran import Directive, Expression, Reference, parse_expression
 from loki_offload.transformations.offload import entries
 from loki_offload.transformations.offload.entries import Launch, Mapping, Region, Update
 
 # Each has an `end` of the same name. With them is what their clause `vars` means.
 REGIONS = {"structured-data": "", "device-present": "present", "device-ptr": "deviceptr"}
-_UPDATES = ("update", "unstructured-data", "exit unstructured-data")
+_UPDATES = get_args(entries.UpdateKind)
 _LAUNCHES = ("loop gang", "loop gang vector", "serial")
 
 
@@ -24,11 +23,13 @@ def entry_of(directive: Directive, project: Project) -> Region | Update | Launch
     mappings: list[Mapping] = []
     others: list[str] = []
     parts: dict[str, Any] = {}
-    for clause in clauses_of(directive)[len(name.split()) :]:
+    for clause in clauses_of(directive):
+        if clause.items is None and clause.name in name.split():
+            continue
         word = (REGIONS.get(name) or clause.name) if clause.name == "vars" else clause.name
         if word in get_args(entries.Clause) and clause.items is not None:
             moved = cast("entries.Clause", word)
-            mappings += [Mapping(item.code, moved, _path(item, project)) for item in clause.items]
+            mappings += [_mapping(item, moved, project) for item in clause.items]
         elif not (clause.items and _take(clause, parts, name in _LAUNCHES)):
             others.append(clause.node.code)
     parts |= {"mappings": tuple(mappings), "other_clauses": tuple(others)}
@@ -58,9 +59,11 @@ def _take(clause: Clause, parts: dict[str, Any], is_launch: bool) -> bool:
     return True
 
 
-def _path(item: Expression, project: Project) -> tuple[str, ...]:
-    """Empty for a COMMON block."""
-    expression = None if item.key.startswith("/") else parse_expression(item.statement, item.begin, item.stop)
-    if designator := project.resolve(expression) if expression else None:
-        return (designator.steps[0].name, *designator.variable.members)
-    return tuple(re.findall(r"^\w+", item.key))
+def _mapping(item: Expression, clause: entries.Clause, project: Project) -> Mapping:
+    """That of a COMMON block has no path."""
+    reference = None if item.key.startswith("/") else parse_expression(item.statement, item.begin, item.stop)
+    if not isinstance(reference, Reference):
+        return Mapping(item.code, clause, ())
+    designator, length = project.resolve(reference), reference.parts[-1].name_stop - item.begin
+    path = [step.name for step in designator.steps] if designator else [part.name for part in reference.parts]
+    return Mapping(item.code[:length], clause, tuple(path), section=item.code[length:])

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
 from typing import Generic, TypeVar
 
+from loki_offload.analysis import Region as Extent
 from loki_offload.directives import neutral_name
 from loki_offload.fortran import Call, Directive, Edit, Element, If, Routine, remove, replace_lines
 from loki_offload.passes import Context, fingerprint
@@ -32,6 +32,12 @@ class Placed(Generic[E]):
 
     def holds(self, element: Element) -> bool:
         return self.closing is not None and self.opening.end <= element.start < self.closing.start
+
+    @property
+    def is_nested(self) -> bool:
+        """Whether it is a region that starts and ends in one body, and crosses no other."""
+        in_one_body = self.closing is not None and self.closing.branch is self.opening.branch
+        return isinstance(self.entry, Region) and self.entry.structured and in_one_body
 
 
 class Plan:
@@ -93,24 +99,29 @@ class Plan:
     def find(self, kind: type[E]) -> list[Placed[E]]:
         return [placed for placed in self.placed if isinstance(placed.entry, kind)]  # type: ignore[misc]
 
+    @property
+    def extents(self) -> list[Extent]:
+        """The code in each region that nests."""
+        nested = (placed for placed in self.placed if placed.is_nested)
+        return [Extent(self.driver, placed.opening, placed.closing) for placed in nested if placed.closing]
+
     def launch_at(self, directive: Directive) -> Placed[Launch] | None:
         return self._launches.get(directive)
 
-    def revise(self, placed: Placed[E], entry: E | None) -> Iterator[Edit]:
+    def revise(self, placed: Placed[E], entry: E | None) -> list[Edit]:
         """Put another entry in the place of one, or none. A directive of the input gives way to a mark."""
         ends = [placed.opening, *filter(None, [placed.closing])]
         if entry is None:
-            yield from map(remove, ends)
-            return
+            return list(map(remove, ends))
         if entry == placed.entry:
-            return
+            return []
         placed.entry = entry
         if placed.key:
             self._facts.add(placed.key, entry)
-            return
+            return []
         placed.key = self._stored(entry)
         words = entry.kind if isinstance(entry, Launch) else "", "end"
-        yield from (replace_lines(end, [mark(placed.key, word)]) for end, word in zip(ends, words, strict=False))
+        return [replace_lines(end, [mark(placed.key, word)]) for end, word in zip(ends, words, strict=False)]
 
     @property
     def buffers(self) -> list[Buffer]:

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import re
-from functools import cached_property
 from itertools import takewhile
 
 from loki_offload.analysis import Access, Flow, Mode, Project, Variable, jumps_out
-from loki_offload.directives import clauses_of, neutral_name
 from loki_offload.fortran import (
     Assignment,
     Associate,
@@ -18,10 +16,10 @@ from loki_offload.fortran import (
     Jump,
     Loop,
     Reference,
-    Routine,
     Statement,
 )
-from loki_offload.transformations.scaling.mappings import LAUNCHES
+from loki_offload.transformations.offload import Plan
+from loki_offload.transformations.offload.handwritten import is_asynchronous
 
 _LOOP_DIRECTIVE = re.compile(
     r"(end\s*)?(parallel|kernels|serial|teams|distribute|loop|do|simd|target(?!\s*(data|update|enter|exit)))"
@@ -31,13 +29,16 @@ _COMBINED = re.compile(r"[a-z\s]*\b(do|loop|distribute)\b")
 
 
 class BlockLoop:
-    def __init__(self, loop: Loop, driver: Routine, project: Project) -> None:
+    def __init__(self, loop: Loop, plan: Plan, project: Project) -> None:
+        driver = plan.driver
         self.loop, self.driver, self.project, self._flow = loop, driver, project, Flow(driver, project)
         assert loop.branch
         siblings = loop.branch.body
         position = siblings.index(loop)
         self.head = list(takewhile(_opens_loop, reversed(siblings[:position])))[::-1]
         self.tail = list(takewhile(_closes_loop, siblings[position + 1 :]))[: len(self.head)]
+        launches = (plan.launch_at(element) for element in self.head if isinstance(element, Directive))
+        self.launch = next(filter(None, launches), None)
         self.statements = [each for each in loop.find(Statement) if each is not loop.header]
         self.accesses: list[Access] = project.accesses(*self.statements)
 
@@ -49,15 +50,9 @@ class BlockLoop:
     def last(self) -> Element:
         return self.tail[-1] if self.tail else self.loop
 
-    @cached_property
-    def launch(self) -> Directive | None:
-        """The neutral directive that runs the loop on the device, if it has one."""
-        return next(
-            (each for each in self.head if isinstance(each, Directive) and neutral_name(each) in LAUNCHES), None
-        )
-
-    def launch_has(self, *clauses: str) -> bool:
-        return self.launch is not None and any(each.name in clauses for each in clauses_of(self.launch))
+    @property
+    def reduces(self) -> bool:
+        return bool(self.launch and self.launch.entry.reductions)
 
     def check(self) -> None:
         loop = self.loop
@@ -66,7 +61,8 @@ class BlockLoop:
         if jump := next(jumps_out(loop.body, loop), None):
             raise self._refusal(jump, "this leaves it early", "skip the remaining blocks with CYCLE")
         for directive in (each for each in self.head if isinstance(each, Directive)):
-            if re.search(r"\b(async|nowait)\b", directive.mask):
+            is_queued = self.launch and self.launch.opening is directive and is_asynchronous(self.launch.entry)
+            if is_queued or re.search(r"\b(async|nowait)\b", directive.mask):
                 raise self._refusal(directive, "it is asynchronous already", "remove that clause, and set `queues`")
         if team := self._team_around():
             way_out = "set `remove_openmp`, or put the directive straight before the loop"

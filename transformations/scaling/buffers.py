@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 from loki_offload.fortran import Edit, Expression, PointerAssignment, append, cased, compiled_when, replace, under
 from loki_offload.transformations.field_api import guarded
+from loki_offload.transformations.offload import Mapping
+from loki_offload.transformations.offload.entries import Clause
 from loki_offload.transformations.scaling.block_loop import BlockLoop
 from loki_offload.transformations.scaling.cuts import Cut, inquiry_around
 from loki_offload.transformations.scaling.runtime import STREAM, Additions
@@ -15,19 +17,24 @@ from loki_offload.transformations.syntax import STATUS_TESTS
 class Buffer:
     """It has the other dimensions of the array with their bounds, and then one slot for each block."""
 
-    def __init__(self, cut: Cut, loop: BlockLoop, additions: Additions) -> None:
+    def __init__(self, cut: Cut, stem: str, loop: BlockLoop, additions: Additions) -> None:
         self.cut, self._loop, self._additions = cut, loop, additions
         self._kind = additions.imported(STREAM, "loki_i8")
         places = [each.statement.conditions for each in (*cut.references, *cut.inquiries)]
         self.compiled = compiled_when(places, loop.loop.conditions)
         declared = compiled_when(places, loop.driver.conditions)
-        stem = cut.text.lower().removeprefix("loki_devptr_").removeprefix("loki_")
         self.name = additions.variable(f"loki_chunk_{stem}", self._spec(), cut.symbol.rank, declared, key=cut)
         self.exists = additions.variable(f"loki_has_{stem}", "logical", key=(cut, "exists")) if cut.tests else ""
         self._dimensions = [number for number in range(1, cut.symbol.rank + 1) if number != cut.dimension + 1]
 
     def slots(self, subscript: str) -> str:
         return f"{self.name}({':,' * len(self._dimensions)}{subscript})"
+
+    def mapping(self, clause: Clause, slots: str = "") -> Mapping:
+        section = f"({':,' * len(self._dimensions)}{slots})" if slots else ""
+        return Mapping(
+            self.name, clause, (self.name.lower(),), compiled=self.compiled, shares_memory=False, section=section
+        )
 
     def count(self, stream: str, check_target: bool) -> list[str]:
         text, kind = self.cut.text, self._kind

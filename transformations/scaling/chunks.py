@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from loki_offload.directives import neutral
-from loki_offload.fortran import Assignment, Edit, cased, replace, under
+from loki_offload.fortran import Assignment, Edit, builder, cased, replace, under
+from loki_offload.transformations.offload import Mapping, Plan, Region, Update
+from loki_offload.transformations.offload.emitter import wait_lines
+from loki_offload.transformations.offload.entries import Clause
 from loki_offload.transformations.scaling.block_loop import BlockLoop
 from loki_offload.transformations.scaling.buffers import Buffer
 from loki_offload.transformations.scaling.runtime import STREAM, Additions
@@ -25,8 +27,8 @@ class Around(NamedTuple):
 
 
 class Chunks:
-    def __init__(self, loop: BlockLoop, buffers: list[Buffer], additions: Additions) -> None:
-        self._loop, self._buffers, self._additions = loop, buffers, additions
+    def __init__(self, loop: BlockLoop, buffers: list[Buffer], plan: Plan, additions: Additions) -> None:
+        self._loop, self._buffers, self._plan, self._additions = loop, buffers, plan, additions
         self.kind = additions.imported(STREAM, "loki_i8")
         self.stream = additions.variable("loki_stream", f"type({additions.imported(STREAM, 'loki_stream_type')})")
         self._chunk, self._first, self._last, self._origin, self.low, self.high = (
@@ -74,7 +76,7 @@ class Chunks:
     def in_order(self) -> Around:
         """The block loop runs to its end before the next chunk's does, while later chunks are uploaded."""
         load = [f"if ({self._chunk} <= {self.stream}%chunks) then", *indented(self._load()), "end if"]
-        start = [self._use_due(), neutral("wait", {"queue": [self.queue]})]
+        start = [self._use_due(), *wait_lines(self.queue)]
         before = [self._turns(), *indented([*load, self._is_due(), *indented(start)])]
         return Around(before, [*indented(self._unload(), 2), "  end if", "end do"])
 
@@ -87,7 +89,8 @@ class Chunks:
         own = [self._chunk, self._first, self._last, self._origin, self.low, self.high, self.queue, self._variable]
         own += [*(step.target.code for step in _steps(self._buffers)), *(each.name for each in self._buffers)]
         turns = [f"do {self._chunk} = {lane}, {self.stream}%chunks, {lanes}", *indented(self._load())]
-        work = self.allocated(f"{self.low}:{self.high}").holding(self.created())
+        # ifx mixes up the structured data regions of several threads.
+        work = self.allocated(f"{self.low}:{self.high}").holding(self.created(structured=False))
         work = work.holding(Around(turns, [*indented(self._unload()), "end do"]))
         before = [
             f"!$omp parallel do num_threads(max({lanes}, 1)) schedule(static, 1) private({', '.join(own)})",
@@ -97,12 +100,21 @@ class Chunks:
         return Around(before, [*indented(work.after), "end do", "!$omp end parallel do"])
 
     def allocated(self, slots: str) -> Around:
-        frees = self.for_buffers(lambda group: f"deallocate({', '.join(each.name for each in group)})")
+        by_build: dict[str, list[str]] = {}
+        for buffer in self._buffers:
+            by_build.setdefault(buffer.compiled, []).append(buffer.name)
+        frees = [line for test, names in by_build.items() for line in under(test, [builder.deallocate(*names)])]
         return Around([line for each in self._buffers for line in each.allocate(slots)], frees)
 
-    def created(self) -> Around:
-        opening = self.for_buffers(lambda group: neutral("structured-data", {"create": [each.name for each in group]}))
-        return Around(opening, self.for_buffers(lambda _: neutral("end structured-data")))
+    def created(self, structured: bool = True) -> Around:
+        mappings = tuple(buffer.mapping("create") for buffer in self._buffers)
+        return Around(*self._plan.add_region(Region(mappings, structured=structured))) if mappings else Around()
+
+    def created_in_part(self) -> Around:
+        """Each device gets the slots of its own lanes."""
+        enter = Update(self.sections(self._buffers, "create"), "unstructured-data")
+        leave = Update(self.sections(self._buffers, "delete"), "exit unstructured-data")
+        return Around(self._plan.add_update(enter), self._plan.add_update(leave))
 
     def on_each_device(self, work: Around) -> Around:
         device = self._additions.variable("loki_device", "integer")
@@ -113,15 +125,8 @@ class Chunks:
         before, after = ([*start, *indented(lines), "end do"] if lines else [] for lines in work)
         return Around(before, [*after, self.call("loki_close_stream")])
 
-    def for_buffers(self, line: Callable[[list[Buffer]], str], buffers: list[Buffer] | None = None) -> list[str]:
-        """One line for all the buffers that are in the same builds."""
-        groups: dict[str, list[Buffer]] = {}
-        for buffer in self._buffers if buffers is None else buffers:
-            groups.setdefault(buffer.compiled, []).append(buffer)
-        return [each for compiled, group in groups.items() for each in under(compiled, [line(group)])]
-
-    def sections(self, buffers: Iterable[Buffer]) -> list[str]:
-        return [buffer.slots(f"{self.low}:{self.high}") for buffer in buffers]
+    def sections(self, buffers: Iterable[Buffer], clause: Clause) -> tuple[Mapping, ...]:
+        return tuple(buffer.mapping(clause, f"{self.low}:{self.high}") for buffer in buffers)
 
     def _turns(self) -> str:
         return f"do {self._chunk} = 1, {self.stream}%chunks + {self.stream}%lanes - 1"
@@ -143,12 +148,10 @@ class Chunks:
 
     def _unload(self) -> list[str]:
         moved = [each for each in self._buffers if each.cut.to_host]
-        return [*self._update(moved, "host"), neutral("wait", {"queue": [self.queue]}), *self._copies(moved, False)]
+        return [*self._update(moved, "host"), *wait_lines(self.queue), *self._copies(moved, False)]
 
-    def _update(self, buffers: list[Buffer], side: str) -> list[str]:
-        return self.for_buffers(
-            lambda group: neutral("update", {side: self.sections(group), "async": [self.queue]}), buffers
-        )
+    def _update(self, buffers: list[Buffer], side: Clause) -> list[str]:
+        return self._plan.add_update(Update(self.sections(buffers, side), queue=self.queue))
 
     def _copies(self, buffers: list[Buffer], to_device: bool) -> list[str]:
         return self._over_iterations(buffers, [line for each in buffers for line in each.copy(self.slot, to_device)])

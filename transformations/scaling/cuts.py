@@ -18,7 +18,6 @@ from loki_offload.fortran import (
     Reference,
     Routine,
 )
-from loki_offload.transformations.facts import TEMPORARY_PREFIX
 from loki_offload.transformations.field_api import existence_tests
 from loki_offload.transformations.scaling.block_loop import BlockLoop
 from loki_offload.transformations.scaling.mappings import Mapped, Mappings
@@ -78,11 +77,12 @@ class Cuts:
         self.of: dict[BlockLoop, list[Cut]] = {loop: [] for loop in loops}
         self.variables: set[Variable] = set()
         self.uncut: dict[Variable, Uncut] = {}
+        self._scratch = {buffer.name.lower() for buffer in mappings.plan.buffers}
         self._aliases = project.summaries.aliases(driver)
         mapped = {each.variable: each for each in mappings.items if each.allocates and each.variable}
         self._behind_pointers = {variable for variable in mapped if self._is_only_pointed_to(variable)}
         for variable, item in mapped.items():
-            symbol = item.designator.symbol if item.designator else None
+            symbol = item.symbol
             if symbol is None or not symbol.rank or variable in self._behind_pointers:
                 continue
             try:
@@ -114,21 +114,19 @@ class Cuts:
 
     def _check_mapping(self, variable: Variable, symbol: Symbol, item: Mapped) -> None:
         if not symbol.type or symbol.type.keyword not in _BUFFER_TYPES or symbol.varies or symbol.common is not None:
-            raise Uncut(item.node, "it is not a plain array of numbers or logicals")
+            raise Uncut(item.place, "it is not a plain array of numbers or logicals")
         if any(
-            not any(
-                region.holds(each.directive) or region.opening is each.directive for region in self._mappings.regions
-            )
+            not any(region.holds(each.place) or region.opening is each.place for region in self._mappings.regions)
             for each in self._mappings.of(variable)
             if each.allocates
         ):
-            raise Uncut(item.node, "it is mapped outside the data regions")
+            raise Uncut(item.place, "it is mapped outside the data regions")
         aliases = self._aliases
         reach = {variable, *aliases.targets(variable)}
         for other in {each.variable for each in self._mappings.items if each.variable not in (None, variable)}:
             apart = other and other not in self._behind_pointers and not other.overlaps(variable)
             if other and apart and not reach.isdisjoint({other, *aliases.targets(other)}):
-                raise Uncut(item.node, f"`{other}` may be the same array")
+                raise Uncut(item.place, f"`{other}` may be the same array")
         for access in self.device_accesses:
             outside = not any(each.loop.holds(access.statement) for each in self._loops)
             if outside and access.variable.overlaps(variable):
@@ -204,7 +202,8 @@ class Cuts:
                 dimension == len(subscripts) - 1 and loop.always_runs(access.statement)
             ):
                 raise Uncut(reference, "it has an assumed size")
-            if access.invocation and not access.invocation.intrinsic and not _stays_in_block(access, cut):
+            is_passed = access.invocation and not access.invocation.intrinsic
+            if is_passed and designator.root.name not in self._scratch and not _stays_in_block(access, cut):
                 raise Uncut(reference, "the callee may run on from this element into the next block")
             return cut
         raise Uncut(reference, "no subscript here picks one block for each iteration")
@@ -217,14 +216,15 @@ class Cuts:
 
     def _set_directions(self, variable: Variable, cuts: dict[BlockLoop, list[Cut]]) -> None:
         """`out` and `create` spare a copy only if one run of one loop is all that happens to the array."""
-        items = [each for each in self._mappings.of(variable) if each.clause not in ("present", "delete")]
-        clauses = {each.clause for each in items}
+        items = [each for each in self._mappings.of(variable) if each.mapping.clause not in ("present", "delete")]
+        clauses = {item.mapping.clause for item in items}
+        is_needed = any(item.mapping.may_need_old_values for item in items)
         for loop, found in cuts.items():
             outer = loop.loop.enclosing(Loop)
-            once = len(cuts) == 1 and (outer is None or all(outer.holds(each.directive) for each in items))
-            scratch = clauses == {"create"} and (once or variable.root.name.startswith(TEMPORARY_PREFIX))
+            once = len(cuts) == 1 and (outer is None or all(outer.holds(each.place) for each in items))
+            scratch = clauses == {"create"} and (once or variable.root.name in self._scratch)
             for cut in found:
-                cut.to_device = not (scratch or (once and clauses <= {"out", "create"}))
+                cut.to_device = not (scratch or (once and clauses <= {"out", "create"} and not is_needed))
                 cut.to_host = cut.written and not scratch
 
 
@@ -250,8 +250,6 @@ def _stays_in_block(access: Access, cut: Cut) -> bool:
     """Whether an argument is a section or a scalar, or else the start of a block for a dummy of just that shape."""
     subscripts = cut.designator.reference.parts[-1].arguments or ()
     if any(isinstance(each, Range) for each in subscripts) or (access.dummy and not access.dummy.rank):
-        return True
-    if cut.designator.root.name.startswith(TEMPORARY_PREFIX):
         return True
     if access.dummy is None or access.invocation is None:
         return False

@@ -1,70 +1,69 @@
-"""The neutral directives that put a driver's data on the device."""
+"""What a driver's plan puts on the device, and the block loops that work on it."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from loki_offload.analysis import Designator, Placement, Project, Region, Variable
-from loki_offload.directives import clauses_of, neutral, neutral_name
-from loki_offload.fortran import (
-    Construct,
-    Directive,
-    Element,
-    Expression,
-    If,
-    Loop,
-    Routine,
-    Statement,
-    compiled_when,
-    parse_expression,
-    under,
-)
-from loki_offload.transformations.syntax import indented, region_ends
-
-ALLOCATING = ("in", "inout", "out", "create")
-_DATA_CLAUSES = (*ALLOCATING, "present", "delete", "host", "device", "vars", "attach", "detach", "deviceptr")
-LAUNCHES = ("loop gang", "loop gang vector", "serial")
+from loki_offload.analysis import Placement, Project, Symbol, Variable
+from loki_offload.fortran import Construct, Directive, Element, If, Loop, Statement, compiled_when, under
+from loki_offload.transformations.offload import Launch, Mapping, Placed, Plan, Update
+from loki_offload.transformations.offload.emitter import within
+from loki_offload.transformations.offload.nesting import layers
+from loki_offload.transformations.offload.plan import Entry
+from loki_offload.transformations.syntax import indented, squeezed
+from loki_offload.transformations.variables import symbols_on
 
 
 @dataclass(frozen=True, eq=False)
 class Mapped:
-    """One item of a data clause."""
+    """A mapping with the entry that it is in, and with what its names mean there."""
 
-    directive: Directive
-    clause: str
-    node: Expression
-    designator: Designator | None
+    mapping: Mapping
+    placed: Placed[Entry]
+    variable: Variable | None
+    symbol: Symbol | None
 
     @property
-    def variable(self) -> Variable | None:
-        return self.designator.variable if self.designator else None
+    def place(self) -> Directive:
+        return self.placed.opening
+
+    @property
+    def text(self) -> str:
+        return self.mapping.text + self.mapping.section
+
+    @property
+    def key(self) -> str:
+        return squeezed(self.text)
 
     @property
     def allocates(self) -> bool:
-        return self.clause in ALLOCATING and neutral_name(self.directive) != "exit unstructured-data"
+        return self.mapping.allocates and not self.is_in("exit unstructured-data")
+
+    def is_in(self, kind: str) -> bool:
+        return isinstance(self.placed.entry, Update) and self.placed.entry.kind == kind
 
     def repeated(self, lines: list[str], place: Element) -> list[str]:
-        """Lines for another place, under the conditions and loops that the directive has and that place has not."""
-        for construct in self.directive.ancestors():
+        """Lines for another place, under the conditions and loops that the mapping has and that place has not."""
+        lines = under(self.mapping.compiled, within(self.mapping.guards, lines))
+        for construct in self.place.ancestors():
             if construct.holds(place):
                 break
             if not _only_directives(construct):
-                message = f"it is not certain how much of `{self.node.code}` is on the device at the block loop"
+                message = f"it is not certain how much of `{self.text}` is on the device at the block loop"
                 way_out = "map it with `!$loki structured-data` around the loop"
-                raise self.node.refusal("cannot-stream", message, way_out, f"the loop is at {place.location}")
+                raise self.place.refusal("cannot-stream", message, way_out, f"the loop is at {place.location}")
             closing = "end do" if isinstance(construct, Loop) else "end if"
             lines = [construct.header.code, *indented(lines), closing]
-        return under(compiled_when([self.directive.conditions], place.conditions), lines)
+        return under(compiled_when([self.place.conditions], place.conditions), lines)
 
 
 class Mappings:
-    def __init__(self, driver: Routine, project: Project) -> None:
-        self.directives = [each for each in driver.find(Directive) if neutral_name(each)]
-        self.items = [item for directive in self.directives for item in _items_of(directive, project)]
-        self.closing = region_ends(self.directives)
-        regions = [Region(driver, first, last) for first, last in self.closing.items() if first.branch is last.branch]
-        self.regions = [each for each in regions if not any(other.holds(each.opening) for other in regions)]
+    def __init__(self, plan: Plan, project: Project) -> None:
+        self.plan = plan
+        self.items = [item for placed in plan.placed for item in _items_of(placed, project)]
+        extents = plan.extents
+        self.regions = [region for region in extents if not any(other.holds(region.opening) for other in extents)]
         placements = [Placement(region, project) for region in self.regions]
         self.block_loops = [loop for placement in placements for loop in placement.block_loops]
         self.device_code: list[Statement] = [
@@ -77,46 +76,29 @@ class Mappings:
     def of(self, variable: Variable) -> list[Mapped]:
         return [item for item in self.items if item.variable == variable]
 
-    def held_at(self, loop: Loop, launch: Directive | None) -> list[Mapped]:
+    def held_at(self, loop: Loop, launch: Placed[Launch] | None) -> list[Mapped]:
         """The items that are mapped while a loop runs, parents before their members."""
-        return [item for item in self.items if item.directive is launch or self._lasts_until(item, loop)]
+        return [
+            item for item in self.items if (launch and item.place is launch.opening) or self._lasts_until(item, loop)
+        ]
 
     def _lasts_until(self, item: Mapped, loop: Loop) -> bool:
-        directive = item.directive
-        if directive.start > loop.start:
-            return False
-        if directive in self.closing:
-            return self.closing[directive].start > loop.start
-        exits = (each for each in self.items if neutral_name(each.directive) == "exit unstructured-data")
-        return neutral_name(directive) == "unstructured-data" and not any(
-            each.node.key == item.node.key and directive.start < each.directive.start < loop.start for each in exits
+        if not item.is_in("unstructured-data"):
+            return item.placed.holds(loop)
+        exits = (other for other in self.items if other.is_in("exit unstructured-data") and other.key == item.key)
+        return item.place.start < loop.start and not any(
+            item.place.start < other.place.start < loop.start for other in exits
         )
 
 
-def rewritten(
-    directive: Directive, dropped: Collection[int] = (), extra: Mapping[str, Iterable[str]] | None = None
-) -> str:
-    """A neutral directive without the items that start at some offsets, and with further clauses."""
-    name = neutral_name(directive)
-    lists: dict[str, list[str]] = {}
-    flags = []
-    for clause in clauses_of(directive):
-        if clause.items is None:
-            flags += [] if clause.name in name.split() else [clause.name]
-        elif clause.name in _DATA_CLAUSES:
-            lists.setdefault(clause.name, []).extend(each.code for each in clause.items if each.start not in dropped)
-        else:
-            flags.append(clause.node.code)
-    for clause_name, items in (extra or {}).items():
-        lists.setdefault(clause_name, []).extend(items)
-    return " ".join([neutral(name, lists), *flags])
-
-
-def _items_of(directive: Directive, project: Project) -> Iterator[Mapped]:
-    for clause in clauses_of(directive):
-        for item in clause.items or () if clause.name in _DATA_CLAUSES else ():
-            expression = None if item.key.startswith("/") else parse_expression(directive, item.begin, item.stop)
-            yield Mapped(directive, clause.name, item, project.resolve(expression) if expression else None)
+def _items_of(placed: Placed[Entry], project: Project) -> Iterator[Mapped]:
+    for mapping in (mapping for layer in layers(placed.entry.mappings) for mapping in layer):
+        root = None
+        if mapping.path:
+            name = mapping.path[0]
+            root = project.lookup(name, placed.opening) or project.scopes.around(placed.opening).undeclared(name)
+        variable = Variable(root, mapping.path[1:]) if isinstance(root, Symbol) else None
+        yield Mapped(mapping, placed, variable, symbols_on(variable, project)[-1] if variable else None)
 
 
 def _only_directives(construct: Construct) -> bool:

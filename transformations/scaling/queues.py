@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from loki_offload.directives import clauses_of, neutral, neutral_name
-from loki_offload.fortran import Directive, Edit, Element, Loop, Routine, insert_after, insert_before, replace_lines
+from loki_offload.directives import neutral_name
+from loki_offload.fortran import Directive, Edit, Element, Loop, Routine, insert_after
 from loki_offload.passes import Context, FileByFile
+from loki_offload.transformations.offload import Launch, Plan, Region, Update
+from loki_offload.transformations.offload.emitter import wait_lines
+from loki_offload.transformations.offload.handwritten import is_asynchronous
 from loki_offload.transformations.scaling.binding import thread_queue
-from loki_offload.transformations.scaling.mappings import LAUNCHES, Mappings, rewritten
 from loki_offload.transformations.scaling.request import request_for
 from loki_offload.transformations.scaling.runtime import Additions, check_nothing_shared
 
@@ -27,44 +29,25 @@ class QueueDirectives(FileByFile):
         if not request.queue or request.streams:
             return
         check_nothing_shared(driver)
-        mappings = Mappings(driver, context.project)
+        plan = Plan(driver, context)
         # OpenMP's constructs wait for their own work alone, which is all that a queue would give.
-        if context.directive == "openmp" or not mappings.directives:
+        if context.directive == "openmp" or not plan.placed:
             return
         additions = Additions(driver, context.project)
         queue = thread_queue(driver, context, additions)
-        on_queue, wait = {"async": [queue]}, neutral("wait", {"queue": [queue]})
-        launched = [(each, _end_of_launch(each)) for each in mappings.directives if neutral_name(each) in LAUNCHES]
-        for directive in mappings.directives:
-            name = neutral_name(directive)
-            inside = any(first.start < directive.start <= last.end for first, last in launched)
-            if inside or any(clause.name == "async" for clause in clauses_of(directive)):
+        ends = {launch.opening: _end_of_launch(launch.opening, launch.entry.kind) for launch in plan.find(Launch)}
+        for placed in plan.placed:
+            entry, place = placed.entry, placed.opening
+            if is_asynchronous(entry) or any(first.start < place.start <= last.end for first, last in ends.items()):
                 continue
-            if name in LAUNCHES:
-                yield replace_lines(directive, [rewritten(directive, extra=on_queue)])
-                yield insert_after(dict(launched)[directive], [wait])
-            elif name == "update":
-                yield replace_lines(directive, [rewritten(directive, extra=on_queue), wait])
-            elif name == "structured-data" and directive in mappings.closing:
-                yield from _written_data(directive, mappings, queue)
+            if isinstance(entry, Launch):
+                yield from plan.revise(placed, replace(entry, queue=queue))
+                yield insert_after(ends[place], wait_lines(queue))
+            elif isinstance(entry, Region) and placed.closing:
+                yield from plan.revise(placed, replace(entry, queue=queue, awaited=_next(place) not in ends))
+            elif isinstance(entry, Update) and entry.kind == "update":
+                yield from plan.revise(placed, replace(entry, queue=queue, awaited=True))
         yield from additions.edits()
-
-
-def _written_data(opening: Directive, mappings: Mappings, queue: str) -> Iterator[Edit]:
-    """gfortran takes no `async` on a data construct, so written data is moved by `enter data` and `exit data`."""
-    items = [each for each in mappings.items if each.directive is opening and each.clause in ("inout", "out")]
-    if not items:
-        return
-    both, out = ([each.node.code for each in items if each.clause == clause] for clause in ("inout", "out"))
-    shared = {"if": [each.argument for each in clauses_of(opening) if each.name == "if"], "async": [queue]}
-    enter = [neutral("unstructured-data", {"in": both, "create": out, **shared})]
-    wait = neutral("wait", {"queue": [queue]})
-    following = _next(opening)
-    if not (isinstance(following, Directive) and neutral_name(following) in LAUNCHES):
-        enter.append(wait)
-    yield replace_lines(opening, [rewritten(opening, {each.node.start for each in items}), *enter])
-    leave = neutral("exit unstructured-data", {"out": [*both, *out], **shared})
-    yield insert_before(mappings.closing[opening], [leave, wait])
 
 
 def _next(element: Element) -> Element | None:
@@ -72,8 +55,8 @@ def _next(element: Element) -> Element | None:
     return next((each for each in siblings if each.start > element.start), None)
 
 
-def _end_of_launch(directive: Directive) -> Element:
-    name, last = neutral_name(directive), _next(directive)
+def _end_of_launch(directive: Directive, name: str) -> Element:
+    last = _next(directive)
     while last and not (isinstance(last, Loop) and name != "serial") and not _ends(last, name):
         last = _next(last)
     if last is None:

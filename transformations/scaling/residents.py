@@ -6,12 +6,14 @@ from collections.abc import Iterator
 
 from loki_offload.analysis import Mode
 from loki_offload.diagnostics import Diagnostic
-from loki_offload.directives import neutral, neutral_name
-from loki_offload.transformations.field_api import existence_tests, guarded
+from loki_offload.transformations.field_api import guarded
+from loki_offload.transformations.offload import Mapping, Region, Update
+from loki_offload.transformations.offload.entries import Clause, UpdateKind
 from loki_offload.transformations.scaling.block_loop import BlockLoop
 from loki_offload.transformations.scaling.chunks import Around, Chunks
 from loki_offload.transformations.scaling.cuts import Cuts
 from loki_offload.transformations.scaling.mappings import Mapped, Mappings
+from loki_offload.transformations.syntax import STATUS_TESTS
 
 
 class Residents:
@@ -20,7 +22,7 @@ class Residents:
         self._held = [each for each in mappings.held_at(loop.loop, loop.launch) if each.variable not in cuts.variables]
         first: dict[str, Mapped] = {}
         for item in (each for each in self._held if each.allocates):
-            first.setdefault(item.node.key, item)
+            first.setdefault(item.key, item)
         self._resident = list(first.values())
 
     @property
@@ -29,44 +31,45 @@ class Residents:
 
     def counted(self, chunks: Chunks) -> Iterator[str]:
         for item in self._resident:
-            sizes = (f"{inquiry}({item.node.code},{chunks.kind})" for inquiry in ("storage_size", "shape"))
+            sizes = (f"{inquiry}({item.text},{chunks.kind})" for inquiry in ("storage_size", "shape"))
             count = chunks.call("loki_count_resident", *sizes)
             yield from item.repeated(guarded(_own_tests(item), [count]), self._loop.loop)
 
     def on_this_device(self) -> Around:
         """What the loop's own directive would move for each chunk is moved once."""
-        clauses: dict[str, list[str]] = {}
-        for item in (each for each in self._resident if each.directive is self._loop.launch):
-            clauses.setdefault(item.clause, []).append(item.node.code)
-        return Around([neutral("structured-data", clauses)], [neutral("end structured-data")]) if clauses else Around()
+        launch = self._loop.launch
+        own = tuple(item.mapping for item in self._resident if launch and item.place is launch.opening)
+        return Around(*self._mappings.plan.add_region(Region(own))) if own else Around()
 
     def on_each_device(self) -> Around:
-        loop = self._loop.loop
         enter: list[str] = []
         leave: list[str] = []
         for item in filter(self._is_used, self._resident):
-            enter += item.repeated([neutral("unstructured-data", {"in": [item.node.code]})], loop)
-            leave[:0] = item.repeated([neutral("exit unstructured-data", {"delete": [item.node.code]})], loop)
+            enter += self._again(item, "unstructured-data", "in")
+            leave[:0] = self._again(item, "exit unstructured-data", "delete")
         # Module data that is declared for the device has a copy on each, which needs the same updates.
         for item in self._mappings.items:
-            updated = item.clause == "device" and neutral_name(item.directive) == "update"
             mapped = item.variable and any(each.allocates for each in self._mappings.of(item.variable))
-            if updated and not mapped and item.directive.start < loop.start:
-                enter += item.repeated([neutral("update", {"device": [item.node.code]})], loop)
+            if item.mapping.clause == "device" and not mapped and item.place.start < self._loop.loop.start:
+                enter += self._again(item, "update", "device")
         return Around(enter, leave)
+
+    def _again(self, item: Mapped, kind: UpdateKind, clause: Clause) -> list[str]:
+        mapping = Mapping(item.mapping.text, clause, item.mapping.path, section=item.mapping.section)
+        return item.repeated(self._mappings.plan.add_update(Update((mapping,), kind)), self._loop.loop)
 
     def check_split(self) -> None:
         loop = self._loop
-        if loop.launch and loop.launch_has("reduction"):
+        if loop.launch and loop.reduces:
             message = "each device would have its own part of this reduction"
-            raise loop.launch.refusal(
+            raise loop.launch.opening.refusal(
                 "cannot-split", message, "store a value for each block, and reduce after the loop"
             )
         resident = {each.variable for each in self._resident}
         for item in filter(self._is_used, self._held):
             if item.variable not in resident:
-                message = f"`{item.node.code}` is promised to be present, but that holds for one device at most"
-                raise item.node.refusal("cannot-split", message, "turn off `present_on_device`")
+                message = f"`{item.text}` is promised to be present, but that holds for one device at most"
+                raise item.place.refusal("cannot-split", message, "turn off `present_on_device`")
             if self._is_written(item) and item.variable and (access := self._cuts.written_on_device(item.variable)):
                 reason = self._cuts.uncut.get(item.variable)
                 notes = [f"it cannot be cut, as {reason.why}: {reason.place.location}"] if reason else []
@@ -104,8 +107,6 @@ class Residents:
 
 
 def _own_tests(item: Mapped) -> list[str]:
-    """The directive's place sees to it that the item's parents exist."""
-    if item.designator is None:
-        return []
-    length = len(item.designator.steps)
-    return existence_tests(item.designator, length)[len(existence_tests(item.designator, length - 1)) :]
+    """The mapping's guards and place see to it that the item's parents exist."""
+    attributes = item.symbol.attributes if item.symbol else set()
+    return [f"{test}({item.mapping.text})" for attribute, test in STATUS_TESTS.items() if attribute in attributes]

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from loki_offload.directives import neutral
-from loki_offload.fortran import Edit, insert_after, insert_before, replace_lines
+from loki_offload.fortran import Edit, insert_after, insert_before
 from loki_offload.passes import Context
+from loki_offload.transformations.offload import Plan
 from loki_offload.transformations.scaling.amounts import widened
 from loki_offload.transformations.scaling.block_loop import BlockLoop
 from loki_offload.transformations.scaling.buffers import Buffer
 from loki_offload.transformations.scaling.chunks import Around, Chunks
-from loki_offload.transformations.scaling.cuts import Cuts
-from loki_offload.transformations.scaling.mappings import Mappings, rewritten
+from loki_offload.transformations.scaling.cuts import Cut, Cuts
+from loki_offload.transformations.scaling.mappings import Mappings
 from loki_offload.transformations.scaling.request import Request
 from loki_offload.transformations.scaling.residents import Residents
 from loki_offload.transformations.scaling.runtime import Additions
@@ -22,11 +23,11 @@ class StreamedLoop:
     def __init__(self, loop: BlockLoop, mappings: Mappings, cuts: Cuts, request: Request, additions: Additions) -> None:
         self._loop, self._mappings, self._cuts, self._request = loop, mappings, cuts, request
         self._split = request.devices == "all"
-        self._buffers = [Buffer(cut, loop, additions) for cut in cuts.of[loop]]
-        self._chunks = Chunks(loop, self._buffers, additions)
+        self._buffers = [Buffer(cut, _users_name(cut, mappings.plan), loop, additions) for cut in cuts.of[loop]]
+        self._chunks = Chunks(loop, self._buffers, mappings.plan, additions)
         self._residents = Residents(loop, mappings, cuts, self._split)
         # Chunks may run at once only if the loop is known to be parallel and nothing but their own blocks is written.
-        self._parallel = loop.launch is not None and not loop.launch_has("reduction") and not self._residents.written
+        self._parallel = loop.launch is not None and not loop.reduces and not self._residents.written
 
     def edits(self, context: Context) -> Iterator[Edit]:
         for warning in self._residents.warnings() if self._request.limits_memory else ():
@@ -52,11 +53,7 @@ class StreamedLoop:
     def _on_one_thread(self) -> Around:
         residents, chunks = self._residents, self._chunks
         if self._split:
-            enter = chunks.for_buffers(lambda group: neutral("unstructured-data", {"create": chunks.sections(group)}))
-            leave = chunks.for_buffers(
-                lambda group: neutral("exit unstructured-data", {"delete": chunks.sections(group)})
-            )
-            mapped = chunks.on_each_device(Around(enter, leave).holding(residents.on_each_device()))
+            mapped = chunks.on_each_device(chunks.created_in_part().holding(residents.on_each_device()))
         else:
             mapped = residents.on_this_device().holding(chunks.created())
         turns = chunks.queued() if self._parallel else chunks.in_order()
@@ -80,14 +77,23 @@ class StreamedLoop:
 
     def _launch(self) -> Iterator[Edit]:
         if launch := self._loop.launch:
-            own = (each for each in self._mappings.items if each.directive is launch)
-            dropped = {each.node.start for each in own if each.variable in self._cuts.variables}
-            present = self._chunks.sections(each for each in self._buffers if not each.compiled)
-            extra = {"present": present, "async": [self._chunks.queue] if self._parallel else []}
-            yield replace_lines(launch, [rewritten(launch, dropped, extra)])
+            dropped = {item.mapping for item in self._mappings.items if item.variable in self._cuts.variables}
+            kept = (mapping for mapping in launch.entry.mappings if mapping not in dropped)
+            present = self._chunks.sections((buffer for buffer in self._buffers if not buffer.compiled), "present")
+            queue = self._chunks.queue if self._parallel else ""
+            yield from self._mappings.plan.revise(
+                launch, replace(launch.entry, mappings=(*kept, *present), queue=queue)
+            )
 
     def _check_split(self) -> None:
         self._residents.check_split()
         for buffer in (each for each in self._buffers if each.compiled and self._loop.launch):
             message = f"`{buffer.cut.text}` is used only in some builds, which the loop's directive cannot follow"
             raise buffer.cut.references[0].refusal("cannot-split", message, "pass --cpp with your -D and -I flags")
+
+
+def _users_name(cut: Cut, plan: Plan) -> str:
+    """A pointer to a field goes by its view, and a buffer by its work array."""
+    names = {transfer.pointer.lower(): transfer.view for transfer in plan.transfers}
+    names |= {buffer.name.lower(): f"tmp_{buffer.stands_for}" for buffer in plan.buffers}
+    return (names.get(cut.text.lower()) or cut.text).lower()

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from loki_offload.analysis import Variable
-from loki_offload.directives import neutral_name
-from loki_offload.fortran import Edit, Routine, remove, replace_lines
+from loki_offload.fortran import Edit, Routine
 from loki_offload.passes import Context, FileByFile
+from loki_offload.transformations.offload import Launch, Plan
 from loki_offload.transformations.scaling.amounts import names_in
 from loki_offload.transformations.scaling.binding import device_fetches
 from loki_offload.transformations.scaling.block_loop import BlockLoop
 from loki_offload.transformations.scaling.cuts import Cuts
-from loki_offload.transformations.scaling.mappings import LAUNCHES, Mappings, rewritten
+from loki_offload.transformations.scaling.mappings import Mappings
 from loki_offload.transformations.scaling.request import Request, request_for
 from loki_offload.transformations.scaling.runtime import Additions, check_nothing_shared
 from loki_offload.transformations.scaling.streamed_loop import StreamedLoop
@@ -21,15 +21,16 @@ from loki_offload.transformations.scaling.streamed_loop import StreamedLoop
 
 @dataclass(frozen=True)
 class StreamBlocks(FileByFile):
-    """Take the arrays that can be cut into blocks out of the data directives, and move them a chunk at a time."""
+    """Take the arrays that can be cut into blocks out of the regions, and move them a chunk at a time."""
 
     def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
         request, project = request_for(driver, context), context.project
         if not request.streams:
             return
         _check_request(request, driver, context)
-        mappings = Mappings(driver, project)
-        loops = [BlockLoop(loop, driver, project) for loop in mappings.block_loops]
+        plan = Plan(driver, context)
+        mappings = Mappings(plan, project)
+        loops = [BlockLoop(loop, plan, project) for loop in mappings.block_loops]
         if mappings.regions and not loops:
             message = "this region has no block loop to run in chunks"
             way_out = "mark the loop with `!$loki driver-loop`, or turn the option off for this driver"
@@ -69,14 +70,11 @@ def _check_request(request: Request, driver: Routine, context: Context) -> None:
 
 
 def _without(variables: set[Variable], mappings: Mappings, loops: list[BlockLoop]) -> Iterator[Edit]:
-    """The data directives without some variables. One that names nothing else goes."""
-    launches = {loop.launch for loop in loops}
-    for directive in mappings.directives:
-        items = [item for item in mappings.items if item.directive is directive]
-        dropped = {item.node.start for item in items if item.variable in variables}
-        if not dropped or directive in launches:
-            continue
-        if len(dropped) < len(items) or neutral_name(directive) in LAUNCHES:
-            yield replace_lines(directive, [rewritten(directive, dropped)])
-        else:
-            yield from map(remove, filter(None, [directive, mappings.closing.get(directive)]))
+    """Take some variables out of the plan. An entry that names nothing else goes."""
+    launches = {loop.launch.opening for loop in loops if loop.launch}
+    dropped = {item.mapping for item in mappings.items if item.variable in variables}
+    for placed in (placed for placed in mappings.plan.placed if placed.opening not in launches):
+        kept = tuple(mapping for mapping in placed.entry.mappings if mapping not in dropped)
+        if kept != placed.entry.mappings:
+            stays = kept or isinstance(placed.entry, Launch)
+            yield from mappings.plan.revise(placed, replace(placed.entry, mappings=kept) if stays else None)

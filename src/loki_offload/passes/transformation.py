@@ -57,7 +57,7 @@ class Transformation:
 
     def _knows_the_plan(self) -> bool:
         """Whether it can do without the directives that are planned but not yet written."""
-        return False
+        return type(self).__module__.startswith(_BUILT_IN)
 
     def _title(self) -> str:
         """What timings and the progress bar call it."""

@@ -6,19 +6,20 @@ from collections import Counter
 from collections.abc import Iterator
 
 from loki_offload.analysis import Designator
-from loki_offload.fortran import Edit, Loop, Routine, Statement, builder, insert_before
+from loki_offload.fortran import Edit, Loop, Routine, Statement, append, builder, insert_before
 
-from ..model.device_code import directives_before, gang_directive, is_vector_loop
+from ..model.device_code import DeviceCode, directives_before, gang_directive, is_vector_loop
 from ..model.shapes import ranges
 from .additions import Additions
-from .clauses import add_clauses
+from .clauses import clause_text
+from .launches import privatise
 
 
 class BlockPointers:
     """Given a section of a plain pointer for an explicit shape, a compiler would add code that packs it."""
 
-    def __init__(self, additions: Additions) -> None:
-        self._additions = additions
+    def __init__(self, code: DeviceCode, additions: Additions) -> None:
+        self._code, self._additions = code, additions
         self._aimed: dict[Statement, dict[str, str]] = {}
         self._taken: Counter[tuple[Statement, str]] = Counter()
 
@@ -42,4 +43,7 @@ class BlockPointers:
                 if isinstance(loop, Loop) and (is_vector_loop(loop) or gang_directive(loop)):
                     private.setdefault(loop, []).extend(sections)
         for loop, names in private.items():
-            yield from add_clauses(gang_directive(loop) or next(directives_before(loop)), {"private": names}, {})
+            if gang_directive(loop):
+                yield from privatise(loop, self._code, names)
+            else:
+                yield append(next(directives_before(loop)), clause_text({"private": names}, {}))

@@ -2,15 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from loki_offload.analysis import Mode, Symbol, intrinsic_call, jumps_out
-from loki_offload.directives import neutral
-from loki_offload.fortran import Edit, Element, Loop, builder, insert_after, insert_before
+from loki_offload.fortran import (
+    Assignment,
+    Edit,
+    Element,
+    Jump,
+    Loop,
+    Routine,
+    Statement,
+    builder,
+    insert_after,
+    insert_before,
+    jump_labels,
+)
 from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.symbolic import formula
+from loki_offload.transformations.offload import Buffer, Launch, Region
 
-from ..model.device_code import DeviceCode, directives_before, launch
+from ..model.device_code import DeviceCode, directives_before, launch, routine_of, statements_in
+from .additions import Additions
+from .launches import plan_of, whole
+
+_MOST_IN_A_STATEMENT = 100  # well within the standard's limit on continuation lines
+
+
+def buffer_name(work_array: str, routine: Routine, additions: Additions) -> str:
+    return additions.name(routine, f"loki_tmp_{work_array}")
 
 
 def block_number(loop: Loop) -> str:
@@ -18,49 +38,106 @@ def block_number(loop: Loop) -> str:
     return _number_of(loop.control[0].code, loop)
 
 
-def allocate_around(
-    loop: Loop,
-    shapes: Mapping[str, list[str]],
-    code: DeviceCode,
-    sizing: Sequence[str] = (),
-    tests: Mapping[str, str] | None = None,
-) -> Iterator[Edit]:
-    """Keep arrays, given with the dimensions of one block, on the device for all runs of a block loop.
+def block_number_at(statement: Statement, loop: Loop, code: DeviceCode) -> str:
+    """The same, by the loop's own variable for it if that has been set."""
+    number = block_number(loop)
+    for element in loop.body if not number.isidentifier() else ():
+        if not isinstance(element, Assignment) or element.start >= statement.start or element.label is not None:
+            break
+        name = element.target.name
+        symbol = code.project.lookup(name, element)
+        is_count = isinstance(symbol, Symbol) and symbol.type and symbol.type.keyword == "integer" and not symbol.rank
+        if (
+            is_count
+            and element.target.is_name
+            and element.conditions == loop.conditions
+            and code.project.lookup(name, statement) is symbol
+            and code.writers(loop, name) == [element]
+            and formula(element.value.code) == formula(number)
+        ):
+            return element.target.code
+    return number
 
-    `sizing` are the lines that work out variables in the shapes. A shape that asks for the bounds of an allocatable has
-    one of the `tests`, and the block gets one element if that fails.
-    """
-    if not shapes:
-        return
+
+def for_each_block(
+    loop: Loop, code: DeviceCode, name: str, work_array: str, own_type: str, shape: Sequence[str], exists_if: str = ""
+) -> Buffer:
+    """`shape` is that of one block."""
     count = intrinsic_call(loop, code.project.scopes, "max", 1, _number_of(loop.upper.code, loop))
-    texts = {name: builder.reference(name, [*shape, count]) for name, shape in shapes.items()}
-    lines = list(sizing)
-    for name, text in texts.items():
-        if tests and name in tests:
-            stand_in = builder.reference(name, [*["1"] * len(shapes[name]), count])
-            lines += builder.if_construct((tests[name], [builder.allocate(text)]), (None, [builder.allocate(stand_in)]))
-        else:
-            lines.append(builder.allocate(text))
+    return Buffer(name, work_array, own_type, (*shape, count), loop.location, exists_if)
+
+
+def allocate_around(
+    loop: Loop, buffers: Sequence[Buffer], code: DeviceCode, additions: Additions, sizing: Sequence[str] = ()
+) -> Iterator[Edit]:
+    """Keep buffers on the device for all runs of a block loop. `sizing` works out the variables in their shapes."""
+    if not buffers:
+        return
+    by_type: dict[str, list[str]] = {}
+    for buffer in buffers:
+        by_type.setdefault(buffer.type, []).append(builder.subscripted(buffer.name, [":"] * len(buffer.shape)))
+    for own_type, entities in by_type.items():
+        for start in range(0, len(entities), _MOST_IN_A_STATEMENT):
+            declared = entities[start : start + _MOST_IN_A_STATEMENT]
+            additions.declare(routine_of(loop), builder.declaration([own_type, "allocatable"], *declared))
+    plan, names = plan_of(loop, code), [buffer.name for buffer in buffers]
+    lines = [*sizing, *(line for buffer in buffers for line in plan.add_buffer(buffer))]
+    sizes = " ".join([*sizing, *(bound for buffer in buffers for bound in buffer.shape)])
+    first, last = _around_regions(*_around_loops(loop, sizes, code), loop, sizes, code)
+    opening, closing = plan.add_region(Region(whole(names, "create")))
+    yield insert_before(first, ["! Work arrays, with a slice for each block", *lines, *opening])
+    yield insert_after(last, [*closing, builder.deallocate(*names)])
+
+
+def _around_loops(loop: Loop, sizes: str, code: DeviceCode) -> tuple[Element, Element]:
+    """The launch, or the outermost of the time loops around it that leave the sizes alone."""
     first: Element
     first, last = launch(loop)
     for outer in loop.ancestors():
         if not isinstance(outer, Loop) or outer.footer is None or outer.conditions != loop.conditions:
             break
-        if _changes(outer, [*sizing, *texts.values()], code) or any(jumps_out([outer])) or _is_shared_out(outer):
+        if _changes([outer], sizes, outer, code) or any(jumps_out([outer])) or _is_shared_out(outer):
             break
         first = last = outer
-    yield insert_before(first, [*lines, neutral("structured-data", {"create": shapes})])
-    yield insert_after(last, [neutral("end structured-data"), builder.deallocate(*shapes)])
+    return first, last
 
 
-def _changes(outer: Loop, lines: list[str], code: DeviceCode) -> bool:
-    """Unlike device code, a loop on the host may also allocate anew the arrays whose bounds are asked for."""
-    text = " ".join(lines)
-    asked = names_in(text) - names_in(without_inquiries(text))
-    symbols = (code.project.lookup(name, outer) for name in asked & code.written(outer))
+def _around_regions(first: Element, last: Element, loop: Loop, sizes: str, code: DeviceCode) -> tuple[Element, Element]:
+    """Further out, around the regions that are there for this launch alone, so that one directive does for all."""
+    plan = plan_of(loop, code)
+    for region in reversed([placed for placed in plan.find(Region) if placed.is_nested and placed.holds(first)]):
+        opening, closing = region.opening, region.closing
+        assert opening.branch and closing
+        is_level = opening.branch is first.branch and opening.conditions == closing.conditions == loop.conditions
+        if not (region.key and is_level) or sum(region.holds(other.opening) for other in plan.find(Launch)) > 1:
+            break
+        skipped = [element for element in opening.branch.body if opening.start < element.start < first.start]
+        if statements_in(skipped) and not _can_precede(skipped, sizes, loop, code):
+            break
+        first, last = opening, closing
+    return first, last
+
+
+def _can_precede(elements: list[Element], sizes: str, loop: Loop, code: DeviceCode) -> bool:
+    """Whether sizes may as well be worked out before some host code, which may call routines without source."""
+    if any(isinstance(statement, Jump) or jump_labels(statement) for statement in statements_in(elements)):
+        return False
+    meanings = (code.project.lookup(name, loop) for name in names_in(sizes))
+    variables = (symbol for symbol in meanings if isinstance(symbol, Symbol) and "parameter" not in symbol.attributes)
+    is_exposed = any(
+        symbol.is_global or symbol.is_derived or "target" in symbol.attributes or symbol.is_indirect
+        for symbol in variables
+    )
+    return not is_exposed and not _changes(elements, sizes, loop, code)
+
+
+def _changes(elements: list[Element], sizes: str, place: Element, code: DeviceCode) -> bool:
+    """Unlike device code, host code may also allocate anew the arrays whose bounds are asked for."""
+    asked = names_in(sizes) - names_in(without_inquiries(sizes))
+    symbols = (code.project.lookup(name, place) for element in elements for name in asked & code.written(element))
     movable = {symbol for symbol in symbols if isinstance(symbol, Symbol) and (symbol.is_indirect or symbol.is_derived)}
-    accesses = code.project.accesses(outer) if movable else ()
-    return code.varies(text, outer) or any(a.variable.root in movable and a.mode & Mode.REPOINT for a in accesses)
+    accesses = code.project.accesses(*elements) if movable else ()
+    return code.varies(sizes, *elements) or any(a.variable.root in movable and a.mode & Mode.REPOINT for a in accesses)
 
 
 def _is_shared_out(loop: Loop) -> bool:

@@ -1,18 +1,11 @@
-"""Adds to the clauses of a loop directive."""
+"""The clauses of a loop directive."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 from loki_offload.analysis import Symbol, intrinsic_name
-from loki_offload.directives import clauses_of
-from loki_offload.fortran import Directive, Edit, Element, replace_lines
-
-
-def listed(directive: Directive, *clauses: str) -> set[str]:
-    """The variables in some clauses of a directive."""
-    items = (item for each in clauses_of(directive) if each.name in clauses for item in each.items or ())
-    return {item.key.partition("(")[0].rpartition(":")[2].partition("%")[0] for item in items}
+from loki_offload.fortran import Element
 
 
 def by_operator(reductions: Mapping[Symbol, str], place: Element) -> dict[str, list[str]]:
@@ -28,19 +21,6 @@ def clause_text(clauses: Mapping[str, Iterable[str]], reductions: Mapping[str, I
     lists = [(f"{name}(", names) for name, names in clauses.items()]
     lists += [(f"reduction({operator}:", names) for operator, names in reductions.items()]
     return "".join(f" {start}{text})" for start, names in lists if (text := ", ".join(dict.fromkeys(names))))
-
-
-def add_clauses(
-    directive: Directive, clauses: Mapping[str, Iterable[str]], reductions: Mapping[str, Iterable[str]]
-) -> Iterator[Edit]:
-    """What the directive says of a variable already is left at that."""
-    settled = listed(directive, "private", "firstprivate", "reduction")
-
-    def new(lists: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
-        return {key: [each for each in names if each.lower() not in settled] for key, names in lists.items()}
-
-    if text := clause_text(new(clauses), new(reductions)):
-        yield replace_lines(directive, [f"!$loki {directive.code}{text}"])
 
 
 def check_declared(symbols: Iterable[Symbol], place: Element) -> None:

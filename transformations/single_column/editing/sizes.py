@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 
 from loki_offload.fortran import Loop, Routine, builder
 from loki_offload.symbolic import formula
-from loki_offload.transformations.facts import TEMPORARY_PREFIX
 
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.device_writes import is_written_on_device
@@ -37,7 +36,7 @@ class Sizes:
             return size
         key = size, *tests, *shares
         if key not in self._variables:
-            name = self._variables[key] = additions.name(driver, f"loki_size_{array.removeprefix(TEMPORARY_PREFIX)}")
+            name = self._variables[key] = additions.name(driver, f"loki_size_{array}")
             additions.declare(driver, builder.declaration(long_integer(driver, additions), name, *shares))
             values = {share: product(extents[:count], driver, additions) for share, count in shares.items()}
             if tests:

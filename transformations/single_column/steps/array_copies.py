@@ -80,7 +80,7 @@ class AvoidArrayCopies(Step):
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         loose = [dummy for kernel in code.kernels for dummy in _loose_dummies(kernel, code)]
         additions, declared = Additions(code.context), DeclaredExtents(set(loose), code.project)
-        tests, blocks, texts = ExtentTests(code, additions), BlockPointers(additions), dict[Expression, str]()
+        tests, blocks, texts = ExtentTests(code, additions), BlockPointers(code, additions), dict[Expression, str]()
         yield from reshape({dummy: declared.open_shape(dummy) for dummy in loose})
         for site in code.all_sites:
             arguments = dict(_opened(site, code))

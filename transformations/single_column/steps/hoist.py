@@ -10,10 +10,9 @@ from loki_offload.analysis import Symbol, holds_pointers
 from loki_offload.fortran import Block, Edit, Loop, Routine, Statement, builder
 from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import formula
-from loki_offload.transformations.facts import TEMPORARY_PREFIX
 
 from ..editing.additions import Additions
-from ..editing.buffers import allocate_around, block_number
+from ..editing.buffers import allocate_around, block_number_at, buffer_name, for_each_block
 from ..editing.signatures import add_arguments, add_dummies, check_called_with_scalars, demote_prefix
 from ..editing.sizes import Sizes, is_size_of_grid, long_integer, product
 from ..editing.widths import WidthTests
@@ -79,30 +78,30 @@ class HoistTemporaries(Step):
             for site in code.sites[body]:
                 yield from add_arguments(site, _actuals(site, passed, tests, code, additions))
             yield from tests.edits()
+            if isinstance(body, Loop):
+                yield from _allocated(list(passed.values()), body, code, additions)
+                continue
             for buffer, (name, *shares), _ in passed.values():
                 own_type = additions.spelt(routine, buffer.type)
-                if isinstance(body, Loop):
-                    additions.declare(
-                        routine, builder.declaration([own_type, "allocatable"], builder.subscripted(name, [":", ":"]))
-                    )
-                    continue
                 additions.declare(routine, builder.declaration(own_type, builder.subscripted(name, ["*"])))
                 if shares:
                     additions.declare(
                         routine, builder.declaration([long_integer(routine, additions), "value"], *shares)
                     )
-            if isinstance(body, Loop):
-                sizes = Sizes(body, code, additions)
-                shapes = {
-                    name: [sizes.of(buffer.extents, conditions, dict(zip(shares, buffer.shares, strict=True)), name)]
-                    for buffer, (name, *shares), conditions in passed.values()
-                }
-                yield from allocate_around(body, shapes, code, sizes.lines)
-            elif needs := (*(_Need(buffer, (name,)) for buffer, name in own.items()), *passed.values()):
+            if needs := (*(_Need(buffer, (name,)) for buffer, name in own.items()), *passed.values()):
                 code.note(body, _Needs(needs))
                 yield from add_dummies(body, [name for need in needs for name in need.names])
                 yield from demote_prefix(body, pure=False)
         yield from additions.edits()
+
+
+def _allocated(needs: list[_Need], loop: Loop, code: DeviceCode, additions: Additions) -> Iterator[Edit]:
+    sizes, buffers = Sizes(loop, code, additions), []
+    for buffer, (name, *shares), conditions in needs:
+        array, own_type = buffer.array.spelling, additions.spelt(routine_of(loop), buffer.type)
+        size = sizes.of(buffer.extents, conditions, dict(zip(shares, buffer.shares, strict=True)), array)
+        buffers.append(for_each_block(loop, code, name, array, own_type, [size]))
+    return allocate_around(loop, buffers, code, additions, sizes.lines)
 
 
 def _actuals(
@@ -116,6 +115,7 @@ def _actuals(
     check_called_with_scalars(site, code.project)
     actuals: dict[str, str] = {}
     reached = fixed_on_entry(path_conditions(site.statement, body, code), body, code)
+    block = block_number_at(site.statement, body, code) if isinstance(body, Loop) else ""
     placed: dict[object, tuple[Buffer, str]] = {}
     for needed, dummies, inner in needs:
         # A kernel near the driver passes on the work arrays of all below it, and most are laid out alike.
@@ -129,14 +129,14 @@ def _actuals(
         if buffer in passed:
             names, conditions = passed[buffer].names, tuple(filter(conditions.__contains__, passed[buffer].conditions))
         else:
-            prefixes = [TEMPORARY_PREFIX, *["loki_share_"] * len(buffer.shares)]
-            names = tuple(additions.name(routine, prefix + buffer.array.spelling) for prefix in prefixes)
+            shares = (additions.name(routine, f"loki_share_{array.spelling}") for _ in buffer.shares)
+            names = (buffer_name(array.spelling, routine, additions), *shares)
         passed[buffer], start = _Need(buffer, names, conditions), ""
         if threads_before:
             is_passed = len(buffer.shares) > len(needed.shares)
             share = names[-1] if is_passed else product(buffer.extents[:-1], routine, additions)
             start = builder.expression("1 + {}*{}", additions.spelt(routine, threads_before), share)
-        subscripts = [start or ":", block_number(body)] if isinstance(body, Loop) else [start] * bool(start)
+        subscripts = [start or ":", block] if block else [start] * bool(start)
         actuals |= zip(dummies, (builder.subscripted(names[0], subscripts), *names[1:]), strict=False)
     return actuals
 

@@ -1,24 +1,25 @@
-"""Completes the directive of each block loop."""
+"""Completes the launch of each block loop."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from loki_offload.analysis import Mode, NameMaker, Placement, Region, Symbol, holds_pointers
-from loki_offload.directives import clauses_of, neutral, neutral_name
 from loki_offload.fortran import Directive, Edit, Loop, Module, Routine, builder, declare, insert_after, insert_before
+from loki_offload.transformations import offload
 from loki_offload.transformations.data_offload.items import Items
-from loki_offload.transformations.data_offload.mapping import Counters, Mapper, region_lines
-from loki_offload.transformations.syntax import DATA_REGIONS
+from loki_offload.transformations.data_offload.mapping import Counters, Mapper
+from loki_offload.transformations.data_offload.reporting import transfer
+from loki_offload.transformations.offload import Launch, Mapping, Plan, Update
 
-from ..editing.clauses import add_clauses, check_declared, listed
+from ..editing.clauses import check_declared
+from ..editing.launches import plan_of, planned_launch, privatise, take_along, whole
 from ..model.device_code import DeviceCode, launch, routine_of
 from ..model.device_writes import is_written_on_device, note_writes
 from ..model.module_directives import directives_naming
 from .base import Step
-
-_DATA = ("in", "inout", "out", "create", "present", "vars", "deviceptr")
 
 
 class CompleteLaunches(Step):
@@ -37,26 +38,27 @@ class CompleteLaunches(Step):
             declared = _declared_on_device(loop, code)
             values = [name for name, each in declared.items() if not (each.rank or each.is_derived or each.is_indirect)]
             tables = [name for name in declared if name not in values]
-            has_length = any(each.name == "vlength" for each in clauses_of(opening))
-            length = [] if has_length else [code.settings_for(driver).vector_length]
-            private, optional = [symbol.spelling for symbol in scalars], _optional_scalars(loop, code)
-            clauses = {"private": private, "firstprivate": values, "in": optional, "vlength": length}
-            yield from add_clauses(opening, clauses, {})
+            yield from privatise(loop, code, [symbol.spelling for symbol in scalars], values)
+            plan, placed = plan_of(loop, code), planned_launch(loop, code)
+            yield from take_along(loop, code, _optional_scalars(loop, placed.entry, code))
+            length = placed.entry.vector_length or code.settings_for(driver).vector_length
+            yield from plan.revise(placed, replace(placed.entry, vector_length=length))
             if driver not in counters:
                 counters[driver] = Counters(partial(NameMaker, driver, code.project))
             yield from _mapped(loop, counters[driver], code)
             # A scalar is updated too, so that it is right whichever of its two copies the loop reads.
-            yield insert_before(opening, [neutral("update", {"device": names}) for names in (values, tables) if names])
+            updates = (Update(whole(names, "device")) for names in (values, tables))
+            yield insert_before(opening, [line for update in updates for line in plan.add_update(update)])
         for driver, made in counters.items():
             if made.names:
                 yield declare(driver, [builder.declaration("integer", *made.names)])
 
 
-def _optional_scalars(loop: Loop, code: DeviceCode) -> list[str]:
+def _optional_scalars(loop: Loop, entry: Launch, code: DeviceCode) -> list[str]:
     """Left alone they would be FIRSTPRIVATE, which reads them even if they are absent. Mapping them does not."""
     roots = (access.variable.root for statement in code.statements(loop) for access in code.accesses(statement))
     optional = (root for root in roots if "optional" in root.attributes and "value" not in root.attributes)
-    settled = code.written(loop) | listed(launch(loop)[0], *_DATA)
+    settled = code.written(loop) | entry.own_variables | _variables(entry.mappings)
     return [root.spelling for root in optional if not (root.rank or root.is_derived or root.name in settled)]
 
 
@@ -79,7 +81,9 @@ def _declared_on_device(loop: Loop, code: DeviceCode) -> dict[str, Symbol]:
 def _mapped(loop: Loop, counters: Counters, code: DeviceCode) -> Iterator[Edit]:
     opening, closing = launch(loop)
     assert isinstance(closing, Directive)
-    known = listed(opening, "private", "firstprivate", *_DATA) | _mapped_already(opening, loop)
+    plan, entry = plan_of(loop, code), planned_launch(loop, code).entry
+    known = {*map(str.lower, entry.private + entry.firstprivate), *_variables(entry.mappings)}
+    known |= _mapped_already(plan, loop)
     accesses = (each for statement in code.statements(loop) for each in code.accesses(statement))
     if all(
         each.variable.root.name in known or not (each.variable.root.rank or each.variable.root.is_derived)
@@ -93,19 +97,30 @@ def _mapped(loop: Loop, counters: Counters, code: DeviceCode) -> Iterator[Edit]:
     mapped = [each for each in used if each.links[0].spelling.lower() in known]
     behind = {target for each in mapped for target in aliases.targets(each.variable)}
     items = (each for each in used if each not in mapped and each.variable not in behind)
-    before, after = region_lines([mapper.mapping(each, "inout" if each.mode & Mode.WRITE else "in") for each in items])
+    moved = [mapper.mapping(item, "inout" if item.mode & Mode.WRITE else "in") for item in items]
+    for mapping in moved:
+        plan.add_transfer(transfer(mapping, region))
+    before, after = plan.add_region(offload.Region(tuple(mapping.planned for mapping in moved)))
     yield insert_before(opening, before)
     yield insert_after(closing, after)
 
 
-def _mapped_already(opening: Directive, loop: Loop) -> set[str]:
-    around: list[set[str]] = [set()]
-    for directive in (each for each in routine_of(loop).find(Directive) if each.start < opening.start):
-        name = neutral_name(directive)
-        if name in DATA_REGIONS:
-            around.append(listed(directive, *_DATA))
-        elif name == "unstructured-data":
-            around[-1] |= listed(directive, *_DATA)
-        elif name.removeprefix("end ") in DATA_REGIONS and len(around) > 1:
-            around.pop()
-    return set().union(*around)
+def _mapped_already(plan: Plan, loop: Loop) -> set[str]:
+    """The variables of the regions around a loop, and those that the driver has put on the device for good."""
+    earlier = [placed for placed in plan.placed if placed.opening.start < loop.start]
+    ended = [placed for placed in earlier if placed.closing and not placed.holds(loop)]
+    lasting = (
+        placed.entry
+        for placed in earlier
+        if placed.holds(loop)
+        or (
+            isinstance(placed.entry, Update)
+            and placed.entry.kind == "unstructured-data"
+            and not any(region.holds(placed.opening) for region in ended)
+        )
+    )
+    return {name for entry in lasting for name in _variables(entry.mappings)}
+
+
+def _variables(mappings: Iterable[Mapping]) -> set[str]:
+    return {name for mapping in mappings for name in mapping.path[:1]}

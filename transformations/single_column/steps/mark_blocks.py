@@ -23,14 +23,14 @@ from loki_offload.fortran import (
     remove,
 )
 from loki_offload.passes import Context, FileByFile, Preserved
-from loki_offload.transformations.syntax import region_ends
+from loki_offload.transformations.offload import Launch, Plan
 
 from ..model.device_code import directives_before, gang_directive, launch
 
 
 @dataclass(frozen=True)
 class MarkBlockLoops(FileByFile):
-    """Put `!$loki loop gang` around each block loop, and drop the host's OpenMP directives from its region.
+    """Plan a launch for each block loop, and drop the host's OpenMP directives from its region.
 
     A kernel call that is in a data region but in no block loop becomes a block loop of one iteration.
     """
@@ -39,7 +39,8 @@ class MarkBlockLoops(FileByFile):
         return Preserved(effects=True)
 
     def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
-        regions = _regions(driver, context)
+        plan = Plan(driver, context)
+        regions = _regions(plan, context)
         loops: list[Loop] = []
         lone: list[Element] = []
         for region in regions:
@@ -52,9 +53,9 @@ class MarkBlockLoops(FileByFile):
             loops.append(loop)
             yield from map(remove, _worksharing(loop))
         for loop in loops:
-            yield from _marked(loop)
+            yield from _marked(loop, plan)
         if lone:
-            yield from _launched_once(lone, driver, context)
+            yield from _launched_once(lone, plan, context)
         elif not loops:
             way_out = "put `!$loki driver-loop` before the loop over blocks"
             context.report(driver.header.warning("no-block-loop", "no loop of this driver goes to the device", way_out))
@@ -71,20 +72,19 @@ def _loops_without_region(driver: Routine, context: Context) -> list[Loop]:
     return Placement(whole, context.project).block_loops
 
 
-def _regions(driver: Routine, context: Context) -> list[Region]:
+def _regions(plan: Plan, context: Context) -> list[Region]:
     """The innermost of the data regions. One around them only keeps data on the device, and its code is host code."""
-    regions, ends = data_regions(driver, context.project), region_ends(driver.find(Directive))
-    regions += [Region(driver, first, last) for first, last in ends.items() if first.branch is last.branch]
+    regions = [*data_regions(plan.driver, context.project), *plan.extents]
     return [each for each in regions if not any(each.holds(other.opening) for other in regions)]
 
 
-def _marked(loop: Loop) -> Iterator[Edit]:
+def _marked(loop: Loop, plan: Plan) -> Iterator[Edit]:
     if not loop.control or (loop.footer is None and loop.parent and loop.parent.last is loop.last):
         message = "a block loop must be a counted DO with an end of its own"
         raise loop.header.refusal("block-loop-form", message, "write it as `do ibl = 1, nblocks` ... `end do`")
     if not gang_directive(loop):
         yield from (remove(each) for each in directives_before(loop) if each.starts_with("loki", "driver-loop"))
-        yield insert_before(loop, [neutral("loop gang")])
+        yield insert_before(loop, plan.add_launch(Launch()))
     if not gang_directive(loop) or launch(loop)[1] is loop:
         yield insert_after(loop, [neutral("end loop gang")])
 
@@ -100,12 +100,13 @@ def _worksharing(loop: Loop) -> list[Directive]:
     return [each for each in found if loop.holds(each) or "paralleldo" in "".join(each.mask.split())[:13]]
 
 
-def _launched_once(statements: list[Element], driver: Routine, context: Context) -> Iterator[Edit]:
+def _launched_once(statements: list[Element], plan: Plan, context: Context) -> Iterator[Edit]:
+    driver = plan.driver
     name = NameMaker(driver, context.project)("loki_block")
     yield declare(driver, [builder.declaration("integer", name)])
     for statement in statements:
         if not isinstance(statement, Call):
             message = "this function works on data that is on the device, but outside any block loop"
             raise statement.refusal("block-loop-form", message, "move it into a block loop, or out of the data region")
-        yield insert_before(statement, [neutral("loop gang"), builder.do(name, 1, 1)])
+        yield insert_before(statement, [*plan.add_launch(Launch()), builder.do(name, 1, 1)])
         yield insert_after(statement, [builder.end("do"), neutral("end loop gang")])

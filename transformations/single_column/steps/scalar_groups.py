@@ -14,8 +14,8 @@ from loki_offload.analysis import Symbol
 from loki_offload.fortran import Directive, Edit, Element, Loop, Module, Preprocessor, Routine, builder, insert_before
 
 from ..editing.additions import Additions
-from ..editing.clauses import add_clauses
 from ..editing.imports import without_imports
+from ..editing.launches import take_along
 from ..model.device_code import DeviceCode, Site, launch, routine_of
 from ..model.device_writes import is_written_on_device
 from ..model.outer_names import in_bounds_and_lengths, outer_variables
@@ -95,7 +95,7 @@ class ScalarGroups:
             lines.append(builder.assignment(name, builder.reference(_type_name(module), values)))
         if objects:
             yield insert_before(launch(loop)[0], lines)
-            yield from add_clauses(launch(loop)[0], {"in": objects.values()}, {})
+            yield from take_along(loop, code, objects.values())
 
     def _members_of(self, module: str) -> dict[str, str]:
         """With their types, in an order that all routines agree on."""

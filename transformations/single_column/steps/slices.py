@@ -10,7 +10,7 @@ from loki_offload.fortran.builder import subscripted
 from loki_offload.symbolic import applied, formula
 
 from ..editing.additions import Additions
-from ..editing.buffers import allocate_around, block_number
+from ..editing.buffers import allocate_around, block_number, for_each_block
 from ..editing.references import rewrite_all, rewritten, with_first_part
 from ..editing.widths import WidthTests
 from ..model.columns import Columns
@@ -40,17 +40,16 @@ class Slices:
 
     def edits(self) -> Iterator[Edit]:
         code, loop, additions, driver = self._code, self._loop, self._additions, routine_of(self._loop)
-        shapes = {}
+        buffers = []
         for symbol, name in self._names.items():
             declared = additions.spelt(driver, portable_type(symbol, code.project))
             width = [additions.spelt(driver, self._widths[symbol])] if symbol in self._widths else []
-            entity = subscripted(name, [":"] * (symbol.rank + len(width) + 1))
-            additions.declare(driver, builder.declaration([declared, "allocatable"], entity))
-            shapes[name] = [self._dimension(symbol, number) for number in range(symbol.rank)] + width
+            shape = [self._dimension(symbol, number) for number in range(symbol.rank)] + width
+            exists = allocation_test(symbol, loop, code)
+            buffers.append(for_each_block(loop, code, name, symbol.spelling, declared, shape, *exists))
         yield from self._tests.edits()
         yield from rewrite_all([access.statement for access in self._accesses], self._in_slice)
-        tests = {name: test for symbol, name in self._names.items() for test in allocation_test(symbol, loop, code)}
-        yield from allocate_around(loop, shapes, code, tests=tests)
+        yield from allocate_around(loop, buffers, code, additions)
 
     def _width_if_private(self, symbol: Symbol) -> str | None:
         """Room for the columns of any block, in portable words, if each of them fills an array for itself."""

@@ -8,14 +8,14 @@ from loki_offload.analysis import Symbol
 from loki_offload.analysis.dependence import Iterations, Touch, can_run_in_parallel
 from loki_offload.fortran import Edit, Element, Loop, builder, insert_after, insert_before
 from loki_offload.fortran.builder import subscripted
-from loki_offload.transformations.facts import TEMPORARY_PREFIX
 
 from ..editing.additions import Additions
-from ..editing.buffers import block_number
-from ..editing.clauses import add_clauses, by_operator
+from ..editing.buffers import block_number, buffer_name
+from ..editing.clauses import by_operator
+from ..editing.launches import privatise
 from ..model.blocks import ByBlock
 from ..model.columns import Columns, privatisation_of_blocks
-from ..model.device_code import DeviceCode, launch, routine_of, start_of
+from ..model.device_code import DeviceCode, routine_of, start_of
 from ..model.frames import is_small
 from ..model.reports import between_blocks
 from .base import ColumnStep
@@ -50,10 +50,10 @@ def _spread(loop: Loop, columns: Columns, additions: Additions) -> Iterator[Edit
     for symbol in (symbol for symbol in verdict.private if not loop.holds(symbol.owner)):
         is_bulky, inherits = symbol.rank or symbol.is_derived, symbol in verdict.firstprivate
         if is_bulky and _needs_slices(symbol, touches[symbol], inherits, columns):
-            scratch[symbol] = additions.name(driver, f"{TEMPORARY_PREFIX}{symbol.name}")
+            scratch[symbol] = buffer_name(symbol.name, driver, additions)
         elif is_bulky or inherits:  # the other scalars are listed last of all, as later steps add some
             clauses["firstprivate" if inherits else "private"].append(symbol.spelling)
-    yield from add_clauses(launch(loop)[0], clauses, by_operator(verdict.reductions, loop))
+    yield from privatise(loop, code, clauses["private"], clauses["firstprivate"], by_operator(verdict.reductions, loop))
     own = (symbol for symbol in scratch if symbol not in verdict.firstprivate and not is_small(symbol, code))
     yield from Slices(scratch, own, loop, columns, additions).edits() if scratch else ()
     copies: list[str] = []

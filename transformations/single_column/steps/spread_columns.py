@@ -24,11 +24,12 @@ from loki_offload.fortran import (
 )
 
 from ..editing.additions import Additions
-from ..editing.clauses import add_clauses, by_operator, check_declared, clause_text
+from ..editing.clauses import by_operator, check_declared, clause_text
 from ..editing.indices import ColumnIndices
+from ..editing.launches import privatise
 from ..editing.signatures import add_arguments, add_dummies, demote_prefix
 from ..model.columns import Columns
-from ..model.device_code import Body, DeviceCode, launch, routine_of
+from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.sections import Section, Sections
 from ..model.shapes import Bounds, declared_bounds, evaluated
 from .base import ColumnStep
@@ -77,7 +78,7 @@ class SpreadColumns(ColumnStep):
                 saved += (copy for symbol, copy in copies.items() if symbol.rank or symbol.is_derived)
                 yield from _vector_loop(section, body, names[body], private, copies, additions, code)
             if isinstance(body, Loop):  # scalars are listed last of all
-                yield from add_clauses(launch(body)[0], {"private": saved}, {})
+                yield from privatise(body, code, saved)
             for site in (each for each in code.sites[body] if sections.span_of(each.callee)):
                 *_, callee = code.context.facts.find(OneColumn, site.callee)
                 yield from add_arguments(site, {callee.index: names[body]})
