@@ -125,3 +125,46 @@ def test_an_array_that_gives_bounds_is_read_before_it_is_written():
     text = driver("driver", "call reset(n, ps(:,ibl))", declarations="integer :: n(2)\nn = 2")
     files = transformed(DataOffload(), program([reset], {"driver": text})).files
     assert re.search(r"copy\(n\b", files["drivers.F90"])
+
+
+SCHEME = """
+type scheme
+  integer :: first = 0, last = 3
+end type
+type(scheme), pointer :: radiation => null()
+real(wp), allocatable :: bands(:)
+logical :: on = .false.
+"""
+SOMETIMES = """\
+subroutine sometimes(p, n)
+real(wp) :: p
+integer, optional :: n
+real(wp), allocatable :: z(:)
+if (.not. present(n)) return
+allocate(z(n))
+z = p
+p = sum(z) + size(z)
+end subroutine
+"""
+
+
+@pytest.mark.parametrize(
+    ("directive", "toolchains"), [("openacc", [PLAIN, OPENACC, NVPTX_OPENACC]), ("openmp", [OPENMP])]
+)
+def test_an_allocate_whose_bounds_are_there_only_when_it_is_reached(directive, toolchains):
+    work = COLUMNS("z(jl,:,:) = pt(jl,1)\nps(jl) = sum(z(jl,:,:)) + lbound(z, 2) + size(z)")
+    shapes = {"pointer": "radiation%first:radiation%last, 2", "inquiry": "size(bands), klev"}
+    bodies = {
+        name: (f"if (on) then\nallocate(z(klon, {shape}))\n{work}\nend if", "real(wp), allocatable :: z(:,:,:)")
+        for name, shape in shapes.items()
+    }
+    bodies["nested"] = ("call pointer(kidia, kfdia, klon, klev, pt, pq, ps)",)
+    bodies["optional"] = (COLUMNS("call sometimes(ps(jl), klev)\ncall sometimes(pq(jl,1))"),)
+    setup = "on = run == 4\nif (on) allocate(radiation, bands(2))"
+    files, drivers = around_kernels(bodies, [SOMETIMES], module=SCHEME, uses="use kernels", setup=setup)
+    assert not assert_same(Scc(directive=directive), files, drivers, toolchains=toolchains, emulate=True).warnings
+
+
+def test_an_unused_string_of_run_time_length():
+    files, drivers = around_kernels({"physics": (COLUMNS("ps(jl) = 1"), "character(len=klev) :: text")})
+    assert_same(Scc(), files, drivers, toolchains=[NVPTX_OPENACC])

@@ -25,22 +25,32 @@ class Sizes:
         self._variables: dict[tuple[str, ...], str] = {}
         self.lines: list[str] = []
 
-    def of(self, extents: Sequence[str], conditions: Sequence[str], shares: Mapping[str, int], array: str) -> str:
+    def of(
+        self,
+        extents: Sequence[str],
+        conditions: Sequence[str],
+        shares: Mapping[str, int],
+        bounds: Mapping[str, str],
+        array: str,
+    ) -> str:
         """The elements for one block: just one if the conditions fail, or if the extents cannot be evaluated.
 
-        Each variable in `shares` gets the product of that many extents.
+        Each variable in `shares` gets the product of that many extents, and each in `bounds` its formula.
         """
         driver, additions = self._driver, self._additions
-        size, tests = product(extents, driver, additions), self._tests(extents, conditions)
-        if not (tests or shares):
+        size, tests = product(extents, driver, additions), self._tests([*extents, *bounds.values()], conditions)
+        if not (tests or shares or bounds):
             return size
-        key = size, *tests, *shares
+        key = size, *tests, *shares, *bounds
         if key not in self._variables:
             name = self._variables[key] = additions.name(driver, f"loki_size_{array}")
             additions.declare(driver, builder.declaration(long_integer(driver, additions), name, *shares))
             values = {share: product(extents[:count], driver, additions) for share, count in shares.items()}
+            values |= {bound: additions.spelt(driver, text) for bound, text in bounds.items()}
+            if bounds:
+                additions.declare(driver, builder.declaration("integer", *bounds))
             if tests:
-                self.lines += [builder.assignment(name, 1), *(builder.assignment(share, 0) for share in shares)]
+                self.lines += [builder.assignment(name, 1), *(builder.assignment(other, 0) for other in values)]
             self.lines += builder.only_if(tests, (builder.assignment(*pair) for pair in {name: size, **values}.items()))
         return self._variables[key]
 

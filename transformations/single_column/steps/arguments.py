@@ -12,6 +12,7 @@ from loki_offload.fortran import Declaration, Edit, Loop, Reference, Routine, bu
 from ..editing.additions import Additions
 from ..editing.references import rewrite_all
 from ..model.device_code import DeviceCode, directives_before, is_gang_level, is_vector_loop, statements_in
+from ..model.guarded_bounds import guarded_variables
 from ..model.skimming import words
 from ..model.translation import portable_type
 from .base import Step
@@ -86,9 +87,11 @@ def _may_be_missing(kernel: Routine, code: DeviceCode) -> set[str]:
 def _needed_on_entry(kernel: Routine, code: DeviceCode) -> frozenset[str]:
     """The names in bounds, lengths and kinds."""
     names: frozenset[str] = frozenset()
+    from_driver = guarded_variables(kernel, code)
     for statement in code.project.summaries.statements(kernel):
         if isinstance(statement, Declaration):
-            names |= words(statement.mask) - {entity.name for entity in statement.entities}
+            declared = {entity.name for entity in statement.entities}
+            names |= words(statement.mask) - declared - (from_driver if declared.isdisjoint(kernel.dummies) else set())
     return names
 
 

@@ -23,6 +23,7 @@ from loki_offload.transformations.syntax import squeezed
 
 from ..editing.additions import Additions
 from ..model.device_code import DeviceCode
+from ..model.guarded_bounds import GuardedBounds
 from ..model.path_conditions import fixed_on_entry, is_always_reached, path_conditions
 from ..model.preconditions import Preconditions
 from ..model.reallocation import keeps_allocation
@@ -74,7 +75,7 @@ def _fixed_shape(allocated: Reference, objects: list[Reference], kernel: Routine
         return None
     if any(_may_reshape(access, allocated, code) for access in code.uses(kernel, symbol.name)):
         return None
-    bounds = [_bound_on_entry(bound, kernel, code) for bound in allocated.operands]
+    bounds = [_bound_on_entry(bound, symbol.name, kernel, code) for bound in allocated.operands]
     return ", ".join(filter(None, bounds)) if all(bounds) else None
 
 
@@ -94,8 +95,11 @@ def _is_ordinary_array(symbol: Symbol, allocated: Reference, kernel: Routine, co
     return not any(access.dummy and access.dummy.is_indirect for access in code.uses(kernel, symbol.name))
 
 
-def _bound_on_entry(bound: Expression, kernel: Routine, code: DeviceCode) -> str | None:
-    """The sizes of a scheme that is switched off may be absent, zero or not set, so 1 then takes their place."""
+def _bound_on_entry(bound: Expression, array: str, kernel: Routine, code: DeviceCode) -> str | None:
+    """The sizes of a scheme that is switched off may be zero or not set, so 1 then takes their place.
+
+    What may not even be evaluated is left to the driver.
+    """
     statement, fixed = bound.statement, on_entry(bound.code, kernel, code)
     if fixed is None or is_always_reached(statement, kernel):
         return fixed
@@ -122,7 +126,10 @@ def _bound_on_entry(bound: Expression, kernel: Routine, code: DeviceCode) -> str
 
     divisors: set[str] = set()
     guarded = substituted(text, if_reached)
-    return on_entry(guarded, kernel, code) if needed <= divisors else None
+    if not needed <= divisors:
+        variables = {name for name in names_in(text) if isinstance(code.project.lookup(name, statement), Symbol)}
+        code.context.facts.add(kernel, GuardedBounds(array, tuple(sorted(variables - in_use or variables)), switches))
+    return on_entry(guarded, kernel, code)
 
 
 def _may_reshape(access: Access, allocated: Reference, code: DeviceCode) -> bool:

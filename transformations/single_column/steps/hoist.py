@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from loki_offload.analysis import Symbol, holds_pointers
-from loki_offload.fortran import Block, Edit, Loop, Routine, Statement, builder
+from loki_offload.fortran import Edit, Loop, Routine, Statement, builder, cased, replace
 from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import formula
 
@@ -16,41 +15,28 @@ from ..editing.buffers import allocate_around, block_number_at, buffer_name, for
 from ..editing.signatures import add_arguments, add_dummies, check_called_with_scalars, demote_prefix
 from ..editing.sizes import Sizes, is_size_of_grid, long_integer, product
 from ..editing.widths import WidthTests
-from ..model.characters import character_length
-from ..model.device_code import Body, DeviceCode, Site, is_gang_level, is_vector_loop, routine_of
+from ..model.device_code import Body, DeviceCode, Site, is_vector_loop, routine_of
 from ..model.device_writes import note_writes
-from ..model.frames import is_automatic, is_small, is_work_array
+from ..model.guarded_bounds import GuardedBounds, guarded_bounds, guarded_variables
 from ..model.horizontal import span_of
 from ..model.path_conditions import fixed_on_entry, path_conditions
-from ..model.shapes import Bounds, declared_bounds
-from ..model.translation import at_most, in_caller, on_entry, portable, portable_type
+from ..model.shapes import Bounds
+from ..model.translation import at_most, in_caller, on_entry
 from .base import Step
 from .spread_columns import OneColumn
-from .temporaries import OverColumns
-
-
-class WorkArray(NamedTuple):
-    address: str
-    spelling: str
-    rank: int
-    column_axis: int | None
-
-
-class Buffer(NamedTuple):
-    """Room for a work array: its type, and the factors of its size in the portable words of some routine."""
-
-    array: WorkArray
-    type: str
-    extents: tuple[str, ...]
-    layout: tuple[str | None, ...] = ()  # the extents that calls really give it; only calls that agree may share it
-    shares: tuple[int, ...] = ()  # for each size of a thread's share that the driver passes down, its number of extents
-    widths: tuple[int, ...] = ()  # the extents that count columns
+from .work_arrays import Buffer, own_buffers
 
 
 class _Need(NamedTuple):
     buffer: Buffer
-    names: tuple[str, ...]  # for the storage, and for each of its `shares`
+    storage: str
+    bounds: tuple[str, ...] = ()  # the names for those of the buffer
+    shares: tuple[str, ...] = ()
     conditions: tuple[str, ...] = ()  # unless all these hold, no call comes to the kernel that declares it
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.storage, *self.bounds, *self.shares
 
 
 @dataclass(frozen=True)
@@ -72,7 +58,6 @@ class HoistTemporaries(Step):
         additions = Additions(code.context)
         for body in code.bodies:
             routine = routine_of(body)
-            own = _own_buffers(body, code) if isinstance(body, Routine) else {}
             passed: dict[Buffer, _Need] = {}
             tests = WidthTests(body, code, additions)
             for site in code.sites[body]:
@@ -81,14 +66,23 @@ class HoistTemporaries(Step):
             if isinstance(body, Loop):
                 yield from _allocated(list(passed.values()), body, code, additions)
                 continue
-            for buffer, (name, *shares), _ in passed.values():
+            own = []
+            for array, buffer in own_buffers(body, code).items():
+                guarded = guarded_bounds(array, guarded_variables(body, code))
+                bounds = _bound_names(buffer, routine, additions)
+                yield from (replace(end, cased(routine, name)) for end, name in zip(guarded, bounds, strict=True))
+                facts = (fact for fact in code.context.facts.find(GuardedBounds, body) if fact.array == array.name)
+                own.append(_Need(buffer, array.spelling, bounds, (), next((fact.conditions for fact in facts), ())))
+            if dummies := [name for need in (*own, *passed.values()) for name in need.bounds]:
+                additions.declare(routine, builder.declaration(["integer", "value"], *dummies), first=True)
+            for buffer, name, _, shares, _ in passed.values():
                 own_type = additions.spelt(routine, buffer.type)
                 additions.declare(routine, builder.declaration(own_type, builder.subscripted(name, ["*"])))
                 if shares:
                     additions.declare(
                         routine, builder.declaration([long_integer(routine, additions), "value"], *shares)
                     )
-            if needs := (*(_Need(buffer, (name,)) for buffer, name in own.items()), *passed.values()):
+            if needs := (*own, *passed.values()):
                 code.note(body, _Needs(needs))
                 yield from add_dummies(body, [name for need in needs for name in need.names])
                 yield from demote_prefix(body, pure=False)
@@ -97,11 +91,16 @@ class HoistTemporaries(Step):
 
 def _allocated(needs: list[_Need], loop: Loop, code: DeviceCode, additions: Additions) -> Iterator[Edit]:
     sizes, buffers = Sizes(loop, code, additions), []
-    for buffer, (name, *shares), conditions in needs:
+    for buffer, name, bounds, shares, conditions in needs:
         array, own_type = buffer.array.spelling, additions.spelt(routine_of(loop), buffer.type)
-        size = sizes.of(buffer.extents, conditions, dict(zip(shares, buffer.shares, strict=True)), array)
+        counts, ends = dict(zip(shares, buffer.shares, strict=True)), dict(zip(bounds, buffer.bounds, strict=True))
+        size = sizes.of(buffer.extents, conditions, counts, ends, array)
         buffers.append(for_each_block(loop, code, name, array, own_type, [size]))
     return allocate_around(loop, buffers, code, additions, sizes.lines)
+
+
+def _bound_names(buffer: Buffer, routine: Routine, additions: Additions) -> tuple[str, ...]:
+    return tuple(additions.name(routine, f"loki_bound_{buffer.array.spelling}") for _ in buffer.bounds)
 
 
 def _actuals(
@@ -117,69 +116,32 @@ def _actuals(
     reached = fixed_on_entry(path_conditions(site.statement, body, code), body, code)
     block = block_number_at(site.statement, body, code) if isinstance(body, Loop) else ""
     placed: dict[object, tuple[Buffer, str]] = {}
-    for needed, dummies, inner in needs:
+    for need in needs:
+        needed = need.buffer
         # A kernel near the driver passes on the work arrays of all below it, and most are laid out alike.
         array = needed.array
         key = array.rank, array.column_axis, array.address.rpartition("|")[0] == code.address(site.callee), needed[2:]
         if key not in placed:
             placed[key] = _at_site(needed, site, tests, code)
         buffer, threads_before = Buffer(array, needed.type, *placed[key][0][2:]), placed[key][1]
-        further = fixed_on_entry((in_caller(condition, site, code.project) for condition in inner), body, code)
+        further = fixed_on_entry(
+            (in_caller(condition, site, code.project) for condition in need.conditions), body, code
+        )
         conditions = tuple(dict.fromkeys((*reached, *further)))
         if buffer in passed:
-            names, conditions = passed[buffer].names, tuple(filter(conditions.__contains__, passed[buffer].conditions))
+            own = passed[buffer]._replace(conditions=tuple(filter(conditions.__contains__, passed[buffer].conditions)))
         else:
-            shares = (additions.name(routine, f"loki_share_{array.spelling}") for _ in buffer.shares)
-            names = (buffer_name(array.spelling, routine, additions), *shares)
-        passed[buffer], start = _Need(buffer, names, conditions), ""
+            storage, bounds = buffer_name(array.spelling, routine, additions), _bound_names(buffer, routine, additions)
+            shares = tuple(additions.name(routine, f"loki_share_{array.spelling}") for _ in buffer.shares)
+            own = _Need(buffer, storage, bounds, shares, conditions)
+        passed[buffer], names, start = own, own.names, ""
         if threads_before:
             is_passed = len(buffer.shares) > len(needed.shares)
             share = names[-1] if is_passed else product(buffer.extents[:-1], routine, additions)
             start = builder.expression("1 + {}*{}", additions.spelt(routine, threads_before), share)
         subscripts = [start or ":", block] if block else [start] * bool(start)
-        actuals |= zip(dummies, (builder.subscripted(names[0], subscripts), *names[1:]), strict=False)
+        actuals |= zip(need.names, (builder.subscripted(names[0], subscripts), *names[1:]), strict=False)
     return actuals
-
-
-def _own_buffers(kernel: Routine, code: DeviceCode) -> dict[Buffer, str]:
-    project, found, sizes = code.project, {}, code.settings.dimension("horizontal", code.context).sizes
-    # The threads of a gang cannot reach into the frame of the routine that called theirs.
-    actuals = (
-        each for site in code.sites[kernel] if is_gang_level(site.callee) for each in site.target.arguments.values()
-    )
-    lent = {designator.root for designator in map(project.resolve, actuals) if designator}
-    over_columns = set(code.context.facts.find(OverColumns, kernel))
-    inner = (each for block in kernel.find(Block) for each in project.scope(block).symbols.values())
-    for symbol in (*project.scope(kernel).symbols.values(), *inner):
-        _check_fixed_length(symbol, code)
-        is_result = "result" in symbol.attributes and symbol.rank and not is_small(symbol, code)
-        if not (is_automatic(symbol, code) or is_result or (symbol in lent and is_work_array(symbol, code))):
-            continue
-        entity = symbol.entities[0]
-        if is_result or symbol.owner is not kernel or holds_pointers(symbol, ("pointer", "allocatable", "save")):
-            way_out = "declare it at the top of a subroutine, with an intrinsic type"
-            raise entity.node.refusal("cannot-hoist", f"`{symbol.spelling}` cannot be moved to the driver", way_out)
-        if symbol.varies or entity.declaration.conditions != kernel.conditions:
-            message = f"`{symbol.spelling}` must move to the driver, but its declaration depends on the preprocessor"
-            raise entity.node.refusal("cannot-hoist", message, "pass --cpp with your -D and -I flags")
-        bounds = (declared_bounds(symbol, number) for number in range(symbol.rank))
-        extents = tuple(portable(str(each.extent), entity.declaration, project) for each in bounds)
-        column_axis = next((n for n, each in enumerate(symbol.shape) if each.key.rpartition("%")[2] in sizes), None)
-        array = WorkArray(f"{code.address(kernel)}|{symbol.name}", symbol.spelling, symbol.rank, column_axis)
-        widths = (symbol.rank - 1,) if OverColumns(symbol.name) in over_columns else ()
-        found[Buffer(array, portable_type(symbol, project), extents, widths=widths)] = symbol.spelling
-    return found
-
-
-def _check_fixed_length(symbol: Symbol, code: DeviceCode) -> None:
-    length = character_length(symbol) if symbol.entities and "dummy" not in symbol.attributes else ""
-    for name in names_in(length):
-        source = code.project.lookup(name, symbol.entities[0].declaration)
-        if not isinstance(source, Symbol) or "dummy" not in source.attributes:
-            continue
-        if character_length(source) in ("", "*", ":"):
-            message = f"the length of `{symbol.spelling}` is known only at run time, and a device has no stack for that"
-            raise symbol.entities[0].node.refusal("cannot-hoist", message, "give it a constant length")
 
 
 def _at_site(buffer: Buffer, site: Site, tests: WidthTests, code: DeviceCode) -> tuple[Buffer, str]:
@@ -200,7 +162,11 @@ def _at_site(buffer: Buffer, site: Site, tests: WidthTests, code: DeviceCode) ->
 
     # A size that rests on an absent argument is that of an array which this call does not come to.
     absent = set(site.callee.dummies).difference(site.target.arguments)
-    exact = ["1" if names_in(extent) & absent else in_caller(extent, site, code.project) for extent in buffer.extents]
+    exact, ends = (
+        ["1" if names_in(text) & absent else in_caller(text, site, code.project) for text in texts]
+        for texts in (buffer.extents, buffer.bounds)
+    )
+    buffer = buffer._replace(bounds=tuple(fixed(end and on_entry(end, site.caller, code), False) for end in ends))
     extents = tuple(fixed(extent, number in buffer.widths) for number, extent in enumerate(exact))
     buffer = buffer._replace(layout=(*buffer.layout, *(each and str(formula(each.lower())) for each in exact)))
     in_columns = any(code.context.facts.find(OneColumn, site.callee)) and _keeps_columns(buffer, exact, site, code)
@@ -215,7 +181,7 @@ def _at_site(buffer: Buffer, site: Site, tests: WidthTests, code: DeviceCode) ->
     is_callees_own = buffer.array.address.rpartition("|")[0] == code.address(site.callee)
     for_all = (*extents, fixed(str(Bounds(lower, spread.span.upper).extent), is_steady))
     buffer = buffer._replace(widths=(*buffer.widths, len(extents)))
-    if not (is_callees_own or is_size_of_grid(for_all, site.caller, code)):
+    if not ((is_callees_own and not buffer.bounds) or is_size_of_grid(for_all, site.caller, code)):
         buffer = buffer._replace(shares=(*buffer.shares, len(extents)))
     return buffer._replace(extents=for_all), str(formula(spread.index) - formula(lower.lower()))
 

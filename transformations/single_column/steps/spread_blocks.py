@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from loki_offload.analysis import Symbol
 from loki_offload.analysis.dependence import Iterations, Touch, can_run_in_parallel
@@ -18,6 +19,7 @@ from ..model.columns import Columns, privatisation_of_blocks
 from ..model.device_code import DeviceCode, routine_of, start_of
 from ..model.frames import is_small
 from ..model.reports import between_blocks
+from ..model.stale_padding import with_stale_padding
 from .base import ColumnStep
 from .slices import Slices, allocation_test
 
@@ -40,6 +42,8 @@ def _spread(loop: Loop, columns: Columns, additions: Additions) -> Iterator[Edit
     flow = privatisation_of_blocks(loop, code)
     written, partition = columns.touches.by_variable(loop.body), ByBlock(loop, flow.values, code)
     verdict = can_run_in_parallel(Iterations.of(loop), written, partition, flow, is_outermost=True)
+    if padded := with_stale_padding(verdict, loop, partition, flow, columns):
+        verdict = replace(verdict, dependences=[], private=[*verdict.private, *padded])
     for dependence in verdict.dependences:
         code.context.report(between_blocks(dependence, loop))
     touches: dict[Symbol, list[Touch]] = {}

@@ -1,0 +1,80 @@
+"""The local arrays of a kernel that must move to the driver."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from loki_offload.analysis import Symbol, holds_pointers
+from loki_offload.fortran import Block, Routine, Statement
+from loki_offload.fortran.words import names_in
+
+from ..model.characters import character_length
+from ..model.device_code import DeviceCode, is_gang_level
+from ..model.frames import is_automatic, is_small, is_work_array
+from ..model.guarded_bounds import guarded_bounds, guarded_variables
+from ..model.shapes import declared_bounds
+from ..model.skimming import words
+from ..model.translation import portable, portable_type
+from .temporaries import OverColumns
+
+
+class WorkArray(NamedTuple):
+    address: str
+    spelling: str
+    rank: int
+    column_axis: int | None
+
+
+class Buffer(NamedTuple):
+    """Room for a work array: its type, and the factors of its size in the portable words of some routine."""
+
+    array: WorkArray
+    type: str
+    extents: tuple[str, ...]
+    layout: tuple[str | None, ...] = ()  # the extents that calls really give it; only calls that agree may share it
+    shares: tuple[int, ...] = ()  # for each size of a thread's share that the driver passes down, its number of extents
+    widths: tuple[int, ...] = ()  # the extents that count columns
+    bounds: tuple[str, ...] = ()  # those that the driver works out for the kernel, which might not be able to
+
+
+def own_buffers(kernel: Routine, code: DeviceCode) -> dict[Symbol, Buffer]:
+    project, found, sizes = code.project, {}, code.settings.dimension("horizontal", code.context).sizes
+    # The threads of a gang cannot reach into the frame of the routine that called theirs.
+    actuals = (
+        each for site in code.sites[kernel] if is_gang_level(site.callee) for each in site.target.arguments.values()
+    )
+    lent = {designator.root for designator in map(project.resolve, actuals) if designator}
+    over_columns, guarded = set(code.context.facts.find(OverColumns, kernel)), guarded_variables(kernel, code)
+    inner = (each for block in kernel.find(Block) for each in project.scope(block).symbols.values())
+    for symbol in (*project.scope(kernel).symbols.values(), *inner):
+        _check_fixed_length(symbol, code)
+        is_result = "result" in symbol.attributes and symbol.rank and not is_small(symbol, code)
+        if not (is_automatic(symbol, code) or is_result or (symbol in lent and is_work_array(symbol, code))):
+            continue
+        entity = symbol.entities[0]
+        if is_result or symbol.owner is not kernel or holds_pointers(symbol, ("pointer", "allocatable", "save")):
+            way_out = "declare it at the top of a subroutine, with an intrinsic type"
+            raise entity.node.refusal("cannot-hoist", f"`{symbol.spelling}` cannot be moved to the driver", way_out)
+        if symbol.varies or entity.declaration.conditions != kernel.conditions:
+            message = f"`{symbol.spelling}` must move to the driver, but its declaration depends on the preprocessor"
+            raise entity.node.refusal("cannot-hoist", message, "pass --cpp with your -D and -I flags")
+        bounds = (declared_bounds(symbol, number) for number in range(symbol.rank))
+        extents = tuple(portable(str(each.extent), entity.declaration, project) for each in bounds)
+        column_axis = next((n for n, each in enumerate(symbol.shape) if each.key.rpartition("%")[2] in sizes), None)
+        array = WorkArray(f"{code.address(kernel)}|{symbol.name}", symbol.spelling, symbol.rank, column_axis)
+        widths = (symbol.rank - 1,) if OverColumns(symbol.name) in over_columns else ()
+        ends = tuple(portable(end.code, entity.declaration, project) for end in guarded_bounds(symbol, guarded))
+        found[symbol] = Buffer(array, portable_type(symbol, project), extents, widths=widths, bounds=ends)
+    return found
+
+
+def _check_fixed_length(symbol: Symbol, code: DeviceCode) -> None:
+    length = character_length(symbol) if symbol.entities and "dummy" not in symbol.attributes else ""
+    for name in names_in(length):
+        source = code.project.lookup(name, symbol.entities[0].declaration)
+        if not isinstance(source, Symbol) or "dummy" not in source.attributes:
+            continue
+        naming = (statement for statement in symbol.owner.find(Statement) if symbol.name in words(statement.mask))
+        if character_length(source) in ("", "*", ":") and len(list(naming)) > 1:  # compilers drop one that is unused
+            message = f"the length of `{symbol.spelling}` is known only at run time, and a device has no stack for that"
+            raise symbol.entities[0].node.refusal("cannot-hoist", message, "give it a constant length")
