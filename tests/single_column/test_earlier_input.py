@@ -168,3 +168,18 @@ def test_an_allocate_whose_bounds_are_there_only_when_it_is_reached(directive, t
 def test_an_unused_string_of_run_time_length():
     files, drivers = around_kernels({"physics": (COLUMNS("ps(jl) = 1"), "character(len=klev) :: text")})
     assert_same(Scc(), files, drivers, toolchains=[NVPTX_OPENACC])
+
+
+def test_a_bound_that_differs_by_block_is_refused():
+    body = "if (klev > 9) then\nallocate(z(nint(pt(1,klev-9))))\nz = 1\nps(1) = sum(z)\nend if"
+    assert (
+        refusal_of(Scc(), *around_kernels({"physics": (body, "real(wp), allocatable :: z(:)")})).code == "cannot-hoist"
+    )
+
+
+def test_a_bound_that_an_earlier_block_loop_sets():
+    sized = "subroutine sized(n, p)\ninteger :: n(*)\nreal(wp) :: p, z(n(1))\nz = p\np = sum(z)\nend\n"
+    before = "!$loki driver-loop\ndo ibl = 1, nblk\ncounts(ibl) = 70\nend do"
+    parts = {"declarations": "integer :: counts(nblk + 1)\ncounts = 1", "before": before}
+    files = program([sized], {"driver": driver("driver", "call sized(counts, ps(1,ibl))", **parts)})
+    assert refusal_of(Scc(), files).code == "cannot-hoist"

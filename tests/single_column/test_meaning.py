@@ -165,7 +165,6 @@ def test_results(directive, shape, toolchain):
         ("do concurrent (jk = 2:klev, pq(1,jk-1) > 3)\npq(1,jk) = 0\nend do", ""),
         ("forall (jl = 1:2, jk = 1:3, k(jl) == jk) k(jl) = k(jl) + 1", "integer :: k(2)"),
         ("forall (jl = 1:k(1), jk = 1:2) k(jl + 2 * jk - 2) = 1", "integer :: k(4)"),
-        ("if (klev > 9) allocate(z(klon, nint(pt(1,klev-9))))", "real(wp), allocatable :: z(:,:)"),
     ],
 )
 def test_what_loops_would_evaluate_at_another_time_is_refused(body, declarations):

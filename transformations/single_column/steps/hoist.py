@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from loki_offload.analysis import Mode
 from loki_offload.fortran import Edit, Loop, Routine, Statement, builder, cased, replace
-from loki_offload.fortran.words import names_in
+from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.symbolic import formula
 
 from ..editing.additions import Additions
@@ -153,7 +155,8 @@ def _at_site(buffer: Buffer, site: Site, tests: WidthTests, code: DeviceCode) ->
     def fixed(text: str | None, counts_columns: bool) -> str:
         bound = text and at_most(text, site.statement, site.caller, code)
         bound = bound or (tests.room_for(text, site.statement) if text and counts_columns else None)
-        if not bound or any(each.index.lower() in names_in(bound) for each in columns):
+        is_stale = bound and isinstance(site.caller, Loop) and _is_stale_on_host(bound, routine, code)
+        if not bound or is_stale or any(each.index.lower() in names_in(bound) for each in columns):
             message = f"the size of `{buffer.array.spelling}` is not known before the block loop starts"
             way_out = "size it by arguments that are the same for all blocks, such as NPROMA and the number of levels"
             declared = code.project.scopes.variable(buffer.array.address, routine).root.entities[0].node.location
@@ -184,6 +187,15 @@ def _at_site(buffer: Buffer, site: Site, tests: WidthTests, code: DeviceCode) ->
     if not ((is_callees_own and not buffer.bounds) or is_size_of_grid(for_all, site.caller, code)):
         buffer = buffer._replace(shares=(*buffer.shares, len(extents)))
     return buffer._replace(extents=for_all), str(formula(spread.index) - formula(lower.lower()))
+
+
+def _is_stale_on_host(size: str, driver: Routine, code: DeviceCode) -> bool:
+    """Whether it rests on an element or member that a block loop of the driver writes. Scalars come back at once."""
+    named = set(re.findall(r"\w+", without_inquiries(size).lower()))
+    loops = (loop for loop in code.block_loops if routine_of(loop) is driver and named & code.written(loop))
+    accesses = (access for loop in loops for place in code.naming(loop, named) for access in code.accesses(place))
+    written = (access.variable for access in accesses if access.mode & Mode.WRITE)
+    return any((part.root.rank or part.members) and named >= {part.root.name, *part.members} for part in written)
 
 
 def _keeps_columns(buffer: Buffer, extents: list[str | None], site: Site, code: DeviceCode) -> bool:
