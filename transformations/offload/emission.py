@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from loki_offload.analysis import Scope
 from loki_offload.fortran import Directive, Edit, Element, Routine, replace_lines
 from loki_offload.passes import Context, Preserved, Tasks, Transformation
 from loki_offload.transformations.intrinsic_aliases import imports_for, stem_of, unresolved
 from loki_offload.transformations.offload.emitter import launch_lines, region_lines, update_lines
-from loki_offload.transformations.offload.entries import Launch, Region, Update
+from loki_offload.transformations.offload.entries import Launch, Mapping, Region, Update
 from loki_offload.transformations.offload.marks import may_have_marks
 from loki_offload.transformations.offload.nesting import can_merge, merged, unmapped
 from loki_offload.transformations.offload.plan import Placed, Plan
@@ -39,14 +40,16 @@ class EmitPlan(Transformation):
         project = context.project
         for routine in project.sources.file(path).all_routines():
             if may_have_marks(routine.text):
-                edits = [replace_lines(*pair) for pair in self._lines(routine, Plan(routine, context)).items()]
+                lines = self._lines(routine, Plan(routine, context), project.scope(routine))
+                edits = [replace_lines(*pair) for pair in lines.items()]
                 aliases = unresolved((edit.text for edit in edits), routine, project)
                 yield from (*imports_for({routine: aliases}, stem_of(routine), project), *edits)
 
-    def _lines(self, routine: Routine, plan: Plan) -> dict[Directive, list[str]]:
+    def _lines(self, routine: Routine, plan: Plan, scope: Scope) -> dict[Directive, list[str]]:
         lines: dict[Directive, list[str]] = {}
         own = [placed for placed in plan.placed if placed.key and placed.opening.enclosing(Routine) is routine]
         for placed in own:
+            placed.entry = replace(placed.entry, mappings=tuple(_as_declared(m, scope) for m in placed.entry.mappings))
             if isinstance(placed.entry, Update):
                 lines[placed.opening] = update_lines(placed.entry)
             elif isinstance(placed.entry, Launch):
@@ -68,6 +71,12 @@ class EmitPlan(Transformation):
 def marked_files(context: Context) -> list[Path]:
     sources = context.project.sources
     return [path for path in sources.edited if may_have_marks(sources.source(path).text)]
+
+
+def _as_declared(mapping: Mapping, scope: Scope) -> Mapping:
+    """A new name took the case of its surroundings when it was declared."""
+    symbol = scope.symbols.get(mapping.text)
+    return replace(mapping, text=symbol.spelling) if symbol and symbol.entities else mapping
 
 
 def _moves_nothing(region: Placed[Region], around: list[Placed[Region]]) -> bool:

@@ -4,17 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import get_args
 
 from loki_offload.directives import neutral
 from loki_offload.fortran import builder, under
 from loki_offload.transformations.field_api import guarded
-from loki_offload.transformations.offload.entries import Buffer, FieldCall, Guard, Launch, Mapping, Region, Update
+from loki_offload.transformations.offload.entries import (
+    Buffer,
+    Clause,
+    FieldCall,
+    Guard,
+    Launch,
+    Mapping,
+    Region,
+    Update,
+)
 from loki_offload.transformations.offload.nesting import layers
 from loki_offload.transformations.syntax import indented
 
-_ORDER = ("in", "inout", "out", "create", "present", "deviceptr", "attach", "detach", "delete", "host", "device")
-_ON_ENTRY = {"in": "in", "inout": "in", "out": "create", "create": "create"}
-_ON_EXIT = {"in": "delete", "inout": "out", "out": "out", "create": "delete"}
+_ON_ENTRY: dict[Clause, Clause] = {"in": "in", "inout": "in", "out": "create", "create": "create"}
+_ON_EXIT: dict[Clause, Clause] = {"in": "delete", "inout": "out", "out": "out", "create": "delete"}
 _CRITICAL = "critical (loki_field_api)"
 
 
@@ -45,10 +54,13 @@ def launch_lines(launch: Launch) -> list[str]:
     by_operator: dict[str, dict[str, None]] = {}
     for operator, name in launch.reductions:
         by_operator.setdefault(operator, {})[name] = None
-    reductions = (f" reduction({operator}:{', '.join(names)})" for operator, names in by_operator.items())
-    start = neutral(launch.kind, {"private": launch.private, "firstprivate": launch.firstprivate}) + "".join(reductions)
-    start += f" vlength({launch.vector_length})" if launch.vector_length else ""
-    return [_directive(start.removeprefix("!$loki "), launch.mappings, launch, launch.queue)]
+    words = [
+        launch.kind,
+        *_clauses({"private": launch.private, "firstprivate": launch.firstprivate}),
+        *(f"reduction({operator}:{', '.join(names)})" for operator, names in by_operator.items()),
+        *_clauses({"vlength": [launch.vector_length]}),
+    ]
+    return [_directive(" ".join(words), launch.mappings, launch, launch.queue)]
 
 
 def wait_lines(queue: str) -> list[str]:
@@ -94,7 +106,8 @@ def within(guards: Sequence[Guard], lines: list[str]) -> list[str]:
 def _layer(group: list[Mapping], region: Region) -> tuple[list[str], list[str]]:
     guards = group[0].guards
     if all(mapping.clause == "deviceptr" for mapping in group):
-        return [_directive("device-ptr", (), region, vars=_listed(group))], [neutral("end device-ptr")]
+        start = " ".join(["device-ptr", *_clauses({"vars": _listed(group)})])
+        return [_directive(start, (), region)], [neutral("end device-ptr")]
     if guards or not region.structured:
         first = within(guards, [_directive("unstructured-data", _as(_ON_ENTRY, group), region)])
         last = within(guards, [_directive("exit unstructured-data", _as(_ON_EXIT, group), region)])
@@ -128,18 +141,18 @@ def _with_uploads(group: list[Mapping], opening: list[str]) -> list[str]:
     return [*_commented("Old values go to the device too, unless all are overwritten", uploads), *opening, *releases]
 
 
-def _as(clauses: dict[str, str], group: Iterable[Mapping]) -> list[Mapping]:
+def _as(clauses: dict[Clause, Clause], group: Iterable[Mapping]) -> list[Mapping]:
     moved = (mapping for mapping in group if mapping.clause in clauses)
-    return [replace(mapping, clause=clauses[mapping.clause]) for mapping in moved]  # type: ignore[arg-type]
+    return [replace(mapping, clause=clauses[mapping.clause]) for mapping in moved]
 
 
-def _directive(
-    name: str, mappings: Sequence[Mapping], entry: Region | Update | Launch, queue: str = "", **further: list[str]
-) -> str:
-    clauses = {clause: _listed(m for m in mappings if m.clause == clause) for clause in _ORDER}
-    return " ".join(
-        [neutral(name, {**clauses, **further, "if": [entry.condition], "async": [queue]}), *entry.other_clauses]
-    )
+def _directive(start: str, mappings: Sequence[Mapping], entry: Region | Update | Launch, queue: str = "") -> str:
+    data = {clause: _listed(m for m in mappings if m.clause == clause) for clause in get_args(Clause)}
+    return " ".join([neutral(start, {**data, "if": [entry.condition], "async": [queue]}), *entry.other_clauses])
+
+
+def _clauses(lists: dict[str, Sequence[str]]) -> list[str]:
+    return [f"{name}({text})" for name, items in lists.items() if (text := ", ".join(dict.fromkeys(items)))]
 
 
 def _listed(mappings: Iterable[Mapping]) -> list[str]:

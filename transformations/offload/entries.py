@@ -39,10 +39,6 @@ class Mapping:
     def allocates(self) -> bool:
         return self.clause in ("in", "inout", "out", "create")
 
-    @property
-    def may_need_old_values(self) -> bool:
-        return bool(self.upload_if) or self.may_be_uploaded
-
 
 @dataclass(frozen=True)
 class Region:
@@ -97,7 +93,6 @@ class Buffer:
     stands_for: str  # the user's work array
     type: str
     shape: tuple[str, ...]  # the bounds of each dimension, with the blocks last
-    launch: Location
     exists_if: str = ""  # the test that the shape needs; if it fails, each block gets one element
 
 

@@ -108,7 +108,11 @@ class Chunks:
 
     def created(self, structured: bool = True) -> Around:
         mappings = tuple(buffer.mapping("create") for buffer in self._buffers)
-        return Around(*self._plan.add_region(Region(mappings, structured=structured))) if mappings else Around()
+        return (
+            Around(*self._plan.add_region(Region(mappings, "Room for the chunks that are under way", structured)))
+            if mappings
+            else Around()
+        )
 
     def created_in_part(self) -> Around:
         """Each device gets the slots of its own lanes."""

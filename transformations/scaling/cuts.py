@@ -78,6 +78,8 @@ class Cuts:
         self.variables: set[Variable] = set()
         self.uncut: dict[Variable, Uncut] = {}
         self._scratch = {buffer.name.lower() for buffer in mappings.plan.buffers}
+        tested = (transfer for transfer in mappings.plan.transfers if transfer.upload_unless)
+        self._tested = {(transfer.pointer or transfer.name).lower() for transfer in tested}  # may need its old values
         self._aliases = project.summaries.aliases(driver)
         mapped = {each.variable: each for each in mappings.items if each.allocates and each.variable}
         self._behind_pointers = {variable for variable in mapped if self._is_only_pointed_to(variable)}
@@ -218,7 +220,7 @@ class Cuts:
         """`out` and `create` spare a copy only if one run of one loop is all that happens to the array."""
         items = [each for each in self._mappings.of(variable) if each.mapping.clause not in ("present", "delete")]
         clauses = {item.mapping.clause for item in items}
-        is_needed = any(item.mapping.may_need_old_values for item in items)
+        is_needed = not self._tested.isdisjoint(item.text.lower() for item in items)
         for loop, found in cuts.items():
             outer = loop.loop.enclosing(Loop)
             once = len(cuts) == 1 and (outer is None or all(outer.holds(each.place) for each in items))

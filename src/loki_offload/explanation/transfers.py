@@ -1,4 +1,4 @@
-"""Makes the report from the facts that the data passes left."""
+"""Makes the report from the plan that the passes left."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from loki_offload.explanation.reasons import line_of, reasons_for
 from loki_offload.explanation.report import Array, CallNode, Direction, RegionReport, Report
 from loki_offload.explanation.shapes import Sizes, view_extents, without_subscripts
 from loki_offload.fortran import Routine
-from loki_offload.passes import Pipeline
+from loki_offload.passes import Context, Pipeline
 from loki_offload.scheduler.conversion import Conversion
 from loki_offload.scheduler.engine import directive_of
 from loki_offload.symbolic import computation
-from loki_offload.transformations.facts import Transfer
+from loki_offload.transformations.offload import Plan, Transfer
 
 # What an unknown size is taken to be where a picture needs one.
 _GUESS = 100
@@ -51,7 +51,7 @@ def explain(conversion: Conversion, given: Mapping[str, int]) -> tuple[Report, l
             place, callees = item.routine.header.location, tuple(callee.name for callee in item.callees)
             nodes[item.name] = CallNode(item.name, item.role, str(place.path), place.line, callees)
             by_place: dict[tuple[object, int], list[Transfer]] = {}
-            for transfer in outcome.facts.find(Transfer, item.routine):
+            for transfer in Plan(item.routine, Context(project, facts=outcome.facts)).transfers:
                 by_place.setdefault((transfer.region.path, transfer.region.line), []).append(transfer)
             for transfers in sorted(by_place.values(), key=lambda each: each[0].region.line):
                 region = _region_at(transfers[0].region, item.routine, project)

@@ -64,7 +64,7 @@ def for_each_block(
 ) -> Buffer:
     """`shape` is that of one block."""
     count = intrinsic_call(loop, code.project.scopes, "max", 1, _number_of(loop.upper.code, loop))
-    return Buffer(name, work_array, own_type, (*shape, count), loop.location, exists_if)
+    return Buffer(name, work_array, own_type, (*shape, count), exists_if)
 
 
 def allocate_around(

@@ -100,7 +100,9 @@ def _mapped(loop: Loop, counters: Counters, code: DeviceCode) -> Iterator[Edit]:
     moved = [mapper.mapping(item, "inout" if item.mode & Mode.WRITE else "in") for item in items]
     for mapping in moved:
         plan.add_transfer(transfer(mapping, region))
-    before, after = plan.add_region(offload.Region(tuple(mapping.planned for mapping in moved)))
+    before, after = plan.add_region(
+        offload.Region(tuple(mapping.planned for mapping in moved), "No data region around this loop maps these")
+    )
     yield insert_before(opening, before)
     yield insert_after(closing, after)
 
