@@ -10,20 +10,10 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from loki_offload.fortran.expressions import parse_text
-from loki_offload.symbolic import (
-    Reader,
-    TooComplex,
-    computation,
-    entails,
-    evaluated,
-    formula,
-    predicates,
-    simplified,
-    where,
-)
+from loki_offload.symbolic import TooComplex, computation, entails, evaluated, formula, predicates, simplified, where
 from loki_offload.symbolic.computations import extent, widened
 from loki_offload.symbolic.evaluation import magnitude
-from loki_offload.symbolic.reading import FOLDED_INTRINSICS
+from loki_offload.symbolic.reading import FOLDED_INTRINSICS, Reader
 from loki_offload.symbolic.spelling import Speller
 from support import run_fortran
 

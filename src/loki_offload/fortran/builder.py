@@ -15,11 +15,11 @@ from loki_offload.fortran.nodes import Expression
 from loki_offload.fortran.reader import masked
 
 
-class Formula(Protocol):
+class _Formula(Protocol):
     def to_fortran(self) -> str: ...
 
 
-Operand = Expression | Formula | str | int
+Operand = Expression | _Formula | str | int
 Branch = tuple[Operand | None, Iterable[str]]  # a condition, or None for the rest, and its body
 
 # From the loosest to the tightest. A defined operator may be either, so it is always kept apart.

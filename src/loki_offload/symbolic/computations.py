@@ -14,6 +14,8 @@ from loki_offload.fortran.operations import PRECEDENCE
 from loki_offload.fortran.words import bracketed
 from loki_offload.symbolic.reading import COMPARISONS, INTEGER, grouped
 
+__all__ = ["Computation", "call", "chain", "computation", "extent", "literal", "unknown", "widened"]
+
 T = TypeVar("T")
 _INQUIRIES = ("size", "lbound", "ubound")
 _PRIMARY = max(PRECEDENCE.values()) + 1

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from loki_offload.analysis.names.symbols import Variable
 from loki_offload.fortran.nodes import Element
-from loki_offload.symbolic import Expr, make_atom, single
+from loki_offload.symbolic import Expr, single
+from loki_offload.symbolic.expr import make_atom
 
 
 def of_variable(kind: str, variable: Variable, dimension: int = 0) -> Expr:

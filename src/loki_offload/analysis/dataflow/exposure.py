@@ -26,8 +26,10 @@ from loki_offload.analysis.dataflow.uses import Answer, Question, Uses, Work
 from loki_offload.fortran.constructs import Forall, If, Loop, Select, Where
 from loki_offload.fortran.nodes import Construct, Statement
 from loki_offload.fortran.units import Routine
-from loki_offload.symbolic import ALWAYS, Atom, Piece, Predicate, make_atom, single
+from loki_offload.symbolic import ALWAYS, Atom, Predicate, single
 from loki_offload.symbolic import predicates as sets
+from loki_offload.symbolic.expr import make_atom
+from loki_offload.symbolic.predicates import Piece
 
 _DEEPEST_NEST = 50
 

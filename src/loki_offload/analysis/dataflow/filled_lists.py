@@ -14,7 +14,8 @@ from loki_offload.analysis.names.symbols import Variable
 from loki_offload.fortran.constructs import Forall, Loop, Where
 from loki_offload.fortran.nodes import Element
 from loki_offload.fortran.statements import Assignment
-from loki_offload.symbolic import Piece, Predicate
+from loki_offload.symbolic import Predicate
+from loki_offload.symbolic.predicates import Piece
 
 
 def filled_list(loop: Loop, uses: Uses) -> Predicate:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from loki_offload.fortran.nodes import Construct, Element, Statement
-from loki_offload.symbolic import ALWAYS, Atom, Piece, Predicate
-from loki_offload.symbolic.predicates import atoms_in, intersection, possibly_for_some, surely_for_all, union
+from loki_offload.symbolic import ALWAYS, Atom, Predicate
+from loki_offload.symbolic.predicates import Piece, atoms_in, intersection, possibly_for_some, surely_for_all, union
 
 Exposed = Mapping[Piece, Statement]  # each with a statement that reads it
 

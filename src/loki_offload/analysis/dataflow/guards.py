@@ -19,8 +19,8 @@ from loki_offload.fortran.expressions import Literal, Operation, Parenthesised, 
 from loki_offload.fortran.nodes import Construct, Element, Expression, Statement
 from loki_offload.fortran.statements import Preprocessor
 from loki_offload.fortran.words import comparable
-from loki_offload.symbolic import ALWAYS, Expr, Predicate, Reader, Truth, compared, number
-from loki_offload.symbolic.reading import COMPARISONS, TRUE, halves
+from loki_offload.symbolic import ALWAYS, Expr, Predicate, number
+from loki_offload.symbolic.reading import COMPARISONS, TRUE, Reader, Truth, compared, halves
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "/=": "/="}
 _NEGATED_TEST = re.compile(r"!\((.*)\)|!(defined\(\w+\))")

@@ -14,9 +14,10 @@ from loki_offload.fortran.constructs import If
 from loki_offload.fortran.expressions import Reference, unbracketed
 from loki_offload.fortran.nodes import Expression, Statement
 from loki_offload.fortran.words import comparable
-from loki_offload.symbolic import ALWAYS, Atom, Expr, Predicate, Reader, TooComplex, Truth, compared, number, single
+from loki_offload.symbolic import ALWAYS, Atom, Expr, Predicate, TooComplex, number, single
 from loki_offload.symbolic.expr import make_atom
 from loki_offload.symbolic.predicates import atoms_in, difference, union
+from loki_offload.symbolic.reading import Reader, Truth, compared
 
 IsSteady = Callable[[Expression, Iterable[Statement]], bool]
 _MIRRORED = {">": "<", ">=": "<="}

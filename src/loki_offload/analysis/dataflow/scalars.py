@@ -19,8 +19,9 @@ from loki_offload.fortran.constructs import Forall, Loop
 from loki_offload.fortran.expressions import Literal, Reference
 from loki_offload.fortran.nodes import Construct, Element, Expression, Statement
 from loki_offload.fortran.statements import Assignment
-from loki_offload.symbolic import Reader, formula, number
+from loki_offload.symbolic import formula, number
 from loki_offload.symbolic.expr import Expr, single
+from loki_offload.symbolic.reading import Reader
 
 _LONGEST_CHAIN = 40  # of assignments that feed each other
 _INCREMENT = re.compile(r"([\w%]+) *= *(\1 *\+ *1|1 *\+ *\1) *")

@@ -20,8 +20,9 @@ from loki_offload.fortran.constructs import Forall, Loop
 from loki_offload.fortran.nodes import Element, Statement
 from loki_offload.fortran.statements import PointerAssignment
 from loki_offload.fortran.units import Routine
-from loki_offload.symbolic import ALWAYS, Atom, Expr, Piece, TooComplex
+from loki_offload.symbolic import ALWAYS, Atom, Expr, TooComplex
 from loki_offload.symbolic import predicates as sets
+from loki_offload.symbolic.predicates import Piece
 
 
 class Iterations(NamedTuple):

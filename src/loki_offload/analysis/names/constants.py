@@ -5,7 +5,8 @@ from __future__ import annotations
 from loki_offload.analysis.names.symbols import Symbol
 from loki_offload.fortran.expressions import Reference
 from loki_offload.fortran.nodes import Expression
-from loki_offload.symbolic import Expr, Reader, number
+from loki_offload.symbolic import Expr, number
+from loki_offload.symbolic.reading import Reader
 
 _LONGEST_CHAIN = 60  # of constants that are defined by each other
 
