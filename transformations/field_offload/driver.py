@@ -1,23 +1,31 @@
-"""The variables that FieldOffload adds to a driver, shared between its regions."""
+"""The variables and imports that FieldOffload adds to a driver, shared between its regions."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from loki_offload.analysis import NameMaker, Project, Symbol
 from loki_offload.diagnostics import Diagnostic
-from loki_offload.fortran import Edit, Routine, Statement, compiled_when, declare, under
+from loki_offload.fortran import Edit, Element, Routine, add_use, builder, compiled_when, declare, under
+from loki_offload.fortran.conditions import Condition
+from loki_offload.transformations.field_offload.field_types import FieldType, top_unit
+from loki_offload.transformations.field_offload.runtime import RuntimeName
 from loki_offload.transformations.syntax import squeezed
 
-_INTRINSIC = re.compile(r"(?<![\w%])(allocated|associated|huge|int|is_contiguous|kind|[lu]bound|max|min|mod|present)\(")
+_INTRINSIC = re.compile(
+    r"(?<![\w%])(allocated|associated|huge|int|kind|logical|[lu]bound|max|min|mod|present|storage_size)\("
+)
+_NAMES_IN_A_STATEMENT = 60
 
 
 class DriverVariables:
     def __init__(self, driver: Routine, new_name: NameMaker, prefix: str) -> None:
         self.driver, self.new_name, self.prefix = driver, new_name, prefix
         self._names: dict[str, str] = {}
-        self._declared: dict[str, tuple[str, list[Statement]]] = {}
+        self._declared: dict[str, tuple[str, list[Element]]] = {}
+        self._used: dict[Symbol, list[Element]] = {}
+        self._imported: dict[tuple[str, FieldType | None], tuple[str, list[Element]]] = {}
 
     def named(self, key: str, wish: str) -> str:
         """The same new name whenever the key is the same."""
@@ -25,17 +33,65 @@ class DriverVariables:
             self._names[squeezed(key)] = self.new_name(wish)
         return self._names[squeezed(key)]
 
-    def add(self, name: str, declaration: str, users: Iterable[Statement]) -> None:
+    def add(self, name: str, declaration: str, users: Iterable[Element]) -> None:
         """Declare a variable in the builds that compile any of its users."""
         self._declared.setdefault(name, (declaration, []))[1].extend(users)
 
+    def from_runtime(self, name: str, users: Iterable[Element], field: FieldType | None = None) -> str:
+        """What the driver calls a name of the runtime, or its routine of that name for one type of field."""
+        if (name, field) not in self._imported:
+            self._imported[name, field] = self.new_name(f"{name}_{field.tag}" if field else name), []
+        self._imported[name, field][1].extend(users)
+        return self._imported[name, field][0]
+
+    def from_module(self, variable: Symbol, users: Iterable[Element]) -> str:
+        """What the driver calls a module's variable that it does not import itself."""
+        self._used.setdefault(variable, []).extend(users)
+        return self.named(f"use {variable.owner.name} {variable.name}", f"loki_{variable.name}")
+
+    def object_of(self, type_name: str, wish: str, user: Element) -> str:
+        """A variable of one of the runtime's types."""
+        name = self.named(f"runtime {wish}", wish)
+        self.add(name, f"type({self.from_runtime(type_name, [user])}) :: {name}", [user])
+        return name
+
     def declarations(self) -> Iterator[Edit]:
-        by_build: dict[str, list[str]] = {}
+        """Variables of one type share a statement."""
+        by_build: dict[str, dict[str, list[str]]] = {}
         for declaration, users in self._declared.values():
             compiled = compiled_when((user.conditions for user in users), self.driver.conditions)
-            by_build.setdefault(compiled, []).append(declaration)
-        if by_build:
-            yield declare(self.driver, [line for test, lines in by_build.items() for line in under(test, lines)])
+            spec, _, entity = declaration.partition(" :: ")
+            by_build.setdefault(compiled, {}).setdefault(spec, []).append(entity)
+        lines = []
+        for compiled, by_spec in by_build.items():
+            statements = (f"{spec} :: {names}" for spec, entities in by_spec.items() for names in listed(entities))
+            lines += under(compiled, list(statements))
+        if lines:
+            yield declare(self.driver, lines)
+        for variable, users in self._used.items():
+            use = builder.use(variable.owner.name, [(self.from_module(variable, ()), variable.name)])
+            compiled = compiled_when((user.conditions for user in users), self.driver.conditions)
+            yield add_use(self.driver, under(compiled, [use]))
+
+    def runtime_names(self, project: Project) -> Iterator[RuntimeName]:
+        macros = project.scopes.macros(self.driver.header) if self._imported else {}
+
+        def needed(users: list[Element], given: Sequence[Condition]) -> str:
+            """A macro that the file defines may have no value yet where the runtime stands."""
+            test = compiled_when((user.conditions for user in users), given)
+            return test if macros.keys().isdisjoint(re.findall(r"\w+", test)) else ""
+
+        unit = top_unit(self.driver)
+        for (name, field), (local, users) in self._imported.items():
+            yield RuntimeName(
+                local, name, field, needed(users, unit.last.conditions), needed(users, self.driver.conditions)
+            )
+
+
+def listed(names: Sequence[str]) -> list[str]:
+    """Lists that are short enough for one statement each."""
+    starts = range(0, len(names), _NAMES_IN_A_STATEMENT)
+    return [", ".join(names[start : start + _NAMES_IN_A_STATEMENT]) for start in starts]
 
 
 def shadowed_intrinsics(edits: Iterable[Edit], driver: Routine, project: Project) -> Iterator[Diagnostic]:

@@ -8,18 +8,21 @@ from functools import partial
 
 from loki_offload.analysis import Designator, FieldGroups, Overwrites
 from loki_offload.fortran import Edit, Element, compiled_when, insert_after, insert_before, under
-from loki_offload.transformations.facts import Transfer
 from loki_offload.transformations.field_api import existence_tests, guarded, sync_host
 from loki_offload.transformations.field_offload.driver import DriverVariables
 from loki_offload.transformations.field_offload.fetching import Fetcher, HostSync, given_back, nullified
 from loki_offload.transformations.field_offload.holding import Hold, Holds
+from loki_offload.transformations.field_offload.other_names import other_names
 from loki_offload.transformations.field_offload.pointers import FieldPointer, merged
 from loki_offload.transformations.field_offload.region import RegionOffload
 from loki_offload.transformations.field_offload.reporting import transfers
 from loki_offload.transformations.field_offload.restoring import NO_BLOCK, restoring_lines, update_call
 from loki_offload.transformations.field_offload.views import Update
 from loki_offload.transformations.field_offload.write_only import prove_write_only
+from loki_offload.transformations.offload import Plan
 from loki_offload.transformations.syntax import squeezed
+
+_RESTORING = "! Leave the views at the block that the loop came to last"
 
 
 class Exchange:
@@ -41,7 +44,8 @@ class Exchange:
         self._syncs: dict[Element, list[str]] = defaultdict(list)
         self._restores: dict[Element, list[str]] = defaultdict(list)
         self._postponed: dict[Hold, dict[str, list[Update]]] = defaultdict(dict)
-        self.facts: list[Transfer] = []
+        self._marks: dict[Element, list[str]] = defaultdict(list)  # last, so that they join the data region
+        self._plan = Plan(variables.driver, offloads[0].context)
 
     def edits(self, residency: bool) -> Iterator[Edit]:
         by_directives = self._offloads[0].by_directives
@@ -57,10 +61,12 @@ class Exchange:
             self._before[offload.region.opening] += [
                 f"{name} = {NO_BLOCK}" for name in offload.indices.recorders.values()
             ]
+            self._before[offload.region.opening] += _answers(offload)
         for element, lines in self._before.items():
-            yield insert_before(element, lines)
+            yield insert_before(element, [*lines, *self._marks[element]])
         for element in dict.fromkeys([*self._syncs, *self._restores]):
-            yield insert_after(element, [*self._syncs[element], *self._restores[element]])
+            heading = [_RESTORING] if self._restores[element] else []
+            yield insert_after(element, [*self._syncs[element], *heading, *self._restores[element]])
 
     def _in(self, hold: Hold) -> list[RegionOffload]:
         return [each for each in self._offloads if each.region in hold.residency.regions]
@@ -68,7 +74,9 @@ class Exchange:
     def _held(self, hold: Hold) -> list[FieldPointer]:
         """The pointers of each region in a residency."""
         pointers = (pointer for offload in self._in(hold) for pointer in offload.pointers.values())
-        return [each for each in pointers if hold.covers(each.variables[0]) and (each.host_name or not each.shape_only)]
+        return [
+            each for each in pointers if hold.covers(each.variables[0]) and (each.by_directives or not each.shape_only)
+        ]
 
     def _place_directives(self) -> None:
         for hold in self._holds:
@@ -83,22 +91,31 @@ class Exchange:
     def _map(
         self, offloads: list[RegionOffload], pointers: list[FieldPointer], body: Sequence[Element], hold: Hold | None
     ) -> None:
+        if not pointers:
+            return
         prove_write_only(pointers, [each.views for each in offloads], body, self._overwrites)
-        fetcher = Fetcher(pointers, self._variables)
-        before, after = fetcher.by_directives()
+        fetcher = self._fetcher(pointers, offloads, body[0])
+        before, after, region = fetcher.by_directives()
+        opening, closing = self._plan.add_region(region)
         self._before[body[0]] += before
-        self._syncs[body[-1]] += after
+        self._marks[body[0]] += opening
+        self._syncs[body[-1]] += [*closing, *after]
         for pointer in pointers:
             parts = [(o.region, pointer) for o in offloads if squeezed(pointer.field) in o.pointers]
             residency = hold.residency if hold else None
-            self.facts += transfers(parts, fetcher.test(pointer), residency, "rdwr", fetcher.by_updates)
+            for transfer in transfers(parts, fetcher.test(pointer), residency, "rdwr"):
+                self._plan.add_transfer(transfer)
+
+    def _fetcher(self, pointers: list[FieldPointer], offloads: list[RegionOffload], start: Element) -> Fetcher:
+        others = other_names(offloads, start, self._variables)
+        return Fetcher(pointers, others, self._variables, self._plan, offloads[0].views.project)
 
     def _place_calls(self) -> None:
         held = {pointer: hold for hold in self._holds for pointer in self._held(hold)}
         for hold in self._holds:
             pointers = merged(self._held(hold), hold.residency.first)
             self._before[hold.residency.first] += nullified(pointers)
-            self._syncs[hold.residency.last] += given_back(pointers, self._host_sync)
+            self._syncs[hold.residency.last] += given_back(pointers, self._host_sync, self._plan)
             self._protect(
                 hold.residency.last,
                 [u.group for each in self._in(hold) for u in each.views.removed if hold.covers(u.group.variable)],
@@ -108,9 +125,11 @@ class Exchange:
             region, pointers = offload.region, list(offload.pointers.values())
             if pointers:
                 prove_write_only(pointers, [offload.views], region.body, self._overwrites)
-            fetcher = Fetcher(pointers, self._variables)
-            self._before[region.opening] += fetcher.by_field_api(held)
-            self._syncs[region.closing] += given_back([each for each in pointers if each not in held], self._host_sync)
+            fetcher = self._fetcher(pointers, [offload], region.opening)
+            before, after = fetcher.by_field_api(held)
+            self._before[region.opening] += before
+            leaving = [pointer for pointer in pointers if pointer not in held]
+            self._syncs[region.closing] += [*after, *given_back(leaving, self._host_sync, self._plan)]
             around = [hold for hold in self._holds if hold.lasts_beyond(region.closing)]
             touched = self._finder.host_groups.items()
             groups = [
@@ -128,9 +147,9 @@ class Exchange:
                 fields[pointer.name, held.get(pointer) or region].append((region, pointer))
         for parts in fields.values():
             first = parts[0][1]
-            self.facts += transfers(
-                parts, tests[first], held[first].residency if first in held else None, self._host_sync
-            )
+            residency = held[first].residency if first in held else None
+            for transfer in transfers(parts, tests[first], residency, self._host_sync):
+                self._plan.add_transfer(transfer)
 
     def _protect(self, point: Element, groups: list[Designator], kept: Sequence[Hold] = ()) -> None:
         """The views of these groups are about to be used, and may show fields that others keep on the device."""
@@ -175,3 +194,10 @@ class Exchange:
         name = self._variables.named(f"last {update.text}", f"loki_last_{update.text}")
         self._postponed[hold].setdefault(name, []).append(update)
         return f"{name} = {index if update.index else 0}"
+
+
+def _answers(offload: RegionOffload) -> list[str]:
+    lines = ["! The device cannot ask the groups themselves"] if offload.answers else []
+    for answer, users in offload.answers.values():
+        lines += under(compiled_when((user.conditions for user in users), offload.region.opening.conditions), answer)
+    return lines

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from loki_offload.analysis import Mode, Project, Proof, Symbol, Variable, branches_around, condition_of
 from loki_offload.fortran import (
@@ -26,10 +27,10 @@ from loki_offload.transformations.syntax import STATUS_TESTS, squeezed
 
 @dataclass(eq=False)
 class FieldPointer:
-    """One field of one region or residency. With `host_name` set, directives move it."""
+    """One field of one region or residency. FIELD API moves it, unless `by_directives`."""
 
     name: str
-    host_name: str
+    by_directives: bool
     start: Element  # where it is fetched
     uses: list[ViewUse] = field(default_factory=list)
     blocks: dict[Expression, Expression | Variable | None] = field(default_factory=dict)  # what each use shows
@@ -67,7 +68,7 @@ class FieldPointer:
         return self.proof is not None and self.proof.holds
 
     @property
-    def clause(self) -> str:
+    def clause(self) -> Literal["in", "inout", "out", "create"]:
         return "create" if self.shape_only else "out" if self.write_only else "inout" if self.written else "in"
 
     @property
@@ -91,14 +92,10 @@ class FieldPointer:
     @property
     def alias_class(self) -> tuple[int, str]:
         """Two pointers may show the same field only if this is equal."""
-        return self.rank, self.element[:4]
-
-    @property
-    def is_uploaded(self) -> bool:
-        return self.clause in ("in", "inout")
+        return self.rank, self.element.replace("double", "real")[:4]
 
     def declaration(self, name: str, rank: int, driver: Routine, project: Project) -> str:
-        """Never CONTIGUOUS: the members of gangs and stacks are strided across blocks."""
+        """CONTIGUOUS only where the runtime packs: the members of gangs and stacks are strided across blocks."""
         view = self.view
         assert view.type
         names = re.findall(r"\b[a-z]\w*\b(?!\s*=)", view.type.code.lower().partition("(")[2])
@@ -113,10 +110,8 @@ class FieldPointer:
                 for step in steps[:-1]
             )
             spec = f"{view.type.keyword.replace('doubleprecision', 'real')}(kind=kind({path}%{view.spelling}))"
-        return f"{spec}, pointer :: {name}({','.join(':' * rank)})"
-
-    def check(self) -> list[str]:
-        return [field_api.reject_thread_buffer(self.field)] if self.blocked else []
+        contiguous = ", contiguous" if self.by_directives else ""
+        return f"{spec}, pointer{contiguous}, dimension({','.join(':' * rank)}) :: {name}"
 
 
 def merged(pointers: Sequence[FieldPointer], start: Element) -> list[FieldPointer]:
@@ -125,7 +120,9 @@ def merged(pointers: Sequence[FieldPointer], start: Element) -> list[FieldPointe
     for pointer in pointers:
         use = pointer.uses[0]
         guards = field_api.existence_tests(use.designator, use.shared_steps)
-        joint = by_name.setdefault(pointer.name, FieldPointer(pointer.name, pointer.host_name, start, guards=guards))
+        joint = by_name.setdefault(
+            pointer.name, FieldPointer(pointer.name, pointer.by_directives, start, guards=guards)
+        )
         joint.uses += pointer.uses
         joint.blocks |= pointer.blocks
     return list(by_name.values())

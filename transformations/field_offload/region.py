@@ -22,13 +22,14 @@ from loki_offload.fortran import (
     replace,
 )
 from loki_offload.passes import Context
-from loki_offload.transformations.facts import OnDevice, ShapeOnly
+from loki_offload.transformations.facts import ContiguousBlocks, OnDevice, ShapeOnly
 from loki_offload.transformations.field_offload.checks import check_region
 from loki_offload.transformations.field_offload.driver import DriverVariables
 from loki_offload.transformations.field_offload.indices import BlockIndices
 from loki_offload.transformations.field_offload.pointers import FieldPointer, guards_of
 from loki_offload.transformations.field_offload.restoring import restoring_lines
 from loki_offload.transformations.field_offload.rewriting import rewrite
+from loki_offload.transformations.field_offload.status_tests import answered, status_tests
 from loki_offload.transformations.field_offload.views import RegionViews, ViewUse
 from loki_offload.transformations.syntax import squeezed
 
@@ -43,6 +44,7 @@ class RegionOffload:
         self.indices = BlockIndices(views, fallback, variables.new_name, context)
         self.pointers: dict[str, FieldPointer] = {}
         self.sharing: dict[Directive, dict[str, list[str]]] = {}
+        self.answers: dict[str, tuple[list[str], list[Statement]]] = {}  # for each, what sets it and what asks
         self.left_as_they_are: list[ViewUse] = []  # they ask about the view as it was before the region
 
     @property
@@ -68,6 +70,7 @@ class RegionOffload:
         for pointer in self.pointers.values():
             self._register(pointer)
         yield from self._marks_on_block_loops()
+        yield from self._without_status_tests()
         for directive, clauses in self.sharing.items():
             text = "".join(f" {clause}({', '.join(dict.fromkeys(names))})" for clause, names in clauses.items())
             yield append(directive, text.upper() if directive.code[:8].isupper() else text)
@@ -89,12 +92,11 @@ class RegionOffload:
         key, variables = squeezed(use.field_text), self.variables
         if key not in self.pointers:
             view = use.designator.spelt(len(use.designator.steps), last_subscripts=False)
-            host_name = variables.named(f"host {key}", f"loki_hostptr_{view}") if self.by_directives else ""
             if self.by_directives or key in self._fields_with_values:
                 name = variables.named(key, variables.prefix + view)
             else:
                 name = variables.named(f"shape {key}", f"loki_shape_{view}")
-            self.pointers[key] = FieldPointer(name, host_name, self.region.opening)
+            self.pointers[key] = FieldPointer(name, self.by_directives, self.region.opening)
         self.pointers[key].uses.append(use)
         return self.pointers[key]
 
@@ -129,6 +131,14 @@ class RegionOffload:
             self._share(update.call, "firstprivate", name)
             yield replace(update.call, f"{cased(update.call, name)} = {self.indices.given_to(update)}")
 
+    def _without_status_tests(self) -> Iterator[Edit]:
+        for test, asked in status_tests(self.views, self.placement):
+            name = self.variables.named(f"{test.name} {asked.variable}", f"loki_{test.name}_{asked.variable}")
+            self.variables.add(name, f"logical :: {name}", [test.statement])
+            self.answers.setdefault(name, (answered(name, test, asked), []))[1].append(test.statement)
+            self._share(test.statement, "shared", name)
+            yield replace(test, cased(test.statement, name))
+
     def _share(self, statement: Statement, clause: str, name: str) -> None:
         """Give a new variable its place in the OpenMP construct that the host may still run the loop with."""
         directive = parallel_around(statement)
@@ -150,9 +160,9 @@ class RegionOffload:
     def _register(self, pointer: FieldPointer) -> None:
         driver = self.region.routine
         pointer.guards = guards_of(pointer, self.views)
-        for name in filter(None, (pointer.name, pointer.host_name)):
-            self.variables.add(
-                name, pointer.declaration(name, pointer.rank, driver, self.views.project), pointer.statements
-            )
-        own_memory = pointer.shape_only and not pointer.host_name
+        declaration = pointer.declaration(pointer.name, pointer.rank, driver, self.views.project)
+        self.variables.add(pointer.name, declaration, pointer.statements)
+        if pointer.blocked:
+            self.context.facts.add(driver, ContiguousBlocks(pointer.name))
+        own_memory = pointer.shape_only and not pointer.by_directives
         self.context.facts.add(driver, ShapeOnly(pointer.name) if own_memory else OnDevice(pointer.name))

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from loki_offload.analysis import Mode, Region
-from loki_offload.transformations.facts import Transfer
 from loki_offload.transformations.field_offload.fetching import HostSync
 from loki_offload.transformations.field_offload.pointers import FieldPointer
+from loki_offload.transformations.offload import Transfer
 from loki_offload.transformations.residency import Residency
 
 _CLAUSES = {"in": "copyin", "inout": "copy", "out": "copyout", "create": "create"}
@@ -25,11 +25,9 @@ def transfers(
     test: str,
     residency: Residency | None,
     host_sync: HostSync,
-    by_updates: bool = False,
 ) -> Iterator[Transfer]:
     """For the regions that use one field while it is on the device. `test` is that of the first."""
     comes_back = host_sync != "none" and any(pointer.written for _, pointer in parts)
-    clauses = _CLAUSES | {"out": "create and update"} if by_updates else _CLAUSES
     for position, (region, pointer) in enumerate(parts):
         read_at, written_at = (
             next((use.reference.location for use in pointer.uses if use.mode & mode), None)
@@ -38,7 +36,7 @@ def transfers(
         fact = Transfer(
             region.opening.location,
             pointer.field,
-            (clauses if pointer.host_name else _CALLS)[pointer.clause],
+            (_CLAUSES if pointer.by_directives else _CALLS)[pointer.clause],
             position == 0 and not pointer.shape_only,
             position == len(parts) - 1 and comes_back,
             read_at,
@@ -46,7 +44,7 @@ def transfers(
             pointer.view.type.code if pointer.view.type else "",
             pointer=pointer.name,
             view=str(pointer.variables[0]),
-            stays_fresh=not pointer.host_name and (host_sync != "rdwr" or not (pointer.written or pointer.blocked)),
+            stays_fresh=not pointer.by_directives and (host_sync != "rdwr" or not (pointer.written or pointer.blocked)),
         )
         if pointer.proof and position == 0:
             fact = fact.with_proof(pointer.proof, test)

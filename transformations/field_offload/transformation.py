@@ -15,6 +15,7 @@ from loki_offload.transformations.field_offload.driver import DriverVariables, s
 from loki_offload.transformations.field_offload.exchange import Exchange
 from loki_offload.transformations.field_offload.fetching import HostSync
 from loki_offload.transformations.field_offload.region import RegionOffload
+from loki_offload.transformations.field_offload.runtime import AddFieldRuntime, RuntimeName
 from loki_offload.transformations.field_offload.stale_views import stale_view_uses
 from loki_offload.transformations.field_offload.views import RegionViews
 from loki_offload.transformations.promises import Padding, check_choice, overwrites_for
@@ -61,6 +62,11 @@ class FieldOffload(Scalable):
             if not _NAME.fullmatch(value):
                 raise ValueError(f"`{option}` must be a Fortran name, not {value!r}")
 
+    def transform(self, context: Context) -> Iterator[Edit]:
+        yield from super().transform(context)
+        if any(context.facts.find(RuntimeName)):
+            context.defer(AddFieldRuntime())
+
     def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
         edits = list(self._edits(driver, context))
         for error in shadowed_intrinsics(edits, driver, context.project):
@@ -92,8 +98,8 @@ class FieldOffload(Scalable):
             host_sync = "rdonly" if self.release and self.host_sync == "none" else self.host_sync
             exchange = Exchange(offloads, variables, groups, overwrites_for(self, context), host_sync)
             yield from exchange.edits(self.residency and not self.release and not self.request.streams)
-            for fact in exchange.facts:
-                context.facts.add(driver, fact)
+        for name in variables.runtime_names(project):
+            context.facts.add(driver, name)
         yield from variables.declarations()
 
     def _prefix_for(self, type_names: list[str]) -> str:

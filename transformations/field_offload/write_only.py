@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from loki_offload.analysis import Overwrites, Stretch, Variable, branches_around, condition_of
 from loki_offload.fortran import Element, Expression
@@ -21,24 +21,18 @@ def prove_write_only(
     shown = {view for views in regions for view in views.views}
     # The test can ask only for the bounds of pointers that are set by then.
     known: dict[tuple[str, ...], set[Variable]] = {}
-    uploaded: dict[tuple[int, str], Counter[tuple[str, str]]] = {}
     for pointer in pointers:
         if not pointer.written and not pointer.compiled:
             known.setdefault(tuple(pointer.guards), set()).update(v for v in pointer.variables if owners[v] == 1)
-        if pointer.is_uploaded:
-            uploaded.setdefault(pointer.alias_class, Counter())[pointer.element, pointer.compiled] += 1
     unbounded = {guards: shown - known.get(guards, set()) for guards in {tuple(p.guards) for p in pointers}}
     for pointer in pointers:
         variable, *other_views = pointer.variables
         if not pointer.written or other_views or owners[variable] > 1:
             continue
-        if _may_hide_an_alias(pointer, +uploaded[pointer.alias_class]):
-            continue
         first, *later = (use.reference.statement.conditions for use in pointer.uses)
         compiled = [condition for condition in first if all(condition in each for each in later)]
         stretch = Stretch(body, _given(pointer), compiled, pointer.blocks, updates)
         pointer.proof = overwrites.prove(variable, stretch, unbounded[tuple(pointer.guards)] - {variable})
-        uploaded[pointer.alias_class][pointer.element, pointer.compiled] -= pointer.write_only
 
 
 def _given(pointer: FieldPointer) -> set[Expression]:
@@ -46,10 +40,3 @@ def _given(pointer: FieldPointer) -> set[Expression]:
     conditions = {condition_of(branch) for use in pointer.uses for branch in branches_around(use.reference.statement)}
     texts = [*pointer.guards, f"associated({pointer.field})", f"associated({pointer.uses[0].reference.code})"]
     return {each for each in conditions if each and squeezed(each.code) in map(squeezed, texts)}
-
-
-def _may_hide_an_alias(pointer: FieldPointer, others: Iterable[tuple[str, str]]) -> bool:
-    """Directives need ASSOCIATED to tell two fields apart, which only compiles for the same kind, in every build."""
-    return bool(pointer.host_name) and any(
-        element != pointer.element or compiled not in ("", pointer.compiled) for element, compiled in others
-    )

@@ -16,6 +16,9 @@ FIELD_API = (
     "*%update_view", "*%get_view", "*%get_dims", "*%get_device_data_*", "*%get_host_data_*", "*%sync_host_*",
     "*%sync_device_*", "*%delete_device_data", "*%create_device_data", "field_new", "field_delete", "field_resize",
     "sget_device_data_*", "sget_host_data_*", "wait_for_async_queue",
+    # So do those of the runtime that FieldOffload writes.
+    "loki_ready_*", "loki_apart_*", "loki_fetch_*", "loki_shape_*", "loki_bound_*", "loki_write_only*", "loki_beside*",
+    "loki_upload*", "loki_release*",
 )  # fmt: skip
 
 

@@ -15,6 +15,7 @@ from loki_offload.analysis.dataflow.stretch import Stretch
 from loki_offload.analysis.dataflow.values import Bounds, Values
 from loki_offload.analysis.dataflow.variables import symbols_along, type_keyword
 from loki_offload.analysis.names.symbols import Variable
+from loki_offload.analysis.overwrites.covers import cover_of
 from loki_offload.analysis.overwrites.failures import failures_of
 from loki_offload.analysis.overwrites.padding import with_padding
 from loki_offload.analysis.project import Project
@@ -39,10 +40,25 @@ class Proof:
     _failures: tuple[Piece, ...] = field(default=(), repr=False)
     _array: Variable | None = None
     _divisors: frozenset[Expr] = frozenset()
+    may_read: bool = False  # where the test fails, old values may be read, and not just left as they are
 
     def test(self, bound: Callable[[str, Variable, int], str] | None = None) -> str:
         """Fortran text, or "" if none is needed. `bound` spells the LBOUND or UBOUND of a dimension of an array."""
+        return self._speller(bound).test(self._failures)
 
+    def test_by_bounds(self, rank: int, bound: Callable[[str, Variable, int], str]) -> tuple[list[str], list[str], str]:
+        """The extents and lower bounds ("" for any) with which the array passes, and what is then left of the test."""
+        cover = cover_of(self._failures, rank, self._is_own_bound)
+        speller = self._speller(bound)
+        extents, starts = ([speller.sum(value) if value else "" for value in values] for values in cover[:2])
+        test = speller.test(cover.failures)
+        has_any_kind = any(atom.kind == "flag" for atom in sets.atoms_in(cover.failures))
+        return extents, starts, f"logical({test})" if has_any_kind else test
+
+    def _is_own_bound(self, atom: Atom) -> bool:
+        return atom.kind in ("lbound", "ubound") and atom.variable in (None, self._array)
+
+    def _speller(self, bound: Callable[[str, Variable, int], str] | None) -> Speller:
         def name_of(atom: Atom) -> str:
             variable = atom.variable or self._array
             assert variable
@@ -51,7 +67,7 @@ class Proof:
             dimension = atom.dimension + 1
             return bound(atom.kind, variable, dimension) if bound else f"{atom.kind}({variable},{dimension})"
 
-        return Speller(name_of, self._divisors).test(self._failures)
+        return Speller(name_of, self._divisors)
 
 
 class Overwrites:
@@ -101,7 +117,7 @@ class Overwrites:
         padding_matters = not promised and padded != sets.union(footprint.written)
         found = None if () in read else failures(padded if promised else footprint.written, read)
         if found is not None:
-            return Proof(True, None, padding_matters, False, found, variable, _steps(stretch, values))
+            return Proof(True, None, padding_matters, False, found, variable, _steps(stretch, values), bool(read))
         causes = (cause for piece, cause in footprint.exposed.items() if failures(sets.ALWAYS, [piece]) is None)
         cause = footprint.exposed.get(()) or next(causes, None)
         padding_helps = padding_matters and failures(padded, read) is not None

@@ -1,0 +1,197 @@
+"""The Fortran module that checks, packs and compares fields. It goes into the driver's file, so no build changes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from loki_offload.analysis import MAX_NAME_LENGTH, Project
+from loki_offload.fortran import Edit, Element, Routine, add_use, builder, insert_before, under
+from loki_offload.passes import Context, FileByFile, Preserved, fingerprint
+from loki_offload.transformations.field_offload.field_types import FieldType, Spelling, top_unit
+from loki_offload.transformations.offload import Plan, Region
+from loki_offload.transformations.scaling.request import request_for
+
+# The sections of the template that each name needs.
+_SECTIONS = {
+    "loki_ready": ("ready",),
+    "loki_apart": ("apart", "ready", "fetch", "shared", "mapping", "access"),
+    "loki_fetch": ("fetch", "mapping", "access"),
+    "loki_shape": ("shape",),
+    "loki_bound": ("bound",),
+    "loki_write_only": ("access",),
+    "loki_beside": ("beside",),
+    "loki_upload": ("mapping", "access"),
+}
+_FOR_EACH_TYPE = ("ready", "apart", "fetch", "shape", "bound")
+# What FIELD API 0.3.4 to 0.3.9 have, and a stand-in among the sources may lack.
+_FOR_STACKS = ("field_basic_module", "get_status", "set_status", "set_device_dirty", "ptr")
+_FLAG = re.compile(r" !\? (not )?(\w+)$")
+
+
+@dataclass(frozen=True)
+class RuntimeName:
+    """A name that a driver takes from the runtime, with the preprocessor tests under which it is needed."""
+
+    local: str
+    name: str
+    field: FieldType | None
+    in_file: str
+    in_driver: str
+
+
+@dataclass(frozen=True)
+class AddFieldRuntime(FileByFile):
+    """It runs last, so that no other pass meets the module, and it can follow what they have decided."""
+
+    def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
+        unit = top_unit(driver)
+        names = {routine: list(context.facts.find(RuntimeName, routine)) for routine in _routines_in(unit)}
+        if not names[driver] or _has_runtime(driver, names[driver], context.project):
+            return
+        by_flags: dict[frozenset[str], list[Routine]] = {}
+        for routine in filter(names.get, names):
+            by_flags.setdefault(_flags(routine, context), []).append(routine)
+        for number, (flags, users) in enumerate(by_flags.items()):
+            if driver in users:
+                name = _module_name(unit, number, context.project)
+                module = _Module(name, [used for user in users for used in names[user]], flags, context.project)
+                if driver is users[0]:
+                    yield insert_before(_start_of(unit), [*module.lines(unit), ""])
+                yield add_use(driver, module.uses(names[driver]))
+
+    def preserves(self) -> Preserved:
+        return Preserved(reach=True)
+
+    def _knows_the_plan(self) -> bool:
+        return True
+
+
+class _Module:
+    """It has only the routines, ranks and kinds that are used."""
+
+    def __init__(self, name: str, names: Sequence[RuntimeName], flags: frozenset[str], project: Project) -> None:
+        self._name, self._names, self._sources = name, names, project.sources
+        self._tags: dict[FieldType, str] = {}
+        for field in dict.fromkeys(used.field for used in names if used.field):
+            alike = sum(other.tag == field.tag for other in self._tags)
+            self._tags[field] = f"{field.tag}_{alike + 1}" if alike else field.tag
+        self._flags = {*flags, *(section for used in names for section in _SECTIONS.get(used.name, ()))}
+
+    def uses(self, names: Sequence[RuntimeName]) -> list[str]:
+        by_build: dict[str, list[tuple[str, str]]] = {}
+        for used in names:
+            own = f"{used.name}_{self._tags[used.field]}" if used.field else used.name
+            by_build.setdefault(used.in_driver, []).append((used.local, own))
+        return [line for test, pairs in by_build.items() for line in under(test, [builder.use(self._name, pairs)])]
+
+    def lines(self, unit: Element) -> list[str]:
+        flags, typed = set(self._flags), []
+        for field in self._tags:
+            own = [used for used in self._names if used.field == field]
+            sections = {section for used in own for section in _SECTIONS[used.name]}
+            features = self._features(field) if sections & {"ready", "fetch"} else set()
+            flags |= features & {"stacks"}
+            features |= {"blocked"} if field.blocked else set()
+            lines = _text([name for name in _FOR_EACH_TYPE if name in sections], {*self._flags, *features})
+            typed += under(_any_of(own), self._for_type(lines, field))
+        flags |= {"moving"} if "mapping" in flags and "chunks" not in flags else set()
+        types = [f"{name}_types" for name in ("access", "mapping") if name in flags]
+        rest = [name for name in ("access", "stacks", "beside", "shared", "mapping", "moving") if name in flags]
+        lines = [*_text(["start", *types, "contains"], flags), *typed, *_text([*rest, "end"], flags)]
+        named = (line.replace("{module}", self._name).replace("{unit}", _name_of(unit)) for line in lines)
+        return under(_any_of(self._names), list(named))
+
+    def _features(self, field: FieldType) -> set[str]:
+        def has(*words: str) -> bool:
+            return field.is_unseen or all(map(self._sources.has_word, words))
+
+        wanted = {"stacks": has(*_FOR_STACKS), "map_devptr": "deviceptr" not in self._flags and has("map_devptr")}
+        return {name for name, holds in wanted.items() if holds}
+
+    def _for_type(self, lines: list[str], field: FieldType) -> list[str]:
+        dimensions = range(1, field.rank + 1)
+        corners = ([f"next({dim})" if dim == far else "1" for dim in dimensions] for far in (0, *dimensions))
+        values = {
+            "tag": self._tags[field],
+            "rank": field.rank,
+            "colons": ",".join(":" * field.rank),
+            "bounds": ", ".join(f"lower({dim}):upper({dim})" for dim in dimensions),
+            "corners": ", ".join(f"c_loc(data({','.join(corner)}))" for corner in corners),
+        }
+        uses = {"{type_uses}": field.field, "{element_uses}": field.element, "{uses}": field.field + field.element}
+        result: list[str] = []
+        for line in lines:
+            if line.strip() in uses:
+                result += (use for spelling in uses[line.strip()] for use in _use_lines(spelling))
+            elif "{type}" in line or "{element}" in line:
+                for spelling in field.field if "{type}" in line else field.element:
+                    result += under(
+                        spelling.compiled, [line.format(type=spelling.spec, element=spelling.spec, **values)]
+                    )
+            else:
+                result.append(line.format(**values))
+        return result
+
+
+@cache
+def _template() -> Mapping[str, list[str]]:
+    _, *sections = Path(__file__).with_name("runtime.F90.in").read_text(encoding="utf-8").split("\n!> ")
+    return {name: lines for name, *lines in (f"{section}\n".splitlines() for section in sections)}
+
+
+def _text(sections: Iterable[str], flags: set[str]) -> list[str]:
+    lines = ((line, _FLAG.search(line)) for section in sections for line in _template()[section])
+    kept = [
+        line[: flag.start()] if flag else line
+        for line, flag in lines
+        if not flag or bool(flag[1]) != (flag[2] in flags)
+    ]
+    return kept[:-1] if "end" in sections else kept
+
+
+def _use_lines(spelling: Spelling) -> list[str]:
+    return under(spelling.compiled, builder.indented(spelling.uses, 2))
+
+
+def _any_of(names: Sequence[RuntimeName]) -> str:
+    tests = list(dict.fromkeys(used.in_file for used in names))
+    return "" if "" in tests else tests[0] if len(tests) == 1 else " || ".join(f"({test})" for test in tests)
+
+
+def _flags(driver: Routine, context: Context) -> frozenset[str]:
+    request = request_for(driver, context)
+    clauses = (mapping.clause for placed in Plan(driver, context).find(Region) for mapping in placed.entry.mappings)
+    flags = {"chunks": request.streams, "threads": bool(request.queue), "deviceptr": "deviceptr" in clauses}
+    return frozenset(name for name, holds in flags.items() if holds)
+
+
+def _has_runtime(driver: Routine, names: Sequence[RuntimeName], project: Project) -> bool:
+    """A pipeline may lower its directives more than once."""
+    return project.scope(driver).lookup(names[0].local) is not None
+
+
+def _routines_in(unit: Element) -> list[Routine]:
+    return [element for element in unit.walk() if isinstance(element, Routine) and not element.is_interface]
+
+
+def _name_of(unit: Element) -> str:
+    return getattr(unit, "name", "") or "main"
+
+
+def _module_name(unit: Element, number: int, project: Project) -> str:
+    """The unit's name is unique in a program, so files can be linked together."""
+    name = f"loki_fields_{_name_of(unit)}" + (f"_{number + 1}" if number else "")
+    if len(name) > MAX_NAME_LENGTH or project.sources.defining(name):
+        return f"{name[: MAX_NAME_LENGTH - 9]}_{fingerprint(name)[:8]}"
+    return name
+
+
+def _start_of(unit: Element) -> Element:
+    """The unit, or the `#if` before it if preprocessor branches give it several first statements."""
+    assert unit.branch
+    earlier = unit.branch.body[: unit.branch.body.index(unit) + 1]
+    return next((element for element in earlier[::-1] if len(element.conditions) <= len(unit.last.conditions)), unit)
