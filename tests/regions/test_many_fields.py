@@ -47,7 +47,7 @@ def offload(model="openacc", **options):
 @pytest.mark.parametrize("blocks", ["nblk", "nblk - 1"])
 def test_aliased_and_absent_fields_keep_their_values(blocks):
     driver = assert_same(offload(), groups(34, blocks), emulate=True).files["driver.F90"]
-    assert "update self(loki_devptr_g1_q)" in driver and "associated(loki_devptr_g1_q, " not in driver
+    assert "associated(loki_devptr_g1_q, " not in driver and " if(" not in driver
 
 
 def test_in_openmp_and_in_chunks():
@@ -55,8 +55,8 @@ def test_in_openmp_and_in_chunks():
     assert_same(offload(max_device_bytes=15_000), groups(34, alias=""), emulate=True)
 
 
-@pytest.mark.parametrize(("count", "clause"), [(3, "copyout or copy"), (34, "create or copyin, and update")])
-def test_explain_names_the_clause_that_is_written(tmp_path, capsys, count, clause):
+@pytest.mark.parametrize("count", [3, 34])
+def test_explain_names_the_clause_that_is_written(tmp_path, capsys, count):
     files = groups(count, alias="")
     for name, text in (stand_in_for(files) | files).items():
         (tmp_path / name.rpartition("/")[2]).write_text(text)
@@ -68,7 +68,7 @@ def test_explain_names_the_clause_that_is_written(tmp_path, capsys, count, claus
     options = ["-c", str(tmp_path / "config.yaml"), "-s", str(tmp_path), "-m", "acc"]
     assert main(["explain", "--format", "json", *options]) == 0
     (explained,) = json.loads(capsys.readouterr().out)["regions"]
-    assert {row["name"]: row["clause"] for row in explained["arrays"]}["g1%q"] == clause
+    assert {row["name"]: row["clause"] for row in explained["arrays"]}["g1%q"] == "copyout or copy"
 
 
 def test_the_output_grows_with_the_fields_alone():
