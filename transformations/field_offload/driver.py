@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from loki_offload.analysis import NameMaker, Project, Symbol
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Edit, Element, Routine, add_use, builder, compiled_when, declare, under
-from loki_offload.fortran.conditions import Condition
 from loki_offload.transformations.field_offload.field_types import FieldType, top_unit
 from loki_offload.transformations.field_offload.runtime import RuntimeName
 from loki_offload.transformations.syntax import squeezed
@@ -76,16 +75,14 @@ class DriverVariables:
     def runtime_names(self, project: Project) -> Iterator[RuntimeName]:
         macros = project.scopes.macros(self.driver.header) if self._imported else {}
 
-        def needed(users: list[Element], given: Sequence[Condition]) -> str:
+        def needed(users: list[Element], place: Element) -> str:
             """A macro that the file defines may have no value yet where the runtime stands."""
-            test = compiled_when((user.conditions for user in users), given)
+            test = compiled_when((user.conditions for user in users), place.conditions)
             return test if macros.keys().isdisjoint(re.findall(r"\w+", test)) else ""
 
         unit = top_unit(self.driver)
         for (name, field), (local, users) in self._imported.items():
-            yield RuntimeName(
-                local, name, field, needed(users, unit.last.conditions), needed(users, self.driver.conditions)
-            )
+            yield RuntimeName(local, name, field, needed(users, unit.last), needed(users, self.driver))
 
 
 def listed(names: Sequence[str]) -> list[str]:

@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from loki_offload.analysis import Project, Symbol
-from loki_offload.analysis.names.symbols import SymbolTable
+from loki_offload.analysis import Project, Scope, Symbol
 from loki_offload.fortran import Element, File, Module, Routine, builder, compiled_when
 
 _NAME = re.compile(r"(?<![\w.])[a-z]\w*\b(?!\s*[=(])")
@@ -58,7 +57,7 @@ def _spellings(symbol: Symbol, unit: Element, project: Project) -> Iterator[Spel
         assert declaration.type
         importer = _Importer(unit, {name.lower(): text for name, text in project.scopes.macros(declaration).items()})
         keyword, bracket, rest = declaration.type.code.lower().partition("(")
-        spec = keyword + bracket + importer.spelt(rest, symbol.scope)
+        spec = keyword + bracket + importer.spelt(rest, project.scopes.of(symbol.owner))
         compiled = compiled_when([declaration.conditions], symbol.owner.conditions) if varies else ""
         yield Spelling(compiled, spec, tuple(importer.uses))
 
@@ -68,24 +67,24 @@ class _Importer:
         self._unit, self._macros = unit, macros
         self.uses: dict[str, None] = {}
 
-    def spelt(self, text: str, scope: SymbolTable) -> str:
+    def spelt(self, text: str, scope: Scope) -> str:
         """Text with each name either imported or replaced by its definition."""
         return _NAME.sub(lambda name: self._name(name[0], scope), text)
 
-    def _name(self, name: str, scope: SymbolTable) -> str:
+    def _name(self, name: str, scope: Scope) -> str:
         if name in self._macros:
             return self.spelt(self._macros.pop(name).lower(), scope)
         meaning = scope.lookup(name)
         if origin := self._origin(name, scope):
             self.uses[builder.use(origin[0], [(name, origin[1])])] = None
         elif isinstance(meaning, Symbol) and (values := [e.initial for e in meaning.entities if e.initial]):
-            return self.spelt(values[0].code.lower(), meaning.scope)
+            return self.spelt(values[0].code.lower(), scope.scopes.of(meaning.owner))
         else:
             wildcards = (use for outer in scope.chain() for use in outer.uses if not use.only)
             self.uses |= dict.fromkeys(use.code.lower() for use in wildcards)
         return name
 
-    def _origin(self, name: str, inner: SymbolTable) -> tuple[str, str] | None:
+    def _origin(self, name: str, inner: Scope) -> tuple[str, str] | None:
         """A module that exports a name, and what it calls it."""
         for scope in inner.chain():
             owner = scope.owner
