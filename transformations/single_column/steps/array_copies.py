@@ -63,7 +63,9 @@ def _note_arguments(code: DeviceCode) -> None:
         for site in code.sites[body]:
             for dummy, actual in _array_arguments(site, code):
                 section = code.project.resolve(actual)
-                may_be_strided = layout_of(section, code).may_be_strided if section else is_assumed_shape(dummy)
+                may_be_strided = (
+                    _layout_for(dummy, section, code).may_be_strided if section else is_assumed_shape(dummy)
+                )
                 has_its_rank = is_assumed_shape(dummy) or _has_rank_of(dummy, actual, loose, code)
                 if may_be_strided or not has_its_rank:
                     code.note(site.callee, Given(dummy.name, may_be_strided, has_its_rank))
@@ -111,7 +113,7 @@ def _shown_contiguous(
     for dummy, actual in _array_arguments(site, code):
         must_be_contiguous = (_takes_contiguous(dummy) and dummy not in opened) or _MadeContiguous(dummy.name) in made
         section = code.project.resolve(actual) if must_be_contiguous else None
-        if section is None or (layout := layout_of(section, code)).may_be_strided:
+        if section is None or (layout := _layout_for(dummy, section, code)).may_be_strided:
             continue
         if layout is Layout.INHERITED:
             code.note(routine_of(site.caller), _MadeContiguous(section.root.name))
@@ -119,6 +121,12 @@ def _shown_contiguous(
             yield actual, blocks.name_for(section, _with_colons(section, declared))
         elif spelt_out_axes(section):
             yield actual, _with_colons(section, declared)
+
+
+def _layout_for(dummy: Symbol, section: Designator, code: DeviceCode) -> Layout:
+    """A field for an optional dummy may be null, and FieldOffload sees to its pointer."""
+    layout = layout_of(section, code)
+    return Layout.UNKNOWN if layout is Layout.ONE_BLOCK and "optional" in dummy.attributes else layout
 
 
 def _with_colons(section: Designator, declared: DeclaredExtents) -> str:
