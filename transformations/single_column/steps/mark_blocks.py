@@ -18,6 +18,7 @@ from loki_offload.fortran import (
     Routine,
     builder,
     declare,
+    enclose,
     insert_after,
     insert_before,
     remove,
@@ -108,5 +109,9 @@ def _launched_once(statements: list[Element], plan: Plan, context: Context) -> I
         if not isinstance(statement, Call):
             message = "this function works on data that is on the device, but outside any block loop"
             raise statement.refusal("block-loop-form", message, "move it into a block loop, or out of the data region")
-        yield insert_before(statement, [*plan.add_launch(Launch()), builder.do(name, 1, 1)])
-        yield insert_after(statement, [builder.end("do"), neutral("end loop gang")])
+        opening = [
+            "! A call outside any block loop runs as one block",
+            *plan.add_launch(Launch()),
+            builder.do(name, 1, 1),
+        ]
+        yield from enclose(statement, opening, statement, [builder.end("do"), neutral("end loop gang")])

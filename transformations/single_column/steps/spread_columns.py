@@ -16,6 +16,8 @@ from loki_offload.fortran import (
     Routine,
     builder,
     cased,
+    enclose,
+    indent_body,
     insert_after,
     insert_before,
     remove,
@@ -117,9 +119,14 @@ def _vector_loop(
         yield insert_after(last, [neutral("end loop vector")])
         return
     lower, upper = (additions.spelt(routine_of(body), each) for each in section.span)
-    yield insert_before(first, [*saving, directive, builder.do(index, lower, upper), *restoring])
-    yield from _for_one_column(section, body, index, additions, code)
-    yield insert_after(last, [builder.end("do"), neutral("end loop vector")])
+    opening = [*saving, "! A thread for each column", directive, builder.do(index, lower, upper)]
+    start, *end = enclose(
+        first, [*opening, *builder.indented(restoring)], last, [builder.end("do"), neutral("end loop vector")]
+    )
+    yield from (start, *_for_one_column(section, body, index, additions, code), *end)
+    for work, narrower in section.work.items():
+        if isinstance(work, Loop) and _dissolves(work) and not narrower:
+            yield from indent_body(work, -1)
 
 
 def _copy_of(symbol: Symbol, routine: Routine, additions: Additions, code: DeviceCode) -> str:
@@ -142,8 +149,7 @@ def _for_one_column(section: Section, body: Body, index: str, additions: Additio
         tests = builder.joined(" .and. ", (test for test, own, widest in ends if own != widest))
         opening, closing = ([builder.if_then(tests)], [builder.end("if")]) if narrower else ([], [])
         if not isinstance(work, Loop):
-            yield insert_before(work, opening)
-            yield insert_after(work, closing)
+            yield from enclose(work, opening, work, closing) if narrower else ()
         elif _dissolves(work):
             alias = [builder.assignment(work.control[0], index)] if work.variable != index.lower() else []
             yield replace_lines(work.header, [*opening, *alias]) if opening or alias else remove(work.header)
