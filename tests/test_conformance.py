@@ -42,8 +42,8 @@ def test_case_holds(path, library, tmp_path):
 def test_case_holds_in_openmp_on_intels_device(path):
     """The runner's pipeline moves only data. A real device needs the loops too."""
     case = CONFORMANCE["Case"](path, **yaml.safe_load((path / "case.yaml").read_text()))
-    if path.name in ("optional_group", "plain_members"):
-        pytest.xfail("Intel's runtime cannot map a null pointer, or an object with an allocatable member")
+    if path.name == "optional_group":
+        pytest.xfail("Intel's runtime cannot map a null pointer")
     groups = tuple(case.field_group_types)
     pipeline = SccFieldOpenmp(field_group_types=groups, offload_index=case.offload_index) if groups else SccOpenmp()
     dimensions = {"horizontal": Dimension(indices=("jl",), sizes=("klon", "nproma"))}

@@ -68,6 +68,13 @@ class DataOffload(Scalable):
         if self.assume_deviceptr and not self.present_on_device:
             raise ValueError("`assume_deviceptr` needs `present_on_device` as well")
 
+    def transform(self, context: Context) -> Iterator[Edit]:
+        yield from super().transform(context)
+        if context.directive == "openmp":
+            from loki_offload.transformations.member_pointers import defer_member_pointers
+
+            defer_member_pointers(context)
+
     def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
         regions, plan = data_regions(driver, context.project), Plan(driver, context)
         if not regions and not plan.placed and not any(map(neutral_name, driver.find(Directive))):

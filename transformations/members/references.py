@@ -10,6 +10,7 @@ from typing import NamedTuple
 from loki_offload.analysis import Association, Designator, Invocation, Mode, Project, Symbol, Target, with_included
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import (
+    Allocation,
     Associate,
     AssociateHeader,
     Declaration,
@@ -21,13 +22,21 @@ from loki_offload.fortran import (
     SelectType,
     Statement,
 )
+from loki_offload.fortran import Use as UseStatement
 from loki_offload.transformations.relinking.text import mentions, words_of
 from loki_offload.transformations.syntax import STATUS_TESTS, plain
 
 from .links import Links
 from .paths import Link, Member, Role
+from .transformation import Allocatables
 
-IsGuarded = Callable[[Designator, Project], bool]
+
+class Rules(NamedTuple):
+    """See `PassMembers`."""
+
+    is_guarded: Callable[[Designator, Project], bool]
+    allocatables: Allocatables
+    originals_are_host_code: bool
 
 
 class Use(NamedTuple):
@@ -54,12 +63,14 @@ class CallSite(NamedTuple):
 class References:
     """A use that is not understood is one of the whole object."""
 
-    def __init__(self, links: Links, is_guarded: IsGuarded, project: Project) -> None:
-        self._links, self._is_guarded, self._project = links, is_guarded, project
+    def __init__(self, links: Links, rules: Rules, project: Project) -> None:
+        self._links, self.rules, self._project = links, rules, project
         self.roots: dict[Symbol, Link] = {}
         self.uses: list[Use] = []
         self.sites: list[CallSite] = []
         self.selectors: dict[Expression, Part] = {}  # of the ASSOCIATE names that go with their objects
+        self.asked_if_allocated: dict[Expression, Reference] = {}  # the inquiry for each argument of one
+        self._must_be_allocatable: set[Expression] = set()
         self._names: set[str] = set()
         self._own_routines: set[str] = set()
         self._keeps_associations = False
@@ -91,7 +102,7 @@ class References:
     def _read(self, statement: Statement, routine: Routine) -> None:
         named = list(mentions(statement, self._names))
         calls_own = statement.executable and any(mentions(statement, self._own_routines))
-        if statement is routine.header or not (named or calls_own):
+        if statement is routine.header or isinstance(statement, UseStatement) or not (named or calls_own):
             return
         if statement.source is routine.source:
             with suppress(Refusal):
@@ -117,7 +128,10 @@ class References:
             if part := self._part(plain(operands[0])):
                 self.uses.append(Use(part.dummy, Member(part.links, "status"), expression))
                 return
+            if call.name == "allocated":
+                self.asked_if_allocated[plain(operands[0])] = call.reference
         elif call and not call.intrinsic:
+            self._must_be_allocatable.update(for_allocatable_dummies(call, self._project))
             operands = self._call(call)
         elif call is None and isinstance(expression, Reference) and not self._is_dropped_selector(expression):
             self._use(expression)
@@ -163,20 +177,35 @@ class References:
         if found is None:
             return
         designator, links, _ = found
+        is_left = self._stays_in_object(reference, links[-1])
+        links = links[:-1] if is_left else links
         last = designator.steps[len(links) - 1]
         stop = reference.parts[0].name_stop
         if last.reference is reference:
             stop = last.part.stop if links[-1].element else last.part.name_stop
         is_last = len(links) == len(designator.steps) and not links[-1].is_object
-        role: Role = "guarded" if is_last and self._is_guarded(designator, self._project) else "data"
+        role: Role = "guarded" if is_last and self.rules.is_guarded(designator, self._project) else "data"
+        role = "remainder" if is_left else role
         self._understood.add((reference.statement, reference.begin))
         self.uses.append(Use(designator.root, Member(links, role), reference.statement.fragment(reference.begin, stop)))
+
+    def _stays_in_object(self, reference: Reference, member: Link) -> bool:
+        if member.is_object or "allocatable" not in member.attributes or self.rules.allocatables == "kept":
+            return False
+        is_needed = reference in self._must_be_allocatable or isinstance(reference.statement, Allocation)
+        return is_needed or self.rules.allocatables == "left"
 
     def _resolved(self, expression: Expression) -> tuple[Designator, tuple[Link, ...], bool] | None:
         if not isinstance(expression, Reference) or not self._part_named(expression.name, expression.statement):
             return None
         designator = self._project.resolve(expression)
         return (designator, *self._links.along(designator, self.roots[designator.root])) if designator else None
+
+
+def for_allocatable_dummies(call: Invocation, project: Project) -> Iterator[Expression]:
+    for target in call.targets:
+        dummies = project.scope(target.routine).symbols
+        yield from (actual for name, actual in target.arguments.items() if "allocatable" in dummies[name].attributes)
 
 
 def _expressions_in(statement: Statement) -> list[Expression]:

@@ -29,12 +29,12 @@ from loki_offload.transformations.relinking.text import without
 from loki_offload.transformations.single_column.editing.additions import Additions
 from loki_offload.transformations.single_column.steps.originals import keep_original, remember
 from loki_offload.transformations.syntax import plain
-from loki_offload.transformations.twinning import renamed, with_original
+from loki_offload.transformations.twinning import lines_of, renamed, with_original
 
 from .decisions import Decisions
 from .links import Links
 from .paths import Member, holder_among
-from .references import CallSite, IsGuarded, References
+from .references import CallSite, References, Rules
 from .signatures import Signatures, declarations, respelt_list
 from .survey import Dummy, calls_in_driver, name_offset, outermost_routine, tests_of
 
@@ -50,7 +50,7 @@ class _Work:
     drivers: dict[str, tuple[int, ...]] = field(default_factory=dict)
 
 
-def rewritten_files(decisions: Decisions, tasks: Tasks, is_guarded: IsGuarded, context: Context) -> Iterator[Edit]:
+def rewritten_files(decisions: Decisions, tasks: Tasks, rules: Rules, context: Context) -> Iterator[Edit]:
     by_routine: dict[str, list[tuple[Dummy, tuple[Member, ...]]]] = {}
     for dummy, members in decisions.split.items():
         by_routine.setdefault(dummy.routine, []).append((dummy, members))
@@ -68,7 +68,7 @@ def rewritten_files(decisions: Decisions, tasks: Tasks, is_guarded: IsGuarded, c
     for path, work in works.items():
         work.dummies = [pair for routine in known[path] for pair in by_routine[routine]]
         work.twins = {routine: twins[routine] for routine in known[path] if routine in twins}
-        yield from tasks.run(("rewrite", work), [path], partial(_edits, work, is_guarded))
+        yield from tasks.run(("rewrite", work), [path], partial(_edits, work, rules))
 
 
 def _twin_names(decisions: Decisions, context: Context) -> dict[str, str]:
@@ -85,9 +85,9 @@ def _twin_names(decisions: Decisions, context: Context) -> dict[str, str]:
     return names
 
 
-def _edits(work: _Work, is_guarded: IsGuarded, context: Context) -> list[Edit]:
+def _edits(work: _Work, rules: Rules, context: Context) -> list[Edit]:
     project, additions = context.project, Additions(context)
-    signatures, links = Signatures(work.dummies, project), Links(project)
+    signatures, links = Signatures(work.dummies, rules.allocatables == "pointers", project), Links(project)
     own = [project.scopes.routine(address) for address in work.routines]
     edits: list[Edit] = []
     callers: dict[Routine, list[Routine]] = {}
@@ -95,9 +95,9 @@ def _edits(work: _Work, is_guarded: IsGuarded, context: Context) -> list[Edit]:
     for address in dict.fromkeys([*work.drivers, *hosts]):
         caller = project.scopes.routine(address)
         if address in work.drivers:
-            references = calls_in_driver(caller, work.drivers[address], is_guarded, project)
+            references = calls_in_driver(caller, work.drivers[address], rules, project)
         else:
-            references = References(links, is_guarded, project).read_kernel(caller)
+            references = References(links, rules, project).read_kernel(caller)
         editor = _BodyEditor(references, signatures, work.twins, additions, context)
         edits += editor.edits(set(work.calls.get(address, ())))
         for site in references.sites:
@@ -111,8 +111,10 @@ def _edits(work: _Work, is_guarded: IsGuarded, context: Context) -> list[Edit]:
         edits += renamed(routine, name)
         if isinstance(routine.parent, Module) and not project.scope(routine.parent).exports(name):
             edits.append(declare(routine.parent, [builder.declaration("public", name)]))
-        remember(routine, context)
-        original = keep_original(routine, context)
+        original = routine.source.text[slice(*lines_of(routine))]
+        if rules.originals_are_host_code:
+            remember(routine, context)
+            original = keep_original(routine, context)
         edits = with_original(routine, name, original, callers.get(routine, []), edits, places, -order)
     return edits
 
@@ -136,11 +138,21 @@ class _BodyEditor:
         for use in self._references.uses:
             if use.dummy in self._signatures:
                 self._put(use.text, self._spelt(use.dummy, use.member, use.text.statement))
+        self._ask_pointers_if_associated()
         for site in reversed(self._references.sites):
             self._call(site, name_offset(site) in passing_members)
         yield from self._without_associations()
         for texts in self._texts.values():
             yield from (replace(node, text) for node, text in texts if text.lower() != node.code.lower())
+
+    def _ask_pointers_if_associated(self) -> None:
+        asked = self._references.asked_if_allocated
+        inquiries = {(argument.statement, argument.begin): inquiry for argument, inquiry in asked.items()}
+        for dummy, member, text in self._references.uses if inquiries else ():
+            inquiry = inquiries.get((text.statement, text.begin))
+            is_dummy = dummy in self._signatures and member in self._signatures.names(dummy)
+            if inquiry and is_dummy and self._signatures.is_made_pointer(member):
+                self._put(inquiry, self._asked("associated", self._text_of(text), text.statement))
 
     def _put(self, node: Expression, text: str) -> None:
         texts = self._texts.setdefault(node.statement, [])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 
@@ -17,7 +18,8 @@ from .survey import Dummy, outermost_routine
 class Signatures:
     """A routine's names depend on its own text alone, so its callers come to the same ones."""
 
-    def __init__(self, dummies: list[tuple[Dummy, tuple[Member, ...]]], project: Project) -> None:
+    def __init__(self, dummies: list[tuple[Dummy, tuple[Member, ...]]], as_pointers: bool, project: Project) -> None:
+        self._as_pointers = as_pointers
         self._names: dict[Symbol, dict[Member, str]] = {}
         makers = cache(partial(NameMaker, project=project))
         for dummy, members in dummies:
@@ -34,6 +36,12 @@ class Signatures:
 
     def names(self, dummy: Symbol) -> dict[Member, str]:
         return self._names[dummy]
+
+    def is_made_pointer(self, member: Member) -> bool:
+        *outer, last = member.links
+        if not self._as_pointers or member.role != "guarded" or "pointer" in last.attributes:
+            return False
+        return any(link.test in ("allocated", "associated") for link in (*outer, last))
 
     def of(self, routine: Routine) -> list[Symbol]:
         return [dummy for dummy in self._names if dummy.owner is routine]
@@ -60,6 +68,7 @@ def declarations(routine: Routine, signatures: Signatures, additions: Additions)
             gone.setdefault(entity.declaration, []).append(entity.declaration.entities.index(entity))
         by_specifiers: dict[str, list[str]] = {}
         for member, name in (pair for pair in names.items() if not pair[0].is_root):
+            member = _as_pointer(member) if signatures.is_made_pointer(member) else member
             shape = () if member.role == "status" else member.links[-1].shape
             entities = by_specifiers.setdefault(", ".join(_specifiers(member, dummy, routine, additions)), [])
             entities.append(builder.subscripted(name, (additions.spelt(routine, bound) for bound in shape)))
@@ -68,6 +77,14 @@ def declarations(routine: Routine, signatures: Signatures, additions: Additions)
     for declaration, places in gone.items():
         yield from without(declaration, [entity.node for entity in declaration.entities], places)
     yield from (insert_after(declaration, own) for declaration, own in lines.items())
+
+
+def _as_pointer(member: Member) -> Member:
+    *outer, last = member.links
+    attributes = ("pointer", "contiguous") if last.shape else ("pointer",)
+    return Member(
+        (*outer, dataclasses.replace(last, attributes=attributes, shape=(":",) * len(last.shape))), member.role
+    )
 
 
 def _specifiers(member: Member, dummy: Symbol, routine: Routine, additions: Additions) -> list[str]:

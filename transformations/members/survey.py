@@ -15,7 +15,7 @@ from loki_offload.transformations.twinning import only_passes_it_on
 
 from .links import Links, status_tests
 from .paths import Link, Member
-from .references import CallSite, IsGuarded, References
+from .references import CallSite, References, Rules
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,8 @@ class _Named:
 class Survey:
     """A file is looked at when an object first leads to it."""
 
-    def __init__(self, context: Context, tasks: Tasks, is_guarded: IsGuarded) -> None:
-        self._context, self._tasks, self._is_guarded = context, tasks, is_guarded
+    def __init__(self, context: Context, tasks: Tasks, rules: Rules) -> None:
+        self._context, self._tasks, self._rules = context, tasks, rules
         self._kernels = {
             str(path): [item.address for item in items if "\0" not in item.address]
             for path, items in context.project.call_tree.by_file("kernel").items()
@@ -123,7 +123,7 @@ class Survey:
         objects, sites, links = list[Object](), list[Site](), Links(project)
         address = project.scopes.address
         for routine in dict.fromkeys(outermost_routine(project.scopes.routine(kernel)) for kernel in kernels):
-            references = References(links, self._is_guarded, project).read_kernel(routine)
+            references = References(links, self._rules, project).read_kernel(routine)
             places: dict[object, dict[Member, str]] = {dummy: {} for dummy in references.roots}
             for use in references.uses:
                 if use.member not in places[use.dummy]:
@@ -137,7 +137,7 @@ class Survey:
 
     def _in_driver(self, driver: str, offsets: tuple[int, ...], project: Project) -> _Found:
         routine = project.scopes.routine(driver)
-        sites = calls_in_driver(routine, offsets, self._is_guarded, project).sites
+        sites = calls_in_driver(routine, offsets, self._rules, project).sites
         records = (_record(site, routine, project) for site in sites)
         return _Found((), tuple(site for site in records if any(given.offset in offsets for given in site.arguments)))
 
@@ -146,8 +146,8 @@ def outermost_routine(routine: Routine) -> Routine:
     return routine.parent if isinstance(routine.parent, Routine) else routine
 
 
-def calls_in_driver(driver: Routine, offsets: tuple[int, ...], is_guarded: IsGuarded, project: Project) -> References:
-    references = References(Links(project), is_guarded, project)
+def calls_in_driver(driver: Routine, offsets: tuple[int, ...], rules: Rules, project: Project) -> References:
+    references = References(Links(project), rules, project)
     for statement in driver.statements:
         if statement.executable and any(statement.start <= offset < statement.end for offset in offsets):
             references.read_calls(statement)

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar, Literal
 
 from loki_offload.analysis import Designator, Project
 from loki_offload.fortran import Edit, Expression, Routine
 from loki_offload.passes import Context, Tasks, Transformation
+
+Allocatables = Literal["kept", "pointers", "left"]
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class PassMembers(Transformation):
     A kernel that other code names too keeps its original, beside a twin `<kernel>_members`.
     """
 
+    originals_are_host_code: ClassVar[bool] = True  # not once kernels have been made device code
+
     def objects(self, driver: Routine, context: Context) -> Iterable[Expression]:
         """The arguments to take apart."""
         raise NotImplementedError
@@ -46,6 +51,14 @@ class PassMembers(Transformation):
         """
         return False
 
+    def allocatables(self, context: Context) -> Allocatables:
+        """What becomes of an allocatable member that is no object.
+
+        It is `kept` as an ALLOCATABLE dummy, or `left` in its object for a later step. With `pointers`, it becomes a
+        POINTER dummy, as does a member whose object may not be there, and the driver must be made to pass pointers.
+        """
+        return "kept"
+
     def transform(self, context: Context) -> Iterator[Edit]:
         tasks, chosen = Tasks(context, type(self).__name__, self), dict[str, tuple[int, ...]]()
         for path, items in context.project.call_tree.by_file("driver").items():
@@ -55,13 +68,15 @@ class PassMembers(Transformation):
         if not chosen:
             return
         from .decisions import Decisions  # most runs end above, and need none of these
+        from .references import Rules
         from .rewriting import rewritten_files
         from .survey import Survey
 
-        decisions = Decisions(Survey(context, tasks, self.is_guarded), chosen)
+        rules = Rules(self.is_guarded, self.allocatables(context), self.originals_are_host_code)
+        decisions = Decisions(Survey(context, tasks, rules), chosen)
         for driver, variable, place in decisions.kept_whole():
             context.facts.add(driver, KeptWhole(variable, place))
-        yield from rewritten_files(decisions, tasks, self.is_guarded, context)
+        yield from rewritten_files(decisions, tasks, rules, context)
 
     def _choose(self, drivers: list[str], context: Context) -> None:
         for address in drivers:

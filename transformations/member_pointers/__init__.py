@@ -1,0 +1,5 @@
+"""Takes objects with allocatable members to an OpenMP device member by member, as not all compilers can map them."""
+
+from .transformation import defer_member_pointers
+
+__all__ = ["defer_member_pointers"]

@@ -1,0 +1,183 @@
+"""Declares the stand-ins, and writes the statements that set them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
+
+from loki_offload.analysis import Project, Symbol
+from loki_offload.fortran import Edit, Routine, builder, insert_before, under
+from loki_offload.transformations.offload import Guard
+from loki_offload.transformations.offload.emitter import within
+from loki_offload.transformations.single_column.editing.additions import Additions
+from loki_offload.transformations.single_column.model.translation import portable_type
+from loki_offload.transformations.syntax import STATUS_TESTS
+
+from .objects import can_be_made_target, is_target
+from .stand_ins import Link, StandIn
+
+
+class _Action(NamedTuple):
+    """A statement with the tests and loops around it. A plain line among those must have run before it."""
+
+    around: tuple[Guard | str, ...]
+    line: str
+
+
+class Variables:
+    """`builds` has the preprocessor test under which each stand-in is used."""
+
+    def __init__(self, builds: dict[StandIn, str], driver: Routine, additions: Additions, project: Project) -> None:
+        self.builds, self._driver, self._additions, self._project = builds, driver, additions, project
+        self.intrinsic = partial(additions.intrinsic, driver)
+        self._addresses: dict[Symbol, tuple[str, str]] = {}  # a pointer to the object, and the function that gives it
+        self.names = {stand_in: additions.name(driver, _wish(stand_in)) for stand_in in builds}
+        for build, stand_ins in self._by_build(builds):
+            self._declare(stand_ins, build)
+        for root in dict.fromkeys(stand_in.links[0].symbol for stand_in in builds if not stand_in.inquiry):
+            self._make_target(root)
+
+    def text(self, stand_in: StandIn, subscripts: Sequence[str] = ()) -> str:
+        """`subscripts` are those of the array of objects, if there is one."""
+        name = self.names[stand_in]
+        return f"{builder.subscripted(name, subscripts)}%{stand_in.links[-1].spelling}" if stand_in.array else name
+
+    def each_element(self, stand_in: StandIn) -> tuple[str, tuple[Guard, ...]]:
+        """The text for all pointers of an array of them, with what leads to each."""
+        name = self.names[stand_in]
+        loops = self._loops(name, stand_in.array.symbol.rank if stand_in.array else 0)
+        return self.text(stand_in, [loop.counter for loop in loops]), loops
+
+    def setting(self, stand_ins: Sequence[StandIn]) -> list[str]:
+        lines = ["! The device gets these members on their own, as OpenMP compilers cannot all map their objects"]
+        for build, group in self._by_build(stand_ins):
+            ordered = sorted(group, key=lambda stand_in: stand_in.path)
+            actions = [action for stand_in in ordered for action in self._actions(stand_in)]
+            lines += under(build, [*self._resetting(ordered), *_nested(actions)])
+        return lines
+
+    def helpers(self) -> Iterator[Edit]:
+        lines = [] if self._driver.branches[1:] or not self._addresses else ["contains"]
+        for root, (_, function) in self._addresses.items():
+            own_type = self._type(root)
+            body = [
+                f"! Lets pointers be aimed at the members of {root.spelling}, which has no TARGET attribute",
+                builder.declaration([own_type, "target", "intent(in)"], "object"),
+                builder.declaration([own_type, "pointer"], function),
+                builder.pointer_assignment(function, "object"),
+            ]
+            lines += [f"function {function}(object)", *builder.indented(body), builder.end("function", function)]
+        yield insert_before(self._driver.last, lines)
+
+    def _by_build(self, stand_ins: Iterable[StandIn]) -> Iterator[tuple[str, Iterator[StandIn]]]:
+        return groupby(sorted(stand_ins, key=self.builds.__getitem__), self.builds.__getitem__)
+
+    def _declare(self, stand_ins: Iterable[StandIn], build: str) -> None:
+        lines, by_specifiers = list[str](), dict[str, list[str]]()
+        for stand_in in stand_ins:
+            name, member = self.names[stand_in], stand_in.links[-1]
+            if stand_in.inquiry:
+                specifiers, rank = "logical" if _is_status(stand_in) else "integer", 0
+            else:
+                specifiers, rank = self._pointer_to(member.symbol), member.symbol.rank
+            if stand_in.array:
+                holder = self._additions.name(self._driver, f"{name}_type")
+                pointer = builder.declaration(specifiers, builder.subscripted(member.spelling, [":"] * rank))
+                lines += builder.derived_type(holder, [builder.pointer_assignment(pointer, self.intrinsic("null"))])
+                specifiers, rank = f"type({holder}), allocatable", stand_in.array.symbol.rank
+            by_specifiers.setdefault(specifiers, []).append(builder.subscripted(name, [":"] * rank))
+        lines += (builder.declaration(specifiers, *names) for specifiers, names in by_specifiers.items())
+        for line in under(build, lines):
+            self._additions.declare(self._driver, line)
+
+    def _pointer_to(self, member: Symbol) -> str:
+        is_contiguous = member.rank and ("pointer" not in member.attributes or "contiguous" in member.attributes)
+        return ", ".join([self._type(member), "pointer", *["contiguous"] * bool(is_contiguous)])
+
+    def _type(self, symbol: Symbol) -> str:
+        return self._additions.spelt(self._driver, portable_type(symbol, self._project))
+
+    def _make_target(self, root: Symbol) -> None:
+        if is_target(root):
+            return
+        if can_be_made_target(root, self._driver):
+            self._additions.declare(self._driver, builder.declaration("target", root.spelling))
+            return
+        pointer, function = (self._additions.name(self._driver, f"loki_{word}{root.name}") for word in ("", "aim_at_"))
+        self._addresses[root] = pointer, function
+        self._additions.declare(self._driver, builder.declaration([self._type(root), "pointer"], pointer))
+
+    def _resetting(self, stand_ins: Sequence[StandIn]) -> Iterator[str]:
+        """For what a test may keep from being set."""
+        unset = []
+        for stand_in in stand_ins:
+            name = self.names[stand_in]
+            if stand_in.array:
+                yield builder.guarded(self.intrinsic("allocated", name), builder.deallocate(name))
+            elif any(isinstance(step, Guard) for step in next(self._actions(stand_in)).around):
+                if stand_in.inquiry:
+                    yield builder.assignment(name, ".false." if _is_status(stand_in) else 0)
+                else:
+                    unset.append(name)
+        yield from [builder.reference("nullify", unset)] if unset else ()
+
+    def _actions(self, stand_in: StandIn) -> Iterator[_Action]:
+        name, around, counters, path = self.names[stand_in], list[Guard | str](), list[str](), ""
+        *outer, member = stand_in.links
+        for link in outer:
+            text = path + link.spelling
+            around += self._tests(link, text)
+            if link.is_whole_array:
+                loops = self._loops(text, link.symbol.rank)
+                bounds = (builder.triplet(*self._bounds(text, dim)) for dim in range(1, link.symbol.rank + 1))
+                yield _Action(tuple(around), builder.allocate(builder.subscripted(name, bounds)))
+                around, counters = [*around, *loops], [loop.counter for loop in loops]
+            text = builder.subscripted(text, counters) if link.is_whole_array else text + link.element
+            if not path and link.symbol in self._addresses:
+                pointer, function = self._addresses[link.symbol]
+                around.append(builder.pointer_assignment(pointer, builder.reference(function, [text])))
+                text = pointer
+            path = f"{text}%"
+        text, tests = path + member.spelling, self._tests(member, path + member.spelling)
+        if stand_in.inquiry:
+            answer = self.intrinsic(stand_in.inquiry, text, *filter(None, [stand_in.dimension]))
+            needed = (test for test in tests if test.text != answer and stand_in.inquiry != "present")
+            yield _Action((*around, *needed), builder.assignment(name, answer))
+        else:
+            around += tests if "allocatable" in member.symbol.attributes else ()
+            yield _Action(tuple(around), builder.pointer_assignment(self.text(stand_in, counters), text))
+
+    def _tests(self, link: Link, text: str) -> list[Guard]:
+        tests = (test for attribute, test in STATUS_TESTS.items() if attribute in link.symbol.attributes)
+        return [Guard(self.intrinsic(test, text)) for test in tests]
+
+    def _loops(self, array: str, rank: int) -> tuple[Guard, ...]:
+        counter: Callable[[str], str] = partial(self._additions.variable, self._driver, portable_type="integer")
+        return tuple(
+            Guard(", ".join(self._bounds(array, dim)), counter(f"loki_object_{dim}")) for dim in range(1, rank + 1)
+        )
+
+    def _bounds(self, array: str, dim: int) -> tuple[str, str]:
+        return self.intrinsic("lbound", array, dim), self.intrinsic("ubound", array, dim)
+
+
+def _wish(stand_in: StandIn) -> str:
+    return " ".join(["loki", *(link.spelling + link.element for link in stand_in.links), stand_in.inquiry])
+
+
+def _is_status(stand_in: StandIn) -> bool:
+    return stand_in.inquiry in STATUS_TESTS.values()
+
+
+def _nested(actions: Sequence[_Action]) -> list[str]:
+    """Neighbours share the tests and loops that they have in common."""
+    lines: list[str] = []
+    for first, group in groupby(actions, key=lambda action: action.around[:1]):
+        if not first:
+            lines += (action.line for action in group)
+            continue
+        inner = _nested([_Action(action.around[1:], action.line) for action in group])
+        lines += within([first[0]], inner) if isinstance(first[0], Guard) else [first[0], *inner]
+    return lines
