@@ -255,9 +255,9 @@ def test_fields_that_directives_move(setup):
     found = directives(
         fields(transfers="directives"), field_files(steps(region(*calls, groups=("st", "other"))), setup=setup)
     )
-    assert found[0] == "data copy(loki_devptr_st_q) if(loki_upload_st_q)"
-    assert found[3] == "data copyout(loki_devptr_st_q)"
-    assert not [each for each in found if "hostptr" in each]
+    around_the_steps, around_the_loop = (each for each in found if each.startswith("data"))
+    assert around_the_steps.endswith("copyout(loki_devptr_st_q)")
+    assert around_the_loop.startswith("data present(") and "copy" not in around_the_loop
 
 
 def arrays(*calls, ragged=False):

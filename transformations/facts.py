@@ -29,6 +29,14 @@ class ContiguousBlocks:
 
 
 @dataclass(frozen=True)
+class HostHelper:
+    """A procedure that a pass will add for a driver. It runs on the host, and uses no module variable."""
+
+    driver: str
+    name: str
+
+
+@dataclass(frozen=True)
 class Unabridged:
     """The lines of a routine before RemoveCalls, and the addresses of the routines whose calls it lost."""
 

@@ -172,7 +172,7 @@ def test_two_iterations_that_write_one_block_stop_the_program():
 def test_two_fields_that_are_one_stop_the_program():
     files = case_files("plain")
     files["main.F90"] = files["main.F90"].replace("call driver", "st%f_t => st%f_q\ncall driver")
-    assert "through two pointers" in stop_message(FieldOffload(GROUPS, max_device_bytes=400), files)
+    assert "st%f_q shares memory with st%f_t" in stop_message(FieldOffload(GROUPS, max_device_bytes=400), files)
 
 
 @pytest.mark.parametrize(

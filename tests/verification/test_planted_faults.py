@@ -141,7 +141,7 @@ def test_wrong_directive_is_caught(name, pattern, replacement, how, said):
 
 @pytest.mark.parametrize(
     ("pattern", "replacement"),
-    [(r".*f_q%sync_host_rdwr.*", ""), (r"f_q%get_device_data_rdwr", "f_q%get_device_data_wronly")],
+    [(r".*f_q%sync_host_rdwr.*", ""), (r"(?s)if \(loki_ready_3rb\(st%f_q.*?call ", "call ")],
 )
 def test_wrong_field_call_is_caught(pattern, replacement):
     original = case_files("partial_out")

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
 from loki_offload.analysis import Mode, Placement, Project, Region, Symbol
 from loki_offload.directives import neutral_name
-from loki_offload.fortran import Call, Directive, Header, Statement
+from loki_offload.fortran import Directive, Header, Statement
 from loki_offload.transformations.data_offload.clauses import ClauseSelector, Storage
 from loki_offload.transformations.data_offload.mapping import MappedItem
 from loki_offload.transformations.residency import Residency, may_be_resident, residencies
@@ -21,8 +21,13 @@ class ResidentData:
     """An object stays with all its members, or not at all."""
 
     def __init__(
-        self, mappings: dict[Region, list[MappedItem]], placements: dict[Region, Placement], selector: ClauseSelector
+        self,
+        mappings: dict[Region, list[MappedItem]],
+        placements: dict[Region, Placement],
+        selector: ClauseSelector,
+        helpers: Collection[str],
     ) -> None:
+        self._helpers = helpers
         self._mappings, self._placements, self._selector = mappings, placements, selector
         self._project: Project = selector.project
         self._found: dict[Hashable, list[Residency]] = {}
@@ -80,7 +85,8 @@ class ResidentData:
         if is_header and project.lookup(root.name, statement.parent or statement) is not root:
             return True
         effects = project.effects(statement)
-        about_fields = isinstance(statement, Call) and statement.name.startswith(_FIELD_API_CALLS)
+        callees = [call.name for call in effects.invocations if not call.intrinsic]
+        about_fields = callees and all(name in self._helpers or name.startswith(_FIELD_API_CALLS) for name in callees)
         if effects.unseen and (is_shared or (root.is_global and not about_fields)):
             return True
         harmful = Mode.WRITE | Mode.REPOINT | (Mode.READ if is_written else Mode.NONE)

@@ -36,7 +36,7 @@ from loki_offload.transformations.data_offload.items import Item, Items
 from loki_offload.transformations.data_offload.mapping import Counters, MappedItem, Mapper
 from loki_offload.transformations.data_offload.reporting import resident_transfer, transfer, warnings
 from loki_offload.transformations.data_offload.resident_data import ResidentData
-from loki_offload.transformations.facts import OnDevice, ShapeOnly
+from loki_offload.transformations.facts import HostHelper, OnDevice, ShapeOnly
 from loki_offload.transformations.offload import Plan
 from loki_offload.transformations.offload.entries import Clause
 from loki_offload.transformations.promises import Padding, check_choice, overwrites_for
@@ -103,7 +103,8 @@ class DataOffload(Scalable):
             mappings[region] = [mapper.mapping(item, self._clause(item, region, on_device)) for item in items]
         request = request_for(driver, context)
         keeps_data = self.residency and not request.release and not request.streams
-        residencies = ResidentData(mappings, placements, selector).residencies() if keeps_data else []
+        helpers = {helper.name for helper in context.facts.find(HostHelper, driver)}
+        residencies = ResidentData(mappings, placements, selector, helpers).residencies() if keeps_data else []
         for region in regions:
             resident = {
                 m.text.lower(): (m, residency)

@@ -6,14 +6,16 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from loki_offload.analysis import Access, Mode, Symbol, Variable
-from loki_offload.fortran import Element, Module, Statement, compiled_when
+from loki_offload.analysis import Access, Mode, Project, Symbol, Variable, statements_anywhere
+from loki_offload.fortran import Edit, Element, Module, Statement, compiled_when
+from loki_offload.passes import Context, Tasks
 from loki_offload.transformations.field_offload.driver import DriverVariables
 from loki_offload.transformations.field_offload.region import RegionOffload
 from loki_offload.transformations.syntax import STATUS_TESTS
 from loki_offload.transformations.variables import place_of, symbols_on
 
-_TIE = r"(?:get_host_data_\w+|field_new)\s*\(.*\b{0}\b|\b{0}\b[^=]*=>.*(?:get_view|get_host_data_)"
+_TO_ANYTHING = r"\b{0}\b[^=]*=>(?!\s*null\s*\()|=>.*\b{0}\b|\bcall\b.*[(,=]\s*{0}\b"
+_TO_A_FIELD = r"(?:get_host_data_\w+|field_new)\s*\(.*\b{0}\b|\b{0}\b[^=]*=>.*(?:get_view|get_host_data_)"
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,14 @@ class OtherName:
     written: bool
     guards: tuple[str, ...]
     compiled: str
+
+
+@dataclass(frozen=True)
+class PrivateName:
+    """A note that a driver needs a private variable of the module at an address."""
+
+    module: str
+    name: str
 
 
 def other_names(offloads: Sequence[RegionOffload], start: Element, variables: DriverVariables) -> list[OtherName]:
@@ -76,11 +86,14 @@ def _named(
     variable, project = accesses[0].variable, offload.views.project
     root, path = variable.root, list(filter(None, symbols_on(variable, project)))
     is_visible = project.lookup(root.name, start) is root
-    is_elsewhere = isinstance(root.owner, Module) and not root.owner.holds(start)
-    can_import = is_elsewhere and root.scope.exports(root.name)
+    can_import = isinstance(root.owner, Module) and not (root.owner.holds(start) or root.owner.extends)
     if not (is_visible or can_import) or not all(member.scope.exports(member.name) for member in path[1:]):
         _check_hidden(accesses[0], path[-1], offload)
         return None
+    if not is_visible and not root.scope.exports(root.name):
+        if not _tie(root, _TO_ANYTHING, project):
+            return None
+        offload.context.notes.add("", PrivateName(project.scopes.address(root.owner), root.name))
     statements = [access.statement for access in accesses]
     names = [root.name if is_visible else variables.from_module(root, statements), *variable.members]
     guards = tuple(
@@ -94,12 +107,18 @@ def _named(
     return OtherName("%".join(names), str(variable), written, guards, compiled)
 
 
-def _check_hidden(access: Access, array: Symbol, offload: RegionOffload) -> None:
-    """The driver cannot take the address of private data, but only its own module can tie that to a field."""
+def _tie(array: Symbol, form: str, project: Project) -> Statement | None:
+    """A statement of some form that gives private data a second name. Only its own module can do that."""
     home = array.owner.enclosing(Module) or array.owner
-    offload.views.project.sources.read_whole(home.source)
-    pattern = re.compile(_TIE.format(re.escape(array.name)))
-    if tie := next((line for line in home.find(Statement) if pattern.search(line.mask)), None):
+    project.sources.read_whole(home.source)
+    pattern = re.compile(form.format(re.escape(array.name)))
+    lines = statements_anywhere(home, project.scopes)
+    return next((line for line in lines if line.executable and pattern.search(line.mask)), None)
+
+
+def _check_hidden(access: Access, array: Symbol, offload: RegionOffload) -> None:
+    """The driver cannot take the address of a private component, or of a kernel's own pointer."""
+    if tie := _tie(array, _TO_A_FIELD, offload.views.project):
         message = (
             f"this reaches `{access.variable}`, which shows the host memory of a field, while fields are on the device"
         )
@@ -107,3 +126,14 @@ def _check_hidden(access: Access, array: Symbol, offload: RegionOffload) -> None
         offload.context.report(
             place_of(access).error("field-in-region", message, way_out, f"it is tied to one at {tie.location}")
         )
+
+
+def published(context: Context) -> Iterator[Edit]:
+    """Makes the private variables public whose addresses the drivers compare."""
+    if not any(context.notes.find(PrivateName)):
+        return
+    from loki_offload.transformations.single_column.editing.publishing import Wanted, publish
+
+    for private in list(context.notes.find(PrivateName)):
+        context.notes.add("", Wanted(private.module, private.name))
+    yield from publish(context, Tasks(context, "FieldOffload", None))

@@ -9,8 +9,9 @@ from functools import cache
 from pathlib import Path
 
 from loki_offload.analysis import MAX_NAME_LENGTH, Project
-from loki_offload.fortran import Edit, Element, Routine, add_use, builder, insert_before, under
+from loki_offload.fortran import Edit, Element, File, Routine, add_use, builder, insert_before, under
 from loki_offload.passes import Context, FileByFile, Preserved, fingerprint
+from loki_offload.transformations.facts import HostHelper
 from loki_offload.transformations.field_offload.field_types import FieldType, Spelling, top_unit
 from loki_offload.transformations.offload import Plan, Region
 from loki_offload.transformations.scaling.request import request_for
@@ -47,10 +48,14 @@ class RuntimeName:
 class AddFieldRuntime(FileByFile):
     """It runs last, so that no other pass meets the module, and it can follow what they have decided."""
 
+    def transform(self, context: Context) -> Iterator[Edit]:
+        yield from super().transform(context)
+        context.facts.forget(RuntimeName)  # a later FieldOffload gets a module of its own
+
     def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
         unit = top_unit(driver)
         names = {routine: list(context.facts.find(RuntimeName, routine)) for routine in _routines_in(unit)}
-        if not names[driver] or _has_runtime(driver, names[driver], context.project):
+        if not names[driver]:
             return
         by_flags: dict[frozenset[str], list[Routine]] = {}
         for routine in filter(names.get, names):
@@ -68,6 +73,17 @@ class AddFieldRuntime(FileByFile):
 
     def _knows_the_plan(self) -> bool:
         return True
+
+
+def expect_runtime(context: Context) -> None:
+    """Until the module is there, its procedures are host code without source to the drivers that call them."""
+    by_driver: dict[str, list[str]] = {}
+    for helper in context.facts.find(HostHelper):
+        by_driver.setdefault(helper.driver, []).append(helper.name)
+    for driver, names in by_driver.items():
+        context.project.selection = context.project.selection.disabling(driver, names)
+    if any(context.facts.find(RuntimeName)):
+        context.defer(AddFieldRuntime())
 
 
 class _Module:
@@ -169,13 +185,9 @@ def _flags(driver: Routine, context: Context) -> frozenset[str]:
     return frozenset(name for name, holds in flags.items() if holds)
 
 
-def _has_runtime(driver: Routine, names: Sequence[RuntimeName], project: Project) -> bool:
-    """A pipeline may lower its directives more than once."""
-    return project.scope(driver).lookup(names[0].local) is not None
-
-
 def _routines_in(unit: Element) -> list[Routine]:
-    return [element for element in unit.walk() if isinstance(element, Routine) and not element.is_interface]
+    assert isinstance(unit.parent, File)
+    return [routine for routine in unit.parent.all_routines() if unit.holds(routine)]
 
 
 def _name_of(unit: Element) -> str:

@@ -11,11 +11,13 @@ from loki_offload.analysis import FieldGroups, NameMaker, data_regions
 from loki_offload.diagnostics import Diagnostic, nearest
 from loki_offload.fortran import Edit, Routine
 from loki_offload.passes import Context
+from loki_offload.transformations.facts import HostHelper
 from loki_offload.transformations.field_offload.driver import DriverVariables, shadowed_intrinsics
 from loki_offload.transformations.field_offload.exchange import Exchange
 from loki_offload.transformations.field_offload.fetching import HostSync
+from loki_offload.transformations.field_offload.other_names import published
 from loki_offload.transformations.field_offload.region import RegionOffload
-from loki_offload.transformations.field_offload.runtime import AddFieldRuntime, RuntimeName
+from loki_offload.transformations.field_offload.runtime import expect_runtime
 from loki_offload.transformations.field_offload.stale_views import stale_view_uses
 from loki_offload.transformations.field_offload.views import RegionViews
 from loki_offload.transformations.promises import Padding, check_choice, overwrites_for
@@ -64,8 +66,8 @@ class FieldOffload(Scalable):
 
     def transform(self, context: Context) -> Iterator[Edit]:
         yield from super().transform(context)
-        if any(context.facts.find(RuntimeName)):
-            context.defer(AddFieldRuntime())
+        yield from published(context)
+        expect_runtime(context)
 
     def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
         edits = list(self._edits(driver, context))
@@ -100,6 +102,7 @@ class FieldOffload(Scalable):
             yield from exchange.edits(self.residency and not self.release and not self.request.streams)
         for name in variables.runtime_names(project):
             context.facts.add(driver, name)
+            context.facts.add(driver, HostHelper(driver.qualified_name, name.local.lower()))
         yield from variables.declarations()
 
     def _prefix_for(self, type_names: list[str]) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import translate
 from functools import lru_cache
 from typing import Any
@@ -16,9 +16,6 @@ FIELD_API = (
     "*%update_view", "*%get_view", "*%get_dims", "*%get_device_data_*", "*%get_host_data_*", "*%sync_host_*",
     "*%sync_device_*", "*%delete_device_data", "*%create_device_data", "field_new", "field_delete", "field_resize",
     "sget_device_data_*", "sget_host_data_*", "wait_for_async_queue",
-    # So do those of the runtime that FieldOffload writes.
-    "loki_ready_*", "loki_apart_*", "loki_fetch_*", "loki_shape_*", "loki_bound_*", "loki_write_only*", "loki_beside*",
-    "loki_upload*", "loki_release*",
 )  # fmt: skip
 
 
@@ -46,6 +43,13 @@ class Selection:
     def excluded_by(self, keys: Mapping[str, Any]) -> tuple[str, ...]:
         """The patterns of the callees that are not followed from a routine with these keys."""
         return (*FIELD_API, *self.default.get("disable", ()), *keys.get("disable", ()), *keys.get("block", ()))
+
+    def disabling(self, qualified_name: str, callees: Iterable[str]) -> Selection:
+        """The same, but these callees of one routine are host code that is not followed."""
+        short = qualified_name.rpartition("#")[2]
+        seed = short if short in self.routines and qualified_name not in self.routines else qualified_name
+        disabled = [*self.keys_for(qualified_name).get("disable", ()), *callees]
+        return replace(self, routines={**self.routines, seed: {**self.routines.get(seed, {}), "disable": disabled}})
 
 
 @dataclass(frozen=True)

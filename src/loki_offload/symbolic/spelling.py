@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from loki_offload.fortran.words import bracketed
-from loki_offload.symbolic.expr import Atom, Expr
+from loki_offload.symbolic.expr import Atom, Expr, single
 from loki_offload.symbolic.predicates import Piece, negated
 
 
@@ -42,7 +42,9 @@ class Speller:
         return f"{self.sum(left)} {sign} {self.sum(right)}"
 
     def sum(self, value: Expr) -> str:
-        return value.to_fortran(self._atom)
+        text = value.to_fortran(self._atom)
+        is_quotient = any(atom.kind == "div" and value == single(atom) for atom in value.atoms())
+        return text[1:-1] if is_quotient else text
 
     def _atom(self, atom: Atom) -> str | None:
         if not atom.operands:
