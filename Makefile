@@ -6,7 +6,7 @@ BIN := .venv/bin
 UV ?= $(or $(shell command -v uv),build/uv/bin/uv)
 EXAMPLE := --mode offload --config examples/column_physics/fields.yaml --source examples/column_physics/src
 
-.PHONY: example verify-example test lint tools intel setup
+.PHONY: example verify-example test expected lint tools intel setup
 
 example: setup
 	$(BIN)/loki-transform convert $(EXAMPLE) --build build/example --diff
@@ -17,6 +17,10 @@ verify-example: setup tools
 # `make test INTEL=no` does not install Intel's device, and so leaves out its tests unless it is there.
 test: setup tools $(if $(filter no,$(INTEL)),,intel)
 	PATH="$(CURDIR)/$(BIN):$$PATH" pytest -n auto $(ARGS)
+
+# Writes the generated code that is kept beside its inputs anew.
+expected: setup
+	$(BIN)/pytest tests/test_expected_output.py --update-expected
 
 lint: setup
 	$(BIN)/ruff check .

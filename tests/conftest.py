@@ -3,6 +3,10 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--update-expected", action="store_true", help="write the expected output anew")
+
+
 @pytest.fixture
 def intel_device(monkeypatch):
     """Puts ifx and its device in the environment, for commands that the test starts."""
