@@ -120,7 +120,7 @@ class Cuts:
         if any(
             not any(region.holds(each.place) or region.opening is each.place for region in self._mappings.regions)
             for each in self._mappings.of(variable)
-            if each.allocates
+            if each.allocates and not self._is_tested_upload(each)
         ):
             raise Uncut(item.place, "it is mapped outside the data regions")
         aliases = self._aliases
@@ -138,6 +138,11 @@ class Cuts:
             inside = any(each.loop.holds(directive) for each in self._loops)
             if (inside or directive.sentinel != "loki") and name.search(directive.mask.replace(" ", "")):
                 raise Uncut(directive, "this directive names it")
+
+    def _is_tested_upload(self, item: Mapped) -> bool:
+        """Once the plan has been emitted for a plug-in, that is a directive of its own, which the region undoes."""
+        is_tested = item.placed.entry.condition and item.text.lower() in self._tested
+        return bool(is_tested) and not any(self._mappings.lasts_until(item, loop.loop) for loop in self._loops)
 
     def _cuts_in(self, loop: BlockLoop, variable: Variable) -> list[Cut]:
         cuts: dict[tuple[int, str], Cut] = {}

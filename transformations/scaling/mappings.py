@@ -79,10 +79,10 @@ class Mappings:
     def held_at(self, loop: Loop, launch: Placed[Launch] | None) -> list[Mapped]:
         """The items that are mapped while a loop runs, parents before their members."""
         return [
-            item for item in self.items if (launch and item.place is launch.opening) or self._lasts_until(item, loop)
+            item for item in self.items if (launch and item.place is launch.opening) or self.lasts_until(item, loop)
         ]
 
-    def _lasts_until(self, item: Mapped, loop: Loop) -> bool:
+    def lasts_until(self, item: Mapped, loop: Loop) -> bool:
         if not item.is_in("unstructured-data"):
             return item.placed.holds(loop)
         exits = (other for other in self.items if other.is_in("exit unstructured-data") and other.key == item.key)
