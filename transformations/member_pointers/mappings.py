@@ -35,15 +35,20 @@ class Remapping:
         yield from others
         in_force = (use for use in self._uses if use.region is placed or use.region.holds(placed.opening))
         used = (use for use in in_force if is_update or placed.holds(use.statement))
+        set_here = {use.stand_in for use in self._uses if use.region is placed}
+        level = 1 + max((mapping.level for mapping in old), default=-1)
         for stand_in in dict.fromkeys(use.stand_in for use in used):
-            if stand_in.links[0].symbol not in kept:
-                model = next((mapping for mapping in old if _moves(mapping, stand_in)), None)
+            is_kept = stand_in.links[0].symbol in kept
+            model = None if is_kept else next((mapping for mapping in old if _moves(mapping, stand_in)), None)
+            if stand_in.array and stand_in in set_here and (model is None or model.clause == "present"):
+                # The members are there already, but not the pointers to them.
+                yield from self._like(Mapping("", "in", (), level), stand_in, is_update)
+            elif not is_kept:
                 # Another name may bring the whole of its object, which no part of that may go ahead of.
                 if model and model.shares_memory and model.clause in ("in", "create") and model.path != stand_in.path:
                     model = replace(model, level=max(model.level, last))
                 yield from self._like(model, stand_in, is_update) if model else ()
             elif not is_update:
-                level = 1 + max(mapping.level for mapping in old) if old else 0
                 yield from self._like(Mapping("", "present", (), level), stand_in, is_update)
 
     def _like(self, model: Mapping, stand_in: StandIn, is_update: bool) -> Iterator[Mapping]:

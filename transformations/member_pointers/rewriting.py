@@ -59,8 +59,8 @@ class _Texts:
         if (use := self._uses.get(reference)) is None:
             return None
         stand_in, inner = use.stand_in, partial(rewritten, rewrite=self.of)
-        if stand_in.inquiry:
-            return self._variables.text(stand_in)
+        if stand_in.inquiry or stand_in.entry_type:
+            return self._variables.names[stand_in]
         designator = self._project.resolve(reference)
         steps = designator.steps[: len(stand_in.links)] if designator else ()
         if not steps or steps[-1].reference is not reference:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from loki_offload.analysis import Access, Designator, Flow, Mode, Project, Symbol
+from loki_offload.analysis import Access, Designator, Flow, Mode, Project, Symbol, type_of
 from loki_offload.fortran import AssociateHeader, Expression, Range, Reference, Statement, builder
 from loki_offload.transformations import offload
 from loki_offload.transformations.members.references import for_allocatable_dummies
@@ -38,6 +38,7 @@ class StandIn:
     links: tuple[Link, ...]
     inquiry: str = ""
     dimension: str = ""  # that the inquiry is about
+    entry_type: str = ""  # that a kernel has for the elements, if it is given the array of pointers whole
 
     @property
     def array(self) -> Link | None:
@@ -66,12 +67,14 @@ class StandIns:
         self.asked_if_allocated: dict[Expression, Reference] = {}
         self._for_pointer_dummies: set[Expression] = set()
         self._for_allocatable_dummies: set[Expression] = set()
+        self._for_tables: dict[Expression, str] = {}  # with the type of the dummy
         for statement in objects.device_code:
             self._read(statement)
         self.uses = [use for use in self.uses if self._is_needed(use)]
 
     def _is_needed(self, use: Use) -> bool:
-        return use.stand_in.links[0].symbol not in self.kept_whole or use.text in self._for_pointer_dummies
+        is_expected = use.text in self._for_pointer_dummies or use.text in self._for_tables
+        return is_expected or use.stand_in.links[0].symbol not in self.kept_whole
 
     def _read(self, statement: Statement) -> None:
         effects = self._project.effects(statement)
@@ -84,8 +87,17 @@ class StandIns:
                 dummies = self._project.scope(target.routine).symbols
                 given = target.arguments.items()
                 self._for_pointer_dummies.update(each for name, each in given if "pointer" in dummies[name].attributes)
+                self._for_tables |= {
+                    each: own for name, each in given if (own := self._entry_type(dummies[name], each))
+                }
         for expression in statement.expressions:
             self._expression(expression)
+
+    def _entry_type(self, dummy: Symbol, actual: Expression) -> str:
+        """`PassTables` gives `array%member` to a dummy array of pointers, which no valid program does."""
+        definition = type_of(dummy) if dummy.rank else None
+        member = self._objects.designator(actual) if definition else None
+        return definition.name if definition and member and member.symbol and not member.symbol.is_derived else ""
 
     def _unnamed(self, access: Access) -> None:
         """Its data goes to the device, where the directives of a kernel that names the object will find it."""
@@ -115,11 +127,15 @@ class StandIns:
         count = next((n for n, step in enumerate(designator.steps, 1) if not is_object(step.symbol)), 0)
         if not count and isinstance(reference.statement, AssociateHeader):
             return  # the uses of the name tell
-        found = self._way_to(designator, count) if count and reference not in self._for_allocatable_dummies else None
+        entry_type = self._for_tables.get(reference, "")
+        can_point = count and (entry_type or reference not in self._for_allocatable_dummies)
+        found = self._way_to(designator, count, bool(entry_type)) if can_point else None
         if found is None or sum(link.is_whole_array for link in found[0][:-1]) > 1:
             self.kept_whole.setdefault(designator.root, reference)
-        else:
-            self.uses.append(Use(StandIn(found[0]), found[1], reference.statement, reference))
+            return
+        if _has_deferred_length(found[0][-1].symbol):
+            self.kept_whole.setdefault(designator.root, reference)
+        self.uses.append(Use(StandIn(found[0], entry_type=entry_type), found[1], reference.statement, reference))
 
     def _is_inquiry_on_object(self, reference: Reference) -> bool:
         """Such as `allocated(settings%cloud)` or `size(blocks)`, whose answer holds throughout a region."""
@@ -141,7 +157,9 @@ class StandIns:
         self.uses.append(Use(stand_in, found[1], reference.statement, reference))
         return True
 
-    def _way_to(self, designator: Designator, count: int) -> tuple[tuple[Link, ...], Placed[offload.Region]] | None:
+    def _way_to(
+        self, designator: Designator, count: int, is_table: bool = False
+    ) -> tuple[tuple[Link, ...], Placed[offload.Region]] | None:
         """The first steps, with the region at whose start they can be taken."""
         steps = designator.steps[:count]
         links = [Link(step.spelling, step.symbol) for step in steps if step.symbol]
@@ -150,6 +168,8 @@ class StandIns:
         region = self._region_of(tuple(links), designator.reference.statement)
         for place, step in enumerate(steps[:-1]):
             subscripts = step.subscripts or ()
+            if is_table and not subscripts:
+                continue
             if len(subscripts) != links[place].symbol.rank or any(map(self._picks_several, subscripts)):
                 return None
             if all(self._is_fixed(subscript, region) for subscript in subscripts):
@@ -169,6 +189,11 @@ class StandIns:
     def _is_fixed(self, subscript: Expression, region: Placed[offload.Region]) -> bool:
         statements = self._objects.stretch(region).statements
         return self._flow.is_steady(subscript, statements) and self._flow.means_the_same(subscript, region.opening)
+
+
+def _has_deferred_length(member: Symbol) -> bool:
+    """gfortran cannot map a pointer to such a string either."""
+    return member.type is not None and member.type.keyword == "character" and ":" in member.type.code
 
 
 def memory_path(links: tuple[Link, ...]) -> tuple[str, ...]:

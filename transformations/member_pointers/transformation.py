@@ -1,4 +1,4 @@
-"""The two steps: kernels take the members that they use, and drivers give them pointers to those."""
+"""The steps: kernels take the members that they use, and drivers give them pointers to those."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .objects import MappedObjects, is_object
 def defer_member_pointers(context: Context) -> None:
     """They come after all that maps data or passes objects, so that no analysis has to see through the pointers."""
     if PointToMembers() not in context.deferred:
-        context.deferred[:0] = [PassMappedMembers(), PointToMembers()]
+        context.deferred[:0] = [PassMappedMembers(), PassTables(), PointToMembers()]
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,30 @@ class PassMappedMembers(PassMembers):
             for target in (target for call in project.effects(statement).invocations for target in call.targets):
                 for actual in target.arguments.values():
                     designator = objects.designator(actual)
-                    if designator and is_object(designator.symbol) and _picks_from_one_array(designator):
+                    if designator and is_object(designator.symbol) and self.can_be_taken_apart(designator):
                         yield actual
+
+    def can_be_taken_apart(self, argument: Designator) -> bool:
+        return argument.exact and _varying_picks(argument) < 2
 
     def is_guarded(self, member: Designator, project: Project) -> bool:
         return True
 
     def allocatables(self, context: Context) -> Allocatables:
         return "pointers"
+
+
+@dataclass(frozen=True)
+class PassTables(PassMappedMembers):
+    """The arrays of objects that kernels index themselves are arguments of their own by now."""
+
+    makes_tables = True
+
+    def can_be_taken_apart(self, argument: Designator) -> bool:
+        *outer, last = argument.steps
+        is_whole_array = last.symbol is not None and last.symbol.rank > 0 and last.subscripts is None
+        in_one_object = all(step.symbol and len(step.subscripts or ()) == step.symbol.rank for step in outer)
+        return argument.exact and is_whole_array and in_one_object and not _varying_picks(argument)
 
 
 @dataclass(frozen=True)
@@ -50,7 +66,7 @@ class PointToMembers(FileByFile):
             yield from with_stand_ins(objects, context)
 
 
-def _picks_from_one_array(designator: Designator) -> bool:
-    """At most, apart from constant subscripts."""
+def _varying_picks(designator: Designator) -> int:
+    """How many of its steps have subscripts that are not constants."""
     picks = (step.subscripts or () for step in designator.steps)
-    return designator.exact and sum(not all(index.key.isdecimal() for index in pick) for pick in picks) < 2
+    return sum(not all(index.key.isdecimal() for index in pick) for pick in picks)

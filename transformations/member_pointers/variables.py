@@ -33,6 +33,7 @@ class Variables:
         self.builds, self._driver, self._additions, self._project = builds, driver, additions, project
         self.intrinsic = partial(additions.intrinsic, driver)
         self._addresses: dict[Symbol, tuple[str, str]] = {}  # a pointer to the object, and the function that gives it
+        self._defined: set[str] = set()  # the types for arrays of pointers
         self.names = {stand_in: additions.name(driver, _wish(stand_in)) for stand_in in builds}
         for build, stand_ins in self._by_build(builds):
             self._declare(stand_ins, build)
@@ -75,6 +76,7 @@ class Variables:
         return groupby(sorted(stand_ins, key=self.builds.__getitem__), self.builds.__getitem__)
 
     def _declare(self, stand_ins: Iterable[StandIn], build: str) -> None:
+        shared: list[str] = []  # with the stand-ins of other builds
         lines, by_specifiers = list[str](), dict[str, list[str]]()
         for stand_in in stand_ins:
             name, member = self.names[stand_in], stand_in.links[-1]
@@ -83,13 +85,19 @@ class Variables:
             else:
                 specifiers, rank = self._pointer_to(member.symbol), member.symbol.rank
             if stand_in.array:
-                holder = self._additions.name(self._driver, f"{name}_type")
+                holder = stand_in.entry_type or self._additions.name(self._driver, f"{name}_type")
                 pointer = builder.declaration(specifiers, builder.subscripted(member.spelling, [":"] * rank))
-                lines += builder.derived_type(holder, [builder.pointer_assignment(pointer, self.intrinsic("null"))])
+                body = [
+                    *["sequence"] * bool(stand_in.entry_type),
+                    builder.pointer_assignment(pointer, self.intrinsic("null")),
+                ]
+                if holder not in self._defined:
+                    self._defined.add(holder)
+                    (shared if stand_in.entry_type else lines).extend(builder.derived_type(holder, body))
                 specifiers, rank = f"type({holder}), allocatable", stand_in.array.symbol.rank
             by_specifiers.setdefault(specifiers, []).append(builder.subscripted(name, [":"] * rank))
         lines += (builder.declaration(specifiers, *names) for specifiers, names in by_specifiers.items())
-        for line in under(build, lines):
+        for line in (*shared, *under(build, lines)):
             self._additions.declare(self._driver, line)
 
     def _pointer_to(self, member: Symbol) -> str:
@@ -103,7 +111,9 @@ class Variables:
         if is_target(root):
             return
         if can_be_made_target(root, self._driver):
-            self._additions.declare(self._driver, builder.declaration("target", root.spelling))
+            # gfortran overlooks the attribute if it follows the declaration of a polymorphic object.
+            is_polymorphic = root.type is not None and root.type.keyword == "class"
+            self._additions.declare(self._driver, builder.declaration("target", root.spelling), first=is_polymorphic)
             return
         pointer, function = (self._additions.name(self._driver, f"loki_{word}{root.name}") for word in ("", "aim_at_"))
         self._addresses[root] = pointer, function

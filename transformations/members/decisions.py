@@ -8,6 +8,7 @@ from loki_offload.analysis import home_of, name_of, short_name
 
 from .paths import Member, holder_among, outermost
 from .survey import Argument, Dummy, Site, Survey
+from .tables import as_tables
 
 _MOST_MEMBERS = 1000  # of one object
 
@@ -15,8 +16,8 @@ _MOST_MEMBERS = 1000  # of one object
 class Decisions:
     """`split` has the members that take the place of each dummy. `sites` are the calls that pass them."""
 
-    def __init__(self, survey: Survey, chosen: dict[str, tuple[int, ...]]) -> None:
-        self.survey, self.chosen = survey, chosen
+    def __init__(self, survey: Survey, chosen: dict[str, tuple[int, ...]], as_pointers: bool) -> None:
+        self.survey, self.chosen, self._as_pointers = survey, chosen, as_pointers
         self._driver_sites = [
             site for driver, offsets in chosen.items() for site in survey.sites_of_driver(driver, offsets)
         ]
@@ -79,6 +80,7 @@ class Decisions:
         found: dict[Member, str] = {}
         for member, place in uses:
             found.setdefault(member.passable(), place)
+        found = as_tables(record.root, found) if record.root.shape else found
         if len(found) > _MOST_MEMBERS:
             self._whole.setdefault(dummy, f"`{short_name(dummy.routine)}`, which uses too many members")
         return {Member((record.root,)): self._whole[dummy]} if dummy in self._whole else outermost(found)
@@ -133,12 +135,18 @@ class Decisions:
     def _obstacles(self) -> Iterator[tuple[Dummy, str]]:
         for site in self.sites:
             for given in (given for given in site.arguments if given.dummy in self.split):
-                if not given.variable or (site.caller not in self.chosen and self._may_name_missing(given)):
+                in_kernel = site.caller not in self.chosen
+                if not given.variable or self._lacks_pointers(given) or (in_kernel and self._may_name_missing(given)):
                     yield given.dummy, site.place
         hosts = {dummy.routine for dummy in self.split}
         for dummy in self.split:
             if dummy.routine in self.twins and _outermost(dummy.routine) in hosts - {dummy.routine}:
                 yield dummy, f"`{short_name(dummy.routine)}`, which is not only called"
+
+    def _lacks_pointers(self, given: Argument) -> bool:
+        """They are made for the objects that a driver has chosen, and for no others."""
+        needs_them = self._as_pointers and any(m.is_table or m.needs_pointer for m in self.split[given.dummy])
+        return needs_them and given not in self._starts and given.owner not in self.split
 
     def _may_name_missing(self, given: Argument) -> bool:
         """Whether a kernel would have to pass a member of an object that may not be there."""

@@ -14,7 +14,7 @@ from loki_offload.transformations.syntax import STATUS_TESTS
 
 from .paths import Link
 
-_PLAIN_DUMMY = frozenset({"dummy", "intent", "target", *STATUS_TESTS})
+_PLAIN_DUMMY = frozenset({"dummy", "intent", "target", "dimension", "contiguous", *STATUS_TESTS})
 _LONGEST_CHAIN = 20  # of private constants that are defined by each other
 
 
@@ -25,8 +25,8 @@ class Links:
         self._objects: dict[Symbol, bool] = {}
 
     def of_dummy(self, dummy: Symbol) -> Link | None:
-        """None unless it is a single object that the routine declares plainly, and that is not reset on entry."""
-        if dummy.rank or dummy.intent == "out" or not dummy.attributes <= _PLAIN_DUMMY or not self._is_object(dummy):
+        """None unless the routine declares it plainly, and it is not reset on entry."""
+        if dummy.intent == "out" or not dummy.attributes <= _PLAIN_DUMMY or not self._is_object(dummy):
             return None
         declarations = [entity.declaration for entity in dummy.entities]
         routine, tests = dummy.owner, status_tests(dummy)
@@ -35,7 +35,8 @@ class Links:
             for line in declarations
         ):
             return None
-        return Link(dummy.name, "".join(tests), attributes=_kept(dummy, "target", "pointer"), is_object=True)
+        kept, shape = _kept(dummy, "target", "pointer"), tuple(bound.code for bound in dummy.shape)
+        return Link(dummy.name, "".join(tests), attributes=kept, shape=shape, is_object=True)
 
     def along(self, designator: Designator, root: Link) -> tuple[tuple[Link, ...], bool]:
         """The links of a reference as far as they can be followed, and whether the last could be entered too."""

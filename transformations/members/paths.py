@@ -13,7 +13,7 @@ Role = Literal["data", "guarded", "remainder", "status"]
 
 @dataclass(frozen=True)
 class Link:
-    """A dummy or a component. Its type and shape are in portable words."""
+    """A dummy or a component. The type and shape of a component are in portable words."""
 
     name: str
     test: str = ""  # the intrinsic that tells whether it is there, if it may not be
@@ -38,6 +38,17 @@ class Member:
     @property
     def is_root(self) -> bool:
         return len(self.links) == 1 and self.role != "status"
+
+    @property
+    def is_table(self) -> bool:
+        """Whether it is of each element of a dummy array."""
+        return bool(self.links[0].shape) and not self.is_root
+
+    @property
+    def needs_pointer(self) -> bool:
+        """Whether it may not be there, so that only a pointer can stand for it, and it is none itself."""
+        is_data = self.role == "guarded" and "pointer" not in self.links[-1].attributes
+        return is_data and any(link.test in ("allocated", "associated") for link in self.links)
 
     @property
     def path(self) -> str:

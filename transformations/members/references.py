@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from loki_offload.fortran import (
     Expression,
     File,
     Module,
+    Range,
     Reference,
     Routine,
     SelectType,
@@ -30,12 +31,15 @@ from .links import Links
 from .paths import Link, Member, Role
 from .transformation import Allocatables
 
+_TOLD_BY_TABLE = ("size", "shape", "lbound", "ubound", "allocated", "present")
+
 
 class Rules(NamedTuple):
     """See `PassMembers`."""
 
     is_guarded: Callable[[Designator, Project], bool]
     allocatables: Allocatables
+    makes_tables: bool
     originals_are_host_code: bool
 
 
@@ -95,6 +99,7 @@ class References:
     def _object_dummies(self, routine: Routine) -> Iterator[tuple[Symbol, Link]]:
         symbols = self._project.scope(routine).symbols
         dummies = [symbols[name] for name in routine.dummies if symbols[name].is_derived]
+        dummies = [dummy for dummy in dummies if self.rules.makes_tables or not dummy.rank]
         found = [(dummy, link) for dummy in dummies if (link := self._links.of_dummy(dummy))]
         if found and _can_change_its_arguments(routine, self._project):
             yield from found
@@ -124,8 +129,10 @@ class References:
     def _expression(self, expression: Expression) -> None:
         operands = list(expression.operands)
         call = self._project.invocation(expression) if isinstance(expression, Reference) else None
-        if call and call.intrinsic and call.name in STATUS_TESTS.values() and len(operands) == 1:
-            if part := self._part(plain(operands[0])):
+        if call and call.intrinsic and operands and self._is_inquiry_on_array(call.name, plain(operands[0])):
+            operands = operands[1:]
+        elif call and call.intrinsic and call.name in STATUS_TESTS.values() and len(operands) == 1:
+            if (part := self._part(plain(operands[0]))) and not part.dummy.rank:
                 self.uses.append(Use(part.dummy, Member(part.links, "status"), expression))
                 return
             if call.name == "allocated":
@@ -138,6 +145,15 @@ class References:
         for operand in operands:
             self._expression(operand)
 
+    def _is_inquiry_on_array(self, inquiry: str, asked: Expression) -> bool:
+        is_name = inquiry in _TOLD_BY_TABLE and isinstance(asked, Reference) and asked.is_name
+        part = self._part_named(asked.key, asked.statement) if is_name else None
+        if part is None or not part.dummy.rank:
+            return False
+        self._understood.add((asked.statement, asked.begin))
+        self.uses.append(Use(part.dummy, Member(part.links, "status"), asked))
+        return True
+
     def _call(self, call: Invocation) -> list[Expression]:
         """Gives the arguments that are still to be looked at."""
         reference = call.reference
@@ -146,22 +162,38 @@ class References:
         if not _can_be_redirected(call, self._project):
             return given
         (target,) = call.targets
-        parts = {name: part for name, actual in target.arguments.items() if (part := self._part(actual))}
+        dummies = self._project.scope(target.routine).symbols
+        pairs = target.arguments.items()
+        parts = {name: part for name, actual in pairs if (part := self._part(actual, dummies[name].rank))}
         self.sites.append(CallSite(call, target, parts))
-        return [actual for name, actual in target.arguments.items() if name not in parts]
+        picks = (pick for name, part in parts.items() if part.dummy.rank for pick in target.arguments[name].operands)
+        return [*(actual for name, actual in pairs if name not in parts), *picks]
 
     def _is_dropped_selector(self, reference: Reference) -> bool:
         header, construct = reference.statement, reference.statement.parent
         if not isinstance(header, AssociateHeader) or not isinstance(construct, Associate) or construct.name:
             return False
         name = next((name for name, selector in construct.selectors.items() if selector is reference), None)
-        part = self._part(reference) if name and not self._keeps_associations else None
+        can_go = name and not self._keeps_associations and not self._is_in_array(reference)
+        part = self._part(reference) if can_go else None
         if name and part:
             self.selectors[reference] = part
             self._names.add(name)
         return part is not None
 
-    def _part(self, expression: Expression) -> Part | None:
+    def _is_in_array(self, reference: Reference) -> bool:
+        part = self._part_named(reference.name, reference.statement)
+        return part is not None and part.dummy.rank > 0
+
+    def _part(self, expression: Expression, rank: int = 0) -> Part | None:
+        """With a `rank`, it must be a whole dummy array."""
+        if rank:
+            is_name = isinstance(expression, Reference) and expression.is_name
+            part = self._part_named(expression.key, expression.statement) if is_name else None
+            if part is None or part.dummy.rank != rank:
+                return None
+            self._understood.add((expression.statement, expression.begin))
+            return part
         found = self._resolved(expression)
         if found is None:
             return None
@@ -199,7 +231,13 @@ class References:
         if not isinstance(expression, Reference) or not self._part_named(expression.name, expression.statement):
             return None
         designator = self._project.resolve(expression)
+        if designator and designator.root.rank and not self._picks_one(designator.steps[0].subscripts):
+            return None
         return (designator, *self._links.along(designator, self.roots[designator.root])) if designator else None
+
+    def _picks_one(self, subscripts: Sequence[Expression] | None) -> bool:
+        ranks = (1 if isinstance(index, Range) else self._project.type(index).rank for index in subscripts or ())
+        return bool(subscripts) and all(rank == 0 for rank in ranks)
 
 
 def for_allocatable_dummies(call: Invocation, project: Project) -> Iterator[Expression]:

@@ -15,12 +15,14 @@ from loki_offload.fortran import (
     File,
     Keyword,
     Module,
+    Reference,
     Routine,
     Statement,
     Unit,
     builder,
     cased,
     declare,
+    parse_expression,
     remove,
     replace,
 )
@@ -34,7 +36,7 @@ from loki_offload.transformations.twinning import lines_of, renamed, with_origin
 from .decisions import Decisions
 from .links import Links
 from .paths import Member, holder_among
-from .references import CallSite, References, Rules
+from .references import CallSite, References, Rules, Use
 from .signatures import Signatures, declarations, respelt_list
 from .survey import Dummy, calls_in_driver, name_offset, outermost_routine, tests_of
 
@@ -119,6 +121,12 @@ def _edits(work: _Work, rules: Rules, context: Context) -> list[Edit]:
     return edits
 
 
+def _as_reference(text: Expression) -> Reference:
+    reference = parse_expression(text.statement, text.begin, text.stop)
+    assert isinstance(reference, Reference)
+    return reference
+
+
 class _BodyEditor:
     """Inner texts are settled first, as the text of an argument may be written several times."""
 
@@ -136,7 +144,9 @@ class _BodyEditor:
 
     def edits(self, passing_members: set[int]) -> Iterator[Edit]:
         for use in self._references.uses:
-            if use.dummy in self._signatures:
+            if use.dummy in self._signatures and use.dummy.rank:
+                self._name_table(use)
+            elif use.dummy in self._signatures:
                 self._put(use.text, self._spelt(use.dummy, use.member, use.text.statement))
         self._ask_pointers_if_associated()
         for site in reversed(self._references.sites):
@@ -144,6 +154,24 @@ class _BodyEditor:
         yield from self._without_associations()
         for texts in self._texts.values():
             yield from (replace(node, text) for node, text in texts if text.lower() != node.code.lower())
+
+    def _name_table(self, use: Use) -> None:
+        """The subscripts stay in place, as they may have uses of their own."""
+        statement, names = use.text.statement, self._signatures.names(use.dummy)
+        named = _as_reference(use.text).parts[0]
+        table = names[use.member] if use.member.role != "status" else next(iter(names.values()))
+        self._put(statement.fragment(use.text.begin, named.name_stop), cased(statement, table))
+        if use.member.role != "status":
+            self._put(statement.fragment(named.stop, use.text.stop), cased(statement, f"%{use.member.links[-1].name}"))
+
+    def _from_table(self, dummy: Symbol, member: Member | None, actual: Expression) -> str:
+        """For an argument that is the whole array, or is in one element."""
+        statement, named = actual.statement, _as_reference(actual).parts[0]
+        if member is None or member.role == "status":
+            return cased(statement, ".true.")
+        table = cased(statement, self._signatures.names(dummy)[member])
+        picks = [self._text_of(pick) for pick in named.arguments or ()]
+        return builder.subscripted(table, picks) + cased(statement, f"%{member.links[-1].name}") if picks else table
 
     def _ask_pointers_if_associated(self) -> None:
         asked = self._references.asked_if_allocated
@@ -227,6 +255,8 @@ class _BodyEditor:
             is_own_status = member.role == "status" and len(member.links) == 1
             if actual is None:
                 yield from [(name, cased(statement, ".false."))] if is_own_status else ()
+            elif part and part.dummy in self._signatures and part.dummy.rank:
+                yield name, self._from_table(part.dummy, member.seen_from(part.links), actual)
             elif part and part.dummy in self._signatures:
                 seen = member.seen_from(part.links)
                 yield name, self._spelt(part.dummy, seen, statement) if seen else cased(statement, ".true.")

@@ -13,6 +13,7 @@ from loki_offload.transformations.single_column.editing.additions import Additio
 
 from .paths import Member
 from .survey import Dummy, outermost_routine
+from .tables import entry_definition, entry_type
 
 
 class Signatures:
@@ -38,10 +39,7 @@ class Signatures:
         return self._names[dummy]
 
     def is_made_pointer(self, member: Member) -> bool:
-        *outer, last = member.links
-        if not self._as_pointers or member.role != "guarded" or "pointer" in last.attributes:
-            return False
-        return any(link.test in ("allocated", "associated") for link in (*outer, last))
+        return self._as_pointers and member.needs_pointer
 
     def of(self, routine: Routine) -> list[Symbol]:
         return [dummy for dummy in self._names if dummy.owner is routine]
@@ -62,17 +60,26 @@ def declarations(routine: Routine, signatures: Signatures, additions: Additions)
     yield from (replace(node, text) for node, text in respelt_list(routine.signature.arguments, texts))
     gone: dict[Declaration, list[int]] = {}
     lines: dict[Declaration, list[str]] = {}
+    defined: set[str] = set()
     for dummy in dummies:
         names = signatures.names(dummy)
+        typed = next(entity.declaration for entity in dummy.entities if entity.declaration.type)
         for entity in () if any(member.is_root for member in names) else dummy.entities:
             gone.setdefault(entity.declaration, []).append(entity.declaration.entities.index(entity))
         by_specifiers: dict[str, list[str]] = {}
         for member, name in (pair for pair in names.items() if not pair[0].is_root):
+            if member.is_table:
+                entry = member.links[-1]
+                if entry_type(entry) not in defined:
+                    defined.add(entry_type(entry))
+                    lines.setdefault(typed, []).extend(entry_definition(entry, additions.spelt(routine, entry.type)))
+                entities = by_specifiers.setdefault(", ".join(_table_specifiers(member, dummy)), [])
+                entities.append(builder.subscripted(name, member.links[0].shape))
+                continue
             member = _as_pointer(member) if signatures.is_made_pointer(member) else member
             shape = () if member.role == "status" else member.links[-1].shape
             entities = by_specifiers.setdefault(", ".join(_specifiers(member, dummy, routine, additions)), [])
             entities.append(builder.subscripted(name, (additions.spelt(routine, bound) for bound in shape)))
-        typed = next(entity.declaration for entity in dummy.entities if entity.declaration.type)
         lines.setdefault(typed, []).extend(builder.declaration(key, *names) for key, names in by_specifiers.items())
     for declaration, places in gone.items():
         yield from without(declaration, [entity.node for entity in declaration.entities], places)
@@ -85,6 +92,15 @@ def _as_pointer(member: Member) -> Member:
     return Member(
         (*outer, dataclasses.replace(last, attributes=attributes, shape=(":",) * len(last.shape))), member.role
     )
+
+
+def _table_specifiers(member: Member, dummy: Symbol) -> list[str]:
+    further = {
+        "allocatable": dummy.is_indirect,
+        "optional": "optional" in dummy.attributes,
+        f"intent({dummy.intent})": dummy.intent,
+    }
+    return [f"type({entry_type(member.links[-1])})", *(word for word, holds in further.items() if holds)]
 
 
 def _specifiers(member: Member, dummy: Symbol, routine: Routine, additions: Additions) -> list[str]:

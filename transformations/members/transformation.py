@@ -39,6 +39,7 @@ class PassMembers(Transformation):
     """
 
     originals_are_host_code: ClassVar[bool] = True  # not once kernels have been made device code
+    makes_tables: ClassVar[bool] = False  # of arrays of objects; the driver must be made to pass one for `array%member`
 
     def objects(self, driver: Routine, context: Context) -> Iterable[Expression]:
         """The arguments to take apart."""
@@ -72,8 +73,8 @@ class PassMembers(Transformation):
         from .rewriting import rewritten_files
         from .survey import Survey
 
-        rules = Rules(self.is_guarded, self.allocatables(context), self.originals_are_host_code)
-        decisions = Decisions(Survey(context, tasks, rules), chosen)
+        rules = Rules(self.is_guarded, self.allocatables(context), self.makes_tables, self.originals_are_host_code)
+        decisions = Decisions(Survey(context, tasks, rules), chosen, rules.allocatables == "pointers")
         for driver, variable, place in decisions.kept_whole():
             context.facts.add(driver, KeptWhole(variable, place))
         yield from rewritten_files(decisions, tasks, rules, context)
