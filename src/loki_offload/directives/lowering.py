@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from loki_offload.diagnostics import nearest
 from loki_offload.directives.neutral import Clause, clauses_of
+from loki_offload.fortran import builder
 from loki_offload.fortran.statements import Directive
 
 
@@ -95,14 +97,9 @@ SPELLINGS: dict[str, dict[str, Spelling]] = {
 }
 _NAMES = sorted(SPELLINGS["openacc"], key=len, reverse=True)
 _SENTINELS = {"openacc": "!$acc", "openmp": "!$omp"}
-_NEED_DATA = (
-    "structured-data",
-    "device-present",
-    "device-ptr",
-    "unstructured-data",
-    "exit unstructured-data",
-    "update",
-)
+_STAND_ALONE = ("unstructured-data", "exit unstructured-data", "update")
+_NEED_DATA = ("structured-data", "device-present", "device-ptr", *_STAND_ALONE)
+_ASKS_BOUNDS = re.compile(r"(?:[lu]bound|size|shape)\s*\(", re.I)
 
 
 def neutral_name(directive: Directive) -> str:
@@ -120,6 +117,15 @@ def lower(directive: Directive, model: str) -> list[str]:
     given = [clause for clause in clauses_of(directive) if clause.name not in name.split() or clause.items is not None]
     if name.startswith("end"):
         given = []  # Loki repeats the clauses there
+    test = next((clause for clause in given if clause.name == "if" and _ASKS_BOUNDS.search(clause.argument)), None)
+    if test and model == "openmp" and name in _STAND_ALONE:
+        # Within a data region, ifx stops with an internal error at an IF clause that asks for bounds.
+        lines = _lines(name, [clause for clause in given if clause is not test], spelling, model)
+        return builder.if_construct((test.argument, lines)) if lines else []
+    return _lines(name, given, spelling, model)
+
+
+def _lines(name: str, given: list[Clause], spelling: Spelling, model: str) -> list[str]:
     texts = [_spelt(clause, spelling, model) for clause in given]
     if model == "openmp" and any(clause.name == "finalize" for clause in given):
         return _finalised(texts)
