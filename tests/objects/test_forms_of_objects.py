@@ -2,8 +2,8 @@
 
 import pytest
 
-from loki_offload import Scc
-from support import INTEL_DEVICE, NVPTX_OPENACC, NVPTX_OPENMP, PLAIN, assert_same, transformed
+from loki_offload import Offload, Scc
+from support import INTEL_DEVICE, NVPTX_OPENACC, NVPTX_OPENMP, OPENMP, PLAIN, assert_same, transformed
 from support.object_forms import FORMS, sources
 
 MAPPED_WHOLE = ["section_of_species", "string", "private_members"]
@@ -25,3 +25,18 @@ def test_results_are_the_same(directive, toolchains):
 def test_what_cannot_be_taken_apart_is_warned_of(name):
     result = transformed(Scc(directive="openmp"), sources([name]), [name])
     assert [warning.code for warning in result.warnings] == ["object-mapped-whole"]
+
+
+@pytest.mark.parametrize(
+    "pipeline",
+    [
+        Offload(directive="openmp"),
+        Scc(directive="openmp", vector_loop="kernel"),
+        Scc(directive="openmp", max_device_bytes=100_000),
+    ],
+    ids=["data_only", "vector_loop_in_kernel", "budget"],
+)
+def test_arrays_of_objects_with_other_options(pipeline):
+    names = [name for name in TAKEN_APART if name.startswith("species_")]
+    checked = assert_same(pipeline, sources(names), names, toolchains=[PLAIN, OPENMP], emulate=True)
+    assert {warning.code for warning in checked.warnings} <= {"resident-array"}
