@@ -346,11 +346,6 @@ REFUSED = {
         "hidden-view",
         "!$acc data present(st % t)",
     ),
-    "intrinsic_is_hidden": (
-        block_loop(f"{UPDATE}\n{KERNEL}", before="logical :: associated"),
-        "hidden-intrinsic",
-        "logical :: associated",
-    ),
     "varying_group": (
         block_loop("call two(ibl)%update_view(1)", before="type(state_type) :: two(3)"),
         "varying-group",

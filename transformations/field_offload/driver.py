@@ -6,15 +6,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from loki_offload.analysis import NameMaker, Project, Symbol
-from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Edit, Element, Routine, add_use, builder, compiled_when, declare, under
 from loki_offload.transformations.field_offload.field_types import FieldType, top_unit
 from loki_offload.transformations.field_offload.runtime import RuntimeName
 from loki_offload.transformations.syntax import squeezed
 
-_INTRINSIC = re.compile(
-    r"(?<![\w%])(allocated|associated|huge|int|kind|logical|[lu]bound|max|min|mod|present|storage_size)\("
-)
 _NAMES_IN_A_STATEMENT = 60
 
 
@@ -89,18 +85,3 @@ def listed(names: Sequence[str]) -> list[str]:
     """Lists that are short enough for one statement each."""
     starts = range(0, len(names), _NAMES_IN_A_STATEMENT)
     return [", ".join(names[start : start + _NAMES_IN_A_STATEMENT]) for start in starts]
-
-
-def shadowed_intrinsics(edits: Iterable[Edit], driver: Routine, project: Project) -> Iterator[Diagnostic]:
-    """An error for each variable that hides an intrinsic function from the new statements."""
-    for name in sorted({name for edit in edits for name in _INTRINSIC.findall(edit.text.lower())}):
-        symbol = project.scope(driver).lookup(name)
-        is_variable = isinstance(symbol, Symbol) and symbol.entities and "intrinsic" not in symbol.attributes
-        if isinstance(symbol, Symbol) and is_variable and not _applies(driver, name):
-            message = f"this hides the intrinsic `{name.upper()}`, which the new statements of the driver need"
-            yield symbol.entities[0].declaration.error("hidden-intrinsic", message, "rename the variable")
-
-
-def _applies(driver: Routine, name: str) -> bool:
-    """Whether the driver subscripts or calls a name itself, so that new text may merely repeat that."""
-    return any(re.search(rf"(?<![\w%]){name}\s*\(", each.mask) for each in driver.statements if each.executable)

@@ -12,7 +12,7 @@ from loki_offload.diagnostics import Diagnostic, nearest
 from loki_offload.fortran import Edit, Routine
 from loki_offload.passes import Context
 from loki_offload.transformations.facts import HostHelper
-from loki_offload.transformations.field_offload.driver import DriverVariables, shadowed_intrinsics
+from loki_offload.transformations.field_offload.driver import DriverVariables
 from loki_offload.transformations.field_offload.exchange import Exchange
 from loki_offload.transformations.field_offload.fetching import HostSync
 from loki_offload.transformations.field_offload.other_names import published
@@ -20,6 +20,7 @@ from loki_offload.transformations.field_offload.region import RegionOffload
 from loki_offload.transformations.field_offload.runtime import expect_runtime
 from loki_offload.transformations.field_offload.stale_views import stale_view_uses
 from loki_offload.transformations.field_offload.views import RegionViews
+from loki_offload.transformations.intrinsic_aliases import with_aliases
 from loki_offload.transformations.promises import Padding, check_choice, overwrites_for
 from loki_offload.transformations.scaling import Scalable
 
@@ -70,10 +71,7 @@ class FieldOffload(Scalable):
         expect_runtime(context)
 
     def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
-        edits = list(self._edits(driver, context))
-        for error in shadowed_intrinsics(edits, driver, context.project):
-            context.report(error)
-        yield from edits
+        return with_aliases(self._edits(driver, context), driver, context.project)
 
     def _edits(self, driver: Routine, context: Context) -> Iterator[Edit]:
         project = context.project

@@ -8,7 +8,7 @@ from functools import partial
 from loki_offload.analysis import Project
 from loki_offload.fortran import Edit, Expression, Reference, compiled_when, insert_before
 from loki_offload.passes import Context
-from loki_offload.transformations.intrinsic_aliases import imports_for, stem_of, unresolved
+from loki_offload.transformations.intrinsic_aliases import with_imports
 from loki_offload.transformations.single_column.editing.additions import Additions
 from loki_offload.transformations.single_column.editing.references import rewrite_all, rewritten, with_operands
 
@@ -43,8 +43,7 @@ def with_stand_ins(objects: MappedObjects, context: Context) -> Iterator[Edit]:
     texts = _Texts(stand_ins, variables, project)
     edits += rewrite_all((use.statement for use in stand_ins.uses), texts.of)
     edits += (*variables.helpers(), *additions.edits())
-    aliases = unresolved((edit.text for edit in edits), driver, project)
-    yield from (*imports_for({driver: aliases}, stem_of(driver), project), *edits)
+    yield from with_imports(edits, driver, project)
 
 
 class _Texts:

@@ -10,7 +10,7 @@ from pathlib import Path
 from loki_offload.analysis import Scope
 from loki_offload.fortran import Directive, Edit, Element, Routine, replace_lines
 from loki_offload.passes import Context, Preserved, Tasks, Transformation
-from loki_offload.transformations.intrinsic_aliases import imports_for, stem_of, unresolved
+from loki_offload.transformations.intrinsic_aliases import with_aliases
 from loki_offload.transformations.offload.emitter import launch_lines, region_lines, update_lines
 from loki_offload.transformations.offload.entries import Launch, Mapping, Region, Update
 from loki_offload.transformations.offload.marks import may_have_marks
@@ -41,9 +41,7 @@ class EmitPlan(Transformation):
         for routine in project.sources.file(path).all_routines():
             if may_have_marks(routine.text):
                 lines = self._lines(routine, Plan(routine, context), project.scope(routine))
-                edits = [replace_lines(*pair) for pair in lines.items()]
-                aliases = unresolved((edit.text for edit in edits), routine, project)
-                yield from (*imports_for({routine: aliases}, stem_of(routine), project), *edits)
+                yield from with_aliases((replace_lines(*pair) for pair in lines.items()), routine, project)
 
     def _lines(self, routine: Routine, plan: Plan, scope: Scope) -> dict[Directive, list[str]]:
         lines: dict[Directive, list[str]] = {}

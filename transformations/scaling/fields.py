@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from loki_offload.fortran import Call, Edit, If, Routine, cased, insert_after, insert_before, replace
+from loki_offload.fortran.words import ALIAS_PREFIX
 from loki_offload.passes import Context, FileByFile
 from loki_offload.transformations.field_api import sync_host
 from loki_offload.transformations.scaling.binding import device_fetches, thread_queue
@@ -72,6 +73,7 @@ def _field(call: Call) -> str:
 def _is_sync_of(call: Call, fetch: Call) -> bool:
     guard = call.parent
     tested = isinstance(guard, If) and any(
-        each.key == f"associated({fetch.arguments[0].key})" for each in guard.header.expressions
+        each.key.removeprefix(ALIAS_PREFIX) == f"associated({fetch.arguments[0].key})"
+        for each in guard.header.expressions
     )
     return tested and call.name.startswith("sync_host_")

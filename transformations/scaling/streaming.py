@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from loki_offload.analysis import Variable
 from loki_offload.fortran import Edit, Routine
 from loki_offload.passes import Context, FileByFile
+from loki_offload.transformations.intrinsic_aliases import with_aliases
 from loki_offload.transformations.offload import Launch, Plan
 from loki_offload.transformations.scaling.amounts import names_in
 from loki_offload.transformations.scaling.binding import device_fetches
@@ -24,9 +25,12 @@ class StreamBlocks(FileByFile):
     """Take the arrays that can be cut into blocks out of the regions, and move them a chunk at a time."""
 
     def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
-        request, project = request_for(driver, context), context.project
-        if not request.streams:
-            return
+        request = request_for(driver, context)
+        if request.streams:
+            yield from with_aliases(self._edits(driver, request, context), driver, context.project)
+
+    def _edits(self, driver: Routine, request: Request, context: Context) -> Iterator[Edit]:
+        project = context.project
         _check_request(request, driver, context)
         plan = Plan(driver, context)
         mappings = Mappings(plan, project)
