@@ -29,6 +29,7 @@ class ArgumentAssociation:
         self._places = [place for place, axis in enumerate(self._axes) if axis.is_range]
         self._lowers = [self._in_caller(declared_bounds(dummy, axis).lower) for axis in range(dummy.rank)]
         self._matched, self._layout = min(dummy.rank, len(self._places)), number(0)
+        self.is_exact = True  # whether the extents show which elements the dummy lies over
         if any(form is None and not axis.is_range for form, axis in zip(self._given, self._axes, strict=True)):
             self._matched, self._given = 0, [None] * len(self._given)  # a vector subscript
         elif dummy.rank and not (dummy.is_indirect or is_assumed_shape(dummy)):
@@ -63,7 +64,7 @@ class ArgumentAssociation:
                 agreeing -= dummy.rank > agreeing
                 break
         ends_with_array = agreeing + 1 == dummy.rank == len(self._places)
-        is_exact = agreeing == dummy.rank or ends_with_array
+        is_exact = self.is_exact = agreeing == dummy.rank or ends_with_array
         self._matched = dummy.rank if is_exact else min(max(agreeing, 1), len(self._places))
         starts = [f"({self._axes[place].bounds.lower})" for place in self._places]
         strides = [self._axes[place].stride for place in self._places]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from loki_offload.analysis import Symbol, Variable
@@ -31,17 +31,25 @@ class WidthTest(NamedTuple):
     too_wide: str
 
 
+class IndexTest(NamedTuple):
+    """The block index that an assignment looks up must be found to differ for each block."""
+
+    lookup: Assignment
+    variable: Variable
+
+
 class ByBlock:
     """A dimension keeps blocks apart if its subscripts move by one stride for each block, and stay within a stride.
 
-    `tests` has what must hold at run time for the answers so far.
+    `tests` has what must hold at run time for the answers so far, and `axes` the first dimension that they rest on.
     """
 
     def __init__(self, loop: Loop, values: Values, code: DeviceCode) -> None:
         self._loop, self._values, self._code = loop, values, code
         self._counter = values.counters(loop)[0]
         self._step = values.of(loop.step) if loop.step else number(1)
-        self.tests: dict[WidthTest, None] = {}
+        self.tests: dict[WidthTest | IndexTest, None] = {}
+        self.axes: dict[Variable, int] = {}
 
     def key(self, touch: Touch) -> Hashable:
         reaches = (self._reach(touch, axis) for axis in range(len(touch.subscripts)))
@@ -55,21 +63,27 @@ class ByBlock:
     def are_apart(self, write: Touch, other: Touch) -> bool:
         shared = range(min(len(write.subscripts), len(other.subscripts)))
         try:
-            found = [tests for axis in shared if (tests := self._apart_if(write, other, axis)) is not None]
+            found = {axis: tests for axis in shared if (tests := self._apart_if(write, other, axis)) is not None}
         except TooComplex:
             return False
-        self.tests.update(dict.fromkeys(min(found, key=len, default=())))
+        if found:
+            axis = min(found, key=lambda axis: len(found[axis]))
+            self.tests.update(dict.fromkeys(found[axis]))
+            self.axes[write.variable] = min(axis, self.axes.get(write.variable, axis))
         return bool(found)
 
-    def _apart_if(self, write: Touch, other: Touch, axis: int) -> list[WidthTest] | None:
+    def _apart_if(self, write: Touch, other: Touch, axis: int) -> Sequence[WidthTest | IndexTest] | None:
         first, second = self._reach(write, axis), self._reach(other, axis)
         if first is None or second is None:
             return None
         starts = self.value(first.lower, write), self.value(second.lower, other)
         gap = starts[0] - starts[1]
         are_points = first.uppers == (first.lower,) and second.uppers == (second.lower,)
-        if are_points and gap == number(0) and self._differs_by_block(starts[0], first.lower):
-            return []
+        if are_points and gap == number(0):
+            if self._differs_by_block(starts[0]):
+                return []
+            if lookup := self._lookup(starts[0], first.lower):
+                return [IndexTest(lookup, write.variable)]
         stride, rest = starts[0].split(self._counter.turn) or (number(0), starts[0])
         if stride == number(0) or not all(map(self._is_steady, (stride, rest, gap))):
             return None
@@ -93,22 +107,29 @@ class ByBlock:
             return None
         return [WidthTest(touch.statement, touch.variable, builder.joined(" > ", [width, spelt]))]
 
-    def _differs_by_block(self, subscript: Expr, written: Expr) -> bool:
+    def _differs_by_block(self, subscript: Expr) -> bool:
         """Whether a single subscript is another in each block."""
-        moving = [term for term in subscript.terms if not self._is_steady(Expr((term,)))]
         slope, rest = subscript.split(self._counter.turn) or (number(0), subscript)
         if slope != number(0):
             return self._is_steady(rest) and (slope.value is not None or slope in (self._step, -self._step))
-        if len(moving) != 1 or len(moving[0][0]) != 1:
-            return False
-        atom = moving[0][0][0]
-        if atom.kind == "div":  # as in `(jkglo - 1)/nproma`, where the first column is not 1
+        atom = self._moving_atom(subscript)
+        if atom and atom.kind == "div":  # as in `(jkglo - 1)/nproma`, where the first column is not 1
             slope, rest = atom.operands[0].split(self._counter.turn) or (number(0), subscript)
             return slope == atom.operands[1] == self._step and self._is_steady(rest)
-        # The configuration vouches for a block index that is looked up by the loop's variable.
-        home, indices = atom.home, self._code.settings.dimension("block_dim", self._code.context).indices
-        is_looked_up = isinstance(home, Assignment) and self._loop.variable in names_in(home.value.key)
-        return is_looked_up and isinstance(home, Assignment) and home.target.key in written.names.intersection(indices)
+        return False
+
+    def _lookup(self, subscript: Expr, written: Expr) -> Assignment | None:
+        """The assignment that looks up the configuration's block index by the loop's variable."""
+        indices = self._code.settings.dimension("block_dim", self._code.context).indices
+        home = (atom := self._moving_atom(subscript)) and atom.home
+        if isinstance(home, Assignment) and self._loop.variable in names_in(home.value.key):
+            return home if home.target.key in written.names.intersection(indices) else None
+        return None
+
+    def _moving_atom(self, subscript: Expr) -> Atom | None:
+        """The one part of it that differs between blocks."""
+        moving = [term for term in subscript.terms if not self._is_steady(Expr((term,)))]
+        return moving[0][0][0] if len(moving) == 1 and len(moving[0][0]) == 1 else None
 
     def _reach(self, touch: Touch, place: int) -> _Reach | None:
         form, designator = touch.subscripts[place], touch.access.designator

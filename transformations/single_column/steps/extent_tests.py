@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
-from operator import itemgetter
+from operator import itemgetter, sub
 from typing import NoReturn
 
 from loki_offload.analysis import FUNCTIONS, INQUIRIES, Designator, Symbol, is_hidden
 from loki_offload.fortran import Edit, Element, Expression, Loop, Reference, Routine, builder, insert_before, parse_text
 from loki_offload.fortran.words import names_in
-from loki_offload.symbolic import Expr, formula
+from loki_offload.symbolic import ALWAYS, Expr, entails, formula, where
 
 from ..editing.additions import Additions
 from ..model.device_code import DeviceCode, Site, is_vector_loop, launch, start_of
@@ -68,8 +68,8 @@ class _Demand:
 class ExtentTests:
     """Sites must be given callees first."""
 
-    def __init__(self, code: DeviceCode, additions: Additions) -> None:
-        self._code, self._additions = code, additions
+    def __init__(self, code: DeviceCode, additions: Additions, purpose: str = _PURPOSE) -> None:
+        self._code, self._additions, self._purpose = code, additions, purpose
         self._on_host: dict[Loop, dict[_Demand, None]] = {}
 
     def of_call(self, site: Site, arguments: dict[Symbol, Designator]) -> Iterator[Edit]:
@@ -85,6 +85,17 @@ class ExtentTests:
         for demand in dict.fromkeys(demands):
             yield from self._settle(replace(demand, is_there=demand.is_there and is_sure), site)
 
+    def of_element(self, site: Site, dummy: Symbol, room: str, size: str) -> Iterator[Edit]:
+        """For a dummy of `size` elements that a block loop gives an element, from which on there is so much room."""
+        demand = _Demand(f"`{dummy.spelling}` of `{site.callee.name}`", room, size, size, size, may_be_more=True)
+        spare = (self._value(expanded(text, site.caller, self._code), site) for text in (room, size))
+        if entails(ALWAYS, where(sub(*spare))):
+            return
+        if _always_runs(site):
+            yield from self._settle(demand, site)
+        else:
+            yield insert_before(start_of(site.statement), self._tests([demand], site.statement))
+
     def edits(self) -> Iterator[Edit]:
         for loop, demands in self._on_host.items():
             tests = self._tests(list(demands), loop)
@@ -93,7 +104,7 @@ class ExtentTests:
             else:
                 turns = builder.expression("({} - {} + {step})/{step}", loop.upper, loop.lower, step=loop.step or 1)
                 lines = builder.only_if([_positive(formula(turns))], tests)
-            yield insert_before(launch(loop)[0], [_PURPOSE, *lines])
+            yield insert_before(launch(loop)[0], [self._purpose, *lines])
 
     def _demands(self, dummy: Symbol, actual: Designator, site: Site) -> Iterator[_Demand]:
         project, name = self._code.project, f"`{dummy.spelling}` of `{site.callee.name}`"

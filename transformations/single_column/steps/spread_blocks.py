@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from loki_offload.analysis import Symbol
 from loki_offload.analysis.dependence import Iterations, Touch, can_run_in_parallel
-from loki_offload.fortran import Edit, Element, Loop, builder, insert_after, insert_before
+from loki_offload.fortran import Edit, Loop, builder, insert_after
 from loki_offload.fortran.builder import subscripted
 
 from ..editing.additions import Additions
@@ -16,11 +16,12 @@ from ..editing.clauses import by_operator
 from ..editing.launches import privatise
 from ..model.blocks import ByBlock
 from ..model.columns import Columns, privatisation_of_blocks
-from ..model.device_code import DeviceCode, routine_of, start_of
+from ..model.device_code import DeviceCode, routine_of
 from ..model.frames import is_small
 from ..model.reports import between_blocks
 from ..model.stale_padding import with_stale_padding
 from .base import ColumnStep
+from .block_tests import partition_tests, stop_before
 from .slices import Slices, allocation_test
 
 
@@ -66,10 +67,7 @@ def _spread(loop: Loop, columns: Columns, additions: Additions) -> Iterator[Edit
         copies += builder.only_if(allocation_test(symbol, loop, code), [builder.assignment(own_slice, symbol.spelling)])
     yield insert_after(loop.header, copies)
     yield from _tests_before_calls(scratch, loop, code)
-    for statement, variable, too_wide in partition.tests:
-        if variable in verdict.partitioned:
-            message = f"loki-offload: a slice of {variable} reaches into the next block"
-            yield _stop_before(columns.horizontal.loop_around(statement) or statement, too_wide, message)
+    yield from partition_tests(loop, partition, verdict, columns, additions)
 
 
 def _needs_slices(symbol: Symbol, touches: list[Touch], inherits: bool, columns: Columns) -> bool:
@@ -87,9 +85,4 @@ def _tests_before_calls(scratch: dict[Symbol, str], loop: Loop, code: DeviceCode
         message = f"loki-offload: {symbol.spelling} must be allocated, as each block passes on a copy of it"
         passed = (use for use in code.uses(loop, symbol.name) if use.dummy and "optional" in use.dummy.attributes)
         calls = (use.statement for use in passed if use.designator and use.designator.reference.is_name)
-        yield from (_stop_before(call, is_missing, message) for call in dict.fromkeys(calls))
-
-
-def _stop_before(place: Element, condition: str, message: str) -> Edit:
-    place = start_of(place)
-    return insert_before(place, [builder.guarded(condition, builder.error_stop(message))])
+        yield from (stop_before(call, is_missing, message) for call in dict.fromkeys(calls))
