@@ -261,7 +261,7 @@ def test_blocks_get_the_values_from_before_the_loop():
         ("call twice(2 * nproma, f(jkglo))", FLAT),
         ("call twice(2 * nproma * nlev, pq(1,1,ibl))", ""),
         ("w(1:icend) = pt(1:icend,1,ibl)\nps(:,ibl) = w", "real(wp) :: w(nproma)\nw = 0"),
-        ("n = ibl\nps(:,ibl) = n", "integer :: n\nnamelist /state/ n"),
+        ("n = n + ibl\nps(:,ibl) = n", "integer :: n\nnamelist /state/ n"),
         ("c(1:icend)%re = ibl\nps(:,ibl) = abs(c)", "complex(wp) :: c(nproma)\nc = 0"),
         ("p = ibl\nps(:,ibl) = p", "real(wp), pointer :: p\nallocate(p)"),
     ],

@@ -93,10 +93,31 @@ def test_threadprivate_variables_are_read_through_copies(directive, toolchains, 
     assert_same(Scc(directive=directive), files, ["drive"], toolchains=toolchains, emulate=True)
 
 
-@pytest.mark.parametrize(("body", "directive"), [("table(1) = ibl", "openacc"), ("ps(1,ibl) = table(1)", "openmp")])
-def test_threadprivate_variables_that_no_copy_can_stand_for(body, directive):
+@pytest.mark.parametrize("body", ["g = ibl", "ps(1,ibl) = table(1)"])
+def test_threadprivate_variables_that_openmp_cannot_have(body):
     files = program([NOTHING], {"driver": driver("driver", f"{body}\ncall nothing{CALL}")}, module=THREADPRIVATE)
-    assert "THREADPRIVATE" in refusal_of(Scc(directive=directive), files).message
+    assert "THREADPRIVATE" in refusal_of(Scc(directive="openmp"), files).message
+
+
+def test_openacc_takes_those_that_no_copy_can_stand_for_as_they_are():
+    module = """
+    type options
+      real(wp) :: g = 2
+      real(wp), pointer :: unused(:) => null()
+    end type
+    type(options) :: chosen
+    real(wp) :: sums(5) = 0
+    !$omp threadprivate(chosen, sums)
+    """
+    text = driver("driver", f"sums(ibl) = chosen%g * pt(1,1,ibl)\ncall nothing{CALL}", epilogue="total = sum(sums)")
+    assert_same(Scc(), program([NOTHING], {"driver": text}, module=module), toolchains=[OPENACC, NVPTX_OPENACC])
+
+
+@pytest.mark.parametrize(("directive", "toolchain"), [("openacc", OPENACC), ("openmp", OPENMP)])
+def test_a_scalar_in_a_namelist_that_each_block_sets(directive, toolchain):
+    parts = {"declarations": "integer :: n\nnamelist /state/ n, icend\nn = 0\nicend = 0", "epilogue": "write(*, state)"}
+    files = program([NOTHING], {"driver": driver("driver", f"n = 2 * ibl\nps(:,ibl) = n\ncall nothing{CALL}", **parts)})
+    assert_same(Scc(directive=directive), files, toolchains=[toolchain], emulate=True)
 
 
 def test_verify_is_not_misled_by_names_of_the_user():
@@ -168,6 +189,37 @@ def test_an_allocate_whose_bounds_are_there_only_when_it_is_reached(directive, t
 def test_an_unused_string_of_run_time_length():
     files, drivers = around_kernels({"physics": (COLUMNS("ps(jl) = 1"), "character(len=klev) :: text")})
     assert_same(Scc(), files, drivers, toolchains=[NVPTX_OPENACC])
+
+
+LAST_LETTER = """\
+subroutine last_letter(word, p)
+character(*) :: word
+real(wp) :: p
+character(len(word) + 1) :: longer
+longer = word
+longer(len(longer):) = word(1:1)
+p = p + ichar(longer(len(longer):len(longer))) + len(longer)
+end subroutine
+"""
+SPELL = "text = 'abc'\ntext(2:2) = merge('x', 'y', pt(jl,1) > 9)"
+STRINGS = {
+    "each_column": (COLUMNS(f"{SPELL}\nps(jl) = ichar(text(2:2)) + len(text)"), "character(len=klev) :: text"),
+    "all_columns": ("text = 'abc'\n" + COLUMNS("ps(jl) = ichar(text(3:3))"), "character :: text*(width)"),
+    "listed": (
+        COLUMNS("texts(jl) = merge('ax', 'by', pt(jl,1) > 9)") + "\n" + COLUMNS("ps(jl) = ichar(texts(kidia)(2:2))"),
+        "character(len=klev) :: texts(klon)",
+    ),
+    "passed_on": (COLUMNS(f"{SPELL}\ncall last_letter(text(2:), ps(jl))"), "character(len=klev) :: text"),
+}
+
+
+@pytest.mark.parametrize(
+    ("options", "toolchains"),
+    [({}, [PLAIN, OPENACC, NVPTX_OPENACC]), ({"directive": "openmp", "vector_loop": "kernel"}, [OPENMP])],
+)
+def test_strings_of_run_time_length(options, toolchains):
+    files, drivers = around_kernels(STRINGS, [LAST_LETTER], module="integer :: width = 4")
+    assert not assert_same(Scc(**options), files, drivers, toolchains=toolchains, emulate=True).warnings
 
 
 def test_a_bound_that_differs_by_block_is_refused():

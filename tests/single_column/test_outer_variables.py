@@ -137,8 +137,8 @@ def test_a_string_of_deferred_length():
     ("module", "declaration", "code", "word"),
     [
         ("integer, target :: n\ninteger, pointer :: p", "if (associated(p, n)) return", "device-cannot-run", "copy"),
-        ("integer :: n = 2", "character(len=n) :: text\ntext = 'a'", "cannot-hoist", "length"),
-        ("integer :: n = 2", "character :: text*(klev)\ntext = 'a'", "cannot-hoist", "length"),
+        ("integer :: n = 2", "character(len=n, kind=4) :: text\ntext = 4_'a'", "cannot-hoist", "length"),
+        ("integer :: n = 2", "block\ncharacter :: text*(klev)\ntext = 'a'\nend block", "cannot-hoist", "length"),
     ],
 )
 def test_refusals(module, declaration, code, word):

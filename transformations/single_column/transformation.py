@@ -32,6 +32,7 @@ from .steps.resolve_associates import ResolveAssociates
 from .steps.separate_kernels import RememberKernels, SeparateKernels
 from .steps.spread_blocks import SpreadBlocks
 from .steps.spread_columns import SpreadColumns
+from .steps.strings import StringsAsArrays
 
 # The code is read afresh after each line.
 _STAGES: tuple[tuple[type[Step], ...], ...] = (
@@ -43,7 +44,7 @@ _STAGES: tuple[tuple[type[Step], ...], ...] = (
     # Every use of data becomes a subscripted argument or local.
     (LowerArraySyntax,),
     (PassOuterVariables,),
-    (CheckVariables,),
+    (CheckVariables, StringsAsArrays),
     # The proofs, and the loops that they allow.
     (SpreadBlocks,),
     (LocalAccumulators,),

@@ -6,6 +6,7 @@ import re
 
 from loki_offload.analysis import Symbol
 from loki_offload.fortran.brackets import closing, items, outside
+from loki_offload.fortran.words import names_in
 
 _KEYWORD = re.compile(r"\s*(len|kind)\s*=", re.I)
 
@@ -13,6 +14,21 @@ _KEYWORD = re.compile(r"\s*(len|kind)\s*=", re.I)
 def character_length(symbol: Symbol) -> str:
     """Empty for any other type."""
     return _parameters(symbol)["len"] if symbol.type and symbol.type.keyword == "character" else ""
+
+
+def has_run_time_length(symbol: Symbol) -> bool:
+    """Whether a string that is no dummy takes its length from one."""
+    length = character_length(symbol) if symbol.entities and "dummy" not in symbol.attributes else ""
+    sources = (symbol.scope.lookup(name) for name in names_in(length))
+    return any(
+        character_length(source) in ("", "*", ":") if "dummy" in source.attributes else has_run_time_length(source)
+        for source in sources
+        if isinstance(source, Symbol) and source is not symbol
+    )
+
+
+def has_default_kind(string: Symbol) -> bool:
+    return "kind" not in _parameters(string)
 
 
 def character_type(symbol: Symbol, length: str = "") -> str:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from loki_offload.analysis import Symbol
 
+from .characters import has_run_time_length
 from .device_code import DeviceCode
 from .shapes import element_count
 
 
 def is_small(symbol: Symbol, code: DeviceCode, without: int | None = None) -> bool:
     """Whether a variable, less one dimension, may be kept in the frame of each thread."""
+    if has_run_time_length(symbol) and symbol.owner in code.kernels:
+        return False
     count = element_count(symbol, code.project, without)
     return count is not None and count <= max(code.settings.max_private_elements, 1)
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from loki_offload.analysis import (
     ELEMENTAL_FUNCTIONS,
     INQUIRIES,
+    Designator,
     Project,
     Symbol,
     constant_value,
@@ -28,6 +29,7 @@ from loki_offload.fortran import (
     Expression,
     Loop,
     Module,
+    Range,
     Routine,
     Statement,
     TypeDefinition,
@@ -36,11 +38,12 @@ from loki_offload.fortran import (
 from loki_offload.fortran.words import INQUIRY, arguments_of, bracketed, names_in, substituted, without_inquiries
 from loki_offload.symbolic import Expr, formula, number
 
-from .characters import character_type
+from .characters import character_length, character_type
 from .device_code import Body, DeviceCode, Site
 from .shapes import declared_bounds, is_assumed_shape, ranges
 
 _INTRINSIC = ELEMENTAL_FUNCTIONS | INQUIRIES | {"selected_real_kind", "selected_int_kind"}
+_LENGTH = re.compile(r"(?<![\w$%])len\s*\(\s*(\w+)\s*\)", re.I)
 _STANDARD_KINDS = {
     "iso_fortran_env": r"(int|real)(8|16|32|64|128)",
     "iso_c_binding": r"c_(bool|char|double|float|int|long|long_long|short|size_t|int\d+_t|(float|double)_complex)",
@@ -126,6 +129,7 @@ class Actual(NamedTuple):
     is_data: bool
     has_subscripts: bool
     extents: tuple[str, ...]  # those that it gives a dummy of assumed shape, if it has that rank
+    length: str = ""  # that which it gives a string of assumed length, if a declaration or substring tells
 
 
 Actuals = Callable[[str], Actual | None]
@@ -140,7 +144,20 @@ def actual_for(site: Site, project: Project, dummy: str) -> Actual | None:
     symbol = project.scope(site.callee).symbols[dummy]
     taken = ranges(designator) if is_assumed_shape(symbol) else []
     extents = tuple(str(axis.extent) for axis in taken if len(taken) == symbol.rank)
-    return Actual(given.code, True, bool(designator.steps[-1].subscripts), extents)
+    length = _length_of(designator) if character_length(symbol) == "*" else ""
+    return Actual(given.code, True, bool(designator.steps[-1].subscripts), extents, length)
+
+
+def _length_of(string: Designator) -> str:
+    symbol, place = string.symbol, string.reference.statement
+    if symbol is None or (length := character_length(symbol)) in ("", "*", ":"):
+        return ""
+    if names_in(length) and symbol.owner is not place.enclosing(Routine):
+        return ""
+    for part in string.reference.substring or (() if symbol.rank else string.steps[-1].subscripts or ()):
+        if isinstance(part, Range):
+            return builder.expression("{} - {} + 1", part.upper or length, part.lower or 1)
+    return length
 
 
 def in_caller(text: str, site: Site, project: Project) -> str | None:
@@ -163,7 +180,14 @@ def with_actuals(text: str, callee: Routine, actuals: Actuals, project: Project,
         )
         return f"answer${len(answers) - 1}"
 
-    text = INQUIRY.sub(answered, text)
+    def length_given(asked: re.Match[str]) -> str:
+        actual = actuals(asked[1].lower())
+        if not (actual and actual.length) or is_hidden("len", callee, project.scopes):
+            return asked[0]
+        answers.append(actual.length)
+        return f"answer${len(answers) - 1}"
+
+    text = _LENGTH.sub(length_given, INQUIRY.sub(answered, text))
     values = {f"answer${number}": each for number, each in enumerate(answers)}
     for name in names_in(text):
         if actual := actuals(name):

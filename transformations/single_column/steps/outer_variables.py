@@ -30,8 +30,8 @@ from ..model.outer_names import is_outer, outer_variables
 from ..model.translation import home_module, portable, portable_type
 from .base import Step
 from .constant_tables import local_tables
+from .launch_copies import LaunchCopies
 from .scalar_groups import ScalarGroups, note_scalars
-from .threadprivate import ThreadprivateCopies
 
 _STATUS_INQUIRY = re.compile(r"\b(allocated|associated)\b")
 
@@ -100,7 +100,7 @@ class PassOuterVariables(Step):
                 shape = (additions.spelt(routine, _bounds(symbol, number, code)) for number in range(symbol.rank))
                 spelt = _type(symbol, routine, code, additions)
                 additions.declare(routine, builder.declaration(spelt, subscripted(name, shape)))
-            copies = None if isinstance(body, Routine) else ThreadprivateCopies(body, code, additions)
+            copies = None if isinstance(body, Routine) else LaunchCopies(body, code, additions)
             own = groups.take_out(routine, own)
             yield from without_imports(routine, own, code, additions)
             for site in code.sites[body]:

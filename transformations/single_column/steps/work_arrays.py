@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from loki_offload.analysis import Symbol, holds_pointers
 from loki_offload.fortran import Block, Routine, Statement
-from loki_offload.fortran.words import names_in
 
-from ..model.characters import character_length
+from ..model.characters import character_length, has_default_kind, has_run_time_length
 from ..model.device_code import DeviceCode, is_gang_level
 from ..model.frames import is_automatic, is_small, is_work_array
 from ..model.guarded_bounds import guarded_bounds, guarded_variables
@@ -47,7 +46,8 @@ def own_buffers(kernel: Routine, code: DeviceCode) -> dict[Symbol, Buffer]:
     over_columns, guarded = set(code.context.facts.find(OverColumns, kernel)), guarded_variables(kernel, code)
     inner = (each for block in kernel.find(Block) for each in project.scope(block).symbols.values())
     for symbol in (*project.scope(kernel).symbols.values(), *inner):
-        _check_fixed_length(symbol, code)
+        if is_string := has_run_time_length(symbol):
+            _check_string(symbol, kernel)
         is_result = "result" in symbol.attributes and symbol.rank and not is_small(symbol, code)
         if not (is_automatic(symbol, code) or is_result or (symbol in lent and is_work_array(symbol, code))):
             continue
@@ -61,20 +61,22 @@ def own_buffers(kernel: Routine, code: DeviceCode) -> dict[Symbol, Buffer]:
         bounds = (declared_bounds(symbol, number) for number in range(symbol.rank))
         extents = tuple(portable(str(each.extent), entity.declaration, project) for each in bounds)
         column_axis = next((n for n, each in enumerate(symbol.shape) if each.key.rpartition("%")[2] in sizes), None)
-        array = WorkArray(f"{code.address(kernel)}|{symbol.name}", symbol.spelling, symbol.rank, column_axis)
-        widths = (symbol.rank - 1,) if OverColumns(symbol.name) in over_columns else ()
+        if is_string:  # its length counts as a first dimension
+            extents = portable(character_length(symbol), entity.declaration, project), *extents
+            column_axis = None if column_axis is None else column_axis + 1
+        array = WorkArray(f"{code.address(kernel)}|{symbol.name}", symbol.spelling, len(extents), column_axis)
+        widths = (array.rank - 1,) if OverColumns(symbol.name) in over_columns else ()
         ends = tuple(portable(end.code, entity.declaration, project) for end in guarded_bounds(symbol, guarded))
-        found[symbol] = Buffer(array, portable_type(symbol, project), extents, widths=widths, bounds=ends)
+        own_type = "character" if is_string else portable_type(symbol, project)
+        found[symbol] = Buffer(array, own_type, extents, widths=widths, bounds=ends)
     return found
 
 
-def _check_fixed_length(symbol: Symbol, code: DeviceCode) -> None:
-    length = character_length(symbol) if symbol.entities and "dummy" not in symbol.attributes else ""
-    for name in names_in(length):
-        source = code.project.lookup(name, symbol.entities[0].declaration)
-        if not isinstance(source, Symbol) or "dummy" not in source.attributes:
-            continue
-        naming = (statement for statement in symbol.owner.find(Statement) if symbol.name in words(statement.mask))
-        if character_length(source) in ("", "*", ":") and len(list(naming)) > 1:  # compilers drop one that is unused
-            message = f"the length of `{symbol.spelling}` is known only at run time, and a device has no stack for that"
-            raise symbol.entities[0].node.refusal("cannot-hoist", message, "give it a constant length")
+def _check_string(symbol: Symbol, kernel: Routine) -> None:
+    """Of a run-time length. Only an array of default characters may be given its storage under another length."""
+    naming = [statement for statement in symbol.owner.find(Statement) if symbol.name in words(statement.mask)]
+    can_move = symbol.rank and symbol.owner is kernel and "result" not in symbol.attributes and has_default_kind(symbol)
+    if not can_move and len(naming) > 1:  # compilers drop one that is unused
+        message = f"the length of `{symbol.spelling}` is known only at run time, and a device has no stack for that"
+        way_out = "give it a constant length, or declare it at the top of a subroutine, without a kind"
+        raise symbol.entities[0].node.refusal("cannot-hoist", message, way_out)

@@ -1,10 +1,11 @@
-"""Gives a block loop copies of the THREADPRIVATE variables that it reads, as no offload directive may name those."""
+"""Gives a block loop copies of the variables that its directives may not name."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loki_offload.analysis import Symbol, holds_pointers
+from loki_offload.analysis import Mode, Symbol, holds_pointers
+from loki_offload.analysis.dependence import reduction_operator
 from loki_offload.fortran import Edit, Loop, Module, Node, Reference, builder, insert_after, insert_before
 
 from ..editing.additions import Additions
@@ -12,11 +13,16 @@ from ..editing.references import rewrite_all, rewritten, with_first_part
 from ..model.device_code import DeviceCode, launch, routine_of
 from ..model.device_writes import is_written_on_device
 from ..model.module_directives import threadprivate_directive
-from ..model.translation import portable_type
+from ..model.skimming import words
+from ..model.translation import portable, portable_type
 
 
-class ThreadprivateCopies:
-    """They have the values of the thread that launches the loop. It needs the survey `note_writes`."""
+class LaunchCopies:
+    """It needs the survey `note_writes`.
+
+    A THREADPRIVATE variable has the value of the thread that launches the loop. A scalar in a NAMELIST cannot be
+    private; the host's own loop gives the original its last value.
+    """
 
     def __init__(self, loop: Loop, code: DeviceCode, additions: Additions) -> None:
         self._loop, self._driver, self._code, self._additions = loop, routine_of(loop), code, additions
@@ -25,8 +31,7 @@ class ThreadprivateCopies:
     def name_for(self, symbol: Symbol, place: Node) -> str | None:
         """None for any other variable."""
         if symbol not in self._names:
-            is_threadprivate = isinstance(symbol.owner, Module) and threadprivate_directive(symbol)
-            self._names[symbol] = self._declare(symbol, place) if is_threadprivate else None
+            self._names[symbol] = self._declare(symbol) if self._needs_copy(symbol, place) else None
         return self._names[symbol]
 
     def edits(self) -> Iterator[Edit]:
@@ -42,20 +47,38 @@ class ThreadprivateCopies:
         held = (name for symbol, name in copies.items() if _is_allocatable(symbol))
         yield insert_after(closing, [builder.guarded(self._is_allocated(n), builder.deallocate(n)) for n in held])
 
-    def _declare(self, symbol: Symbol, place: Node) -> str:
-        if is_written_on_device(symbol.name, self._code):
+    def _needs_copy(self, symbol: Symbol, place: Node) -> bool:
+        if not isinstance(symbol.owner, Module):
+            return bool(symbol.scope.storage) and self._is_scratch_in_namelist(symbol)
+        if not threadprivate_directive(symbol):
+            return False
+        is_written = is_written_on_device(symbol.name, self._code)
+        if self._code.context.directive == "openacc":
+            # Where no copy can stand for it, it is an ordinary variable, as in any build without OpenMP.
+            shares_targets = "pointer" not in symbol.attributes and holds_pointers(symbol, ("pointer",))
+            return not (is_written or shares_targets)
+        if is_written:
             _refuse(symbol, place, "a device has no copy of it for each host thread to write")
-        if self._code.context.directive == "openmp" and (symbol.rank or symbol.is_derived):
+        if symbol.rank or symbol.is_derived:
             _refuse(symbol, place, "OpenMP lets no data region map it")
-        if "pointer" not in symbol.attributes and symbol.is_derived and holds_pointers(symbol, ("pointer",)):
-            _refuse(symbol, place, "a copy of it would share the targets of its pointers")
+        return True
+
+    def _is_scratch_in_namelist(self, symbol: Symbol) -> bool:
+        groups = [storage.keyword for storage in symbol.scope.storage if symbol.name in words(storage.mask)]
+        if set(groups) != {"namelist"} or symbol.rank or symbol.is_derived or symbol.is_indirect:
+            return False
+        writes = [use for use in self._code.uses(self._loop, symbol.name) if use.mode & Mode.WRITE]
+        may_fold = any(write.invocation or reduction_operator(write, self._code.project) for write in writes)
+        return bool(writes) and not may_fold and "optional" not in symbol.attributes
+
+    def _declare(self, symbol: Symbol) -> str:
         kept = ["allocatable"] if _is_allocatable(symbol) else [a for a in ("pointer",) if a in symbol.attributes]
         own_type = ", ".join([portable_type(symbol, self._code.project), *kept])
         name = f"loki_{symbol.name}_copy"
         return self._additions.variable(self._driver, name, own_type, shape=[":"] * symbol.rank)
 
     def _copying(self, symbol: Symbol, name: str) -> list[str]:
-        original = self._additions.spelt(self._driver, f"{symbol.owner.name}${symbol.name}")
+        original = self._additions.spelt(self._driver, portable(symbol.spelling, symbol.owner.last, self._code.project))
         if "pointer" in symbol.attributes:
             return [builder.pointer_assignment(name, original)]
         tests = [self._is_allocated(original)] if "allocatable" in symbol.attributes else []
