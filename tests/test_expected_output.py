@@ -15,7 +15,7 @@ MODES = [("fields", "offload"), ("fields", "scc-field"), ("arrays", "offload"), 
 GROUPS = ("state_type",)
 CASES = {
     "conformance/cases/optional_group": FieldOffload(GROUPS) | DataOffload(remove_openmp=True),
-    "columns/cases/fields/field_host_pointer": FieldOffload(GROUPS) | DataOffload(),
+    "columns/cases/fields/field_host_pointer": FieldOffload(GROUPS, transfers="directives") | DataOffload(),
     "columns/cases/fields/strided_field_in_two_groups": SccFieldOpenmp(field_group_types=GROUPS),
 }
 SAMPLE = re.compile(r"^<!-- from (\S+) -->\n```fortran\n(.*?)^```", re.M | re.S)

@@ -4,7 +4,7 @@ import pytest
 
 from loki_offload import DataOffload, Dimension, FieldOffload, Pipeline, SccField, SccFieldOpenmp
 from support import INTEL_DEVICE, assert_same, refusal_of, run_fortran, transformed
-from support.drivers import block_loop, program
+from support.drivers import block_loop, line_of, program
 
 GROUPS = ("state_type",)
 DIMENSIONS = {"horizontal": Dimension(indices=("jl",), sizes=("klon", "nproma"))}
@@ -103,9 +103,16 @@ def test_a_kernel_may_reach_a_field_through_a_module_pointer(pipeline, work):
     assert_same(pipeline, with_pointer(work), emulate=True)
 
 
-def test_the_pointer_may_be_tied_in_the_driver_and_stay_over_a_time_loop():
-    files = with_pointer(READS, "", before=f"{TIE}\ndo jk = 1, 3", after="end do")
-    assert_same(BY_FIELD_API, files, emulate=True)
+@both_ways
+def test_such_a_field_in_a_time_loop(pipeline):
+    assert_same(pipeline, with_pointer(READS, before="do jk = 1, 3", after="end do"), emulate=True)
+
+
+def test_a_tie_that_the_driver_makes_itself_needs_directives():
+    files = with_pointer(READS, "", before=TIE)
+    error = refusal_of(BY_FIELD_API, files)
+    assert error.code == "field-in-region" and "call indirect" in line_of(error)
+    assert_same(BY_DIRECTIVES, files, emulate=True)
 
 
 def test_a_pointer_to_other_memory_leaves_the_fields_to_field_api():

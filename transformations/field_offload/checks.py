@@ -15,7 +15,7 @@ from loki_offload.transformations.variables import place_of, symbols_on
 _TIE = re.compile(r"get_host_data_|get_view|field_new")
 
 
-def check_region(views: RegionViews, placement: Placement) -> Iterator[Diagnostic]:
+def check_region(views: RegionViews, placement: Placement, by_directives: bool) -> Iterator[Diagnostic]:
     """Also adds to each use what is done through a pointer to it."""
     region = views.region
     if views.uses and (parallel := parallel_around(region.opening)):
@@ -28,7 +28,7 @@ def check_region(views: RegionViews, placement: Placement) -> Iterator[Diagnosti
             way_out = "name the group directly, without ASSOCIATE, SELECT TYPE or BLOCK in between"
             yield designator.reference.error("hidden-view", message, way_out, region.note)
     yield from _check_builds(views)
-    yield from _check_host_pointers(views)
+    yield from _check_host_pointers(views, by_directives)
     yield from _check_directives(views)
     yield from _check_indices(views)
     pointers: dict[Variable, list[ViewUse]] = {}
@@ -77,18 +77,23 @@ def _check_indices(views: RegionViews) -> Iterator[Diagnostic]:
             yield designator.reference.error("hidden-view", message, "copy the index to a scalar first")
 
 
-def _check_host_pointers(views: RegionViews) -> Iterator[Diagnostic]:
-    """An array that the driver itself ties to the host memory of a field misses what happens on the device."""
+def _check_host_pointers(views: RegionViews, by_directives: bool) -> Iterator[Diagnostic]:
+    """An array that the driver itself ties to the host memory of a field misses what happens on the device.
+
+    Kernels may reach it if directives move that memory. FIELD API could never move such a field, as was asked for.
+    """
     if not views.uses:
         return
     for tie, field, array in _ties_to_fields(views):
         uses = [use for use in views.uses if use.field_variable == field]
         for access in views.other_accesses if uses else ():
             writes = access.mode & Mode.WRITE or any(use.mode & Mode.WRITE for use in uses)
-            if writes and access.mode & Mode.UPDATE and access.designator and access.variable == array:
+            is_missed = access.designator or not by_directives
+            if writes and is_missed and access.mode & Mode.UPDATE and access.variable == array:
                 message = f"`{array}` is the host memory of `{uses[0].field_text}`, which is on the device here"
                 note = f"the two are tied at {tie.location}"
-                yield access.designator.reference.error("field-in-region", message, "use the view instead", note)
+                way_out = "use the view instead" + ("" if access.designator else ", or set `transfers: directives`")
+                yield place_of(access).error("field-in-region", message, way_out, note)
 
 
 def _ties_to_fields(views: RegionViews) -> Iterator[tuple[Statement, Variable, Variable]]:

@@ -54,7 +54,7 @@ class RegionOffload:
         return [*(update.group for update in self.views.removed), *used]
 
     def edits(self, restores_views: bool) -> Iterator[Edit]:
-        found = list(check_region(self.views, self.placement))
+        found = list(check_region(self.views, self.placement, self.by_directives))
         for diagnostic in found:
             self.context.report(diagnostic)
         if any(diagnostic.severity == "error" for diagnostic in found):
