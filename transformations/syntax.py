@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from loki_offload.fortran import Expression, Keyword
+from loki_offload.fortran import Directive, Element, Expression, Keyword
 
 # For each attribute that lets a variable be missing, the intrinsic that tells whether it is there.
 STATUS_TESTS = {"optional": "present", "pointer": "associated", "allocatable": "allocated"}
@@ -22,3 +22,11 @@ def indented(lines: Iterable[str], levels: int = 1) -> list[str]:
 def plain(argument: Expression) -> Expression:
     """An argument without its keyword."""
     return argument.value if isinstance(argument, Keyword) else argument
+
+
+def directives_before(element: Element) -> Iterator[Directive]:
+    siblings = element.branch.body if element.branch else []
+    for before in reversed(siblings[: siblings.index(element)]):
+        if not isinstance(before, Directive):
+            return
+        yield before

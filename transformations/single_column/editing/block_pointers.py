@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 from loki_offload.analysis import Designator
 from loki_offload.fortran import Edit, Loop, Routine, Statement, append, builder, insert_before
+from loki_offload.transformations.syntax import directives_before
 
-from ..model.device_code import DeviceCode, directives_before, gang_directive, is_vector_loop
+from ..model.device_code import DeviceCode, gang_directive, is_vector_loop
 from ..model.shapes import ranges
 from .additions import Additions
 from .clauses import clause_text

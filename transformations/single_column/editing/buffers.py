@@ -21,8 +21,9 @@ from loki_offload.fortran import (
 from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.symbolic import formula
 from loki_offload.transformations.offload import Buffer, Launch, Region
+from loki_offload.transformations.syntax import directives_before
 
-from ..model.device_code import DeviceCode, directives_before, launch, routine_of, statements_in
+from ..model.device_code import DeviceCode, launch, routine_of, statements_in
 from .additions import Additions
 from .launches import plan_of, whole
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loki_offload.fortran import Edit, Element, Loop, Statement, builder, insert_before
+from loki_offload.transformations.syntax import directives_before
 
-from ..model.device_code import Body, DeviceCode, directives_before, is_vector_loop, routine_of, start_of
+from ..model.device_code import Body, DeviceCode, is_vector_loop, routine_of, start_of
 from ..model.shapes import axes, declared_bounds
 from ..model.translation import at_most, in_caller, on_entry
 from .additions import Additions

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain, dropwhile
@@ -14,6 +14,7 @@ from loki_offload.analysis import Access, Invocation, Mode, Symbol, Target, home
 from loki_offload.fortran import Assignment, Associate, Construct, Directive, Element, Loop, Routine, Statement, Unit
 from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.passes import Context
+from loki_offload.transformations.syntax import directives_before
 
 from .outline import Member
 from .settings import Settings
@@ -264,14 +265,6 @@ def statements_in(elements: list[Element]) -> list[Statement]:
 def start_of(element: Element) -> Element:
     """A header has no place before it but that before its construct."""
     return element.branch.construct if element.branch and element.branch.header is element else element
-
-
-def directives_before(element: Element) -> Iterator[Directive]:
-    siblings = element.branch.body if element.branch else []
-    for before in reversed(siblings[: siblings.index(element)]):
-        if not isinstance(before, Directive):
-            return
-        yield before
 
 
 def gang_directive(loop: Loop) -> Directive | None:

@@ -8,10 +8,11 @@ from functools import partial
 
 from loki_offload.analysis import Symbol
 from loki_offload.fortran import Declaration, Edit, Loop, Reference, Routine, builder, insert_before
+from loki_offload.transformations.syntax import directives_before
 
 from ..editing.additions import Additions
 from ..editing.references import rewrite_all
-from ..model.device_code import DeviceCode, directives_before, is_gang_level, is_vector_loop, statements_in
+from ..model.device_code import DeviceCode, is_gang_level, is_vector_loop, statements_in
 from ..model.guarded_bounds import guarded_variables
 from ..model.skimming import words
 from ..model.translation import portable_type

@@ -25,8 +25,9 @@ from loki_offload.fortran import (
 )
 from loki_offload.passes import Context, FileByFile, Preserved
 from loki_offload.transformations.offload import Launch, Plan
+from loki_offload.transformations.syntax import directives_before
 
-from ..model.device_code import directives_before, gang_directive, launch
+from ..model.device_code import gang_directive, launch
 
 
 @dataclass(frozen=True)
