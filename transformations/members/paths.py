@@ -9,6 +9,7 @@ from typing import Literal
 # `guarded` is data that the driver may name while an object on the way is missing. `remainder` is such an object,
 # passed for the sake of the other members behind it. `status` tells whether an object is there.
 Role = Literal["data", "guarded", "remainder", "status"]
+Allocatables = Literal["kept", "pointers", "left"]  # see `PassMembers.allocatables`
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from loki_offload.fortran import (
     Allocation,
     Associate,
     AssociateHeader,
+    Call,
     Declaration,
     Expression,
     File,
@@ -28,8 +29,7 @@ from loki_offload.transformations.relinking.text import mentions, words_of
 from loki_offload.transformations.syntax import STATUS_TESTS, plain
 
 from .links import Links
-from .paths import Link, Member, Role
-from .transformation import Allocatables
+from .paths import Allocatables, Link, Member, Role
 
 _TOLD_BY_TABLE = ("size", "shape", "lbound", "ubound", "allocated", "present")
 
@@ -41,6 +41,7 @@ class Rules(NamedTuple):
     allocatables: Allocatables
     makes_tables: bool
     originals_are_host_code: bool
+    omits: Callable[[Call, Project], bool]
 
 
 class Use(NamedTuple):
@@ -73,6 +74,7 @@ class References:
         self.uses: list[Use] = []
         self.sites: list[CallSite] = []
         self.selectors: dict[Expression, Part] = {}  # of the ASSOCIATE names that go with their objects
+        self.omitted: dict[Call, Symbol] = {}  # each with the dummy that it is bound to
         self.asked_if_allocated: dict[Expression, Reference] = {}  # the inquiry for each argument of one
         self._must_be_allocatable: set[Expression] = set()
         self._names: set[str] = set()
@@ -111,7 +113,7 @@ class References:
             return
         if statement.source is routine.source:
             with suppress(Refusal):
-                self.read_calls(statement)
+                self._read_own(statement)
         declared = {entity.span[0] for entity in statement.entities} if isinstance(statement, Declaration) else set()
         if isinstance(statement, AssociateHeader):
             declared = {name.begin for name in named if statement.mask[name.stop :].lstrip().startswith("=>")}
@@ -119,6 +121,16 @@ class References:
             part = self._part_named(name.key, statement)
             if part and (statement, name.begin) not in self._understood and name.begin not in declared:
                 self.uses.append(Use(part.dummy, Member(part.links), name))
+
+    def _read_own(self, statement: Statement) -> None:
+        part = self._part_named(statement.callee.name, statement) if isinstance(statement, Call) else None
+        if part and isinstance(statement, Call) and self.rules.omits(statement, self._project):
+            self.omitted[statement] = part.dummy
+            self._understood.add((statement, statement.callee.begin))
+            for operand in statement.callee.operands:
+                self._expression(operand)
+        else:
+            self.read_calls(statement)
 
     def _part_named(self, name: str, place: Statement) -> Part | None:
         meaning = self._project.lookup(name, place)

@@ -27,7 +27,7 @@ from loki_offload.fortran import (
     replace,
 )
 from loki_offload.passes import Context, Tasks
-from loki_offload.transformations.relinking.text import without
+from loki_offload.transformations.relinking.text import respelt_list, without
 from loki_offload.transformations.single_column.editing.additions import Additions
 from loki_offload.transformations.single_column.steps.originals import keep_original, remember
 from loki_offload.transformations.syntax import plain
@@ -37,7 +37,7 @@ from .decisions import Decisions
 from .links import Links
 from .paths import Member, holder_among
 from .references import CallSite, References, Rules, Use
-from .signatures import Signatures, declarations, respelt_list
+from .signatures import Signatures, declarations
 from .survey import Dummy, calls_in_driver, name_offset, outermost_routine, tests_of
 
 
@@ -152,6 +152,10 @@ class _BodyEditor:
         for site in reversed(self._references.sites):
             self._call(site, name_offset(site) in passing_members)
         yield from self._without_associations()
+        for call, dummy in self._references.omitted.items():
+            if dummy in self._signatures:
+                self._texts.pop(call, None)
+                yield remove(call)
         for texts in self._texts.values():
             yield from (replace(node, text) for node, text in texts if text.lower() != node.code.lower())
 

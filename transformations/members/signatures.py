@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from functools import cache, partial
 
 from loki_offload.analysis import NameMaker, Project, Symbol
-from loki_offload.fortran import Declaration, Edit, Expression, Routine, builder, cased, insert_after, replace
-from loki_offload.transformations.relinking.text import without
+from loki_offload.fortran import Declaration, Edit, Routine, builder, cased, insert_after, replace
+from loki_offload.transformations.relinking.text import respelt_list, without
 from loki_offload.transformations.single_column.editing.additions import Additions
 
 from .paths import Member
@@ -114,17 +114,3 @@ def _specifiers(member: Member, dummy: Symbol, routine: Routine, additions: Addi
     is_target = (is_behind_pointer or "target" in dummy.attributes) and "pointer" not in last.attributes
     further = {"target": is_target, "optional": "optional" in dummy.attributes, f"intent({intent})": intent}
     return [additions.spelt(routine, last.type), *last.attributes, *(word for word, holds in further.items() if holds)]
-
-
-def respelt_list(
-    items: Sequence[Expression], texts: Mapping[Expression, list[str]]
-) -> Iterator[tuple[Expression, str]]:
-    """The pieces of text to replace, so that some entries of a list become several, or none."""
-    kept = [place for place, item in enumerate(items) if texts.get(item, [""])]
-    last = kept[-1] if kept else -1
-    for place, item in enumerate(items[: last + 1]):
-        if item in texts:
-            whole = item if texts[item] else item.statement.fragment(item.begin, items[place + 1].begin)
-            yield whole, ", ".join(texts[item])
-    if last < len(items) - 1:
-        yield items[0].statement.fragment(items[last].stop if kept else items[0].begin, items[-1].stop), ""

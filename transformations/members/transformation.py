@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 from loki_offload.analysis import Designator, Project
-from loki_offload.fortran import Edit, Expression, Routine
+from loki_offload.fortran import Call, Edit, Expression, Routine
 from loki_offload.passes import Context, Tasks, Transformation
 
-Allocatables = Literal["kept", "pointers", "left"]
+from .paths import Allocatables
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,10 @@ class PassMembers(Transformation):
         """
         return False
 
+    def omits(self, call: Call, project: Project) -> bool:
+        """Whether a kernel can do without a call of a binding, once the object of that is taken apart."""
+        return False
+
     def allocatables(self, context: Context) -> Allocatables:
         """What becomes of an allocatable member that is no object.
 
@@ -73,7 +77,8 @@ class PassMembers(Transformation):
         from .rewriting import rewritten_files
         from .survey import Survey
 
-        rules = Rules(self.is_guarded, self.allocatables(context), self.makes_tables, self.originals_are_host_code)
+        allocatables = self.allocatables(context)
+        rules = Rules(self.is_guarded, allocatables, self.makes_tables, self.originals_are_host_code, self.omits)
         decisions = Decisions(Survey(context, tasks, rules), chosen, rules.allocatables == "pointers")
         for driver, variable, place in decisions.kept_whole():
             context.facts.add(driver, KeptWhole(variable, place))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from loki_offload.fortran import Assignment, Edit, Expression, PointerAssignment, Routine, Statement, Unit, remove
 
@@ -64,6 +64,20 @@ def without(statement: Statement, items: Sequence[Expression], dropped: Collecti
         yield from (Edit(statement.source, items[i].start, items[i + 1].start, "") for i in dropped if i < kept[-1])
         if kept[-1] < len(items) - 1:
             yield Edit(statement.source, items[kept[-1]].end, items[-1].end, "")
+
+
+def respelt_list(
+    items: Sequence[Expression], texts: Mapping[Expression, list[str]]
+) -> Iterator[tuple[Expression, str]]:
+    """The pieces of text to replace, so that some entries of a list become several, or none."""
+    kept = [place for place, item in enumerate(items) if texts.get(item, [""])]
+    last = kept[-1] if kept else -1
+    for place, item in enumerate(items[: last + 1]):
+        if item in texts:
+            whole = item if texts[item] else item.statement.fragment(item.begin, items[place + 1].begin)
+            yield whole, ", ".join(texts[item])
+    if last < len(items) - 1:
+        yield items[0].statement.fragment(items[last].stop if kept else items[0].begin, items[-1].stop), ""
 
 
 def spelt_like(sample: str, name: str) -> str:
