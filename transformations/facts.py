@@ -37,6 +37,17 @@ class HostHelper:
 
 
 @dataclass(frozen=True)
+class PassedAsPointer:
+    """A section of a driver's array, where it goes to a dummy of some name, only stands for a pointer.
+
+    That has the lower bounds of the array, is null if the array is, and is CONTIGUOUS if the section is one piece.
+    """
+
+    array: str
+    dummy: str
+
+
+@dataclass(frozen=True)
 class Unabridged:
     """The lines of a routine before RemoveCalls, and the addresses of the routines whose calls it lost."""
 

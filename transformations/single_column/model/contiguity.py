@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from loki_offload.analysis import Designator, Symbol
+from loki_offload.analysis import Designator, Mode, Symbol, Variable
 from loki_offload.fortran import Assignment, Call, Routine
 from loki_offload.fortran.words import names_in
 from loki_offload.transformations.facts import ContiguousBlocks
@@ -16,7 +16,7 @@ from .shapes import Axis, axes, is_assumed_shape, ranges
 
 class Layout(Enum):
     CONTIGUOUS = auto()  # as the declarations show
-    INHERITED = auto()  # in an assumed-shape dummy, for which all calls give contiguous data
+    INHERITED = auto()  # in an assumed-shape or pointer dummy, for which all calls give contiguous data
     ONE_BLOCK = auto()  # in one block of a pointer that may be strided across blocks
     UNKNOWN = auto()
     STRIDED = auto()  # by its subscripts, or in a dummy that has had to get an assumed shape
@@ -44,7 +44,8 @@ def given_for(dummy: Symbol, code: DeviceCode) -> list[Given]:
 def needs_descriptor(dummy: Symbol, given: list[Given]) -> bool:
     """Whether a dummy must get an assumed shape, and can."""
     may_be_strided = any(argument.may_be_strided for argument in given)
-    return may_be_strided and not is_assumed_shape(dummy) and all(argument.has_its_rank for argument in given)
+    has_one = is_assumed_shape(dummy) or dummy.is_indirect
+    return may_be_strided and not has_one and all(argument.has_its_rank for argument in given)
 
 
 def layout_of(actual: Designator, code: DeviceCode) -> Layout:
@@ -64,7 +65,17 @@ def layout_of(actual: Designator, code: DeviceCode) -> Layout:
             return Layout.UNKNOWN if is_open else Layout.INHERITED
     if "contiguous" in symbol.attributes or not ("pointer" in symbol.attributes or is_assumed_shape(symbol)):
         return Layout.CONTIGUOUS
+    if inherits_target(symbol, code) and not any(argument.may_be_strided for argument in given_for(symbol, code)):
+        return Layout.INHERITED
     return Layout.ONE_BLOCK if _is_one_block(actual, code) else Layout.UNKNOWN
+
+
+def inherits_target(symbol: Symbol, code: DeviceCode) -> bool:
+    """Whether it is a kernel's pointer dummy that goes on showing what its caller gave it."""
+    kernel = symbol.owner
+    if not ({"pointer", "dummy"} <= symbol.attributes and isinstance(kernel, Routine) and kernel in code.kernels):
+        return False
+    return symbol.intent != "out" and not code.project.summary(kernel).mode(Variable(symbol)) & Mode.REPOINT
 
 
 def spelt_out_axes(actual: Designator) -> list[Axis]:

@@ -142,7 +142,7 @@ def actual_for(site: Site, project: Project, dummy: str) -> Actual | None:
     if given is None or designator is None:
         return Actual(given.code, False, False, ()) if given else None
     symbol = project.scope(site.callee).symbols[dummy]
-    taken = ranges(designator) if is_assumed_shape(symbol) else []
+    taken = ranges(designator) if is_assumed_shape(symbol) or symbol.is_indirect else []
     extents = tuple(str(axis.extent) for axis in taken if len(taken) == symbol.rank)
     length = _length_of(designator) if character_length(symbol) == "*" else ""
     return Actual(given.code, True, bool(designator.steps[-1].subscripts), extents, length)
@@ -281,6 +281,8 @@ def _inquired(
         extents = [_inquired("size", dummy, str(n + 1), callee, actuals, project, spell) for n in range(dummy.rank)]
         return "*".join(bracketed(each) for each in extents if each) if function == "size" and all(extents) else None
     number = int(dimension) - 1
+    if dummy.is_indirect and actual.has_subscripts:  # it may stand for a pointer with the bounds of its array
+        return actual.extents[number] if function == "size" and actual.extents else None
     if dummy.is_indirect:
         return builder.subscripted(spell(function), [actual.code, dimension])
     bounds, place = declared_bounds(dummy, number), dummy.entities[0].declaration

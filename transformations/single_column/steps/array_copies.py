@@ -19,6 +19,7 @@ from loki_offload.fortran import (
     replace,
 )
 from loki_offload.fortran.words import names_in
+from loki_offload.transformations.facts import PassedAsPointer
 from loki_offload.transformations.syntax import squeezed
 
 from ..editing.additions import Additions
@@ -26,7 +27,7 @@ from ..editing.block_pointers import BlockPointers
 from ..editing.references import respelt, rewrite_all, rewritten
 from ..editing.signatures import reshape
 from ..model.association import has_tested_extents
-from ..model.contiguity import Given, Layout, given_for, layout_of, needs_descriptor, spelt_out_axes
+from ..model.contiguity import Given, Layout, given_for, inherits_target, layout_of, needs_descriptor, spelt_out_axes
 from ..model.device_code import DeviceCode, Site, is_gang_level, is_vector_loop, routine_of
 from ..model.device_writes import note_writes
 from ..model.frames import is_small
@@ -47,7 +48,7 @@ class _Loose:
 
 @dataclass(frozen=True)
 class _MadeContiguous:
-    """A note that an assumed-shape dummy gets the attribute CONTIGUOUS, for a callee that takes contiguous data."""
+    """A note that an assumed-shape or pointer dummy becomes CONTIGUOUS, for a callee that takes contiguous data."""
 
     dummy: str
 
@@ -63,12 +64,14 @@ def _note_arguments(code: DeviceCode) -> None:
         for site in code.sites[body]:
             for dummy, actual in _array_arguments(site, code):
                 section = code.project.resolve(actual)
-                may_be_strided = (
-                    _layout_for(dummy, section, code).may_be_strided if section else is_assumed_shape(dummy)
-                )
+                may_be_strided = layout_of(section, code).may_be_strided if section else is_assumed_shape(dummy)
                 has_its_rank = is_assumed_shape(dummy) or _has_rank_of(dummy, actual, loose, code)
                 if may_be_strided or not has_its_rank:
                     code.note(site.callee, Given(dummy.name, may_be_strided, has_its_rank))
+            for dummy, actual in _pointer_arguments(site, code):
+                section = code.project.resolve(actual)
+                if section is None or layout_of(section, code).may_be_strided:
+                    code.note(site.callee, Given(dummy.name, may_be_strided=True, has_its_rank=True))
 
 
 class AvoidArrayCopies(Step):
@@ -110,10 +113,10 @@ def _shown_contiguous(
 ) -> Iterator[tuple[Expression, str]]:
     """Other text for the arguments that are contiguous and must be, where a compiler could not tell."""
     opened, made = _loose_dummies(site.callee, code), code.noted(_MadeContiguous, site.callee)
-    for dummy, actual in _array_arguments(site, code):
+    for dummy, actual in (*_array_arguments(site, code), *_pointer_arguments(site, code)):
         must_be_contiguous = (_takes_contiguous(dummy) and dummy not in opened) or _MadeContiguous(dummy.name) in made
         section = code.project.resolve(actual) if must_be_contiguous else None
-        if section is None or (layout := _layout_for(dummy, section, code)).may_be_strided:
+        if section is None or (layout := layout_of(section, code)).may_be_strided or _is_pointer(section, dummy, code):
             continue
         if layout is Layout.INHERITED:
             code.note(routine_of(site.caller), _MadeContiguous(section.root.name))
@@ -123,10 +126,10 @@ def _shown_contiguous(
             yield actual, _with_colons(section, declared)
 
 
-def _layout_for(dummy: Symbol, section: Designator, code: DeviceCode) -> Layout:
-    """A field for an optional dummy may be null, and FieldOffload sees to its pointer."""
-    layout = layout_of(section, code)
-    return Layout.UNKNOWN if layout is Layout.ONE_BLOCK and "optional" in dummy.attributes else layout
+def _is_pointer(section: Designator, dummy: Symbol, code: DeviceCode) -> bool:
+    owner, fact = section.root.owner, PassedAsPointer(section.root.name, dummy.name)
+    can_be_null = not dummy.attributes.isdisjoint(("pointer", "optional"))
+    return can_be_null and isinstance(owner, Routine) and fact in code.context.facts.find(PassedAsPointer, owner)
 
 
 def _with_colons(section: Designator, declared: DeclaredExtents) -> str:
@@ -173,8 +176,14 @@ def _array_arguments(site: Site, code: DeviceCode) -> Iterator[tuple[Symbol, Exp
             yield dummy, actual
 
 
+def _pointer_arguments(site: Site, code: DeviceCode) -> Iterator[tuple[Symbol, Expression]]:
+    symbols = code.project.scope(site.callee).symbols
+    pairs = ((symbols[name], actual) for name, actual in site.target.arguments.items())
+    return (pair for pair in pairs if pair[0].rank and inherits_target(pair[0], code))
+
+
 def _takes_contiguous(dummy: Symbol) -> bool:
-    return not is_assumed_shape(dummy) or "contiguous" in dummy.attributes
+    return not (is_assumed_shape(dummy) or dummy.is_indirect) or "contiguous" in dummy.attributes
 
 
 def _has_rank_of(dummy: Symbol, actual: Expression, loose: list[Symbol], code: DeviceCode) -> bool:

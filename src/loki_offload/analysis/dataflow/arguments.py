@@ -151,6 +151,8 @@ class Binding:
             actual = self._target.arguments.get(root.name)
             if actual is None:
                 return None
+            if is_bound and root.is_indirect and not variable.members and actual.key.endswith(")"):
+                return None  # a section may stand for a pointer with the bounds of its array
             if not variable.members:
                 return (
                     self._bound(atom, root, section_of(actual, self._caller))
