@@ -15,6 +15,7 @@ from loki_offload.diagnostics import Location
 FIELD_API = (
     "*%update_view", "*%get_view", "*%get_dims", "*%get_device_data_*", "*%get_host_data_*", "*%sync_host_*",
     "*%sync_device_*", "*%delete_device_data", "*%create_device_data", "field_new", "field_delete", "field_resize",
+    "get_stack_member",
     "sget_device_data_*", "sget_host_data_*", "wait_for_async_queue",
 )  # fmt: skip
 
