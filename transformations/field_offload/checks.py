@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from loki_offload.analysis import Access, Mode, Placement, Symbol, Variable, parallel_around
 from loki_offload.diagnostics import Diagnostic
-from loki_offload.fortran import Call, Directive, PointerAssignment, Range, Reference, Statement
+from loki_offload.fortran import Call, Directive, Expression, PointerAssignment, Range, Reference, Statement
 from loki_offload.transformations.field_offload.views import RegionViews, ViewUse
 from loki_offload.transformations.syntax import plain, squeezed
 from loki_offload.transformations.variables import place_of, symbols_on
@@ -31,6 +31,8 @@ def check_region(views: RegionViews, placement: Placement, by_directives: bool) 
     yield from _check_host_pointers(views, by_directives)
     yield from _check_directives(views)
     yield from _check_indices(views)
+    yield from _check_further_arguments(views)
+    yield from _check_settings(views)
     pointers: dict[Variable, list[ViewUse]] = {}
     for use in views.uses:
         yield from _check_use(use, views, placement)
@@ -77,6 +79,45 @@ def _check_indices(views: RegionViews) -> Iterator[Diagnostic]:
             yield designator.reference.error("hidden-view", message, "copy the index to a scalar first")
 
 
+def _check_further_arguments(views: RegionViews) -> Iterator[Diagnostic]:
+    """They are given again where the views are restored. A variable that no view depends on may have any value."""
+    region, flow = views.region, views.flow
+    for argument in (argument for update in views.removed for argument in update.further):
+        is_variable = isinstance(argument, Reference) and argument.is_name
+        if not (
+            flow.means_the_same(argument, region.closing)
+            and (is_variable or flow.is_steady(argument, region.statements))
+        ):
+            message = "this further argument cannot be given again after the region, where the views are restored"
+            yield argument.error("update-has-effects", message, "put its value in a variable of the driver first")
+
+
+def _check_settings(views: RegionViews) -> Iterator[Diagnostic]:
+    """The flags and subscripts of UPDATE_VIEW are read once, before the region."""
+    region, flow, calls = views.region, views.flow, {update.call for update in views.updates}
+    for use in {use.designator.variable: use for use in views.uses if use.source.needs}.values():
+        earlier = (update.call for update in views.updates if update.sets(use) and not region.holds(update.call))
+        since = (statement for call in earlier for statement in flow.between(call, region.opening))
+        statements = [statement for statement in (*since, *region.statements) if statement not in calls]
+        changes = [
+            access for access in views.project.accesses(*statements) if access.mode & (Mode.WRITE | Mode.REPOINT)
+        ]
+        group = Variable(use.designator.root, use.designator.variable.members[: use.depth - 1])
+        for need in use.source.needs:
+            if isinstance(need, Expression):
+                name, is_fixed = (
+                    need.code,
+                    flow.is_steady(need, statements) and flow.means_the_same(need, region.opening),
+                )
+            else:
+                variable = need if isinstance(need, Variable) else group / need
+                name, is_fixed = str(variable), not any(change.variable.overlaps(variable) for change in changes)
+            if not is_fixed:
+                message = f"what `{use.designator.variable}` shows depends on `{name}`, which may change in the region"
+                yield use.reference.error("unclear-view", message, "set that before the region", region.note)
+                break
+
+
 def _check_host_pointers(views: RegionViews, by_directives: bool) -> Iterator[Diagnostic]:
     """An array that the driver itself ties to the host memory of a field misses what happens on the device.
 
@@ -118,8 +159,8 @@ def _ties_to_fields(views: RegionViews) -> Iterator[tuple[Statement, Variable, V
 def _check_use(use: ViewUse, views: RegionViews, placement: Placement) -> Iterator[Diagnostic]:
     reference, region = use.reference, views.region
     if obstacle := use.source.obstacle:
-        message = f"`{use.designator.variable}` is not simply one block of one field"
-        way_out = "use a view that UPDATE_VIEW takes straight from GET_VIEW"
+        message = f"`{use.designator.variable}` is not simply one block of one field, or a slice of that"
+        way_out = "use a view that UPDATE_VIEW takes from GET_VIEW, with its bounds as they are"
         yield reference.error("unclear-view", message, way_out, f"see {obstacle.location}")
     if private := _private_member(use, views):
         message = f"`{private.name}` is private, so the driver cannot fetch the field behind this view"
@@ -164,10 +205,8 @@ def _check_other(
     only_asked = access.mode == Mode.INQUIRE
     view = next(views.overlapping(variable), None)
     if view and not (only_asked and variable != view) and not _through_pointer(access, views, pointers):
-        message = f"this reaches the view `{view}` in a way that cannot be redirected to the device"
-        way_out = "pass each view as an argument of its own, straight from the group"
-        yield place.error("hidden-view", message, way_out, views.region.note)
-    elif not only_asked and (use := next(views.uses_of_field(variable), None)):
+        yield _hidden(view, access, views)
+    elif not only_asked and not _reaches_views(access, views) and (use := next(views.uses_of_field(variable), None)):
         message = f"the field `{use.field_text}` is on the device here"
         yield place.error("field-in-region", message, "move this out of the region", views.region.note)
     elif designator and access.invocation and placement.is_kernel_call(access.invocation):
@@ -176,6 +215,29 @@ def _check_other(
         if plain_array and not views.is_listed(designator):
             message = f"no group in `field_group_types` holds `{designator.variable}`"
             yield place.warning("not-a-field", message, "DataOffload moves it; list its type if it is a view")
+
+
+def _reaches_views(access: Access, views: RegionViews) -> bool:
+    """Whether it comes from an argument that gets an error for its views anyway."""
+    given = access.designator
+    if given is None or given.variable == access.variable:
+        return False
+    others = (other for other in views.project.effects(access.statement).accesses if other.designator)
+    same = (other for other in others if other.designator and other.designator.reference is given.reference)
+    return any(other.mode != Mode.INQUIRE and any(views.overlapping(other.variable)) for other in same)
+
+
+def _hidden(view: Variable, access: Access, views: RegionViews) -> Diagnostic:
+    """All the views of one argument get the same message, so that it is given once."""
+    given, notes = access.designator, [views.region.note]
+    if given and given.variable != view and given.variable.holds(view):
+        message = f"this reaches the views of `{given.variable}` in a way that cannot be redirected to the device"
+        kept = (fact for fact in views.kept_whole if f"{fact.variable}%".startswith(f"{given.variable}%"))
+        notes += (f"`{fact.variable}` is needed as a whole at {fact.place}" for fact in kept)
+    else:
+        message = f"this reaches the view `{view}` in a way that cannot be redirected to the device"
+    way_out = "pass each view as an argument of its own, straight from the group"
+    return place_of(access).error("hidden-view", message, way_out, *notes)
 
 
 def _through_pointer(access: Access, views: RegionViews, pointers: dict[Variable, list[ViewUse]]) -> bool:

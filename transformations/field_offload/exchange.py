@@ -154,7 +154,9 @@ class Exchange:
     def _protect(self, point: Element, groups: list[Designator], kept: Sequence[Hold] = ()) -> None:
         """The views of these groups are about to be used, and may show fields that others keep on the device."""
         beyond = (hold for hold in self._holds if hold.lasts_beyond(point))
-        if self._host_sync != "none" and any(pointer.written for hold in beyond for pointer in self._held(hold)):
+        if self._host_sync != "none" and any(
+            pointer.may_be_outdated for hold in beyond for pointer in self._held(hold)
+        ):
             released = [group for group in groups if not any(hold.covers(group.variable) for hold in kept)]
             for group in {squeezed(each.spelt(len(each.steps))): each for each in released}.values():
                 compiled = compiled_when([group.reference.statement.conditions], point.conditions)

@@ -220,7 +220,7 @@ def given_back(pointers: Sequence[FieldPointer], host_sync: HostSync, plan: Plan
     def synced(pointer: FieldPointer) -> list[str]:
         if pointer.shape_only or host_sync == "none":
             return _freed(pointer)
-        method = f"sync_host_{host_sync if pointer.written else 'rdonly'}"
+        method = f"sync_host_{host_sync if pointer.may_be_outdated else 'rdonly'}"
         return plan.add_call(FieldCall(pointer.field, method, guards=(f"associated({pointer.name})",), is_last=True))
 
     lines = by_build(pointers, synced)

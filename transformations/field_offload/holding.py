@@ -40,6 +40,8 @@ class Holds:
         self._views, self._project = offloads[0].views, offloads[0].views.project
         self._regions = [each.region for each in offloads]
         self._updates: dict[Statement, Update] = {update.call: update for update in self._views.updates}
+        # Views that are restored later would follow what flags and subscripts have become by then.
+        self._has_settings = any(source.needs for update in self._views.updates for source in update.layout.values())
         self.host_groups: dict[Statement, list[Designator]] = {}
         self.host_fields: dict[Statement, list[Designator]] = {}
 
@@ -85,8 +87,9 @@ class Holds:
     def _ends(self, group: Variable | None, own: list[Designator], statement: Statement) -> bool:
         offload = next((each for each in self._offloads if each.region.holds(statement)), None)
         subscripts = [each for designator in own for step in designator.steps for each in step.subscripts or ()]
+        subscripts += (argument for update in self._updates.values() for argument in update.further)
         flow = self._views.flow
-        if not all(flow.is_steady(each, [statement]) for each in subscripts):
+        if self._has_settings or not all(flow.is_steady(each, [statement]) for each in subscripts):
             return True
         if offload:
             return self._ends_in_region(group, offload, statement)

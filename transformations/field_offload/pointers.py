@@ -46,6 +46,11 @@ class FieldPointer:
         return any(use.mode & Mode.WRITE for use in self.uses)
 
     @property
+    def may_be_outdated(self) -> bool:
+        """Whether one copy may change unknown to FIELD API. No GET_VIEW comes before a store through a whole field."""
+        return self.written or not self.blocked
+
+    @property
     def view(self) -> Symbol:
         symbol = self.uses[0].designator.symbol
         assert symbol
@@ -53,7 +58,7 @@ class FieldPointer:
 
     @property
     def rank(self) -> int:
-        return self.view.rank + self.blocked
+        return self.uses[0].field_rank
 
     @property
     def blocked(self) -> bool:
@@ -94,8 +99,7 @@ class FieldPointer:
         """Two pointers may show the same field only if this is equal."""
         return self.rank, self.element.replace("double", "real")[:4]
 
-    def declaration(self, name: str, rank: int, driver: Routine, project: Project) -> str:
-        """CONTIGUOUS only where the runtime packs: the members of gangs and stacks are strided across blocks."""
+    def element_type(self, driver: Routine, project: Project) -> str:
         view = self.view
         assert view.type
         names = re.findall(r"\b[a-z]\w*\b(?!\s*=)", view.type.code.lower().partition("(")[2])
@@ -110,8 +114,14 @@ class FieldPointer:
                 for step in steps[:-1]
             )
             spec = f"{view.type.keyword.replace('doubleprecision', 'real')}(kind=kind({path}%{view.spelling}))"
-        contiguous = ", contiguous" if self.by_directives else ""
-        return f"{spec}, pointer{contiguous}, dimension({','.join(':' * rank)}) :: {name}"
+        return spec
+
+    def declaration(self, driver: Routine, project: Project) -> str:
+        """Members of gangs and stacks are strided across blocks, unless they are packed or the view says otherwise."""
+        spec = self.element_type(driver, project)
+        is_vouched_for = not self.blocked and "contiguous" in self.view.attributes
+        contiguous = ", contiguous" if self.by_directives or is_vouched_for else ""
+        return f"{spec}, pointer{contiguous}, dimension({','.join(':' * self.rank)}) :: {self.name}"
 
 
 def merged(pointers: Sequence[FieldPointer], start: Element) -> list[FieldPointer]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cached_property
 
 from loki_offload.analysis import Designator, Mode, Placement, Symbol, Variable, parallel_around
 from loki_offload.diagnostics import Refusal
@@ -27,8 +27,8 @@ from loki_offload.transformations.field_offload.checks import check_region
 from loki_offload.transformations.field_offload.driver import DriverVariables
 from loki_offload.transformations.field_offload.indices import BlockIndices
 from loki_offload.transformations.field_offload.pointers import FieldPointer, guards_of
+from loki_offload.transformations.field_offload.redirecting import Redirector
 from loki_offload.transformations.field_offload.restoring import restoring_lines
-from loki_offload.transformations.field_offload.rewriting import rewrite
 from loki_offload.transformations.field_offload.status_tests import answered, status_tests
 from loki_offload.transformations.field_offload.views import RegionViews, ViewUse
 from loki_offload.transformations.syntax import squeezed
@@ -42,6 +42,7 @@ class RegionOffload:
         self.by_directives, self._fallback = by_directives, fallback
         self.placement = Placement(views.region, views.project)
         self.indices = BlockIndices(views, fallback, variables.new_name, context)
+        self._redirector = Redirector(variables, self._share, context)
         self.pointers: dict[str, FieldPointer] = {}
         self.sharing: dict[Directive, dict[str, list[str]]] = {}
         self.answers: dict[str, tuple[list[str], list[Statement]]] = {}  # for each, what sets it and what asks
@@ -69,6 +70,7 @@ class RegionOffload:
         yield from self._without_updates()
         for pointer in self.pointers.values():
             self._register(pointer)
+        self.answers |= self._redirector.settings()
         yield from self._marks_on_block_loops()
         yield from self._without_status_tests()
         for directive, clauses in self.sharing.items():
@@ -86,7 +88,7 @@ class RegionOffload:
             pointer.blocks[use.reference] = self._block(use, index)
         index = f"lbound({pointer.name},{pointer.rank})" if index is None else index
         self._share(use.reference.statement, "shared", pointer.name)
-        yield from rewrite(use, pointer, index, partial(self._block_pointer, use, pointer))
+        yield from self._redirector.edits(use, pointer, index)
 
     def _pointer(self, use: ViewUse) -> FieldPointer:
         key, variables = squeezed(use.field_text), self.variables
@@ -113,13 +115,6 @@ class RegionOffload:
         symbol = self.views.project.lookup(self._fallback.lower(), use.reference.statement)
         named_here = use.named_at is use.reference
         return Variable(symbol) if index == self._fallback and isinstance(symbol, Symbol) and named_here else None
-
-    def _block_pointer(self, use: ViewUse, pointer: FieldPointer) -> str:
-        name, statement = self.variables.new_name(f"loki_view_{use.designator.variable}"), use.reference.statement
-        declaration = pointer.declaration(name, pointer.view.rank, self.region.routine, self.views.project)
-        self.variables.add(name, declaration, [statement])
-        self._share(statement, "private", name)
-        return name
 
     def _without_updates(self) -> Iterator[Edit]:
         for update in self.views.removed:
@@ -160,7 +155,7 @@ class RegionOffload:
     def _register(self, pointer: FieldPointer) -> None:
         driver = self.region.routine
         pointer.guards = guards_of(pointer, self.views)
-        declaration = pointer.declaration(pointer.name, pointer.rank, driver, self.views.project)
+        declaration = pointer.declaration(driver, self.views.project)
         self.variables.add(pointer.name, declaration, pointer.statements)
         if pointer.blocked:
             self.context.facts.add(driver, ContiguousBlocks(pointer.name))

@@ -44,7 +44,7 @@ def transfers(
             pointer.view.type.code if pointer.view.type else "",
             pointer=pointer.name,
             view=str(pointer.variables[0]),
-            stays_fresh=not pointer.by_directives and (host_sync != "rdwr" or not (pointer.written or pointer.blocked)),
+            stays_fresh=not pointer.by_directives and host_sync != "rdwr",
         )
         if pointer.proof and position == 0:
             fact = fact.with_proof(pointer.proof, test)

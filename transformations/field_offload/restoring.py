@@ -11,6 +11,7 @@ from loki_offload.fortran import (
     Assignment,
     Associate,
     Block,
+    Call,
     Expression,
     Literal,
     Loop,
@@ -25,7 +26,7 @@ from loki_offload.symbolic import simplified
 from loki_offload.transformations.field_api import guarded
 from loki_offload.transformations.field_offload.indices import BlockIndices
 from loki_offload.transformations.field_offload.views import RegionViews, Update
-from loki_offload.transformations.syntax import squeezed
+from loki_offload.transformations.syntax import plain, squeezed
 
 NO_BLOCK = "-huge(0)"
 _FOLDED_FUNCTIONS = frozenset({"min", "max", "mod", "min0", "max0"})
@@ -61,12 +62,24 @@ def update_call(update: Update, index: str) -> str:
     parent = update.call.callee.parts[-2].name
     through_parent = f"%{parent}" if update.group.type and parent == update.group.type.name else ""
     through_parent = "" if parent == update.group.steps[-1].name else through_parent
-    return f"call {update.text}{through_parent}%update_view({index if update.index else ''})"
+    given = []
+    for argument in update.call.arguments:
+        keyword = argument.code[: plain(argument).begin - argument.begin] if update.further else ""
+        given.append(keyword + (index if plain(argument) is update.index else plain(argument).code))
+    return f"call {update.text}{through_parent}%update_view({', '.join(given)})"
 
 
 def _check_recordable(update: Update, views: RegionViews) -> None:
+    """A group and one within it are restored in the order of their updates, so one must always follow the other."""
     for other in views.removed:
         if other.views & update.views and len(other.group.steps) != len(update.group.steps):
+            first, last = sorted((update.call, other.call), key=lambda call: call.start)
+            body = first.branch.body if first.branch else []
+            between = body[body.index(first) : body.index(last) + 1] if last in body else []
+            if between and all(
+                isinstance(call, Call) and call.name == "update_view" and not call.label for call in between
+            ):
+                continue
             message = "it is not certain whether this update or that of the enclosing or enclosed group comes last"
             way_out = "update these views through one group only"
             raise update.call.refusal("unknown-block", message, way_out, f"the other is at {other.call.location}")

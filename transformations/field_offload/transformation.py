@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
-from loki_offload.analysis import FieldGroups, NameMaker, data_regions
+from loki_offload.analysis import NameMaker, data_regions
 from loki_offload.diagnostics import Diagnostic, nearest
 from loki_offload.fortran import Edit, Routine
-from loki_offload.passes import Context
+from loki_offload.passes import Context, Transformation
 from loki_offload.transformations.facts import HostHelper
+from loki_offload.transformations.field_offload.block_pointers import AimBlockPointers, BlockPointer
 from loki_offload.transformations.field_offload.driver import DriverVariables
 from loki_offload.transformations.field_offload.exchange import Exchange
+from loki_offload.transformations.field_offload.exposing import ExposeGroups
 from loki_offload.transformations.field_offload.fetching import HostSync
+from loki_offload.transformations.field_offload.listing import ListedGroups
 from loki_offload.transformations.field_offload.other_names import published
 from loki_offload.transformations.field_offload.region import RegionOffload
 from loki_offload.transformations.field_offload.runtime import expect_runtime
 from loki_offload.transformations.field_offload.stale_views import stale_view_uses
 from loki_offload.transformations.field_offload.views import RegionViews
+from loki_offload.transformations.field_offload.whole_groups import PassViews
 from loki_offload.transformations.intrinsic_aliases import with_aliases
+from loki_offload.transformations.members import KeptWhole
 from loki_offload.transformations.promises import Padding, check_choice, overwrites_for
 from loki_offload.transformations.scaling import Scalable
 
@@ -65,10 +70,15 @@ class FieldOffload(Scalable):
             if not _NAME.fullmatch(value):
                 raise ValueError(f"`{option}` must be a Fortran name, not {value!r}")
 
+    def steps(self) -> Sequence[Transformation]:
+        return ExposeGroups(self), PassViews(self), self
+
     def transform(self, context: Context) -> Iterator[Edit]:
         yield from super().transform(context)
         yield from published(context)
         expect_runtime(context)
+        if any(context.facts.find(BlockPointer)):
+            context.defer(AimBlockPointers(), first=True)  # scaling gives the sections other names
 
     def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
         return with_aliases(self._edits(driver, context), driver, context.project)
@@ -76,17 +86,16 @@ class FieldOffload(Scalable):
     def _edits(self, driver: Routine, context: Context) -> Iterator[Edit]:
         project = context.project
         regions = data_regions(driver, project)
-        groups = FieldGroups(project, self._prefix_for)
-        listed = {name.lower() for name in self.field_group_types}
+        groups, kept_whole = ListedGroups(self, project), list(context.facts.find(KeptWhole, driver))
         variables = DriverVariables(driver, NameMaker(driver, project), self.devptr_prefix)
         if regions:
-            self._check_spelling(listed, driver, context)
+            self._check_spelling(groups.names, driver, context)
         self.scale(driver, context)
         # Released FIELD API cannot move part of a field.
         by_directives = self.transfers == "directives" or self.request.limits_memory
         offloads = [
             RegionOffload(
-                RegionViews(region, project, groups, listed), variables, self.offload_index, by_directives, context
+                RegionViews(region, project, groups, kept_whole), variables, self.offload_index, by_directives, context
             )
             for region in regions
         ]
@@ -102,12 +111,6 @@ class FieldOffload(Scalable):
             context.facts.add(driver, name)
             context.facts.add(driver, HostHelper(driver.qualified_name, name.local.lower()))
         yield from variables.declarations()
-
-    def _prefix_for(self, type_names: list[str]) -> str:
-        if isinstance(self.field_prefix, str):
-            return self.field_prefix
-        prefixes = {name.lower(): prefix for name, prefix in self.field_prefix.items()}
-        return next((prefixes[name] for name in type_names if name in prefixes), "F_")
 
     def _check_spelling(self, listed: set[str], driver: Routine, context: Context) -> None:
         """A listed type that no source knows is a typing error if the driver uses a like one. Else it may be."""

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from loki_offload.analysis import (
     Access,
     Designator,
-    FieldGroups,
     Flow,
     Mode,
     Project,
@@ -16,10 +16,11 @@ from loki_offload.analysis import (
     Symbol,
     Variable,
     ViewSource,
-    lineage,
     type_of,
 )
 from loki_offload.fortran import Allocation, Assignment, Call, Expression, Keyword, Reference, Statement, Where
+from loki_offload.transformations.field_offload.listing import ListedGroups
+from loki_offload.transformations.members import KeptWhole
 from loki_offload.transformations.syntax import plain, squeezed
 
 
@@ -29,11 +30,17 @@ class Update:
 
     call: Call
     group: Designator
-    views: set[Variable]
+    index: Expression | None
+    layout: dict[tuple[str, ...], ViewSource]
+
+    @cached_property
+    def views(self) -> set[Variable]:
+        return {self.group.variable / path for path, source in self.layout.items() if source.blocked}
 
     @property
-    def index(self) -> Expression | None:
-        return plain(self.call.arguments[0]) if self.call.arguments else None
+    def further(self) -> list[Expression]:
+        """Its arguments other than the block."""
+        return [plain(argument) for argument in self.call.arguments if plain(argument) is not self.index]
 
     @property
     def text(self) -> str:
@@ -66,6 +73,16 @@ class ViewUse:
         return found
 
     @property
+    def field_rank(self) -> int:
+        assert self.designator.symbol
+        return (len(self.source.section) or self.designator.symbol.rank) + self.source.blocked
+
+    @property
+    def shows_whole_block(self) -> bool:
+        """Whether it stands for its field element by element, whenever that is there."""
+        return not (self.source.section or self.source.flags)
+
+    @property
     def named_at(self) -> Reference:
         """Where the view itself is named: the reference, or the selector behind an ASSOCIATE name."""
         return self.designator.steps[-1].reference
@@ -90,11 +107,18 @@ class ViewUse:
 class RegionViews:
     """`updates` are all those of the routine on listed groups; `removed` are the ones in the region."""
 
-    def __init__(self, region: Region, project: Project, groups: FieldGroups, listed: Collection[str]) -> None:
-        self.region, self.project, self._groups, self._listed = region, project, groups, listed
+    def __init__(
+        self, region: Region, project: Project, groups: ListedGroups, kept_whole: Sequence[KeptWhole] = ()
+    ) -> None:
+        self.region, self.project, self._groups = region, project, groups
+        self.kept_whole = kept_whole
         calls = (call for call in region.routine.find(Call) if call.name == "update_view" and "%" in call.mask)
         self.updates = [update for call in calls if (update := self._update(call))]
         self.removed = [update for update in self.updates if region.holds(update.call)]
+        self._sources: dict[tuple[Variable, int], ViewSource | None] = {}
+        self._updates_by_root: dict[Symbol, list[Update]] = {}
+        for update in self.updates:
+            self._updates_by_root.setdefault(update.group.root, []).append(update)
         self.uses: list[ViewUse] = []
         self.other_accesses: list[Access] = []
         calls_removed = {update.call for update in self.removed}
@@ -120,43 +144,18 @@ class RegionViews:
         return (use for named, use in self._fields_by_root.get(variable.root, ()) if named.overlaps(variable))
 
     def is_listed(self, designator: Designator) -> bool:
-        """Whether a listed group is on the way to some data."""
-        return any(self._lists(designator, depth) for depth in range(1, len(designator.steps) + 1))
-
-    def _lists(self, designator: Designator, depth: int) -> bool:
-        symbol = designator.steps[depth - 1].symbol
-        if symbol is None or symbol.type is None or not symbol.is_derived:
-            return False
-        definition = type_of(symbol)
-        names = [each.name for each in lineage(definition, self.project.scopes)] if definition else []
-        listed = any(name in self._listed for name in (symbol.type.name, *names))
-        if listed and definition is None:
-            message = f"the definition of `{symbol.type.name}` is not among the sources"
-            raise designator.reference.refusal("missing-type", message, "add its file with --source or --header")
-        return listed
+        return self._groups.is_listed(designator)
 
     def _update(self, call: Call) -> Update | None:
-        group = self.project.resolve(call.callee.prefix(len(call.callee.parts) - 1))
-        if group is None or not (self._lists(group, len(group.steps)) or self._holds_listed(group)):
+        group = self._groups.updated_by(call)
+        if group is None:
             return None
-        if len(call.arguments) > 1 and self.region.holds(call):
+        update = Update(call, group, self._groups.block_of(call), self._groups.layout_after(call, group))
+        if update.further and self.region.holds(call) and not self._groups.has_body(call):
             message = "what this further argument asks for would be lost with the call"
-            raise call.arguments[1].refusal("update-has-effects", message, "do that in a statement of its own")
-        layout = self._groups.layout_of(group)
-        return Update(call, group, {group.variable / path for path, source in layout.items() if source.blocked})
-
-    def _holds_listed(self, group: Designator) -> bool:
-        """Whether the update of a group that is not listed reaches one that is, or lies in one."""
-        pending, seen = [group.type], set()
-        while pending:
-            definition = pending.pop()
-            if definition and definition not in seen:
-                seen.add(definition)
-                family = lineage(definition, self.project.scopes)
-                if any(each.name in self._listed for each in family):
-                    return True
-                pending += [type_of(member) for each in family for member in self.project.scope(each).symbols.values()]
-        return self.is_listed(group)
+            way_out = "add the source of UPDATE_VIEW, or do that in a statement of its own"
+            raise update.further[0].refusal("update-has-effects", message, way_out)
+        return update
 
     def _take(self, statement: Statement) -> None:
         by_reference: dict[Reference, ViewUse | None] = {}
@@ -173,11 +172,29 @@ class RegionViews:
         updated = {len(each.group.steps) for each in self.removed if designator.variable in each.views}
         for depth in range(1, len(designator.steps)):
             symbol = designator.steps[depth - 1].symbol
-            if symbol and (depth in updated or self._lists(designator, depth)):
+            if symbol and (depth in updated or self._groups.lists(designator, depth)):
                 group = replace(designator, steps=designator.steps[:depth], type=type_of(symbol))
                 if source := self._groups.layout_of(group).get(members[depth - 1 :]):
+                    source = self._as_updated(designator.variable, depth) or source
                     return ViewUse(designator, source, depth, lends_bounds=self._lends_bounds(designator.reference))
         return None
+
+    def _as_updated(self, view: Variable, depth: int) -> ViewSource | None:
+        """What the routine's own updates make of a view, from the group at some depth. They must all agree."""
+        if (view, depth) not in self._sources:
+            found = None
+            for update in self._updates_by_root.get(view.root, ()):
+                own = update.group.variable.members
+                if len(own) >= depth - 1 and view in update.views:
+                    source = update.layout[view.members[len(own) :]].within(own[depth - 1 :])
+                    found = found or source
+                    obstacle = (
+                        found.obstacle or source.obstacle or (None if found.shows_the_same(source) else update.call)
+                    )
+                    needs = tuple(dict.fromkeys(found.needs + source.needs))
+                    found = replace(found, nullable=found.nullable or source.nullable, obstacle=obstacle, needs=needs)
+            self._sources[view, depth] = found
+        return self._sources[view, depth]
 
     def _lends_bounds(self, reference: Reference) -> bool:
         statement = reference.statement

@@ -17,6 +17,7 @@ def prove_write_only(
 ) -> None:
     """Gives each written field its proof."""
     updates = frozenset(update.call for views in regions for update in views.removed)
+    pointers = [pointer for pointer in pointers if all(use.shows_whole_block for use in pointer.uses)]
     owners = Counter(variable for pointer in pointers for variable in pointer.variables)
     shown = {view for views in regions for view in views.views}
     # The test can ask only for the bounds of pointers that are set by then.

@@ -5,10 +5,11 @@ from loki_offload.analysis.calls.candidates import routines_behind
 from loki_offload.analysis.calls.implicit_calls import ASSIGNMENT, FINALISATION, invocations_in
 from loki_offload.analysis.calls.invocations import Invocation, Target
 from loki_offload.analysis.dataflow.dominance import Flow, branches_around, condition_of
-from loki_offload.analysis.drivers.field_groups import FieldGroups, ViewSource
+from loki_offload.analysis.drivers.field_groups import FieldGroups
 from loki_offload.analysis.drivers.openmp import openmp_directives, parallel_around
 from loki_offload.analysis.drivers.placement import Placement
 from loki_offload.analysis.drivers.regions import Region, data_regions
+from loki_offload.analysis.drivers.view_sources import ViewSource
 from loki_offload.analysis.effects.access import Access, Mode
 from loki_offload.analysis.effects.bodies import with_included
 from loki_offload.analysis.effects.implicit import has_deferred_type

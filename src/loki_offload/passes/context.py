@@ -73,10 +73,13 @@ class Context:
         """Have a new source written out with the others. Later passes can see it."""
         self.new_files[Path(name)] = text
 
-    def defer(self, step: Step) -> None:
-        """Have a pass run once, just before neutral directives are next lowered, when all of them are in place."""
+    def defer(self, step: Step, first: bool = False) -> None:
+        """Have a pass run once, just before neutral directives are next lowered, when all of them are in place.
+
+        With `first`, it runs before those that have been deferred so far.
+        """
         if step not in self.deferred:
-            self.deferred.append(step)
+            self.deferred.insert(0 if first else len(self.deferred), step)
 
     def shared(self, key: Hashable, make: Callable[[], F]) -> F:
         """One value for all routines, such as an analysis with a memory. It is made anew once the code has changed."""
