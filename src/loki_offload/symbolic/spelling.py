@@ -38,20 +38,24 @@ class Speller:
         left = Expr(tuple(term for term in constraint.terms if term[1] > 0))
         right = left - constraint
         if not left.terms:
-            return f"{self.sum(Expr(right.terms))} {sign.replace('>', '<')} {-right.constant}"
-        return f"{self.sum(left)} {sign} {self.sum(right)}"
+            return f"{self._sum(Expr(right.terms))} {sign.replace('>', '<')} {-right.constant}"
+        return f"{self._sum(left)} {sign} {self._sum(right)}"
 
-    def sum(self, value: Expr) -> str:
-        text = value.to_fortran(self._atom)
+    def alone(self, value: Expr) -> str:
+        """A value that is no operand."""
+        text = self._sum(value)
         is_quotient = any(atom.kind == "div" and value == single(atom) for atom in value.atoms())
         return text[1:-1] if is_quotient else text
+
+    def _sum(self, value: Expr) -> str:
+        return value.to_fortran(self._atom)
 
     def _atom(self, atom: Atom) -> str | None:
         if not atom.operands:
             return f"merge(1, 0, {self.name_of(atom)})" if atom.kind == "flag" else self.name_of(atom)
         if atom.kind not in ("div", "mod"):
             return None
-        dividend, divisor = map(self.sum, atom.operands)
+        dividend, divisor = map(self._sum, atom.operands)
         if atom.operands[1].terms and atom.operands[1] not in self.divisors:
             divisor += f" + merge(1, 0, {divisor} == 0)"
         return f"({bracketed(dividend)}/{bracketed(divisor)})" if atom.kind == "div" else f"mod({dividend}, {divisor})"

@@ -50,7 +50,7 @@ class Proof:
         """The extents and lower bounds ("" for any) with which the array passes, and what is then left of the test."""
         cover = cover_of(self._failures, rank, self._is_own_bound)
         speller = self._speller(bound)
-        extents, starts = ([speller.sum(value) if value else "" for value in values] for values in cover[:2])
+        extents, starts = ([speller.alone(value) if value else "" for value in values] for values in cover[:2])
         test = speller.test(cover.failures)
         has_any_kind = any(atom.kind == "flag" for atom in sets.atoms_in(cover.failures))
         return extents, starts, f"logical({test})" if has_any_kind else test
