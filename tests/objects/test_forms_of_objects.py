@@ -7,7 +7,7 @@ from support import INTEL_DEVICE, NVPTX_OPENACC, NVPTX_OPENMP, OPENMP, PLAIN, as
 from support.object_forms import FORMS, sources
 
 MAPPED_WHOLE = ["section_of_species", "string", "private_members"]
-TAKEN_APART = [name for name in FORMS if name not in MAPPED_WHOLE]
+TAKEN_APART = [name for name in FORMS if name not in (*MAPPED_WHOLE, "subscript_changes")]
 
 
 @pytest.mark.parametrize(
@@ -21,9 +21,9 @@ def test_results_are_the_same(directive, toolchains):
     assert not checked.warnings
 
 
-@pytest.mark.parametrize("name", MAPPED_WHOLE)
+@pytest.mark.parametrize("name", [*MAPPED_WHOLE, "subscript_changes"])
 def test_what_cannot_be_taken_apart_is_warned_of(name):
-    result = transformed(Scc(directive="openmp"), sources([name]), [name])
+    result = transformed(Offload(directive="openmp"), sources([name]), [name])
     assert [warning.code for warning in result.warnings] == ["object-mapped-whole"]
 
 

@@ -171,6 +171,14 @@ FORMS = {
         "own": f"{OWN}\ndo jk = 1, 2\nallocate(s%pair(jk)%load(nproma, nblk), source=0._wp)\nend do",
         "epilogue": "ps = s%pair(1)%load + 3 * s%pair(2)%load",
     },
+    "species_associated": {
+        "body": "associate (all => s%species)\ndo js = 0, size(all) - 1\nassociate (one => all(js), two => s%pair(2))\n"
+        + adding("one%rates(2) * all(js)%mass + one%rate(1) + two%mass + merge(1, 0, allocated(one%missing))")
+        + "\nend associate\nend do\ncall each_species(kidia, kfdia, klon, ps, 3, all)\nend associate"
+    },
+    "subscript_changes": {
+        "body": f"js = 1\nassociate (one => s%species(js))\njs = 2\n{adding('one%mass')}\nend associate"
+    },
     "section_of_species": {
         "body": over_species(1, 2, "s(js)%rates(1)"),
         "dummy": "type(species_type), intent(in) :: s(:)",

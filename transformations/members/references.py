@@ -7,7 +7,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from loki_offload.analysis import Association, Designator, Invocation, Mode, Project, Symbol, Target, with_included
+from loki_offload.analysis import (
+    Association,
+    Designator,
+    Flow,
+    Invocation,
+    Mode,
+    Project,
+    Symbol,
+    Target,
+    with_included,
+)
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import (
     Allocation,
@@ -25,6 +35,7 @@ from loki_offload.fortran import (
     Statement,
 )
 from loki_offload.fortran import Use as UseStatement
+from loki_offload.fortran.words import names_in
 from loki_offload.transformations.relinking.text import mentions, words_of
 from loki_offload.transformations.syntax import STATUS_TESTS, plain
 
@@ -186,16 +197,24 @@ class References:
         if not isinstance(header, AssociateHeader) or not isinstance(construct, Associate) or construct.name:
             return False
         name = next((name for name, selector in construct.selectors.items() if selector is reference), None)
-        can_go = name and not self._keeps_associations and not self._is_in_array(reference)
-        part = self._part(reference) if can_go else None
+        part = self._selected(reference, construct) if name and not self._keeps_associations else None
         if name and part:
             self.selectors[reference] = part
             self._names.add(name)
         return part is not None
 
-    def _is_in_array(self, reference: Reference) -> bool:
-        part = self._part_named(reference.name, reference.statement)
-        return part is not None and part.dummy.rank > 0
+    def _selected(self, selector: Reference, construct: Associate) -> Part | None:
+        """The subscripts of an element are repeated at each use of its name, so they must mean the same there."""
+        named, routine = self._part_named(selector.name, selector.statement), construct.enclosing(Routine)
+        if named is None or routine is None or not named.dummy.rank:
+            return self._part(selector)
+        picks = selector.parts[0].arguments or ()
+        flow, statements = Flow(routine, self._project), list(construct.find(Statement))[1:]
+        for pick in picks:
+            is_steady = flow.is_steady(pick, statements) and all(flow.means_the_same(pick, at) for at in statements)
+            if not is_steady or not self._names.isdisjoint(names_in(pick.key)):
+                return None
+        return self._part(selector, self._project.type(selector).rank or 0)
 
     def _part(self, expression: Expression, rank: int = 0) -> Part | None:
         """With a `rank`, it must be a whole dummy array."""

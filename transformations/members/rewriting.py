@@ -163,18 +163,22 @@ class _BodyEditor:
         """The subscripts stay in place, as they may have uses of their own."""
         statement, names = use.text.statement, self._signatures.names(use.dummy)
         named = _as_reference(use.text).parts[0]
+        if use.member.role != "status" and named.arguments is None:  # an ASSOCIATE name for an element
+            self._put(use.text, self._from_table(use.dummy, use.member, use.text))
+            return
         table = names[use.member] if use.member.role != "status" else next(iter(names.values()))
         self._put(statement.fragment(use.text.begin, named.name_stop), cased(statement, table))
         if use.member.role != "status":
             self._put(statement.fragment(named.stop, use.text.stop), cased(statement, f"%{use.member.links[-1].name}"))
 
     def _from_table(self, dummy: Symbol, member: Member | None, actual: Expression) -> str:
-        """For an argument that is the whole array, or is in one element."""
-        statement, named = actual.statement, _as_reference(actual).parts[0]
+        """For a reference to the whole array, or into one element."""
+        statement, designator = actual.statement, self._project.resolve(_as_reference(actual))
+        assert designator
         if member is None or member.role == "status":
             return cased(statement, ".true.")
         table = cased(statement, self._signatures.names(dummy)[member])
-        picks = [self._text_of(pick) for pick in named.arguments or ()]
+        picks = [self._text_of(pick) for pick in designator.steps[0].subscripts or ()]
         return builder.subscripted(table, picks) + cased(statement, f"%{member.links[-1].name}") if picks else table
 
     def _ask_pointers_if_associated(self) -> None:
