@@ -24,6 +24,13 @@ module types
     type(species_type) :: pair(2)
     type(species_type), allocatable :: species(:), none(:)
   end type
+  type view_type
+    real(wp), pointer :: values(:) => null()
+  end type
+  type views_type
+    real(wp), pointer :: values(:) => null()
+    type(view_type), pointer :: list(:) => null()
+  end type
   type table_type
     private
     real(wp), allocatable :: values(:)
@@ -178,6 +185,12 @@ FORMS = {
     },
     "subscript_changes": {
         "body": f"js = 1\nassociate (one => s%species(js))\njs = 2\n{adding('one%mass')}\nend associate"
+    },
+    "pointers_only": {
+        "body": adding("s%values(2) + s%list(1 + mod(jl, 2))%values(3)"),
+        "dummy": "type(views_type), intent(in) :: s",
+        "own": "type(views_type) :: s\ns%values => aimed%weights\nallocate(s%list(2))\n"
+        "s%list(1)%values => aimed%pair(1)%rates\ns%list(2)%values => aimed%weights(2:)",
     },
     "section_of_species": {
         "body": over_species(1, 2, "s(js)%rates(1)"),

@@ -1,4 +1,4 @@
-"""Takes objects with allocatable members to an OpenMP device member by member, as not all compilers can map them."""
+"""Takes objects with data elsewhere to an OpenMP device member by member, as not all compilers can map them."""
 
 from .transformation import defer_member_pointers
 

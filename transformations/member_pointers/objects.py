@@ -1,4 +1,4 @@
-"""The objects with allocatable members that a driver maps, and the places where its device code names them."""
+"""The objects with allocatable or pointer members that a driver maps, and the places where its device code names them."""
 
 from __future__ import annotations
 
@@ -68,14 +68,15 @@ class MappedObjects:
                 names |= dict.fromkeys(own, placed.opening)
         for name, opening in names.items():
             symbol = self._project.lookup(name, opening)
-            if name not in taken and isinstance(symbol, Symbol) and has_allocatables(symbol):
+            if name not in taken and isinstance(symbol, Symbol) and has_data_elsewhere(symbol):
                 can_have_helper = not isinstance(self.driver.parent, Routine)
                 if can_have_helper or is_target(symbol) or can_be_made_target(symbol, self.driver):
                     yield name, symbol
 
 
-def has_allocatables(symbol: Symbol) -> bool:
-    return type_of(symbol) is not None and holds_pointers(symbol, ("allocatable",))
+def has_data_elsewhere(symbol: Symbol) -> bool:
+    """gfortran cannot map allocatable members, and ifx leaves the bounds of pointer members behind."""
+    return type_of(symbol) is not None and holds_pointers(symbol, INDIRECT)
 
 
 def is_object(symbol: Symbol | None) -> bool:

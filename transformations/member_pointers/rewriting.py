@@ -22,9 +22,7 @@ def with_stand_ins(objects: MappedObjects, context: Context) -> Iterator[Edit]:
     driver, project, additions = objects.driver, context.project, Additions(context)
     stand_ins = StandIns(objects, project)
     for root, place in stand_ins.kept_whole.items():
-        message = (
-            f"`{root.spelling}` goes to the device as an object with allocatable members, which gfortran cannot map"
-        )
+        message = f"`{root.spelling}` goes to the device as a whole, and not all OpenMP compilers can map its members"
         context.report(
             place.warning("object-mapped-whole", message, "pass the members that the kernels use, or use OpenACC")
         )
