@@ -1,4 +1,4 @@
-"""The objects with allocatable or pointer members that a driver maps, and the places where its device code names them."""
+"""The objects with data elsewhere that a driver maps, and the places where its device code names them."""
 
 from __future__ import annotations
 
