@@ -73,6 +73,7 @@ def _best_cut(line: str, start: int, last: int, quote: str) -> int:
             and line[index:].lstrip()[:1] not in ("", "&", "!")
         ):
             score = index - 12 * depth - {",": 0, " ": 15}.get(char, 60)
+            score -= 25 * (char == "," and line[index] != " ")  # such as that in `a(:,ibl)`, which reads as one word
             if score >= best_score:
                 best, best_score = index, score
     return best
