@@ -76,9 +76,9 @@ class DriverVariables:
             test = compiled_when((user.conditions for user in users), place.conditions)
             return test if macros.keys().isdisjoint(re.findall(r"\w+", test)) else ""
 
-        unit = top_unit(self.driver)
+        unit, path = top_unit(self.driver), str(self.driver.source.path)
         for (name, field), (local, users) in self._imported.items():
-            yield RuntimeName(local, name, field, needed(users, unit.last), needed(users, self.driver))
+            yield RuntimeName(local, name, field, needed(users, unit.last), needed(users, self.driver), path)
 
 
 def listed(names: Sequence[str]) -> list[str]:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from loki_offload.analysis import MAX_NAME_LENGTH, Project
-from loki_offload.fortran import Edit, Element, File, Routine, add_use, builder, insert_before, under
-from loki_offload.passes import Context, FileByFile, Preserved, fingerprint
+from loki_offload.fortran import Edit, Element, Routine, add_use, builder, insert_before, under
+from loki_offload.passes import Context, Preserved, Tasks, Transformation, fingerprint
 from loki_offload.transformations.facts import HostHelper
 from loki_offload.transformations.field_offload.field_types import FieldType, Spelling, top_unit
 from loki_offload.transformations.offload import Plan, Region
@@ -42,31 +42,33 @@ class RuntimeName:
     field: FieldType | None
     in_file: str
     in_driver: str
+    path: str
 
 
 @dataclass(frozen=True)
-class AddFieldRuntime(FileByFile):
+class AddFieldRuntime(Transformation):
     """It runs last, so that no other pass meets the module, and it can follow what they have decided."""
 
     def transform(self, context: Context) -> Iterator[Edit]:
-        yield from super().transform(context)
+        """It goes by the facts, as a call tree would have all the edited kernels analysed once more."""
+        tasks, sources = Tasks(context, "AddFieldRuntime", self), context.project.sources
+        for path in map(sources.path, dict.fromkeys(name.path for name in context.facts.find(RuntimeName))):
+            yield from tasks.run((), [path], partial(self._edit_file, path))
         context.facts.forget(RuntimeName)  # a later FieldOffload gets a module of its own
 
-    def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
-        unit = top_unit(driver)
-        names = {routine: list(context.facts.find(RuntimeName, routine)) for routine in _routines_in(unit)}
-        if not names[driver]:
-            return
-        by_flags: dict[frozenset[str], list[Routine]] = {}
-        for routine in filter(names.get, names):
-            by_flags.setdefault(_flags(routine, context), []).append(routine)
-        for number, (flags, users) in enumerate(by_flags.items()):
-            if driver in users:
+    def _edit_file(self, path: Path, context: Context) -> Iterator[Edit]:
+        """The drivers of a unit share a module if they move their fields in the same way."""
+        routines = context.project.sources.file(path).all_routines()
+        names = {routine: list(context.facts.find(RuntimeName, routine)) for routine in routines}
+        by_unit: dict[Element, dict[frozenset[str], list[Routine]]] = {}
+        for driver in filter(names.get, names):
+            by_unit.setdefault(top_unit(driver), {}).setdefault(_flags(driver, context), []).append(driver)
+        for unit, by_flags in by_unit.items():
+            for number, (flags, drivers) in enumerate(by_flags.items()):
                 name = _module_name(unit, number, context.project)
-                module = _Module(name, [used for user in users for used in names[user]], flags, context.project)
-                if driver is users[0]:
-                    yield insert_before(_start_of(unit), [*module.lines(unit), ""])
-                yield add_use(driver, module.uses(names[driver]))
+                module = _Module(name, [used for driver in drivers for used in names[driver]], flags, context.project)
+                yield insert_before(_start_of(unit), [*module.lines(unit), ""])
+                yield from (add_use(driver, module.uses(names[driver])) for driver in drivers)
 
     def preserves(self) -> Preserved:
         return Preserved(reach=True)
@@ -183,11 +185,6 @@ def _flags(driver: Routine, context: Context) -> frozenset[str]:
     clauses = (mapping.clause for placed in Plan(driver, context).find(Region) for mapping in placed.entry.mappings)
     flags = {"chunks": request.streams, "threads": bool(request.queue), "deviceptr": "deviceptr" in clauses}
     return frozenset(name for name, holds in flags.items() if holds)
-
-
-def _routines_in(unit: Element) -> list[Routine]:
-    assert isinstance(unit.parent, File)
-    return [routine for routine in unit.parent.all_routines() if unit.holds(routine)]
 
 
 def _name_of(unit: Element) -> str:
