@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from loki_offload.fortran import Directive, Element, Expression, Keyword
 
 # For each attribute that lets a variable be missing, the intrinsic that tells whether it is there.
 STATUS_TESTS = {"optional": "present", "pointer": "associated", "allocatable": "allocated"}
+_NAMES_IN_A_STATEMENT = 60
 
 
 def squeezed(text: str) -> str:
@@ -30,3 +31,9 @@ def directives_before(element: Element) -> Iterator[Directive]:
         if not isinstance(before, Directive):
             return
         yield before
+
+
+def listed(names: Sequence[str]) -> list[str]:
+    """Lists that are short enough for one statement each."""
+    starts = range(0, len(names), _NAMES_IN_A_STATEMENT)
+    return [", ".join(names[start : start + _NAMES_IN_A_STATEMENT]) for start in starts]

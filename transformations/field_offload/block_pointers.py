@@ -30,11 +30,10 @@ from loki_offload.fortran import (
 )
 from loki_offload.fortran.words import ALIAS_PREFIX
 from loki_offload.passes import Context, FileByFile
-from loki_offload.transformations.field_offload.driver import listed
 from loki_offload.transformations.field_offload.rewriting import DeviceView
 from loki_offload.transformations.intrinsic_aliases import with_aliases
 from loki_offload.transformations.offload import Plan
-from loki_offload.transformations.syntax import directives_before, squeezed
+from loki_offload.transformations.syntax import directives_before, listed, squeezed
 
 
 @dataclass(frozen=True)

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from loki_offload.analysis import NameMaker, Project, Symbol
 from loki_offload.fortran import Edit, Element, Routine, add_use, builder, compiled_when, declare, under
 from loki_offload.transformations.field_offload.field_types import FieldType, top_unit
 from loki_offload.transformations.field_offload.runtime import RuntimeName
-from loki_offload.transformations.syntax import squeezed
-
-_NAMES_IN_A_STATEMENT = 60
+from loki_offload.transformations.syntax import listed, squeezed
 
 
 class DriverVariables:
@@ -79,9 +77,3 @@ class DriverVariables:
         unit, path = top_unit(self.driver), str(self.driver.source.path)
         for (name, field), (local, users) in self._imported.items():
             yield RuntimeName(local, name, field, needed(users, unit.last), needed(users, self.driver), path)
-
-
-def listed(names: Sequence[str]) -> list[str]:
-    """Lists that are short enough for one statement each."""
-    starts = range(0, len(names), _NAMES_IN_A_STATEMENT)
-    return [", ".join(names[start : start + _NAMES_IN_A_STATEMENT]) for start in starts]

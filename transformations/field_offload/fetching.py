@@ -9,12 +9,12 @@ from typing import Literal
 from loki_offload.analysis import Project, Variable
 from loki_offload.fortran import Element, cased, under
 from loki_offload.transformations.field_api import guarded
-from loki_offload.transformations.field_offload.driver import DriverVariables, listed
+from loki_offload.transformations.field_offload.driver import DriverVariables
 from loki_offload.transformations.field_offload.field_types import FieldType, field_type
 from loki_offload.transformations.field_offload.other_names import OtherName
 from loki_offload.transformations.field_offload.pointers import FieldPointer
 from loki_offload.transformations.offload import FieldCall, Mapping, Plan, Region
-from loki_offload.transformations.syntax import squeezed
+from loki_offload.transformations.syntax import listed, squeezed
 from loki_offload.transformations.variables import symbols_on
 
 HostSync = Literal["rdwr", "rdonly", "none"]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from loki_offload.analysis import Designator
 from loki_offload.fortran import Edit, Loop, Routine, Statement, append, builder, insert_before
-from loki_offload.transformations.syntax import directives_before
+from loki_offload.transformations.syntax import directives_before, listed
 
 from ..model.device_code import DeviceCode, gang_directive, is_vector_loop
 from ..model.shapes import ranges
@@ -23,6 +23,7 @@ class BlockPointers:
         self._code, self._additions = code, additions
         self._aimed: dict[Statement, dict[str, str]] = {}
         self._taken: Counter[tuple[Statement, str]] = Counter()
+        self._declared: dict[tuple[Routine, str], dict[str, str]] = {}
 
     def name_for(self, block: Designator, section: str) -> str:
         field, statement, rank = block.root, block.reference.statement, len(ranges(block))
@@ -30,12 +31,16 @@ class BlockPointers:
         self._taken[statement, field.name] += 1
         suffix = "" if rank == field.rank - 1 else f"_{rank}d"
         suffix += f"_{count}" if (count := self._taken[statement, field.name]) > 1 else ""
-        own_type = f"{field.type.code}, pointer, contiguous"
-        name = self._additions.variable(field.owner, f"{field.name}_block{suffix}", own_type, shape=[":"] * rank)
+        own_type = f"{field.type.code}, pointer, contiguous, {builder.reference('dimension', [':'] * rank)}"
+        alike, wish = self._declared.setdefault((field.owner, own_type), {}), f"{field.name}_block{suffix}"
+        name = alike[wish] = alike.get(wish) or self._additions.name(field.owner, wish)
         self._aimed.setdefault(statement, {})[name] = section
         return name
 
     def edits(self) -> Iterator[Edit]:
+        for (routine, own_type), alike in self._declared.items():
+            for text in listed(list(alike.values())):
+                self._additions.declare(routine, builder.declaration(self._additions.spelt(routine, own_type), text))
         private: dict[Loop, list[str]] = {}
         for statement, sections in self._aimed.items():
             lines = (builder.pointer_assignment(name, section) for name, section in sections.items())
