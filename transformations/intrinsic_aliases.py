@@ -14,7 +14,9 @@ from loki_offload.fortran.words import ALIAS_PREFIX
 from loki_offload.transformations.syntax import STATUS_TESTS, squeezed
 
 _ALIAS = re.compile(rf"\b{ALIAS_PREFIX}(\w+)")
-_NEEDED = "allocated|associated|huge|int|is_contiguous|kind|logical|[lu]bound|max|min|mod|present|(?:storage_)?size"
+_NEEDED = (
+    "abs|allocated|associated|huge|int|is_contiguous|kind|logical|[lu]bound|max|merge|min|mod|present|(?:storage_)?size"
+)
 _CALL = re.compile(rf"""'.*?'|".*?"|!(?!\$).*|(?<![\w%$])({_NEEDED})(?=\()""", re.I)
 
 

@@ -126,6 +126,25 @@ def test_slices_and_flags(pipeline, arguments):
     assert not assert_same(PIPELINES[pipeline], files, emulate=True).warnings
 
 
+CHOICES = {
+    "counted": "j = 0\nif (self%has_snow) then\nj = j + 1\nself%snow => both(:,:,j)\nend if\n"
+    "if (with_rain) j = j + 1\nif (self%has_ice) then\nj = j + self%iice - 1\nself%ice => both(:,:,j)\nend if",
+    "many_flags": "j = 1\n" + "if (self%has_snow) j = j + 1\n" * 12 + "self%ice => both(:,:,j)",
+    "either_index": "if (self%has_snow) then\nj = 1\nelse\nj = self%iice\nend if\nself%ice => both(:,:,j)",
+    "either_slice": "if (self%has_snow) then\nself%ice => both(:,:,1)\nelse\nself%ice => both(:,:,2)\nend if",
+    "overridden": "self%ice => both(:,1:,1)\nif (self%has_ice) self%ice => both(:,0:,self%iice)",
+    "flag_from_flags": "llrain = .false.\nif (with_rain) llrain = self%has_ice\nif (llrain) self%ice => both(:,:,2)",
+    "changed_since_its_test": "j = 1\nif (j > 1) return\nj = 2\nself%ice => both(:,:,j)",
+}
+
+
+@pytest.mark.parametrize("name", CHOICES)
+def test_flags_may_choose_the_slice(name):
+    body = f"both => self%f_all%get_view(kblock)\n{CHOICES[name]}"
+    inside = "call c%update_view(nlev, ibl)\nif (associated(c%ice)) c%ice(:, 1) = c%ice(:, 2) + size(c%ice, 2)"
+    assert_same(PIPELINES["offload"], files_with(inside, body))
+
+
 def test_a_slice_that_is_overwritten_does_not_cost_the_rest_of_its_field():
     assert_same(PIPELINES["offload"], files_with("call c%update_view(nlev, ibl)\nc%liquid = 1"))
 
@@ -154,7 +173,7 @@ def test_the_host_may_store_through_a_whole_field_between_regions(between):
         ("call c%update_view(nlev, ibl)", BODY.replace("self%has_ice", "kblock > 1")),
         ("call c%update_view(nlev, ibl)", BODY.replace("self%has_ice", ".not. associated(self%ice)")),
         ("call c%update_view(nlev, ibl)", BODY.replace("self%all(:,:,self%iice)", "both(:,::2,1)")),
-        ("call c%update_view(nlev, ibl)", BODY + "\nif (.not. self%has_ice) self%ice => self%liquid"),
+        ("call c%update_view(nlev, ibl)", BODY + "\nif (.not. self%has_ice) self%ice => self%rain"),
     ],
 )
 def test_a_view_that_is_not_the_same_part_of_every_block_is_refused(inside, body):

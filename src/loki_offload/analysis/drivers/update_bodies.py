@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from loki_offload.analysis.dataflow.dominance import branches_around
+from loki_offload.analysis.drivers.choices import either_slice
 from loki_offload.analysis.drivers.update_calls import (
     block_argument,
     block_dummy,
@@ -84,7 +85,7 @@ class BodyReader:
             if (view := self._member(statement.pointer)) and view.variable.members not in self._layout:
                 self._never_set(view, statement)
         for path, statement in self._flagged:  # nothing says that it is null while its flag is off
-            if path not in self._nullified:
+            if path not in self._nullified and self._layout[path].flags:
                 self._layout[path] = replace(self._layout[path], obstacle=statement)
 
     def _never_set(self, view: Designator, statement: PointerAssignment) -> None:
@@ -181,8 +182,11 @@ class BodyReader:
         is_switched = any(not _STATUS_TESTS.fullmatch(flag.lower().replace(" ", "")) for flag in flagged.flags)
         if is_switched and flagged.flags != source.flags and not _starts_null(view):
             self._flagged.append((path, statement))
-        known = self._layout.get(path, flagged)
-        obstacle = known.obstacle or flagged.obstacle or (None if known.shows_the_same(flagged) else statement)
+        known, earlier = self._layout.get(path, flagged), self._pointed_at.get(path)
+        obstacle = known.obstacle or flagged.obstacle
+        if not known.shows_the_same(flagged):
+            joined = earlier and earlier.conditions == statement.conditions and either_slice(flagged, known)
+            flagged, obstacle = joined or flagged, obstacle or (None if joined else statement)
         self._layout[path], self._pointed_at[path] = replace(flagged, obstacle=obstacle), statement
 
     def _under_flags(self, source: ViewSource, statement: Statement) -> ViewSource:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 from loki_offload.analysis.dataflow.dominance import branches_around
+from loki_offload.analysis.drivers.choices import either_flag, either_integer, negated
 from loki_offload.analysis.drivers.view_sources import Arguments, Need, Value
 from loki_offload.analysis.effects.access import Mode
 from loki_offload.analysis.names.constants import constant_value
@@ -19,10 +21,17 @@ from loki_offload.fortran.units import Module, Routine
 from loki_offload.fortran.words import bracketed
 
 _PRESENCE = re.compile(r"(\.not\.)?present\((\w+)\)")
-_LONGEST = 400  # characters of a value
+_LONGEST = 1000  # characters of a value
 _FUNCTIONS = frozenset({"abs", "allocated", "associated", "int", "max", "min", "mod", "size"})
 
 Test = tuple[Expression, bool]  # a condition, and the value that it has
+
+
+class _Local(NamedTuple):
+    """The value that a local variable has where some tests hold."""
+
+    value: Value
+    tests: list[Test]
 
 
 class UpdateValues:
@@ -30,7 +39,8 @@ class UpdateValues:
 
     def __init__(self, routine: Routine, owner: str, arguments: Arguments, project: Project) -> None:
         self._routine, self._owner, self._arguments, self._project = routine, owner, arguments, project
-        self._locals: dict[Symbol, Value | None] = {}
+        self._locals: dict[Symbol, _Local | None] = {}
+        self._conditions: dict[Expression, Value | None] = {}  # as they were when they were tested
         self._passed: list[Test] = []  # the conditions of the RETURNs so far
 
     def tests_around(self, element: Element) -> list[Test] | None:
@@ -61,19 +71,40 @@ class UpdateValues:
 
     def assign(self, statement: Statement) -> None:
         """Follow what a statement does to local variables."""
-        value = None
-        if isinstance(statement, Assignment) and statement.target.is_name and not statement.enclosing(Loop):
-            is_sure = self.tests_around(statement) == self.tests_around(self._routine.last)
-            kinds = {self._project.type(side).category for side in statement.expressions}
-            if is_sure and kinds in ({"integer"}, {"logical"}) and statement.conditions == self._routine.conditions:
-                value = self.of(statement.value)
+        if statement.branch and statement.branch.header is statement and isinstance(statement.parent, If):
+            self._conditions |= {condition: self.of(condition) for condition in statement.expressions}
+        local = self._assigned(statement) if isinstance(statement, Assignment) else None
         for access in self._project.effects(statement).accesses:
             if access.mode & Mode.WRITE:
-                self._locals[access.variable.root] = value
+                self._locals[access.variable.root] = local
 
     def flag(self, test: Test) -> Value | None:
-        value = self.of(test[0])
-        return value if value is None or test[1] else Value(f".not. {bracketed(value.text)}", value.needs)
+        value = self._conditions.get(test[0])
+        return value if value is None or test[1] else Value(negated(value.text), value.needs)
+
+    def _assigned(self, statement: Assignment) -> _Local | None:
+        target, tests = self._project.lookup(statement.target.key, statement), self.tests_around(statement)
+        kinds = {self._project.type(side).category for side in statement.expressions}
+        if not isinstance(target, Symbol) or tests is None or kinds not in ({"integer"}, {"logical"}):
+            return None
+        if statement.enclosing(Loop) or statement.conditions != self._routine.conditions:
+            return None
+        value, earlier = self.of(statement.value), self._locals.get(target)
+        joined = value and earlier and self._joined(_Local(value, tests), earlier, kinds == {"logical"})
+        return joined or (value and _Local(value, tests))
+
+    def _joined(self, new: _Local, earlier: _Local, is_logical: bool) -> _Local | None:
+        """The value for the outer tests, if the new one is under a further flag or in the other branch of one."""
+        outer, further = earlier.tests, [test for test in new.tests if test not in earlier.tests]
+        if len(further) == 1 and (opposite := (further[0][0], not further[0][1])) in outer:
+            outer = [test for test in outer if test != opposite]
+        flags = list(filter(None, map(self.flag, further)))
+        if not further or len(flags) < len(further) or not set(outer) <= set(new.tests):
+            return None
+        both = " .and. ".join(bracketed(flag.text) for flag in flags)
+        text = (either_flag if is_logical else either_integer)(both, new.value.text, earlier.value.text)
+        needs = tuple(dict.fromkeys(need for value in (new.value, earlier.value, *flags) for need in value.needs))
+        return _Local(Value(text, needs), outer) if text and len(text) <= _LONGEST else None
 
     def is_absent(self, expression: Expression) -> bool:
         return expression.key in self._arguments and self._arguments[expression.key] is None
@@ -115,10 +146,15 @@ class UpdateValues:
         elif isinstance(root.owner, Module) and root.scope.exports(root.name):
             start = Value(f"{root.owner.name}${root.name}", (designator.variable,))
         else:
-            known = self._locals.get(root, self._arguments.get(root.name)) if root.owner is self._routine else None
-            return known if reference.is_name else None
+            return self._of_own(root, reference) if root.owner is self._routine and reference.is_name else None
         value = self._with_operands(reference, reference.parts[0].name_stop, start.text)
         return value and Value(value.text, start.needs + value.needs)
+
+    def _of_own(self, variable: Symbol, reference: Reference) -> Value | None:
+        if variable not in self._locals:
+            return self._arguments.get(variable.name)
+        local, tests = self._locals[variable], self.tests_around(reference.statement) or ()
+        return local.value if local and set(local.tests) <= set(tests) else None
 
     def _settled(self, test: Test) -> bool | None:
         found = _PRESENCE.fullmatch(test[0].key)
