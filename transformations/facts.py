@@ -40,11 +40,12 @@ class HostHelper:
 class PassedAsPointer:
     """A section of a driver's array, where it goes to a dummy of some name, only stands for a pointer.
 
-    That has the lower bounds of the array, is null if the array is, and is CONTIGUOUS if the section is one piece.
+    That is null if the array is, and is CONTIGUOUS if the section is one piece.
     """
 
     array: str
     dummy: str
+    keeps_bounds: bool  # it has the lower bounds of the array, where a section starts at 1
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ class Redirector:
             if (fact := BlockPointer(self._block_pointer(use, pointer), view, dummy)) not in self._facts:
                 self._facts.add(fact)
                 self._context.facts.add(self._variables.driver, fact)
-                self._context.facts.add(self._variables.driver, PassedAsPointer(pointer.name, dummy))
+                self._context.facts.add(self._variables.driver, PassedAsPointer(pointer.name, dummy, not view.section))
         yield from rewrite(use, view, index)
 
     def settings(self) -> dict[str, tuple[list[str], list[Statement]]]:

@@ -36,7 +36,9 @@ from loki_offload.fortran import (
     builder,
 )
 from loki_offload.fortran.words import INQUIRY, arguments_of, bracketed, names_in, substituted, without_inquiries
+from loki_offload.passes import Context
 from loki_offload.symbolic import Expr, formula, number
+from loki_offload.transformations.facts import PassedAsPointer
 
 from .characters import character_length, character_type
 from .device_code import Body, DeviceCode, Site
@@ -130,13 +132,15 @@ class Actual(NamedTuple):
     has_subscripts: bool
     extents: tuple[str, ...]  # those that it gives a dummy of assumed shape, if it has that rank
     length: str = ""  # that which it gives a string of assumed length, if a declaration or substring tells
+    bounds_of: str | None = None  # for a section: the array whose bounds a pointer dummy gets, or "" if it starts at 1
 
 
 Actuals = Callable[[str], Actual | None]
 Spell = Callable[[str], str]  # gives the caller's name for an intrinsic
 
 
-def actual_for(site: Site, project: Project, dummy: str) -> Actual | None:
+def actual_for(site: Site, project: Project, dummy: str, context: Context | None = None) -> Actual | None:
+    """Only the facts of a `context` tell which lower bounds a section gives a pointer dummy."""
     given = site.target.arguments.get(dummy)
     designator = project.resolve(given) if given else None
     if given is None or designator is None:
@@ -145,7 +149,19 @@ def actual_for(site: Site, project: Project, dummy: str) -> Actual | None:
     taken = ranges(designator) if is_assumed_shape(symbol) or symbol.is_indirect else []
     extents = tuple(str(axis.extent) for axis in taken if len(taken) == symbol.rank)
     length = _length_of(designator) if character_length(symbol) == "*" else ""
-    return Actual(given.code, True, bool(designator.steps[-1].subscripts), extents, length)
+    is_section = bool(designator.steps[-1].subscripts)
+    if is_section and symbol.is_indirect and context:
+        kinds = {fact.keeps_bounds for fact in passed_as_pointer(designator, symbol, context)} or {False}
+        bounds_of = None if len(kinds) > 1 else designator.root.name if True in kinds else ""
+        return Actual(given.code, True, True, extents, length, bounds_of)
+    return Actual(given.code, True, is_section, extents, length)
+
+
+def passed_as_pointer(section: Designator, dummy: Symbol, context: Context) -> list[PassedAsPointer]:
+    owner, names = section.root.owner, (section.root.name, dummy.name)
+    if not isinstance(owner, Routine) or dummy.attributes.isdisjoint(("pointer", "optional")):
+        return []
+    return [fact for fact in context.facts.find(PassedAsPointer, owner) if (fact.array, fact.dummy) == names]
 
 
 def _length_of(string: Designator) -> str:
@@ -160,10 +176,10 @@ def _length_of(string: Designator) -> str:
     return length
 
 
-def in_caller(text: str, site: Site, project: Project) -> str | None:
+def in_caller(text: str, site: Site, project: Project, context: Context | None = None) -> str | None:
     """A portable formula of the callee's dummies, as they are on entry, in the caller's words."""
     spell = partial(intrinsic_name, place=site.statement, scopes=project.scopes)
-    return with_actuals(text, site.callee, partial(actual_for, site, project), project, spell)
+    return with_actuals(text, site.callee, partial(actual_for, site, project, context=context), project, spell)
 
 
 def with_actuals(text: str, callee: Routine, actuals: Actuals, project: Project, spell: Spell = str) -> str | None:
@@ -281,8 +297,12 @@ def _inquired(
         extents = [_inquired("size", dummy, str(n + 1), callee, actuals, project, spell) for n in range(dummy.rank)]
         return "*".join(bracketed(each) for each in extents if each) if function == "size" and all(extents) else None
     number = int(dimension) - 1
-    if dummy.is_indirect and actual.has_subscripts:  # it may stand for a pointer with the bounds of its array
-        return actual.extents[number] if function == "size" and actual.extents else None
+    if dummy.is_indirect and actual.has_subscripts:
+        if function != "size" and actual.bounds_of:
+            return builder.subscripted(spell(function), [actual.bounds_of, dimension])
+        if not actual.extents or (function != "size" and actual.bounds_of is None):
+            return None
+        return "1" if function == "lbound" else actual.extents[number]
     if dummy.is_indirect:
         return builder.subscripted(spell(function), [actual.code, dimension])
     bounds, place = declared_bounds(dummy, number), dummy.entities[0].declaration

@@ -19,7 +19,6 @@ from loki_offload.fortran import (
     replace,
 )
 from loki_offload.fortran.words import names_in
-from loki_offload.transformations.facts import PassedAsPointer
 from loki_offload.transformations.syntax import squeezed
 
 from ..editing.additions import Additions
@@ -33,6 +32,7 @@ from ..model.device_writes import note_writes
 from ..model.frames import is_small
 from ..model.shapes import axes, is_assumed_shape, ranges
 from ..model.skimming import may_have_arrays
+from ..model.translation import passed_as_pointer
 from .base import Step
 from .declared_extents import DeclaredExtents
 from .extent_tests import ExtentTests, WholeArgument
@@ -116,7 +116,9 @@ def _shown_contiguous(
     for dummy, actual in (*_array_arguments(site, code), *_pointer_arguments(site, code)):
         must_be_contiguous = (_takes_contiguous(dummy) and dummy not in opened) or _MadeContiguous(dummy.name) in made
         section = code.project.resolve(actual) if must_be_contiguous else None
-        if section is None or (layout := layout_of(section, code)).may_be_strided or _is_pointer(section, dummy, code):
+        if section is None or (layout := layout_of(section, code)).may_be_strided:
+            continue
+        if passed_as_pointer(section, dummy, code.context):
             continue
         if layout is Layout.INHERITED:
             code.note(routine_of(site.caller), _MadeContiguous(section.root.name))
@@ -124,12 +126,6 @@ def _shown_contiguous(
             yield actual, blocks.name_for(section, _with_colons(section, declared))
         elif spelt_out_axes(section):
             yield actual, _with_colons(section, declared)
-
-
-def _is_pointer(section: Designator, dummy: Symbol, code: DeviceCode) -> bool:
-    owner, fact = section.root.owner, PassedAsPointer(section.root.name, dummy.name)
-    can_be_null = not dummy.attributes.isdisjoint(("pointer", "optional"))
-    return can_be_null and isinstance(owner, Routine) and fact in code.context.facts.find(PassedAsPointer, owner)
 
 
 def _with_colons(section: Designator, declared: DeclaredExtents) -> str:

@@ -166,7 +166,7 @@ def _at_site(buffer: Buffer, site: Site, tests: WidthTests, code: DeviceCode) ->
     # A size that rests on an absent argument is that of an array which this call does not come to.
     absent = set(site.callee.dummies).difference(site.target.arguments)
     exact, ends = (
-        ["1" if names_in(text) & absent else in_caller(text, site, code.project) for text in texts]
+        ["1" if names_in(text) & absent else in_caller(text, site, code.project, code.context) for text in texts]
         for texts in (buffer.extents, buffer.bounds)
     )
     buffer = buffer._replace(bounds=tuple(fixed(end and on_entry(end, site.caller, code), False) for end in ends))
