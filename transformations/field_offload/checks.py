@@ -212,7 +212,7 @@ def _check_other(
     elif designator and access.invocation and placement.is_kernel_call(access.invocation):
         symbol = designator.symbol
         plain_array = symbol and symbol.rank and "parameter" not in symbol.attributes and variable not in pointers
-        if plain_array and not views.is_listed(designator):
+        if plain_array and not views.is_listed(designator) and not views.lies_beside_groups(designator):
             message = f"no group in `field_group_types` holds `{designator.variable}`"
             yield place.warning("not-a-field", message, "DataOffload moves it; list its type if it is a view")
 

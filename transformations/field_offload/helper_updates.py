@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from loki_offload.analysis import Invocation, Mode, Project
 from loki_offload.fortran import (
+    Associate,
     Call,
     Edit,
     Element,
@@ -99,6 +100,9 @@ class _Lifting:
                 raise self._refusal(update)
             elif isinstance(element, If):
                 lines += self._of_branches(element, update, frames)
+            elif isinstance(element, Associate):
+                frames[-1].associate(element)
+                lines += self._of_body(element.body, frames)
             elif isinstance(element, Statement):
                 lines += self.of_statement(element, frames)
             else:

@@ -4,8 +4,18 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from loki_offload.analysis import FUNCTIONS, Mode, Project, Symbol, Target, constant_value
-from loki_offload.fortran import Assignment, Element, Expression, Keyword, Reference, Routine, Statement, builder
+from loki_offload.analysis import FUNCTIONS, Association, Mode, Project, Symbol, Target, constant_value
+from loki_offload.fortran import (
+    Assignment,
+    Associate,
+    Element,
+    Expression,
+    Keyword,
+    Reference,
+    Routine,
+    Statement,
+    builder,
+)
 from loki_offload.fortran.words import bracketed, names_in
 from loki_offload.transformations.syntax import STATUS_TESTS
 from loki_offload.transformations.variables import symbols_along
@@ -21,6 +31,7 @@ class HelperWords:
     def __init__(self, routine: Routine, call: Statement, project: Project) -> None:
         self.routine, self._call, self._project = routine, call, project
         self.known: dict[Symbol, str | None] = {}
+        self._selectors: dict[Expression, str] = {}  # as they were where their ASSOCIATE starts
 
     def for_callee(self, target: Target) -> HelperWords:
         inner, symbols = (
@@ -46,6 +57,11 @@ class HelperWords:
                 self.known[symbol] = self.of(element.value)
                 return True
         return False
+
+    def associate(self, construct: Associate) -> None:
+        for selector in construct.selectors.values():
+            with suppress(NoCounterpart):
+                self._selectors[selector] = bracketed(self.of(selector))
 
     def forget_changes(self, element: Element) -> None:
         for access in self._project.accesses(element):
@@ -78,6 +94,9 @@ class HelperWords:
             raise NoCounterpart
         if isinstance(meaning, Symbol) and (words := self.known.get(meaning)):
             return words
+        if isinstance(meaning, Association) and meaning.selector in self._selectors:
+            is_name = isinstance(meaning.selector, Reference) and meaning.selector.is_name  # which may have changed
+            return self.of(meaning.selector) if is_name else self._selectors[meaning.selector]
         if self._is_shared(reference.name, reference):
             return reference.statement.code[reference.begin : reference.parts[0].name_stop]
         if isinstance(meaning, Symbol) and (value := constant_value(meaning)) is not None:

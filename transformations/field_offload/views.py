@@ -146,6 +146,11 @@ class RegionViews:
     def is_listed(self, designator: Designator) -> bool:
         return self._groups.is_listed(designator)
 
+    def lies_beside_groups(self, member: Designator) -> bool:
+        """Whether it is no pointer, in an object that holds listed groups. It may have been passed in that."""
+        outer = replace(member, steps=member.steps[:1], type=type_of(member.root))
+        return bool(member.symbol and "pointer" not in member.symbol.attributes) and self._groups.concerns(outer)
+
     def _update(self, call: Call) -> Update | None:
         group = self._groups.updated_by(call)
         if group is None:

@@ -9,7 +9,7 @@ from loki_offload.analysis import Designator, Project, Variable, data_regions
 from loki_offload.fortran import Call, Expression, Routine
 from loki_offload.passes import Context
 from loki_offload.transformations.field_offload.listing import GroupOptions, ListedGroups
-from loki_offload.transformations.members import PassMembers
+from loki_offload.transformations.members import Allocatables, PassMembers
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,10 @@ class PassViews(PassMembers):
     def is_guarded(self, member: Designator, project: Project) -> bool:
         """A field is fetched only if its group is there, and its views are null otherwise."""
         return self._groups(project).source_of(member.variable) is not None
+
+    def allocatables(self, context: Context) -> Allocatables:
+        """An OpenMP device gets them through pointers, which DataOffload sees to."""
+        return "left" if context.directive == "openmp" else "kept"
 
     def omits(self, call: Call, project: Project) -> bool:
         """The driver makes these updates by now."""

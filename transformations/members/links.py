@@ -78,7 +78,8 @@ class Links:
             return None
         attributes = _kept(member, "allocatable", "pointer", "contiguous")
         test = "".join(status_tests(member))
-        return Link(member.name, test, public[0], attributes, tuple(public[1:]), is_object=self._is_object(member))
+        declared = "" if member.is_derived and "$" not in public[0] else public[0]  # no USE would bring that type
+        return Link(member.name, test, declared, attributes, tuple(public[1:]), is_object=self._is_object(member))
 
     def _without_private_names(self, text: str, place: Element) -> str | None:
         """Private constants give way to their definitions, so that no further module has to change."""

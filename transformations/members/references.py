@@ -155,7 +155,8 @@ class References:
         if call and call.intrinsic and operands and self._is_inquiry_on_array(call.name, plain(operands[0])):
             operands = operands[1:]
         elif call and call.intrinsic and call.name in STATUS_TESTS.values() and len(operands) == 1:
-            if (part := self._part(plain(operands[0]))) and not part.dummy.rank:
+            part = self._part(plain(operands[0])) or self._closed_object(plain(operands[0]))
+            if part and not part.dummy.rank:
                 self.uses.append(Use(part.dummy, Member(part.links, "status"), expression))
                 return
             if call.name == "allocated":
@@ -235,11 +236,24 @@ class References:
         self._understood.add((reference.statement, reference.begin))
         return Part(designator.root, links)
 
+    def _closed_object(self, asked: Expression) -> Part | None:
+        """One that cannot be entered, such as a field, can still be asked whether it is there."""
+        found = self._resolved(asked)
+        if found is None:
+            return None
+        designator, links, _ = found
+        symbol = designator.symbol
+        if designator.root.rank or len(links) < len(designator.steps) or not (symbol and symbol.is_derived):
+            return None
+        self._understood.add((asked.statement, asked.begin))
+        return Part(designator.root, links)
+
     def _use(self, reference: Reference) -> None:
         found = self._resolved(reference)
         if found is None:
             return
         designator, links, _ = found
+        links = links if links[-1].type or len(links) == 1 else links[:-1]
         is_left = self._stays_in_object(reference, links[-1])
         links = links[:-1] if is_left else links
         last = designator.steps[len(links) - 1]
