@@ -42,6 +42,15 @@ class Project:
         sources, whole = self.sources.view(), self.selection
         return Project(sources, NotingSelection({}, whole.default, whole.locations, whole, sources.asked), self)
 
+    def release(self) -> None:
+        """End the use of a view, and free all that it has found out."""
+        for graph in self._graphs.values():
+            for node in graph.nodes:
+                del node.successors, node.predecessors
+        self.scopes.release()
+        vars(self.summaries).clear()
+        vars(self).clear()
+
     @cached_property
     def call_tree(self) -> CallTree:
         assert not self._is_view, "a task must be given what it needs of the call tree"

@@ -165,8 +165,11 @@ class Sources:
         own = Source(path, header.text, fixed_form, header.encoding)
         return self._parsed(self._headers.setdefault((path, fixed_form, copy), own))
 
-    def with_changes(self, changes: Mapping[Path, Source]) -> Sources:
-        """The same files with some replaced or added. The others are not parsed again."""
+    def with_changes(self, changes: Mapping[Path, Source], release: bool = False) -> Sources:
+        """The same files with some replaced or added. The others are not parsed again.
+
+        With `release`, the syntax trees of earlier edits of these files must not be used any more.
+        """
         changed = copy.copy(self)
         changed.asked, changed.whole = {}, {}
         changed.edited = {**self.edited, **changes}
@@ -175,7 +178,7 @@ class Sources:
         for source in changes.values():
             for texts in (self.edited, self._prepared, self.originals):
                 if source.path in texts:
-                    self._trees.drop(texts[source.path])
+                    self._trees.drop(texts[source.path], release and texts is self.edited)
             for name in self._names_in(source):
                 if source.path not in changed.candidates(name):
                     changed._index[name] = [*changed.candidates(name), source.path]

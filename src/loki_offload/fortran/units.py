@@ -56,6 +56,14 @@ class File(Unit):
                 pending += reversed(unit.routines)
         return found
 
+    def release(self) -> None:
+        """End its use. Without their cycles its nodes are freed at once, which costs a third of finding them later."""
+        pending: list[Construct] = [self]
+        for construct in pending:
+            for child in construct.children():
+                pending.append(child) if isinstance(child, Construct) else vars(child).clear()
+            vars(construct).clear()
+
     @cached_property
     def macros(self) -> dict[str, str]:
         """The macros that it defines, with the text of all their definitions."""

@@ -50,6 +50,7 @@ class Context:
     deferred: list[Step] = field(default_factory=list)
     notes: Facts = field(default_factory=lambda: Facts(distinct=True))  # facts for the step at hand alone
     _shared: dict[Hashable, object] = field(default_factory=dict, init=False, repr=False)
+    _on_moving_on: list[Callable[[], None]] = field(default_factory=list, init=False, repr=False)
     _reached: dict[Path, list[str]] | None = field(default=None, init=False, repr=False)
 
     def move_on(self, project: Project, keeps_reach: bool = False) -> None:
@@ -57,6 +58,8 @@ class Context:
         tree = vars(self.project).get("call_tree")
         self._reached = (_with_roles(tree) if tree else self._reached) if keeps_reach else None
         self.project, self._shared = project, {}
+        while self._on_moving_on:
+            self._on_moving_on.pop()()
 
     def reached(self) -> dict[Path, list[str]]:
         """The addresses of the drivers and kernels by file. Those in edited files may be out of date."""

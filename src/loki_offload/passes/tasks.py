@@ -35,7 +35,7 @@ class _TaskContext:
 
     def __init__(self, outer: Context) -> None:
         project = outer.project.view()
-        self.sources = project.sources
+        self.sources, self.has_served_plug_in = project.sources, False
         self._facts = TaskFacts(outer.facts, "facts", self.sources.asked)
         self._notes = TaskFacts(outer.notes, "notes", self.sources.asked)
         self._context = outer.for_task(project, self._facts, self._notes)
@@ -49,6 +49,13 @@ class _TaskContext:
             raise TypeError("a task can neither defer a pass nor add a file; do that in `transform`")
         diagnostics, context.diagnostics = context.diagnostics, []
         return Result(edits, diagnostics, self._facts.take(), self._notes.take())
+
+    def release(self) -> None:
+        """Break the cycles among its analyses, so that they are freed at once. A plug-in may still hold its own."""
+        if not self.has_served_plug_in:
+            self._context.project.release()
+            for value in (*self._context._shared.values(), self._context):
+                getattr(value, "__dict__", {}).clear()
 
 
 class Tasks:
@@ -71,6 +78,8 @@ class Tasks:
         self._summaries: dict[str, str] = {}
         self._named: set[str] = set()
         self._named_before = len(self._sources.store.named)
+        if shared_files:
+            context._on_moving_on.append(self._release)
 
     def run(self, given: object, paths: Sequence[Path], work: Work, *, reads_bodies: bool = False) -> list[Edit]:
         """The edits of `work`, which may depend on nothing but its context and the plain data in `given`.
@@ -88,12 +97,15 @@ class Tasks:
         else:
             sources.stopwatch.transformed.update(map(str, paths))
             task_context = self._task_context(tuple(paths))
+            task_context.has_served_plug_in |= is_plug_in
             with sources.stopwatch.phase("passes", str(paths[0])):
                 result = task_context.run(work)
             files = self._files_behind(work, result) if is_plug_in else ()
             if files is not None and _can_be_kept(result, task_context.sources):
                 asked = _questions(task_context.sources, paths, result, reads_bodies or is_plug_in)
                 remember(sources.store, name, as_record(result), asked, self._answer, files)
+            if not self._shares_work:
+                task_context.release()
         for diagnostic in result.diagnostics:
             context.report(diagnostic)
         context.facts.extend(result.facts)
@@ -107,6 +119,10 @@ class Tasks:
         """
         self._sources.crew.share([Job(path, partial(self._rehearse, job)) for path, job in jobs])
         return [edit for _, job in jobs for edit in job()]
+
+    def _release(self) -> None:
+        while self._task_contexts:
+            self._task_contexts.popitem()[1].release()
 
     def _rehearse(self, job: Callable[[], object]) -> None:
         context = self._context
@@ -137,7 +153,8 @@ class Tasks:
             if size <= self._room:
                 self._room -= size
             else:
-                self._task_contexts.pop(self._passing, None)
+                if passed := self._task_contexts.pop(self._passing, None):
+                    passed.release()
                 self._passing = paths
             self._task_contexts[paths] = _TaskContext(self._context)
         return self._task_contexts[paths]

@@ -19,6 +19,7 @@ from loki_offload.fortran.source import Source
 from loki_offload.loki_bridge.step import staged
 from loki_offload.passes.context import Context, Dimension, Model
 from loki_offload.passes.facts import Facts
+from loki_offload.passes.plug_in_code import is_built_in
 from loki_offload.passes.transformation import Preserved, Transformation
 from loki_offload.transformations.offload.emission import EmitPlan, marked_files
 from loki_offload.transformations.pragma_model import PragmaModel
@@ -50,14 +51,16 @@ def run_pipeline(
         way_out = "name a driver under `routines`, and check that --source holds it"
         context.report(Diagnostic("nothing-to-do", "no routine was selected", None, way_out, severity="warning"))
     steps = [*staged(pipeline)[1], PragmaModel()]
+    only_built_in = True  # and so nothing holds on to the nodes of earlier steps
     try:
         for done, step in enumerate(steps):
             for each in _with_deferred(step, context):
                 name = each._title()
                 sources.stopwatch.position = (name, done, len(steps))
                 sources.crew.allow(each._can_be_shared())
+                only_built_in = only_built_in and is_built_in(type(each))
                 with sources.stopwatch.step(name):
-                    if _run_step(each, context):
+                    if _run_step(each, context, only_built_in):
                         _collect_garbage()
     finally:
         sources.crew.allow(False)
@@ -87,7 +90,7 @@ def _with_deferred(step: Transformation, context: Context) -> Iterator[Transform
     yield step
 
 
-def _run_step(step: Transformation, context: Context) -> bool:
+def _run_step(step: Transformation, context: Context, release: bool) -> bool:
     """Tells whether the code has changed."""
     project, known_files = context.project, dict(context.new_files)
     by_source: dict[Source, list[Edit]] = {}
@@ -109,7 +112,7 @@ def _run_step(step: Transformation, context: Context) -> bool:
         if known_files.get(path) != text:
             changes[path] = Source.from_text(path, text)
     if changes:
-        _move_on(context, changes, step.preserves())
+        _move_on(context, changes, step.preserves(), release)
     return bool(changes)
 
 
@@ -120,9 +123,9 @@ def _collect_garbage() -> None:
         gc.collect(1)
 
 
-def _move_on(context: Context, changes: dict[Path, Source], preserved: Preserved) -> None:
+def _move_on(context: Context, changes: dict[Path, Source], preserved: Preserved, release: bool) -> None:
     earlier = context.project
-    project = Project(earlier.sources.with_changes(changes), earlier.selection)
+    project = Project(earlier.sources.with_changes(changes, release), earlier.selection)
     context.move_on(project, preserved.reach or preserved.effects)
     if preserved.effects:
         project.digests.inherit(earlier.digests)

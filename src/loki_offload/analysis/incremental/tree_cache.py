@@ -40,8 +40,10 @@ class TreeCache:
                 del self._recent[next(iter(self._recent))]
         return file
 
-    def drop(self, source: Source) -> None:
-        """Make room, as an edited text has taken the place of this one."""
+    def drop(self, source: Source, release: bool = False) -> None:
+        """Make room, as an edited text has taken the place of this one. With `release`, nothing holds its nodes."""
+        if release and (file := self._alive.pop(source, None)):
+            file.release()
         self._recent.pop(source, None)
         if self._kept.pop(source, None):
             self._characters -= len(source.text)

@@ -47,6 +47,8 @@ class AddressedScopes(Scopes):
     def release(self) -> None:
         """End their use. With no cycles left among symbols, they are freed at once, which is the cheapest way."""
         for scope in self._scopes.values():
+            for symbol in scope.symbols.values():
+                vars(symbol).clear()
             vars(scope).clear()
         vars(self).clear()
 
