@@ -14,7 +14,7 @@ from .model.settings import Settings
 from .steps.accumulators import LocalAccumulators
 from .steps.arguments import CopySharedScalars, PassScalarsByValue
 from .steps.array_copies import AvoidArrayCopies
-from .steps.array_syntax import LowerArraySyntax
+from .steps.array_syntax import LowerArraysWithCalls, LowerArraySyntax
 from .steps.automatic_arrays import AutomaticArrays
 from .steps.base import Stage, Step
 from .steps.check_device_code import CheckDeviceCode, CheckVariables
@@ -42,8 +42,8 @@ _STAGES: tuple[tuple[type[Step], ...], ...] = (
     (ExpandConcurrentLoops, AutomaticArrays),
     (CheckDeviceCode, NameCalls, AssignInPlace),
     # Every use of data becomes a subscripted argument or local.
-    (LowerArraySyntax,),
-    (PassOuterVariables,),
+    (LowerArraysWithCalls,),
+    (LowerArraySyntax, PassOuterVariables),
     (CheckVariables, StringsAsArrays),
     # The proofs, and the loops that they allow.
     (SpreadBlocks,),
@@ -56,8 +56,8 @@ _STAGES: tuple[tuple[type[Step], ...], ...] = (
 )
 # The stages, by their first steps, after which summaries still hold. Only NameCalls adds to the kernels.
 _KEEPING_EFFECTS = (
-    KeepOnHost, ResolveAssociates, LowerArraySyntax, SpreadBlocks, LocalAccumulators, SpreadColumns, CopySharedScalars,
-    HoistTemporaries,
+    KeepOnHost, ResolveAssociates, LowerArraysWithCalls, SpreadBlocks, LocalAccumulators, SpreadColumns,
+    CopySharedScalars, HoistTemporaries,
 )  # fmt: skip
 
 

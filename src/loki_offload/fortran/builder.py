@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from string import Formatter
 from typing import Protocol
 
@@ -42,13 +43,18 @@ def text_of(operand: Operand) -> str:
 
 def expression(template: str, /, *operands: Operand, **named: Operand) -> str:
     """A template such as `{} - {factor}*2` filled in. An operand is bracketed where the operators beside it need it."""
-    pieces, unnamed, text = list(Formatter().parse(template)), iter(operands), ""
+    pieces, unnamed, text = _pieces(template), iter(operands), ""
     for place, (before, field, _, _) in enumerate(pieces):
         text += before
         if field is not None:
             given = operands[int(field)] if field.isdecimal() else named[field] if field else next(unnamed)
             text += _between(before, text_of(given), pieces[place + 1][0] if place + 1 < len(pieces) else "")
     return text
+
+
+@lru_cache(maxsize=256)
+def _pieces(template: str) -> list[tuple[str, str | None, str | None, str | None]]:
+    return list(Formatter().parse(template))
 
 
 def joined(sign: str, operands: Iterable[Operand]) -> str:
@@ -181,6 +187,7 @@ def _branched(branches: Sequence[Branch], first: str, further: str, otherwise: s
     return [*lines, last]
 
 
+@lru_cache(maxsize=4096)
 def _between(before: str, operand: str, after: str) -> str:
     """Brackets also keep the order of equal operators, on which rounding and integer division depend."""
     left, right = _SIGN_BEFORE.search(before), _SIGN_AFTER.match(after)

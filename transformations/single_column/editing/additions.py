@@ -21,6 +21,7 @@ from loki_offload.fortran import (
 from loki_offload.fortran.words import ALIAS_PREFIX, substituted
 from loki_offload.passes import Context
 
+from ..model.device_code import DeviceCode
 from ..model.translation import home_module
 from .clashes import shadowing_in, withholding
 from .publishing import Contested, Wanted
@@ -32,10 +33,17 @@ class Additions:
     def __init__(self, context: Context) -> None:
         self._project, self._notes = context.project, context.notes
         self._makers: dict[Routine, NameMaker] = {}
-        self._imports: dict[Routine, dict[tuple[str, str], str]] = {}
+        self._imported: dict[tuple[Routine, str, str], str] = {}
+        self._imports: dict[Routine, dict[str, list[tuple[str, str]]]] = {}  # by module, local and remote names
+        self._spelt: dict[tuple[Routine, str], str] = {}
         self._first: dict[Routine, list[str]] = {}
         self._last: dict[Routine, list[str]] = {}
         self._shared: dict[tuple[Routine, str], str] = {}
+
+    @classmethod
+    def of(cls, code: DeviceCode) -> Additions:
+        """One for all the steps that share a reading of the code, so that their names differ."""
+        return code.for_this_task(cls, lambda: cls(code.context))
 
     def name(self, routine: Routine, wish: str, home: Module | None = None) -> str:
         """A new name, which stays free if a module other than `home` makes its private names public."""
@@ -43,7 +51,7 @@ class Additions:
             self._makers[routine] = NameMaker(routine, self._project)
         while True:
             name = self._makers[routine](wish)
-            if withholding(self._project.scope(routine), name) <= {home}:
+            if name not in FUNCTIONS and withholding(self._project.scope(routine), name) <= {home}:
                 return name
 
     def declare(self, routine: Routine, line: str, first: bool = False) -> None:
@@ -79,21 +87,19 @@ class Additions:
                 return self._visible(routine, *name.split("$", 1))
             return ALIAS_PREFIX + name if self._is_foreign_intrinsic(name, portable.lower(), routine) else None
 
-        return substituted(portable, visible)
+        if (routine, portable) not in self._spelt:
+            self._spelt[routine, portable] = substituted(portable, visible)
+        return self._spelt[routine, portable]
 
     def edits(self) -> Iterator[Edit]:
-        for routine, imports in self._imports.items():
-            lists: dict[str, list[tuple[str, str]]] = {}
-            for (module, remote), local in imports.items():
-                lists.setdefault(module, []).append((local, remote))
-                home = self._project.scopes.module(module, routine)
-                if home and not self._project.scope(home).exports(remote):
-                    self._notes.add("", Wanted(self._project.scopes.address(home), remote))
+        """Those for what has been added since the last time."""
+        for routine, lists in self._imports.items():
             yield add_use(routine, [builder.use(module, names) for module, names in lists.items()])
         for routine, lines in self._first.items():
             yield _declare_first(routine, lines)
         for routine, lines in self._last.items():
             yield declare(routine, lines)
+        self._imports, self._first, self._last = {}, {}, {}
 
     def _is_foreign_intrinsic(self, name: str, text: str, routine: Routine) -> bool:
         """Types and the values of constants bring intrinsics along from where their names are not hidden."""
@@ -114,13 +120,15 @@ class Additions:
             return self._as_it_stands(routine, name, home)
         if isinstance(meaning, TypeDefinition) and meaning.parent is home and meaning.name == name:
             return self._as_it_stands(routine, name, home)
-        imports = self._imports.setdefault(routine, {})
-        if (module, name) not in imports:
+        if (routine, module, name) not in self._imported:
             if home and home.holds(routine):
                 message = f"`{name}` is hidden here by another use of the name, and a kernel needs the module's"
                 raise routine.header.refusal("hidden-name", message, "rename one of the two")
-            imports[module, name] = self.name(routine, name, home)
-        return imports[module, name]
+            local = self._imported[routine, module, name] = self.name(routine, name, home)
+            self._imports.setdefault(routine, {}).setdefault(module, []).append((local, name))
+            if home and not self._project.scope(home).exports(name):
+                self._notes.add("", Wanted(self._project.scopes.address(home), name))
+        return self._imported[routine, module, name]
 
     def _as_it_stands(self, routine: Routine, name: str, home: Module | None) -> str:
         address = self._project.scopes.address

@@ -13,8 +13,15 @@ def is_small(symbol: Symbol, code: DeviceCode, without: int | None = None) -> bo
     """Whether a variable, less one dimension, may be kept in the frame of each thread."""
     if has_run_time_length(symbol) and symbol.owner in code.kernels:
         return False
-    count = element_count(symbol, code.project, without)
-    return count is not None and count <= max(code.settings.max_private_elements, 1)
+    counts = code.context.shared(element_count, dict[object, int | None])
+    # Most arrays of a routine are declared with the same few bounds.
+    entity = symbol.entities[0] if len(symbol.entities) == 1 else None
+    bounds = entity.declaration.code[slice(*entity.shape_span)] if entity and entity.shape_span else ""
+    is_explicit = bounds and not symbol.is_indirect and not bounds.endswith(":")
+    key = ((symbol.scope, bounds) if is_explicit else symbol), without
+    if key not in counts:
+        counts[key] = element_count(symbol, code.project, without)
+    return (count := counts[key]) is not None and count <= max(code.settings.max_private_elements, 1)
 
 
 def is_work_array(symbol: Symbol, code: DeviceCode) -> bool:

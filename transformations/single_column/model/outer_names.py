@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from loki_offload.analysis import Symbol
@@ -15,14 +16,26 @@ from .skimming import words
 
 def outer_variables(kernel: Routine, code: DeviceCode) -> dict[str, Symbol]:
     """Those in a kernel's statements, statement functions and declarations, by its names for them."""
-    found: dict[str, Symbol] = {}
-    scope = code.project.scope(kernel)
-    for statement in code.project.summaries.statements(kernel):
-        for name in sorted(_values_in(statement, code).difference(found, scope.symbols)):
-            symbol = code.project.lookup(name, statement)
-            if isinstance(symbol, Symbol) and is_outer(symbol, kernel):
-                found[name] = symbol
-    return found
+    return {name: symbol for name, symbol in outer_symbols(kernel, code).items() if is_outer(symbol, kernel)}
+
+
+def outer_symbols(kernel: Routine, code: DeviceCode) -> dict[str, Symbol]:
+    """The same with the constants and the rest of what it does not declare itself."""
+
+    def find() -> dict[str, Symbol]:
+        found: dict[str, Symbol] = {}
+        scopes, own = code.project.scopes, code.project.scope(kernel).symbols
+        seen = defaultdict[object, set[str]](lambda: set(own))
+        for statement in code.project.summaries.statements(kernel):
+            names, known = _values_in(statement, code), seen[scopes.names_at(statement)]
+            for name in () if names <= known else sorted(names - known):
+                known.add(name)
+                symbol = scopes.lookup(name, statement)
+                if isinstance(symbol, Symbol) and not kernel.holds(symbol.owner):
+                    found.setdefault(name, symbol)
+        return found
+
+    return code.context.shared((outer_symbols, kernel), find)
 
 
 def in_bounds_and_lengths(kernel: Routine, code: DeviceCode) -> Iterator[str]:

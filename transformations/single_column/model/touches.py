@@ -15,7 +15,7 @@ from loki_offload.fortran.words import substituted
 from loki_offload.symbolic import Expr, formula, renamed
 
 from .association import ArgumentAssociation
-from .device_code import DeviceCode, Site, statements_in
+from .device_code import DeviceCode, Site, routine_of, statements_in
 from .horizontal import Horizontal, span_of
 from .shapes import single_subscripts
 from .translation import in_caller, on_entry
@@ -49,6 +49,9 @@ class Touches:
         self._without_calls = code.context.shared("touches", dict[tuple[Statement, Loop | None], list[Touch]])
         self._through_calls = code.context.shared(_Exports, dict[tuple[object, ...], tuple[_Exports, list[Touch]]])
         self._subscripts: dict[tuple[object, ...], _Subscripts] = {}
+        self._associations: dict[object, ArgumentAssociation] = {}
+        self._restated: dict[object, tuple[_Subscripts, tuple[Expr, Expr] | None]] = {}
+        self._formulas: dict[object, Expr | None] = {}
         self._exports: dict[Routine, _Exports] = {}
         self._spans: dict[Loop, tuple[Expr, Expr] | None] = {}
         self._entered: set[Routine] = set()
@@ -178,29 +181,40 @@ class Touches:
                 yield {name: substituted(text, given.get) for name, text in inner.items()}
 
     def _through(self, access: Access, actual: Designator, site: Site) -> Iterator[Touch]:
-        dummy, project = access.dummy, self._code.project
+        dummy = access.dummy
         assert dummy
         exports = self.exports(site.callee)
-        exported = exports.by_dummy.get(dummy.name, ())
-        association = ArgumentAssociation(actual, dummy, site, self._code) if exported else None
+        # Most arguments of a call are whole arrays of a few shapes, which their dummies use in a few ways.
+        shapes = self._declared_alike(actual, dummy, site) or (actual, dummy)
+        key = site.invocation.reference, shapes
+        for count, export in enumerate(exports.by_dummy.get(dummy.name, ())):
+            if (place := (key, export.subscripts, export.columns)) not in self._restated:
+                if key not in self._associations:
+                    self._associations[key] = ArgumentAssociation(actual, dummy, site, self._code)
+                lower, upper = (self._in_caller(bound, site) for bound in export.columns or (None, None))
+                columns = (lower, upper) if lower and upper else None
+                index = self._associations[key].subscripts([self._in_caller(text, site) for text in export.subscripts])
+                if exports.is_helper:
+                    index, columns = tuple(form and _for_one_column(form, columns) for form in index), None
+                self._restated[place] = index, columns
+            (index, columns), variable = self._restated[place], actual.variable / export.members
+            inner = partial(_behind, self._code, site.callee, dummy.name, count)
+            yield Touch(variable, export.writes, index, export.operator, columns, site.statement, access, inner)
 
-        known = self._code.for_this_task((Touches, site.invocation.reference), dict[str | None, Expr | None])
+    def _declared_alike(self, actual: Designator, dummy: Symbol, site: Site) -> tuple[str, str] | None:
+        """The bounds of both as they are declared, if nothing else has a say in how the two lie over each other."""
+        if site.caller in self._horizontal.helpers or self._horizontal.loop_around(site.statement):
+            return None
+        is_whole = actual.reference.is_name and actual.steps[0].reference is actual.reference
+        given, taken = _explicit_bounds(actual.root), _explicit_bounds(dummy)
+        is_own = actual.root.owner is routine_of(site.caller)
+        return (given, taken) if is_whole and is_own and given is not None and taken is not None else None
 
-        def restated(text: str | None) -> Expr | None:
-            if text not in known:
-                given = text and in_caller(text, site, project)
-                known[text] = formula(given) if given else None
-            return known[text]
-
-        for count, touch in enumerate(exported):
-            assert association
-            lower, upper = map(restated, touch.columns or (None, None))
-            columns = (lower, upper) if lower and upper else None
-            index = association.subscripts(list(map(restated, touch.subscripts)))
-            if exports.is_helper:
-                index, columns = tuple(form and _for_one_column(form, columns) for form in index), None
-            variable, inner = actual.variable / touch.members, partial(self._behind, site.callee, dummy.name, count)
-            yield Touch(variable, touch.writes, index, touch.operator, columns, site.statement, access, inner)
+    def _in_caller(self, text: str | None, site: Site) -> Expr | None:
+        if (key := (text, site.invocation.reference)) not in self._formulas:
+            given = text and in_caller(text, site, self._code.project)
+            self._formulas[key] = formula(given) if given else None
+        return self._formulas[key]
 
     def exports(self, kernel: Routine) -> _Exports:
         """From the note on a kernel, which is made first if the kernel is one of this part."""
@@ -214,10 +228,6 @@ class Touches:
             self._code.note(kernel, _Exports(by_dummy, kernel in self._horizontal.helpers))
         self._exports[kernel] = self._code.noted(_Exports, kernel)[0]
         return self._exports[kernel]
-
-    def _behind(self, kernel: Routine, dummy: str, count: int) -> Touch:
-        touches = self if self._code.is_own(kernel) else Touches.of_part(self._code.from_inside(kernel))
-        return touches._distinct(kernel)[dummy][count]
 
     def _distinct(self, kernel: Routine) -> dict[str, list[Touch]]:
         """The distinct touches of each dummy, with subscripts in terms of what the kernel is given."""
@@ -253,6 +263,18 @@ def note_touches(code: DeviceCode) -> None:
     """Tell callers what the kernels do to their dummies."""
     for kernel in code.kernels:
         Touches.of_part(code).exports(kernel)
+
+
+def _behind(code: DeviceCode, kernel: Routine, dummy: str, count: int) -> Touch:
+    """The touch in a kernel that one of its exports stands for."""
+    return Touches.of_part(code if code.is_own(kernel) else code.from_inside(kernel))._distinct(kernel)[dummy][count]
+
+
+def _explicit_bounds(symbol: Symbol) -> str | None:
+    entities = [entity for entity in symbol.entities if entity.shape_span]
+    text = entities[0].declaration.code[slice(*entities[0].shape_span or ())] if entities else ""
+    is_open = symbol.is_indirect or "*" in text or text.rstrip().endswith((":", ".."))
+    return None if is_open or len(entities) > 1 else text
 
 
 def _unlike(touches: list[Touch]) -> list[Touch]:

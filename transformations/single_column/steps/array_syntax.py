@@ -16,6 +16,7 @@ from loki_offload.fortran import (
     Loop,
     Preprocessor,
     Reference,
+    Routine,
     Statement,
     Where,
     builder,
@@ -34,6 +35,7 @@ from ..model.horizontal import Horizontal, note_helpers
 from ..model.shapes import axes, single_subscripts
 from ..model.skimming import may_have_arrays
 from .base import Step
+from .constant_tables import tables_of
 from .elements import Elements, Offsets
 
 _CALL_WITH_NAMES = re.compile(r"call[\w$ ]+\([\w$ ,%=]*\)")
@@ -46,12 +48,14 @@ class LowerArraySyntax(Step):
     """
 
     surveys = (note_helpers, note_index_types)
+    comes_first = False
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
-        horizontal, additions = Horizontal.of(code), Additions(code.context)
+        horizontal, additions = Horizontal.of(code), Additions.of(code)
         indices = ColumnIndices(code, additions)
         for body in code.bodies:
-            for statement in _with_arrays(body, code):
+            statements = code.context.shared((_with_arrays, body), partial(_with_arrays, body, code))
+            for statement in statements if _has_other_edits(statements, body, code) == self.comes_first else ():
                 in_column = body in horizontal.helpers or horizontal.loop_around(statement)
                 elements = Elements(body, code, horizontal, additions, None if in_column else partial(indices.of, body))
                 try:
@@ -64,7 +68,22 @@ class LowerArraySyntax(Step):
         yield from additions.edits()
 
 
-def _with_arrays(body: Body, code: DeviceCode) -> Iterator[Statement]:
+class LowerArraysWithCalls(LowerArraySyntax):
+    """The same for the bodies in which PassOuterVariables would edit such a statement. The rest share its reading."""
+
+    comes_first = True
+
+
+def _has_other_edits(statements: list[Statement], body: Body, code: DeviceCode) -> bool:
+    masks = (outer for statement in statements for outer in statement.ancestors() if isinstance(outer, Where))
+    lowered = {*statements, *statements_in(list(masks))}
+    tables = tables_of(body, code) if lowered and isinstance(body, Routine) else ()
+    calls = (site.statement for site in code.sites[body])
+    return not lowered.isdisjoint(calls) or not lowered.isdisjoint(code.naming(body, tables) if tables else ())
+
+
+def _with_arrays(body: Body, code: DeviceCode) -> list[Statement]:
+    found = []
     not_elemental = {site.statement for site in code.sites[body] if "elemental" not in site.callee.signature.prefixes}
     for statement in code.statements(body):
         only_passes = statement in not_elemental and _CALL_WITH_NAMES.fullmatch(statement.mask)
@@ -72,7 +91,8 @@ def _with_arrays(body: Body, code: DeviceCode) -> Iterator[Statement]:
             continue
         designators = (access.designator for access in code.accesses(statement) if access.mode & Mode.UPDATE)
         if any(axis.is_range for designator in designators if designator for axis in axes(designator)):
-            yield statement
+            found.append(statement)
+    return found
 
 
 def _lowered(statement: Statement, elements: Elements, code: DeviceCode) -> Iterator[Edit]:

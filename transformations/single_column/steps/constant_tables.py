@@ -11,6 +11,7 @@ from loki_offload.transformations.relinking.text import mentions
 from ..editing.additions import Additions
 from ..model.characters import character_length, character_type
 from ..model.device_code import DeviceCode
+from ..model.outer_names import outer_symbols
 from ..model.skimming import words
 from ..model.translation import portable, portable_type
 
@@ -18,14 +19,17 @@ from ..model.translation import portable, portable_type
 def local_tables(kernel: Routine, code: DeviceCode, additions: Additions) -> Iterator[Edit]:
     """Such a constant has storage in its module, which device code cannot reach."""
     copies: dict[Symbol, str] = {}
-    own = code.project.scope(kernel).symbols
-    for statement in (statement for statement in kernel.statements if statement.executable):
-        for name in sorted(words(statement.mask).difference(own)):
-            symbol = code.project.lookup(name, statement)
-            if isinstance(symbol, Symbol) and _is_table(symbol):
+    tables = tables_of(kernel, code)
+    for statement in (statement for statement in kernel.statements if statement.executable) if tables else ():
+        for name in sorted(words(statement.mask).intersection(tables)):
+            if code.project.lookup(name, statement) is (symbol := tables[name]):
                 if symbol not in copies:
                     copies[symbol] = _declare_copy(symbol, kernel, code, additions)
                 yield from (replace(place, cased(statement, copies[symbol])) for place in mentions(statement, [name]))
+
+
+def tables_of(kernel: Routine, code: DeviceCode) -> dict[str, Symbol]:
+    return {name: symbol for name, symbol in outer_symbols(kernel, code).items() if _is_table(symbol)}
 
 
 def _is_table(symbol: Symbol) -> bool:

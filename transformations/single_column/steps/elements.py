@@ -173,7 +173,7 @@ class Elements:
         if is_spelt_out or not symbol or symbol.owner is not self._routine or not symbol.rank:
             return True
         bound = symbol.shape[axis.number]
-        names = names_in(without_inquiries(bound.key)) & code.written(self._routine)
+        names = names_in(without_inquiries(bound.key))
         designators = (self._project.resolve(part) for part in bound.find(Reference) if part.name in names)
         return not any(
             access.mode & Mode.WRITE and access.variable.overlaps(designator.variable)

@@ -90,7 +90,7 @@ class PassOuterVariables(Step):
     surveys = (_note_status_uses, note_writes, note_scalars)
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
-        additions = Additions(code.context)
+        additions = Additions.of(code)
         scopes, groups = code.project.scopes, ScalarGroups(code, additions)
         for body in code.bodies:
             routine = routine_of(body)

@@ -20,8 +20,9 @@ _JOINED_BY |= {sign: (sign,) for sign in ("*", ".and.", ".or.", ".eqv.", ".neqv.
 
 def reduction_operator(access: Access, project: Project) -> str:
     """The operator, if the access is to the variable that its statement folds into."""
-    update = _guarded_update(access.statement)
-    assignment, designator = update or access.statement, access.designator
+    statement, designator = access.statement, access.designator
+    update = None if type(statement) is Assignment else _guarded_update(statement)
+    assignment = update or statement
     if not isinstance(assignment, Assignment) or not designator or access.dummy:
         return ""
     if designator.reference is not (target := assignment.target) and designator.reference.key != target.key:
@@ -32,16 +33,18 @@ def reduction_operator(access: Access, project: Project) -> str:
     if symbol.type and symbol.type.keyword in ("character", "type", "class"):
         return ""
     # Each step rounds if reals are folded into an integer, so their order matters.
-    is_exact = project.type(target).category in ("real", "complex")
-    rounds = not is_exact and project.type(assignment.value).category != "integer"
-    return "" if rounds and operator in ("+", "*") else operator
+    is_real = (symbol.type and symbol.type.keyword == "real") or project.type(target).category in ("real", "complex")
+    is_exact = is_real or operator not in ("+", "*")
+    return operator if is_exact or project.type(assignment.value).category == "integer" else ""
 
 
 def _folding(assignment: Assignment, project: Project) -> str:
     target, value = assignment.target, unbracketed(assignment.value)
     if isinstance(value, Literal) and value.key in (".true.", ".false."):
         return ".or." if value.key == ".true." else ".and."
-    if target.name not in assignment.mask[value.begin :] or _mentions(value, target) != 1:
+    named = assignment.mask.count(target.name, value.begin)
+    # Where the name is there once, `_same` settles it.
+    if not named or (named > 1 and _mentions(value, target) != 1):
         return ""
     if isinstance(value, Reference):
         is_intrinsic = value.name in _FUNCTIONS and project.lookup(value.name, assignment) is None

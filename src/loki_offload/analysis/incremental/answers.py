@@ -15,12 +15,14 @@ from loki_offload.analysis.names.addresses import AddressedScopes, short_name
 from loki_offload.analysis.sources import Question, Sources
 from loki_offload.analysis.store import Store
 from loki_offload.diagnostics import Refusal
+from loki_offload.fortran.constructs import If, Loop
 from loki_offload.fortran.declarations import Declaration
 from loki_offload.fortran.nodes import Statement
-from loki_offload.fortran.statements import Directive
+from loki_offload.fortran.statements import Assignment, Directive
 from loki_offload.fortran.units import Module, Routine, Unit
 from loki_offload.hashing import fingerprint
 
+_EXECUTABLE = frozenset((Assignment, If, Loop))
 Answer = Callable[[Question], str]
 
 
@@ -128,7 +130,7 @@ def _visible_text(unit: Unit) -> Iterator[str]:
     visible = {*unit.dummies, unit.signature.result} if isinstance(unit, Routine) else None
     for branch in unit.branches:
         yield branch.header.code
-        for element in branch.body:
+        for element in [element for element in branch.body if type(element) not in _EXECUTABLE]:
             if isinstance(element, Unit):
                 yield from _visible_text(element)
             elif not isinstance(element, Statement) or element.executable:
@@ -143,4 +145,4 @@ def _visible_text(unit: Unit) -> Iterator[str]:
 
 def _declares_any(declaration: Declaration, names: set[str]) -> bool:
     """Whether it declares one of the names, or a constant that their declarations may use."""
-    return "parameter" in declaration.attributes or any(entity.name in names for entity in declaration.entities)
+    return "parameter" in declaration.attributes or not names.isdisjoint([e.name for e in declaration.entities])
