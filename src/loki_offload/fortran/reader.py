@@ -7,7 +7,8 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, count
+from operator import add
 
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran.conditions import Condition, ConditionStack
@@ -86,7 +87,7 @@ def _physical_lines(text: str) -> Iterator[tuple[str, int]]:
     if "\r" in text:
         return ((found.group(1), found.start()) for found in _PHYSICAL.finditer(text, start))
     lines = text[start:].split("\n")
-    return zip(lines, accumulate([len(line) + 1 for line in lines], initial=start), strict=False)
+    return zip(lines, map(add, accumulate(map(len, lines), initial=start), count()), strict=False)
 
 
 @lru_cache(maxsize=KNOWN_STATEMENTS)

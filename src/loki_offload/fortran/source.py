@@ -8,7 +8,8 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, count
+from operator import add
 from pathlib import Path
 from typing import NamedTuple
 
@@ -89,7 +90,7 @@ class Source:
         first = int(self.text.startswith("\ufeff"))
         if "\r" in self.text:
             return array("I", [first, *(found.end() for found in _LINE_END.finditer(self.text))])
-        return array("I", [first, *accumulate([len(line) + 1 for line in self.text.split("\n")[:-1]])])
+        return array("I", [first, *map(add, accumulate(map(len, self.text.split("\n")[:-1])), count(1))])
 
     def line_start(self, offset: int) -> int:
         return self.line_starts[max(bisect_right(self.line_starts, offset) - 1, 0)]

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from loki_offload.fortran.nodes import Element
 from loki_offload.fortran.words import names_in
 
+_new = tuple.__new__  # makes a named tuple in half the time
+_FACTOR = itemgetter(1)
 _MOST_TERMS = 40
 _LONGEST_ATOM = 4000  # characters
 _WIDE = re.compile(r"int\s*\(|\d", re.I)  # a factor that may set the kind of its product
@@ -45,18 +48,20 @@ class Expr(NamedTuple):
 
     def __add__(self, other: Expr | int) -> Expr:  # type: ignore[override]
         if isinstance(other, int):
-            return Expr(self.terms, self.constant + other)
+            return _new(Expr, (self.terms, self.constant + other))
         if not self.terms or not other.terms:
-            return Expr(self.terms or other.terms, self.constant + other.constant)
+            return _new(Expr, (self.terms or other.terms, self.constant + other.constant))
         return _collected([*self.terms, *other.terms], self.constant + other.constant)
 
     def __neg__(self) -> Expr:
-        return self * -1
+        return _new(Expr, (tuple([(monomial, -n) for monomial, n in self.terms]), -self.constant))
 
     def __sub__(self, other: Expr | int) -> Expr:
         return self + -other
 
     def __mul__(self, other: Expr | int) -> Expr:  # type: ignore[override]
+        if other == 1:
+            return self
         if isinstance(other, int):
             return Expr(tuple([(monomial, n * other) for monomial, n in self.terms if other]), self.constant * other)
         if not self.terms or not other.terms:
@@ -86,13 +91,23 @@ class Expr(NamedTuple):
                 for operand in atom.operands:
                     yield from operand.atoms()
 
+    def has(self, atom: Atom) -> bool:
+        """Whether it is one of its `atoms`."""
+        for monomial, _ in self.terms:
+            for own in monomial:
+                if own == atom or (own.operands and any(operand.has(atom) for operand in own.operands)):
+                    return True
+        return False
+
     def split(self, atom: Atom) -> tuple[Expr, Expr] | None:
         """The factor of an atom and the rest, or None if it is not linear in the atom."""
         products = [(monomial, n) for monomial, n in self.terms if atom in monomial]
-        rest = Expr(tuple(term for term in self.terms if term not in products), self.constant)
+        rest = Expr(tuple([term for term in self.terms if atom not in term[0]]), self.constant)
+        if len(products) == 1 and len(products[0][0]) == 1:
+            return None if rest.has(atom) else (number(products[0][1]), rest)
         factor = _collected([(tuple(other for other in monomial if other != atom), n) for monomial, n in products], 0)
         repeated = any(monomial.count(atom) > 1 for monomial, _ in products)
-        return None if repeated or atom in rest.atoms() or atom in factor.atoms() else (factor, rest)
+        return None if repeated or rest.has(atom) or factor.has(atom) else (factor, rest)
 
     def substituted(self, replacement: Callable[[Atom], Expr | None]) -> Expr:
         """With all atoms replaced at once. Those that `replacement` gives None for stay."""
@@ -110,6 +125,8 @@ class Expr(NamedTuple):
 
     def to_fortran(self, spell: Callable[[Atom], str | None] = lambda _: None) -> str:
         """`spell` may give other text for an atom, which must be fit to be a factor."""
+        if len(self.terms) == 1 and not self.constant and self.terms[0][1] == len(self.terms[0][0]) == 1:
+            return _factor(self.terms[0][0][0], spell, True)
         text = ""
         for is_negative, product in sorted(_products(self, spell), key=lambda pair: pair[0]):
             text += f" {'-' if is_negative else '+'} {product}"
@@ -210,15 +227,15 @@ def _collected(terms: Iterable[Term], constant: int) -> Expr:
     for monomial, n in terms:
         sums[monomial] = sums.get(monomial, 0) + n
     constant += sums.pop((), 0)
-    if len(sums) > _MOST_TERMS or any(len(monomial) > _MOST_TERMS for monomial in sums):
+    if len(sums) > _MOST_TERMS or max(map(len, sums), default=0) > _MOST_TERMS:
         raise TooComplex
-    return Expr(tuple(sorted(term for term in sums.items() if term[1])), constant)
+    return _new(Expr, (tuple(sorted(filter(_FACTOR, sums.items()))), constant))
 
 
 def _products(value: Expr, spell: Callable[[Atom], str | None]) -> Iterator[tuple[bool, str]]:
     """The signs and texts of its terms. A factor that several share is taken out, as in `(ibl - 1)*nproma`."""
     terms = list(value.terms)
-    while terms:
+    while len(terms) > 1:
         atoms = [atom for monomial, _ in terms for atom in dict.fromkeys(monomial) if not _WIDE.match(atom.spelling)]
         common = max(atoms, key=atoms.count, default=None)
         sharing = [(monomial, n) for monomial, n in terms if common in monomial]

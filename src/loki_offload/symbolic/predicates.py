@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from math import gcd
 
-from loki_offload.symbolic.expr import Atom, Expr, Monomial, TooComplex, number
+from loki_offload.symbolic.expr import Atom, Expr, Monomial, Term, TooComplex, number
 
 Piece = tuple[Expr, ...]
 Predicate = Sequence[Piece]
@@ -36,7 +36,7 @@ def where(*constraints: Expr) -> list[Piece]:
 
 
 def negated(constraint: Expr) -> Expr:
-    return -constraint - 1
+    return Expr(tuple([(monomial, -n) for monomial, n in constraint.terms]), -constraint.constant - 1)
 
 
 def atoms_in(elements: Iterable[Piece]) -> list[Atom]:
@@ -48,8 +48,11 @@ def substituted(elements: Predicate, replacement: Callable[[Atom], Expr | None])
 
 
 def union(*sets: Predicate) -> list[Piece]:
+    pieces = [piece for each in sets for piece in each]
+    if len(pieces) < 2:
+        return pieces
     kept: dict[Piece, frozenset[Expr]] = {}
-    for piece in sorted({piece for each in sets for piece in each}, key=lambda piece: (len(piece), piece)):
+    for piece in sorted(sorted(set(pieces)), key=len):
         constraints = frozenset(piece)
         if not any(other <= constraints for other in kept.values()):
             kept[piece] = constraints
@@ -72,21 +75,38 @@ def difference(elements: Predicate, holes: Predicate) -> list[Piece]:
 @lru_cache(maxsize=4096)
 def is_empty(piece: Piece) -> bool:
     """Whether a piece surely has no element, by Fourier-Motzkin elimination with each product as one unknown."""
-    constraints: Piece | None = piece
-    while constraints and len(constraints) < _MOST_CONSTRAINTS:
-        sides: dict[Monomial, tuple[list[tuple[Expr, int]], list[tuple[Expr, int]]]] = {}
-        for constraint in constraints:
-            for monomial, n in constraint.terms:
-                sides.setdefault(monomial, ([], []))[n < 0].append((constraint, abs(n)))
-        loose = {each for lows, highs in sides.values() if not (lows and highs) for each, _ in lows + highs}
-        if loose:
-            constraints = tuple(each for each in constraints if each not in loose)
-            continue
-        lows, highs = min(sides.values(), key=lambda pair: len(pair[0]) * len(pair[1]))
-        used = {each for each, _ in lows + highs}
-        combined = [low * m + high * n for low, n in lows for high, m in highs]
-        constraints = _normal([*(each for each in constraints if each not in used), *combined])
-    return constraints is None
+    if not 1 < len(piece) < _MOST_CONSTRAINTS:
+        return False
+    if len(tied := _without_loose(piece)) < len(piece):
+        return is_empty(tied)
+    sides: dict[Monomial, tuple[list[tuple[Expr, int]], list[tuple[Expr, int]]]] = {}
+    for constraint in piece:
+        for monomial, n in constraint.terms:
+            sides.setdefault(monomial, ([], []))[n < 0].append((constraint, abs(n)))
+    lows, highs = min(sides.values(), key=lambda pair: len(pair[0]) * len(pair[1]))
+    used = {each for each, _ in lows + highs}
+    combined = [low * m + high * n for low, n in lows for high, m in highs]
+    rest = _normal([*(each for each in piece if each not in used), *combined])
+    return rest is None or is_empty(rest)
+
+
+def _without_loose(piece: Piece) -> Piece:
+    """An unknown that is bounded on one side alone can always meet its constraints, so those say nothing."""
+    bits: dict[Monomial, int] = {}
+    rows = []
+    for constraint in piece:
+        rising = falling = 0
+        for monomial, n in constraint.terms:
+            bit = bits.get(monomial) or bits.setdefault(monomial, 1 << len(bits))
+            rising, falling = (rising | bit, falling) if n > 0 else (rising, falling | bit)
+        rows.append((rising, falling, constraint))
+    while True:
+        below = above = 0
+        for rising, falling, _ in rows:
+            below, above = below | rising, above | falling
+        if below == above:
+            return tuple([row[2] for row in rows])
+        rows = [row for row in rows if not (row[0] | row[1]) & (below ^ above)]
 
 
 def implies(piece: Piece, constraint: Expr) -> bool:
@@ -143,13 +163,14 @@ def _outside(piece: Piece, hole: Piece) -> Iterator[Piece]:
 
 
 def _eliminated(piece: Piece, atom: Atom, surely: bool) -> list[Piece]:
-    kept = [constraint for constraint in piece if atom not in constraint.atoms()]
+    kept = [constraint for constraint in piece if not constraint.has(atom)]
     if len(kept) == len(piece):
         return [piece]
     parts = [(constraint, constraint.split(atom)) for constraint in piece if constraint not in kept]
     for constraint, part in parts:
         if part and part[0] == number(1) and -constraint in piece:
-            return substituted([piece], {atom: -part[1]}.get)
+            value = {atom: -part[1]}.get
+            return where(*[other if other in kept else other.substituted(value) for other in piece])
     lows: list[tuple[Expr, Expr]] = []
     highs: list[tuple[Expr, Expr]] = []
     others = tuple(kept)
@@ -172,16 +193,18 @@ def _eliminated(piece: Piece, atom: Atom, surely: bool) -> list[Piece]:
 
 def _normal(constraints: Iterable[Expr]) -> Piece | None:
     """Sorted, reduced and without repeats, or None at a plain contradiction."""
-    tightest: dict[tuple[tuple[Monomial, int], ...], int] = {}
-    for terms, constant in constraints:
+    tightest: dict[tuple[Term, ...], Expr] = {}
+    for constraint in constraints:
+        terms, constant = constraint
         if not terms:
             if constant < 0:
                 return None
             continue
-        if abs(terms[0][1]) > 1 and (divisor := gcd(*(n for _, n in terms))) > 1:
-            terms, constant = tuple((monomial, n // divisor) for monomial, n in terms), constant // divisor
-        tightest[terms] = min(constant, tightest.get(terms, constant))
-    return tuple(sorted(Expr(*each) for each in tightest.items()))
+        if terms[0][1] not in (1, -1) and (divisor := gcd(*[n for _, n in terms])) > 1:
+            terms, constant = constraint = Expr(tuple([(m, n // divisor) for m, n in terms]), constant // divisor)
+        if constant < tightest.setdefault(terms, constraint)[1]:
+            tightest[terms] = constraint
+    return tuple(sorted(tightest.values()))
 
 
 def _bounded(pieces: list[Piece]) -> list[Piece]:

@@ -100,9 +100,10 @@ class Liveness:
         for node in self._graph.nodes[span.start : span.stop]:
             if read := at_exit if node is self._graph.exit else reads.get(node.statement, 0):
                 solver.reach(node, read)
+        states = solver.states
         for node, live in solver:
             for earlier in node.predecessors:
-                if kept := live & ~kills.get(earlier.statement, 0):
+                if kept := live & ~kills.get(earlier.statement, 0) & ~states.get(earlier, 0):
                     solver.reach(earlier, kept)
         return solver.states
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from loki_offload.analysis.calls.invocations import Invocation, Target
@@ -157,7 +157,7 @@ class Mentions:
         block, text = statement.parent, statement.mask
         if isinstance(block, Block) and block.header is statement:
             text = " ".join([text, *(inner.mask for inner in block.find(Declaration))])
-        for name in set(NAME.findall(text)):
+        for name in _names_in(text):
             self._by_name.setdefault(name, []).append(statement)
         if type(statement) is Assignment:
             return
@@ -233,6 +233,11 @@ class Mentions:
         if shared:
             found += [call.reference.statement for call in self.project.summaries.invocations(self.routine)]
         return [statement for statement in dict.fromkeys(found) if statement in self._anchors]
+
+
+@lru_cache(maxsize=1024)  # the headers and ends of loops are much alike
+def _names_in(text: str) -> set[str]:
+    return set(NAME.findall(text))
 
 
 def _tied(targets: list[Element], jumps: dict[int | None, list[Element]]) -> list[JumpRange]:
