@@ -29,9 +29,9 @@ def statements_in(unit: Unit) -> Iterator[Statement]:
 
 def _parted(statement: Statement) -> str:
     """The mask, with blanks for a keyword that fixed form lets touch the name after it."""
-    mask, unit = statement.mask, statement.parent
     if not statement.source.fixed_form or isinstance(statement, Assignment | PointerAssignment):
-        return mask
+        return statement.mask
+    mask, unit = statement.mask, statement.parent
     if isinstance(unit, Routine) and unit.header is statement:
         start = unit.signature.name_node.begin
         return f"{mask[: start - 1]} {mask[start:]}" if start else mask
@@ -41,7 +41,8 @@ def _parted(statement: Statement) -> str:
 
 def words_of(statements: Iterable[Statement]) -> set[str]:
     """Every name in some statements, outside strings and comments."""
-    words = set(" ".join(map(_parted, statements)).translate(_BETWEEN_WORDS).split())
+    masks = [_parted(statement) if statement.source.fixed_form else statement.mask for statement in statements]
+    words = set(" ".join(masks).translate(_BETWEEN_WORDS).split())
     return {word for word in words if word[0] not in "0123456789$"}
 
 

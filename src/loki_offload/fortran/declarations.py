@@ -99,6 +99,12 @@ class Declaration(Specification):
         """Each attribute, with the span of what it has in brackets."""
         return self._layout.attributes
 
+    @property
+    def sets_access(self) -> bool:
+        """Whether it is a PUBLIC or PRIVATE statement."""
+        spec, attributes, _, _ = self._layout
+        return spec is None and ("public" in attributes or "private" in attributes)
+
     @cached_property
     def entities(self) -> list[Entity]:
         return [Entity(self, *fields) for fields in self._layout.entities]

@@ -17,7 +17,8 @@ else:
         def __get__(self, instance, owner=None):
             if instance is None:
                 return self
-            value = instance.__dict__[self._name] = self._make(instance)
+            value = self._make(instance)
+            object.__setattr__(instance, self._name, value)  # asking for `__dict__` would make one
             return value
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TypeVar
 
 from loki_offload.diagnostics import Diagnostic, Location, Refusal
@@ -239,12 +240,17 @@ class Construct(Element):
 
     def find(self, kind: type[N]) -> Iterator[N]:
         # Most searches are for a kind that is not there, and go through the same few classes.
-        wanted = {own for own in self._kinds if issubclass(own, kind)}
+        wanted = _subclasses_among(self._kinds, kind)
         return iter([element for element in self._walked if type(element) in wanted] if wanted else ())  # type: ignore[misc]
 
     @cached_property
-    def _kinds(self) -> set[type]:
-        return set(map(type, self._walked))
+    def executed(self) -> list[Statement]:
+        """The executable statements among the elements that `walk` gives."""
+        return [statement for statement in self.find(Statement) if statement.executable]
+
+    @cached_property
+    def _kinds(self) -> frozenset[type]:
+        return frozenset(map(type, self._walked))
 
     def children(self) -> list[Element]:
         found: list[Element] = []
@@ -254,3 +260,8 @@ class Construct(Element):
         if self.footer:
             found.append(self.footer)
         return found
+
+
+@lru_cache(maxsize=4096)
+def _subclasses_among(kinds: frozenset[type], base: type) -> set[type]:
+    return {kind for kind in kinds if issubclass(kind, base)}

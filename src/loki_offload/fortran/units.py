@@ -6,9 +6,10 @@ import re
 
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran.brackets import closing, items, outside
-from loki_offload.fortran.declarations import Specification, TypeSpec, read_type
+from loki_offload.fortran.declarations import Declaration, Entity, Specification, Storage, TypeSpec, read_type
 from loki_offload.fortran.lazy import cached_property
 from loki_offload.fortran.nodes import Construct, Element, Expression, Statement
+from loki_offload.fortran.statements import Assignment, Include
 
 _PREFIX = re.compile(r"(pure|impure|elemental|recursive|non_recursive|module|simple|attributes\s*\([^)]*\))\s*")
 _ROUTINE = re.compile(r"(subroutine|function)(\s*)([a-z][\w$]*)\s*")
@@ -82,6 +83,21 @@ class Module(Unit):
         """The module or submodule that a submodule belongs to."""
         found = re.match(r"submodule\s*\((?:.*:)?\s*([\w$]+)", self.header.mask)
         return found.group(1) if found else ""
+
+    @cached_property
+    def plain_parts(self) -> tuple[dict[str, list[Entity]], list[Element]] | None:
+        """The entities of each name, and all other elements. None if more than its declarations shape its variables."""
+        entities: dict[str, list[Entity]] = {}
+        others = []
+        for element in (element for branch in self.branches for element in branch.body):
+            if isinstance(element, Storage | Include | Assignment):
+                return None
+            if isinstance(element, Declaration) and not element.sets_access:
+                for entity in element.entities:
+                    entities.setdefault(entity.name, []).append(entity)
+            else:
+                others.append(element)
+        return entities, others
 
 
 class Signature:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from loki_offload.fortran.lazy import cached_property
 from loki_offload.hashing import fingerprint
 from loki_offload.passes.plain_data import from_plain, to_json
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 F = TypeVar("F")
 
 
+@lru_cache(maxsize=1024)
 def _name(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
 
@@ -73,8 +75,8 @@ class Facts:
         self.extend([Fact(_key(subject), [_name(kind) for kind in type(fact).__mro__[:-1]], fact)])
 
     def find(self, kind: type[F], subject: Routine | str | None = None) -> Iterator[F]:
-        values = (fact.value(kind) for fact in self._of(_name(kind), None if subject is None else _key(subject)))
-        return (each for each in values if isinstance(each, kind))
+        facts = self._of(_name(kind), None if subject is None else _key(subject))
+        return iter([value for fact in facts if isinstance(value := fact.value(kind), kind)] if facts else ())
 
     def has(self, kind: type, subject: Routine | str) -> bool:
         return bool(self._of(_name(kind), _key(subject)))
@@ -123,9 +125,10 @@ class Facts:
 class TaskFacts(Facts):
     """The facts as a task sees them. What it asks for is noted, and what it adds is held back until it ends."""
 
-    def __init__(self, outer: Facts, name: str, asked: dict[Question, None]) -> None:
+    def __init__(self, outer: Facts, name: str) -> None:
         super().__init__(outer._distinct)
-        self._outer, self._name, self._asked = outer, name, asked
+        self._outer, self._name = outer, name
+        self.asked: dict[Question, None] = {}
         self._added: dict[object, Fact] = {}
 
     def extend(self, facts: Iterable[Fact]) -> None:
@@ -139,8 +142,9 @@ class TaskFacts(Facts):
         return list(added.values())
 
     def _of(self, kind: str, subject: str | None) -> list[Fact]:
-        self._asked[(self._name, kind) if subject is None else (self._name, kind, subject)] = None
-        outer, own = self._outer._of(kind, subject), super()._of(kind, subject)
+        self.asked[(self._name, kind) if subject is None else (self._name, kind, subject)] = None
+        outer = self._outer._of(kind, subject)
+        own = super()._of(kind, subject) if kind in self._facts else []
         return list({self._identity(fact): fact for fact in outer + own}.values()) if outer and own else outer or own
 
 

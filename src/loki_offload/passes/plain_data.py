@@ -5,15 +5,22 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Set
 from dataclasses import fields, is_dataclass
+from functools import lru_cache
 from pathlib import PurePath
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 
+@lru_cache(maxsize=1024)
+def _field_names(kind: type) -> list[str] | None:
+    return [each.name for each in fields(kind) if each.compare] if is_dataclass(kind) else None
+
+
 def _simpler(value: object) -> object:
-    if is_dataclass(value) and not isinstance(value, type):
-        return {each.name: getattr(value, each.name) for each in fields(value) if each.compare}
+    kind: type = type(value)
+    if (names := _field_names(kind)) is not None:
+        return {name: getattr(value, name) for name in names}
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, Set):

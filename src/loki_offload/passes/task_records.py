@@ -23,11 +23,11 @@ class Result:
 
 
 def as_record(result: Result) -> dict[str, Any]:
-    edits: dict[str, list[Any]] = {}
+    edits: dict[Source, list[Any]] = {}
     for edit in result.edits:
-        edits.setdefault(str(edit.source.path), []).append(_packed(edit))
+        edits.setdefault(edit.source, []).append(_packed(edit))
     return {
-        "edits": edits,
+        "edits": {str(source.path): packed for source, packed in edits.items()},
         "diagnostics": [to_json(each) for each in result.diagnostics],
         "facts": [each.record() for each in result.facts],
         "notes": [each.record() for each in result.notes],

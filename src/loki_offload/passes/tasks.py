@@ -12,12 +12,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from loki_offload.analysis.incremental.answers import recall, remember
+from loki_offload.analysis.incremental.answers import recall, remember, still_hold
 from loki_offload.analysis.incremental.crew import Job
 from loki_offload.analysis.incremental.tree_cache import SMALL_MODEL_CHARACTERS
 from loki_offload.analysis.sources import PARSED, Question, Sources
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran.edits import Edit
+from loki_offload.fortran.source import Source
 from loki_offload.hashing import fingerprint
 from loki_offload.passes.facts import TaskFacts
 from loki_offload.passes.plain_data import to_json
@@ -36,19 +37,25 @@ class _TaskContext:
     def __init__(self, outer: Context) -> None:
         project = outer.project.view()
         self.sources, self.has_served_plug_in = project.sources, False
-        self._facts = TaskFacts(outer.facts, "facts", self.sources.asked)
-        self._notes = TaskFacts(outer.notes, "notes", self.sources.asked)
+        self._facts, self._notes = TaskFacts(outer.facts, "facts"), TaskFacts(outer.notes, "notes")
+        self.group: tuple[object, str] = (
+            (),
+            "",
+        )  # what its last group of questions was made from, and its key
         self._context = outer.for_task(project, self._facts, self._notes)
 
     def run(self, work: Work) -> Result:
-        context, asked = self._context, self.sources.asked
-        for question in [each for each in asked if each[0] == "notes"]:
-            del asked[question]
+        context = self._context
+        self._notes.asked.clear()
         edits = list(work(context) or ())
         if context.deferred or context.new_files:
             raise TypeError("a task can neither defer a pass nor add a file; do that in `transform`")
         diagnostics, context.diagnostics = context.diagnostics, []
         return Result(edits, diagnostics, self._facts.take(), self._notes.take())
+
+    @property
+    def asked_of_passes(self) -> list[Question]:
+        return [*self._facts.asked, *self._notes.asked]
 
     def release(self) -> None:
         """Break the cycles among its analyses, so that they are freed at once. A plug-in may still hold its own."""
@@ -76,6 +83,8 @@ class Tasks:
         size = sum(len(self._sources.source(path).text) for path in shared_files)
         self._room = SMALL_MODEL_CHARACTERS * min(1, 2 * SMALL_MODEL_CHARACTERS / (size or 1))
         self._summaries: dict[str, str] = {}
+        self._groups: dict[str, bool] = {}  # whether all their questions get the answers that they did
+        self._surveys: dict[str, tuple[list[Question], list[str], Result]] = {}
         self._named: set[str] = set()
         self._named_before = len(self._sources.store.named)
         if shared_files:
@@ -92,7 +101,9 @@ class Tasks:
         texts = (sources.source(path).fingerprint for path in paths)
         code = identity_of(work, self._owner) if is_plug_in else ()
         name = f"task-{fingerprint(self._prefix, to_json(given), *texts, *code)}"
-        if record := recall(sources.store, name, self._answer):
+        if (known := self._surveys.get(name)) and list(map(self._answer, known[0])) == known[1]:
+            result = known[2]
+        elif record := recall(sources.store, name, self._answer):
             result = from_record(record, sources)
         else:
             sources.stopwatch.transformed.update(map(str, paths))
@@ -102,8 +113,11 @@ class Tasks:
                 result = task_context.run(work)
             files = self._files_behind(work, result) if is_plug_in else ()
             if files is not None and _can_be_kept(result, task_context.sources):
-                asked = _questions(task_context.sources, paths, result, reads_bodies or is_plug_in)
-                remember(sources.store, name, as_record(result), asked, self._answer, files)
+                group = self._group(task_context, paths, result, reads_bodies or is_plug_in)
+                asked = [*task_context.asked_of_passes, ("group", group)]
+                answers = remember(sources.store, name, as_record(result), asked, self._answer, files)
+                if self._shares_work and not (is_plug_in or result.edits or result.facts or result.diagnostics):
+                    self._surveys[name] = asked, answers, result
             if not self._shares_work:
                 task_context.release()
         for diagnostic in result.diagnostics:
@@ -121,6 +135,7 @@ class Tasks:
         return [edit for _, job in jobs for edit in job()]
 
     def _release(self) -> None:
+        self._surveys.clear()
         while self._task_contexts:
             self._task_contexts.popitem()[1].release()
 
@@ -159,10 +174,30 @@ class Tasks:
             self._task_contexts[paths] = _TaskContext(self._context)
         return self._task_contexts[paths]
 
+    def _group(self, task_context: _TaskContext, paths: Sequence[Path], result: Result, reads_bodies: bool) -> str:
+        """The key of what a task has asked of the code. The tasks on a file mostly ask the same, so it is kept once."""
+        view = task_context.sources
+        # A message may name a line in any file that was looked at.
+        edited = {edit.source: None for edit in result.edits}
+        whole = view.parsed if reads_bodies or result.diagnostics else [*view.whole, *edited]
+        others = [source for source in dict.fromkeys(whole) if source.path not in paths]
+        if task_context.group[0] != (state := (len(view.asked), others)):
+            entries = [(self._answer(question), *question) for question in _questions(view, paths, others)]
+            task_context.group = state, fingerprint("\n".join(map("\t".join, entries)))
+            if not self._groups.get(task_context.group[1]):
+                self._sources.store.put(f"asked-{task_context.group[1]}", entries)
+                self._groups[task_context.group[1]] = True
+        return task_context.group[1]
+
     def _answer(self, question: Question) -> str:
         kind, context = question[0], self._context
         if kind in ("facts", "notes"):
             return (context.facts if kind == "facts" else context.notes).answer(*question[1:])
+        if kind == "group":
+            if question[1] not in self._groups:
+                entries = self._sources.store.get(f"asked-{question[1]}")
+                self._groups[question[1]] = entries is not None and still_hold(entries, self._answer)
+            return "holds" if self._groups[question[1]] else ""
         if kind == "keys":
             return fingerprint(to_json(self._project.selection.keys_for(question[1])))
         if kind == "summary":
@@ -181,11 +216,9 @@ def _can_be_kept(result: Result, view: Sources) -> bool:
     return is_writable and not is_refused and not view.saw_everything
 
 
-def _questions(view: Sources, paths: Sequence[Path], result: Result, reads_bodies: bool) -> list[Question]:
+def _questions(view: Sources, paths: Sequence[Path], whole: list[Source]) -> list[Question]:
     """In the order asked, so that none is put again unless the task would come to it."""
-    # A message may name a line in any file that was looked at.
-    whole = view.parsed if reads_bodies or result.diagnostics else [*view.whole, *(e.source for e in result.edits)]
-    names = [str(source.path) for source in dict.fromkeys(whole) if view.is_current(source)]
+    names = [str(source.path) for source in whole if view.is_current(source)]
     texts: dict[Question, Question] = {(PARSED, name): ("text", name) for name in names}
     own = {(kind, str(path)) for path in paths for kind in ("text", "surface")}
     asked = [texts.get(question, question) for question in {**view.asked, **texts}]

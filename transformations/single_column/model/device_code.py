@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import chain, dropwhile
+from itertools import dropwhile
 from operator import attrgetter
 from typing import NamedTuple, TypeVar, cast
 
 from loki_offload.analysis import Access, Invocation, Mode, Symbol, Target, home_of, invocations_in, is_hidden
-from loki_offload.fortran import Assignment, Associate, Construct, Directive, Element, Loop, Routine, Statement, Unit
+from loki_offload.fortran import Assignment, Associate, Construct, Directive, Element, Loop, Routine, Statement
 from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.passes import Context
 from loki_offload.transformations.syntax import directives_before
@@ -124,7 +124,9 @@ class DeviceCode:
     def statements(self, body: Body) -> list[Statement]:
         """What runs on the device, so neither a block loop's own DO nor the definitions of statement functions."""
         if body not in self._statements:
-            self._statements[body] = statements_in(self.elements(body))
+            own, elements = body.executed, self.elements(body)
+            start, end = (elements[0].start, elements[-1].end) if elements else (0, 0)
+            self._statements[body] = [statement for statement in own if start <= statement.start < end]
         return self._statements[body]
 
     def elements(self, body: Body) -> list[Element]:
@@ -196,20 +198,18 @@ class DeviceCode:
     def written(self, element: Element) -> frozenset[str]:
         """The names of the variables that may change in a statement, construct or routine."""
         if (found := self._written.get(element)) is None:
-            if isinstance(element, Statement):
-                found = frozenset(self._written_by(element) if element.executable else ())
-            else:
-                assert isinstance(element, Construct)
-                inner = (child for child in element.children() if not isinstance(child, Unit))
-                found = frozenset().union(*map(self.written, inner))
-            self._written[element] = found
+            found = self._written[element] = frozenset(self._written_by(statements_in([element])))
         return found
 
-    def _written_by(self, statement: Statement) -> list[str]:
-        name = assigned_name(statement) if statement in self._plain else None
-        if name is None or (name and not isinstance(self.project.lookup(name, statement), Symbol)):
-            return [access.variable.root.name for access in self.accesses(statement) if access.mode in _CHANGING]
-        return [name] if name else []
+    def _written_by(self, statements: list[Statement]) -> set[str]:
+        names, plain, lookup = set[str](), self._plain, self.project.scopes.lookup
+        for statement in statements:
+            name = assigned_name(statement) if statement in plain else None
+            if name is None or (name and type(lookup(name, statement)) is not Symbol):
+                names.update([each.variable.root.name for each in self.accesses(statement) if each.mode in _CHANGING])
+            elif name:
+                names.add(name)
+        return names
 
     def varies(self, formula: str, *elements: Element) -> bool:
         """Whether a formula may change its value in some code. Device code never changes the bounds of an array."""
@@ -258,8 +258,13 @@ def routine_of(body: Body) -> Routine:
 
 
 def statements_in(elements: list[Element]) -> list[Statement]:
-    walked = chain.from_iterable([element.walk() for element in elements])
-    return [element for element in walked if isinstance(element, Statement) and element.executable]
+    found: list[Statement] = []
+    for element in elements:
+        if isinstance(element, Construct):
+            found += element.executed
+        elif element.first.executable:
+            found.append(element.first)
+    return found
 
 
 def start_of(element: Element) -> Element:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .device_code import DeviceCode
+from .relevance import only_for_drivers
 
 
 @dataclass(frozen=True)
@@ -12,6 +13,7 @@ class _Written:
     pass
 
 
+@only_for_drivers
 def note_writes(code: DeviceCode) -> None:
     """The survey that `is_written_on_device` needs."""
     for name in sorted(name for loop in code.block_loops for name in code.written(loop)):

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby, takewhile
 
 from loki_offload.analysis import Symbol, Variable, formula_at, jumps_out, spelt
-from loki_offload.analysis.dependence import Dependence, Verdict, common_pin
+from loki_offload.analysis.dependence import COLUMN, Dependence, Verdict, common_pin
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran import Call, Construct, Element, Jump, Loop, Routine, Statement, jump_labels
 from loki_offload.fortran.words import names_in
-from loki_offload.symbolic import applied
+from loki_offload.symbolic import Expr, applied, formula
 
 from .call_forms import CallForm
 from .columns import Columns
@@ -35,8 +36,18 @@ class Section:
     @property
     def column_axes(self) -> dict[Variable, int]:
         """The dimension that the column picks, for each array that is written and always subscripted alike."""
-        pins = {variable: common_pin(touches) for variable, touches in self.verdict.partitioned.items()}
-        return {variable: pin[0] for variable, pin in pins.items() if pin}
+        return {variable: axis for variable, (axis, _) in self._pins.items()}
+
+    @property
+    def in_own_column(self) -> list[Variable]:
+        """Those of them whose first subscript is the column itself."""
+        own = 0, formula(COLUMN)
+        return [variable for variable, pin in self._pins.items() if pin == own and not variable.members]
+
+    @cached_property
+    def _pins(self) -> dict[Variable, tuple[int, Expr]]:
+        partitioned = self.verdict.partitioned.items()
+        return {variable: pin for variable, touches in partitioned if (pin := common_pin(touches))}
 
     def holds(self, element: Element) -> bool:
         return any(each.holds(element) for each in self.elements)

@@ -10,7 +10,7 @@ from loki_offload.fortran import Assignment, Call, If, Loop, Select, Statement
 
 _UNSUBSCRIPTED = re.compile(r"\.[a-z]+\.|\d[\w$]*|[a-z][\w$]*+\s*+\(|(%|[a-z][\w$]*(?:\s*%\s*[\w$]+)*)")
 _WORD = re.compile(r"\.[a-z]+\.|\d[\w$]*|%\s*[\w$]+|([a-z][\w$]*)")
-_WITH_PLAIN_HEADERS = If | Loop | Select
+_WITH_PLAIN_HEADERS = (If, Loop, Select)
 _TARGET = re.compile(r"[\w$]+")
 _COUNTER = re.compile(r"(?:[\w$]+\s*:\s*)?do[\s\d,]*([a-z][\w$]*)\s*=")
 
@@ -23,16 +23,24 @@ def words(mask: str) -> frozenset[str]:
 
 def assigned_name(statement: Statement) -> str | None:
     """What a statement that calls nothing assigns to: a name or "". None if it takes parsing to tell."""
-    if isinstance(statement, Assignment):
-        target = _TARGET.match(statement.mask)
-        return target[0] if target else None
-    parent = statement.parent
-    if not isinstance(parent, _WITH_PLAIN_HEADERS):
+    if type(statement) is Assignment:
+        return _target(statement.mask)
+    branch = statement.branch
+    if not branch or not isinstance(construct := branch.construct, _WITH_PLAIN_HEADERS):
         return None
-    if parent.footer is not statement and statement.branch and statement.branch.header is not statement:
-        return None
-    counter = _COUNTER.match(statement.mask) if isinstance(parent, Loop) else None
-    return counter[1] if counter else ""
+    if branch.header is statement:
+        return _counter(statement.mask) if isinstance(construct, Loop) else ""
+    return "" if construct.footer is statement else None
+
+
+@lru_cache(maxsize=65536)
+def _target(mask: str) -> str | None:
+    return target[0] if (target := _TARGET.match(mask)) else None
+
+
+@lru_cache(maxsize=1024)
+def _counter(mask: str) -> str:
+    return counter[1] if (counter := _COUNTER.match(mask)) else ""
 
 
 def may_have_arrays(statement: Statement, project: Project) -> bool:

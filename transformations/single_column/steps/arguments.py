@@ -14,6 +14,7 @@ from ..editing.additions import Additions
 from ..editing.references import rewrite_all
 from ..model.device_code import DeviceCode, is_gang_level, is_vector_loop, statements_in
 from ..model.guarded_bounds import guarded_variables
+from ..model.relevance import only_with
 from ..model.skimming import words
 from ..model.translation import portable_type
 from .base import Step
@@ -57,6 +58,7 @@ class CopySharedScalars(Step):
 
     needs_notes = False
 
+    @only_with("routine vector")
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         additions = Additions(code.context)
         for kernel in filter(is_gang_level, code.kernels):

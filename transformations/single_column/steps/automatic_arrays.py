@@ -27,6 +27,7 @@ from ..model.guarded_bounds import GuardedBounds
 from ..model.path_conditions import fixed_on_entry, is_always_reached, path_conditions
 from ..model.preconditions import Preconditions
 from ..model.reallocation import keeps_allocation
+from ..model.relevance import only_with
 from ..model.translation import expanded, on_entry
 from .base import Step
 
@@ -36,6 +37,7 @@ class AutomaticArrays(Step):
 
     needs_notes = False
 
+    @only_with("allocat")
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         additions = Additions(code.context)
         for kernel in code.kernels:

@@ -30,6 +30,7 @@ from loki_offload.symbolic import formula
 from ..editing.additions import Additions
 from ..editing.references import rewrite_all, rewritten
 from ..model.device_code import Body, DeviceCode, routine_of, statements_in
+from ..model.relevance import only_with
 from ..model.shapes import single_subscripts
 from ..model.skimming import assigned_name, words
 from ..model.translation import portable_type
@@ -53,6 +54,7 @@ class ExpandConcurrentLoops(Step):
 
     needs_notes = False
 
+    @only_with("forall", "concurrent")
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         additions = Additions(code.context)
         for body in code.bodies:

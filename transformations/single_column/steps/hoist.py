@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from itertools import count
 from typing import NamedTuple
 
 from loki_offload.analysis import Mode
@@ -48,6 +49,21 @@ class _Needs:
     needs: tuple[_Need, ...]
 
 
+class _Slots:
+    """The storage that a body needs for its calls."""
+
+    def __init__(self) -> None:
+        self.needs: dict[Hashable, _Need] = {}
+        self._last: dict[Buffer, Hashable] = {}
+
+    def shared(self, buffer: Buffer, conditions: tuple[str, ...], taken: set[Hashable]) -> Hashable:
+        """One that is laid out alike and needed in the same cases, and that the call at hand has not taken."""
+        if buffer not in self._last or self._last[buffer] in taken:
+            kind = buffer.type, buffer.extents, buffer.widths, buffer.stride, conditions
+            self._last[buffer] = next(slot for number in count() if (slot := (kind, number)) not in taken)
+        return self._last[buffer]
+
+
 class HoistTemporaries(Step):
     """A device has no stack for arrays of run-time size, so each becomes a dummy, and the driver allocates it once.
 
@@ -60,10 +76,11 @@ class HoistTemporaries(Step):
         additions = Additions(code.context)
         for body in code.bodies:
             routine = routine_of(body)
-            passed: dict[Buffer, _Need] = {}
+            slots = _Slots()
+            passed = slots.needs
             tests = WidthTests(body, code, additions)
             for site in code.sites[body]:
-                yield from add_arguments(site, _actuals(site, passed, tests, code, additions))
+                yield from add_arguments(site, _actuals(site, slots, tests, code, additions))
             yield from tests.edits()
             if isinstance(body, Loop):
                 yield from _allocated(list(passed.values()), body, code, additions)
@@ -105,10 +122,8 @@ def _bound_names(buffer: Buffer, routine: Routine, additions: Additions) -> tupl
     return tuple(additions.name(routine, f"loki_bound_{buffer.array.spelling}") for _ in buffer.bounds)
 
 
-def _actuals(
-    site: Site, passed: dict[Buffer, _Need], tests: WidthTests, code: DeviceCode, additions: Additions
-) -> dict[str, str]:
-    """What a call gives for the buffers of its callee. The caller's own needs are added to `passed`."""
+def _actuals(site: Site, slots: _Slots, tests: WidthTests, code: DeviceCode, additions: Additions) -> dict[str, str]:
+    """What a call gives for the buffers of its callee. The caller's own needs are added to `slots`."""
     body, routine = site.caller, routine_of(site.caller)
     needs = [need for note in code.noted(_Needs, site.callee) for need in note.needs]
     if not needs:
@@ -118,6 +133,8 @@ def _actuals(
     reached = fixed_on_entry(path_conditions(site.statement, body, code), body, code)
     block = block_number_at(site.statement, body, code) if isinstance(body, Loop) else ""
     placed: dict[object, tuple[Buffer, str]] = {}
+    passed, taken = slots.needs, set[Hashable]()
+    is_by_gang = not (any(code.context.facts.find(OneColumn, site.callee)) or _threads(body, site.statement, code))
     for need in needs:
         needed = need.buffer
         # A kernel near the driver passes on the work arrays of all below it, and most are laid out alike.
@@ -130,13 +147,16 @@ def _actuals(
             (in_caller(condition, site, code.project) for condition in need.conditions), body, code
         )
         conditions = tuple(dict.fromkeys((*reached, *further)))
-        if buffer in passed:
-            own = passed[buffer]._replace(conditions=tuple(filter(conditions.__contains__, passed[buffer].conditions)))
+        # A call finds nothing in its work arrays, so the next may have their storage unless a thread may lag behind.
+        can_share = (is_by_gang or buffer.stride) and site.invocation.is_call and not (buffer.bounds or buffer.shares)
+        taken.add(slot := slots.shared(buffer, conditions, taken) if can_share else buffer)
+        if slot in passed:
+            own = passed[slot]._replace(conditions=tuple(filter(conditions.__contains__, passed[slot].conditions)))
         else:
             storage, bounds = buffer_name(array.spelling, routine, additions), _bound_names(buffer, routine, additions)
             shares = tuple(additions.name(routine, f"loki_share_{array.spelling}") for _ in buffer.shares)
             own = _Need(buffer, storage, bounds, shares, conditions)
-        passed[buffer], names, start = own, own.names, ""
+        passed[slot], names, start = own, own.names, ""
         if threads_before:
             is_passed = len(buffer.shares) > len(needed.shares)
             share = names[-1] if is_passed else product(buffer.extents[:-1], routine, additions)
@@ -174,6 +194,9 @@ def _at_site(buffer: Buffer, site: Site, tests: WidthTests, code: DeviceCode) ->
     buffer = buffer._replace(layout=(*buffer.layout, *(each and str(formula(each.lower())) for each in exact)))
     in_columns = any(code.context.facts.find(OneColumn, site.callee)) and _keeps_columns(buffer, exact, site, code)
     spread = None if in_columns else _threads(site.caller, site.statement, code)
+    stride = in_caller(buffer.stride, site, code.project) if buffer.stride and in_columns else None
+    stride = stride and on_entry(stride, site.caller, code)
+    buffer = buffer._replace(stride=stride.lower() if stride else "")
     if spread is None:
         return buffer._replace(extents=extents), ""
     # The callee does not keep the columns apart, so each thread brings it storage of its own.

@@ -31,6 +31,7 @@ from ..model.columns import privatisation_of_blocks
 from ..model.device_code import DeviceCode, launch
 from ..model.device_writes import is_written_on_device, note_writes
 from ..model.horizontal import note_helpers
+from ..model.relevance import only_for_drivers
 from ..model.touches import Touches, note_touches
 from .base import Step
 from .sweeps import Sweeps
@@ -41,6 +42,7 @@ class _MayFold:
     """A note that a block loop needs to know what all its kernels touch."""
 
 
+@only_for_drivers
 def _note_folding(code: DeviceCode) -> None:
     if any(_Replay(loop, code).may_fold() for loop in code.block_loops):
         code.note("", _MayFold())
@@ -59,6 +61,7 @@ class KeepOnHost(Step):
             sweeps.downwards(note_helpers)
             sweeps.upwards([note_touches])
 
+    @only_for_drivers
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         for loop in code.block_loops:
             yield from _Replay(loop, code).edits()

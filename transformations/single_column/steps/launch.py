@@ -19,6 +19,7 @@ from ..editing.launches import plan_of, planned_launch, privatise, take_along, w
 from ..model.device_code import DeviceCode, launch, routine_of
 from ..model.device_writes import is_written_on_device, note_writes
 from ..model.module_directives import directives_naming
+from ..model.relevance import only_for_drivers
 from .base import Step
 
 
@@ -27,6 +28,7 @@ class CompleteLaunches(Step):
 
     surveys = (note_writes,)
 
+    @only_for_drivers
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         counters: dict[Routine, Counters] = {}
         for loop in code.block_loops:

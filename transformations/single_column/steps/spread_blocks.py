@@ -18,6 +18,7 @@ from ..model.blocks import ByBlock
 from ..model.columns import Columns, privatisation_of_blocks
 from ..model.device_code import DeviceCode, routine_of
 from ..model.frames import is_small
+from ..model.relevance import only_for_drivers
 from ..model.reports import between_blocks
 from ..model.stale_padding import with_stale_padding
 from .base import ColumnStep
@@ -31,6 +32,7 @@ class SpreadBlocks(ColumnStep):
     A work array of the driver that every block fills for itself gets one slice for each block.
     """
 
+    @only_for_drivers
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         columns, additions = Columns(code), Additions(code.context)
         for loop in code.block_loops:

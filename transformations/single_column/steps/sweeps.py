@@ -17,6 +17,7 @@ from loki_offload.symbolic import TooComplex
 
 from ..model.device_code import Called, DeviceCode
 from ..model.outline import Part
+from ..model.relevance import concerns
 from ..model.settings import Settings
 
 Work = Callable[[DeviceCode], Iterable[Edit] | None]
@@ -74,7 +75,9 @@ class Sweeps:
         return edits
 
     def _visit(self, part: Part, tasks: Sequence[Sequence[Work]]) -> list[Edit]:
-        return [edit for works in tasks if works for edit in self.run(part, works)]
+        sources = [self.context.project.sources.source(path) for path in part.paths]
+        due = ([work for work in works if concerns(work, bool(part.drivers), sources)] for works in tasks)
+        return [edit for works in due if works for edit in self.run(part, works)]
 
 
 def _name(work: Callable[..., object]) -> str:

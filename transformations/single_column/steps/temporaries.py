@@ -31,6 +31,13 @@ class OverColumns:
     name: str
 
 
+@dataclass(frozen=True)
+class OwnColumn:
+    """The fact that a kernel for one column uses some arrays only with that column as their first subscript."""
+
+    names: tuple[str, ...]
+
+
 class Temporaries:
     """A small array loses its horizontal dimension. A private one that is too large for a thread's frame gains one."""
 
@@ -64,6 +71,9 @@ class Temporaries:
                 self._dropped[symbol] = axis
                 self._shapes[symbol] = [each.code for number, each in enumerate(symbol.shape) if number != axis]
                 private.append(symbol.spelling)
+        if isinstance(body, Routine) and body in self._sections.per_column:
+            kept = (variable.root for variable in section.in_own_column if variable.root not in self._shapes)
+            self._code.context.facts.add(body, OwnColumn(tuple(root.name for root in kept if root.is_local_to(body))))
         return private
 
     def edits(self) -> Iterator[Edit]:

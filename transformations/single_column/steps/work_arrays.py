@@ -14,7 +14,7 @@ from ..model.guarded_bounds import guarded_bounds, guarded_variables
 from ..model.shapes import declared_bounds
 from ..model.skimming import words
 from ..model.translation import portable, portable_type
-from .temporaries import OverColumns
+from .temporaries import OverColumns, OwnColumn
 
 
 class WorkArray(NamedTuple):
@@ -34,6 +34,7 @@ class Buffer(NamedTuple):
     shares: tuple[int, ...] = ()  # for each size of a thread's share that the driver passes down, its number of extents
     widths: tuple[int, ...] = ()  # the extents that count columns
     bounds: tuple[str, ...] = ()  # those that the driver works out for the kernel, which might not be able to
+    stride: str = ""  # if each thread keeps to every so-manieth element, from that of its column on
 
 
 def own_buffers(kernel: Routine, code: DeviceCode) -> dict[Symbol, Buffer]:
@@ -44,6 +45,7 @@ def own_buffers(kernel: Routine, code: DeviceCode) -> dict[Symbol, Buffer]:
     )
     lent = {designator.root for designator in map(project.resolve, actuals) if designator}
     over_columns, guarded = set(code.context.facts.find(OverColumns, kernel)), guarded_variables(kernel, code)
+    in_own_column = {name for fact in code.context.facts.find(OwnColumn, kernel) for name in fact.names}
     inner = (each for block in kernel.find(Block) for each in project.scope(block).symbols.values())
     for symbol in (*project.scope(kernel).symbols.values(), *inner):
         if is_string := has_run_time_length(symbol):
@@ -68,7 +70,8 @@ def own_buffers(kernel: Routine, code: DeviceCode) -> dict[Symbol, Buffer]:
         widths = (array.rank - 1,) if OverColumns(symbol.name) in over_columns else ()
         ends = tuple(portable(end.code, entity.declaration, project) for end in guarded_bounds(symbol, guarded))
         own_type = "character" if is_string else portable_type(symbol, project)
-        found[symbol] = Buffer(array, own_type, extents, widths=widths, bounds=ends)
+        is_strided = symbol.name in in_own_column and not is_string and declared_bounds(symbol, 0).lower == "1"
+        found[symbol] = Buffer(array, own_type, extents, (), (), widths, ends, extents[0] if is_strided else "")
     return found
 
 

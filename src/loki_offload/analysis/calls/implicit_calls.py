@@ -38,6 +38,9 @@ from loki_offload.fortran.words import operator_name
 ASSIGNMENT, FINALISATION = "assignment(=)", "final()"
 _PATH = re.compile(r"[a-z_][\w$]*+(?: *+% *+[a-z_][\w$]*+)*+")
 _OPERATOR_OR_MOVE = re.compile(r"[-+*/<>.]|==|move_alloc")
+_HANDS_ON = re.compile(r"merge|reshape|spread|trans|pack|shift|null|reduce|move_alloc|\[|\(\s*/")
+_BEFORE_ARGUMENT = re.compile(r"(?:,|[\w$]\()(?:[\w$]+=)?$")
+_NAME_CHARACTER = re.compile(r"[\w$]")
 _DOTTED = re.compile(r"\.[a-z]+\.")
 
 
@@ -63,7 +66,7 @@ def invocations_in(statement: Statement, scopes: Scopes) -> Iterator[Invocation]
 
 
 def may_be_overloaded(text: str, place: Statement, scopes: Scopes) -> bool:
-    """False if the words of some text show that it has no whole objects and only intrinsic operators."""
+    """False if the words of some text show only intrinsic operators, and whole objects only as arguments."""
     words, harmless = _paths_and_operators(text), scopes.names_at(place).not_objects
     if harmless and harmless.issuperset(words):
         return False
@@ -72,9 +75,10 @@ def may_be_overloaded(text: str, place: Statement, scopes: Scopes) -> bool:
     for word in words:
         if word in harmless:
             continue
-        if _is_defined_operator(word) if word[0] == "." else _may_be_object(word, place, scopes):
+        if not (_is_defined_operator(word) if word[0] == "." else _may_be_object(word, place, scopes)):
+            harmless.add(word)
+        elif not (type(place) in (Assignment, Call) and _is_only_passed(word, text)):
             return True
-        harmless.add(word)
     return False
 
 
@@ -210,6 +214,23 @@ def _calls_within(expression: Expression, overloaded: bool, scopes: Scopes) -> I
 
 def _is_defined_operator(word: str) -> bool:
     return word not in (".true.", ".false.") and operator_name(word) not in INTRINSIC_OPERATORS
+
+
+@lru_cache(maxsize=4096)
+def _is_only_passed(path: str, text: str) -> bool:
+    """Whether a name is a whole argument wherever it stands, and no intrinsic can hand it on as an operand."""
+    if "%" in path or path[0] == "." or _HANDS_ON.search(text):
+        return False
+    text = text.replace(" ", "")
+    start = text.find(path)
+    while start >= 0:
+        end = start + len(path)
+        after = text[end : end + 1]
+        is_whole = after != "%" and not _NAME_CHARACTER.search(text[start - 1 : start] + after)
+        if is_whole and not (after in (",", ")") and _BEFORE_ARGUMENT.search(text, max(start - 66, 0), start)):
+            return False
+        start = text.find(path, end)
+    return True
 
 
 def _may_be_object(path: str, place: Statement, scopes: Scopes) -> bool:

@@ -6,7 +6,7 @@ A record of work lists the questions that it put to `Sources`, in order, each wi
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,18 +33,27 @@ def recall(store: Store, name: str, answer: Answer) -> Any:
         record = store.get(key := f"{name}-{version}")
         if record is None:
             return None
-        if all(answer(tuple(entry[1:])) == entry[0] for entry in record["asked"]):
+        if still_hold(record["asked"], answer):
             store.claimed.add(key)
             return record["result"]
 
 
+def still_hold(entries: Iterable[list[str]], answer: Answer) -> bool:
+    """Each entry is an earlier answer, followed by its question."""
+    return all(answer(tuple(entry[1:])) == entry[0] for entry in entries)
+
+
 def remember(
-    store: Store, name: str, result: Any, asked: Iterable[Question], answer: Answer, files: Iterable[str] = ()
-) -> None:
-    """Keep a result, in the place of a version that this run has had no use for."""
-    key = next(key for version in itertools.count() if (key := f"{name}-{version}") not in store.claimed)
+    store: Store, name: str, result: Any, asked: list[Question], answer: Answer, files: Iterable[str] = ()
+) -> list[str]:
+    """Keep a result, in the place of a version that this run has had no use for. Gives the answers."""
+    version, answers = 0, list(map(answer, asked))
+    while (key := f"{name}-{version}") in store.claimed:
+        version += 1
     store.claimed.add(key)
-    store.put(key, {"asked": [[answer(each), *each] for each in asked], "result": result}, files)
+    entries = [(given, *question) for given, question in zip(answers, asked, strict=True)]
+    store.put(key, {"asked": entries, "result": result}, files)
+    return answers
 
 
 class Surface(NamedTuple):
@@ -86,7 +95,7 @@ class Answers:
         file = sources.view().file(path)
         units = AddressedScopes(sources).units(file)
         surface = Surface(
-            fingerprint(str(path), "\n".join(_visible_text(file))),
+            fingerprint(str(path), "\n".join(_visible_text(file, []))),
             [unit.name for unit in file.body if isinstance(unit, Module)],
             {label: _by_value(unit) for label, unit in units.items() if isinstance(unit, Routine)},
         )
@@ -119,30 +128,36 @@ class Answers:
 
 
 def _by_value(routine: Routine) -> dict[str, bool]:
-    declarations = (line for line in routine.body if isinstance(line, Declaration) and "value" in line.attributes)
+    suspects = [line for line in routine.body if isinstance(line, Declaration) and "value" in line.mask]
+    declarations = (line for line in suspects if "value" in line.attributes)
     sure = (line for line in declarations if line.conditions == routine.conditions)
     names = {entity.name for declaration in sure for entity in declaration.entities}
     return {dummy: dummy in names for dummy in routine.dummies}
 
 
-def _visible_text(unit: Unit) -> Iterator[str]:
+def _visible_text(unit: Unit, found: list[str]) -> list[str]:
     """All but executable code, its directives, and local variables."""
     visible = {*unit.dummies, unit.signature.result} if isinstance(unit, Routine) else None
     for branch in unit.branches:
-        yield branch.header.code
+        found.append(branch.header.code)
         for element in [element for element in branch.body if type(element) not in _EXECUTABLE]:
-            if isinstance(element, Unit):
-                yield from _visible_text(element)
+            if isinstance(element, Declaration):
+                if visible is None or _declares_any(element, visible):
+                    found.append(element.code)
+            elif isinstance(element, Unit):
+                _visible_text(element, found)
             elif not isinstance(element, Statement) or element.executable:
                 continue
-            elif isinstance(element, Directive):
-                if visible is None or element.mask.startswith("routine"):
-                    yield f"{element.sentinel} {element.code}"
-            elif visible is None or not isinstance(element, Declaration) or _declares_any(element, visible):
-                yield element.code
-    yield "end"
+            elif not isinstance(element, Directive):
+                found.append(element.code)
+            elif visible is None or element.mask.startswith("routine"):
+                found.append(f"{element.sentinel} {element.code}")
+    found.append("end")
+    return found
 
 
 def _declares_any(declaration: Declaration, names: set[str]) -> bool:
     """Whether it declares one of the names, or a constant that their declarations may use."""
-    return "parameter" in declaration.attributes or not names.isdisjoint([e.name for e in declaration.entities])
+    return (
+        not names.isdisjoint([entity.name for entity in declaration.entities]) or "parameter" in declaration.attributes
+    )

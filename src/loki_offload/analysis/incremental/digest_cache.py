@@ -77,7 +77,7 @@ class DigestCache:
                 with sources.stopwatch.phase("analysis", path):
                     view = sources.view()
                     digests = _digested(path, make, view)
-                    asked = (each for each in view.asked if each[0] != PARSED and each != ("surface", path))
+                    asked = [each for each in view.asked if each[0] != PARSED and each != ("surface", path)]
                     remember(sources.store, name, digests, asked, self.answers)
                 sources.stopwatch.counts["files analysed"] += 1
             self._files[path, make] = digests

@@ -47,7 +47,7 @@ class AddressedScopes(Scopes):
     def release(self) -> None:
         """End their use. With no cycles left among symbols, they are freed at once, which is the cheapest way."""
         for scope in self._scopes.values():
-            for symbol in scope.symbols.values():
+            for symbol in scope.made.values():
                 vars(symbol).clear()
             vars(scope).clear()
         vars(self).clear()
@@ -106,7 +106,7 @@ class AddressedScopes(Scopes):
         if path.startswith(_IMPORTED):
             return Variable(self.imported(unit, name, self.of(routine)), tuple(members))
         scope = self.of(self.unit(unit) if unit else routine)
-        symbol = scope.symbols.get(name) or scope.undeclared(name)
+        symbol = scope.symbol(name) or scope.undeclared(name)
         if symbol.common is not None:  # declared among local variables, which no surface shows
             self.sources.read_whole(scope.owner.source)
         return Variable(symbol, tuple(members))

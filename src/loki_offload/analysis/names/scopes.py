@@ -35,7 +35,7 @@ class Scope:
 
     def __init__(self, owner: Construct, scopes: Scopes) -> None:
         self.owner, self.scopes = owner, scopes
-        self.symbols: dict[str, Symbol] = {}
+        self.made: dict[str, Symbol] = {}  # the symbols that exist so far
         self.procedures: dict[str, Procedure] = {}
         self.types: dict[str, TypeDefinition] = {}
         self.uses: list[Use] = []
@@ -48,9 +48,14 @@ class Scope:
         self._found: dict[str, Meaning | None] = {}
         self._found_types: dict[str, TypeDefinition | None] = {}
         self._undeclared: dict[str, Symbol] = {}
+        self._read()
+
+    def _read(self) -> None:
+        owner, scopes = self.owner, self.scopes
+        self.symbols = self.made
         if isinstance(owner, Routine):
             signed = self._interface_of(owner) or owner
-            self.symbols = {name: Symbol(name, self, {"dummy"}) for name in signed.dummies}
+            self.made.update({name: Symbol(name, self, {"dummy"}, []) for name in signed.dummies})
             if signed.is_function:
                 result = self._symbol(signed.signature.result)
                 result.attributes.add("result")
@@ -58,8 +63,14 @@ class Scope:
             for element in scopes.expanded(signed, self) if signed is not owner else ():
                 self._take(element)
         for element in scopes.expanded(owner, self):
-            if not (self._executing and type(element) in _SURELY_EXECUTABLE):
+            if type(element) is Declaration:
+                self._declare(element)
+            elif not (self._executing and type(element) in _SURELY_EXECUTABLE):
                 self._take(element)
+
+    def symbol(self, name: str) -> Symbol | None:
+        """One that it declares itself."""
+        return self.made.get(name)
 
     @cached_property
     def host(self) -> Scope | None:
@@ -143,7 +154,7 @@ class Scope:
             scope = scope.host
 
     def exports(self, name: str) -> bool:
-        symbol = self.symbols.get(name)
+        symbol = self.symbol(name)
         if symbol and not symbol.attributes.isdisjoint(("public", "private")):
             return "public" in symbol.attributes
         return self._visibility.get(name, self._visibility.get("", True))
@@ -178,7 +189,7 @@ class Scope:
         return found or imported
 
     def _own(self, name: str) -> Meaning | None:
-        symbol = self.symbols.get(name)
+        symbol = self.symbol(name)
         if symbol and "dummy" in symbol.attributes:
             return symbol
         return self.procedures.get(name) or symbol or self.types.get(name)
@@ -221,12 +232,15 @@ class Scope:
         return symbol is not None and not symbol.rank
 
     def _declare(self, declaration: Declaration) -> None:
-        if declaration.type is None and (access := {"public", "private"}.intersection(declaration.attributes)):
+        if declaration.sets_access:
             for name in [generic_name(entity.node.key) for entity in declaration.entities] or [""]:
-                self._visibility[name] = "public" in access
+                self._visibility[name] = "public" in declaration.attributes
             return
+        symbols = self.made
         for entity in declaration.entities:
-            (self.symbols.get(entity.name) or self._symbol(entity.name)).declare(entity)
+            if (symbol := symbols.get(entity.name)) is None:
+                symbol = symbols[entity.name] = Symbol(entity.name, self, set(), [])
+            symbol.declare(entity)
         if isinstance(declaration, Storage):
             self.storage.append(declaration)
             for group, entities in declaration.groups:
@@ -234,6 +248,29 @@ class Scope:
                     self._symbol(group).attributes.add("namelist")
                 for entity in entities if declaration.keyword == "common" else ():
                     self.symbols[entity.name].common = group
+
+
+class _PlainModuleScope(Scope):
+    """A routine uses few of the variables of a module, so each gets its symbol when it is asked for."""
+
+    owner: Module
+
+    def _read(self) -> None:
+        assert self.owner.plain_parts
+        self._entities, others = self.owner.plain_parts
+        for element in others:
+            self._take(element)
+
+    @cached_property
+    def symbols(self) -> dict[str, Symbol]:  # type: ignore[override]
+        return {name: symbol for name in self._entities if (symbol := self.symbol(name))}
+
+    def symbol(self, name: str) -> Symbol | None:
+        if (symbol := self.made.get(name)) is None and name in self._entities:
+            symbol = self.made[name] = Symbol(name, self)
+            for entity in self._entities[name]:
+                symbol.declare(entity)
+        return symbol
 
 
 def _merged(first: Meaning | None, second: Meaning | None) -> Meaning | None:
@@ -271,7 +308,8 @@ class Scopes:
 
     def of(self, owner: Construct) -> Scope:
         if owner not in self._scopes:
-            self._scopes[owner] = Scope(owner, self)
+            is_plain_module = type(owner) is Module and owner.plain_parts
+            self._scopes[owner] = (_PlainModuleScope if is_plain_module else Scope)(owner, self)
         return self._scopes[owner]
 
     def around(self, element: Element) -> Scope:
