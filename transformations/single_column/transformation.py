@@ -28,6 +28,7 @@ from .steps.mark_blocks import MarkBlockLoops
 from .steps.named_calls import NameCalls
 from .steps.originals import RestoreHostCallees
 from .steps.outer_variables import PassOuterVariables
+from .steps.plain_associates import ResolvePlainAssociates
 from .steps.resolve_associates import ResolveAssociates
 from .steps.separate_kernels import RememberKernels, SeparateKernels
 from .steps.spread_blocks import SpreadBlocks
@@ -43,7 +44,7 @@ _STAGES: tuple[tuple[type[Step], ...], ...] = (
     (CheckDeviceCode, NameCalls, AssignInPlace),
     # Every use of data becomes a subscripted argument or local.
     (LowerArraysWithCalls,),
-    (LowerArraySyntax, PassOuterVariables),
+    (LowerArraySyntax, PassOuterVariables, ResolvePlainAssociates),
     (CheckVariables, StringsAsArrays),
     # The proofs, and the loops that they allow.
     (SpreadBlocks,),

@@ -43,6 +43,14 @@ def read_arithmetic(statement: Statement, start: int, end: int) -> tuple[Express
         return None
 
 
+def read_assignment(statement: Statement) -> tuple[Expression, ...] | None:
+    """Both sides, or None if it takes the whole grammar."""
+    try:
+        return _Reader(statement, 0, len(statement.mask)).assignment()
+    except _Declined:
+        return None
+
+
 class _Reader:
     __slots__ = ("_index", "_starts", "_statement", "_tokens")
 
@@ -63,8 +71,13 @@ class _Reader:
                 begin = self._starts[index]
                 stop = begin + len(name)
                 found.append(Reference(self._statement, (_new(Part, (name, begin, stop, stop, None)),), stop))
-                self._index = index + 1
-            elif following == "=" and "a" <= name < "{":
+                self._index = index + 2
+                if following == ",":
+                    continue
+                if closing == ")":
+                    return tuple(found)
+                raise _Declined
+            if following == "=" and "a" <= name < "{":
                 found.append(self._keyword(depth))
             else:
                 lower = None if name == ":" else self._expression(1, depth)
@@ -75,6 +88,16 @@ class _Reader:
                 return tuple(found)
             if token != ",":
                 raise _Declined
+
+    def assignment(self) -> tuple[Expression, ...]:
+        target = self._reference(0)
+        if self._tokens[self._index] != "=":
+            raise _Declined
+        self._index += 1
+        value = self._expression(1, 0)
+        if self._tokens[self._index]:
+            raise _Declined
+        return target, value
 
     def _keyword(self, depth: int) -> Expression:
         name, begin = self._tokens[self._index], self._starts[self._index]

@@ -9,6 +9,7 @@ from loki_offload.fortran.expressions import Range, Reference, parse, parse_list
 from loki_offload.fortran.lazy import cached_property
 from loki_offload.fortran.nodes import Construct, Expression, Statement
 
+_GUARD = re.compile(r"(type|class)\s*is|rank")
 _DO = re.compile(r"(?:[\w$]+\s*:\s*)?do\s*(\d*)\s*,?\s*")
 
 
@@ -17,7 +18,7 @@ class Header(Statement):
 
     def _parse(self) -> tuple[Expression, ...]:
         opening = self.mask.find("(")
-        if opening < 0 or re.match(r"(type|class)\s*is|rank", self.mask):
+        if opening < 0 or _GUARD.match(self.mask):
             return ()
         end = closing(self.mask, opening)
         if end == len(self.mask):

@@ -87,27 +87,27 @@ class Declaration(Specification):
     """A type declaration, or an attribute statement such as `OPTIONAL :: a`, which has no type."""
 
     @cached_property
-    def _layout(self) -> _Layout:
+    def layout(self) -> _Layout:
         return _layout_of(self.code, self.mask)
 
     @property
     def type(self) -> TypeSpec | None:
-        return self._layout.type
+        return self.layout.type
 
     @property
     def attributes(self) -> dict[str, Span | None]:
         """Each attribute, with the span of what it has in brackets."""
-        return self._layout.attributes
+        return self.layout.attributes
 
     @property
     def sets_access(self) -> bool:
         """Whether it is a PUBLIC or PRIVATE statement."""
-        spec, attributes, _, _ = self._layout
+        spec, attributes, _, _ = self.layout
         return spec is None and ("public" in attributes or "private" in attributes)
 
     @cached_property
     def entities(self) -> list[Entity]:
-        return [Entity(self, *fields) for fields in self._layout.entities]
+        return [Entity(self, *fields) for fields in self.layout.entities]
 
 
 class Storage(Declaration):
@@ -118,7 +118,7 @@ class Storage(Declaration):
         return next(word for word in ("common", "equivalence", "namelist") if self.mask.startswith(word))
 
     @cached_property
-    def _layout(self) -> _Layout:
+    def layout(self) -> _Layout:
         return _Layout(None, {self.keyword: None}, "", [])
 
     @cached_property

@@ -27,10 +27,10 @@ class Reference(Expression):
     def __init__(
         self, statement: Statement, parts: tuple[Part, ...], stop: int, substring: tuple[Expression, ...] = ()
     ):
-        inner = parts[0].arguments or ()
-        for part in parts[1:]:
-            inner += part.arguments or ()
-        self.statement, self.begin, self.stop, self.operands = statement, parts[0].begin, stop, inner + substring
+        _, self.begin, _, _, inner = parts[0]
+        if len(parts) > 1 or substring:
+            inner = (*[argument for part in parts for argument in part.arguments or ()], *substring)
+        self.statement, self.stop, self.operands = statement, stop, inner or ()
         self.parts, self.substring = parts, substring
 
     @property

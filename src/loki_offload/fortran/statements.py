@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 
+from loki_offload.fortran.arithmetic import read_assignment
 from loki_offload.fortran.brackets import closing, items, outside
 from loki_offload.fortran.expressions import Keyword, Reference, parse, parse_list, syntax_error
 from loki_offload.fortran.nodes import Expression, Statement
@@ -28,11 +30,11 @@ class Assignment(Statement):
     """`target = value`, which is also the look of a statement function."""
 
     def _parse(self) -> tuple[Expression, ...]:
-        return _two_sides(self, "=")
+        return read_assignment(self) or _two_sides(self, "=")
 
     @property
     def target(self) -> Reference:
-        return _reference(self.expressions[0])
+        return self.expressions[0]  # type: ignore[return-value]
 
     @property
     def value(self) -> Expression:
@@ -145,8 +147,7 @@ class Directive(Statement):
 
     def starts_with(self, sentinel: str, words: str) -> bool:
         """Whether it opens with these words; blanks between the words are optional."""
-        pattern = r"\s*".join(words.split()) + r"(?![\w-])"
-        return self.sentinel == sentinel and re.match(pattern, self.mask) is not None
+        return self.line.kind == sentinel and _opening_with(words).match(self.mask) is not None
 
 
 class Preprocessor(Statement):
@@ -182,6 +183,11 @@ def jump_labels(statement: Statement) -> list[int]:
         end = closing(mask, mask.index("("))
         mask = mask[end:] if statement.keyword == "if" else mask[mask.index("(") : end]
     return [int(label) for label in re.findall(r"\d+", mask)]
+
+
+@cache
+def _opening_with(words: str) -> re.Pattern[str]:
+    return re.compile(r"\s*".join(words.split()) + r"(?![\w-])")
 
 
 def _two_sides(statement: Statement, sign: str) -> tuple[Expression, ...]:

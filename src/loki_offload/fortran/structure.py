@@ -118,10 +118,19 @@ class _Builder:
         for line in lines:
             if line.kind or line.label is not None or self.conditionals:
                 self._take(line)
-            elif kind := _plain_kind(line.mask):
-                statement = kind(source, line)
-                statement.branch = branch = stack[-1].branches[-1]
+                continue
+            # Most lines are simple statements, or open or end a loop or an IF.
+            role, top = _role(line.mask), stack[-1]
+            if type(role) is type:
+                statement = role(source, line)
+                statement.branch = branch = top.branches[-1]
                 branch.body.append(statement)
+            elif type(role) is _Opening:
+                self._push(role.kind(role.header(source, line), role.name))
+            elif role is not None and type(top) is _ENDS[role]:  # type: ignore[index]
+                top.footer = footer = End(source, line)
+                top.end, footer.branch = footer.end, top.branches[-1]
+                stack.pop()
             else:
                 self._nesting(line)
 
@@ -143,8 +152,8 @@ class _Builder:
         return self.file
 
     def _statement(self, line: Line) -> None:
-        if kind := _plain_kind(line.mask):
-            self._append(kind(self.source, line))
+        if isinstance(role := _role(line.mask), type):
+            self._append(role(self.source, line))
         else:
             self._nesting(line)
 
@@ -298,6 +307,16 @@ class _Builder:
 
 
 @lru_cache(maxsize=KNOWN_STATEMENTS)
+def _role(mask: str) -> type[Statement] | _Opening | str | None:
+    """The class of a plain statement, the block that a header opens, or the keyword of an END. None for all else."""
+    if kind := _plain_kind(mask):
+        return kind
+    if mask.startswith("end") and (keyword := _end_keyword(mask)) is not None:
+        return keyword
+    opening = _opening(mask)
+    return opening if opening and opening.action in ("", "then") else None
+
+
 def _plain_kind(mask: str) -> type[Statement] | None:
     """The class of a statement that has no bearing on the nesting, wherever it stands."""
     if kind := assignment_kind(mask):
@@ -314,7 +333,7 @@ def _end_keyword(mask: str) -> str | None:
     return "".join((end.group(1) or "").split()) if end else None
 
 
-@lru_cache(maxsize=KNOWN_STATEMENTS)
+@lru_cache(maxsize=1024)
 def _opening(mask: str) -> _Opening | None:
     found = _OPENING.match(mask)
     if not found:

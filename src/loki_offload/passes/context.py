@@ -49,6 +49,7 @@ class Context:
     new_files: dict[Path, str] = field(default_factory=dict)
     deferred: list[Step] = field(default_factory=list)
     notes: Facts = field(default_factory=lambda: Facts(distinct=True))  # facts for the step at hand alone
+    keeps_effects: bool = field(default=False, init=False)  # for a step that learns this only as it goes: see Preserved
     _shared: dict[Hashable, object] = field(default_factory=dict, init=False, repr=False)
     _on_moving_on: list[Callable[[], None]] = field(default_factory=list, init=False, repr=False)
     _reached: dict[Path, list[str]] | None = field(default=None, init=False, repr=False)

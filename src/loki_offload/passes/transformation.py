@@ -19,8 +19,8 @@ _BUILT_IN = ("loki_offload.transformations.", "loki_offload.pipelines.")
 class Preserved(NamedTuple):
     """With `effects`, each routine still calls the same routines, and does the same to its dummies and to outer data.
 
-    A dummy that it has gained counts as read and, without VALUE, as written. With `reach`, which `effects` implies, the
-    call tree reaches no routine in an unedited file that it did not reach before.
+    A dummy that it has gained counts as read and, unless its declaration rules that out, as written. With `reach`,
+    which `effects` implies, the call tree reaches no routine in an unedited file that it did not reach before.
     """
 
     reach: bool = False

@@ -96,6 +96,7 @@ def _run_step(step: Transformation, context: Context, release: bool) -> bool:
     by_source: dict[Source, list[Edit]] = {}
     changes = {}
     context.notes.clear()
+    context.keeps_effects = False
     try:
         for edit in step.transform(context):
             by_source.setdefault(edit.source, []).append(edit)
@@ -112,7 +113,7 @@ def _run_step(step: Transformation, context: Context, release: bool) -> bool:
         if known_files.get(path) != text:
             changes[path] = Source.from_text(path, text)
     if changes:
-        _move_on(context, changes, step.preserves(), release)
+        _move_on(context, changes, Preserved(effects=True) if context.keeps_effects else step.preserves(), release)
     return bool(changes)
 
 

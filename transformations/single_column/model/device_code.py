@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import dropwhile
 from operator import attrgetter
 from typing import NamedTuple, TypeVar, cast
@@ -141,11 +141,11 @@ class DeviceCode:
             effects = self.project.effects(statement)
             self._accesses[statement] = found = [
                 each
-                for each in effects.accesses
+                for each in effects.distinct
                 if "parameter" not in each.variable.root.attributes
                 and (each.designator or each.variable.root not in self._unused_aliases(statement))
             ]
-            for invocation in effects.invocations:
+            for invocation in effects.invocations if self._has_statement_functions else ():
                 definition = self.definition(invocation.name, statement) if invocation.intrinsic else None
                 if definition and definition is not statement:
                     own = names_in(definition.target.code)
@@ -154,6 +154,11 @@ class DeviceCode:
                     named = {each.variable for each in inner}
                     found[:] = [each for each in found + inner if not (_is_vague_read(each) and each.variable in named)]
         return found
+
+    @cached_property
+    def _has_statement_functions(self) -> bool:
+        scopes = (scope for body in self.bodies for scope in self.project.scope(routine_of(body)).chain())
+        return any(scope.statement_functions for scope in scopes)
 
     def definition(self, name: str, place: Statement) -> Assignment | None:
         """The statement function that a name stands for."""

@@ -77,6 +77,8 @@ class Axis(NamedTuple):
 
     def element(self, offset: Expr) -> Expr:
         """The subscript of the element that lies some places after the first."""
+        if self.stride == "1":
+            return formula(self.bounds.lower) + offset
         return formula(builder.expression("{} + {}*{}", self.bounds.lower, offset, self.stride))
 
 

@@ -15,12 +15,13 @@ from loki_offload.fortran.words import substituted
 from loki_offload.symbolic import Expr, formula, renamed
 
 from .association import ArgumentAssociation
-from .device_code import DeviceCode, Site, routine_of, statements_in
+from .device_code import DeviceCode, Site, routine_of, start_of, statements_in
 from .horizontal import Horizontal, span_of
 from .shapes import single_subscripts
 from .translation import in_caller, on_entry
 
 _WRITING, _USING = Mode.WRITE.meeting(), Mode.UPDATE.meeting()
+_new = tuple.__new__  # makes a named tuple in half the time
 _Subscripts = tuple[Expr | None, ...]
 
 
@@ -44,6 +45,7 @@ class Touches:
     def __init__(self, code: DeviceCode) -> None:
         self._code, self._horizontal = code, Horizontal.of(code)
         self._sites = {site.invocation.reference: site for site in code.all_sites}
+        self._names_at = code.project.scopes.names_at
         self._own: dict[Statement, list[Touch]] = {}
         # These rest on no note, so later tasks can use them too.
         self._without_calls = code.context.shared("touches", dict[tuple[Statement, Loop | None], list[Touch]])
@@ -53,7 +55,7 @@ class Touches:
         self._restated: dict[object, tuple[_Subscripts, tuple[Expr, Expr] | None]] = {}
         self._formulas: dict[object, Expr | None] = {}
         self._exports: dict[Routine, _Exports] = {}
-        self._spans: dict[Loop, tuple[Expr, Expr] | None] = {}
+        self._spans = code.context.shared(span_of, dict[Loop, tuple[Expr, Expr] | None])
         self._entered: set[Routine] = set()
         self._of_dummies: dict[Routine, dict[str, list[Touch]]] = {}
 
@@ -63,10 +65,10 @@ class Touches:
 
     def of(self, statement: Statement) -> list[Touch]:
         if (found := self._own.get(statement)) is None:
-            loop = self._horizontal.loop_around(statement)
-            if (found := self._without_calls.get((statement, loop))) is None:
-                accesses = self._code.accesses(statement)
-                found = self._made_by(statement, accesses, loop) if accesses else []
+            accesses = self._code.accesses(statement)
+            loop = self._horizontal.loop_around(statement) if accesses else None
+            if (found := self._without_calls.get((statement, loop)) if accesses else []) is None:
+                found = self._made_by(statement, accesses, loop)
                 if not [use for use in accesses if use.invocation and (use.dummy or not use.designator)]:
                     self._without_calls[statement, loop] = found
             self._own[statement] = found
@@ -75,27 +77,33 @@ class Touches:
     def _made_by(self, statement: Statement, accesses: list[Access], loop: Loop | None) -> list[Touch]:
         """A scalar that is only an operand has one touch, however often it is named."""
         found: list[Touch] = []
-        operands: set[Variable] = set()
+        operands: set[Symbol] = set()
         passed: set[tuple[Reference, Symbol]] = set()
         written = {access.variable.root for access in accesses if access.mode in _WRITING}
-        is_plain = isinstance(statement, Assignment)
+        is_plain = type(statement) is Assignment or isinstance(start_of(statement), Loop)
         for access in accesses:
             variable, designator, dummy = access.variable, access.designator, access.dummy
-            if variable in operands and not dummy:
+            root = variable.root
+            if root in operands and not (dummy or variable.members):
                 continue
-            site = self._sites.get(access.invocation.reference) if access.invocation and dummy else None
+            site = self._sites.get(access.invocation.reference) if dummy and access.invocation else None
             if site and designator and dummy:
                 # It may be that of another specific of the same generic.
                 if dummy.owner is site.callee and (key := (site.invocation.reference, dummy)) not in passed:
                     passed.add(key)
                     through = self._kept_through(access, designator, site)
                     found += [self._in_column(touch, loop) for touch in through] if loop else through
-            elif access.mode in _USING:
-                is_operand = is_plain and access.statement is statement and variable.root not in written
-                touches = self._direct(access, "" if is_operand else self._operator(access), statement, loop)
-                found += touches
-                if is_operand and designator and not (variable.members or variable.root.rank or touches[0].subscripts):
-                    operands.add(variable)
+            elif access.mode not in _USING:
+                continue
+            elif not (is_plain and designator and access.statement is statement and root not in written):
+                found += self._direct(access, self._operator(access), statement, loop)
+            elif root.rank or variable.members or designator.steps[0].subscripts or not designator.exact:
+                index = self._index(designator, loop)
+                columns = self._span(loop) if loop and index else None
+                found.append(_new(Touch, (variable, False, index, "", columns, statement, access, None)))
+            else:
+                operands.add(root)
+                found.append(_new(Touch, (variable, False, (), "", None, statement, access, None)))
         return found
 
     def _kept_through(self, access: Access, actual: Designator, site: Site) -> list[Touch]:
@@ -123,8 +131,8 @@ class Touches:
         return [touch for touch in self.of(kernel.header) if touch.writes]
 
     def by_variable(self, elements: list[Element], entered: Routine | None = None) -> dict[Variable, list[Touch]]:
-        touches = chain.from_iterable(map(self.of, statements_in(elements)))
-        return by_variable(chain(self.on_entry(entered) if entered else (), touches))
+        touches = [*chain.from_iterable(map(self.of, statements_in(elements)))]
+        return by_variable(self.on_entry(entered) + touches if entered else touches)
 
     def _in_column(self, touch: Touch, loop: Loop) -> Touch:
         if not touch.subscripts:
@@ -140,15 +148,15 @@ class Touches:
 
     def _index(self, designator: Designator, loop: Loop | None) -> _Subscripts:
         """Most subscripts come again and again, and their text and the names around them tell it all."""
-        reference, first = designator.reference, designator.steps[0]
-        statement, is_simple = reference.statement, len(designator.steps) == 1 and first.reference is reference
-        if is_simple and first.symbol and not first.symbol.rank and first.subscripts is None:
+        reference, (_, symbol, subscripts, written, part) = designator.reference, designator.steps[0]
+        statement, is_simple = reference.statement, len(designator.steps) == 1 and written is reference
+        if is_simple and symbol and symbol.rank and subscripts:
+            shape: object = statement.mask[part.name_stop : reference.stop]
+        elif is_simple and symbol and not symbol.rank and subscripts is None:
             return ()
-        if is_simple and first.symbol and first.symbol.rank and first.subscripts:
-            shape: object = statement.mask[first.part.name_stop : reference.stop]
         else:
             shape = reference.code, designator.root, len(designator.steps)
-        key = shape, self._code.project.scopes.names_at(statement), loop and loop.variable
+        key = shape, self._names_at(statement), loop and loop.variable
         if (found := self._subscripts.get(key)) is None:
             found = tuple(single_subscripts(designator, self._code.project))
             found = self._subscripts[key] = _for_any_column(found, loop.variable) if loop else found

@@ -25,13 +25,15 @@ from ..editing.signatures import add_arguments, add_dummies, check_called_with_s
 from ..model.borrowing import is_borrowed
 from ..model.characters import character_length, character_type
 from ..model.device_code import DeviceCode, routine_of
-from ..model.device_writes import note_writes
+from ..model.device_writes import Written, note_writes
+from ..model.module_directives import directives_naming
 from ..model.outer_names import is_outer, outer_variables
 from ..model.translation import home_module, portable, portable_type
 from .base import Step
 from .constant_tables import local_tables
 from .launch_copies import LaunchCopies
 from .scalar_groups import ScalarGroups, note_scalars
+from .sweeps import Sweeps
 
 _STATUS_INQUIRY = re.compile(r"\b(allocated|associated)\b")
 
@@ -55,6 +57,21 @@ class _NewDummy:
 @dataclass(frozen=True)
 class _StatusUsed:
     """A note that some kernel relies on a variable of this name being allocatable, a pointer or a target."""
+
+
+@dataclass(frozen=True)
+class _Passed:
+    """A note of a variable that some kernel takes. A plain one is a module's, and is the same data by any name."""
+
+    name: str
+    is_plain: bool
+
+
+def _note_passed(code: DeviceCode) -> None:
+    for kernel in code.kernels:
+        for symbol in outer_variables(kernel, code).values():
+            is_plain = isinstance(symbol.owner, Module) and not (symbol.is_derived or "pointer" in symbol.attributes)
+            code.note("", _Passed(symbol.name, is_plain and not directives_naming(symbol)))
 
 
 def _note_status_uses(code: DeviceCode) -> None:
@@ -87,7 +104,13 @@ class PassOuterVariables(Step):
     scalars for kernels to read, they go as one group.
     """
 
-    surveys = (_note_status_uses, note_writes, note_scalars)
+    surveys = (_note_status_uses, note_writes, note_scalars, _note_passed)
+
+    def prepare(self, sweeps: Sweeps) -> None:
+        """If kernels only read what they gain, it does no harm that summaries still list the variables behind it."""
+        notes = sweeps.context.notes
+        passed = notes.find(_Passed)
+        sweeps.context.keeps_effects = all(note.is_plain and not notes.has(Written, note.name) for note in passed)
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         additions = Additions.of(code)

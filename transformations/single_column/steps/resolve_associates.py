@@ -11,8 +11,10 @@ from loki_offload.symbolic import formula
 
 from ..editing.references import respelt, rewrite_all, rewritten, with_first_part
 from ..model.device_code import DeviceCode
+from ..model.relevance import only_with
 from ..model.shapes import Axis, axes
 from .base import Step
+from .plain_associates import has_plain_associates
 
 
 class ResolveAssociates(Step):
@@ -20,10 +22,13 @@ class ResolveAssociates(Step):
 
     needs_notes = False
 
+    @only_with("associate", "select")
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         resolver = _Resolver(code)
         for body in code.bodies:
             inner = [each for each in body.find(Associate) if not isinstance(each, SelectType)]
+            if has_plain_associates(body, code):
+                continue
             if inner or any(isinstance(each, Associate) for each in body.ancestors()):
                 gone = [each for each in inner if not each.name and all(map(resolver.is_steady, _associations(each)))]
                 ends = [end for each in gone for end in (each.header, each.last)]

@@ -41,7 +41,7 @@ class Sweeps:
             for part in level:
                 called = (address for address in part.routines if self.context.notes.has(Called, address))
                 self._entries[part.paths[0]] = sorted(called)
-            edits += self._sweep([level], [[DeviceCode.note_calls], works])
+            edits += self._sweep([level], [[DeviceCode.note_calls, *works]])
         return edits
 
     def upwards(self, *tasks: Sequence[Work]) -> list[Edit]:

@@ -204,7 +204,7 @@ class Mentions:
 
     def _indexed(self, statements: list[Statement]) -> dict[Statement, int]:
         for statement in statements:
-            accesses = self.project.effects(statement).accesses
+            accesses = self.project.effects(statement).distinct
             # What INTENT(OUT) does counts as done by the call.
             is_header = statement is self.routine.header
             self._index.add(statement, [read for read in accesses if read.mode == Mode.READ] if is_header else accesses)

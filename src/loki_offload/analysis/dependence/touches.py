@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
@@ -51,12 +50,11 @@ class Touch(NamedTuple):
 
 def by_variable(touches: Iterable[Touch]) -> dict[Variable, list[Touch]]:
     """The touches of each variable that is written, with those of what it holds or is part of."""
-    by_root = defaultdict[Symbol, list[Touch]](list)
-    written: dict[Variable, None] = {}
-    for touch in touches:
+    touches = list(touches)
+    written = dict.fromkeys([touch.variable for touch in touches if touch.writes])
+    by_root: dict[Symbol, list[Touch]] = {variable.root: [] for variable in written}
+    for touch in [touch for touch in touches if touch.variable.root in by_root]:
         by_root[touch.variable.root].append(touch)
-        if touch.writes:
-            written[touch.variable] = None
     return {variable: _overlapping(by_root[variable.root], variable) for variable in written}
 
 

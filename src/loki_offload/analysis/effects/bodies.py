@@ -74,7 +74,7 @@ def widen(effects: Effects, macros: dict[str, str], aliases: Aliases | None) -> 
     if macros and effects.statement.executable and (hidden := macro_text(effects.statement, macros)):
         effects.assume_the_worst(hidden)
     if aliases and aliases.links:
-        effects.accesses += [other for access in effects.accesses for other in aliases.spread(access)]
+        effects.distinct += [other for access in effects.distinct for other in aliases.spread(access)]
     return effects
 
 

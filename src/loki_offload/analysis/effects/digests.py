@@ -112,7 +112,7 @@ class _Digester:
             accesses = quick.accesses(statement)
             if accesses is None:
                 effects = _OwnEffects(statement, scopes)
-                self._take(index, effects, widen(effects, macros, aliases if aliases.links else None).accesses)
+                self._take(index, effects, widen(effects, macros, aliases if aliases.links else None).distinct)
             elif accesses:
                 self._record(accesses)
                 self._record(other for access in accesses for other in aliases.spread(access) if aliases.links)

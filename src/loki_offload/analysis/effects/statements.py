@@ -15,8 +15,9 @@ from loki_offload.analysis.names.designators import Designator, Step, resolve
 from loki_offload.analysis.names.scopes import Scopes
 from loki_offload.analysis.names.symbols import Association, Procedure, Symbol, Variable
 from loki_offload.diagnostics import Diagnostic, Refusal
-from loki_offload.fortran.constructs import AssociateHeader, End, LoopHeader
-from loki_offload.fortran.expressions import Keyword, Literal, Operation, Reference
+from loki_offload.fortran.constructs import AssociateHeader, End, Header, LoopHeader
+from loki_offload.fortran.expressions import Keyword, Literal, Operation, Parenthesised, Reference
+from loki_offload.fortran.lazy import cached_property
 from loki_offload.fortran.nodes import Construct, Expression, Statement
 from loki_offload.fortran.operations import Application
 from loki_offload.fortran.statements import (
@@ -32,7 +33,7 @@ from loki_offload.fortran.statements import (
 from loki_offload.fortran.units import Routine, TypeDefinition
 
 _WRITING = Mode.WRITE.meeting()
-_READ = Mode.READ  # members of an enumeration are slow to look up
+_READ, _WRITE = Mode.READ, Mode.WRITE  # members of an enumeration are slow to look up
 _new = tuple.__new__  # makes a named tuple in half the time
 _LOOP_CONTROL = re.compile(r"\w+=(?!=)")
 _READ_SPECIFIERS = frozenset({"fmt", "file", "rec", "advance", "status", "form", "access", "action", "source", "mold"})
@@ -46,13 +47,15 @@ class Effects:
 
     def __init__(self, statement: Statement, scopes: Scopes, summarise: Callable[[Routine], Summary]) -> None:
         self.statement, self._scopes, self._summarise = statement, scopes, summarise
-        self.accesses: list[Access] = []
+        self.distinct: list[Access] = []  # the accesses, less the reads of an index that a subscript has read already
+        self._indices: dict[str, Access] = {}
+        self._repeated: list[tuple[int, Reference]] = []
         self.invocations: list[Invocation] = []
         self.host_only: Statement | None = None
         self.unseen: Statement | None = None
         self.problems: list[Diagnostic] = []
         self._read: set[Expression] = set()  # the values that the specifics of a generic need not each read again
-        owner = implicit_calls.entered_at(statement)
+        owner = None if type(statement) is Assignment else implicit_calls.entered_at(statement)
         if not statement.executable and not owner:
             return
         if type(statement) is End and not implicit_calls.finalisation(statement, scopes):
@@ -70,7 +73,16 @@ class Effects:
             self.assume_the_worst(statement.mask)
         else:
             self._take(statement)
-            self._finalise()
+            if self._overloaded or isinstance(statement, (End, Jump)):
+                self._finalise()
+
+    @cached_property
+    def accesses(self) -> list[Access]:
+        found = list(self.distinct)
+        for place, index in reversed(self._repeated):
+            variable = self._indices[index.name].variable
+            found.insert(place, Access(variable, _READ, self.statement, _plain(index, variable.root)))
+        return found
 
     def assume_the_worst(self, text: str) -> None:
         """Count every variable named in some text as read and written."""
@@ -79,7 +91,7 @@ class Effects:
             if isinstance(meaning, Association):
                 self._use(meaning.selector, Mode.UPDATE)
             elif isinstance(meaning, Symbol):
-                self.accesses.append(Access(Variable(meaning), Mode.UPDATE, self.statement))
+                self.distinct.append(Access(Variable(meaning), Mode.UPDATE, self.statement))
             elif isinstance(meaning, Procedure):
                 for routine in meaning.routines:
                     self._reach(routine, None)
@@ -88,10 +100,14 @@ class Effects:
         if isinstance(statement, Assignment):
             self._assign(statement)
             return
+        if isinstance(statement, Header) and not isinstance(statement, AssociateHeader):
+            mode = _WRITE if isinstance(statement, LoopHeader) and statement.counted else _READ
+            for expression in statement.expressions:
+                self._use(expression, mode)
+                mode = _READ
+            return
         modes = [Mode.READ] * len(statement.expressions)
-        if isinstance(statement, LoopHeader) and statement.counted:
-            modes[0] = Mode.WRITE
-        elif isinstance(statement, PointerAssignment):
+        if isinstance(statement, PointerAssignment):
             modes = [Mode.REPOINT, self._mode_of_target(statement)]
         elif isinstance(statement, AssociateHeader):
             modes = [Mode.INQUIRE] * len(modes)
@@ -109,7 +125,7 @@ class Effects:
             self._use(expression, mode)
 
     def _enter(self, owner: Construct) -> None:
-        self.accesses += [Access(variable, mode, self.statement) for variable, mode in on_entry(owner, self._scopes)]
+        self.distinct += [Access(variable, mode, self.statement) for variable, mode in on_entry(owner, self._scopes)]
         for expression in implicit_calls.calling_specifications(owner, self._scopes):
             self._use(expression, Mode.READ)
 
@@ -123,12 +139,12 @@ class Effects:
         memberwise = implicit_calls.memberwise_assignment(assignment, scopes) if self._overloaded else None
         if memberwise:
             self._invoke(memberwise)
-        first = len(self.accesses)
-        self._use(assignment.target, Mode.UPDATE if memberwise else Mode.WRITE, memberwise or defined)
-        for write in self.accesses[first : first + 1]:
+        first = len(self.distinct)
+        self._use(assignment.target, Mode.UPDATE if memberwise else _WRITE, memberwise or defined)
+        for write in self.distinct[first : first + 1]:
             if write.mode in _WRITING and write.designator and may_reallocate(assignment, write.designator, scopes):
                 write.mode |= Mode.REALLOCATE
-        self._use(assignment.value, Mode.READ)
+        self._use(assignment.value, _READ)
 
     def _operate(self, operation: Operation) -> None:
         if isinstance(operation, Application):
@@ -144,16 +160,15 @@ class Effects:
     def _finalise(self) -> None:
         """A finaliser counts as using all of its object."""
         statement = self.statement
-        may_finalise = self._overloaded or isinstance(statement, End | Jump)
-        call = implicit_calls.finalisation(statement, self._scopes) if may_finalise else None
+        call = implicit_calls.finalisation(statement, self._scopes)
         if call is None:
             return
         self._invoke(call)
         for ended in implicit_calls.finalised_by(statement, self._scopes):
             if isinstance(ended, Designator):
-                self.accesses.append(Access(ended.variable, Mode.UPDATE, statement, ended, call))
+                self.distinct.append(Access(ended.variable, Mode.UPDATE, statement, ended, call))
             else:
-                self.accesses.append(Access(Variable(ended), Mode.UPDATE, statement))
+                self.distinct.append(Access(Variable(ended), Mode.UPDATE, statement))
 
     def _expand(self, name: str, seen: set[str]) -> None:
         """If a name is that of a statement function, the variables in its definition are read here."""
@@ -164,7 +179,7 @@ class Effects:
             if designator is None:
                 self._expand(reference.name, seen | {name})
             elif definition and all(dummy.key != reference.name for dummy in definition.target.operands):
-                self.accesses.append(Access(designator.variable, Mode.READ, self.statement))
+                self.distinct.append(Access(designator.variable, Mode.READ, self.statement))
 
     def _is_internal_file(self, unit: Expression) -> bool:
         if not self.statement.mask.startswith("write") or not isinstance(unit, Reference):
@@ -197,19 +212,21 @@ class Effects:
         # The commonest cases by far come first: a variable or an element of one, a number, and arithmetic.
         statement, kind = self.statement, type(expression)
         if type(expression) is Reference and len(expression.parts) == 1 and type(statement) is not Call:
-            name, _, _, _, subscripts = part = expression.parts[0]
+            name, _, _, _, subscripts = expression.parts[0]
             symbol = self._meanings.get(name)
             if type(symbol) is Symbol and (symbol.rank or subscripts is None) and not symbol.is_derived:
-                plain = Designator(expression, (_new(Step, (name, symbol, subscripts, expression, part)),), None)
-                self.accesses.append(Access(symbol.variable, mode, statement, plain, invocation))
-                for operand in expression.operands:
-                    self._use(operand, _READ)
+                self.distinct.append(Access(symbol.variable, mode, statement, _plain(expression, symbol), invocation))
+                if subscripts:
+                    self._read_subscripts(subscripts)
                 return
         elif kind is Literal:
             return
         elif kind is Operation and not self._overloaded and type(statement) is not InputOutput:
             for operand in expression.operands:
                 self._use(operand, _READ)
+            return
+        elif kind is Parenthesised and not self._overloaded and type(statement) is not InputOutput:
+            self._use(expression.operands[0], _READ)
             return
         if isinstance(expression, Keyword):
             expression = expression.value
@@ -226,7 +243,7 @@ class Effects:
         is_callee = isinstance(self.statement, Call) and self.statement.callee is expression
         designator = None if is_callee else resolve(expression, self._scopes)
         if designator:
-            self.accesses.append(Access(designator.variable, mode, self.statement, designator, invocation))
+            self.distinct.append(Access(designator.variable, mode, self.statement, designator, invocation))
         elif called := invocation_of(expression, self._scopes):
             self._invoke(called)
             return
@@ -235,6 +252,19 @@ class Effects:
                 self._reach(routine, invocation)
         for operand in expression.operands:
             self._use(operand, Mode.READ)
+
+    def _read_subscripts(self, subscripts: tuple[Expression, ...]) -> None:
+        distinct, indices = self.distinct, self._indices
+        for index in subscripts:
+            if type(index) is not Reference or index.operands or len(index.parts) > 1:
+                self._use(index, _READ)
+            elif (name := index.parts[0].name) in indices:
+                self._repeated.append((len(distinct), index))
+            else:
+                symbol = self._meanings.get(name)
+                self._use(index, _READ)
+                if type(symbol) is Symbol and not symbol.is_derived and index.parts[0].arguments is None:
+                    indices[name] = distinct[-1]
 
     def _invoke(self, invocation: Invocation) -> None:
         self.invocations.append(invocation)
@@ -254,18 +284,19 @@ class Effects:
             self._invoke_target(invocation, target)
 
     def _invoke_intrinsic(self, invocation: Invocation) -> None:
-        if invocation.is_call:
+        is_call, name = invocation.is_call, invocation.name
+        if is_call:
             self.host_only = self.statement
-        if self._meanings.get(invocation.name, True) is not None:
-            self._expand(invocation.name, set())
+        if is_declared := self._meanings.get(name, True) is not None:
+            self._expand(name, set())
         for index, argument in enumerate(invocation.arguments):
-            mode = Mode.READ
-            if invocation.is_call:
+            mode = _READ
+            if is_call:
                 mode = Mode.UPDATE | (Mode.REPOINT if invocation.name in ("move_alloc", "c_f_pointer") else Mode.NONE)
-            elif invocation.name in intrinsics.INQUIRIES:
+            elif name in intrinsics.INQUIRIES:
                 is_option = argument.name in ("dim", "kind") if isinstance(argument, Keyword) else index > 0
                 mode = Mode.READ if is_option and invocation.name != "associated" else Mode.INQUIRE
-            elif self._may_be_pointed_at(argument, invocation):
+            elif is_declared and self._may_be_pointed_at(argument, invocation):
                 mode = Mode.UPDATE
             self._use(argument, mode, invocation)
 
@@ -280,7 +311,7 @@ class Effects:
             given = designator.variable
             for variable, mode in effects.get(dummy) or [(Variable(dummy), Mode.INQUIRE)]:
                 reached = given / variable.members if variable.members else given
-                self.accesses.append(Access(reached, mode, self.statement, designator, invocation, dummy))
+                self.distinct.append(Access(reached, mode, self.statement, designator, invocation, dummy))
 
     def _passed(self, invocation: Invocation, target: Target) -> Iterator[tuple[str, Designator]]:
         """The data handed to each dummy. Subscripts, and arguments that are values, are read."""
@@ -305,5 +336,11 @@ class Effects:
         self.unseen = self.unseen or summary.unseen
         for variable, mode in summary.modes.items():
             if variable.root.scope.owner is not routine or variable.root.is_global:
-                self.accesses.append(Access(variable, mode, self.statement, None, invocation))
+                self.distinct.append(Access(variable, mode, self.statement, None, invocation))
         return summary
+
+
+def _plain(reference: Reference, symbol: Symbol) -> Designator:
+    """For a variable of intrinsic type, or an element of one."""
+    part = reference.parts[0]
+    return Designator(reference, (_new(Step, (part[0], symbol, part[4], reference, part)),), None)

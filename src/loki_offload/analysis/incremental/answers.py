@@ -19,9 +19,10 @@ from loki_offload.fortran.constructs import If, Loop
 from loki_offload.fortran.declarations import Declaration
 from loki_offload.fortran.nodes import Statement
 from loki_offload.fortran.statements import Assignment, Directive
-from loki_offload.fortran.units import Module, Routine, Unit
+from loki_offload.fortran.units import Module, Routine, TypeDefinition, Unit
 from loki_offload.hashing import fingerprint
 
+_NUMBERS = ("integer", "real", "doubleprecision", "complex", "logical")
 _EXECUTABLE = frozenset((Assignment, If, Loop))
 Answer = Callable[[Question], str]
 
@@ -61,7 +62,7 @@ class Surface(NamedTuple):
 
     fingerprint: str
     modules: list[str]
-    routines: dict[str, dict[str, bool]]  # by the last parts of their addresses: whether each dummy has VALUE
+    routines: dict[str, dict[str, bool]]  # by the last parts of their addresses: whether each dummy is only read
 
     def defines(self, name: str) -> bool:
         return name in self.modules or name in map(short_name, self.routines)
@@ -97,7 +98,7 @@ class Answers:
         surface = Surface(
             fingerprint(str(path), "\n".join(_visible_text(file, []))),
             [unit.name for unit in file.body if isinstance(unit, Module)],
-            {label: _by_value(unit) for label, unit in units.items() if isinstance(unit, Routine)},
+            {label: _only_read(unit) for label, unit in units.items() if isinstance(unit, Routine)},
         )
         sources.store.put(key, surface)
         return surface
@@ -127,12 +128,24 @@ class Answers:
         return "".join(each.fingerprint for each in defining) or "?" * bool(paths)
 
 
-def _by_value(routine: Routine) -> dict[str, bool]:
-    suspects = [line for line in routine.body if isinstance(line, Declaration) and "value" in line.mask]
-    declarations = (line for line in suspects if "value" in line.attributes)
-    sure = (line for line in declarations if line.conditions == routine.conditions)
-    names = {entity.name for declaration in sure for entity in declaration.entities}
+def _only_read(routine: Routine) -> dict[str, bool]:
+    """What has VALUE, or has INTENT(IN) and surely leads to no other data."""
+    types = {unit.name for unit in routine.find(TypeDefinition) if _holds_numbers_alone(unit)}
+    names: set[str] = set()
+    for line in [line for line in routine.find(Declaration) if "value" in line.mask or "intent" in line.mask]:
+        spec, attributes, intent, entities = line.layout
+        is_plain = spec and len(attributes) == 1 and (spec.keyword in _NUMBERS or spec.name in types)
+        if ("value" in attributes or (intent == "in" and is_plain)) and line.conditions == routine.conditions:
+            names.update([entity[0] for entity in entities] if line.parent is routine else ())
+    pointers = (line for line in routine.find(Declaration) if line.mask.startswith("pointer"))
+    names -= {entity.name for line in pointers for entity in line.entities}
     return {dummy: dummy in names for dummy in routine.dummies}
+
+
+def _holds_numbers_alone(definition: TypeDefinition) -> bool:
+    members = list(definition.find(Declaration))
+    is_closed = any(line.mask == "sequence" for line in definition.statements)
+    return is_closed and all(line.type and line.type.keyword in _NUMBERS and not line.attributes for line in members)
 
 
 def _visible_text(unit: Unit, found: list[str]) -> list[str]:
@@ -158,6 +171,5 @@ def _visible_text(unit: Unit, found: list[str]) -> list[str]:
 
 def _declares_any(declaration: Declaration, names: set[str]) -> bool:
     """Whether it declares one of the names, or a constant that their declarations may use."""
-    return (
-        not names.isdisjoint([entity.name for entity in declaration.entities]) or "parameter" in declaration.attributes
-    )
+    _, attributes, _, entities = declaration.layout
+    return "parameter" in attributes or not names.isdisjoint([entity[0] for entity in entities])

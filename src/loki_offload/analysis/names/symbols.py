@@ -67,7 +67,7 @@ class Symbol:
         return f"Symbol({self.name})"
 
     def declare(self, entity: Entity) -> None:
-        spec, attributes, intent, _ = entity.declaration._layout
+        spec, attributes, intent, _ = entity.declaration.layout
         self.entities.append(entity)
         self.attributes.update(attributes)
         self.type, self.rank = self.type or spec, self.rank or entity.rank
