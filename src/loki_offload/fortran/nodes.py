@@ -240,7 +240,7 @@ class Construct(Element):
 
     def find(self, kind: type[N]) -> Iterator[N]:
         # Most searches are for a kind that is not there, and go through the same few classes.
-        wanted = _subclasses_among(self._kinds, kind)
+        wanted = _subclasses_among(self._kinds, kind)  # type: ignore[arg-type]
         return iter([element for element in self._walked if type(element) in wanted] if wanted else ())  # type: ignore[misc]
 
     @cached_property

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from loki_offload.fortran.lazy import cached_property
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
 F = TypeVar("F")
 
 
-@lru_cache(maxsize=1024)
 def _name(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
 

@@ -24,7 +24,7 @@ from loki_offload.passes.transformation import Preserved, Transformation
 from loki_offload.transformations.offload.emission import EmitPlan, marked_files
 from loki_offload.transformations.pragma_model import PragmaModel
 
-_WORTH_COLLECTING = 1_000_000  # objects
+_WORTH_COLLECTING = 3_000_000  # objects
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def run_pipeline(
                 sources.crew.allow(each._can_be_shared())
                 only_built_in = only_built_in and is_built_in(type(each))
                 with sources.stopwatch.step(name):
-                    if _run_step(each, context, only_built_in):
+                    if _run_step(each, context, only_built_in and each is not steps[-1]):
                         _collect_garbage()
     finally:
         sources.crew.allow(False)

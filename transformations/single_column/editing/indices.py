@@ -9,7 +9,7 @@ from loki_offload.analysis import Symbol
 from loki_offload.fortran import Loop
 from loki_offload.transformations.syntax import squeezed
 
-from ..model.device_code import Body, DeviceCode, routine_of
+from ..model.device_code import Body, DeviceCode, routine_of, statements_in
 from ..model.horizontal import Horizontal
 from ..model.skimming import assigned_name
 from ..model.translation import portable_type
@@ -63,11 +63,8 @@ class ColumnIndices:
     def _only_counts(self, name: str, body: Body) -> bool:
         """Whether a variable is used within its own loops alone, so that another loop may take it too."""
         routine = routine_of(body)
-        users = self._code.naming(routine, [name])
-        return all(
-            any(isinstance(outer, Loop) and assigned_name(outer.header) == name for outer in user.ancestors())
-            for user in users
-        )
+        loops = [loop for loop in routine.find(Loop) if assigned_name(loop.header) == name]
+        return set(statements_in(list(loops))).issuperset(self._code.naming(routine, [name]))
 
 
 def _type(symbol: Symbol | None, code: DeviceCode) -> str:

@@ -11,7 +11,7 @@ from operator import attrgetter
 from typing import NamedTuple, TypeVar, cast
 
 from loki_offload.analysis import Access, Invocation, Mode, Symbol, Target, home_of, invocations_in, is_hidden
-from loki_offload.fortran import Assignment, Associate, Construct, Directive, Element, Loop, Routine, Statement
+from loki_offload.fortran import Assignment, Associate, Construct, Directive, Element, Include, Loop, Routine, Statement
 from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.passes import Context
 from loki_offload.transformations.syntax import directives_before
@@ -22,7 +22,7 @@ from .skimming import assigned_name, words
 
 N = TypeVar("N")
 Body = Loop | Routine  # a block loop or a kernel
-_SEARCHES_WITHOUT_INDEX = 20
+_SEARCHES_WITHOUT_INDEX = 12
 _CHANGING = (Mode.WRITE | Mode.REPOINT).meeting()
 
 
@@ -172,14 +172,15 @@ class DeviceCode:
         is_in_function = any(not words(definition.mask).isdisjoint(names) for definition in functions.values())
         wanted = frozenset((*names, *functions) if is_in_function else names)
         # An index pays only when many names are asked for.
-        self._searches[body] += len(wanted)
+        self._searches[body] += 1
         if self._searches[body] <= _SEARCHES_WITHOUT_INDEX:
             statements = self.statements(body)
-            suspects = [statement for name in wanted for statement in statements if name in statement.mask]
-            found = {statement for statement in suspects if not wanted.isdisjoint(words(statement.mask))}
-        else:
-            index = self._index.get(body) or self._index.setdefault(body, _by_word(self.statements(body)))
-            found = {statement for name in wanted for statement in index.get(name, ())}
+            if len(wanted) == 1:
+                (name,) = wanted
+                statements = [statement for statement in statements if name in statement.mask]
+            return [statement for statement in statements if not wanted.isdisjoint(words(statement.mask))]
+        index = self._index.get(body) or self._index.setdefault(body, _by_word(self.statements(body)))
+        found = {statement for name in wanted for statement in index.get(name, ())}
         return sorted(found, key=attrgetter("start"))
 
     def uses(self, body: Body, name: str) -> list[Access]:
@@ -188,7 +189,11 @@ class DeviceCode:
         return [each for each in accesses if each.variable.root.name == name]
 
     def writers(self, body: Body, name: str) -> list[Statement]:
-        suspects = self.naming(body, [name]) if self._has_one_name(name, body) else self.statements(body)
+        suspects = self.statements(body)
+        if self._has_one_name(name, body):
+            plain = self._plain
+            named = self.naming(body, [name])
+            suspects = [line for line in named if line not in plain or assigned_name(line) in (name, None)]
         return [statement for statement in suspects if name in self.written(statement)]
 
     def _has_one_name(self, name: str, body: Body) -> bool:
@@ -196,8 +201,10 @@ class DeviceCode:
         routine, symbol = routine_of(body), self.project.lookup(name, body.last)
         if not isinstance(symbol, Symbol) or symbol.owner is not routine or symbol.scope.storage:
             return False
-        is_aliased = any(routine.find(Associate)) or self.project.summaries.aliases(routine).links
-        in_internal = any(name in internal.text.lower() for internal in routine.routines)
+        headers = (construct.header for construct in routine.find(Associate))
+        is_aliased = any(name in words(line.mask) for line in headers) or self.project.summaries.aliases(routine).links
+        in_internal = any(name in words(line.mask) for internal in routine.routines for line in internal.statements)
+        in_internal = in_internal or any(any(internal.find(Include)) for internal in routine.routines)
         return not (is_aliased or in_internal or self.project.scopes.macros(routine.header))
 
     def written(self, element: Element) -> frozenset[str]:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 from loki_offload.analysis import Variable
 from loki_offload.fortran import Branch, Element, Loop, Range
@@ -17,6 +17,8 @@ from loki_offload.transformations.syntax import squeezed
 from .device_code import Body, DeviceCode, statements_in
 from .shapes import Axis, Bounds, axes
 from .skimming import assigned_name
+
+_NUMBERED = re.compile(r"_\d+$")
 
 
 @dataclass(frozen=True)
@@ -86,10 +88,10 @@ class Horizontal:
         return key in limits or key.rpartition("%")[2] in limits
 
     def _runs_over_columns(self, loop: Loop) -> bool:
-        variable, bounds = assigned_name(loop.header), arguments_of(f"do({loop.header.mask.partition('=')[2]})", "do")
-        if not variable or any(step.strip() not in ("1", "-1") for step in bounds[2:]):
+        variable, bounds = assigned_name(loop.header), _bounds_in(loop.header.mask)
+        if not variable or any(step not in ("1", "-1") for step in bounds[2:]):
             return False
-        if re.sub(r"_\d+$", "", variable) in self.names.indices or any(self._is_limit(each.strip()) for each in bounds):
+        if _NUMBERED.sub("", variable) in self.names.indices or any(map(self._is_limit, bounds)):
             return True
         # The loop must pick the columns itself, and not merely hold a loop that does.
         if any(assigned_name(inner.header) in self.names.indices for inner in loop.find(Loop)):
@@ -117,6 +119,11 @@ class Horizontal:
                         follows = loop is not None and loop.variable in names_in(axis.subscript.key)
                         found[number] = follows or found.get(number, False)
         return self._uses[body, variable].get(position)
+
+
+@lru_cache(maxsize=1024)
+def _bounds_in(header: str) -> list[str]:
+    return [bound.strip() for bound in arguments_of(f"do({header.partition('=')[2]})", "do")]
 
 
 def note_helpers(code: DeviceCode) -> None:

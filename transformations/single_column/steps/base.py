@@ -65,7 +65,7 @@ class Stage(Transformation):
         works = [step.edit for step in self.members]
         if not any(step.needs_notes for step in self.members):
             return [*sweeps.downwards(*works), *publish(context, sweeps.tasks)]
-        sweeps.downwards(*(each for step in self.members for each in step.surveys))
+        sweeps.downwards(*dict.fromkeys(each for step in self.members for each in step.surveys))
         for step in self.members:
             step.prepare(sweeps)
         leads = [each for step in self.members for each in step.leads]

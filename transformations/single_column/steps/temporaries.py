@@ -85,7 +85,7 @@ class Temporaries:
             for each in accesses
             if each.designator and each.variable.root in self._shapes
         )
-        yield from rewrite_all(statements, self._rewritten)
+        yield from rewrite_all(statements if self._shapes else (), self._rewritten)
 
     def _can_lose(self, symbol: Symbol, axis: int, section: Section) -> bool:
         """Each use must name one column, so neither an inquiry nor a kernel may be given the whole array."""
@@ -105,12 +105,12 @@ class Temporaries:
 
     def _unused(self, kernel: Routine) -> list[Symbol]:
         """The arrays that nothing uses, which would still be allocated on every call."""
-        used = words_of(each for each in self._code.project.summaries.statements(kernel) if each.executable)
-        return [
-            symbol
-            for symbol in self._code.project.scope(kernel).symbols.values()
-            if is_automatic(symbol, self._code) and symbol.name not in used and not self._in_declarations(symbol)
-        ]
+        code = self._code
+        accessed = {access.variable.root for line in code.statements(kernel) for access in code.accesses(line)}
+        symbols = code.project.scope(kernel).symbols.values()
+        arrays = [symbol for symbol in symbols if symbol not in accessed and is_automatic(symbol, code)]
+        used = words_of(line for line in code.project.summaries.statements(kernel) if line.executable) if arrays else ()
+        return [symbol for symbol in arrays if symbol.name not in used and not self._in_declarations(symbol)]
 
     def _in_declarations(self, symbol: Symbol) -> bool:
         return symbol.name in self._declaring

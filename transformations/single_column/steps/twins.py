@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -71,7 +72,8 @@ def _note_mentions(code: DeviceCode, path: Path, kernels: list[_Kernel]) -> None
     calls = {(site.statement, code.address(site.callee)) for site in code.all_sites}
     own = {code.address(each): each for each in code.kernels}
     statements = statements_anywhere(code.project.sources.file(path), code.project.scopes)
-    for statement in (each for each in statements if not each.line.kind):
+    has_a_name = re.compile("|".join(re.escape(kernel.name) for kernel in kernels)).search
+    for statement in (each for each in statements if has_a_name(each.mask) and not each.line.kind):
         for kernel in (each for each in kernels if each.name in statement.mask):
             if (statement, kernel.address) in calls or (kernel.address in own and own[kernel.address].holds(statement)):
                 continue

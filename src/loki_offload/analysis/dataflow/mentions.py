@@ -15,7 +15,7 @@ from loki_offload.analysis.effects.quick_scan import plainly_keeps
 from loki_offload.analysis.names.specifications import specification_spans
 from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.analysis.project import Project
-from loki_offload.fortran.constructs import AssociateHeader, Block
+from loki_offload.fortran.constructs import AssociateHeader, Block, End, Header, LoopHeader
 from loki_offload.fortran.declarations import Declaration
 from loki_offload.fortran.expressions import Constructor
 from loki_offload.fortran.nodes import Branch, Element, Statement
@@ -32,6 +32,7 @@ from loki_offload.fortran.statements import (
 from loki_offload.fortran.units import Routine
 
 _JUMP_WORD = re.compile(r"\b(return|exit|cycle|go\s*to)\b", re.I)
+_WITHOUT_JUMPS = frozenset((Assignment, Header, LoopHeader, End))
 _PRIVATE = re.compile(r"(?:private|reduction)\s*\(([^)]*)")
 
 
@@ -150,16 +151,19 @@ class Mentions:
             self._by_name[name] = [header]
 
     def _take(self, statement: Statement, anchor: Statement) -> None:
-        missing = isinstance(statement, Include) and not statement.file_name.endswith(".intfb.h")
+        missing = type(statement) is Include and not statement.file_name.endswith(".intfb.h")
         if not statement.executable and not missing:
             return
         self._anchors[statement] = anchor
-        block, text = statement.parent, statement.mask
-        if isinstance(block, Block) and block.header is statement:
+        text, kind, by_name = statement.mask, type(statement), self._by_name
+        if kind is Header and isinstance(block := statement.parent, Block):
             text = " ".join([text, *(inner.mask for inner in block.find(Declaration))])
         for name in _names_in(text):
-            self._by_name.setdefault(name, []).append(statement)
-        if type(statement) is Assignment:
+            if name in by_name:
+                by_name[name].append(statement)
+            else:
+                by_name[name] = [statement]
+        if kind in _WITHOUT_JUMPS:
             return
         jumps = isinstance(statement, Jump) or bool(jump_labels(statement))
         if missing or isinstance(statement, Unknown) or (jumps and (statement is not anchor or statement.line.spliced)):

@@ -120,7 +120,7 @@ def summary_from_intents(routine: Routine, scopes: Scopes) -> Summary:
 
 def faults_of(routine: Routine, statements: list[Statement]) -> list[Diagnostic]:
     """Why these may not be the routine's statements: broken nesting, or a missing file that may hold more."""
-    for statement in reversed(statements):
+    for statement in reversed(statements) if Include in map(type, statements) else ():
         if isinstance(statement, Declaration):
             break
         if isinstance(statement, Include) and not statement.file_name.endswith(".intfb.h"):

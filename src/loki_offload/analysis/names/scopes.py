@@ -253,10 +253,8 @@ class Scope:
 class _PlainModuleScope(Scope):
     """A routine uses few of the variables of a module, so each gets its symbol when it is asked for."""
 
-    owner: Module
-
     def _read(self) -> None:
-        assert self.owner.plain_parts
+        assert isinstance(self.owner, Module) and self.owner.plain_parts
         self._entities, others = self.owner.plain_parts
         for element in others:
             self._take(element)
@@ -267,7 +265,7 @@ class _PlainModuleScope(Scope):
 
     def symbol(self, name: str) -> Symbol | None:
         if (symbol := self.made.get(name)) is None and name in self._entities:
-            symbol = self.made[name] = Symbol(name, self)
+            symbol = self.made[name] = Symbol(name, self)  # type: ignore[arg-type]
             for entity in self._entities[name]:
                 symbol.declare(entity)
         return symbol
