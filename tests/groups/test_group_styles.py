@@ -77,6 +77,11 @@ STYLES = {
     "associate_around_the_region": (f"associate(s => st)\n{loop_on('s')}\nend associate", work(ADDS)),
     "time_loop": (f"do jk = 1, 2\n{loop_on('st')}\nend do", work(ADDS)),
     "pointer_to_a_group": (loop_on("p", before="type(state_type), pointer :: p\nallocate(p)\np = st"), work(ADDS)),
+    "updated_under_its_test": (
+        loop_on("m%lent", "if (associated(m%lent)) call m%lent%update_view(ibl)", before=FILLED),
+        BINDINGS + work(ADDS.replace("0", "1")),
+        MODEL,
+    ),
     "one_of_an_array": (loop_on("two(jk)", before="type(state_type) :: two(2)\ntwo = st\njk = 2"), work(ADDS)),
     "extension": (
         loop_on("e", before="type(wider) :: e\ne%state_type = st"),
@@ -127,6 +132,15 @@ def test_nested_groups_reach_an_openmp_device(name):
     files = program(*STYLES[name], setup=SETUP)
     checked = assert_same(SccFieldOpenmp(**COLUMNS), files, toolchains=(OPENMP, INTEL_DEVICE))
     compile_fortran(checked.files, NVPTX_OPENMP)
+
+
+def test_a_group_is_updated_only_if_it_is_there():
+    dummies = "type(state_type) :: yd\ntype(state_type), optional :: ye"
+    kernel = work(f"{ADDS}\nif (present(ye)) ye%q(jl, 1) = yd%t(jl, 0)", dummies).replace("yd)", "yd, ye)", 1)
+    updates = "call st%update_view(ibl)\nif (present(tend)) call tend%update_view(ibl)"
+    files = program(loop_on("st, tend", updates), kernel, setup=f"{SETUP}\ncall driver(nblk, st, pt=pt, pq=pq)")
+    files["driver.F90"] = files["driver.F90"].replace(":: st, tend", ":: st\ntype(state_type), optional :: tend")
+    assert not assert_same(SccField(**COLUMNS), files, emulate=True).warnings
 
 
 def test_a_kernel_may_point_at_a_view():

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from functools import cache
 
-from loki_offload.analysis import Mode, NameMaker, Symbol
-from loki_offload.fortran import Expression, Forall, Keyword, Loop, Reference, Statement
+from loki_offload.analysis import Mode, NameMaker, Symbol, branches_around, condition_of
+from loki_offload.fortran import Expression, Forall, Jump, Keyword, Loop, Reference, Statement, jump_labels
 from loki_offload.passes import Context
 from loki_offload.symbolic import formula
+from loki_offload.transformations.field_api import existence_tests
 from loki_offload.transformations.field_offload.views import RegionViews, Update, ViewUse
 from loki_offload.transformations.syntax import squeezed
 
@@ -31,8 +32,9 @@ class BlockIndices:
         if not any(use.designator.variable in each.views for each in views.updates):
             return self._by_fallback(use) if use.mode & Mode.UPDATE else None
         latest = next((each for each in reversed(updates) if each.call.start < anchor.start), None)
-        if latest and flow.dominates(latest.call, anchor):
-            on_the_way = flow.between(latest.call, statement)
+        start = latest and (latest.call if flow.dominates(latest.call, anchor) else self._reached_from(latest))
+        if latest and start and flow.dominates(start, anchor):
+            on_the_way = [between for between in flow.between(start, statement) if between is not latest.call]
             if not any(each.call in on_the_way for each in updates) and not self._is_replaced(use, on_the_way):
                 index = latest.index
                 if index is None:
@@ -50,6 +52,22 @@ class BlockIndices:
         message = "it is not certain which UPDATE_VIEW this view comes from"
         way_out = "call UPDATE_VIEW on this group in the block loop, on every path to here"
         raise use.reference.refusal("unknown-block", message, way_out, views.region.note)
+
+    def _reached_from(self, update: Update) -> Statement:
+        """The call, or the test that leads straight to it whenever its group is there."""
+        views = self._views
+        found: Statement = update.call
+        tests = {squeezed(test) for test in existence_tests(update.group, len(update.group.steps))}
+        for branch in reversed(branches_around(update.call)):
+            condition, header = condition_of(branch), branch.header
+            skips = any(isinstance(line, Jump) or jump_labels(line) for line in branch.construct.find(Statement))
+            if not (condition and set(condition.key.split(".and.")) <= tests) or skips:
+                break
+            is_steady = views.flow.is_steady(condition, [*views.flow.between(header, views.region.closing), header])
+            if not is_steady or header.conditions != update.call.conditions or update.call.line.openmp_only:
+                break
+            found = header
+        return found
 
     def _is_replaced(self, use: ViewUse, statements: list[Statement]) -> bool:
         """Whether host code before the region may point a view or its field elsewhere, or assign to their group."""

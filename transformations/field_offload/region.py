@@ -60,19 +60,21 @@ class RegionOffload:
             self.context.report(diagnostic)
         if any(diagnostic.severity == "error" for diagnostic in found):
             return
+        redirected: list[Edit] = []
         for use in self.views.uses:
             try:
-                yield from self._redirect(use)
+                redirected += self._redirect(use)
             except Refusal as refusal:
                 self.context.report(refusal.diagnostics[0])
         if restores_views:
             restoring_lines(self.views, self.indices)  # settles which updates must record their block
-        yield from self._without_updates()
+        gone = list(self._without_updates())
+        yield from (*(edit for edit in redirected if not _lies_in(edit.start, gone)), *gone)
         for pointer in self.pointers.values():
             self._register(pointer)
         self.answers |= self._redirector.settings()
         yield from self._marks_on_block_loops()
-        yield from self._without_status_tests()
+        yield from self._without_status_tests(gone)
         for directive, clauses in self.sharing.items():
             text = "".join(f" {clause}({', '.join(dict.fromkeys(names))})" for clause, names in clauses.items())
             yield append(directive, text.upper() if directive.code[:8].isupper() else text)
@@ -126,8 +128,10 @@ class RegionOffload:
             self._share(update.call, "firstprivate", name)
             yield replace(update.call, f"{cased(update.call, name)} = {self.indices.given_to(update)}")
 
-    def _without_status_tests(self) -> Iterator[Edit]:
+    def _without_status_tests(self, gone: list[Edit]) -> Iterator[Edit]:
         for test, asked in status_tests(self.views, self.placement):
+            if _lies_in(test.start, gone):
+                continue
             name = self.variables.named(f"{test.name} {asked.variable}", f"loki_{test.name}_{asked.variable}")
             self.variables.add(name, f"logical :: {name}", [test.statement])
             self.answers.setdefault(name, (answered(name, test, asked), []))[1].append(test.statement)
@@ -161,3 +165,8 @@ class RegionOffload:
             self.context.facts.add(driver, ContiguousBlocks(pointer.name))
         own_memory = pointer.shape_only and not pointer.by_directives
         self.context.facts.add(driver, ShapeOnly(pointer.name) if own_memory else OnDevice(pointer.name))
+
+
+def _lies_in(offset: int, removals: list[Edit]) -> bool:
+    """The condition of a one-line IF goes with its update."""
+    return any(removal.start < offset < removal.end for removal in removals)

@@ -76,7 +76,7 @@ class Flow:
     def is_steady(self, expression: Expression, statements: Iterable[Statement]) -> bool:
         """Whether an expression has no side effects and keeps its value while the statements run."""
         needs = self._needs(expression)
-        if needs is None or any(need.overlaps(other) for need in needs for other in self._volatile.get(need.root, ())):
+        if needs is None or any(self._is_volatile(need, change) for need, change in needs.items()):
             return False
         is_global = any(variable.root.is_global and "parameter" not in variable.root.attributes for variable in needs)
         for statement in statements if needs else ():
@@ -117,6 +117,11 @@ class Flow:
     @property
     def _graph(self) -> ControlFlowGraph:
         return self._project.control_flow(self._routine)
+
+    def _is_volatile(self, need: Variable, change: Mode) -> bool:
+        """Whether an object is there does not depend on its members."""
+        others = self._volatile.get(need.root, ())
+        return any(other.overlaps(need) if change & Mode.WRITE else other.holds(need) for other in others)
 
     def _node(self, statement: Statement) -> Node | None:
         """None for a preprocessor line, and for a statement of another routine or of an included file."""
