@@ -71,7 +71,7 @@ class SingleColumn(Transformation):
     for each column lives in its thread; a larger one is allocated by the driver. `vector_length` is a number or a
     variable of the driver. `complete_switches` names variables for whose every value the kernels have a branch.
     A column loop that cannot be shown independent runs on one thread with a warning, unless `column_dependence` is
-    `refuse`.
+    `refuse`. `error_status` names variables of which, once one is not zero, only it and its message matter.
     """
 
     directive: Literal["openacc", "openmp", "omp-gpu"] | None = None
@@ -83,6 +83,7 @@ class SingleColumn(Transformation):
     vector_length: int | str = ""
     complete_switches: tuple[str, ...] = ()
     column_dependence: Literal["warn", "refuse"] = field(default="warn", kw_only=True)
+    error_status: tuple[str, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
         if self.directive not in ("openacc", "openmp", "omp-gpu", None):
@@ -109,6 +110,7 @@ class SingleColumn(Transformation):
             str(self.vector_length),
             tuple(self.complete_switches),
             self.column_dependence,
+            error_status=tuple(name.lower() for name in self.error_status),
         )
         stages = (
             Stage(
