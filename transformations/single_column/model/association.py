@@ -8,6 +8,7 @@ from operator import mul
 from loki_offload.analysis import Designator, Symbol
 from loki_offload.symbolic import Expr, TooComplex, formula, number, single
 
+from .column_extents import horizontal_sizes
 from .device_code import DeviceCode, Site
 from .horizontal import Horizontal
 from .shapes import Axis, axes, declared_bounds, evaluated, is_assumed_shape, ranges, single_subscripts
@@ -130,10 +131,11 @@ def has_tested_extents(actual: Designator, dummy: Symbol, site: Site, code: Devi
     array, project = actual.symbol, code.project
     if not (array and (array.is_indirect or is_assumed_shape(array)) and len(ranges(actual)) == dummy.rank > 1):
         return False
-    place, sizes = dummy.entities[0].declaration, code.settings.dimension("horizontal", code.context).sizes
+    place, sizes = dummy.entities[0].declaration, horizontal_sizes(site.caller, code)
     extents = (declared_bounds(dummy, axis).extent for axis in range(dummy.rank) if dummy.shape[axis].key[-1] != "*")
     given = [in_caller(portable(str(extent), place, project), site, project) for extent in extents]
-    return all(given) and str(given[0]).lower().rpartition("%")[2] in sizes
+    first = str(given[0]).lower()
+    return all(given) and (first in sizes or first.rpartition("%")[2] in sizes)
 
 
 def without_layout(form: Expr) -> Expr:

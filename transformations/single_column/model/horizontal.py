@@ -1,24 +1,28 @@
-"""Recognises the loops and array dimensions that run over columns.
+"""Recognises the loops and array dimensions that run over columns, by their extents.
 
-These are guesses from names. They decide what is spread over threads, never whether that is safe.
+That decides what is spread over threads, never whether it is safe.
 """
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from loki_offload.analysis import Variable
-from loki_offload.fortran import Branch, Element, Loop, Range
+from loki_offload.fortran import Branch, Element, Expression, Loop, Reference
 from loki_offload.fortran.words import arguments_of, names_in
 from loki_offload.transformations.syntax import squeezed
 
+from .column_extents import MAYBE, SURELY, ColumnExtents, horizontal_sizes
 from .device_code import Body, DeviceCode, statements_in
 from .shapes import Axis, Bounds, axes
 from .skimming import assigned_name
 
 _NUMBERED = re.compile(r"_\d+$")
+# What shows that a loop runs over columns, weakest first. Of nested loops, the one with the best evidence is taken.
+_NOTHING, _SHIFTED_SUBSCRIPT, _SUBSCRIPT, _BOUND = range(4)
 
 
 @dataclass(frozen=True)
@@ -31,24 +35,22 @@ class Horizontal:
 
     def __init__(self, code: DeviceCode) -> None:
         self._code = code
-        self.names = code.settings.dimension("horizontal", code.context)
+        self._extents = ColumnExtents(code)
+        self.names = self._extents.names
         self.loops: dict[Body, list[Loop]] = {}
         self.helpers = {each for each in code.kernels if code.noted(_ForOneColumn, each)}
         self._all: set[Element] = set()
         self._uses: dict[tuple[Body, Variable], dict[int, bool]] = {}
         self._around: dict[Branch | None, Loop | None] = {}
-        # This rests on no note, so later tasks can use it too.
-        runs_over_columns = code.context.shared(Horizontal, lambda: cache(self._runs_over_columns))
+        self._evidence: dict[Loop, int] = {}
         for body in reversed(code.bodies):
-            self.loops[body] = []
-            for loop in body.find(Loop) if body not in self.helpers else ():
-                if loop is not body and self._all.isdisjoint(loop.ancestors()) and runs_over_columns(loop):
-                    self.loops[body].append(loop)
-                    self._all.add(loop)
-            inner = (site for site in code.sites[body] if body in self.helpers or self.loop_around(site.statement))
-            for site in inner:
-                self.helpers.add(site.callee)
-                code.note(site.callee, _ForOneColumn())
+            self.loops[body] = [] if body in self.helpers else self._column_loops(body)
+            for site in code.sites[body]:
+                if body in self.helpers or self.loop_around(site.statement):
+                    self.helpers.add(site.callee)
+                    code.note(site.callee, _ForOneColumn())
+                elif code.is_own(site.callee):
+                    self._extents.pass_on(site)
 
     @classmethod
     def of(cls, code: DeviceCode) -> Horizontal:
@@ -62,50 +64,90 @@ class Horizontal:
         loop = self._around[element.branch]
         return loop if loop and element is not loop.header else None
 
-    def is_declared(self, axis: Axis) -> bool:
-        """Whether the declaration says that a dimension is the horizontal one."""
-        if not axis.symbol or not axis.symbol.rank:
-            return False
-        bound = axis.symbol.shape[axis.number]
-        upper = bound.upper if isinstance(bound, Range) else bound
-        return upper is not None and self._is_limit(upper.key)
-
     def is_horizontal(self, axis: Axis, body: Body) -> bool | None:
         """Whether a range runs over columns, or None if nothing tells."""
-        given = axis.subscript
-        if self.is_declared(axis) or (isinstance(given, Range) and given.upper and self._is_limit(given.upper.key)):
+        found = self._extents.of_axis(axis)
+        if found == SURELY:
             return True
         used = self._follows_columns(axis.designator.variable, axes(axis.designator).index(axis), body)
         if used is not None:
             return used
-        return None if axis.number == 0 and "size(" in axis.declared.upper.lower() else False
+        return None if found == MAYBE and axis.number == 0 and "size(" in axis.declared.upper.lower() else False
 
-    def is_whole(self, bounds: Bounds) -> bool:
-        return bounds.lower == "1" and squeezed(bounds.upper) in self.names.sizes
+    def is_whole(self, bounds: Bounds, body: Body) -> bool:
+        return bounds.lower == "1" and squeezed(bounds.upper) in horizontal_sizes(body, self._code)
 
-    def _is_limit(self, key: str) -> bool:
-        limits = (*self.names.sizes, *self.names.uppers)
-        return key in limits or key.rpartition("%")[2] in limits
+    def tell_callees(self) -> None:
+        """Those in other parts. The part's own have been told."""
+        code = self._code
+        for site in code.all_sites:
+            if not (site.callee in self.helpers or code.is_own(site.callee)):
+                self._extents.pass_on(site)
+        for kernel in code.kernels:
+            self._extents.record_sizes(kernel)
 
-    def _runs_over_columns(self, loop: Loop) -> bool:
-        variable, bounds = assigned_name(loop.header), _bounds_in(loop.header.mask)
-        if not variable or any(step not in ("1", "-1") for step in bounds[2:]):
+    def _column_loops(self, body: Body) -> list[Loop]:
+        found, others = list[Loop](), list[Loop]()
+        for loop in self._code.context.shared((Horizontal, body), lambda: _counted_loops(body)):
+            if not (found and loop.start < found[-1].end):
+                (found if self._has_best_evidence(loop) else others).append(loop)
+        self._all.update(found)
+        letters = {*self.names.indices, *(_control(loop.header.mask)[0] for loop in found)}
+        for loop in [loop for loop in others if _control(loop.header.mask)[0] in letters]:
+            if self._all.isdisjoint((*loop.ancestors(), *loop.find(Loop))) and self._may_be_columns(loop, body):
+                found = sorted([*found, loop], key=lambda loop: loop.start)
+                self._all.add(loop)
+                self._around.clear()
+                self._uses.clear()
+        return found
+
+    def _has_best_evidence(self, loop: Loop) -> bool:
+        own = self._evidence_for(loop)
+        if own in (_NOTHING, _BOUND):
+            return own == _BOUND
+        return all(self._evidence_for(inner) <= own - (own == _SHIFTED_SUBSCRIPT) for inner in _counted_loops(loop))
+
+    def _evidence_for(self, loop: Loop) -> int:
+        extents, (_, last, first) = self._extents, _control(loop.header.mask)
+        if last in extents.levels:
+            return _NOTHING
+        if extents.is_named(last) or extents.is_named(first):
+            return _BOUND
+        if loop not in self._evidence:
+            self._evidence[loop] = self._from_extents(loop)
+        return self._evidence[loop]
+
+    def _from_extents(self, loop: Loop) -> int:
+        if self._extents.of_value(_last(loop)) == SURELY:
+            return _BOUND
+        picked = [axis.subscript for axis in self._subscripted_by(loop) if self._extents.of_axis(axis) == SURELY]
+        is_exact = any(subscript and subscript.key == loop.variable for subscript in picked)
+        return _SUBSCRIPT if is_exact else _SHIFTED_SUBSCRIPT if picked else _NOTHING
+
+    def _may_be_columns(self, loop: Loop, body: Body) -> bool:
+        """For a loop with the index of columns. That counts only where the extents leave it open."""
+        last = _last(loop)
+        if last.key in self._extents.levels:
             return False
-        if _NUMBERED.sub("", variable) in self.names.indices or any(map(self._is_limit, bounds)):
+        sites = (site for site in self._code.sites[body] if loop.holds(site.statement))
+        is_passed = any(actual.key == loop.variable for site in sites for actual in site.target.arguments.values())
+        if self._extents.of_value(last) or (is_passed and isinstance(last, Reference) and not last.operands):
             return True
-        # The loop must pick the columns itself, and not merely hold a loop that does.
-        if any(assigned_name(inner.header) in self.names.indices for inner in loop.find(Loop)):
-            return False
-        indexing = (
-            each for each in statements_in(loop.body) if re.search(rf"[(,]\s*{re.escape(variable)}\s*[,)]", each.mask)
-        )
-        accesses = (each for statement in indexing for each in self._code.accesses(statement))
         return any(
-            axis.subscript and axis.subscript.key == loop.variable and self.is_declared(axis)
-            for access in accesses
-            if access.designator
-            for axis in axes(access.designator)
+            self._extents.of_axis(axis)
+            or self._follows_columns(axis.designator.variable, axes(axis.designator).index(axis), body)
+            for axis in self._subscripted_by(loop)
         )
+
+    def _subscripted_by(self, loop: Loop) -> Iterator[Axis]:
+        """The dimensions whose subscript is the variable of a loop, give or take an offset."""
+        term = rf"(?:^|[(,+-])\s*{re.escape(loop.variable)}\s*(?:[,)+-]|$)"
+        for statement in [line for line in statements_in(loop.body) if re.search(term, line.mask)]:
+            for access in self._code.accesses(statement):
+                for axis in axes(access.designator) if access.designator else ():
+                    key = "" if axis.is_range or not axis.subscript else axis.subscript.key
+                    if "(" not in key and re.search(term, key):
+                        yield axis
 
     def _follows_columns(self, variable: Variable, position: int, body: Body) -> bool | None:
         """Whether a single subscript of a dimension follows a column loop anywhere; None if it never has one."""
@@ -121,14 +163,28 @@ class Horizontal:
         return self._uses[body, variable].get(position)
 
 
+def _counted_loops(holder: Body) -> list[Loop]:
+    """The loops within that go up or down in ones."""
+    loops = (loop for loop in holder.find(Loop) if loop is not holder)
+    return [loop for loop in loops if assigned_name(loop.header) and _control(loop.header.mask)[1]]
+
+
 @lru_cache(maxsize=1024)
-def _bounds_in(header: str) -> list[str]:
-    return [bound.strip() for bound in arguments_of(f"do({header.partition('=')[2]})", "do")]
+def _control(header: str) -> tuple[str, str, str]:
+    """The variable of a loop without any number that made its name unique, then its highest and lowest value."""
+    start, _, rest = header.partition("=")
+    first, last, step, *_ = (*map(squeezed, arguments_of(f"do({rest})", "do")), "1", "1", "1")
+    variable = _NUMBERED.sub("", re.sub(r"^(?:.*:)?\s*do[\s\d,]*", "", start).strip())
+    return (variable, last, first) if step == "1" else (variable, first, last) if step == "-1" else (variable, "", "")
+
+
+def _last(loop: Loop) -> Expression:
+    return loop.lower if loop.step and loop.step.key == "-1" else loop.upper
 
 
 def note_helpers(code: DeviceCode) -> None:
     """The survey that `Horizontal` needs."""
-    Horizontal.of(code)
+    Horizontal.of(code).tell_callees()
 
 
 def span_of(loop: Loop) -> Bounds:

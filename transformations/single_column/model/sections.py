@@ -248,7 +248,7 @@ class Sections:
 
     def _fills_locals(self, work: Element, elements: list[Element], body: Body) -> bool:
         """Whether a loop over the full width only fills temporaries, whose spare columns nothing will read."""
-        if not isinstance(work, Loop) or not self._columns.horizontal.is_whole(self._work[work]):
+        if not isinstance(work, Loop) or not self._columns.horizontal.is_whole(self._work[work], body):
             return False
         if not isinstance(body, Routine) or any(isinstance(inner, Call | Jump) for inner in work.walk()):
             return False
