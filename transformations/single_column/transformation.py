@@ -72,6 +72,8 @@ class SingleColumn(Transformation):
     variable of the driver. `complete_switches` names variables for whose every value the kernels have a branch.
     A column loop that cannot be shown independent runs on one thread with a warning, unless `column_dependence` is
     `refuse`. `error_status` names variables of which, once one is not zero, only it and its message matter.
+    `column_private`, best given for one routine, promises that what a column gives these locals is read by no other
+    column, and not after its loop.
     """
 
     directive: Literal["openacc", "openmp", "omp-gpu"] | None = None
@@ -84,6 +86,7 @@ class SingleColumn(Transformation):
     complete_switches: tuple[str, ...] = ()
     column_dependence: Literal["warn", "refuse"] = field(default="warn", kw_only=True)
     error_status: tuple[str, ...] = field(default=(), kw_only=True)
+    column_private: tuple[str, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
         if self.directive not in ("openacc", "openmp", "omp-gpu", None):
@@ -111,6 +114,7 @@ class SingleColumn(Transformation):
             tuple(self.complete_switches),
             self.column_dependence,
             error_status=tuple(name.lower() for name in self.error_status),
+            column_private=tuple(name.lower() for name in self.column_private),
         )
         stages = (
             Stage(

@@ -24,7 +24,7 @@ class TooComplex(Exception):
 class Atom(str):
     """An integer that is not taken apart. The string only identifies it; `spelling` is its Fortran, if it has any.
 
-    The kinds `min`, `max`, `div` and `mod` have operands, and `text` is a name or other Fortran as it was written.
+    The kinds `min`, `max`, `div`, `mod` and `residue` have operands, and `text` is Fortran as it was written.
     An analysis may add kinds, and key them by a variable, a dimension, or the `home` at which they were computed.
     """
 
@@ -152,11 +152,18 @@ def make_atom(kind: str, name: str, variable: object = None, dimension: int = 0,
 
 
 def applied(kind: str, *operands: Expr) -> Expr:
-    """MIN or MAX of any number of operands, or MOD or Fortran's division of two."""
+    """MIN or MAX of any number of operands, or MOD or Fortran's division of two.
+
+    The `residue` of two is zero if the first is a multiple of the second, and positive if not.
+    """
     if kind in ("min", "max"):
         operands = _undominated(kind, operands)
         if len(operands) == 1:
             return operands[0]
+    elif kind == "residue":
+        operands = _without_multiples(*operands)
+        if operands[0] == number(0):
+            return number(0)
     else:
         left, right = operands
         if (exact := _exact_quotient(left, right)) is not None:
@@ -204,6 +211,12 @@ def _replaced(atom: Atom, replacement: Callable[[Atom], Expr | None]) -> Expr | 
         return replacement(atom)
     operands = tuple(operand.substituted(replacement) for operand in atom.operands)
     return None if operands == atom.operands else applied(atom.kind, *operands)
+
+
+def _without_multiples(value: Expr, modulus: Expr) -> tuple[Expr, Expr]:
+    parts = [*(Expr((term,)) for term in value.terms), number(value.constant)]
+    rest = sum((part for part in parts if _exact_quotient(part, modulus) is None), number(0))
+    return max(rest, -rest), max(modulus, -modulus)
 
 
 def _exact_quotient(dividend: Expr, divisor: Expr) -> Expr | None:

@@ -120,7 +120,8 @@ def privatisation_in(body: Body, loops: list[Loop], code: DeviceCode) -> Privati
     """The analysis for all that some device code writes, in the routine that holds it."""
     accesses = chain.from_iterable(map(code.accesses, (body.header, *code.statements(body))))
     roots = dict.fromkeys([access.variable.root for access in accesses if access.mode in _WRITING])
-    return Privatisation(routine_of(body), roots, loops, questions_for(code))
+    routine = routine_of(body)
+    return Privatisation(routine, roots, loops, questions_for(code), code.settings_for(routine).column_private)
 
 
 def privatisation_of_blocks(loop: Loop, code: DeviceCode) -> Privatisation:

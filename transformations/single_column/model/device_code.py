@@ -106,11 +106,14 @@ class DeviceCode:
         make = partial(DeviceCode, self.context, self.settings, [home_of(address)], [], [address])
         return self.for_this_task(address, make)
 
-    def settings_for(self, driver: Routine) -> Settings:
-        """The settings, with what the configuration gives SingleColumn for one driver."""
-        options = self.project.selection.keys_for(driver.qualified_name).get("options", {}).get("SingleColumn", {})
+    def settings_for(self, routine: Routine) -> Settings:
+        """The settings, with what the configuration gives SingleColumn for one routine."""
+        options = self.project.selection.keys_for(routine.qualified_name).get("options", {}).get("SingleColumn", {})
+        if not options:
+            return self.settings
+        private = tuple(name.lower() for name in options.get("column_private", self.settings.column_private))
         shape, length = (options.get(key, getattr(self.settings, key)) for key in ("vector_loop", "vector_length"))
-        return replace(self.settings, vector_loop=shape, vector_length=str(length))
+        return replace(self.settings, vector_loop=shape, vector_length=str(length), column_private=private)
 
     def invocations(self, body: Body) -> list[Invocation]:
         """The calls and function references in a body, other than to intrinsic functions."""

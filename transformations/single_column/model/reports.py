@@ -59,6 +59,9 @@ def between_columns(dependence: Dependence, work: Element, body: Body, code: Dev
     is_stale = write and dependence.cause in ("carried", "live")
     if write and is_stale and (switch := _open_switch(write.variable.root, routine_of(body), code)):
         way_out += f"; if `{switch}` always has a value with a branch, promise `complete_switches: [{switch}]`"
+    elif write and is_stale:
+        promise = f"options: {{SingleColumn: {{column_private: [{write.variable.root.name}]}}}}"
+        way_out += f"; if no column ever uses another's value, promise that for `{routine_of(body).name}`: `{promise}`"
     return _serial(place, message, way_out, [*notes, f"the loop over columns is at {work.location}"], code)
 
 

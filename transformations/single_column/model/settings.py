@@ -27,6 +27,7 @@ class Settings:
     complete_switches: tuple[str, ...] = ()
     column_dependence: Literal["warn", "refuse"] = "warn"
     error_status: tuple[str, ...] = ()
+    column_private: tuple[str, ...] = ()
 
     def dimension(self, name: str, context: Context) -> Dimension:
         """The pass's own option, or else the configuration's section, or else the names usual in the IFS."""

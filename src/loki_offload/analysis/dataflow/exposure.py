@@ -8,7 +8,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from loki_offload.analysis.dataflow.counters import Counter
-from loki_offload.analysis.dataflow.filled_lists import filled_list
+from loki_offload.analysis.dataflow.filled_lists import filled_list, flagged
 from loki_offload.analysis.dataflow.footprints import (
     Exposed,
     Footprint,
@@ -66,6 +66,7 @@ class Exposure:
         if not self._graph.has_one_entry(span):
             raise Undecided(self._mentions.routine.header)
         exposed, exits = yield from self._solve(span, outermost=True)
+        exposed = self._values.narrowed(exposed, self._mentions.routine)
         return Footprint(reduce(sets.intersection, exits.values()) if exits else ALWAYS, exposed)
 
     def within_bounds(self, exposed: Exposed) -> Exposed:
@@ -167,14 +168,15 @@ class Exposure:
             raise Undecided(loop.header)
         header = yield from self._statement(loop.header)
         turn = yield from self._solve(graph.turn(loop))
-        local = computed_in(loop, [*turn.exposed, *(piece for state in turn.exits.values() for piece in state)])
-        exposed = for_some(turn.exposed, local)
+        reads = self._values.narrowed(turn.exposed, loop)
+        local = computed_in(loop, [*reads, *(piece for state in turn.exits.values() for piece in state)])
+        exposed = for_some(reads, local)
         exits = {target: sets.surely_for_all(state, local) if local else state for target, state in turn.exits.items()}
         written = exits.pop(graph.latch[loop], ALWAYS)
         if header.exposed and not (isinstance(loop, Loop) and loop.control):
             # The condition or mask is evaluated with other values on each turn.
             exposed = {**exposed, **unknown_use(loop.header).exposed}
-        body = Footprint(written if counters else (), exposed)
+        body = Footprint(written if counters else self._if_entered(loop, written), exposed)
         for counter in reversed(counters):
             body = _swept(Footprint((), body.exposed) if counter.masked else body, counter)
             exits = {target: _on_any_turn(state, counter) for target, state in exits.items()}
@@ -183,11 +185,18 @@ class Exposure:
             exits[after] = sets.intersection(exits[after], body.written) if after in exits else body.written
         if isinstance(loop, Loop) and after in exits and (listed := filled_list(loop, self._uses)):
             exits[after] = sets.union(exits[after], listed)
+        if isinstance(loop, Loop) and after in exits and self._values.follows_flags:
+            exits[after] = sets.union(exits[after], flagged(loop, self._uses))
         first_reads = {
             left: cause for piece, cause in body.exposed.items() for left in sets.difference([piece], header.written)
         }
         exits = {target: sets.union(state, header.written) for target, state in exits.items()}
         return Transfer({**first_reads, **header.exposed}, exits)
+
+    def _if_entered(self, loop: Construct, written: Predicate) -> Predicate:
+        """What a DO WHILE writes by each turn, for when its condition holds at the start."""
+        tests = loop.header.expressions if self._values.follows_flags and isinstance(loop, Loop) else ()
+        return sets.intersection(written, self._guards.truth(tests[0]).holds) if len(tests) == 1 else ()
 
 
 def _common(known: Predicate, new: Predicate) -> Predicate:
@@ -204,18 +213,17 @@ def _without_values_from(label: Node, written: Predicate, nodes: list[Node]) -> 
     return [piece for piece in written if not any(map(is_renewed, sets.atoms_in([piece])))]
 
 
-def _turns(counter: Counter) -> Predicate:
-    return sets.where(single(counter.turn) - counter.first, counter.limit)
-
-
 def _swept(body: Footprint, counter: Counter) -> Footprint:
-    turn, turns = single(counter.turn), _turns(counter)
-    written = sets.surely_for_some(sets.intersection(body.written, turns), counter.turn)
+    turns = counter.turns()
+    written = sets.intersection(
+        body.written, counter.stride.sure_values(single(counter.turn)) if counter.stride else turns
+    )
+    written = sets.surely_for_some(written, counter.turn)
     earlier: Predicate = ()
     if body.exposed and counter.ordered:
         past = make_atom("turn", "earlier")
         before = sets.substituted(body.written, {counter.turn: single(past)}.get)
-        before = sets.intersection(before, sets.where(single(past) - counter.first, turn - single(past) - 1))
+        before = sets.intersection(before, counter.earlier(single(past)))
         earlier = sets.surely_for_some(before, past)
     exposed = {}
     for piece, cause in body.exposed.items():
@@ -226,5 +234,5 @@ def _swept(body: Footprint, counter: Counter) -> Footprint:
 
 def _on_any_turn(written: Predicate, counter: Counter) -> Predicate:
     """A jump on any turn counts, so an element must be written by then on every one of them."""
-    missed = sets.possibly_for_some(sets.difference(_turns(counter), written), [counter.turn])
+    missed = sets.possibly_for_some(sets.difference(counter.turns(), written), [counter.turn])
     return sets.difference(ALWAYS, missed)

@@ -1,4 +1,4 @@
-"""The part of an array that a loop fills as a list, with a count that goes up by one for each element."""
+"""What a loop has surely written, going by a count or a flag that changes with each store."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from loki_offload.fortran.constructs import Forall, Loop, Where
 from loki_offload.fortran.nodes import Element
 from loki_offload.fortran.statements import Assignment
 from loki_offload.symbolic import Predicate
-from loki_offload.symbolic.predicates import Piece
+from loki_offload.symbolic.predicates import Piece, intersection
+from loki_offload.symbolic.reading import compared
 
 
 def filled_list(loop: Loop, uses: Uses) -> Predicate:
@@ -30,6 +31,27 @@ def filled_list(loop: Loop, uses: Uses) -> Predicate:
             common = (piece for piece in filled[0] if all(piece in other for other in filled))
             found += common if set(changes) == set(own) else ()
     return found
+
+
+def flagged(loop: Loop, uses: Uses) -> Predicate:
+    """What is surely written if a scalar has changed in a loop, as in a search that notes a level and its value."""
+    values, found = uses.values, list[Piece]()
+    stores = (place for place in uses.accesses if type(place) is Assignment and loop.holds(place))
+    beside = (other for store in stores if uses.stored_by(store) for other in _run_with(store))
+    targets = (values.project.resolve(other.target) for other in beside)
+    for flag in dict.fromkeys(target.variable for target in targets if target and values.exact(target.reference)):
+        changes = [change for change in values.mentions.changing(flag) if loop.holds(change)]
+        runs = (_run_with(change) if type(change) is Assignment else [] for change in changes)
+        first, *others = [list(_steadily_stored(run, loop, uses)) for run in runs] or [[]]
+        common = [piece for piece in first if all(piece in other for other in others)]
+        found += intersection(common, compared(values.after(flag, loop), "/=", values.at(flag, loop.header)).holds)
+    return found
+
+
+def _steadily_stored(run: list[Assignment], loop: Loop, uses: Uses) -> Iterator[Piece]:
+    for section in filter(None, map(uses.stored_by, run)):
+        if _are_steady([Bounds(axis.first, axis.last) for axis in section.axes], loop, uses):
+            yield from section.elements
 
 
 def _filled(increment: Assignment, count: Variable, loop: Loop, uses: Uses) -> Iterator[Piece]:

@@ -20,6 +20,7 @@ from loki_offload.fortran.nodes import Construct, Element, Expression, Statement
 from loki_offload.fortran.statements import Preprocessor
 from loki_offload.fortran.words import comparable
 from loki_offload.symbolic import ALWAYS, Expr, Predicate, number
+from loki_offload.symbolic.predicates import union
 from loki_offload.symbolic.reading import COMPARISONS, TRUE, Reader, Truth, compared, halves
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "/=": "/="}
@@ -63,7 +64,8 @@ class Guards(Reader):
             cases = [
                 self._case(construct.header.expressions[0], test) for test in tests if isinstance(construct, Select)
             ]
-            self._truths[header] = reduce(or_, cases) if cases else self.truth(tests[0]) if tests else Truth()
+            truth = reduce(or_, cases) if cases else self.truth(tests[0]) if tests else Truth()
+            self._truths[header] = _by_either(truth, self._values.outcome(header))
         return self._truths[header].fails if guard.outcome else self._truths[header].holds
 
     def truth(self, condition: Expression) -> Truth:
@@ -83,7 +85,9 @@ class Guards(Reader):
             if asked and asked.root is self._array.root and self._values.is_intrinsic(condition):
                 return TRUE
         flag = self._values.exact(condition) or self._unknown(condition)
-        return compared(flag, ">", _ZERO) if flag else Truth()
+        truth = compared(flag, ">", _ZERO) if flag else Truth()
+        meaning = self._values.meaning(condition)
+        return _by_either(truth, self.truth(meaning)) if meaning else truth
 
     def comparison(self, left: Expression, sign: str, right: Expression) -> Truth:
         if (truth := super().comparison(left, sign, right)) != Truth():
@@ -127,7 +131,10 @@ class Guards(Reader):
         for construct in (element for element in self._relevant if isinstance(element, If | Select)):
             tests = [test for branch in construct.branches for test in branch.header.expressions]
             tests += tests[:1] if isinstance(construct, Select) else []  # each CASE tests the selector again
-            counts.update(_key(part) for test in tests for part in _operands(test))
+            parts = [part for test in tests for part in _operands(test)]
+            for part in parts:  # it grows by what the flags stand for
+                parts += _operands(meaning) if (meaning := self._values.meaning(part)) else ()
+            counts.update(map(_key, parts))
         return counts
 
     def _not_compiled(self, choice: Choice) -> Predicate:
@@ -172,6 +179,13 @@ def switch_variable(construct: Construct) -> str:
     ):
         return ""
     return first.parts[-1].name
+
+
+def _by_either(first: Truth, second: Truth) -> Truth:
+    """Two accounts of one condition."""
+    if not (second.holds or second.fails):
+        return first
+    return Truth(union(first.holds, second.holds), union(first.fails, second.fails))
 
 
 def _key(expression: Expression) -> str:

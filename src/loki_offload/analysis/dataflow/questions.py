@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar, cast
 
 from loki_offload.analysis.dataflow.exposure import Exposure
@@ -41,11 +42,19 @@ class Questions:
         promises: Promises,
         promises_of: Callable[[Routine], Promises],
         assumptions: Assumptions,
+        values_of: Callable[[Mentions], Values] = Values,
     ) -> None:
         self._project, self._promises, self._promises_of = project, promises, promises_of
-        self.assumptions = assumptions
+        self.assumptions, self._values_of = assumptions, values_of
         self._values: dict[Routine, Values] = {}
         self._answers: dict[Question, Answer] = {}
+
+    @cached_property
+    def by_case(self) -> Questions:
+        """The same questions, with answers that prove more and take longer. The atoms of the two do not mix."""
+        from loki_offload.analysis.dataflow.cases import ValuesByCase
+
+        return Questions(self._project, self._promises, self._promises_of, self.assumptions, ValuesByCase)
 
     def follow(self, variable: Variable, body: Sequence[Element], bounds: list[Bounds], values: Values) -> Answer:
         """What some code, with all that it calls, does to an array."""
@@ -78,7 +87,7 @@ class Questions:
 
     def values_in(self, routine: Routine) -> Values:
         if routine not in self._values:
-            self._values[routine] = Values(Mentions(routine, self._project))
+            self._values[routine] = self._values_of(Mentions(routine, self._project))
         return self._values[routine]
 
     def _answer(self, question: Question) -> _Task:

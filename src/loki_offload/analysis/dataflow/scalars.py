@@ -53,7 +53,7 @@ class Scalars(Reader):
 
     def counters(self, loop: Construct) -> list[Counter]:
         if loop not in self._counters:
-            self._counters[loop] = counters_of(loop, self.of)
+            self._counters[loop] = self._counted(loop)
         return self._counters[loop]
 
     def inside(self, element: Element) -> bool:
@@ -93,7 +93,13 @@ class Scalars(Reader):
 
     def after(self, variable: Variable, construct: Construct) -> Expr:
         """The value that a construct which changes a scalar leaves in it."""
-        return unknown(_definition_name(variable, "after"), construct)
+        return self._left_by(variable, construct)
+
+    def _counted(self, loop: Construct) -> list[Counter]:
+        return counters_of(loop, self.of)
+
+    def _left_by(self, variable: Variable, element: Element) -> Expr:
+        return unknown(_definition_name(variable, "after"), element)
 
     def _version(self, variable: Variable, place: Statement) -> Expr:
         """For a variable of any type, an unknown that two places share only if it has the same value at both."""
@@ -139,7 +145,9 @@ class Scalars(Reader):
             return self._before_stretch(variable, element.first) if evaluate else on_entry(variable)
         if kind == "turn" and isinstance(element, Construct):
             return (evaluate and self._stepped(variable, element)) or unknown(name, (element.body or [place])[0])
-        return (evaluate and kind == "after" and self._assigned(variable, element, place)) or unknown(name, element)
+        if evaluate and kind == "after":
+            return self._assigned(variable, element, place) or self._left_by(variable, element)
+        return unknown(name, element)
 
     def _before_stretch(self, variable: Variable, opening: Statement) -> Expr:
         value = self.in_routine.at(variable, opening)
@@ -159,7 +167,7 @@ class Scalars(Reader):
         changes = [each for each in self.mentions.changing(variable) if loop.holds(each)]
         counters = self.counters(loop)
         jumps = any(loop.holds(each) for each in (*self.mentions.jumps, *self.mentions.hidden_jumps))
-        if jumps or len(changes) != 1 or len(counters) != 1 or not counters[0].ordered:
+        if jumps or len(changes) != 1 or len(counters) != 1 or not counters[0].ordered or counters[0].stride:
             return None
         (change,) = changes
         if change.parent is not loop or change.conditions != loop.conditions or change.line.openmp_only:

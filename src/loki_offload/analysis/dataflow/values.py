@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from loki_offload.analysis.dataflow.atoms import of_variable, own_bound
+from loki_offload.analysis.dataflow.footprints import Exposed
 from loki_offload.analysis.dataflow.mentions import Mentions
 from loki_offload.analysis.dataflow.scalars import Scalars
 from loki_offload.analysis.dataflow.stretch import Stretch
@@ -16,9 +17,10 @@ from loki_offload.analysis.names.intrinsics import FUNCTIONS
 from loki_offload.analysis.names.symbols import Association, Symbol, Variable
 from loki_offload.fortran.constructs import Loop
 from loki_offload.fortran.expressions import Keyword, Range, Reference
-from loki_offload.fortran.nodes import Expression, Statement
+from loki_offload.fortran.nodes import Element, Expression, Statement
 from loki_offload.fortran.statements import Allocation
 from loki_offload.symbolic.expr import Expr, applied, number
+from loki_offload.symbolic.reading import Truth
 
 
 class Bounds(NamedTuple):
@@ -28,6 +30,8 @@ class Bounds(NamedTuple):
 
 class Values(Scalars):
     """Works on demand, so only the scalars in question are followed."""
+
+    follows_flags = False
 
     def __init__(self, mentions: Mentions, stretch: Stretch | None = None, own: Variable | None = None) -> None:
         """`own` is the array that a proof is about."""
@@ -63,6 +67,18 @@ class Values(Scalars):
             return False
         invocation = self.project.invocation(call)
         return invocation is not None and invocation.intrinsic
+
+    def narrowed(self, exposed: Exposed, scope: Element) -> Exposed:
+        """Some reads, less those that rest on values which no run of some code gives."""
+        return exposed
+
+    def outcome(self, header: Statement) -> Truth:
+        """That of the test of a branch, in terms that `narrowed` can tie to the values which the branches set."""
+        return Truth()
+
+    def meaning(self, flag: Expression) -> Expression | None:
+        """The expression whose value a scalar has, if that is followed and is no formula of integers."""
+        return None
 
     def bounds(self, variable: Variable) -> list[Bounds] | None:
         """The bounds of an array, or None if they are not the same throughout."""

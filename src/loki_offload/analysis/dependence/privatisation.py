@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from loki_offload.analysis.dataflow.atoms import index
@@ -52,9 +53,18 @@ class Privatisation:
     """Liveness answers for most variables at once. Sections, guards and callees are looked at for the few it leaves.
 
     `roots` are all the variables that will be asked about, and `loops` those that are likely to have their own copies.
+    The user has `promised` the names of some through which no value passes out of an iteration.
     """
 
-    def __init__(self, routine: Routine, roots: Collection[Symbol], loops: list[Loop], questions: Questions) -> None:
+    def __init__(
+        self,
+        routine: Routine,
+        roots: Collection[Symbol],
+        loops: list[Loop],
+        questions: Questions,
+        promised: Collection[str] = (),
+    ) -> None:
+        self.promised = promised
         self._routine, self._roots, self._loops, self._questions = routine, roots, set(loops), questions
         self.values = questions.values_in(routine)
         self._graph = self.values.project.control_flow(routine)
@@ -64,6 +74,11 @@ class Privatisation:
         self._analyses: dict[tuple[Variable, type[Uses]], Exposure | None] = {}
         self._sections: dict[tuple[Variable, type[Uses], range], Exposed] = {}
         self._inflows: dict[tuple[Symbol, range], Inflow] = {}
+
+    @cached_property
+    def by_case(self) -> Privatisation:
+        """For a second look at a variable that would keep a loop serial."""
+        return Privatisation(self._routine, self._roots, list(self._loops), self._questions.by_case)
 
     def inflow(self, root: Symbol, iterations: Iterations) -> Inflow:
         key = root, self._span(iterations)

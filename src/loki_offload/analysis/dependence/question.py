@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
 from loki_offload.analysis.dataflow.mentions import Mentions
-from loki_offload.analysis.dependence.privatisation import Iterations, Privatisation
+from loki_offload.analysis.dependence.privatisation import Inflow, Iterations, Privatisation
 from loki_offload.analysis.dependence.touches import Touch, common_operator
 from loki_offload.analysis.names.derived_types import holds_pointers
 from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.fortran.jumps import jumps_out
-from loki_offload.fortran.nodes import Node
+from loki_offload.fortran.nodes import Node, Statement
 from loki_offload.fortran.units import Routine
 
 Cause = Literal[
@@ -142,7 +142,16 @@ def _privatise(
     verdict: Verdict,
     is_kept_elsewhere: bool,
 ) -> None:
-    inflow = privatisation.inflow(root, iterations)
+    def flows(analysis: Privatisation) -> tuple[Inflow, Statement | None]:
+        inflow = analysis.inflow(root, iterations)
+        return inflow, None if inflow.carried or is_kept_elsewhere else analysis.read_after(root, iterations)
+
+    inflow, read = flows(privatisation)
+    if iterations.loop and root.name in privatisation.promised:
+        inflow, read = Inflow(inflow.inherited), None
+    elif iterations.loop and (inflow.carried or read):
+        closer, later = flows(privatisation.by_case)
+        inflow, read = (inflow, read) if closer.carried or later else (closer, None)
     write = next(touch for touch in touches if touch.writes)
 
     def place_in(statement: Node) -> Node:
@@ -152,7 +161,7 @@ def _privatise(
 
     if inflow.carried:
         verdict.dependences.append(Dependence("carried", write, place_in(inflow.carried)))
-    elif not is_kept_elsewhere and (read := privatisation.read_after(root, iterations)):
+    elif read:
         verdict.dependences.append(Dependence("live", write, read))
     else:
         verdict.private.append(root)

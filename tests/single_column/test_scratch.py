@@ -1,0 +1,201 @@
+"""Scalars and scratch arrays that each column sets for itself, in ways that take more than one look to see."""
+
+import re
+
+import pytest
+
+from loki_offload.pipelines.scc import Scc
+from support import OPENMP, PLAIN, assert_same, transformed
+from support.columns import around_kernels
+
+COLUMNS = "do jl = kidia, kfdia\n{}\nend do".format
+MODULE = "integer :: top = 5, bottom = 1, stride = -2\nlogical :: layered = .true."
+Z, FLAG = "real(wp) :: z", "real(wp) :: z\nlogical :: found"
+W = "real(wp) :: w(klev), v(klev), z\ninteger :: step, first, last"
+UP_OR_DOWN = "if (top > bottom) then\nstep = -1\nelse\nstep = 1\nend if\n"
+FILL = "do jk = top, bottom, step\nw(jk) = pt(jl,jk)\nend do\n"
+FLUXES = (
+    FILL + "do jk = top, bottom - step, step\nv(jk) = w(jk + step) - w(jk)\nend do\nv(bottom) = w(top)\n"
+    "do jk = bottom, top, -step\npq(jl,jk) = v(jk)\nend do"
+)
+SEARCH = "do jk = 1, klev\nif (pt(jl,jk) > 17) then\n{}\nend if\nend do\n".format
+SWEEP = (
+    "subroutine sweep(first, last, step, x, w)\ninteger :: first, last, step, k\nreal(wp) :: x, w(:)\n"
+    "do k = first, last, step\nw(k) = x + k\nend do\nend\n"
+)
+# It keeps each kernel from being one loop over columns, in which every local would be a column's own.
+TOTAL = "\nps(kidia) = sum(ps(kidia:kfdia))\n"
+
+INDEPENDENT = {
+    "up_or_down": (UP_OR_DOWN + COLUMNS(FLUXES), W),
+    "reversed_if_need_be": ("step = 1\nif (top > bottom) step = -1\n" + COLUMNS(FLUXES), W),
+    "merged_step": ("step = merge(-1, 1, top > bottom)\n" + COLUMNS(FLUXES), W),
+    "step_by_sign": (
+        "step = sign(1, bottom - top)\n" + COLUMNS(FILL + "do jk = bottom, top, -step\npq(jl,jk) = w(jk)\nend do"),
+        W,
+    ),
+    "ends_with_the_step": (
+        "if (layered) then\nfirst = klev\nlast = 1\nstep = -1\nelse\nfirst = 1\nlast = klev\nstep = 1\nend if\n"
+        + COLUMNS("do jk = first, last, step\nw(jk) = pt(jl,jk)\nend do\nps(jl) = sum(w)"),
+        W,
+    ),
+    "any_step": (
+        "step = stride\n" + COLUMNS(FILL + "do jk = top + step, bottom, step\npq(jl,jk) = w(jk - step)\nend do"),
+        W,
+    ),
+    "recurrence": (
+        COLUMNS(
+            "w(top) = pt(jl,1)\ndo jk = top + stride, bottom, stride\nw(jk) = w(jk - stride) + pt(jl,jk)\nend do\n"
+            "do jk = top, bottom, stride\npq(jl,jk) = w(jk)\nend do"
+        ),
+        W,
+    ),
+    "step_in_a_callee": (
+        UP_OR_DOWN + COLUMNS("call sweep(top, bottom, step, pt(jl,1), w)\nps(jl) = w(top) + w(bottom)"),
+        W,
+    ),
+    "flag_beside_it": (
+        COLUMNS("found = .false.\nif (pt(jl,1) > 9) then\nz = jl\nfound = .true.\nend if\nif (found) ps(jl) = z"),
+        FLAG,
+    ),
+    "code_of_each_branch": (
+        COLUMNS(
+            "if (pt(jl,1) > 15) then\nn = 1\nz = jl\nelse if (pt(jl,2) > 9) then\nn = 0\nelse\nn = 2\nz = 7\nend if\n"
+            "if (n > 0) ps(jl) = z"
+        ),
+        f"{Z}\ninteger :: n",
+    ),
+    "flag_further_in": (
+        COLUMNS(
+            "found = .false.\nif (pt(jl,1) > 5) then\nif (pt(jl,2) > 9) then\nfound = .true.\nz = jl\nend if\nend if\n"
+            "if (found) ps(jl) = z"
+        ),
+        FLAG,
+    ),
+    "flag_of_two_tests": (
+        COLUMNS("found = pt(jl,1) > 9 .and. pt(jl,2) > 3\nif (pt(jl,1) > 9) z = jl\nif (found) ps(jl) = z"),
+        FLAG,
+    ),
+    "search": (
+        COLUMNS("found = .false.\n" + SEARCH("found = .true.\nz = pt(jl,jk)\nexit") + "if (found) ps(jl) = z"),
+        FLAG,
+    ),
+    "level_of_a_search": (
+        COLUMNS("n = 0\n" + SEARCH("z = pt(jl,jk)\nn = jk") + "if (n > 0) ps(jl) = z + n"),
+        f"{Z}\ninteger :: n",
+    ),
+    "at_least_one_round": (
+        COLUMNS("found = .false.\ndo while (.not. found)\nz = ps(jl)\nps(jl) = z + 2\nfound = z > 9\nend do\npq(jl,1) = z"),
+        FLAG,
+    ),
+    "two_loops": (
+        COLUMNS("w = pt(jl,:)\nps(jl) = w(2)") + TOTAL + COLUMNS("w = 2 * pt(jl,:)\npq(jl,1) = w(3) + ps(kidia)"),
+        W,
+    ),
+    "preset_levels": ("w = 3" + TOTAL + COLUMNS("w(2) = pt(jl,1)\npq(jl,1) = sum(w)"), W),
+    "used_again_later": (COLUMNS("w = pt(jl,:)\nps(jl) = w(2)") + TOTAL + "w = 4\nps(kidia) = sum(w)", W),
+    "another_index": (
+        COLUMNS("ps(jl) = 1") + TOTAL + "do jm = kidia, kfdia\nw = pt(jm,:)\npq(jm,1) = w(2)\nend do",
+        f"{W}\ninteger :: jm",
+    ),
+}
+
+# The variable that the warning names, and the kernel.
+DEPENDENT = {
+    "between_the_steps": (
+        "w",
+        "w = 0\nstep = stride\n" + COLUMNS(FILL + "ps(jl) = w(top - 1)\nw(top - 1) = jl"),
+        W,
+    ),
+    "one_step_ahead": (
+        "w",
+        "w = 0\n" + UP_OR_DOWN + COLUMNS("do jk = top, bottom - step, step\nw(jk) = w(jk + step) + pt(jl,jk)\nend do\nps(jl) = w(top)"),
+        W,
+    ),
+    "step_of_two": (
+        "w",
+        "w = 0\nstep = 1\nif (layered) step = -2\n"
+        + COLUMNS(FILL + "do jk = top, bottom, -1\npq(jl,jk) = w(jk)\nw(jk) = jl\nend do"),
+        W,
+    ),
+    "wrong_way": (
+        "w",
+        "w = 0\nstep = merge(1, -1, top > bottom)\n" + COLUMNS(FILL + "ps(jl) = w(top)\nw(top) = jl"),
+        W,
+    ),
+    "flag_of_the_other_branch": (
+        "z",
+        "z = 0\n"
+        + COLUMNS("found = .true.\nif (pt(jl,1) > 9) then\nz = jl\nfound = .false.\nend if\nif (found) ps(jl) = z"),
+        FLAG,
+    ),
+    "flag_of_an_earlier_column": (
+        "z",
+        "z = 0\n"
+        + COLUMNS("found = ps(jl) > 5\nif (pt(jl,1) > 9) then\nz = jl\nfound = .true.\nend if\nif (found) ps(jl) = z"),
+        FLAG,
+    ),
+    "flag_of_either_test": (
+        "z",
+        "z = 0\n" + COLUMNS("found = pt(jl,1) > 9 .or. pt(jl,2) > 3\nif (pt(jl,1) > 9) z = jl\nif (found) ps(jl) = z"),
+        FLAG,
+    ),
+    "flag_of_an_old_value": (
+        "z",
+        "z = 0\n" + COLUMNS("found = ps(jl) > 5\nps(jl) = pt(jl,1)\nif (ps(jl) > 5) z = jl\nif (found) pq(jl,1) = z"),
+        FLAG,
+    ),
+    "found_without_a_value": (
+        "z",
+        "z = 0\n"
+        + COLUMNS(
+            "found = .false.\n"
+            + SEARCH("found = .true.\nz = pt(jl,jk)\nelse if (pt(jl,jk) < 9) then\nfound = .true.")
+            + "if (found) ps(jl) = z"
+        ),
+        FLAG,
+    ),
+    "perhaps_no_round": (
+        "z",
+        "z = 0\n" + COLUMNS("do while (ps(jl) < 5)\nz = ps(jl)\nps(jl) = z + 2\nend do\npq(jl,1) = z"),
+        Z,
+    ),
+}
+
+# The data have a large value in each column, which no analysis can know.
+ALWAYS_FOUND = COLUMNS(
+    "do jk = 1, klev\nif (pt(jl,jk) >= maxval(pt(jl,:))) then\nz = jk\nw(1:2) = pt(jl,jk)\nend if\nend do\n"
+    "ps(jl) = z + w(2) + w(3)"
+)
+PROMISED = {"physics": ("w = 5" + TOTAL + ALWAYS_FOUND, W), "other": ("z = 0\n" + COLUMNS("ps(jl) = z\nz = jl"), Z)}
+
+
+def checked(kernels, shape, **options):
+    files, drivers = around_kernels(kernels, [SWEEP], module=MODULE)
+    pipeline = Scc(directive="openmp" if shape == "kernel" else "openacc", vector_loop=shape)
+    toolchains = [OPENMP if shape == "kernel" else PLAIN]
+    return assert_same(pipeline, files, drivers, toolchains=toolchains, emulate=True, **options)
+
+
+@pytest.mark.parametrize("shape", ["driver", "kernel"])
+def test_independent_loops_get_no_warning(shape):
+    assert [str(warning) for warning in checked(INDEPENDENT, shape).warnings] == []
+
+
+def test_near_misses_keep_their_results_and_their_warnings():
+    result = checked({name: parts for name, (_, *parts) in DEPENDENT.items()}, "driver")
+    by_line = sorted(result.warnings, key=lambda warning: warning.location.line)
+    assert [re.search(r"`(.*?)`", warning.message)[1] for warning in by_line] == [n for n, *_ in DEPENDENT.values()]
+
+
+def test_the_help_names_the_promise_with_all_that_it_takes():
+    files, drivers = around_kernels(PROMISED, module=MODULE)
+    first, _ = transformed(Scc(), files, drivers).warnings
+    assert "for `physics`: `options: {SingleColumn: {column_private: [z, w]}}`" in first.help
+
+
+@pytest.mark.parametrize("shape", ["driver", "kernel"])
+def test_a_promise_holds_for_its_routine_alone(shape):
+    routines = {"physics": {"options": {"SingleColumn": {"column_private": ["Z", "w"]}}}}
+    (warning,) = checked(PROMISED, shape, routines=routines).warnings
+    assert warning.location.text == "ps(jl) = z"
