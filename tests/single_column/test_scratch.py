@@ -1,9 +1,12 @@
 """Scalars and scratch arrays that each column sets for itself, in ways that take more than one look to see."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
+from loki_offload import api
+from loki_offload.analysis.selection import Selection
 from loki_offload.pipelines.scc import Scc
 from support import OPENMP, PLAIN, assert_same, transformed
 from support.columns import around_kernels
@@ -85,7 +88,9 @@ INDEPENDENT = {
         f"{Z}\ninteger :: n",
     ),
     "at_least_one_round": (
-        COLUMNS("found = .false.\ndo while (.not. found)\nz = ps(jl)\nps(jl) = z + 2\nfound = z > 9\nend do\npq(jl,1) = z"),
+        COLUMNS(
+            "found = .false.\ndo while (.not. found)\nz = ps(jl)\nps(jl) = z + 2\nfound = z > 9\nend do\npq(jl,1) = z"
+        ),
         FLAG,
     ),
     "two_loops": (
@@ -109,7 +114,9 @@ DEPENDENT = {
     ),
     "one_step_ahead": (
         "w",
-        "w = 0\n" + UP_OR_DOWN + COLUMNS("do jk = top, bottom - step, step\nw(jk) = w(jk + step) + pt(jl,jk)\nend do\nps(jl) = w(top)"),
+        "w = 0\n"
+        + UP_OR_DOWN
+        + COLUMNS("do jk = top, bottom - step, step\nw(jk) = w(jk + step) + pt(jl,jk)\nend do\nps(jl) = w(top)"),
         W,
     ),
     "step_of_two": (
@@ -170,11 +177,11 @@ ALWAYS_FOUND = COLUMNS(
 PROMISED = {"physics": ("w = 5" + TOTAL + ALWAYS_FOUND, W), "other": ("z = 0\n" + COLUMNS("ps(jl) = z\nz = jl"), Z)}
 
 
-def checked(kernels, shape, **options):
+def checked(kernels, shape):
     files, drivers = around_kernels(kernels, [SWEEP], module=MODULE)
     pipeline = Scc(directive="openmp" if shape == "kernel" else "openacc", vector_loop=shape)
     toolchains = [OPENMP if shape == "kernel" else PLAIN]
-    return assert_same(pipeline, files, drivers, toolchains=toolchains, emulate=True, **options)
+    return assert_same(pipeline, files, drivers, toolchains=toolchains, emulate=True)
 
 
 @pytest.mark.parametrize("shape", ["driver", "kernel"])
@@ -190,12 +197,15 @@ def test_near_misses_keep_their_results_and_their_warnings():
 
 def test_the_help_names_the_promise_with_all_that_it_takes():
     files, drivers = around_kernels(PROMISED, module=MODULE)
-    first, _ = transformed(Scc(), files, drivers).warnings
+    first, _ = sorted(transformed(Scc(), files, drivers).warnings, key=lambda warning: warning.location.line)
     assert "for `physics`: `options: {SingleColumn: {column_private: [z, w]}}`" in first.help
 
 
 @pytest.mark.parametrize("shape", ["driver", "kernel"])
-def test_a_promise_holds_for_its_routine_alone(shape):
-    routines = {"physics": {"options": {"SingleColumn": {"column_private": ["Z", "w"]}}}}
-    (warning,) = checked(PROMISED, shape, routines=routines).warnings
+def test_a_promise_holds_for_its_routine_alone(shape, monkeypatch):
+    routines = {f"drive_{name}": {"role": "driver"} for name in PROMISED}
+    routines["physics"] = {"options": {"SingleColumn": {"column_private": ["Z", "w"]}}}
+    selection = replace(Selection.of_drivers(()), routines=routines)
+    monkeypatch.setattr(api, "_selection", lambda *_: selection)
+    (warning,) = checked(PROMISED, shape).warnings
     assert warning.location.text == "ps(jl) = z"

@@ -46,21 +46,24 @@ _BETWEEN_COLUMNS = {
         "work the value out from the bounds of the loop",
     ),
 }
+_STALE = ("carried", "live")
 _OWN_PART = "give each block its own part of it, or make it a scalar reduction such as `x = x + ...`"
 
 
-def between_columns(dependence: Dependence, work: Element, body: Body, code: DeviceCode) -> Diagnostic:
-    """The one message for a column loop that runs on one thread."""
+def between_columns(dependences: list[Dependence], work: Element, body: Body, code: DeviceCode) -> Diagnostic:
+    """The one message for a column loop that runs on one thread, which is about the first of its dependences."""
+    dependence = dependences[0]
     write, place = dependence.write, dependence.other
     name = write.variable if write else work.variable if isinstance(work, Loop) else ""
     message, way_out = _BETWEEN_COLUMNS[dependence.cause]
     message = message.format(name=name, verb="written" if write and place is write.place else "used")
     notes = [f"it is written at {write.place.location}"] if write else []
-    is_stale = write and dependence.cause in ("carried", "live")
+    is_stale = write and dependence.cause in _STALE
     if write and is_stale and (switch := _open_switch(write.variable.root, routine_of(body), code)):
         way_out += f"; if `{switch}` always has a value with a branch, promise `complete_switches: [{switch}]`"
     elif write and is_stale:
-        promise = f"options: {{SingleColumn: {{column_private: [{write.variable.root.name}]}}}}"
+        stale = (other.write.variable.root.name for other in dependences if other.write and other.cause in _STALE)
+        promise = f"options: {{SingleColumn: {{column_private: [{', '.join(stale)}]}}}}"
         way_out += f"; if no column ever uses another's value, promise that for `{routine_of(body).name}`: `{promise}`"
     return _serial(place, message, way_out, [*notes, f"the loop over columns is at {work.location}"], code)
 

@@ -16,8 +16,8 @@ from loki_offload.symbolic import Expr, applied, formula
 
 from .call_forms import CallForm
 from .columns import Columns
-from .device_code import Body, routine_of
-from .frames import is_small
+from .device_code import Body, DeviceCode, routine_of
+from .frames import is_small, is_work_array
 from .horizontal import span_of
 from .reports import across_columns, between_columns, unset_by_switches
 from .shapes import Bounds
@@ -48,6 +48,12 @@ class Section:
     def _pins(self) -> dict[Variable, tuple[int, Expr]]:
         partitioned = self.verdict.partitioned.items()
         return {variable: pin for variable, touches in partitioned if (pin := common_pin(touches))}
+
+    @property
+    def loop(self) -> Loop | None:
+        """The one column loop that it consists of, which then needs no new loop around it."""
+        first = self.elements[0]
+        return first if isinstance(first, Loop) and list(self.work) == [first] == self.elements else None
 
     def holds(self, element: Element) -> bool:
         return any(each.holds(element) for each in self.elements)
@@ -88,7 +94,7 @@ class Sections:
             return False
         start, end = elements[0].start, elements[-1].end
         is_repeated = any(label.start <= start and jump.start >= end for label, jump in self._jumps(body))
-        return not is_repeated and self._is_named_only_in(symbol, elements, body)
+        return not is_repeated and self.is_named_only_in(symbol, elements, body)
 
     def _jumps(self, body: Body) -> list[tuple[Statement, Statement]]:
         """Each labelled statement with each jump to it."""
@@ -100,7 +106,7 @@ class Sections:
 
         return self._code.for_this_task((Sections, body), find)
 
-    def _is_named_only_in(self, symbol: Symbol, elements: list[Element], body: Body) -> bool:
+    def is_named_only_in(self, symbol: Symbol, elements: list[Element], body: Body) -> bool:
         routine = routine_of(body)
         start, end = elements[0].start, elements[-1].end
         users = self._code.naming(routine, [symbol.name])
@@ -112,7 +118,7 @@ class Sections:
             self._work[loop] = span_of(loop)
             verdict = self._columns.of_loop(loop, body)
             if obstacle := next(iter(verdict.dependences), None) or self._without_room(verdict, loop, body):
-                self.problems.append(between_columns(obstacle, loop, body, code))
+                self.problems.append(between_columns(verdict.dependences or [obstacle], loop, body, code))
                 self._serial.add(loop)
             else:
                 self.problems += unset_by_switches(verdict, loop, body, self._columns)
@@ -271,5 +277,18 @@ class Sections:
         """The private arrays that neither fit a thread's frame nor can be given a horizontal dimension."""
         for symbol in (symbol for symbol in verdict.private if not is_small(symbol, self._code)):
             can_grow = isinstance(body, Routine) and all(on_entry(bound, body, self._code) for bound in span)
-            if not can_grow or symbol in verdict.firstprivate or not self._is_named_only_in(symbol, elements, body):
+            if not can_grow or not (
+                self.is_named_only_in(symbol, elements, body) or _has_plain_copies(symbol, body, self._code)
+            ):
                 yield symbol
+
+
+def _has_plain_copies(symbol: Symbol, body: Body, code: DeviceCode) -> bool:
+    """Whether another array can be declared like it, and take its place in some statements."""
+    is_in_function = any(symbol.name in names_in(line.mask) for line in symbol.scope.statement_functions.values())
+    return (
+        symbol.owner is body
+        and is_work_array(symbol, code)
+        and bool(symbol.type)
+        and not (symbol.varies or is_in_function)
+    )

@@ -78,7 +78,8 @@ class SpreadColumns(ColumnStep):
                 inherited = (symbol for symbol in section.verdict.firstprivate if symbol.spelling in private)
                 copies = {symbol: _copy_of(symbol, routine_of(body), additions, code) for symbol in inherited}
                 saved += (copy for symbol, copy in copies.items() if symbol.rank or symbol.is_derived)
-                yield from _vector_loop(section, body, names[body], private, copies, additions, code)
+                fills = temporaries.fills(section)
+                yield from _vector_loop(section, body, names[body], private, copies, fills, additions, code)
             if isinstance(body, Loop):  # scalars are listed last of all
                 yield from privatise(body, code, saved)
             for site in (each for each in code.sites[body] if sections.span_of(each.callee)):
@@ -98,22 +99,22 @@ def _vector_loop(
     index: str,
     private: list[str],
     copies: dict[Symbol, str],
+    fills: list[str],
     additions: Additions,
     code: DeviceCode,
 ) -> Iterator[Edit]:
     first, last = section.elements[0], section.elements[-1]
     check_declared(section.verdict.private, first)
     reductions = by_operator(section.verdict.reductions, first)
-    is_loop_already = list(section.work) == [first] == section.elements and isinstance(first, Loop)
-    own = first.variable if is_loop_already and isinstance(first, Loop) else index.lower()
-    if not is_loop_already and any(isinstance(each, Loop) and not _dissolves(each) for each in section.work):
+    own = section.loop.variable if section.loop else index.lower()
+    if not section.loop and any(isinstance(each, Loop) and not _dissolves(each) for each in section.work):
         private = [*private, _once(body, additions)]
     directive = neutral("loop vector") + clause_text(
         {"private": [each for each in private if each.lower() != own]}, reductions
     )
     saving = [builder.assignment(copy, symbol.spelling) for symbol, copy in copies.items()]
-    restoring = [builder.assignment(symbol.spelling, copy) for symbol, copy in copies.items()]
-    if is_loop_already:
+    restoring = [builder.assignment(symbol.spelling, copy) for symbol, copy in copies.items()] + fills
+    if section.loop:
         yield insert_before(first, [*saving, directive])
         yield insert_after(first.first, restoring)
         yield insert_after(last, [neutral("end loop vector")])

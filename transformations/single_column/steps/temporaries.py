@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 from loki_offload.analysis import Symbol, holds_pointers
-from loki_offload.fortran import Edit, Keyword, Reference, Routine, builder
+from loki_offload.fortran import Edit, Element, Keyword, Reference, Routine, builder
 from loki_offload.fortran.words import ALIAS_PREFIX, INQUIRY
 from loki_offload.transformations.relinking.text import words_of
 from loki_offload.transformations.syntax import plain
@@ -39,7 +39,10 @@ class OwnColumn:
 
 
 class Temporaries:
-    """A small array loses its horizontal dimension. A private one that is too large for a thread's frame gains one."""
+    """A small array loses its horizontal dimension. A private one that is too large for a thread's frame gains one.
+
+    If other code uses that too, it stays as it is, and a section gets a stand-in with the further dimension.
+    """
 
     def __init__(self, body: Body, index: str, columns: Columns, sections: Sections, additions: Additions) -> None:
         self._body, self._index, self._columns, self._sections, self._additions = (
@@ -52,6 +55,8 @@ class Temporaries:
         self._code = columns.code
         self._dropped: dict[Symbol, int] = {}
         self._shapes: dict[Symbol, list[str]] = {}
+        self._widened: dict[Symbol, list[tuple[Section, str]]] = {}  # with the name that it has in each section
+        self._stand_ins: dict[tuple[Symbol, str], str] = {}
 
     def plan(self, section: Section) -> list[str]:
         """Decide on the arrays of a section, and give the names of all that is private in it."""
@@ -63,8 +68,8 @@ class Temporaries:
                 private.append(symbol.spelling)
             else:
                 span = (self._additions.spelt(body, on_entry(each, body, self._code) or each) for each in section.span)
-                self._shapes[symbol] = [*(each.code for each in symbol.shape), builder.triplet(*span)]
-                self._code.context.facts.add(body, OverColumns(symbol.name))
+                name = self._widen(symbol, builder.triplet(*span), section, body)
+                self._widened.setdefault(symbol, []).append((section, name))
         for variable, axis in section.column_axes.items() if isinstance(body, Routine) else ():
             symbol = variable.root
             if not variable.members and self._can_lose(symbol, axis, section):
@@ -76,16 +81,44 @@ class Temporaries:
             self._code.context.facts.add(body, OwnColumn(tuple(root.name for root in kept if root.is_local_to(body))))
         return private
 
+    def fills(self, section: Section) -> list[str]:
+        """The statements that give a column's part of each stand-in the values from before the section."""
+        names = ((symbol, self._name_in(symbol, section.elements[0])) for symbol in section.verdict.firstprivate)
+        return [
+            builder.assignment(subscripted(name, [":"] * symbol.rank + [self._column_of(section)]), symbol.spelling)
+            for symbol, name in names
+            if name and symbol not in self._shapes
+        ]
+
+    def _widen(self, symbol: Symbol, span: str, section: Section, kernel: Routine) -> str:
+        shape = [*(each.code for each in symbol.shape), span]
+        if kernel in self._sections.per_column or self._sections.is_named_only_in(symbol, section.elements, kernel):
+            self._shapes[symbol], name = shape, symbol.spelling
+        elif (name := self._stand_ins.get((symbol, span), "")) == "":
+            assert symbol.type
+            name = self._stand_ins[symbol, span] = self._additions.name(kernel, f"loki_{symbol.name}_own")
+            self._additions.declare(kernel, builder.declaration(symbol.type.code, subscripted(name, shape)))
+        self._code.context.facts.add(kernel, OverColumns(name.lower()))
+        return name
+
+    def _name_in(self, symbol: Symbol, place: Element) -> str:
+        return next((name for section, name in self._widened.get(symbol, ()) if section.holds(place)), "")
+
+    def _column_of(self, section: Section) -> str:
+        is_kept = section.loop and self._body not in self._sections.per_column
+        return section.loop.control[0].code if is_kept and section.loop else self._index
+
     def edits(self) -> Iterator[Edit]:
         unused = self._unused(self._body) if isinstance(self._body, Routine) else []
         yield from reshape({**self._shapes, **{symbol: [] for symbol in unused}})
+        changed = {*self._shapes, *self._widened}
         accesses = (each for statement in self._code.statements(self._body) for each in self._code.accesses(statement))
         statements = (
             each.designator.reference.statement
             for each in accesses
-            if each.designator and each.variable.root in self._shapes
+            if each.designator and each.variable.root in changed
         )
-        yield from rewrite_all(statements if self._shapes else (), self._rewritten)
+        yield from rewrite_all(statements if changed else (), self._rewritten)
 
     def _can_lose(self, symbol: Symbol, axis: int, section: Section) -> bool:
         """Each use must name one column, so neither an inquiry nor a kernel may be given the whole array."""
@@ -134,8 +167,10 @@ class Temporaries:
             for name, argument in zip(("array", "dim", "kind"), call.operands, strict=False)
         }
         array = project.resolve(given.pop("array")) if invocation and invocation.intrinsic else None
-        if not array or not array.reference.is_name or array.root not in self._shapes:
+        if not array or not array.reference.is_name:
             return None
+        if array.root not in self._shapes:
+            return call.code if array.root in self._widened else None
         options = [f"{name}={rewritten(value, self._rewritten)}" for name, value in given.items()]
         ask = partial(builder.reference, call.code[: len(call.name)])
         if "dim" in given:
@@ -150,14 +185,16 @@ class Temporaries:
         if bounds := self._bounds_asked(reference):
             return bounds
         symbol = self._code.project.lookup(reference.name, reference.statement)
-        if not isinstance(symbol, Symbol) or symbol not in self._shapes:
+        if not isinstance(symbol, Symbol):
             return None
-        first = reference.parts[0]
+        first, stand_in = reference.parts[0], self._name_in(symbol, reference.statement)
+        if symbol not in self._shapes and not stand_in:
+            return None
+        name = reference.statement.code[first.begin : first.name_stop] if symbol in self._shapes else stand_in
         given = [rewritten(each, self._rewritten) for each in first.arguments or ()] or [":"] * symbol.rank
         if symbol in self._dropped:
             del given[self._dropped[symbol]]
         else:
-            given.append(self._index)
-        return with_first_part(
-            reference, subscripted(reference.statement.code[first.begin : first.name_stop], given), self._rewritten
-        )
+            sections = (section for section, _ in self._widened[symbol] if section.holds(reference.statement))
+            given.append(next(map(self._column_of, sections), self._index))
+        return with_first_part(reference, subscripted(name, given), self._rewritten)

@@ -61,7 +61,9 @@ class ValuesByCase(Values):
     def _counted(self, loop: Construct) -> list[Counter]:
         if not (isinstance(loop, Loop) and loop.step and (step := self.of(loop.step)).terms):
             return super()._counted(loop)
-        is_unit = not any(part for piece in _longer_than_one(step) for part in self._by_case(piece, self.mentions.routine))
+        is_unit = not any(
+            part for piece in _longer_than_one(step) for part in self._by_case(piece, self.mentions.routine)
+        )
         return [by_value(loop, self.of(loop.lower), self.of(loop.upper), step, is_unit)]
 
     def _left_by(self, variable: Variable, element: Element) -> Expr:
