@@ -10,6 +10,8 @@ from loki_offload.passes import Transformation
 from loki_offload.pipelines.options import configured, with_options_of
 from loki_offload.transformations.data_offload import DataOffload
 from loki_offload.transformations.field_offload import FieldOffload
+from loki_offload.transformations.included_text import ExpandIncludes
+from loki_offload.transformations.marked_regions import RemoveMarkedRegions
 from loki_offload.transformations.relinking.options import DependencyOptions, ModuleWrapOptions
 from loki_offload.transformations.remove_calls import RemoveCalls
 from loki_offload.transformations.scaling import Scalable
@@ -21,8 +23,9 @@ from loki_offload.transformations.single_column import SingleColumn
 class Scc(SingleColumn, Scalable):
     """For plain arrays, in OpenACC: RemoveCalls, DataOffload and SingleColumn, whose options it takes.
 
-    `remove_calls` is another name for RemoveCalls' `call_names`. With a `suffix`, ModuleWrap and Dependency follow, so
-    that the output can be linked beside the original, and their options count too.
+    `remove_calls` is another name for RemoveCalls' `call_names`. RemoveMarkedRegions comes next, unless
+    `remove_marked_regions` is off. With a `suffix`, ModuleWrap and Dependency follow, so that the output can be linked
+    beside the original, and their options count too.
     """
 
     directive: Literal["openacc", "openmp", "omp-gpu"] | None = "openacc"
@@ -31,6 +34,7 @@ class Scc(SingleColumn, Scalable):
     padding: Literal["kept", "undefined"] = "kept"
     call_names: tuple[str, ...] | None = field(default=None, kw_only=True)
     remove_openmp: bool = field(default=True, kw_only=True)
+    remove_marked_regions: bool = field(default=True, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -40,7 +44,9 @@ class Scc(SingleColumn, Scalable):
 
     def steps(self) -> Sequence[Transformation]:
         removal = configured(RemoveCalls, self, call_names=self.remove_calls)
-        return (removal, *(configured(kind, self) for kind in (*self._data_passes(), SingleColumn, *self._renaming())))
+        marked = [RemoveMarkedRegions()] if self.remove_marked_regions else []
+        others = (configured(kind, self) for kind in (*self._data_passes(), SingleColumn, *self._renaming()))
+        return (ExpandIncludes(), removal, *marked, *others)
 
     def _data_passes(self) -> Sequence[type[Transformation]]:
         return (DataOffload,)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from loki_offload.analysis import Invocation, Mode
+from loki_offload.analysis import Invocation, Mode, Project, invocations_in
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import Call, Edit, Element, If, InputOutput, Jump, Reference, Routine, Statement, Use, remove
 from loki_offload.passes import Context, FileByFile
@@ -30,6 +29,9 @@ class RemoveCalls(FileByFile):
     remove_imports: bool = True
     kernel_only: bool = False
 
+    def _prunes_calls(self) -> bool:
+        return True
+
     def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
         if not self.kernel_only:
             yield from self.transform_kernel(driver, context)
@@ -45,7 +47,7 @@ class RemoveCalls(FileByFile):
         if not gone:
             return
         removed = {statement for element in gone for statement in element.find(Statement)}
-        _note_unabridged(kernel, removed, context)
+        note_unabridged(kernel, removed, context)
         remaining = [each for each in statements_in(kernel) if each not in removed and not isinstance(each, Use)]
         calls = [each for each in kernel.find(Call) if each in removed]
         _warn_of_results(calls, [each for each in remaining if each.executable], kernel, context)
@@ -66,17 +68,23 @@ class RemoveCalls(FileByFile):
         return any(fnmatchcase(name, pattern.lower()) for name in names for pattern in self.call_names)
 
 
-def _note_unabridged(routine: Routine, removed: set[Statement], context: Context) -> None:
-    """SingleColumn gives host callers the routine as it was."""
-    project, callees = context.project, set()
-    for statement in removed:
+def callees_of(statements: Iterable[Statement], project: Project) -> list[str]:
+    """The addresses of the routines that some statements call, but for those that the configuration leaves out."""
+    callees: set[str] = set()
+    for statement in statements:
         with suppress(Refusal):  # what goes need not be readable
-            calls = (call for call in _functions(statement, context) if not project.excludes(call))
+            calls = (call for call in invocations_in(statement, project.scopes) if not project.excludes(call))
             callees |= {project.scopes.address(callee) for call in calls for callee in call.routines}
+    return sorted(callees)
+
+
+def note_unabridged(routine: Routine, removed: set[Statement], context: Context) -> None:
+    """SingleColumn gives host callers the routine as it was."""
+    callees = tuple(callees_of(removed, context.project))
     source = routine.source
     for unit in (unit for unit in (routine, *routine.ancestors()) if isinstance(unit, Routine)):
         text = source.text[source.line_start(unit.start) : source.line_end(unit.end)]
-        context.facts.add(unit, Unabridged(text, tuple(sorted(callees))))
+        context.facts.add(unit, Unabridged(text, callees))
 
 
 def _is_emptied(construct: If, doomed: set[Element], context: Context) -> bool:
@@ -96,13 +104,16 @@ def _functions(statement: Statement, context: Context) -> Iterator[Invocation]:
 
 
 def _warn_of_results(calls: list[Call], remaining: list[Statement], routine: Routine, context: Context) -> None:
-    """Warn where a removed call is known to set a variable that other code goes on to use."""
+    """Warn, once for each, where a removed call is known to set a variable that other code goes on to use."""
+    warned: set[str] = set()
     used = words_of(remaining) | set(routine.dummies)
     for call in calls:
         invocation = context.project.invocation(call.callee)
-        if not invocation or not invocation.targets or re.match(r"call\s*[\w$]+\s*%", call.mask):
+        if not invocation or not invocation.targets or len(call.callee.parts) > 1:
             continue
         for access in context.project.effects(call).accesses:
             if access.mode & Mode.WRITE and access.designator and access.variable.root.name in used:
                 message = f"`{access.variable}` is no longer set by the call of `{call.name}`, but is still used"
-                context.report(call.warning("removed-result", message, "remove its uses too, or keep this call"))
+                if message not in warned:
+                    warned.add(message)
+                    context.report(call.warning("removed-result", message, "remove its uses too, or keep this call"))

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from loki_offload.transformations.field_offload_blocked import FieldOffloadBlocked
     from loki_offload.transformations.idem import Idem
     from loki_offload.transformations.legalize_indices import LegalizeIndices
+    from loki_offload.transformations.marked_regions import RemoveMarkedRegions
     from loki_offload.transformations.module_wrap import ModuleWrap
     from loki_offload.transformations.pragma_model import PragmaModel
     from loki_offload.transformations.remove_calls import RemoveCalls
@@ -24,8 +25,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Context", "DataOffload", "Dependency", "Diagnostic", "Dimension", "FieldOffload", "FieldOffloadBlocked",
     "FileByFile", "Idem", "LegalizeIndices", "Location", "LokiStep", "ModuleWrap", "Offload", "Pipeline", "PragmaModel",
-    "Refusal", "RemoveCalls", "Result", "Scc", "SccField", "SccFieldOpenmp", "SccOpenmp", "SingleColumn",
-    "Transformation", "transform_files", "transform_text",
+    "Refusal", "RemoveCalls", "RemoveMarkedRegions", "Result", "Scc", "SccField", "SccFieldOpenmp", "SccOpenmp",
+    "SingleColumn", "Transformation", "transform_files", "transform_text",
 ]  # fmt: skip
 
 _HOMES = {

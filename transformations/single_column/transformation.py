@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from loki_offload.passes import Dimension, Model, Preserved, Transformation
+from loki_offload.transformations.included_text import ExpandIncludes, RestoreIncludes
 
 from .model.outline import FindParts
 from .model.settings import Settings
@@ -19,7 +20,9 @@ from .steps.automatic_arrays import AutomaticArrays
 from .steps.base import Stage, Step
 from .steps.check_device_code import CheckDeviceCode, CheckVariables
 from .steps.concurrent_loops import ExpandConcurrentLoops
+from .steps.handwritten_directives import DropDirectives
 from .steps.hoist import HoistTemporaries
+from .steps.ieee import ReplaceIeeeCalls
 from .steps.import_intrinsics import ImportIntrinsics
 from .steps.in_place import AssignInPlace
 from .steps.keep_on_host import KeepOnHost
@@ -39,6 +42,7 @@ from .steps.strings import StringsAsArrays
 _STAGES: tuple[tuple[type[Step], ...], ...] = (
     # What goes to the device, and whether it can.
     (KeepOnHost, RememberKernels),
+    (DropDirectives, ReplaceIeeeCalls),
     (ResolveAssociates,),
     (ExpandConcurrentLoops, AutomaticArrays),
     (CheckDeviceCode, NameCalls, AssignInPlace),
@@ -124,4 +128,5 @@ class SingleColumn(Transformation):
             )
             for stage in _STAGES
         )
-        return (FindParts(), MarkBlockLoops(), *stages, RestoreHostCallees(), ImportIntrinsics())
+        last = RestoreHostCallees(), ImportIntrinsics(), RestoreIncludes()
+        return (ExpandIncludes(), FindParts(), MarkBlockLoops(), *stages, *last)

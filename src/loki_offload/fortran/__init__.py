@@ -26,7 +26,7 @@ from loki_offload.fortran.editing import (
     replace,
     replace_lines,
 )
-from loki_offload.fortran.edits import Edit
+from loki_offload.fortran.edits import Edit, apply_edits
 from loki_offload.fortran.expressions import Keyword, Literal, Operation, Parenthesised, Range, Reference, parse_text
 from loki_offload.fortran.expressions import parse as parse_expression
 from loki_offload.fortran.nodes import Branch, Construct, Element, Expression, Node, Statement
@@ -54,7 +54,7 @@ __all__ = [
     "Header", "If", "Include", "InputOutput", "Interface", "Jump", "Keyword", "Literal", "Loop", "Module", "Node",
     "Operation", "Parenthesised", "PointerAssignment", "Preprocessor", "Range", "Reference", "Routine", "Select",
     "SelectType", "Source", "Specification", "Statement", "Storage", "TypeDefinition", "Unit", "Unknown", "Use",
-    "Where", "add_use", "append", "cased", "compiled_when", "declare", "enclose", "indent_body", "insert_after",
-    "insert_before", "jump_labels", "parse_expression", "parse_text", "read_lines", "remove", "replace",
+    "Where", "add_use", "append", "apply_edits", "cased", "compiled_when", "declare", "enclose", "indent_body",
+    "insert_after", "insert_before", "jump_labels", "parse_expression", "parse_text", "read_lines", "remove", "replace",
     "replace_lines", "under",
 ]  # fmt: skip

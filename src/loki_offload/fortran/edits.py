@@ -33,6 +33,7 @@ class Edit:
     origin: int | None = None  # the offset that messages about the new text should name
     verbatim: bool = False  # the user's own lines, which are not broken however long
     shift: int = 0  # the columns that all lines after `text` move to the right, until another edit moves them back
+    copied_from: Source | None = None  # the file that `text` is the whole of, and that messages about it should name
 
 
 def apply_edits(source: Source, edits: Iterable[Edit]) -> Source:
@@ -85,7 +86,9 @@ def _splice(source: Source, edits: list[Edit]) -> tuple[Source, list[Span], list
         if kept:
             origins.append(Origin(length, earlier, position, True))
         length += len(kept)
-        if edit.text:
+        if edit.copied_from:
+            origins.append(Origin(length, edit.copied_from.as_origin(), edit.copied_from.line_start(0), True))
+        elif edit.text:
             origins.append(Origin(length, earlier, edit.start if edit.origin is None else edit.origin, False))
         if not edit.verbatim:
             touched.append((length, length + len(edit.text)))

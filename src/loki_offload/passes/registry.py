@@ -17,6 +17,7 @@ BUILT_IN = {
     "ModuleWrap": "transformations.module_wrap:ModuleWrap",
     "PragmaModel": "transformations.pragma_model:PragmaModel",
     "RemoveCalls": "transformations.remove_calls:RemoveCalls",
+    "RemoveMarkedRegions": "transformations.marked_regions:RemoveMarkedRegions",
     "SingleColumn": "transformations.single_column:SingleColumn",
     "offload": "pipelines.offload:Offload",
     "scc": "pipelines.scc:Scc",

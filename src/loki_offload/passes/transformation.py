@@ -59,6 +59,10 @@ class Transformation:
         """Whether it can do without the directives that are planned but not yet written."""
         return type(self).__module__.startswith(_BUILT_IN)
 
+    def _prunes_calls(self) -> bool:
+        """Whether it only settles which code there is. At a pipeline's start, the calls that go need no source."""
+        return False
+
     def _title(self) -> str:
         """What timings and the progress bar call it."""
         return type(self).__name__

@@ -6,6 +6,7 @@ import gc
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import cast
 
@@ -45,7 +46,10 @@ def run_pipeline(
     """Run every step, parsing again what each one changed. Raises a Refusal after the first step with errors."""
     before = Project(sources, selection)
     context = Context(before, directive_of(pipeline), dimensions or {})
-    context.diagnostics += before.call_tree.diagnostics
+    pruning = len(pruning_steps(pipeline))
+    # A callee without source is a fault only if its call stays.
+    doubtful = set(missing_callees(before) if pruning else ())
+    context.diagnostics += (each for each in before.call_tree.diagnostics if each not in doubtful)
     paths = [item.path for item in before.call_tree.items.values() if item.role]
     if not paths:
         way_out = "name a driver under `routines`, and check that --source holds it"
@@ -54,6 +58,9 @@ def run_pipeline(
     only_built_in = True  # and so nothing holds on to the nodes of earlier steps
     try:
         for done, step in enumerate(steps):
+            if doubtful and done == pruning:
+                context.diagnostics += missing_callees(context.project)
+                refuse_on_errors(context.diagnostics)
             for each in _with_deferred(step, context):
                 name = each._title()
                 sources.stopwatch.position = (name, done, len(steps))
@@ -68,6 +75,15 @@ def run_pipeline(
     written = {path: after.sources.source(path) for path in dict.fromkeys([*paths, *after.sources.edited])}
     added = {path: written.pop(path) for path in context.new_files}
     return Outcome(written, added, tuple(dict.fromkeys(context.diagnostics)), context.facts, before, after)
+
+
+def pruning_steps(pipeline: Transformation) -> list[Transformation]:
+    """Those at its start that only settle which code there is."""
+    return list(takewhile(lambda step: step._prunes_calls(), staged(pipeline)[1]))
+
+
+def missing_callees(project: Project) -> list[Diagnostic]:
+    return [each for each in project.call_tree.diagnostics if each.code == "missing-callee"]
 
 
 def directive_of(pipeline: Transformation) -> Model:

@@ -100,7 +100,7 @@ class _Share:
 
 def _shares(project: Project, configuration: Configuration) -> dict[str, _Share]:
     tree, selection = project.call_tree, project.selection
-    refuse_on_errors(tree.diagnostics)
+    refuse_on_errors(each for each in tree.diagnostics if each.code != "missing-callee")  # a mode may remove those
     items = list(tree.items.values())
     reach: dict[str, dict[Item, None]] = {}
     for root in sorted(items, key=lambda item: item.role != "driver"):

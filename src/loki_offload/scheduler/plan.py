@@ -15,7 +15,7 @@ from loki_offload.loki_bridge import LokiStep
 from loki_offload.passes import Dimension, Pipeline, Transformation
 from loki_offload.scheduler.build_files import build_files
 from loki_offload.scheduler.conversion import Conversion, configure, read_sources
-from loki_offload.scheduler.engine import Outcome, run_pipeline
+from loki_offload.scheduler.engine import Outcome, pruning_steps, run_pipeline
 from loki_offload.scheduler.file_set import Placing
 from loki_offload.scheduler.modes import run_modes
 from loki_offload.scheduler.request import Request
@@ -74,7 +74,7 @@ def _rehearse(
     try:
         outcome = run_pipeline(_for_plan(pipeline), sources, selection, dimensions)
     except Refusal:
-        return run_pipeline(Pipeline(), sources, selection, dimensions)
+        outcome = run_pipeline(Pipeline(pruning_steps(pipeline)), sources, selection, dimensions)
     kept = (each for each in outcome.warnings if each in outcome.before.call_tree.diagnostics or not each.location)
     return replace(outcome, warnings=tuple(kept))
 

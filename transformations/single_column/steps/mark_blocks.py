@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import cast
 
 from loki_offload.analysis import NameMaker, Placement, Region, data_regions, openmp_directives
 from loki_offload.directives import neutral
@@ -24,6 +22,7 @@ from loki_offload.fortran import (
     remove,
 )
 from loki_offload.passes import Context, FileByFile, Preserved
+from loki_offload.transformations.block_loops import loops_without_region
 from loki_offload.transformations.offload import Launch, Plan
 from loki_offload.transformations.syntax import directives_before
 
@@ -51,7 +50,7 @@ class MarkBlockLoops(FileByFile):
             outside = (each for each in region.statements if each.executable and not placement.block_loop(each))
             lone += [each for each in outside if placement.on_device(each)]
             yield from map(remove, openmp_directives(region))
-        for loop in [] if regions else _loops_without_region(driver, context):
+        for loop in [] if regions else loops_without_region(driver, context.project):
             loops.append(loop)
             yield from map(remove, _worksharing(loop))
         for loop in loops:
@@ -61,17 +60,6 @@ class MarkBlockLoops(FileByFile):
         elif not loops:
             way_out = "put `!$loki driver-loop` before the loop over blocks"
             context.report(driver.header.warning("no-block-loop", "no loop of this driver goes to the device", way_out))
-
-
-class _WholeRoutine(Region):
-    @cached_property
-    def body(self) -> list[Element]:
-        return self.routine.body
-
-
-def _loops_without_region(driver: Routine, context: Context) -> list[Loop]:
-    whole = _WholeRoutine(driver, cast(Directive, driver.header), cast(Directive, driver.last))
-    return Placement(whole, context.project).block_loops
 
 
 def _regions(plan: Plan, context: Context) -> list[Region]:

@@ -11,6 +11,7 @@ from loki_offload.passes import Context, Transformation
 from loki_offload.transformations.facts import HostOriginal, Unabridged
 from loki_offload.transformations.twinning import lines_of
 
+from ..model.outline import Member
 from ..model.skimming import words
 
 
@@ -42,22 +43,29 @@ def keep_original(kernel: Routine, context: Context) -> str:
 
 @dataclass(frozen=True)
 class RestoreHostCallees(Transformation):
-    """What only the removed calls of an original lead to, such as an abort routine, gets its own calls back too."""
+    """What only removed calls lead to, such as an abort routine, gets its own calls back."""
 
     def transform(self, context: Context) -> Iterator[Edit]:
         project, facts = context.project, context.facts
-        reached = list(dict.fromkeys(fact.address for fact in facts.find(_CalledAgain)))
+        reached = _reached_from([fact.address for fact in facts.find(_CalledAgain)], context)
+        removed = _reached_from([address for fact in facts.find(Unabridged) for address in fact.callees], context)
+        reached += (address for address in removed if address not in reached and not facts.has(Member, address))
         facts.forget(_CalledAgain)
-        for address in reached:
-            callees = [callee for edge in project.digests.edges(address) for callee in edge[1]]
-            callees += (callee for fact in facts.find(Unabridged, name_of(address)) for callee in fact.callees)
-            reached += (callee for callee in dict.fromkeys(callees) if callee not in reached)
         routines = [project.scopes.routine(address) for address in reached if facts.has(Unabridged, name_of(address))]
         for routine in (routine for routine in routines if routine.parent not in routines):
             start, end = lines_of(routine)
             facts.add(routine, HostOriginal())
             text = _unabridged(routine, routine.source.text[start:end], context)
             yield Edit(routine.source, start, end, text, verbatim=True)
+
+
+def _reached_from(addresses: list[str], context: Context) -> list[str]:
+    reached = list(dict.fromkeys(addresses))
+    for address in reached:
+        callees = [callee for edge in context.project.digests.edges(address) for callee in edge[1]]
+        callees += (callee for fact in context.facts.find(Unabridged, name_of(address)) for callee in fact.callees)
+        reached += (callee for callee in dict.fromkeys(callees) if callee not in reached)
+    return reached
 
 
 def _unabridged(routine: Routine, text: str, context: Context) -> str:

@@ -119,7 +119,8 @@ class Scope:
     @cached_property
     def _specifications(self) -> list[Statement]:
         elements = self.scopes.expanded(self.owner, self)
-        return [element for element in elements if isinstance(element, Statement) and not element.executable]
+        statements = (element for element in elements if isinstance(element, Statement) and not element.executable)
+        return [statement for statement in statements if not statement.line.kind]  # `!$acc data` is no DATA statement
 
     def lookup(self, name: str) -> Meaning | None:
         """What a name means here, or None if no available source declares it."""

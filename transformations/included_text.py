@@ -1,0 +1,71 @@
+"""Puts the text of a Fortran INCLUDE in the place of its line, for as long as passes may have to change it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from loki_offload.analysis import Project
+from loki_offload.fortran import Edit, Source, apply_edits
+from loki_offload.passes import Context, Transformation
+
+_KEYWORD = re.compile(r"""include(?<!#include)[ \t]*['"]""")  # a plain word is much the fastest to search for
+_LINE = re.compile(r"""^[ \t]*include[ \t]*(['"])(.+?)\1[ \t]*(?:![^\r\n]*)?(?:\r?\n|\Z)""", re.I | re.M)
+
+
+@dataclass(frozen=True)
+class _Expanded:
+    """The fact that some text stands for an INCLUDE line of a file."""
+
+    path: Path
+    line: str
+    text: str
+
+
+@dataclass(frozen=True)
+class ExpandIncludes(Transformation):
+    """In the files of the call tree. Messages still name the lines of the included files."""
+
+    def _prunes_calls(self) -> bool:
+        return True
+
+    def transform(self, context: Context) -> Iterator[Edit]:
+        project = context.project
+        for path in context.reached():
+            source = project.sources.source(path)
+            for edit in _expansions(source, project, (path,)):
+                if edit.text.strip() and edit.text not in source.text:  # or the two could not be told apart later
+                    context.facts.add("", _Expanded(path, source.text[edit.start : edit.end], edit.text))
+                yield edit
+
+
+@dataclass(frozen=True)
+class RestoreIncludes(Transformation):
+    """Included text that is still as it was becomes its line again."""
+
+    def transform(self, context: Context) -> Iterator[Edit]:
+        taken: list[Edit] = []
+        # One file may hold all the text of another.
+        for fact in sorted(dict.fromkeys(context.facts.find(_Expanded)), key=lambda each: -len(each.text)):
+            source = context.project.sources.source(fact.path)
+            for found in re.finditer(f"^{re.escape(fact.text)}", source.text, re.M):
+                start, end = found.span()
+                if not any(each.source is source and each.start < end and start < each.end for each in taken):
+                    taken.append(Edit(source, start, end, fact.line, verbatim=True))
+        context.facts.forget(_Expanded)
+        return iter(taken)
+
+
+def _expansions(source: Source, project: Project, around: tuple[Path, ...]) -> Iterator[Edit]:
+    """A file that is missing, or that includes itself, is left to the checks of the passes."""
+    for line in _LINE.finditer(source.text) if _KEYWORD.search(source.text.lower()) else ():
+        path = project.sources.find_include(line[2], str(source.locate(line.start()).path))
+        if path and path not in around:
+            included = project.sources.source(path)
+            if inner := list(_expansions(included, project, (*around, path))):
+                included = apply_edits(included, inner)
+            text = included.text.removeprefix("\ufeff")
+            text += "" if text.endswith("\n") or not text else source.newline(line.start())
+            yield Edit(source, *line.span(), text, verbatim=True, copied_from=included)
