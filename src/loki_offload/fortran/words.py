@@ -24,6 +24,10 @@ INQUIRY = re.compile(
     rf"(?<![\w$%])(?:{ALIAS_PREFIX})?(size|lbound|ubound)\s*\(\s*([a-z][\w$%]*)\s*(?:,\s*(?:dim\s*=\s*)?(\d+)\s*)?\)",
     re.I,
 )
+_INQUIRY_OF_MEMBER = re.compile(  # of one of an array of objects
+    rf"(?<![\w$%])(?:{ALIAS_PREFIX})?(size|lbound|ubound)\s*\([\w$% ]+(\([^():]*\))\s*%[\w$% ]+(?:,\s*\d+\s*)?\)",
+    re.I,
+)
 
 
 @lru_cache(maxsize=16384)
@@ -45,7 +49,13 @@ def generic_name(key: str) -> str:
 
 def without_inquiries(text: str, is_hidden: Callable[[str], bool] = lambda _: False) -> str:
     """`is_hidden` tells whether SIZE or the like is the user's own array or function."""
-    return INQUIRY.sub(lambda at: at[0] if is_hidden(at[0][: at.end(1) - at.start()].lower()) else "0", text)
+
+    def is_own(found: re.Match[str]) -> bool:
+        return is_hidden(found[0][: found.end(1) - found.start()].lower())
+
+    if "%" in text:
+        text = _INQUIRY_OF_MEMBER.sub(lambda at: at[0] if is_own(at) else at[2], text)
+    return INQUIRY.sub(lambda at: at[0] if is_own(at) else "0", text)
 
 
 def substituted(text: str, value_of: Callable[[str], str | None]) -> str:

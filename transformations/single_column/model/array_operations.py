@@ -21,6 +21,7 @@ from loki_offload.fortran import (
 from loki_offload.symbolic import halves
 from loki_offload.transformations.syntax import STATUS_TESTS, plain
 
+from .rearrangements import DUMMIES, MatrixProduct, Rearrangement, Shift, Transposition
 from .shapes import Axis, axes, evaluated
 
 Extent = list[Axis]  # the ranges of all operands that go together in one dimension
@@ -107,6 +108,20 @@ class ArrayOperations:
             raise NotElemental
         return Spread(given["source"], self._dimension(given["dim"], len(self.shape(given["source"])) + 1))
 
+    def rearrangement(self, call: Expression) -> Rearrangement | None:
+        if not isinstance(call, Reference) or call.name not in DUMMIES or not self._is_intrinsic(call):
+            return None
+        given = _by_dummy(call, DUMMIES[call.name])
+        optional = (given[name] for name in ("boundary", "dim") if name in given)
+        if not given.keys() >= set(DUMMIES[call.name][:2]) or any(map(self._open_tests, optional)):
+            raise NotElemental
+        if call.name == "matmul":
+            return MatrixProduct(given["matrix_a"], given["matrix_b"])
+        if call.name == "transpose":
+            return Transposition(given["matrix"])
+        dim = self._dimension(given["dim"], len(self.shape(given["array"]))) if "dim" in given else 0
+        return Shift(given["array"], given["shift"], given.get("boundary"), dim, call.name == "cshift")
+
     def omissible(self, call: Expression) -> tuple[Expression, list[str]] | None:
         """The last argument of an elemental function, if it is an array that is there only if some tests hold."""
         invocation = self._project.invocation(call) if isinstance(call, Reference) and len(call.parts) == 1 else None
@@ -129,6 +144,13 @@ class ArrayOperations:
         if spread := self.spread(expression):
             shape = self.shape(spread.source)
             return [*shape[: spread.dim], [], *shape[spread.dim :]]
+        match self.rearrangement(expression):
+            case Shift(array):
+                return self.shape(array)
+            case MatrixProduct(left, right):
+                return self.shape(left)[:-1] + self.shape(right)[1:]
+            case Transposition(matrix):
+                return self.shape(matrix)[::-1]
         call = self._project.invocation(expression) if isinstance(expression, Reference) else None
         if call and _is_elemental(call):
             return self._of_elemental(call)

@@ -12,6 +12,7 @@ from loki_offload.fortran import (
     Call,
     Edit,
     Element,
+    Expression,
     Include,
     Loop,
     Preprocessor,
@@ -21,16 +22,18 @@ from loki_offload.fortran import (
     Where,
     builder,
     insert_before,
+    replace,
     replace_lines,
 )
 from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import Expr, formula
+from loki_offload.transformations.syntax import plain
 
 from ..editing.additions import Additions
 from ..editing.indices import ColumnIndices, note_index_types
-from ..editing.references import rewrite_all
+from ..editing.references import rewrite_all, rewritten
 from ..model.array_operations import Extent, NotElemental
-from ..model.device_code import Body, DeviceCode, routine_of, statements_in
+from ..model.device_code import Body, DeviceCode, statements_in
 from ..model.horizontal import Horizontal, note_helpers
 from ..model.shapes import axes, single_subscripts
 from ..model.skimming import may_have_arrays
@@ -44,7 +47,7 @@ _CALL_WITH_NAMES = re.compile(r"call[\w$ ]+\([\w$ ,%=]*\)")
 class LowerArraySyntax(Step):
     """Turn assignments, WHERE, elemental calls and reductions such as SUM into loops, where they span columns.
 
-    WHERE and elemental procedures become loops everywhere: compilers give them temporaries on the heap.
+    WHERE, elemental procedures, shifts and MATMUL become loops everywhere: compilers would use the heap or a library.
     """
 
     surveys = (note_helpers, note_index_types)
@@ -62,9 +65,7 @@ class LowerArraySyntax(Step):
                     yield from list(_lowered(statement, elements, code))
                 except NotElemental:
                     continue  # one thread runs it as it stands
-                routine = routine_of(body)
-                for spelt, total in elements.declarations:
-                    additions.declare(routine, builder.declaration(additions.spelt(routine, spelt), total))
+                elements.holders.declare()
         yield from additions.edits()
 
 
@@ -109,7 +110,7 @@ def _lowered(statement: Statement, elements: Elements, code: DeviceCode) -> Iter
     if shape:
         yield from _as_loops(element, shape, elements, code)
     elif not masks:
-        yield from _reduced_ahead(statement, elements)
+        yield from _reduced_ahead(statement, elements, code)
 
 
 def _as_loops(element: Element, shape: list[Extent], elements: Elements, code: DeviceCode) -> Iterator[Edit]:
@@ -131,12 +132,16 @@ def _as_loops(element: Element, shape: list[Extent], elements: Elements, code: D
     is_ordered = any("impure" in callee.signature.prefixes for callee in callees)
     numbers = sorted(range(len(shape)), key=lambda number: (number == column and not is_ordered, -number))
     overlaps = _overlaps(statements, list(elements.totals), code)
+    if overlaps and isinstance(element, Assignment) and not is_ordered and elements.rearranges(element.value):
+        lines = _through_a_holder(element, shape, numbers, elements, code)
+        yield replace_lines(element, [*elements.before, *lines])
+        return
     if overlaps:
         # The compiler keeps the order of reads and writes within a column, if it still sees arrays there.
         if column is None or (is_ordered and len(shape) > 1):
             raise NotElemental
         numbers = [column]
-    lines: list[str] = []
+    lines = []
     with elements.loops(shape, numbers, lines) as (offsets, inner):
         _add_lines(element, offsets, elements, inner)
     if not all(_keep_to_columns(*pair, elements, code) for pair in overlaps):
@@ -144,13 +149,49 @@ def _as_loops(element: Element, shape: list[Extent], elements: Elements, code: D
     yield replace_lines(element, [*elements.before, *lines])
 
 
-def _reduced_ahead(statement: Statement, elements: Elements) -> Iterator[Edit]:
+def _through_a_holder(
+    assignment: Assignment, shape: list[Extent], numbers: list[int], elements: Elements, code: DeviceCode
+) -> list[str]:
+    """All of the value is worked out before any of it is stored."""
+    target = assignment.target
+    if any(code.varies(subscript.code, assignment) for subscript in target.operands):
+        raise NotElemental
+    name, lines = elements.holders.new("value", target, shape, may_be_larger=True), list[str]()
+    with elements.loops(shape, numbers, lines) as (offsets, inner):
+        inner.append(builder.assignment(_held(name, offsets), elements.text(assignment.value, offsets, inner)))
+    with elements.loops(shape, numbers, lines) as (offsets, inner):
+        inner.append(builder.assignment(elements.text(target, offsets, inner), _held(name, offsets)))
+    return lines
+
+
+def _held(name: str, offsets: Offsets) -> str:
+    return builder.subscripted(name, [offset + 1 for offset in offsets if offset])
+
+
+def _held_arguments(call: Call, elements: Elements, code: DeviceCode) -> dict[Expression, str]:
+    """Work out the arguments with a rearrangement ahead of the call."""
+    held = {}
+    for argument in map(plain, call.callee.operands):
+        is_value = code.project.resolve(argument) is None
+        if is_value and elements.rearranges(argument) and (shape := elements.arrays.shape(argument)):
+            name = held[argument] = elements.holders.new("value", argument, shape)
+            numbers = list(reversed(range(len(shape))))
+            with elements.loops(shape, numbers, elements.before) as (offsets, inner):
+                inner.append(builder.assignment(_held(name, offsets), elements.text(argument, offsets, inner)))
+    return held
+
+
+def _reduced_ahead(statement: Statement, elements: Elements, code: DeviceCode) -> Iterator[Edit]:
     parent = statement.parent
     is_header = parent is not None and any(branch.header is statement for branch in parent.branches)
     if parent and is_header and (parent.header is not statement or (isinstance(parent, Loop) and not parent.control)):
         return  # an ELSE IF or DO WHILE leaves no place just ahead
     elements.reduce_ahead(statement.expressions)
-    yield from rewrite_all([statement], elements.totals.get)
+    if isinstance(statement, Call) and (held := _held_arguments(statement, elements, code)):
+        for operand in map(plain, statement.callee.operands):
+            yield replace(operand, held.get(operand) or rewritten(operand, elements.totals.get))
+    else:
+        yield from rewrite_all([statement], elements.totals.get)
     yield insert_before(parent if parent and is_header else statement, elements.before)
 
 

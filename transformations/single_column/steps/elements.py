@@ -11,11 +11,13 @@ from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.symbolic import Expr, formula
 
 from ..editing.additions import Additions
+from ..editing.held_values import Holders
 from ..editing.references import respelt, rewritten, with_operands
 from ..model.array_operations import ArrayOperations, Extent, NotElemental, Reduction
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.folding import folded, identity
 from ..model.horizontal import Horizontal
+from ..model.rearrangements import MatrixProduct, Shift, Transposition
 from ..model.shapes import Axis, axes
 from ..model.types import common_type
 
@@ -42,7 +44,8 @@ class Elements:
         self.arrays = ArrayOperations(code.project)
         self.before: list[str] = []
         self.totals: dict[Reference, str] = {}
-        self.declarations: list[tuple[str, str]] = []  # the portable types and the names of all totals
+        self.holders = Holders(body, code, additions)
+        self.declarations = self.holders.declarations
         self.subscripts: dict[Reference, list[str | None]] = {}  # what each array was last given
 
     @property
@@ -57,17 +60,23 @@ class Elements:
         return None
 
     def needs_loop(self, expression: Expression) -> bool:
-        """Whether it is a reduction over columns, or over the results of an elemental procedure."""
+        """Whether it is a rearrangement, or a reduction over one, over columns or over an elemental procedure."""
         try:
             reduction = self.arrays.reduction(expression)
             if reduction is None:
-                return False
+                return self.rearranges(expression, at_top=True)
+            if self.rearranges(expression):
+                return True
             calls = (self._project.invocation(part) for whole in reduction.operands for part in whole.find(Reference))
             return self.column_dimension(self.arrays.joint(reduction.operands)) is not None or any(
                 call and call.targets and self.arrays.shape(call.reference) for call in calls
             )
         except NotElemental:
             return False
+
+    def rearranges(self, expression: Expression, at_top: bool = False) -> bool:
+        parts = [expression] if at_top else expression.find(Reference)
+        return any(self.arrays.rearrangement(part) for part in parts)
 
     def reduce_ahead(self, expressions: Iterable[Expression]) -> None:
         """Work out the scalar reductions that need loops, innermost first.
@@ -126,6 +135,15 @@ class Elements:
             if offsets[spread.dim] is None and None in rest:
                 raise NotElemental
             return builder.expression("({})", self.text(spread.source, rest, lines))
+        match self.arrays.rearrangement(expression):
+            case Shift() as shift:
+                return self._shifted(shift, offsets, lines)
+            case MatrixProduct() as product:
+                return self._multiplied(product, offsets, lines)
+            case Transposition(matrix) if None not in offsets:
+                return builder.expression("({})", self.text(matrix, offsets[::-1], lines))
+            case Transposition():
+                raise NotElemental
         if isinstance(expression, Reference) and (omissible := self.arrays.omissible(expression)):
             return self._with_or_without(expression, *omissible, offsets, lines)
         return with_operands(expression, lambda operand: self.text(operand, offsets, lines))
@@ -165,6 +183,37 @@ class Elements:
         lines += builder.if_construct((is_there, given), (None, omitted))
         self.declarations.append((typed[1], result))
         return result
+
+    def _shifted(self, shift: Shift, offsets: Offsets, lines: list[str]) -> str:
+        extent, own = self.arrays.shape(shift.array)[shift.dim], offsets[shift.dim]
+        if own is None or None in offsets or not extent or not all(map(self._has_steady_bounds, extent)):
+            raise NotElemental
+        before, after, count = offsets[: shift.dim], offsets[shift.dim + 1 :], extent[0].extent
+        moved, place = own + formula(self.text(shift.shift, before + after, lines)), shift.array.statement
+        if shift.is_circular:
+            moved = formula(intrinsic_call(place, self._project.scopes, "modulo", moved, count))
+            return builder.expression("({})", self.text(shift.array, [*before, moved, *after], lines))
+        result, inside = self.holders.new("eoshift", shift.array, []), list[str]()
+        zero = ".false." if self._project.type(shift.array).category == "logical" else "0"
+        boundary = self.text(shift.boundary, before + after, lines) if shift.boundary else zero
+        inside.append(builder.assignment(result, self.text(shift.array, [*before, moved, *after], inside)))
+        tests = [builder.joined(" >= ", [moved, 0]), builder.joined(" < ", [moved, count])]
+        lines += [builder.assignment(result, boundary), *builder.only_if([builder.joined(" .and. ", tests)], inside)]
+        return result
+
+    def _multiplied(self, product: MatrixProduct, offsets: Offsets, lines: list[str]) -> str:
+        typed, (*rows, columns) = common_type(product, self._project), self.arrays.shape(product.left)
+        if None in offsets or not typed:
+            raise NotElemental
+        total, place, scopes = self._additions.name(self._routine, "loki_matmul"), product.left, self._project.scopes
+        joiner, operator = (" .and. ", ".or.") if typed[0] == "logical" else ("*", "+")
+        lines.append(builder.assignment(total, identity(operator, total, False, place.statement, scopes)))
+        with self.loops([columns + self.arrays.shape(product.right)[0]], [0], lines) as (shared, inner):
+            left = self.text(product.left, offsets[: len(rows)] + shared, inner)
+            right = self.text(product.right, shared + offsets[len(rows) :], inner)
+            inner.append(folded(operator, total, builder.joined(joiner, [left, right]), place.statement, scopes))
+        self.declarations.append((typed[1], total))
+        return total
 
     def _has_steady_bounds(self, axis: Axis) -> bool:
         """Whether the variables in its declaration, which a loop repeats, still have the values that they had then."""

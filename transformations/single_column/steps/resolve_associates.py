@@ -2,14 +2,33 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from loki_offload.analysis import Association, Designator, Symbol
-from loki_offload.fortran import Assignment, Associate, Edit, Expression, Range, Reference, SelectType, builder, remove
+from loki_offload.fortran import (
+    Assignment,
+    Associate,
+    Edit,
+    Expression,
+    Range,
+    Reference,
+    SelectType,
+    Statement,
+    builder,
+    insert_before,
+    remove,
+    replace,
+    replace_lines,
+)
 from loki_offload.fortran.words import substituted
 from loki_offload.symbolic import formula
 
+from ..editing.additions import Additions
+from ..editing.held_values import Holders
 from ..editing.references import respelt, rewrite_all, rewritten, with_first_part
+from ..model.array_operations import ArrayOperations, NotElemental
 from ..model.device_code import DeviceCode
 from ..model.relevance import only_with
 from ..model.shapes import Axis, axes
@@ -24,28 +43,63 @@ class ResolveAssociates(Step):
 
     @only_with("associate", "select")
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
-        resolver = _Resolver(code)
+        resolver, additions = _Resolver(code), Additions(code.context)
         for body in code.bodies:
             inner = [each for each in body.find(Associate) if not isinstance(each, SelectType)]
             if has_plain_associates(body, code):
                 continue
             if inner or any(isinstance(each, Associate) for each in body.ancestors()):
+                holders = Holders(body, code, additions)
+                holding = [each for each in inner if resolver.hold_values(each, holders)]
+                holders.declare()
                 gone = [each for each in inner if not each.name and all(map(resolver.is_steady, _associations(each)))]
                 ends = [end for each in gone for end in (each.header, each.last)]
-                yield from map(remove, ends)
+                for construct in holding:
+                    yield from resolver.evaluations(construct, construct in gone)
+                headers = [each.header for each in holding]
+                yield from (remove(end) for end in ends if end not in headers)
+                ends += headers
                 around = [each for each in body.ancestors() if isinstance(each, Associate)]
                 names = {name for each in (*inner, *around) for name in each.selectors}
                 statements = [body.header, *code.naming(body, names)]
                 yield from rewrite_all((each for each in statements if each not in ends), resolver.text)
+        yield from additions.edits()
 
 
 class _Resolver:
     def __init__(self, code: DeviceCode) -> None:
         self._code, self._project = code, code.project
+        self._held: dict[Expression, str] = {}
+
+    def hold_values(self, construct: Associate, holders: Holders) -> bool:
+        """Find variables for the selectors that are computed from arrays, and that cannot stand in for their names."""
+        for name, selector in construct.selectors.items():
+            if self._project.resolve(selector) or not self._has_arrays(selector):
+                continue
+            lines = (line for line in construct.find(Statement) if line is not construct.header)
+            is_subscripted = any(re.search(rf"(?<![\w$%]){re.escape(name)}\s*\(", line.mask) for line in lines)
+            if is_subscripted or not self.is_steady(Association(selector, construct)):
+                with suppress(NotElemental):
+                    self._held[selector] = holders.new(name, selector, ArrayOperations(self._project).shape(selector))
+        return not self._held.keys().isdisjoint(construct.selectors.values())
+
+    def evaluations(self, construct: Associate, is_gone: bool) -> Iterator[Edit]:
+        texts = {selector: rewritten(selector, self.text) for selector in construct.selectors.values()}
+        lines = [builder.assignment(self._held[own], text) for own, text in texts.items() if own in self._held]
+        if is_gone:
+            yield replace_lines(construct.header, lines)
+        else:
+            yield insert_before(construct, lines)
+            yield from (replace(selector, self._held.get(selector, text)) for selector, text in texts.items())
+
+    def _has_arrays(self, selector: Expression) -> bool:
+        return any(self._project.rank(each) for each in selector.find(Reference) if self._project.resolve(each))
 
     def is_steady(self, association: Association) -> bool:
         """Whether the selector means throughout the construct what it meant at the start."""
         selector = association.selector
+        if selector in self._held:
+            return True
         parts = selector.operands if self._project.resolve(selector) else (selector,)
         for reference in (each for part in parts for each in part.find(Reference)):
             designator, call = self._project.resolve(reference), self._project.invocation(reference)
@@ -60,9 +114,12 @@ class _Resolver:
         if not isinstance(association, Association):
             return None
         selector, given = association.selector, reference.parts[0].arguments
+        if name := self._held.get(selector):
+            return with_first_part(
+                reference, builder.subscripted(name, [rewritten(s, self.text) for s in given or ()]), self.text
+            )
         designator, steady = self._project.resolve(selector), self.is_steady(association)
-        arrays = (self._project.rank(each) for each in selector.find(Reference) if self._project.resolve(each))
-        if designator is None and not steady and not any(arrays):
+        if designator is None and not steady and not self._has_arrays(selector):
             return None  # a scalar value, which the construct keeps
         if not steady or (given and not self._takes_subscripts(designator)) or self._is_hidden(selector, reference):
             message = f"the selector of `{reference.name}` cannot be put in its place"
