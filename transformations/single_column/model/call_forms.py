@@ -21,11 +21,23 @@ class CallForm:
 
 def note_uses(code: DeviceCode) -> None:
     """The survey that `Sections` needs."""
+    _note_lists(code)
     for site in code.all_sites:
         shape = code.settings_for(routine_of(site.caller)).vector_loop if isinstance(site.caller, Loop) else ""
         given = ((name, actual_for(site, code.project, name)) for name in site.callee.dummies)
         blanks = {name: each._replace(code="x", extents=("x",) * len(each.extents)) for name, each in given if each}
         code.note(site.callee, CallForm(shape != "kernel" and _can_be_repeated(site, code), blanks))
+
+
+def _note_lists(code: DeviceCode) -> None:
+    """Callers first, as a kernel may hand on a list of columns that it was given."""
+    for site in reversed(code.all_sites):
+        symbols = code.project.scope(site.callee).symbols.values()
+        vectors = [symbol for symbol in symbols if symbol.rank == 1 and "dummy" in symbol.attributes]
+        if lists := [vector.name for vector in vectors if not vector.type or vector.type.keyword == "integer"]:
+            from .gathers import Gathers
+
+            Gathers(site.caller, code).tell_callee(site, lists)
 
 
 def _can_be_repeated(site: Site, code: DeviceCode) -> bool:

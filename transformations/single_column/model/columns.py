@@ -20,7 +20,7 @@ from loki_offload.analysis.dependence import (
     common_operator,
 )
 from loki_offload.fortran import Call, Element, Loop, Routine
-from loki_offload.symbolic import Expr
+from loki_offload.symbolic import Expr, formula
 
 from .device_code import Body, DeviceCode, routine_of
 from .horizontal import Horizontal
@@ -46,11 +46,8 @@ class Columns:
     def reductions(self, loop: Loop) -> dict[Variable, list[Touch]]:
         """What all the columns of a loop fold values into."""
         groups = self.touches.by_variable(loop.body).items()
-        return {
-            variable: group
-            for variable, group in groups
-            if common_operator(group) and all(touch.column_axis is None for touch in group)
-        }
+        folded = self._through_lists({variable: group for variable, group in groups if common_operator(group)})
+        return {variable: group for variable, group in folded.items() if all(t.column_axis is None for t in group)}
 
     def of_loop(self, loop: Loop, body: Body) -> Verdict:
         if loop not in self._verdicts:
@@ -71,8 +68,18 @@ class Columns:
         loops = self.horizontal.loops[body]
         partition = _ByColumn([iterations.loop] if iterations.loop else elements, self.code)
         flow = self.code.for_this_task((Privatisation, body), partial(privatisation_in, body, loops, self.code))
-        touches = self.touches.by_variable(elements, entered)
+        touches = self._through_lists(self.touches.by_variable(elements, entered))
         return can_run_in_parallel(iterations, touches, partition, flow)
+
+    def _through_lists(self, groups: dict[Variable, list[Touch]]) -> dict[Variable, list[Touch]]:
+        """An array whose subscripts do not plainly follow the column may do so by way of a variable or a list."""
+        for variable, group in [item for item in groups.items() if item[1][0].subscripts]:
+            if group[0].column_axis is None:
+                from .listed_columns import ListedColumns
+
+                body = next(body for body in self.code.bodies if body.holds(group[0].statement))
+                groups[variable] = list(map(ListedColumns(body, self.code).restated, group))
+        return groups
 
 
 class _ByColumn:
@@ -83,7 +90,7 @@ class _ByColumn:
         self._is_one_call = len(elements) == 1 and isinstance(elements[0], Call)
 
     def key(self, touch: Touch) -> Hashable:
-        return touch.subscripts, self._is_one_call and touch.access.dummy
+        return touch.subscripts, touch.columns, self._is_one_call and touch.access.dummy
 
     def are_apart(self, write: Touch, other: Touch) -> bool:
         shifted = False
@@ -95,6 +102,8 @@ class _ByColumn:
             gap = evaluated(str(own - theirs), self._elements[0], self._code.project).value if own != theirs else 0
             if gap and COLUMN not in own.names:
                 return True
+            if own != theirs and self._take_separate_ranges(write, other, axis):
+                return True
             shifted = shifted or bool(gap)
         # Within one call the kernel's own verdict holds, as Fortran lets no dummy that changes overlap another.
         dummies = write.access.dummy, other.access.dummy
@@ -102,6 +111,19 @@ class _ByColumn:
 
     def follows_iteration(self, touch: Touch) -> bool:
         return touch.column_axis is not None
+
+    def _take_separate_ranges(self, write: Touch, other: Touch, axis: int) -> bool:
+        """As `z(i)` and `z(n + i)` do, for `i` from 1 to `n`."""
+        ranges = []
+        for touch in (write, other):
+            form = touch.pin(axis)
+            if not (form and touch.columns and all(map(self._is_steady, touch.columns))):
+                return False
+            if COLUMN in (offset := form - formula(COLUMN)).names:
+                return False
+            ranges.append([end + offset for end in touch.columns])
+        (low, high), (other_low, other_high) = ranges
+        return any((gap.value or 0) > 0 for gap in (other_low - high, low - other_high))
 
     def _is_steady(self, form: Expr) -> bool:
         if form not in self._steady:

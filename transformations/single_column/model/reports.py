@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from loki_offload.analysis import Mode, Symbol
-from loki_offload.analysis.dependence import Dependence, Verdict, switch_variable
+from loki_offload.analysis.dependence import Dependence, Touch, Verdict, switch_variable
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Assignment, Element, If, Loop, Node, Select, Statement
 
@@ -50,7 +50,30 @@ _STALE = ("carried", "live")
 _OWN_PART = "give each block its own part of it, or make it a scalar reduction such as `x = x + ...`"
 
 
-def between_columns(dependences: list[Dependence], work: Element, body: Body, code: DeviceCode) -> Diagnostic:
+def on_one_thread(obstacles: dict[Loop, list[Dependence]], body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
+    """One message for each of some column loops. Those that write through the same list share theirs."""
+    from .gathers import gather_of
+    from .listed_columns import list_in
+
+    through: dict[str, list[tuple[Loop, Touch]]] = {}
+    for loop, dependences in obstacles.items():
+        write = dependences[0].write
+        if store := write and gather_of(write.variable, loop, code):
+            message = f"this loop gathers columns into `{store.target.name}`, one after the other"
+            way_out = "keep other work out of this loop; the loops over the list can still be shared out"
+            yield _serial(loop.header, message, way_out, [f"it is written at {store.location}"], code)
+        elif write and write.column_axis is None and (name := next(filter(None, map(list_in, write.subscripts)), "")):
+            through.setdefault(name, []).append((loop, write))
+        else:
+            yield _between_columns(dependences, loop, body, code)
+    for name, ((_, write), *_) in through.items():
+        message = f"`{write.variable}` is written here through `{name}`, whose entries may not be distinct"
+        way_out = f"if they are, fill `{name}` in a kernel, by one loop that counts them and stores its index"
+        notes = [f"the loop over columns is at {loop.location}" for loop, _ in through[name]]
+        yield _serial(write.place, message, way_out, notes, code)
+
+
+def _between_columns(dependences: list[Dependence], work: Element, body: Body, code: DeviceCode) -> Diagnostic:
     """The one message for a column loop that runs on one thread, which is about the first of its dependences."""
     dependence = dependences[0]
     write, place = dependence.write, dependence.other

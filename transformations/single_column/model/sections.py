@@ -19,7 +19,7 @@ from .columns import Columns
 from .device_code import Body, DeviceCode, routine_of
 from .frames import is_small, is_work_array
 from .horizontal import span_of
-from .reports import across_columns, between_columns, unset_by_switches
+from .reports import across_columns, on_one_thread, unset_by_switches
 from .shapes import Bounds
 from .translation import in_caller, on_entry, with_actuals
 
@@ -114,16 +114,18 @@ class Sections:
 
     def _plan(self, body: Body) -> None:
         code, elements = self._code, self._code.elements(body)
+        obstacles: dict[Loop, list[Dependence]] = {}
         for loop in self._columns.horizontal.loops[body]:
             self._work[loop] = span_of(loop)
             verdict = self._columns.of_loop(loop, body)
             if obstacle := next(iter(verdict.dependences), None) or self._without_room(verdict, loop, body):
-                self.problems.append(between_columns(verdict.dependences or [obstacle], loop, body, code))
+                obstacles[loop] = verdict.dependences or [obstacle]
                 self._serial.add(loop)
             else:
                 self.problems += unset_by_switches(verdict, loop, body, self._columns)
             if obstacle or verdict.reductions:
                 self._barriers.add(loop)
+        self.problems += on_one_thread(obstacles, body, code) if obstacles else ()
         self.problems += across_columns(body, self._columns)
         for site in code.sites[body]:
             if span := self.span_of(site.callee):

@@ -207,7 +207,9 @@ def with_actuals(text: str, callee: Routine, actuals: Actuals, project: Project,
     values = {f"answer${number}": each for number, each in enumerate(answers)}
     for name in names_in(text):
         if actual := actuals(name):
-            values[name] = None if symbols[name].rank and (actual.has_subscripts or not actual.is_data) else actual.code
+            has_parts = symbols[name].rank or symbols[name].is_derived  # only those of a variable can be named
+            is_unnamed = (has_parts and not actual.is_data) or (symbols[name].rank and actual.has_subscripts)
+            values[name] = None if is_unnamed else actual.code
         elif "$" not in name and (name not in _INTRINSIC or is_hidden(name, callee, project.scopes)):
             return None
         elif "$" not in name:

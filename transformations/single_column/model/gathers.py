@@ -1,0 +1,241 @@
+"""Shows that the entries of a list of columns are distinct, from the loop that gathered them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import NamedTuple
+
+from loki_offload.analysis import Symbol, Variable, jumps_out
+from loki_offload.fortran import Assignment, Element, Expression, Jump, Loop, Reference, Routine, Statement
+from loki_offload.symbolic import Expr, formula
+
+from .device_code import Body, DeviceCode, Site
+from .last_change import assignments_to, last_changes
+from .shapes import axes, declared_bounds
+
+
+class Entries(NamedTuple):
+    """Those of a list are distinct from any of the `firsts` to any of the `lasts`.
+
+    If nested loops gathered them, that holds only together with those of the other `lists`, one for each loop.
+    """
+
+    firsts: frozenset[Expr]
+    lasts: frozenset[Expr]
+    lists: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Given:
+    """A note on the lists that one call passes, with their firsts and lasts in the words of the callee."""
+
+    lists: dict[str, tuple[list[str], list[str]]]
+
+
+class Gathers:
+    """It needs the notes of `tell_callee`."""
+
+    def __init__(self, body: Body, code: DeviceCode) -> None:
+        self._body, self._code, self._changes = body, code, last_changes(body, code)
+
+    def entries(self, name: str, place: Element) -> Entries | None:
+        """What is known of a list at a place, in words that hold there."""
+        changes = self._changes
+        if not changes.is_integer(name, place, rank=1):
+            return None
+        source = changes.before(place, {name})
+        if source is self._body:
+            found = self._on_entry(name)
+        elif not changes.is_on_every_way(source, place):
+            return None
+        elif isinstance(source, Statement):
+            found = self._from_callee(name, source)
+        else:
+            found = self._from_loop(name, source)
+        if found is None:
+            return None
+        firsts, lasts = (frozenset(e for e in ends if changes.are_kept(e.names, source, place)) for ends in found[:2])
+        return Entries(firsts, lasts, found.lists)
+
+    def covers(self, entries: Entries, lower: Expr, upper: Expr, place: Element) -> bool:
+        return self._is_within(lower, entries.firsts, 1, place) and self._is_within(upper, entries.lasts, -1, place)
+
+    def tell_callee(self, site: Site, dummies: list[str]) -> None:
+        """Every call leaves a note, as the callee can rely only on what holds for all."""
+        lists, place = {}, site.statement
+        for dummy in dummies if site.invocation.is_call and not _has_side_effects(site, self._code) else ():
+            name = self._same_list(dummy, site)
+            if name and (entries := self.entries(name, place)) and not entries.lists:
+                words = {word: formula(actual.key) for word, actual in self._scalar_actuals(site).items()}
+                firsts, lasts = (
+                    sorted(
+                        [str(end) for end in ends if end.value is not None]
+                        + [word for word, value in words.items() if self._is_within(value, ends, sign, place)]
+                    )
+                    for ends, sign in ((entries.firsts, 1), (entries.lasts, -1))
+                )
+                lists[dummy] = firsts, lasts
+        self._code.note(site.callee, _Given(lists))
+
+    def _is_within(self, bound: Expr, ends: frozenset[Expr], sign: int, place: Element) -> bool:
+        """Whether a bound, or the value that it is a copy of, lies on the inner side of one of some ends."""
+        copied = self._changes.value(str(bound), place) if str(bound).isidentifier() else None
+        gaps = ((form - end).value for form in (bound, copied) if form for end in ends)
+        return any(gap is not None and gap * sign >= 0 for gap in gaps)
+
+    def _on_entry(self, name: str) -> Entries | None:
+        notes = self._code.noted(_Given, self._body) if isinstance(self._body, Routine) else []
+        given = [note.lists.get(name, ([], [])) for note in notes]
+        if not given:
+            return None
+        firsts, lasts = (set.intersection(*(set(ends[side]) for ends in given)) for side in (0, 1))
+        return Entries(frozenset(map(formula, firsts)), frozenset(map(formula, lasts)))
+
+    def _from_callee(self, name: str, call: Statement) -> Entries | None:
+        code = self._code
+        site = next((site for site in code.sites[self._body] if site.statement is call), None)
+        if site is None or _has_side_effects(site, code):
+            return None
+        callee, arguments = site.callee, site.target.arguments
+        dummy, *twice = [dummy for dummy, actual in arguments.items() if actual.key.partition("(")[0] == name] or [""]
+        if twice or not dummy or self._same_list(dummy, site) != name:
+            return None
+        inner = code if code.is_own(callee) else code.from_inside(callee)
+        elements = inner.elements(callee)
+        if any(jump is not elements[-1] for jump in jumps_out(elements)):
+            return None
+        entries = Gathers(callee, inner)._at_end(dummy)
+        if entries is None or entries.lists:
+            return None
+        symbols = code.project.scope(callee).symbols
+        words = {
+            formula(word): formula(actual.key)
+            for word, actual in self._scalar_actuals(site).items()
+            if "value" not in symbols[word].attributes and (actual.key.isidentifier() or actual.key.isdigit())
+        }
+        if isinstance(call, Assignment) and call.value is site.invocation.reference and call.target.is_name:
+            result = next(symbol.name for symbol in symbols.values() if "result" in symbol.attributes)
+            words = (
+                {formula(result): formula(call.target.key)} if self._changes.is_integer(call.target.key, call) else {}
+            )
+        elif not site.invocation.is_call:
+            return None
+        firsts, lasts = (
+            frozenset(words.get(end, end) for end in ends if end in words or end.value is not None)
+            for ends in entries[:2]
+        )
+        return Entries(firsts, lasts)
+
+    def _at_end(self, name: str) -> Entries | None:
+        """The same as `entries` when a kernel returns. Its counter may have been copied to a dummy by then."""
+        kernel = self._body
+        assert isinstance(kernel, Routine)
+        end = kernel.last
+        if self._changes.before(end, {name}) is kernel or (entries := self.entries(name, end)) is None:
+            return None
+        symbols = self._code.project.scope(kernel).symbols.values()
+        returned = (formula(symbol.name) for symbol in symbols if symbol.attributes & {"dummy", "result"})
+        copies = (word for word in returned if self._is_within(word, entries.lasts, -1, end))
+        return entries._replace(lasts=entries.lasts.union(copies))
+
+    def _from_loop(self, name: str, source: Element) -> Entries | None:
+        """For `n = n + 1` with `list(n) = i` beside it, where nothing else in the source changes either."""
+        code, changes = self._code, self._changes
+        stores = assignments_to(name, source, code)
+        store = stores[0] if len(stores) == 1 else None
+        if not isinstance(store, Assignment) or not (counter := _counter_of(store, code)):
+            return None
+        count = counter.target.key
+        around = takewhile(source.holds, store.ancestors())
+        loops = [outer for outer in around if isinstance(outer, Loop)]
+        if assignments_to(count, source, code) != [counter] or not changes.is_integer(count, source):
+            return None
+        # Each turn comes by both statements at most once, and by one only if by the other.
+        first, second = sorted((store, counter), key=lambda statement: statement.start)
+        jumps = (*source.find(Jump), *(jump for jump, _ in changes.jumps))
+        if not loops or any(first.start < jump.start < second.start for jump in jumps):
+            return None
+        ends = [loop.last for loop in loops]
+        if any(source.holds(target) and (target not in ends or target is second) for _, target in changes.jumps):
+            return None
+        lists = [self._list_of(loop, store, counter, source) for loop in loops]
+        start = changes.value(count, source)
+        if start is None or code.varies(str(start), source) or name not in lists or not all(lists):
+            return None
+        if not all(statement.conditions == source.conditions for statement in (store, counter, *ends)):
+            return None
+        offset = formula(store.target.operands[0].key) - formula(count) + int(first is counter)
+        together = tuple(lists) if lists[1:] else ()
+        return Entries(frozenset([start + offset]), frozenset([formula(count) + offset - 1]), together)
+
+    def _list_of(self, loop: Loop, store: Assignment, counter: Assignment, source: Element) -> str:
+        """The list that gets the variable of a loop, at the same entry as a store."""
+        code, siblings = self._code, store.branch.body if store.branch and loop.control else []
+        for other in (line for line in siblings if isinstance(line, Assignment) and _counter_of(line, code) is counter):
+            slope, rest = formula(other.value.key).split(next(formula(loop.variable).atoms())) or (None, None)
+            is_alike = other.target.operands[0].key == store.target.operands[0].key
+            between = siblings[slice(*sorted(map(siblings.index, (store, other))))]
+            if (
+                slope
+                and slope.value
+                and is_alike
+                and all(isinstance(line, Assignment) and line is not counter for line in between)
+                and other.conditions == store.conditions
+                and code.project.type(other.value).category == "integer"
+                and not code.project.effects(other).invocations
+                and not code.varies(str(rest), source)
+                and assignments_to(other.target.name, source, code) == [other]
+            ):
+                return other.target.name
+        return ""
+
+    def _same_list(self, dummy: str, site: Site) -> str:
+        """The name of the array that a dummy lies over, if both number their entries alike."""
+        project, given = self._code.project, site.target.arguments.get(dummy)
+        actual, symbol = given and project.resolve(given), project.scope(site.callee).symbols.get(dummy)
+        if not (actual and isinstance(symbol, Symbol) and symbol.rank == 1 and len(actual.steps) == 1):
+            return ""
+        axis = axes(actual)[0] if actual.root.rank == 1 else None
+        if axis is None or not axis.is_range or axis.stride != "1" or "value" in symbol.attributes:
+            return ""
+        return actual.root.name if axis.bounds.lower == "1" == declared_bounds(symbol, 0).lower else ""
+
+    def _scalar_actuals(self, site: Site) -> dict[str, Expression]:
+        project, symbols = self._code.project, self._code.project.scope(site.callee).symbols
+        typed = ((name, actual, project.type(actual)) for name, actual in site.target.arguments.items())
+        return {
+            name: actual
+            for name, actual, given in typed
+            if given.category == "integer" and given.rank == 0 and name in symbols and not symbols[name].rank
+        }
+
+
+def gather_of(variable: Variable, loop: Loop, code: DeviceCode) -> Assignment | None:
+    """The assignment by which a loop appends to a list, if a variable is that list or its counter."""
+    for store in loop.find(Assignment):
+        if (counter := _counter_of(store, code)) and str(variable) in (store.target.name, counter.target.key):
+            return store
+    return None
+
+
+def _counter_of(store: Assignment, code: DeviceCode) -> Assignment | None:
+    """For an assignment to `list(n)` or `list(n + 1)`, the `n = n + 1` beside it."""
+    target: Reference = store.target
+    if len(target.parts) > 1 or len(target.operands) != 1 or not store.branch:
+        return None
+    if code.project.type(target.operands[0]).rank != 0 or ":" in target.key:
+        return None
+    entry = formula(target.operands[0].key)
+    for line in store.branch.body:
+        if isinstance(line, Assignment) and line.target.is_name and line.target.key in entry.names:
+            count = formula(line.target.key)
+            if (entry - count).value is not None and formula(line.value.key) == count + 1:
+                return line
+    return None
+
+
+def _has_side_effects(site: Site, code: DeviceCode) -> bool:
+    """Whether working out the arguments may change something."""
+    calls = code.project.effects(site.statement).invocations
+    return any(not call.intrinsic and call.reference is not site.invocation.reference for call in calls)
