@@ -8,11 +8,11 @@ from functools import cached_property
 from itertools import groupby, takewhile
 
 from loki_offload.analysis import Symbol, Variable, formula_at, jumps_out, spelt
-from loki_offload.analysis.dependence import COLUMN, Dependence, Verdict, common_pin
+from loki_offload.analysis.dependence import Dependence, Verdict, common_pin
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran import Call, Construct, Element, Jump, Loop, Routine, Statement, jump_labels
 from loki_offload.fortran.words import names_in
-from loki_offload.symbolic import Expr, applied, formula
+from loki_offload.symbolic import Expr, applied
 
 from .call_forms import CallForm
 from .columns import Columns
@@ -39,10 +39,13 @@ class Section:
         return {variable: axis for variable, (axis, _) in self._pins.items()}
 
     @property
-    def in_own_column(self) -> list[Variable]:
-        """Those of them whose first subscript is the column itself."""
-        own = 0, formula(COLUMN)
-        return [variable for variable, pin in self._pins.items() if pin == own and not variable.members]
+    def array_pins(self) -> dict[Symbol, tuple[int, Expr]]:
+        """That dimension and its subscript, for the arrays in which it is their own and serves all their members."""
+        found: dict[Symbol, tuple[int, Expr] | None] = {}
+        for variable in self.verdict.partitioned:
+            pin = self._pins.get(variable)
+            found[variable.root] = pin if found.get(variable.root, pin) == pin else None
+        return {array: pin for array, pin in found.items() if pin and pin[0] < array.rank}
 
     @cached_property
     def _pins(self) -> dict[Variable, tuple[int, Expr]]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from itertools import count
 from typing import NamedTuple
 
 from loki_offload.analysis import Mode
+from loki_offload.analysis.dependence import COLUMN
 from loki_offload.fortran import Edit, Loop, Routine, Statement, builder, cased, replace
 from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.symbolic import formula
@@ -54,14 +55,15 @@ class _Slots:
 
     def __init__(self) -> None:
         self.needs: dict[Hashable, _Need] = {}
-        self._last: dict[Buffer, Hashable] = {}
+        self._taken = Counter[Hashable]()
 
-    def shared(self, buffer: Buffer, conditions: tuple[str, ...], taken: set[Hashable]) -> Hashable:
-        """One that is laid out alike and needed in the same cases, and that the call at hand has not taken."""
-        if buffer not in self._last or self._last[buffer] in taken:
-            kind = buffer.type, buffer.extents, buffer.widths, buffer.stride, conditions
-            self._last[buffer] = next(slot for number in count() if (slot := (kind, number)) not in taken)
-        return self._last[buffer]
+    def start_call(self) -> None:
+        self._taken.clear()
+
+    def take(self, kind: Hashable) -> Hashable:
+        """The first slot of a kind that the call at hand has not taken."""
+        self._taken[kind] += 1
+        return kind, self._taken[kind]
 
 
 class HoistTemporaries(Step):
@@ -133,13 +135,13 @@ def _actuals(site: Site, slots: _Slots, tests: WidthTests, code: DeviceCode, add
     reached = fixed_on_entry(path_conditions(site.statement, body, code), body, code)
     block = block_number_at(site.statement, body, code) if isinstance(body, Loop) else ""
     placed: dict[object, tuple[Buffer, str]] = {}
-    passed, taken = slots.needs, set[Hashable]()
-    is_by_gang = not (any(code.context.facts.find(OneColumn, site.callee)) or _threads(body, site.statement, code))
+    passed = slots.needs
+    slots.start_call()
     for need in needs:
         needed = need.buffer
         # A kernel near the driver passes on the work arrays of all below it, and most are laid out alike.
         array = needed.array
-        key = array.rank, array.column_axis, array.address.rpartition("|")[0] == code.address(site.callee), needed[2:]
+        key = array.address.rpartition("|")[0] == code.address(site.callee), needed[2:]
         if key not in placed:
             placed[key] = _at_site(needed, site, tests, code)
         buffer, threads_before = Buffer(array, needed.type, *placed[key][0][2:]), placed[key][1]
@@ -147,9 +149,10 @@ def _actuals(site: Site, slots: _Slots, tests: WidthTests, code: DeviceCode, add
             (in_caller(condition, site, code.project) for condition in need.conditions), body, code
         )
         conditions = tuple(dict.fromkeys((*reached, *further)))
-        # A call finds nothing in its work arrays, so the next may have their storage unless a thread may lag behind.
-        can_share = (is_by_gang or buffer.stride) and site.invocation.is_call and not (buffer.bounds or buffer.shares)
-        taken.add(slot := slots.shared(buffer, conditions, taken) if can_share else buffer)
+        # A call finds nothing in its work arrays, so the next may have their storage. Threads need not be at the same
+        # call, so the two must give each column the same elements.
+        is_private = buffer.bounds or buffer.shares or not site.invocation.is_call
+        slot = slots.take(buffer if is_private else (buffer[1:], conditions))
         if slot in passed:
             own = passed[slot]._replace(conditions=tuple(filter(conditions.__contains__, passed[slot].conditions)))
         else:
@@ -191,13 +194,10 @@ def _at_site(buffer: Buffer, site: Site, tests: WidthTests, code: DeviceCode) ->
     )
     buffer = buffer._replace(bounds=tuple(fixed(end and on_entry(end, site.caller, code), False) for end in ends))
     extents = tuple(fixed(extent, number in buffer.widths) for number, extent in enumerate(exact))
-    buffer = buffer._replace(layout=(*buffer.layout, *(each and str(formula(each.lower())) for each in exact)))
-    in_columns = any(code.context.facts.find(OneColumn, site.callee)) and _keeps_columns(buffer, exact, site, code)
-    spread = None if in_columns else _threads(site.caller, site.statement, code)
-    stride = in_caller(buffer.stride, site, code.project) if buffer.stride and in_columns else None
-    stride = stride and on_entry(stride, site.caller, code)
-    buffer = buffer._replace(stride=stride.lower() if stride else "")
-    if spread is None:
+    spread = _threads(site.caller, site.statement, code)
+    layout = _layout_at(buffer, site, absent, code) if any(code.context.facts.find(OneColumn, site.callee)) else ()
+    buffer = buffer._replace(layout=layout)
+    if spread is None or layout:
         return buffer._replace(extents=extents), ""
     # The callee does not keep the columns apart, so each thread brings it storage of its own.
     loops = (outer for outer in site.statement.ancestors() if isinstance(outer, Loop) and is_vector_loop(outer))
@@ -209,7 +209,8 @@ def _at_site(buffer: Buffer, site: Site, tests: WidthTests, code: DeviceCode) ->
     buffer = buffer._replace(widths=(*buffer.widths, len(extents)))
     if not ((is_callees_own and not buffer.bounds) or is_size_of_grid(for_all, site.caller, code)):
         buffer = buffer._replace(shares=(*buffer.shares, len(extents)))
-    return buffer._replace(extents=for_all), str(formula(spread.index) - formula(lower.lower()))
+    layout = str(Bounds(lower.lower(), COLUMN).extent), *extents, "0"
+    return buffer._replace(extents=for_all, layout=layout), str(formula(spread.index) - formula(lower.lower()))
 
 
 def _is_stale_on_host(size: str, driver: Routine, code: DeviceCode) -> bool:
@@ -221,15 +222,19 @@ def _is_stale_on_host(size: str, driver: Routine, code: DeviceCode) -> bool:
     return any((part.root.rank or part.members) and named >= {part.root.name, *part.members} for part in written)
 
 
-def _keeps_columns(buffer: Buffer, extents: list[str | None], site: Site, code: DeviceCode) -> bool:
-    """Whether each element stays with one column from call to call. Threads need not be at the same call."""
-    last = buffer.array.column_axis
-    strides = extents if last is None or len(extents) > buffer.array.rank else extents[: last + 1]
-    text = " ".join(filter(None, strides))
-    for loop in site.statement.ancestors():
-        if isinstance(loop, Loop) and is_vector_loop(loop):
-            return not code.varies(text, loop)
-    return on_entry(text, site.caller, code) is not None
+def _layout_at(buffer: Buffer, site: Site, absent: set[str], code: DeviceCode) -> tuple[str, ...]:
+    """The layout in the caller's words, if it is the same whenever a thread comes to the call."""
+    loop = next((outer for outer in site.statement.ancestors() if isinstance(outer, Loop) and is_vector_loop(outer)), None)
+    layout = []
+    for text in buffer.layout:
+        if text not in (COLUMN, "0"):
+            given = "1" if names_in(text) & absent else in_caller(text, site, code.project, code.context)
+            steady = given and (on_entry(given, site.caller, code) if loop is None else given)
+            if not steady or (loop and code.varies(steady, loop)):
+                return ()
+            text = str(formula(steady.lower()))
+        layout.append(text)
+    return tuple(layout)
 
 
 def _threads(body: Body, statement: Statement, code: DeviceCode) -> OneColumn | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 from loki_offload.analysis import Symbol, holds_pointers
+from loki_offload.analysis.dependence import COLUMN
 from loki_offload.fortran import Edit, Element, Keyword, Reference, Routine, builder
 from loki_offload.fortran.words import ALIAS_PREFIX, INQUIRY
 from loki_offload.transformations.relinking.text import words_of
@@ -32,10 +33,10 @@ class OverColumns:
 
 
 @dataclass(frozen=True)
-class OwnColumn:
-    """The fact that a kernel for one column uses some arrays only with that column as their first subscript."""
+class ColumnSubscripts:
+    """The fact that a kernel for one column always has that column in one subscript of each of some local arrays."""
 
-    names: tuple[str, ...]
+    arrays: tuple[tuple[str, int, str], ...]  # name, dimension and subscript, in terms of `COLUMN`
 
 
 class Temporaries:
@@ -77,8 +78,10 @@ class Temporaries:
                 self._shapes[symbol] = [each.code for number, each in enumerate(symbol.shape) if number != axis]
                 private.append(symbol.spelling)
         if isinstance(body, Routine) and body in self._sections.per_column:
-            kept = (variable.root for variable in section.in_own_column if variable.root not in self._shapes)
-            self._code.context.facts.add(body, OwnColumn(tuple(root.name for root in kept if root.is_local_to(body))))
+            pins = (pair for pair in section.array_pins.items() if pair[0].is_local_to(body))
+            kept = ((array.name, axis, str(pin)) for array, (axis, pin) in pins if array not in self._shapes)
+            gained = ((array.name, array.rank, COLUMN) for array in self._shapes if array not in self._dropped)
+            self._code.context.facts.add(body, ColumnSubscripts((*kept, *gained)))
         return private
 
     def fills(self, section: Section) -> list[str]:

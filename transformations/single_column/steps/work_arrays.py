@@ -5,47 +5,50 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from loki_offload.analysis import Symbol, holds_pointers
+from loki_offload.analysis.dependence import COLUMN
 from loki_offload.fortran import Block, Routine, Statement
 
 from ..model.characters import character_length, has_default_kind, has_run_time_length
 from ..model.device_code import DeviceCode, is_gang_level
 from ..model.frames import is_automatic, is_small, is_work_array
 from ..model.guarded_bounds import guarded_bounds, guarded_variables
-from ..model.shapes import declared_bounds
+from ..model.shapes import Bounds, declared_bounds
 from ..model.skimming import words
-from ..model.translation import portable, portable_type
-from .temporaries import OverColumns, OwnColumn
+from ..model.translation import on_entry, portable, portable_type
+from .temporaries import ColumnSubscripts, OverColumns
 
 
 class WorkArray(NamedTuple):
     address: str
     spelling: str
-    rank: int
-    column_axis: int | None
 
 
 class Buffer(NamedTuple):
-    """Room for a work array: its type, and the factors of its size in the portable words of some routine."""
+    """Room for a work array: its type, and the factors of its size in the portable words of some routine.
+
+    Its `layout` tells which elements are a column's, if each thread keeps to those: their place in one dimension, in
+    terms of `COLUMN`, and the true extents up to that dimension. The last dimension counts as 0, as none follows it.
+    """
 
     array: WorkArray
     type: str
     extents: tuple[str, ...]
-    layout: tuple[str | None, ...] = ()  # the extents that calls really give it; only calls that agree may share it
+    layout: tuple[str, ...] = ()
     shares: tuple[int, ...] = ()  # for each size of a thread's share that the driver passes down, its number of extents
     widths: tuple[int, ...] = ()  # the extents that count columns
     bounds: tuple[str, ...] = ()  # those that the driver works out for the kernel, which might not be able to
-    stride: str = ""  # if each thread keeps to every so-manieth element, from that of its column on
 
 
 def own_buffers(kernel: Routine, code: DeviceCode) -> dict[Symbol, Buffer]:
-    project, found, sizes = code.project, {}, code.settings.dimension("horizontal", code.context).sizes
+    project, found = code.project, {}
     # The threads of a gang cannot reach into the frame of the routine that called theirs.
     actuals = (
         each for site in code.sites[kernel] if is_gang_level(site.callee) for each in site.target.arguments.values()
     )
     lent = {designator.root for designator in map(project.resolve, actuals) if designator}
     over_columns, guarded = set(code.context.facts.find(OverColumns, kernel)), guarded_variables(kernel, code)
-    in_own_column = {name for fact in code.context.facts.find(OwnColumn, kernel) for name in fact.names}
+    facts = code.context.facts.find(ColumnSubscripts, kernel)
+    pins = {name: (axis, subscript) for fact in facts for name, axis, subscript in fact.arrays}
     inner = (each for block in kernel.find(Block) for each in project.scope(block).symbols.values())
     for symbol in (*project.scope(kernel).symbols.values(), *inner):
         if is_string := has_run_time_length(symbol):
@@ -62,17 +65,25 @@ def own_buffers(kernel: Routine, code: DeviceCode) -> dict[Symbol, Buffer]:
             raise entity.node.refusal("cannot-hoist", message, "pass --cpp with your -D and -I flags")
         bounds = (declared_bounds(symbol, number) for number in range(symbol.rank))
         extents = tuple(portable(str(each.extent), entity.declaration, project) for each in bounds)
-        column_axis = next((n for n, each in enumerate(symbol.shape) if each.key.rpartition("%")[2] in sizes), None)
+        layout = _layout(symbol, *pins[symbol.name], extents, kernel, code) if symbol.name in pins else ()
         if is_string:  # its length counts as a first dimension
             extents = portable(character_length(symbol), entity.declaration, project), *extents
-            column_axis = None if column_axis is None else column_axis + 1
-        array = WorkArray(f"{code.address(kernel)}|{symbol.name}", symbol.spelling, len(extents), column_axis)
-        widths = (array.rank - 1,) if OverColumns(symbol.name) in over_columns else ()
+            layout = layout and (layout[0], extents[0], *layout[1:])
+        array = WorkArray(f"{code.address(kernel)}|{symbol.name}", symbol.spelling)
+        widths = (len(extents) - 1,) if OverColumns(symbol.name) in over_columns else ()
         ends = tuple(portable(end.code, entity.declaration, project) for end in guarded_bounds(symbol, guarded))
         own_type = "character" if is_string else portable_type(symbol, project)
-        is_strided = symbol.name in in_own_column and not is_string and declared_bounds(symbol, 0).lower == "1"
-        found[symbol] = Buffer(array, own_type, extents, (), (), widths, ends, extents[0] if is_strided else "")
+        found[symbol] = Buffer(array, own_type, extents, layout, (), widths, ends)
     return found
+
+
+def _layout(
+    array: Symbol, axis: int, subscript: str, extents: tuple[str, ...], kernel: Routine, code: DeviceCode
+) -> tuple[str, ...]:
+    lower = declared_bounds(array, axis).lower
+    is_plain = (lower, subscript) == ("1", COLUMN)
+    place = COLUMN if is_plain else on_entry(str(Bounds(lower, subscript).extent), kernel, code)
+    return (place, *(*extents[:-1], "0")[: axis + 1]) if place else ()
 
 
 def _check_string(symbol: Symbol, kernel: Routine) -> None:
