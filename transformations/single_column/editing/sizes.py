@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 
 from loki_offload.fortran import Loop, Routine, builder
@@ -12,8 +11,6 @@ from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.device_writes import is_written_on_device
 from ..model.preconditions import Preconditions
 from .additions import Additions
-
-_COMPOUND = re.compile(r"\.(and|or)\.", re.I)
 
 
 class Sizes:
@@ -57,14 +54,9 @@ class Sizes:
     def _tests(self, extents: Sequence[str], conditions: Sequence[str]) -> list[str]:
         if is_size_of_grid(extents, self._loop, self._code):
             return []
-        tests: list[str] = []
-        for condition in conditions:
-            first = self._preconditions.of(condition)
-            # A compiler need not evaluate all of a compound condition, so a missing part does not settle it.
-            is_settled = not (first and _COMPOUND.search(condition))
-            names = self._preconditions.variables(condition)
-            if is_settled and not any(is_written_on_device(name, self._code) for name in names):
-                tests += [*first, condition]
+        variables = self._preconditions.variables
+        steady = (c for c in conditions if not any(is_written_on_device(name, self._code) for name in variables(c)))
+        tests = list(self._preconditions.before_all(steady))
         tests += (test for extent in extents for test in self._preconditions.of(extent))
         return [self._additions.spelt(self._driver, test) for test in dict.fromkeys(tests)]
 

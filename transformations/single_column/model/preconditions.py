@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 
 from loki_offload.analysis import INQUIRIES, Project, Symbol, intrinsic_call
 from loki_offload.fortran import Element, Expression, Operation, Range, Reference, builder, parse_text
@@ -12,6 +13,7 @@ from loki_offload.transformations.variables import symbols_along
 
 from .shapes import element_count
 
+_COMPOUND = re.compile(r"\.(and|or)\.", re.I)
 _OF_THE_TYPE_OR_STATUS = INQUIRIES - {"size", "lbound", "ubound", "shape"}
 
 
@@ -26,12 +28,21 @@ class Preconditions:
         """
         return list(dict.fromkeys(self._tests(parse_text(text))))
 
+    def before_all(self, conditions: Iterable[str]) -> Iterator[str]:
+        """Each condition after its own tests, unless a failed test would not settle it.
+
+        A compiler need not evaluate all of a compound condition, so a missing part does not.
+        """
+        for condition in conditions:
+            if not ((first := self.of(condition)) and _COMPOUND.search(condition)):
+                yield from (*first, condition)
+
     def variables(self, text: str) -> set[str]:
         """The names of its variables, without their modules."""
-        symbols = (self._symbol(name) for name in names_in(text))
+        symbols = (self.symbol(name) for name in names_in(text))
         return {symbol.name for symbol in symbols if symbol and "parameter" not in symbol.attributes}
 
-    def _symbol(self, name: str) -> Symbol | None:
+    def symbol(self, name: str) -> Symbol | None:
         module_name, _, name = name.rpartition("$")
         module = self._project.scopes.module(module_name, self._place) if module_name else None
         if module_name and module is None:
@@ -40,7 +51,7 @@ class Preconditions:
         return meaning if isinstance(meaning, Symbol) else None
 
     def _tests(self, expression: Expression) -> Iterator[str]:
-        root = self._symbol(expression.name) if isinstance(expression, Reference) else None
+        root = self.symbol(expression.name) if isinstance(expression, Reference) else None
         function = (
             expression.name.removeprefix(ALIAS_PREFIX) if isinstance(expression, Reference) and root is None else ""
         )
@@ -79,7 +90,7 @@ class Preconditions:
         return symbols_along(root, [part.name for part in reference.parts[1:]], self._project)
 
     def _is_scalar(self, expression: Expression) -> bool:
-        if isinstance(expression, Reference) and (root := self._symbol(expression.name)):
+        if isinstance(expression, Reference) and (root := self.symbol(expression.name)):
             steps = zip(expression.parts, self._along(expression, root), strict=True)
             if any(symbol is None or (symbol.rank and part.arguments is None) for part, symbol in steps):
                 return False

@@ -37,7 +37,7 @@ def keeps_allocation(assignment: Assignment, target: Designator, allocated: Refe
     symbol = target.symbol
     if symbol is None or has_deferred_type(symbol) or holds_allocatables(symbol):
         return False
-    operands = list(_conforming(assignment.value, code))
+    operands = list(conforming(assignment.value, code))
     if any(operand.reference.key == target.reference.key for operand in operands):
         return True
     if not symbol.rank:
@@ -57,7 +57,7 @@ def allocates_if(assignment: Assignment, target: Designator, code: DeviceCode) -
     tests = [builder.expression(".not. {}", call("allocated", array))]
     if not symbol.rank:
         return tests
-    shaping = (operand for operand in _conforming(assignment.value, code) if len(ranges(operand)) == symbol.rank)
+    shaping = (operand for operand in conforming(assignment.value, code) if len(ranges(operand)) == symbol.rank)
     operand = next((operand for operand in shaping if "optional" not in operand.root.attributes), None)
     if operand is None:
         return []
@@ -105,7 +105,7 @@ def _given_by(move: Access, code: DeviceCode) -> list[Expr]:
     """The extents, if the statement shows them."""
     if move.designator and isinstance(move.statement, Allocation):
         return _allocated_extents(move.designator.reference, code) if move.designator.steps[-1].subscripts else []
-    operands = _conforming(move.statement.value, code) if isinstance(move.statement, Assignment) else ()
+    operands = conforming(move.statement.value, code) if isinstance(move.statement, Assignment) else ()
     return next(filter(None, (_extents(operand, code) for operand in operands)), [])
 
 
@@ -117,7 +117,7 @@ def _are_unlike(given: Expr, wanted: Expr, code: DeviceCode) -> bool:
     return bool((given - wanted).value) or is_placeholder or all(not names.isdisjoint(sizes) for sizes in dimensions)
 
 
-def _conforming(value: Expression, code: DeviceCode) -> Iterator[Designator]:
+def conforming(value: Expression, code: DeviceCode) -> Iterator[Designator]:
     """The variables in a value that have its shape, unless they are scalars."""
     if designator := code.project.resolve(value):
         rank = code.project.type(value).rank
@@ -131,7 +131,7 @@ def _conforming(value: Expression, code: DeviceCode) -> Iterator[Designator]:
     else:
         is_elemental = call.name in ELEMENTAL_FUNCTIONS if call else isinstance(value, Parenthesised)
     for operand in value.operands if is_elemental else ():
-        yield from _conforming(operand, code)
+        yield from conforming(operand, code)
 
 
 def _extents(array: Designator, code: DeviceCode) -> list[Expr]:

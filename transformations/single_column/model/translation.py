@@ -27,17 +27,14 @@ from loki_offload.fortran import (
     Assignment,
     Element,
     Expression,
-    Loop,
     Module,
     Range,
     Routine,
-    Statement,
     TypeDefinition,
     builder,
 )
-from loki_offload.fortran.words import INQUIRY, arguments_of, bracketed, names_in, substituted, without_inquiries
+from loki_offload.fortran.words import INQUIRY, bracketed, names_in, substituted, without_inquiries
 from loki_offload.passes import Context
-from loki_offload.symbolic import Expr, formula, number
 from loki_offload.transformations.facts import PassedAsPointer
 
 from .characters import character_length, character_type
@@ -220,12 +217,22 @@ def with_actuals(text: str, callee: Routine, actuals: Actuals, project: Project,
 def on_entry(text: str, body: Body, code: DeviceCode) -> str | None:
     """A formula in portable words whose values are fixed before the body starts, if there are such."""
     text = expanded(text, body, code)
-    if code.varies(text, body):
-        return None
+    return None if code.varies(text, body) else outside_body(text, body, code)
+
+
+def outside_body(text: str, body: Body, code: DeviceCode) -> str | None:
+    """A formula in portable words, unless it rests on a kernel's locals."""
     text = portable(text, body.last, code.project)
     meanings = (code.project.lookup(name, body.last) for name in names_in(without_inquiries(text)))
     is_local = (isinstance(meaning, Symbol) and "dummy" not in meaning.attributes for meaning in meanings)
     return None if isinstance(body, Routine) and any(is_local) else text
+
+
+def calls_in_kernel(text: str, body: Body, code: DeviceCode) -> bool:
+    """Whether a kernel's formula has a function that its callers cannot be asked to call."""
+    names = names_in(text) if "(" in text and isinstance(body, Routine) else ()
+    meanings = (code.project.lookup(name, body.last) for name in names)
+    return any(meaning and not isinstance(meaning, Symbol) for meaning in meanings)
 
 
 def expanded(text: str, body: Body, code: DeviceCode) -> str:
@@ -256,31 +263,6 @@ def _only_value(name: str, body: Body, code: DeviceCode) -> Expression | None:
     if symbol.rank or "dummy" in symbol.attributes or not symbol.type or symbol.type.keyword != "integer":
         return None
     return None if "." in statement.value.key else statement.value
-
-
-def at_most(text: str, statement: Statement, body: Body, code: DeviceCode, sign: int = 1) -> str | None:
-    """An upper bound (for a negative sign, a lower one) of a formula at a statement, fixed before the body starts."""
-    form = formula_at(expanded(text, body, code), statement, code.project.scopes)
-    if fixed := on_entry(str(form), body, code):
-        return fixed
-    total = number(form.constant)
-    for monomial, factor in form.terms:
-        atom = str(Expr(((monomial, 1),)))
-        rising = factor * sign > 0
-        choices = arguments_of(atom.lower(), intrinsic_name("min" if rising else "max", statement, code.project.scopes))
-        for loop in statement.ancestors():
-            if isinstance(loop, Loop) and loop.variable == atom.lower() and body.holds(loop):
-                step = formula(loop.step.key if loop.step else "1")
-                choices = [] if step.terms else [(loop.upper if rising == (step.constant > 0) else loop.lower).code]
-        bound_of = partial(at_most, statement=statement, body=body, code=code, sign=1 if rising else -1)
-        bound = on_entry(atom, body, code) or next(filter(None, map(bound_of, choices)), None)
-        extreme = intrinsic_name("max" if rising else "min", statement, code.project.scopes)
-        if bound is None and (bounds := list(map(bound_of, arguments_of(atom.lower(), extreme)))) and all(bounds):
-            bound = str(formula_at(builder.reference(extreme, filter(None, bounds)), statement, code.project.scopes))
-        if bound is None:
-            return None
-        total += formula(bound) * factor
-    return str(total)
 
 
 def _inquired(

@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from loki_offload.analysis import Mode
 from loki_offload.analysis.dependence import COLUMN
 from loki_offload.fortran import Edit, Loop, Routine, Statement, builder, cased, replace
-from loki_offload.fortran.words import names_in, without_inquiries
+from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import formula
 
 from ..editing.additions import Additions
 from ..editing.buffers import allocate_around, block_number_at, buffer_name, for_each_block
 from ..editing.signatures import add_arguments, add_dummies, check_called_with_scalars, demote_prefix
 from ..editing.sizes import Sizes, is_size_of_grid, long_integer, product
-from ..editing.widths import WidthTests
 from ..model.device_code import Body, DeviceCode, Site, is_vector_loop, routine_of
 from ..model.device_writes import note_writes
 from ..model.guarded_bounds import GuardedBounds, guarded_bounds, guarded_variables
 from ..model.horizontal import span_of
 from ..model.path_conditions import fixed_on_entry, path_conditions
 from ..model.shapes import Bounds
-from ..model.translation import at_most, in_caller, on_entry
+from ..model.translation import in_caller, on_entry
+from ..sizing.rooms import Rooms
+from ..sizing.upper_bounds import at_most
 from .base import Step
 from .spread_columns import OneColumn
 from .work_arrays import Buffer, own_buffers
@@ -80,12 +79,12 @@ class HoistTemporaries(Step):
             routine = routine_of(body)
             slots = _Slots()
             passed = slots.needs
-            tests = WidthTests(body, code, additions)
+            rooms = Rooms(body, code, additions)
             for site in code.sites[body]:
-                yield from add_arguments(site, _actuals(site, slots, tests, code, additions))
-            yield from tests.edits()
+                yield from add_arguments(site, _actuals(site, slots, rooms, code, additions))
+            yield from rooms.tests.edits()
             if isinstance(body, Loop):
-                yield from _allocated(list(passed.values()), body, code, additions)
+                yield from _allocated(list(passed.values()), rooms, body, code, additions)
                 continue
             own = []
             for array, buffer in own_buffers(body, code).items():
@@ -110,21 +109,21 @@ class HoistTemporaries(Step):
         yield from additions.edits()
 
 
-def _allocated(needs: list[_Need], loop: Loop, code: DeviceCode, additions: Additions) -> Iterator[Edit]:
+def _allocated(needs: list[_Need], rooms: Rooms, loop: Loop, code: DeviceCode, additions: Additions) -> Iterator[Edit]:
     sizes, buffers = Sizes(loop, code, additions), []
     for buffer, name, bounds, shares, conditions in needs:
         array, own_type = buffer.array.spelling, additions.spelt(routine_of(loop), buffer.type)
         counts, ends = dict(zip(shares, buffer.shares, strict=True)), dict(zip(bounds, buffer.bounds, strict=True))
         size = sizes.of(buffer.extents, conditions, counts, ends, array)
         buffers.append(for_each_block(loop, code, name, array, own_type, [size]))
-    return allocate_around(loop, buffers, code, additions, sizes.lines)
+    return allocate_around(loop, buffers, code, additions, [*rooms.lines, *sizes.lines])
 
 
 def _bound_names(buffer: Buffer, routine: Routine, additions: Additions) -> tuple[str, ...]:
     return tuple(additions.name(routine, f"loki_bound_{buffer.array.spelling}") for _ in buffer.bounds)
 
 
-def _actuals(site: Site, slots: _Slots, tests: WidthTests, code: DeviceCode, additions: Additions) -> dict[str, str]:
+def _actuals(site: Site, slots: _Slots, rooms: Rooms, code: DeviceCode, additions: Additions) -> dict[str, str]:
     """What a call gives for the buffers of its callee. The caller's own needs are added to `slots`."""
     body, routine = site.caller, routine_of(site.caller)
     needs = [need for note in code.noted(_Needs, site.callee) for need in note.needs]
@@ -143,7 +142,7 @@ def _actuals(site: Site, slots: _Slots, tests: WidthTests, code: DeviceCode, add
         array = needed.array
         key = array.address.rpartition("|")[0] == code.address(site.callee), needed[2:]
         if key not in placed:
-            placed[key] = _at_site(needed, site, tests, code)
+            placed[key] = _at_site(needed, site, rooms, code)
         buffer, threads_before = Buffer(array, needed.type, *placed[key][0][2:]), placed[key][1]
         further = fixed_on_entry(
             (in_caller(condition, site, code.project) for condition in need.conditions), body, code
@@ -169,17 +168,14 @@ def _actuals(site: Site, slots: _Slots, tests: WidthTests, code: DeviceCode, add
     return actuals
 
 
-def _at_site(buffer: Buffer, site: Site, tests: WidthTests, code: DeviceCode) -> tuple[Buffer, str]:
+def _at_site(buffer: Buffer, site: Site, rooms: Rooms, code: DeviceCode) -> tuple[Buffer, str]:
     """What the caller needs for a call, and how many threads have their shares before this one if each has its own."""
     routine = routine_of(site.caller)
 
     columns = list(code.context.facts.find(OneColumn, routine)) if routine is site.caller else []
 
-    def fixed(text: str | None, counts_columns: bool) -> str:
-        bound = text and at_most(text, site.statement, site.caller, code)
-        bound = bound or (tests.room_for(text, site.statement) if text and counts_columns else None)
-        is_stale = bound and isinstance(site.caller, Loop) and _is_stale_on_host(bound, routine, code)
-        if not bound or is_stale or any(each.index.lower() in names_in(bound) for each in columns):
+    def checked(bound: str | None) -> str:
+        if not bound or any(each.index.lower() in names_in(bound) for each in columns):
             message = f"the size of `{buffer.array.spelling}` is not known before the block loop starts"
             way_out = "size it by arguments that are the same for all blocks, such as NPROMA and the number of levels"
             declared = code.project.scopes.variable(buffer.array.address, routine).root.entities[0].node.location
@@ -192,20 +188,20 @@ def _at_site(buffer: Buffer, site: Site, tests: WidthTests, code: DeviceCode) ->
         ["1" if names_in(text) & absent else in_caller(text, site, code.project, code.context) for text in texts]
         for texts in (buffer.extents, buffer.bounds)
     )
-    buffer = buffer._replace(bounds=tuple(fixed(end and on_entry(end, site.caller, code), False) for end in ends))
-    extents = tuple(fixed(extent, number in buffer.widths) for number, extent in enumerate(exact))
+    buffer = buffer._replace(bounds=tuple(checked(end and rooms.for_bound(end, site)) for end in ends))
+    extents = tuple(checked(text and rooms.for_extent(text, site, n in buffer.widths)) for n, text in enumerate(exact))
     spread = _threads(site.caller, site.statement, code)
     layout = _layout_at(buffer, site, absent, code) if any(code.context.facts.find(OneColumn, site.callee)) else ()
     buffer = buffer._replace(layout=layout)
     if spread is None or layout:
         return buffer._replace(extents=extents), ""
     # The callee does not keep the columns apart, so each thread brings it storage of its own.
-    loops = (outer for outer in site.statement.ancestors() if isinstance(outer, Loop) and is_vector_loop(outer))
-    is_steady = not any(code.varies(" ".join(spread.span), loop) for loop in loops)
+    loop = _vector_loop_around(site.statement)
+    is_steady = not (loop and code.varies(" ".join(spread.span), loop))
     lower = at_most(spread.span.lower, site.statement, site.caller, code, -1) or spread.span.lower
     # Only the driver tests whether a size can be worked out, and the callee may never come to it.
     is_callees_own = buffer.array.address.rpartition("|")[0] == code.address(site.callee)
-    for_all = (*extents, fixed(str(Bounds(lower, spread.span.upper).extent), is_steady))
+    for_all = (*extents, checked(rooms.for_extent(str(Bounds(lower, spread.span.upper).extent), site, is_steady)))
     buffer = buffer._replace(widths=(*buffer.widths, len(extents)))
     if not ((is_callees_own and not buffer.bounds) or is_size_of_grid(for_all, site.caller, code)):
         buffer = buffer._replace(shares=(*buffer.shares, len(extents)))
@@ -213,19 +209,9 @@ def _at_site(buffer: Buffer, site: Site, tests: WidthTests, code: DeviceCode) ->
     return buffer._replace(extents=for_all, layout=layout), str(formula(spread.index) - formula(lower.lower()))
 
 
-def _is_stale_on_host(size: str, driver: Routine, code: DeviceCode) -> bool:
-    """Whether it rests on an element or member that a block loop of the driver writes. Scalars come back at once."""
-    named = set(re.findall(r"\w+", without_inquiries(size).lower()))
-    loops = (loop for loop in code.block_loops if routine_of(loop) is driver and named & code.written(loop))
-    accesses = (access for loop in loops for place in code.naming(loop, named) for access in code.accesses(place))
-    written = (access.variable for access in accesses if access.mode & Mode.WRITE)
-    return any((part.root.rank or part.members) and named >= {part.root.name, *part.members} for part in written)
-
-
 def _layout_at(buffer: Buffer, site: Site, absent: set[str], code: DeviceCode) -> tuple[str, ...]:
     """The layout in the caller's words, if it is the same whenever a thread comes to the call."""
-    loop = next((outer for outer in site.statement.ancestors() if isinstance(outer, Loop) and is_vector_loop(outer)), None)
-    layout = []
+    loop, layout = _vector_loop_around(site.statement), []
     for text in buffer.layout:
         if text not in (COLUMN, "0"):
             given = "1" if names_in(text) & absent else in_caller(text, site, code.project, code.context)
@@ -239,7 +225,10 @@ def _layout_at(buffer: Buffer, site: Site, absent: set[str], code: DeviceCode) -
 
 def _threads(body: Body, statement: Statement, code: DeviceCode) -> OneColumn | None:
     """The threads that run a statement side by side."""
-    for loop in statement.ancestors():
-        if isinstance(loop, Loop) and is_vector_loop(loop):
-            return OneColumn(loop.control[0].code, span_of(loop))
+    if loop := _vector_loop_around(statement):
+        return OneColumn(loop.control[0].code, span_of(loop))
     return next(code.context.facts.find(OneColumn, body), None) if isinstance(body, Routine) else None
+
+
+def _vector_loop_around(statement: Statement) -> Loop | None:
+    return next((outer for outer in statement.ancestors() if isinstance(outer, Loop) and is_vector_loop(outer)), None)
