@@ -20,6 +20,7 @@ from .steps.automatic_arrays import AutomaticArrays
 from .steps.base import Stage, Step
 from .steps.check_device_code import CheckDeviceCode, CheckVariables
 from .steps.concurrent_loops import ExpandConcurrentLoops
+from .steps.default_values import SetDefaultValues
 from .steps.handwritten_directives import DropDirectives
 from .steps.hoist import HoistTemporaries
 from .steps.ieee import ReplaceIeeeCalls
@@ -45,7 +46,7 @@ _STAGES: tuple[tuple[type[Step], ...], ...] = (
     (DropDirectives, ReplaceIeeeCalls),
     (ResolveAssociates,),
     (ExpandConcurrentLoops, AutomaticArrays),
-    (CheckDeviceCode, NameCalls, AssignInPlace),
+    (CheckDeviceCode, NameCalls, AssignInPlace, SetDefaultValues),
     # Every use of data becomes a subscripted argument or local.
     (LowerArraysWithCalls,),
     (LowerArraySyntax, PassOuterVariables, ResolvePlainAssociates),

@@ -5,6 +5,7 @@ from loki_offload.analysis.calls.candidates import routines_behind
 from loki_offload.analysis.calls.implicit_calls import ASSIGNMENT, FINALISATION, invocations_in
 from loki_offload.analysis.calls.invocations import Invocation, Target
 from loki_offload.analysis.dataflow.dominance import Flow, branches_around, condition_of
+from loki_offload.analysis.dataflow.graph import Test
 from loki_offload.analysis.drivers.field_groups import FieldGroups
 from loki_offload.analysis.drivers.openmp import openmp_directives, parallel_around
 from loki_offload.analysis.drivers.placement import Placement
@@ -15,7 +16,14 @@ from loki_offload.analysis.effects.bodies import with_included
 from loki_offload.analysis.effects.implicit import has_deferred_type
 from loki_offload.analysis.names.addresses import home_of, name_of, short_name
 from loki_offload.analysis.names.constants import constant_value
-from loki_offload.analysis.names.derived_types import components, holds_allocatables, holds_pointers, lineage, type_of
+from loki_offload.analysis.names.derived_types import (
+    components,
+    holds_allocatables,
+    holds_pointers,
+    lineage,
+    type_of,
+    types_within,
+)
 from loki_offload.analysis.names.designators import Designator
 from loki_offload.analysis.names.hiding import formula_at, intrinsic_call, intrinsic_name, is_hidden, spelt
 from loki_offload.analysis.names.included_code import mentioning_anywhere, statements_anywhere
@@ -34,10 +42,10 @@ __all__ = [
     "ASSIGNMENT", "DEFAULT", "DOUBLE", "ELEMENTAL_FUNCTIONS", "FINALISATION", "FUNCTIONS", "INQUIRIES",
     "KIND_POSITIONS", "MAX_NAME_LENGTH", "Access", "Association", "Designator", "FieldGroups", "Flow", "Invocation",
     "Item", "Kind", "Mode", "NameMaker", "Overwrites", "Placement", "Procedure", "Project", "Promises", "Proof",
-    "Region", "Scope", "Scopes", "Stretch", "Symbol", "Target", "Variable", "ViewSource", "branches_around",
+    "Region", "Scope", "Scopes", "Stretch", "Symbol", "Target", "Test", "Variable", "ViewSource", "branches_around",
     "components", "condition_of", "constant_value", "data_regions", "declared_type", "formula_at", "has_deferred_type",
     "holds_allocatables", "holds_pointers", "home_of", "intrinsic_call", "intrinsic_name", "invocations_in",
     "is_hidden", "jump_target", "jumps_out", "kind_named", "lineage", "listed", "mentioning_anywhere", "name_of",
     "openmp_directives", "parallel_around", "routines_behind", "short_name", "spelt", "statements_anywhere", "type_of",
-    "with_included",
+    "types_within", "with_included",
 ]  # fmt: skip

@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from loki_offload.analysis import Symbol
 
 from .characters import has_run_time_length
 from .device_code import DeviceCode
 from .shapes import element_count
+
+
+@dataclass(frozen=True)
+class SetOnEntry:
+    """The fact that a kernel assigns a local array of objects its default values, so that it may leave the frame."""
+
+    name: str
 
 
 def is_small(symbol: Symbol, code: DeviceCode, without: int | None = None) -> bool:

@@ -230,9 +230,18 @@ def outside_body(text: str, body: Body, code: DeviceCode) -> str | None:
 
 def calls_in_kernel(text: str, body: Body, code: DeviceCode) -> bool:
     """Whether a kernel's formula has a function that its callers cannot be asked to call."""
-    names = names_in(text) if "(" in text and isinstance(body, Routine) else ()
-    meanings = (code.project.lookup(name, body.last) for name in names)
-    return any(meaning and not isinstance(meaning, Symbol) for meaning in meanings)
+    return any(meaning and not isinstance(meaning, Symbol) for meaning in _applied_in_kernel(text, body, code))
+
+
+def reads_arrays_in_kernel(text: str, body: Body, code: DeviceCode) -> bool:
+    """Whether it rests on the values in an array dummy, which a caller can restate only if it passes a whole array."""
+    meanings = _applied_in_kernel(text, body, code)
+    return any(isinstance(meaning, Symbol) and meaning.rank and "dummy" in meaning.attributes for meaning in meanings)
+
+
+def _applied_in_kernel(text: str, body: Body, code: DeviceCode) -> list[object]:
+    names = names_in(without_inquiries(text)) if "(" in text and isinstance(body, Routine) else ()
+    return [code.project.lookup(name, body.last) for name in names]
 
 
 def expanded(text: str, body: Body, code: DeviceCode) -> str:

@@ -9,7 +9,7 @@ from loki_offload.transformations.variables import symbols_along
 
 from ..editing.additions import Additions
 from ..model.device_code import DeviceCode, routine_of
-from ..model.device_writes import is_stale_on_host
+from ..model.device_writes import is_stale_on_host, is_written_on_device
 from ..model.preconditions import Preconditions
 from .entry_values import INEXACT, Case, EntryValues
 

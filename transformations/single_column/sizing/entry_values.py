@@ -79,7 +79,7 @@ class EntryValues:
 
         def stand_in(reference: Reference) -> str | None:
             call = self._code.project.invocation(reference)
-            if call and call.intrinsic and call.name in _POSITIONS and self._code.project.rank(reference) == 0:
+            if call and call.intrinsic and call.name in _POSITIONS:
                 for array in conforming(reference.operands[0], self._code):
                     if extents := [self._at_least_0(axis.extent) for axis in ranges(array)]:
                         return self._some("0", builder.joined("*", extents))

@@ -12,7 +12,7 @@ from loki_offload.fortran.words import INQUIRY, arguments_of, names_in
 from loki_offload.symbolic import Atom, Expr, TooComplex, applied, number, single
 
 from ..model.device_code import Body, DeviceCode
-from ..model.translation import calls_in_kernel, outside_body
+from ..model.translation import calls_in_kernel, outside_body, reads_arrays_in_kernel
 from .entry_values import INEXACT, EntryValues
 
 _MOST_ATTEMPTS = 400
@@ -31,6 +31,13 @@ class Extremes:
         except TooComplex:
             return None
         return None if bound is None else outside_body(self._spelt(bound), self._body, self._code)
+
+    def of_part(self, text: str) -> str | None:
+        """An upper bound of text from the statement itself, whose operands tell more than their names."""
+        parts = list(self._statement.expressions)
+        for part in parts:
+            parts += part.operands
+        return self.of(next((self._values.value(part) for part in parts if part.code == text), text))
 
     def exactly(self, text: str) -> str | None:
         """Its value, if that is fixed before the body starts."""
@@ -124,8 +131,10 @@ class Extremes:
         return bool(is_size) or (function == "max" and any(not o.terms and o.constant >= 0 for o in operands))
 
     def _is_fixed(self, text: str) -> bool:
-        body = self._body
-        return not (INEXACT.search(text) or self._values.changes(text, body) or calls_in_kernel(text, body, self._code))
+        body, code = self._body, self._code
+        if INEXACT.search(text) or calls_in_kernel(text, body, code) or reads_arrays_in_kernel(text, body, code):
+            return False
+        return not self._values.changes(text, body)
 
     def _intrinsic(self, name: str) -> str:
         return intrinsic_name(name, self._statement, self._code.project.scopes)

@@ -26,6 +26,7 @@ from loki_offload.fortran import (
 from loki_offload.fortran.words import names_in, without_inquiries
 
 from ..model.device_code import Body, DeviceCode, routine_of
+from ..model.saved_scratch import kept_values
 from ..model.translation import home_module
 from .base import Step
 from .named_calls import specific_name
@@ -58,7 +59,7 @@ class CheckVariables(Step):
     def edit(self, code: DeviceCode) -> Iterable[Edit]:
         for body in reversed(code.bodies):
             unread = [each for statement in code.statements(body) for each in code.project.effects(statement).problems]
-            for problem in (*unread, *_variables(body, code)):
+            for problem in (*unread, *_variables(body, code), *kept_values(body, code)):
                 code.context.report(problem)
         return ()
 

@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from functools import cache
 
 from loki_offload.analysis import Symbol
-from loki_offload.fortran import Directive, Edit, Element, Loop, Module, Preprocessor, Routine, builder, insert_before
+from loki_offload.fortran import Edit, Loop, Module, Routine, builder, insert_before
 
 from ..editing.additions import Additions
 from ..editing.imports import without_imports
 from ..editing.launches import take_along
 from ..model.device_code import DeviceCode, Site, launch, routine_of
 from ..model.device_writes import is_written_on_device
+from ..model.first_action import first_action
 from ..model.outer_names import in_bounds_and_lengths, outer_variables
 from ..model.translation import portable_type
 
@@ -49,7 +50,7 @@ def note_scalars(code: DeviceCode) -> None:
     """The survey that `ScalarGroups` needs, along with `note_writes`."""
     for kernel in code.kernels:
         if scalars := {name: symbol for name, symbol in outer_variables(kernel, code).items() if _is_plain(symbol)}:
-            on_entry = set(in_bounds_and_lengths(kernel, code)) if _first_action(kernel, code) else scalars.keys()
+            on_entry = set(in_bounds_and_lengths(kernel, code)) if first_action(kernel, code) else scalars.keys()
             for name, symbol in scalars.items():
                 code.note(_module_of(symbol), _Read(symbol.name, portable_type(symbol, code.project), name in on_entry))
 
@@ -135,7 +136,7 @@ def unpack_scalars(kernel: Routine, code: DeviceCode, additions: Additions) -> I
         types = {name: portable_type(symbol, code.project) for name, symbol in scalars.items()}
         for line in _declarations(types, kernel, additions):
             additions.declare(kernel, line, first=True)
-        start = _first_action(kernel, code)
+        start = first_action(kernel, code)
         assert start, "the scalars of a kernel that has no such place are in no group"
         lines = (builder.assignment(name, copies[name]) for name in sorted(copies, key=copies.__getitem__))
         yield insert_before(start, ["! Module variables, as they were at the launch", *lines, ""])
@@ -163,23 +164,3 @@ def _declarations(types: dict[str, str], routine: Routine, additions: Additions)
     for name, own_type in types.items():
         by_type.setdefault(own_type, []).append(name)
     return [builder.declaration(additions.spelt(routine, own_type), *names) for own_type, names in by_type.items()]
-
-
-def _first_action(kernel: Routine, code: DeviceCode) -> Element | None:
-    """Where statements go that every build runs first, unless a preprocessor branch has declarations and actions."""
-    actions = code.elements(kernel)
-    place = kernel.body.index(actions[0]) if actions else 0
-    while place and (_belongs_to_next(before := kernel.body[place - 1]) or _is_conditional(kernel.body[place], kernel)):
-        if not isinstance(before, Directive | Preprocessor):
-            return None
-        place -= 1
-    return kernel.body[place] if actions else None
-
-
-def _belongs_to_next(element: Element) -> bool:
-    return isinstance(element, Directive) and not element.starts_with("loki", "routine")
-
-
-def _is_conditional(element: Element, kernel: Routine) -> bool:
-    is_later_branch = isinstance(element, Preprocessor) and element.keyword in ("elif", "else", "endif")
-    return is_later_branch or len(element.conditions) > len(kernel.conditions)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
-from loki_offload.analysis import Symbol, holds_pointers
+from loki_offload.analysis import Symbol, holds_pointers, intrinsic_call, is_hidden
 from loki_offload.analysis.dependence import COLUMN
-from loki_offload.fortran import Block, Routine, Statement
+from loki_offload.fortran import Block, Routine, Statement, builder
+from loki_offload.fortran.words import INQUIRY, bracketed
 
 from ..model.characters import character_length, has_default_kind, has_run_time_length
 from ..model.device_code import DeviceCode, is_gang_level
-from ..model.frames import is_automatic, is_small, is_work_array
+from ..model.frames import SetOnEntry, is_automatic, is_small, is_work_array
 from ..model.guarded_bounds import guarded_bounds, guarded_variables
 from ..model.shapes import Bounds, declared_bounds
 from ..model.skimming import words
@@ -57,14 +59,17 @@ def own_buffers(kernel: Routine, code: DeviceCode) -> dict[Symbol, Buffer]:
         if not (is_automatic(symbol, code) or is_result or (symbol in lent and is_work_array(symbol, code))):
             continue
         entity = symbol.entities[0]
-        if is_result or symbol.owner is not kernel or holds_pointers(symbol, ("pointer", "allocatable", "save")):
-            way_out = "declare it at the top of a subroutine, with an intrinsic type"
+        is_set = symbol.is_derived and SetOnEntry(symbol.name) in code.context.facts.find(SetOnEntry, kernel)
+        bound_to_frame = ("pointer", "allocatable") if is_set else ("pointer", "allocatable", "save")
+        if is_result or symbol.owner is not kernel or holds_pointers(symbol, bound_to_frame):
+            way_out = "declare it at the top of a subroutine, with a type that has no pointers or allocatables"
             raise entity.node.refusal("cannot-hoist", f"`{symbol.spelling}` cannot be moved to the driver", way_out)
         if symbol.varies or entity.declaration.conditions != kernel.conditions:
             message = f"`{symbol.spelling}` must move to the driver, but its declaration depends on the preprocessor"
             raise entity.node.refusal("cannot-hoist", message, "pass --cpp with your -D and -I flags")
         bounds = (declared_bounds(symbol, number) for number in range(symbol.rank))
-        extents = tuple(portable(str(each.extent), entity.declaration, project) for each in bounds)
+        texts = (_without_local_inquiries(str(each.extent), kernel, code) for each in bounds)
+        extents = tuple(portable(text, entity.declaration, project) for text in texts)
         layout = _layout(symbol, *pins[symbol.name], extents, kernel, code) if symbol.name in pins else ()
         if is_string:  # its length counts as a first dimension
             extents = portable(character_length(symbol), entity.declaration, project), *extents
@@ -75,6 +80,25 @@ def own_buffers(kernel: Routine, code: DeviceCode) -> dict[Symbol, Buffer]:
         own_type = "character" if is_string else portable_type(symbol, project)
         found[symbol] = Buffer(array, own_type, extents, layout, (), widths, ends)
     return found
+
+
+def _without_local_inquiries(text: str, kernel: Routine, code: DeviceCode) -> str:
+    """Callers know nothing of other local arrays, so their declarations must answer."""
+
+    def answer(inquiry: re.Match[str]) -> str:
+        array, function = code.project.lookup(inquiry[2].lower(), kernel.last), inquiry[1].lower()
+        if not (isinstance(array, Symbol) and array.owner is kernel and is_work_array(array, code)):
+            return inquiry[0]
+        if is_hidden(inquiry[0].partition("(")[0].strip().lower(), kernel, code.project.scopes):
+            return inquiry[0]
+        every = [declared_bounds(array, n) for n in ([int(inquiry[3]) - 1] if inquiry[3] else range(array.rank))]
+        sizes = (intrinsic_call(kernel, code.project.scopes, "max", 0, bounds.extent) for bounds in every)
+        if function != "size" and not inquiry[3]:
+            return inquiry[0]
+        value = {"size": builder.joined("*", sizes), "lbound": every[0].lower, "ubound": every[0].upper}[function]
+        return bracketed(_without_local_inquiries(value, kernel, code))
+
+    return INQUIRY.sub(answer, text) if "(" in text else text
 
 
 def _layout(
