@@ -122,7 +122,10 @@ def _statement(statement: Statement, code: DeviceCode) -> Iterator[Diagnostic]:
     elif isinstance(statement, Unknown):
         yield statement.error("syntax-error", "cannot read this as Fortran", f"correct it, or {_PREPROCESS}")
     elif isinstance(statement, Allocation):
-        what, way_out = "allocation", "allocate a local array once, with bounds that follow from the arguments"
+        what, way_out = (
+            "allocation",
+            "allocate only local arrays, with bounds that the arguments limit, as in `min(n, nmax)`",
+        )
     elif isinstance(statement, PointerAssignment):
         what, way_out = "pointer assignment", "use ASSOCIATE, or pass the target as an argument"
     elif is_header and isinstance(parent, SelectType):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from loki_offload.analysis.dependence import COLUMN
+from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Edit, Loop, Routine, Statement, builder, cased, replace
 from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import formula
@@ -174,13 +175,15 @@ def _at_site(buffer: Buffer, site: Site, rooms: Rooms, code: DeviceCode) -> tupl
 
     columns = list(code.context.facts.find(OneColumn, routine)) if routine is site.caller else []
 
+    unknown: list[str | None] = []
+
     def checked(bound: str | None) -> str:
-        if not bound or any(each.index.lower() in names_in(bound) for each in columns):
-            message = f"the size of `{buffer.array.spelling}` is not known before the block loop starts"
-            way_out = "size it by arguments that are the same for all blocks, such as NPROMA and the number of levels"
-            declared = code.project.scopes.variable(buffer.array.address, routine).root.entities[0].node.location
-            raise site.statement.refusal("cannot-hoist", message, way_out, f"it is declared at {declared}")
-        return bound.lower()
+        if bound and not any(each.index.lower() in names_in(bound) for each in columns):
+            return bound.lower()
+        if not unknown:
+            code.context.report(_unknown_size(buffer, site, code))
+        unknown.append(bound)
+        return "1"
 
     # A size that rests on an absent argument is that of an array which this call does not come to.
     absent = set(site.callee.dummies).difference(site.target.arguments)
@@ -207,6 +210,15 @@ def _at_site(buffer: Buffer, site: Site, rooms: Rooms, code: DeviceCode) -> tupl
         buffer = buffer._replace(shares=(*buffer.shares, len(extents)))
     layout = str(Bounds(lower.lower(), COLUMN).extent), *extents, "0"
     return buffer._replace(extents=for_all, layout=layout), str(formula(spread.index) - formula(lower.lower()))
+
+
+def _unknown_size(buffer: Buffer, site: Site, code: DeviceCode) -> Diagnostic:
+    array = code.project.scopes.variable(buffer.array.address, routine_of(site.caller)).root
+    message = f"the size of `{buffer.array.spelling}` is not known before the block loop starts"
+    way_out = "limit the size that this call passes, as in `min(n, nmax)`, by a value that is the same for all blocks"
+    return site.statement.error(
+        "cannot-hoist", message, way_out, f"it is declared at {array.entities[0].node.location}"
+    )
 
 
 def _layout_at(buffer: Buffer, site: Site, absent: set[str], code: DeviceCode) -> tuple[str, ...]:

@@ -63,10 +63,13 @@ def own_buffers(kernel: Routine, code: DeviceCode) -> dict[Symbol, Buffer]:
         bound_to_frame = ("pointer", "allocatable") if is_set else ("pointer", "allocatable", "save")
         if is_result or symbol.owner is not kernel or holds_pointers(symbol, bound_to_frame):
             way_out = "declare it at the top of a subroutine, with a type that has no pointers or allocatables"
-            raise entity.node.refusal("cannot-hoist", f"`{symbol.spelling}` cannot be moved to the driver", way_out)
+            message = f"`{symbol.spelling}` cannot be moved to the driver"
+            code.context.report(entity.node.error("cannot-hoist", message, way_out))
+            continue
         if symbol.varies or entity.declaration.conditions != kernel.conditions:
             message = f"`{symbol.spelling}` must move to the driver, but its declaration depends on the preprocessor"
-            raise entity.node.refusal("cannot-hoist", message, "pass --cpp with your -D and -I flags")
+            code.context.report(entity.node.error("cannot-hoist", message, "pass --cpp with your -D and -I flags"))
+            continue
         bounds = (declared_bounds(symbol, number) for number in range(symbol.rank))
         texts = (_without_local_inquiries(str(each.extent), kernel, code) for each in bounds)
         extents = tuple(portable(text, entity.declaration, project) for text in texts)
