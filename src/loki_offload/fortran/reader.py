@@ -21,6 +21,10 @@ MAX_CHARACTERS = 1_000_000  # Fortran 2023's own limit on a statement
 # An edited file is read again after each step, and most of its statements stay. What their text alone tells is kept.
 KNOWN_STATEMENTS = 1 << 16
 _WHOLE_STATEMENT = re.compile(r"""[ \t]*+([a-zA-Z][^'"!&;\\]*+)(?:!|$)""")
+_PLAIN = r"""[^'"!&;\\\r\n]{0,200}+"""
+# Free form without strings or comments, whose lines all have code, and an ampersand at each break.
+_CONTINUED_STATEMENT = re.compile(rf"[ \t]*+[a-zA-Z]{_PLAIN}(?:&\n[ \t]*+&(?=[ \t]*+[^\s&]){_PLAIN}){{1,200}}+(?=\n)")
+_BETWEEN_AMPERSANDS = re.compile(r"^[ \t]*+&?+([^&\n]*+)", re.M)
 _PHYSICAL = re.compile(r"([^\r\n]*)(?:\r\n?|\n|$)")
 _SPECIAL = re.compile(r"""['"!]""")
 _STRING = re.compile(r"""'[^']*'|"[^"]*\"""")
@@ -97,6 +101,16 @@ def _whole_statement(line: str) -> tuple[str, str, int] | None:
     return (code := found[1].rstrip(), masked(code), found.start(1)) if found else None
 
 
+@lru_cache(maxsize=KNOWN_STATEMENTS // 4)
+def _joined(text: str) -> tuple[str, str, list[tuple[int, int]]]:
+    """The code, mask and pieces of what `_CONTINUED_STATEMENT` matches."""
+    code, pieces = "", []
+    for part in _BETWEEN_AMPERSANDS.finditer(text):
+        pieces.append((len(code), part.start(1)))
+        code += part[1]
+    return (code := code.rstrip()), masked(code), pieces
+
+
 class _Reader:
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -115,10 +129,18 @@ class _Reader:
         take = self._fixed if fixed_form else self._free
         physical = _physical_lines(text)
         for line, offset in physical:
-            whole = None if fixed_form or self.open or stack.dead else _whole_statement(line)
-            if whole and len(lines) < MAX_STATEMENTS:
-                lines.append(Line(whole[0], whole[1], [(0, offset + whole[2])], "", stack.current))
-                continue
+            if not (fixed_form or self.open or stack.dead) and len(lines) < MAX_STATEMENTS:
+                if whole := _whole_statement(line):
+                    lines.append(Line(whole[0], whole[1], [(0, offset + whole[2])], "", stack.current))
+                    continue
+                if not line:
+                    continue
+                if line[-1] == "&" and (continued := _CONTINUED_STATEMENT.match(text, offset)):
+                    code, mask, pieces = _joined(continued[0])
+                    lines.append(Line(code, mask, [(index, offset + at) for index, at in pieces], "", stack.current))
+                    for _ in pieces[1:]:
+                        next(physical)
+                    continue
             stripped = line.lstrip()
             if self.joined and not self.quote and stripped[:1] in ("", "!"):
                 self.joined = False

@@ -41,10 +41,6 @@ class Fact:
     def text(self) -> str:
         return to_json(self._value)
 
-    @cached_property
-    def fingerprint(self) -> str:
-        return fingerprint(self.text)
-
     def survives_storing(self) -> bool:
         """Whether it comes back from its record as it is, and is found by the same classes."""
         try:
@@ -68,9 +64,10 @@ class Facts:
         self._distinct = distinct
         self._journal: list[tuple[dict[object, Fact], object]] | None = None
         self._facts: dict[str, dict[str | None, dict[object, Fact]]] = {}  # by class, then by subject or None for all
+        self._answers: dict[tuple[str, str | None], tuple[int, str]] = {}  # each for so many facts
 
     def add(self, subject: Routine | str, fact: object) -> None:
-        self.extend([Fact(_key(subject), [_name(kind) for kind in type(fact).__mro__[:-1]], fact)])
+        self.extend([Fact(_key(subject), list(map(_name, type(fact).__mro__[:-1])), fact)])
 
     def find(self, kind: type[F], subject: Routine | str | None = None) -> Iterator[F]:
         facts = self._of(_name(kind), None if subject is None else _key(subject))
@@ -81,9 +78,11 @@ class Facts:
 
     def forget(self, kind: type) -> None:
         self._facts.pop(_name(kind), None)
+        self._answers.clear()
 
     def clear(self) -> None:
         self._facts.clear()
+        self._answers.clear()
 
     def extend(self, facts: Iterable[Fact]) -> None:
         for fact in facts:
@@ -105,12 +104,18 @@ class Facts:
         finally:
             for known, identity in self._journal:
                 del known[identity]
+                self._answers.clear()
             self._journal = None
 
     def answer(self, kind: str, subject: str | None = None) -> str:
         """Changes with what `find` gives."""
-        facts = self._of(kind, subject)
-        return facts[0].fingerprint if len(facts) == 1 else fingerprint(*(fact.text for fact in facts)) if facts else ""
+        facts = self._facts[kind].get(subject) if kind in self._facts else None
+        if not facts:
+            return ""
+        known = self._answers.get((kind, subject))
+        if known is None or known[0] != len(facts):
+            known = self._answers[kind, subject] = len(facts), fingerprint(*[fact.text for fact in facts.values()])
+        return known[1]
 
     def _of(self, kind: str, subject: str | None) -> list[Fact]:
         found = self._facts[kind].get(subject) if kind in self._facts else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,7 +26,7 @@ from loki_offload.passes.transformation import Preserved, Transformation
 from loki_offload.transformations.offload.emission import EmitPlan, marked_files
 from loki_offload.transformations.pragma_model import PragmaModel
 
-_WORTH_COLLECTING = 3_000_000  # objects
+_WORTH_COLLECTING = 4_000_000  # blocks of memory
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ def run_pipeline(
         way_out = "name a driver under `routines`, and check that --source holds it"
         context.report(Diagnostic("nothing-to-do", "no routine was selected", None, way_out, severity="warning"))
     steps = [*staged(pipeline)[1], PragmaModel()]
+    kept = sys.getallocatedblocks()
     only_built_in = True  # and so nothing holds on to the nodes of earlier steps
     try:
         for done, step in enumerate(steps):
@@ -68,7 +70,7 @@ def run_pipeline(
                 only_built_in = only_built_in and is_built_in(type(each))
                 with sources.stopwatch.step(name):
                     if _run_step(each, context, only_built_in and each is not steps[-1]):
-                        _collect_garbage()
+                        kept = _collect_garbage(kept)
     finally:
         sources.crew.allow(False)
     after = context.project
@@ -133,11 +135,12 @@ def _run_step(step: Transformation, context: Context, release: bool) -> bool:
     return bool(changes)
 
 
-def _collect_garbage() -> None:
-    """Most of what a step made dies with its text, so a look now sees it once. At Python's own pace there is none."""
-    young, older, _ = gc.get_count()
-    if young + older * gc.get_threshold()[0] > _WORTH_COLLECTING:
-        gc.collect(1)
+def _collect_garbage(kept: int) -> int:
+    """Nearly all that a step made is freed with its text, so a look pays only once much has piled up."""
+    if sys.getallocatedblocks() < kept + _WORTH_COLLECTING:
+        return kept
+    gc.collect()
+    return sys.getallocatedblocks()
 
 
 def _move_on(context: Context, changes: dict[Path, Source], preserved: Preserved, release: bool) -> None:

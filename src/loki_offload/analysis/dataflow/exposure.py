@@ -178,7 +178,7 @@ class Exposure:
             exposed = {**exposed, **unknown_use(loop.header).exposed}
         body = Footprint(written if counters else self._if_entered(loop, written), exposed)
         for counter in reversed(counters):
-            body = _swept(Footprint((), body.exposed) if counter.masked else body, counter)
+            body = self._swept(Footprint((), body.exposed) if counter.masked else body, counter)
             exits = {target: _on_any_turn(state, counter) for target, state in exits.items()}
         after = graph.after[loop]
         if counters or "(" in loop.header.mask:
@@ -198,6 +198,14 @@ class Exposure:
         tests = loop.header.expressions if self._values.follows_flags and isinstance(loop, Loop) else ()
         return sets.intersection(written, self._guards.truth(tests[0]).holds) if len(tests) == 1 else ()
 
+    def _swept(self, body: Footprint, counter: Counter) -> Footprint:
+        """The loops and arrays of a routine are much alike."""
+        key, known = (tuple(body.written), tuple(body.exposed), counter), self._values.sweeps
+        if key not in known:
+            known[key] = _swept(body.written, list(body.exposed), counter)
+        written, origins = known[key]
+        return Footprint(written, {piece: body.exposed[origin] for piece, origin in origins.items()})
+
 
 def _common(known: Predicate, new: Predicate) -> Predicate:
     return known if known is new or all(piece in new for piece in known) else sets.intersection(known, new)
@@ -213,23 +221,21 @@ def _without_values_from(label: Node, written: Predicate, nodes: list[Node]) -> 
     return [piece for piece in written if not any(map(is_renewed, sets.atoms_in([piece])))]
 
 
-def _swept(body: Footprint, counter: Counter) -> Footprint:
+def _swept(written: Predicate, exposed: list[Piece], counter: Counter) -> tuple[Predicate, dict[Piece, Piece]]:
+    """What all turns write, and what they read first, with the read of one turn that leads to each piece of that."""
     turns = counter.turns()
-    written = sets.intersection(
-        body.written, counter.stride.sure_values(single(counter.turn)) if counter.stride else turns
-    )
-    written = sets.surely_for_some(written, counter.turn)
     earlier: Predicate = ()
-    if body.exposed and counter.ordered:
+    if exposed and counter.ordered:
         past = make_atom("turn", "earlier")
-        before = sets.substituted(body.written, {counter.turn: single(past)}.get)
+        before = sets.substituted(written, {counter.turn: single(past)}.get)
         before = sets.intersection(before, counter.earlier(single(past)))
         earlier = sets.surely_for_some(before, past)
-    exposed = {}
-    for piece, cause in body.exposed.items():
+    origins: dict[Piece, Piece] = {}
+    for piece in exposed:
         first_reads = sets.difference(sets.intersection([piece], turns), earlier)
-        exposed.update(dict.fromkeys(sets.possibly_for_some(first_reads, [counter.turn]), cause))
-    return Footprint(written, exposed)
+        origins.update(dict.fromkeys(sets.possibly_for_some(first_reads, [counter.turn]), piece))
+    sure = counter.stride.sure_values(single(counter.turn)) if counter.stride else turns
+    return sets.surely_for_some(sets.intersection(written, sure), counter.turn), origins
 
 
 def _on_any_turn(written: Predicate, counter: Counter) -> Predicate:

@@ -20,6 +20,7 @@ from loki_offload.fortran.expressions import Keyword, Range, Reference
 from loki_offload.fortran.nodes import Element, Expression, Statement
 from loki_offload.fortran.statements import Allocation
 from loki_offload.symbolic.expr import Expr, applied, number
+from loki_offload.symbolic.predicates import Piece, Predicate
 from loki_offload.symbolic.reading import Truth
 
 
@@ -37,6 +38,7 @@ class Values(Scalars):
         """`own` is the array that a proof is about."""
         super().__init__(mentions, stretch)
         self._own = own
+        self.sweeps: dict[object, tuple[Predicate, dict[Piece, Piece]]] = {}  # see `Exposure`
         self._bounds: dict[Variable, list[Bounds] | None] = {}
 
     def leaf(self, expression: Expression) -> Expr | None:
