@@ -48,6 +48,7 @@ class Project:
             for node in graph.nodes:
                 del node.successors, node.predecessors
         self.scopes.release()
+        self.sources.release()
         vars(self.summaries).clear()
         vars(self).clear()
 

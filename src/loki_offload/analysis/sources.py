@@ -191,6 +191,11 @@ class Sources:
         view._files, view.asked, view.whole, view.saw_everything = {}, {}, {}, False
         return view
 
+    def release(self) -> None:
+        """End the use of a view, and of all the nodes that it has given."""
+        while self._files:
+            self._trees.give_back(self._files.popitem()[0])
+
     def _texts(self) -> list[str]:
         return [each.text for each in (*self.originals.values(), *self.included.values())]
 

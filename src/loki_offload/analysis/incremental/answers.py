@@ -93,13 +93,14 @@ class Answers:
         key = f"surface-{self._text(path)}"
         if known := sources.store.get(key):
             return Surface(*known)
-        file = sources.view().file(path)
+        file = (view := sources.view()).file(path)
         units = AddressedScopes(sources).units(file)
         surface = Surface(
             fingerprint(str(path), "\n".join(_visible_text(file, []))),
             [unit.name for unit in file.body if isinstance(unit, Module)],
             {label: _only_read(unit) for label, unit in units.items() if isinstance(unit, Routine)},
         )
+        view.release()
         sources.store.put(key, surface)
         return surface
 

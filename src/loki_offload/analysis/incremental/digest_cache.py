@@ -79,6 +79,7 @@ class DigestCache:
                     digests = _digested(path, make, view)
                     asked = [each for each in view.asked if each[0] != PARSED and each != ("surface", path)]
                     remember(sources.store, name, digests, asked, self.answers)
+                    view.release()
                 sources.stopwatch.counts["files analysed"] += 1
             self._files[path, make] = digests
         return self._files[path, make]

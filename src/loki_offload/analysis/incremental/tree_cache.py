@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from weakref import WeakValueDictionary
 
 from loki_offload.fortran.source import Source
@@ -20,9 +21,12 @@ class TreeCache:
         self._alive: WeakValueDictionary[Source, File] = WeakValueDictionary()
         self._kept: dict[Source, File] = {}
         self._recent: dict[Source, File] = {}
+        self._borrowers = Counter[Source]()
         self._characters = 0
 
     def parsed(self, source: Source) -> File:
+        """The tree stays whole at least until it is given back."""
+        self._borrowers[source] += 1
         if file := self._kept.get(source):
             return file
         file = self._alive.get(source)
@@ -37,13 +41,26 @@ class TreeCache:
         else:
             self._recent[source] = file
             if len(self._recent) > _RECENT_FILES:
-                del self._recent[next(iter(self._recent))]
+                del self._recent[oldest := next(iter(self._recent))]
+                self._free_if_unused(oldest)
         return file
+
+    def give_back(self, source: Source) -> None:
+        self._borrowers[source] -= 1
+        if self._borrowers[source] <= 0:
+            del self._borrowers[source]
+            self._free_if_unused(source)
 
     def drop(self, source: Source, release: bool = False) -> None:
         """Make room, as an edited text has taken the place of this one. With `release`, nothing holds its nodes."""
-        if release and (file := self._alive.pop(source, None)):
-            file.release()
         self._recent.pop(source, None)
         if self._kept.pop(source, None):
             self._characters -= len(source.text)
+        if release:
+            self._borrowers.pop(source, None)
+        self._free_if_unused(source)
+
+    def _free_if_unused(self, source: Source) -> None:
+        is_used = source in self._borrowers or source in self._kept or source in self._recent
+        if not is_used and (file := self._alive.pop(source, None)):
+            file.release()
