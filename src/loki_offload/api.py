@@ -12,10 +12,11 @@ from loki_offload.analysis.sources import Sources
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran.source import SUFFIXES, Source
 from loki_offload.passes import Dimension, Transformation
+from loki_offload.scheduler.causes import run_or_list_causes, without_advice_taken
 from loki_offload.scheduler.config.sections import FrontendKeys, is_mode_name
 from loki_offload.scheduler.discovery import discover
 from loki_offload.scheduler.doubts import doubts_about
-from loki_offload.scheduler.engine import Outcome, run_pipeline
+from loki_offload.scheduler.engine import Outcome
 from loki_offload.scheduler.reading import read_files
 from loki_offload.scheduler.request import Request
 from loki_offload.scheduler.writing import Output, check_outputs, output_path, write_outputs
@@ -49,7 +50,7 @@ def transform_text(
     given = [Source.from_text(name, text) for name, text in files.items()]
     units = [source for source in given if source.path.suffix.lower() in SUFFIXES]
     sources = Sources(units, headers=[source for source in given if source not in units])
-    outcome = run_pipeline(pipeline, sources, _selection(drivers, disable, strict), dimensions)
+    outcome = run_or_list_causes(pipeline, sources, _selection(drivers, disable, strict), dimensions)
     return Result(_texts(outcome), (*outcome.warnings, *doubts_about([outcome])))
 
 
@@ -80,9 +81,9 @@ def transform_files(
     warnings = list(discovery.warnings)
     try:
         read = read_files(request, lambda _: frontend, discovery, warnings)
-        outcome = run_pipeline(pipeline, read, _selection(drivers, disable, strict), dimensions)
+        outcome = run_or_list_causes(pipeline, read, _selection(drivers, disable, strict), dimensions)
     except Refusal as refusal:
-        raise Refusal(*warnings, *refusal.diagnostics) from None
+        raise Refusal(*warnings, *(without_advice_taken(each, lambda _: cpp) for each in refusal.diagnostics)) from None
     result = Result(_texts(outcome), (*warnings, *outcome.warnings, *doubts_about([outcome])))
     if folder is None:
         return result

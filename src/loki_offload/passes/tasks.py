@@ -16,7 +16,7 @@ from loki_offload.analysis.incremental.answers import recall, remember, still_ho
 from loki_offload.analysis.incremental.crew import Job
 from loki_offload.analysis.incremental.tree_cache import SMALL_MODEL_CHARACTERS
 from loki_offload.analysis.sources import PARSED, Question, Sources
-from loki_offload.diagnostics import Refusal
+from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran.edits import Edit
 from loki_offload.fortran.source import Source
 from loki_offload.hashing import fingerprint
@@ -132,7 +132,16 @@ class Tasks:
         Under `-j` they are shared out first. That is in vain for one that needs the facts or notes of another.
         """
         self._sources.crew.share([Job(path, partial(self._rehearse, job)) for path, job in jobs])
-        return [edit for _, job in jobs for edit in job()]
+        edits: list[Edit] = []
+        causes: list[Diagnostic] = []
+        for _, job in jobs:
+            try:
+                edits += job()
+            except Refusal as refusal:  # the other files may have causes of their own
+                causes += refusal.diagnostics
+        if causes:
+            raise Refusal(*causes)
+        return edits
 
     def _release(self) -> None:
         self._surveys.clear()

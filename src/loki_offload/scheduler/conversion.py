@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from loki_offload.analysis.sources import Sources
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.scheduler.build_files import build_files
+from loki_offload.scheduler.causes import without_advice_taken
 from loki_offload.scheduler.config import Configuration, load_configuration
 from loki_offload.scheduler.discovery import Discovery
 from loki_offload.scheduler.doubts import doubts_about
 from loki_offload.scheduler.engine import Outcome
 from loki_offload.scheduler.modes import run_modes
-from loki_offload.scheduler.reading import read_files
+from loki_offload.scheduler.reading import is_preprocessed, read_files
 from loki_offload.scheduler.request import Request
 from loki_offload.scheduler.session import Session
 from loki_offload.scheduler.writing import Output, check_outputs, write_outputs
@@ -59,7 +61,8 @@ def transform(request: Request, session: Session | None = None) -> Conversion:
             extras = tuple(build_files(request, products, outputs, inputs, warnings))
             check_outputs((*outputs, *extras), inputs)
     except Refusal as refusal:
-        raise Refusal(*warnings, *refusal.diagnostics) from None
+        wanted = partial(is_preprocessed, request=request, frontend_for=configuration.frontend_for)
+        raise Refusal(*warnings, *(without_advice_taken(each, wanted) for each in refusal.diagnostics)) from None
     return Conversion(request, configuration, discovery, sources, outcomes, outputs, extras, inputs, tuple(warnings))
 
 

@@ -18,7 +18,8 @@ from loki_offload.analysis.selection import Selection
 from loki_offload.analysis.sources import Sources
 from loki_offload.diagnostics import Diagnostic, Refusal, refuse_on_errors
 from loki_offload.passes import Pipeline
-from loki_offload.scheduler.engine import Outcome, run_pipeline
+from loki_offload.scheduler.causes import run_or_list_causes
+from loki_offload.scheduler.engine import Outcome
 from loki_offload.scheduler.file_set import Placing, files_to_write
 from loki_offload.scheduler.request import Request
 from loki_offload.scheduler.writing import Output, output_path
@@ -44,7 +45,7 @@ class Products:
 
 
 def run_modes(
-    request: Request, configuration: Configuration, sources: Sources, run: Callable[..., Outcome] = run_pipeline
+    request: Request, configuration: Configuration, sources: Sources, run: Callable[..., Outcome] = run_or_list_causes
 ) -> Products:
     """`run` takes the arguments of `run_pipeline`."""
     shares: Mapping[str, _Share] = {request.mode: _Share(configuration.selection)}

@@ -51,6 +51,11 @@ def read_files(
     return sources
 
 
+def is_preprocessed(path: Path, request: Request, frontend_for: Callable[[Path], FrontendKeys]) -> bool:
+    chosen = frontend_for(path).preprocess
+    return request.cpp if chosen is None else chosen
+
+
 class _Preparer:
     """Preprocesses the files for which --cpp or `frontend_args` asks it."""
 
@@ -78,8 +83,7 @@ class _Preparer:
         return self._preprocessed(source, self._warnings) if self._wanted(source.path) else source
 
     def _wanted(self, path: Path) -> bool:
-        chosen = self._frontend_for(path).preprocess
-        return self._request.cpp if chosen is None else chosen
+        return is_preprocessed(path, self._request, self._frontend_for)
 
     def _preprocessed(self, source: Source, warnings: list[Diagnostic]) -> Source:
         keys = self._frontend_for(source.path)

@@ -154,6 +154,8 @@ class CallTree:
             sources = self._scopes.sources
             place = sources.source(sources.path(path)).locate(offset, len(name))
             way_out = "add its folder with --source, list it under `disable`, or set `strict: false`"
+            if item.role == "kernel":  # the other two would only lead to `unseen-callee`
+                way_out += "; if it is called on the device, it needs its source or an entry under `remove_calls`"
             message = f"no source defines `{name}` with these arguments"
             self.diagnostics.append(Diagnostic("missing-callee", message, place, way_out))
 

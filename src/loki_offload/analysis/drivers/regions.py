@@ -96,7 +96,8 @@ def _unreadable(region: Region, project: Project) -> Iterator[Diagnostic]:
         hidden = NAME.findall(macro_text(statement, macros).lower()) if statement.executable else []
         meanings = [project.lookup(name, statement) for name in hidden]
         if isinstance(statement, Include):
-            yield statement.error("hidden-code", "the region includes a file", f"write its text here, or {_PREPROCESS}")
+            way_out = f"write its text here, or {_PREPROCESS}" if statement.line.kind else "write its text here"
+            yield statement.error("hidden-code", "the region includes a file", way_out)
         elif any(
             isinstance(each, Association) or (isinstance(each, Symbol) and (each.rank or each.is_derived))
             for each in meanings
