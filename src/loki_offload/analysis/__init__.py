@@ -1,6 +1,7 @@
 """What passes can ask about the code: names, calls, accesses and regions."""
 
 from loki_offload.analysis.calls.call_tree import Item
+from loki_offload.analysis.calls.callee_names import callee_names
 from loki_offload.analysis.calls.candidates import routines_behind
 from loki_offload.analysis.calls.implicit_calls import ASSIGNMENT, FINALISATION, invocations_in
 from loki_offload.analysis.calls.invocations import Invocation, Target
@@ -43,9 +44,9 @@ __all__ = [
     "KIND_POSITIONS", "MAX_NAME_LENGTH", "Access", "Association", "Designator", "FieldGroups", "Flow", "Invocation",
     "Item", "Kind", "Mode", "NameMaker", "Overwrites", "Placement", "Procedure", "Project", "Promises", "Proof",
     "Region", "Scope", "Scopes", "Stretch", "Symbol", "Target", "Test", "Variable", "ViewSource", "branches_around",
-    "components", "condition_of", "constant_value", "data_regions", "declared_type", "formula_at", "has_deferred_type",
-    "holds_allocatables", "holds_pointers", "home_of", "intrinsic_call", "intrinsic_name", "invocations_in",
-    "is_hidden", "jump_target", "jumps_out", "kind_named", "lineage", "listed", "mentioning_anywhere", "name_of",
-    "openmp_directives", "parallel_around", "routines_behind", "short_name", "spelt", "statements_anywhere", "type_of",
-    "types_within", "with_included",
+    "callee_names", "components", "condition_of", "constant_value", "data_regions", "declared_type", "formula_at",
+    "has_deferred_type", "holds_allocatables", "holds_pointers", "home_of", "intrinsic_call", "intrinsic_name",
+    "invocations_in", "is_hidden", "jump_target", "jumps_out", "kind_named", "lineage", "listed", "mentioning_anywhere",
+    "name_of", "openmp_directives", "parallel_around", "routines_behind", "short_name", "spelt", "statements_anywhere",
+    "type_of", "types_within", "with_included",
 ]  # fmt: skip

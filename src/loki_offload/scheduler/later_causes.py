@@ -83,7 +83,7 @@ class _Search:
         return bool(elements)
 
     def _culprits(self, error: Diagnostic, location: Location, project: Project) -> list[Statement]:
-        """The statement itself. For a declaration, or a cause that is back, all uses of the name, or else of the kernel."""
+        """For a declaration, or a cause that is back, these are all uses of the name, or else of the kernel."""
         statement = statement_at(location, project)
         routine = statement.enclosing(Routine) if statement else None
         if statement is None or routine is None or isinstance(statement, Unknown) or statement.line.kind:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from loki_offload.analysis import FINALISATION, Invocation, Mode, Symbol, jumps_out
+from loki_offload.analysis import FINALISATION, Invocation, Mode, Symbol, callee_names, jumps_out, listed
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import (
     Allocation,
@@ -155,15 +155,34 @@ def _call(invocation: Invocation, body: Body, code: DeviceCode) -> Iterator[Diag
         yield place.error("device-cannot-run", f"`{name}` runs on the host alone", "move it out of the block loop")
     elif code.project.excludes(invocation) or (len(targets) == 1 and invocation.routines):
         message = f"`{name}` is called on the device, but the configuration leaves it out"
-        way_out = "set `expand: true`, take it off `disable`, `block` and `ignore`, or remove it with RemoveCalls"
-        way_out = "run FieldOffload first, with the type in `field_group_types`" if name == "update_view" else way_out
-        yield place.error("unseen-callee", message, way_out)
+        yield place.error("unseen-callee", message, _way_to_follow(invocation, body, code))
     elif len(targets) > 1 or invocation.indirect:
         message = f"it is not certain which routine `{name}` stands for"
         yield place.error("unseen-callee", message, "call the routine by its own name")
     else:
         message = f"`{name}` is called on the device, but no source defines it"
-        yield place.error("unseen-callee", message, "add its folder with --source, or remove the call with RemoveCalls")
+        yield place.error("unseen-callee", message, f"add its folder with --source, or {_way_to_remove(invocation)}")
+
+
+def _way_to_follow(invocation: Invocation, body: Body, code: DeviceCode) -> str:
+    """Only the setting that keeps a callee out."""
+    project = code.project
+    keys = project.selection.keys_for(routine_of(body).qualified_name)
+    names = callee_names(invocation, project.scopes)
+    patterns = {"disable": [*project.selection.default.get("disable", ()), *keys.get("disable", ())]}
+    patterns |= {key: keys.get(key, ()) for key in ("block", "ignore")}
+    if invocation.name == "update_view":
+        return "list its type under `field_group_types`, in `scc-field` or in a FieldOffload before this pass"
+    if lists := [f"`{key}`" for key in patterns if listed(names, patterns[key])]:
+        source = "" if invocation.routines else " and give its source"
+        return f"take it off {' and '.join(lists)}{source}, or {_way_to_remove(invocation)}"
+    if project.excludes(invocation):
+        return "FIELD API runs on the host alone: make this call before the block loop"
+    return f"set `expand: true` for `{routine_of(body).name}`, or {_way_to_remove(invocation)}"
+
+
+def _way_to_remove(invocation: Invocation) -> str:
+    return "list it under `remove_calls`" if invocation.is_call else "put `!$loki remove` around the code"
 
 
 def _on_members(invocation: Invocation) -> Diagnostic:

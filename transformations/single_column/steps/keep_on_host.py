@@ -83,7 +83,9 @@ class _Replay:
         for call in self._calls:
             if not self._keep(call) or self._feeds_device(call):
                 message = "this call stays on the host, but it shares values with the device code of the loop"
-                raise call.refusal("host-call", message, "move it out of the block loop, or remove it with RemoveCalls")
+                raise call.refusal(
+                    "host-call", message, "move it out of the block loop, or list it under `remove_calls`"
+                )
         for symbol, use in used_later.items():
             for writer in (each for each in self._writers.get(symbol, ()) if not self._keep(each)):
                 message = (

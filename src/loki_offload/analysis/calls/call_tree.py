@@ -148,13 +148,18 @@ class CallTree:
         severity: Literal["error", "warning"] = "error" if misspelt else "warning"
         self.diagnostics.append(Diagnostic("missing-routine", message, location, way_out, (), severity))
 
+    def _defines(self, path: Path, name: str) -> bool:
+        return name in map(short_name, self._digests.answers.surface(path).routines)
+
     def _report_missing(self, item: Item, names: list[str], name: str, path: str, offset: int) -> None:
         expected = listed(names, (*item.keys.get("generated", ()), *item.keys.get("ignore", ())))
         if item.keys.get("strict", True) and not (expected or item.ignored):
             sources = self._scopes.sources
             place = sources.source(sources.path(path)).locate(offset, len(name))
             way_out = "add its folder with --source, list it under `disable`, or set `strict: false`"
-            if item.role == "kernel":  # the other two would only lead to `unseen-callee`
+            if defining := [path for path in sources.candidates(name) if self._defines(path, name)]:
+                way_out = f"check the arguments and the USE statements against its definition in {defining[0]}"
+            elif item.role == "kernel":  # the other two would only lead to `unseen-callee`
                 way_out += "; if it is called on the device, it needs its source or an entry under `remove_calls`"
             message = f"no source defines `{name}` with these arguments"
             self.diagnostics.append(Diagnostic("missing-callee", message, place, way_out))
