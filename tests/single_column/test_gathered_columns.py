@@ -4,13 +4,14 @@ import pytest
 
 from loki_offload.pipelines.scc import Scc
 from support import OPENMP, PLAIN, assert_same, transformed
-from support.columns import around_kernels
+from support.columns import around_kernels, driver, program
 
 LOCALS = "integer :: n, m, j, list(klon), other(klon * klev), level(klon * klev)\nreal(wp) :: z(2 * klon)"
 LOOP = "do jl = kidia, kfdia\nif (pt(jl,1) > 6) then\n{}\nend if\nend do\n".format
 GATHER = "n = 0\n" + LOOP("n = n + 1\nlist(n) = jl")
 OVER = "do j = 1, n\n{}\nend do\n".format
 SCATTER = OVER("ps(list(j)) = ps(list(j)) + j")
+NARROW = "m = 0\n" + OVER("jl = list(j)\nif (pt(jl,2) < 5) cycle\nm = m + 1\nother(m) = jl")
 NESTED = (
     "n = 0\ndo jk = 1, klev\n" + LOOP("n = n + 1\nother(n) = jl\nlevel(n) = jk").replace("jl,1", "jl,jk") + "end do\n"
 )
@@ -36,6 +37,8 @@ DISTINCT = {
     "packed_twice": GATHER + OVER("z(j) = j\nz(n + j) = pt(list(j),2)") + OVER("ps(list(j)) = z(j) + z(j + n)"),
     "among_all_columns": GATHER + SCATTER + "ps(kidia:kfdia) = 2 * ps(kidia:kfdia)\n" + SCATTER,
     "with_levels": NESTED + OVER("pq(other(j),level(j)) = j"),
+    "narrowed": GATHER + NARROW + OVER("ps(other(j)) = j").replace("1, n", "1, m"),
+    "vector_subscript": GATHER + "pq(list(1:n),2) = pt(list(1:n),1)",
     "from_a_subroutine": "call pick(kidia, kfdia, klon, pt, list, n)\n" + SCATTER,
     "from_a_function": "n = picked(kidia, kfdia, klon, pt, list)\n" + SCATTER,
     "handed_down": GATHER + "call relay(n, list, ps)",
@@ -53,6 +56,7 @@ REPEATING = {
     "gathered_again": NESTED + OVER("ps(other(j)) = ps(other(j)) + j"),
     "only_in_one_build": "list = 1\nn = 0\n" + LOOP("n = n + 1\n#ifdef FAST\nlist(n) = jl\n#endif") + SCATTER,
     "variable_changed": GATHER + OVER("jl = list(j)\nif (jl > 2) jl = 1\nps(jl) = ps(jl) * 2 + j"),
+    "narrowed_from_any": "list = 1\nn = kfdia\n" + NARROW + OVER("ps(other(j)) = j").replace("1, n", "1, m"),
     "neighbour": GATHER + OVER("ps(list(j)) = ps(max(1, list(j) - 1)) + j"),
     "overlapping_halves": GATHER + OVER("z(j) = j\nz(n + j - 1) = 0") + OVER("ps(list(j)) = z(j)"),
 }
@@ -73,7 +77,7 @@ def routine_at(warning, files):
 def test_only_the_gather_runs_on_one_thread(shape):
     result = checked(DISTINCT, shape)
     assert [str(warning) for warning in result.warnings if "gathers columns" not in warning.message] == []
-    assert len(result.warnings) == len(DISTINCT)
+    assert len(result.warnings) == len(DISTINCT) + 1
     if shape == "driver":
         kernels = result.files["kernels.F90"].split("end subroutine")
         assert all("!$acc loop vector" in text for text in kernels[1 : len(DISTINCT) - 1])
@@ -100,6 +104,29 @@ def test_lists_are_followed_between_files():
         "this loop gathers columns into `list`, one after the other"
     ]
     assert "do j" not in result.files["scatter.F90"]
+
+
+@pytest.mark.parametrize(
+    ("between", "doubts"), [("", 0), ("if (icend > 1) lists(2,ibl) = lists(1,ibl)", 1), ("counts(ibl) = 0", 1)]
+)
+def test_a_driver_hands_the_list_of_a_block_from_one_kernel_to_the_next(between, doubts):
+    body = f"""
+    call pick(1, icend, nproma, pt(:,:,ibl), lists(:,ibl), counts(ibl))
+    {between}
+    call scatter(1, counts(ibl), lists(:,ibl), ps(:,ibl))"""
+    declarations = "integer :: lists(nproma,nblk), counts(nblk)"
+    files = program(HELPERS, {"driver": driver("driver", body, declarations=declarations)})
+    result = assert_same(Scc(), files, emulate=True)
+    assert len(result.warnings) == 1 + doubts
+
+
+def test_a_block_loop_gathers_into_a_work_array_of_the_driver():
+    body = (GATHER + SCATTER).replace("kidia, kfdia", "1, icend").replace("jl,1", "jl,1,ibl")
+    body = body.replace("ps(list(j))", "ps(list(j),ibl)") + "call add(1d0, ps(1,ibl))"
+    files = program(HELPERS, {"driver": driver("driver", body, declarations="integer :: n, j, list(nproma)")})
+    assert [warning.message[:17] for warning in assert_same(Scc(), files, emulate=True).warnings] == [
+        "this loop gathers"
+    ]
 
 
 def test_all_loops_over_a_doubtful_list_share_one_warning():

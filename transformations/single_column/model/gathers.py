@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 from loki_offload.analysis import Symbol, Variable, jumps_out
 from loki_offload.fortran import Assignment, Element, Expression, Jump, Loop, Reference, Routine, Statement
+from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import Expr, formula
 
 from .device_code import Body, DeviceCode, Site
+from .horizontal import span_of
 from .last_change import assignments_to, last_changes
-from .shapes import axes, declared_bounds
+from .shapes import declared_bounds, ranges
 
 
 class Entries(NamedTuple):
@@ -53,10 +55,7 @@ class Gathers:
             found = self._from_callee(name, source)
         else:
             found = self._from_loop(name, source)
-        if found is None:
-            return None
-        firsts, lasts = (frozenset(e for e in ends if changes.are_kept(e.names, source, place)) for ends in found[:2])
-        return Entries(firsts, lasts, found.lists)
+        return found and self._still_valid(found, source, place)
 
     def covers(self, entries: Entries, lower: Expr, upper: Expr, place: Element) -> bool:
         return self._is_within(lower, entries.firsts, 1, place) and self._is_within(upper, entries.lasts, -1, place)
@@ -65,8 +64,9 @@ class Gathers:
         """Every call leaves a note, as the callee can rely only on what holds for all."""
         lists, place = {}, site.statement
         for dummy in dummies if site.invocation.is_call and not _has_side_effects(site, self._code) else ():
-            name = self._same_list(dummy, site)
-            if name and (entries := self.entries(name, place)) and not entries.lists:
+            given = self._same_list(dummy, site)
+            entries = self.entries(given, place) if given.isidentifier() else self._of_section(given, place)
+            if entries and not entries.lists:
                 words = {word: formula(actual.key) for word, actual in self._scalar_actuals(site).items()}
                 firsts, lasts = (
                     sorted(
@@ -77,6 +77,23 @@ class Gathers:
                 )
                 lists[dummy] = firsts, lasts
         self._code.note(site.callee, _Given(lists))
+
+    def _of_section(self, section: str, place: Element) -> Entries | None:
+        """For a list such as `list(:,ibl)`, which one call fills and another takes."""
+        name, _, subscripts = section.partition("(")
+        source = self._changes.before(place, {name}) if section else place
+        if not isinstance(source, Statement) or not self._changes.is_on_every_way(source, place):
+            return None
+        if self._code.varies(f"({subscripts}", source) or not self._changes.are_kept(names_in(section), source, place):
+            return None
+        found = self._from_callee(section, source)
+        return found and self._still_valid(found, source, place)
+
+    def _still_valid(self, entries: Entries, source: Element, place: Element) -> Entries:
+        firsts, lasts = (
+            frozenset(end for end in ends if self._changes.are_kept(end.names, source, place)) for ends in entries[:2]
+        )
+        return Entries(firsts, lasts, entries.lists)
 
     def _is_within(self, bound: Expr, ends: frozenset[Expr], sign: int, place: Element) -> bool:
         """Whether a bound, or the value that it is a copy of, lies on the inner side of one of some ends."""
@@ -92,14 +109,14 @@ class Gathers:
         firsts, lasts = (set.intersection(*(set(ends[side]) for ends in given)) for side in (0, 1))
         return Entries(frozenset(map(formula, firsts)), frozenset(map(formula, lasts)))
 
-    def _from_callee(self, name: str, call: Statement) -> Entries | None:
-        code = self._code
+    def _from_callee(self, filled: str, call: Statement) -> Entries | None:
+        code, name = self._code, filled.partition("(")[0]
         site = next((site for site in code.sites[self._body] if site.statement is call), None)
         if site is None or _has_side_effects(site, code):
             return None
         callee, arguments = site.callee, site.target.arguments
         dummy, *twice = [dummy for dummy, actual in arguments.items() if actual.key.partition("(")[0] == name] or [""]
-        if twice or not dummy or self._same_list(dummy, site) != name:
+        if twice or not dummy or self._same_list(dummy, site) != filled:
             return None
         inner = code if code.is_own(callee) else code.from_inside(callee)
         elements = inner.elements(callee)
@@ -112,7 +129,7 @@ class Gathers:
         words = {
             formula(word): formula(actual.key)
             for word, actual in self._scalar_actuals(site).items()
-            if "value" not in symbols[word].attributes and (actual.key.isidentifier() or actual.key.isdigit())
+            if "value" not in symbols[word].attributes and self._stays_the_same(actual, call)
         }
         if isinstance(call, Assignment) and call.value is site.invocation.reference and call.target.is_name:
             result = next(symbol.name for symbol in symbols.values() if "result" in symbol.attributes)
@@ -126,6 +143,11 @@ class Gathers:
             for ends in entries[:2]
         )
         return Entries(firsts, lasts)
+
+    def _stays_the_same(self, actual: Expression, call: Statement) -> bool:
+        """Whether an argument is, after the call too, the variable or the value that its dummy stood for."""
+        parts = actual.operands if self._code.project.resolve(actual) else [actual]
+        return not any(self._code.varies(part.code, call) for part in parts)
 
     def _at_end(self, name: str) -> Entries | None:
         """The same as `entries` when a kernel returns. Its counter may have been copied to a dummy by then."""
@@ -173,33 +195,49 @@ class Gathers:
         """The list that gets the variable of a loop, at the same entry as a store."""
         code, siblings = self._code, store.branch.body if store.branch and loop.control else []
         for other in (line for line in siblings if isinstance(line, Assignment) and _counter_of(line, code) is counter):
-            slope, rest = formula(other.value.key).split(next(formula(loop.variable).atoms())) or (None, None)
             is_alike = other.target.operands[0].key == store.target.operands[0].key
             between = siblings[slice(*sorted(map(siblings.index, (store, other))))]
             if (
-                slope
-                and slope.value
-                and is_alike
+                is_alike
                 and all(isinstance(line, Assignment) and line is not counter for line in between)
                 and other.conditions == store.conditions
                 and code.project.type(other.value).category == "integer"
                 and not code.project.effects(other).invocations
-                and not code.varies(str(rest), source)
                 and assignments_to(other.target.name, source, code) == [other]
+                and self._differs_each_turn(other, loop, source)
             ):
                 return other.target.name
         return ""
 
+    def _differs_each_turn(self, store: Assignment, loop: Loop, source: Element) -> bool:
+        """Whether it stores the variable of the loop, or the entry of an earlier list that this variable picks."""
+        code, key = self._code, store.value.key
+        value = (self._changes.value(key, store) if key.isidentifier() else None) or formula(key)
+        name = str(value).lower().partition("(")[0]
+        if name.isidentifier() and value == formula(f"{name}({loop.variable})"):
+            bounds = [formula(end) for end in span_of(loop)]
+            is_plain = not loop.step or loop.step.key in ("1", "-1")
+            if not is_plain or code.varies(" ".join([name, *span_of(loop)]), source):
+                return False
+            entries = self.entries(name, source)
+            return bool(entries and not entries.lists and self.covers(entries, bounds[0], bounds[1], source))
+        slope, rest = value.split(next(formula(loop.variable).atoms())) or (None, value)
+        return bool(slope and slope.value) and not code.varies(str(rest), source)
+
     def _same_list(self, dummy: str, site: Site) -> str:
-        """The name of the array that a dummy lies over, if both number their entries alike."""
+        """What a dummy lies over from its first entry on: an array that starts at 1 too, or else a section."""
         project, given = self._code.project, site.target.arguments.get(dummy)
         actual, symbol = given and project.resolve(given), project.scope(site.callee).symbols.get(dummy)
         if not (actual and isinstance(symbol, Symbol) and symbol.rank == 1 and len(actual.steps) == 1):
             return ""
-        axis = axes(actual)[0] if actual.root.rank == 1 else None
-        if axis is None or not axis.is_range or axis.stride != "1" or "value" in symbol.attributes:
+        root, taken = actual.root, ranges(actual)
+        if len(taken) != 1 or "value" in symbol.attributes or declared_bounds(symbol, 0).lower != "1":
             return ""
-        return actual.root.name if axis.bounds.lower == "1" == declared_bounds(symbol, 0).lower else ""
+        if not self._changes.is_integer(root.name, site.statement, root.rank):
+            return ""
+        if root.rank == 1 and taken[0].bounds.lower == taken[0].stride == "1":
+            return root.name
+        return actual.reference.key if actual.reference.operands else ""
 
     def _scalar_actuals(self, site: Site) -> dict[str, Expression]:
         project, symbols = self._code.project, self._code.project.scope(site.callee).symbols
