@@ -26,6 +26,7 @@ SWEEP = (
     "subroutine sweep(first, last, step, x, w)\ninteger :: first, last, step, k\nreal(wp) :: x, w(:)\n"
     "do k = first, last, step\nw(k) = x + k\nend do\nend\n"
 )
+BY_LEVEL = COLUMNS("if (jk == 2) then\nz = jl\nelse if (jk == 4) then\nz = pt(jl,jk)\nend if\npq(jl,jk) = z")
 # It keeps each kernel from being one loop over columns, in which every local would be a column's own.
 TOTAL = "\nps(kidia) = sum(ps(kidia:kfdia))\n"
 
@@ -93,6 +94,17 @@ INDEPENDENT = {
         ),
         FLAG,
     ),
+    "other_values_are_skipped": (
+        "do jk = 1, klev\nif (jk /= 2 .and. jk /= 4) cycle\n" + BY_LEVEL + "\nend do",
+        Z,
+    ),
+    "other_values_are_excluded": (
+        "do jk = 1, klev\nif (jk == 3) then\nps = 1\nelse if (jk > 1 .and. jk < 5) then\n"
+        + BY_LEVEL
+        + "\nend if\nend do",
+        Z,
+    ),
+    "no_other_values": ("do jk = 2, 4, 2\n" + BY_LEVEL + "\nend do", Z),
     "two_loops": (
         COLUMNS("w = pt(jl,:)\nps(jl) = w(2)") + TOTAL + COLUMNS("w = 2 * pt(jl,:)\npq(jl,1) = w(3) + ps(kidia)"),
         W,
@@ -161,6 +173,12 @@ DEPENDENT = {
             + "if (found) ps(jl) = z"
         ),
         FLAG,
+    ),
+    "one_more_value": ("z", "z = 0\ndo jk = 2, klev\nif (jk == 3) cycle\n" + BY_LEVEL + "\nend do", Z),
+    "skip_is_bypassed": (
+        "z",
+        "z = 0\ndo jk = 2, 4\nif (layered) go to 10\nif (jk == 3) cycle\n10 continue\n" + BY_LEVEL + "\nend do",
+        Z,
     ),
     "perhaps_no_round": (
         "z",

@@ -24,7 +24,7 @@ class TooComplex(Exception):
 class Atom(str):
     """An integer that is not taken apart. The string only identifies it; `spelling` is its Fortran, if it has any.
 
-    The kinds `min`, `max`, `div`, `mod` and `residue` have operands, and `text` is Fortran as it was written.
+    The kinds from `applied` have operands, and `text` is Fortran as it was written.
     An analysis may add kinds, and key them by a variable, a dimension, or the `home` at which they were computed.
     """
 
@@ -154,7 +154,8 @@ def make_atom(kind: str, name: str, variable: object = None, dimension: int = 0,
 def applied(kind: str, *operands: Expr) -> Expr:
     """MIN or MAX of any number of operands, or MOD or Fortran's division of two.
 
-    The `residue` of two is zero if the first is a multiple of the second, and positive if not.
+    The `residue` of two is zero if the first is a multiple of the second, and positive if not. Of a `function`, it is only
+    known that equal operands give equal values.
     """
     if kind in ("min", "max"):
         operands = _undominated(kind, operands)
@@ -164,7 +165,7 @@ def applied(kind: str, *operands: Expr) -> Expr:
         operands = _without_multiples(*operands)
         if operands[0] == number(0):
             return number(0)
-    else:
+    elif kind != "function":
         left, right = operands
         if (exact := _exact_quotient(left, right)) is not None:
             return exact if kind == "div" else number(0)

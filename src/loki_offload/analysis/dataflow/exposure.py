@@ -8,7 +8,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from loki_offload.analysis.dataflow.counters import Counter
-from loki_offload.analysis.dataflow.filled_lists import filled_list, flagged
+from loki_offload.analysis.dataflow.filled_lists import filled_list, flagged, unless_just_set
 from loki_offload.analysis.dataflow.footprints import (
     Exposed,
     Footprint,
@@ -25,6 +25,7 @@ from loki_offload.analysis.dataflow.solver import Solver
 from loki_offload.analysis.dataflow.uses import Answer, Question, Uses, Work
 from loki_offload.fortran.constructs import Forall, If, Loop, Select, Where
 from loki_offload.fortran.nodes import Construct, Statement
+from loki_offload.fortran.statements import Assignment
 from loki_offload.fortran.units import Routine
 from loki_offload.symbolic import ALWAYS, Atom, Predicate, single
 from loki_offload.symbolic import predicates as sets
@@ -66,7 +67,9 @@ class Exposure:
         if not self._graph.has_one_entry(span):
             raise Undecided(self._mentions.routine.header)
         exposed, exits = yield from self._solve(span, outermost=True)
-        exposed = self._values.narrowed(exposed, self._mentions.routine)
+        if exposed and self._values.follows_flags:
+            start = next(node.statement for node in self._graph.nodes[span.start : span.stop] if node.statement)
+            exposed = self._values.narrowed(self._values.on_the_way(exposed, start), self._mentions.routine)
         return Footprint(reduce(sets.intersection, exits.values()) if exits else ALWAYS, exposed)
 
     def within_bounds(self, exposed: Exposed) -> Exposed:
@@ -122,6 +125,9 @@ class Exposure:
             exits: dict[Node, Predicate] = {}
             for target, guard in node.successors:
                 written = sets.union(own.written, self._guards.skipped(guard)) if guard else own.written
+                if self._values.follows_flags and type(statement) is Assignment and (label := target.statement):
+                    is_joined = label.label is not None and label.branch is statement.branch
+                    written = sets.union(written, unless_just_set(statement, label, self._uses) if is_joined else ())
                 exits[target] = sets.intersection(exits[target], written) if target in exits else written
             step = Transfer(own.exposed, exits)
         for piece, cause in step.exposed.items() if untouched else ():
@@ -170,9 +176,9 @@ class Exposure:
         turn = yield from self._solve(graph.turn(loop))
         reads = self._values.narrowed(turn.exposed, loop)
         local = computed_in(loop, [*reads, *(piece for state in turn.exits.values() for piece in state)])
-        exposed = for_some(reads, local)
         exits = {target: sets.surely_for_all(state, local) if local else state for target, state in turn.exits.items()}
         written = exits.pop(graph.latch[loop], ALWAYS)
+        exposed = for_some(self._values.on_first_turn(reads, written, loop), local)
         if header.exposed and not (isinstance(loop, Loop) and loop.control):
             # The condition or mask is evaluated with other values on each turn.
             exposed = {**exposed, **unknown_use(loop.header).exposed}

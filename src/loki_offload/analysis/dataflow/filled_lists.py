@@ -10,9 +10,10 @@ from loki_offload.analysis.dataflow.sections import box
 from loki_offload.analysis.dataflow.uses import Uses
 from loki_offload.analysis.dataflow.values import Bounds
 from loki_offload.analysis.dataflow.variables import symbol_of, type_keyword
+from loki_offload.analysis.names.designators import Designator
 from loki_offload.analysis.names.symbols import Variable
 from loki_offload.fortran.constructs import Forall, Loop, Where
-from loki_offload.fortran.nodes import Element
+from loki_offload.fortran.nodes import Element, Statement
 from loki_offload.fortran.statements import Assignment
 from loki_offload.symbolic import Predicate
 from loki_offload.symbolic.predicates import Piece, intersection
@@ -39,13 +40,29 @@ def flagged(loop: Loop, uses: Uses) -> Predicate:
     stores = (place for place in uses.accesses if type(place) is Assignment and loop.holds(place))
     beside = (other for store in stores if uses.stored_by(store) for other in _run_with(store))
     targets = (values.project.resolve(other.target) for other in beside)
-    for flag in dict.fromkeys(target.variable for target in targets if target and values.exact(target.reference)):
+    for flag in dict.fromkeys(target.variable for target in targets if target and _is_flag(target, uses)):
         changes = [change for change in values.mentions.changing(flag) if loop.holds(change)]
         runs = (_run_with(change) if type(change) is Assignment else [] for change in changes)
         first, *others = [list(_steadily_stored(run, loop, uses)) for run in runs] or [[]]
         common = [piece for piece in first if all(piece in other for other in others)]
         found += intersection(common, compared(values.after(flag, loop), "/=", values.at(flag, loop.header)).holds)
     return found
+
+
+def unless_just_set(last: Assignment, label: Statement, uses: Uses) -> Predicate:
+    """What cannot be as control falls through to a label: that a flag is other than the assignments before left it."""
+    values, found = uses.values, list[Piece]()
+    for assignment in _run_with(last):
+        target, value = values.project.resolve(assignment.target), values.exact(assignment.value)
+        if target and value and _is_flag(target, uses) and not values.project.effects(assignment).invocations:
+            changes = values.mentions.changing(target.variable)
+            if not any(assignment.start < change.start <= last.start for change in changes):
+                found += compared(values.at(target.variable, label), "/=", value).holds
+    return found
+
+
+def _is_flag(target: Designator, uses: Uses) -> bool:
+    return not target.reference.operands and uses.values.exact(target.reference) is not None
 
 
 def _steadily_stored(run: list[Assignment], loop: Loop, uses: Uses) -> Iterator[Piece]:

@@ -92,6 +92,17 @@ class Guards(Reader):
     def comparison(self, left: Expression, sign: str, right: Expression) -> Truth:
         if (truth := super().comparison(left, sign, right)) != Truth():
             return truth
+        truth = self._by_order(left, sign, right)
+        if not (self._values.follows_flags and self._assumptions.ordered_reals):
+            return truth
+        from loki_offload.analysis.dataflow.thresholds import against, is_number
+
+        if is_number(left):
+            left, sign, right = right, _MIRRORED[sign], left
+        rank = self._unknown(left, prefix="rank") if is_number(right) and not is_number(left) else None
+        return _by_either(truth, against(rank, sign, right)) if rank else truth
+
+    def _by_order(self, left: Expression, sign: str, right: Expression) -> Truth:
         if _key(right) < _key(left):
             left, sign, right = right, _MIRRORED[sign], left
         order = self._unknown(left, right)  # the sign of their difference
@@ -114,16 +125,9 @@ class Guards(Reader):
         """One value for all the places at which some expressions have the same values."""
         if any(self._counts[_key(part)] < 2 for part in parts):
             return None
-        versions = []
-        for reference in (inner for part in parts for inner in part.find(Reference)):
-            if (version := self._values.version(reference)) is None:
-                return None
-            versions.append(version)
         if not all(call.intrinsic for part in parts for call in self._project.effects(part.statement).invocations):
             return None
-        atoms = [atom for version in versions for atom in version.atoms()]
-        home = max((atom.home for atom in atoms if atom.home), key=lambda home: home.start, default=self._routine)
-        return unknown(" ".join([prefix, *map(_key, parts), *atoms]), home)
+        return self._values.result_of(parts, prefix)
 
     @cached_property
     def _counts(self) -> Counter[str]:

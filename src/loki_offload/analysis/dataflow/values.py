@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from loki_offload.analysis.dataflow.atoms import of_variable, own_bound
+from loki_offload.analysis.dataflow.atoms import of_variable, own_bound, unknown
 from loki_offload.analysis.dataflow.footprints import Exposed
 from loki_offload.analysis.dataflow.mentions import Mentions
 from loki_offload.analysis.dataflow.scalars import Scalars
@@ -16,9 +17,10 @@ from loki_offload.analysis.names.designators import Designator
 from loki_offload.analysis.names.intrinsics import FUNCTIONS
 from loki_offload.analysis.names.symbols import Association, Symbol, Variable
 from loki_offload.fortran.constructs import Loop
-from loki_offload.fortran.expressions import Keyword, Range, Reference
-from loki_offload.fortran.nodes import Element, Expression, Statement
+from loki_offload.fortran.expressions import Keyword, Range, Reference, unbracketed
+from loki_offload.fortran.nodes import Construct, Element, Expression, Statement
 from loki_offload.fortran.statements import Allocation
+from loki_offload.fortran.words import comparable
 from loki_offload.symbolic.expr import Expr, applied, number
 from loki_offload.symbolic.predicates import Piece, Predicate
 from loki_offload.symbolic.reading import Truth
@@ -74,6 +76,14 @@ class Values(Scalars):
         """Some reads, less those that rest on values which no run of some code gives."""
         return exposed
 
+    def on_the_way(self, exposed: Exposed, start: Statement) -> Exposed:
+        """The reads of some code, less those that the tests before its start rule out."""
+        return exposed
+
+    def on_first_turn(self, exposed: Exposed, written: Predicate, loop: Construct) -> Exposed:
+        """The reads of a turn with the values from before the loop, if what each turn writes covers the later ones."""
+        return exposed
+
     def outcome(self, header: Statement) -> Truth:
         """That of the test of a branch, in terms that `narrowed` can tie to the values which the branches set."""
         return Truth()
@@ -81,6 +91,22 @@ class Values(Scalars):
     def meaning(self, flag: Expression) -> Expression | None:
         """The expression whose value a scalar has, if that is followed and is no formula of integers."""
         return None
+
+    def result_of(self, parts: Sequence[Expression], prefix: str) -> Expr | None:
+        """One unknown for all the places at which some expressions have the same values."""
+        versions = []
+        for reference in (inner for part in parts for inner in part.find(Reference)):
+            if (version := self.version(reference)) is None:
+                return None
+            versions.append(version)
+        return self._resting_on(versions, [prefix, *(comparable(unbracketed(part).code) for part in parts)])
+
+    def _resting_on(self, versions: list[Expr], words: list[str]) -> Expr:
+        atoms = [atom for version in versions for atom in version.atoms()]
+        homes = (atom.home for atom in atoms if atom.home)
+        return unknown(
+            " ".join([*words, *atoms]), max(homes, key=lambda home: home.start, default=self.mentions.routine)
+        )
 
     def bounds(self, variable: Variable) -> list[Bounds] | None:
         """The bounds of an array, or None if they are not the same throughout."""

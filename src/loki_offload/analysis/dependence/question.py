@@ -149,7 +149,7 @@ def _privatise(
     inflow, read = flows(privatisation)
     if iterations.loop and root.name in privatisation.promised:
         inflow, read = Inflow(inflow.inherited), None
-    elif iterations.loop and (inflow.carried or read):
+    elif iterations.loop and (inflow.carried or read or (inflow.inherited and not (root.rank or root.is_derived))):
         closer, later = flows(privatisation.by_case)
         inflow, read = (inflow, read) if closer.carried or later else (closer, None)
     write = next(touch for touch in touches if touch.writes)
