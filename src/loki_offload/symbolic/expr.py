@@ -154,8 +154,8 @@ def make_atom(kind: str, name: str, variable: object = None, dimension: int = 0,
 def applied(kind: str, *operands: Expr) -> Expr:
     """MIN or MAX of any number of operands, or MOD or Fortran's division of two.
 
-    The `residue` of two is zero if the first is a multiple of the second, and positive if not. Of a `function`, it is only
-    known that equal operands give equal values.
+    The `residue` of two is zero if the first is a multiple of the second, and positive if not. Of a `function`, it is
+    only known that equal operands give equal values.
     """
     if kind in ("min", "max"):
         operands = _undominated(kind, operands)
