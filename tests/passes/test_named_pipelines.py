@@ -9,6 +9,7 @@ import pytest
 from loki_offload import Dimension, Offload, Scc, SccField
 from loki_offload.passes import registry
 from loki_offload.scheduler.config.options import option_types
+from loki_offload.transformations.remove_calls import RemoveCalls
 from support import assert_same
 from support.columns import around_kernels
 
@@ -59,7 +60,7 @@ def test_positional_arguments_keep_their_order():
 
 def test_calls_to_remove_have_two_names():
     assert Scc(remove_calls=("timer",)).steps() == Scc(call_names=("timer",)).steps() != Scc().steps()
-    assert Scc(call_names=()).steps()[0].call_names == ()
+    assert [step.call_names for step in Scc(call_names=()).steps() if isinstance(step, RemoveCalls)] == [()]
     with pytest.raises(ValueError, match="give one of them"):
         Scc(remove_calls=("timer",), call_names=("hook",))
 

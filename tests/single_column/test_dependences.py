@@ -193,7 +193,7 @@ def test_a_warning_names_both_accesses_and_the_loops_around_stay_parallel():
 def test_a_switch_that_may_leave_the_value_of_an_earlier_loop_is_lifted_by_a_promise():
     switch = COLUMNS("if (mode == 1) then\nz = 1\nelse if (mode == 2) then\nz = 2\nend if\nps(jl) = z")
     files, drivers = around_kernels({"physics": (COLUMNS("z = jl\npq(jl,1) = z") + "\n" + switch, Z)}, module=MODULE)
-    warning = assert_same(Scc(), files, drivers, emulate=True).warnings[0]
+    (warning,) = assert_same(Scc(), files, drivers, emulate=True).warnings
     assert (warning.code, "complete_switches: [mode]" in warning.help) == ("column-dependence", True)
     assert not transformed(Scc(complete_switches=("mode",)), files, drivers).warnings
 

@@ -6,15 +6,18 @@ from loki_offload.pipelines.scc import Scc
 from support import OPENMP, PLAIN, assert_same, transformed
 from support.columns import around_kernels, driver, program
 
-LOCALS = "integer :: n, m, j, list(klon), other(klon * klev), level(klon * klev)\nreal(wp) :: z(2 * klon)"
+LOCALS = "integer :: n, m, j, list(klon), other(klon * klev), level(klon * klev), two(klon,2)\nreal(wp) :: z(2 * klon)"
 LOOP = "do jl = kidia, kfdia\nif (pt(jl,1) > 6) then\n{}\nend if\nend do\n".format
 GATHER = "n = 0\n" + LOOP("n = n + 1\nlist(n) = jl")
 OVER = "do j = 1, n\n{}\nend do\n".format
 SCATTER = OVER("ps(list(j)) = ps(list(j)) + j")
 NARROW = "m = 0\n" + OVER("jl = list(j)\nif (pt(jl,2) < 5) cycle\nm = m + 1\nother(m) = jl")
+OVER_NARROWED = OVER("ps(other(j)) = j").replace("1, n", "1, m")
 NESTED = (
     "n = 0\ndo jk = 1, klev\n" + LOOP("n = n + 1\nother(n) = jl\nlevel(n) = jk").replace("jl,1", "jl,jk") + "end do\n"
 )
+IN_TWO = "two = 1\njk = 1\n" + GATHER.replace("list(n)", "two(n,jk)")
+FROM_TWO = SCATTER.replace("list(j)", "two(j,jk)")
 PICKING = "integer :: kidia, kfdia, klon, n, jl, list(klon)\nreal(wp) :: pt(klon,1)\n" + GATHER
 SCATTERING = "integer :: first, last, j, at(:)\nreal(wp) :: p(:)\ndo j = first, last\np(at(j)) = p(at(j)) + j\nend do\n"
 HELPERS = [
@@ -37,8 +40,9 @@ DISTINCT = {
     "packed_twice": GATHER + OVER("z(j) = j\nz(n + j) = pt(list(j),2)") + OVER("ps(list(j)) = z(j) + z(j + n)"),
     "among_all_columns": GATHER + SCATTER + "ps(kidia:kfdia) = 2 * ps(kidia:kfdia)\n" + SCATTER,
     "with_levels": NESTED + OVER("pq(other(j),level(j)) = j"),
-    "narrowed": GATHER + NARROW + OVER("ps(other(j)) = j").replace("1, n", "1, m"),
+    "narrowed": GATHER + NARROW + OVER_NARROWED,
     "vector_subscript": GATHER + "pq(list(1:n),2) = pt(list(1:n),1)",
+    "in_a_section": IN_TWO + FROM_TWO,
     "from_a_subroutine": "call pick(kidia, kfdia, klon, pt, list, n)\n" + SCATTER,
     "from_a_function": "n = picked(kidia, kfdia, klon, pt, list)\n" + SCATTER,
     "handed_down": GATHER + "call relay(n, list, ps)",
@@ -56,7 +60,13 @@ REPEATING = {
     "gathered_again": NESTED + OVER("ps(other(j)) = ps(other(j)) + j"),
     "only_in_one_build": "list = 1\nn = 0\n" + LOOP("n = n + 1\n#ifdef FAST\nlist(n) = jl\n#endif") + SCATTER,
     "variable_changed": GATHER + OVER("jl = list(j)\nif (jl > 2) jl = 1\nps(jl) = ps(jl) * 2 + j"),
-    "narrowed_from_any": "list = 1\nn = kfdia\n" + NARROW + OVER("ps(other(j)) = j").replace("1, n", "1, m"),
+    "narrowed_from_any": "list = 1\nn = kfdia\n" + NARROW + OVER_NARROWED,
+    "another_section": IN_TWO + FROM_TWO.replace("j,jk", "j,2"),
+    "section_moved": IN_TWO + "jk = 2\n" + FROM_TWO,
+    "section_moves_in_the_gather": IN_TWO.replace("n = n + 1", "n = n + 1\njk = 3 - jk") + FROM_TWO,
+    "narrowed_past_the_end": "list = 1\n" + GATHER + NARROW.replace("1, n", "1, kfdia") + OVER_NARROWED,
+    "narrowed_with_repeats": GATHER + NARROW.replace("list(j)", "list((j + 1) / 2)") + OVER_NARROWED,
+    "narrowed_and_changed": GATHER + NARROW.replace("m = m + 1", "jl = min(jl, 2)\nm = m + 1") + OVER_NARROWED,
     "neighbour": GATHER + OVER("ps(list(j)) = ps(max(1, list(j) - 1)) + j"),
     "overlapping_halves": GATHER + OVER("z(j) = j\nz(n + j - 1) = 0") + OVER("ps(list(j)) = z(j)"),
 }
@@ -118,6 +128,13 @@ def test_a_driver_hands_the_list_of_a_block_from_one_kernel_to_the_next(between,
     files = program(HELPERS, {"driver": driver("driver", body, declarations=declarations)})
     result = assert_same(Scc(), files, emulate=True)
     assert len(result.warnings) == 1 + doubts
+
+
+def test_a_section_that_starts_at_zero_is_not_the_list_that_a_loop_numbers_from_one():
+    body = "from_zero = 1\ncall pick(kidia, kfdia, klon, pt, from_zero(:,1), n)\n" + SCATTER
+    kernels = {"physics": (body.replace("list(j)", "from_zero(j,1)"), "integer :: n, j, from_zero(0:klon,2)")}
+    warnings = transformed(Scc(), *around_kernels(kernels, HELPERS)).warnings
+    assert any("may not be distinct" in warning.message for warning in warnings)
 
 
 def test_a_block_loop_gathers_into_a_work_array_of_the_driver():

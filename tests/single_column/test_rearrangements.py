@@ -9,10 +9,11 @@ from support import NVPTX_OPENACC, OPENMP, PLAIN, assert_same, compile_fortran, 
 from support.columns import around_kernels
 
 COLUMNS = "do jl = kidia, kfdia\n{}\nend do".format
-MODULE = "integer :: places = 7"
+MODULE = "integer :: places = 7, table(2) = [3, 4]"
 HELPERS = [
     "subroutine weigh(n, x, total)\ninteger :: n\nreal(wp) :: x(n), total\ntotal = x(1) + 2 * x(n)\nend\n",
     "subroutine rotate(x)\nreal(wp) :: x(:)\nx = cshift(x, 2)\nend\n",
+    "elemental real(wp) function scaled(x)\nreal(wp), intent(in) :: x\nscaled = x * table(1)\nend function\n",
 ]
 MATRIX = "do jk = 1, klev\nw(jk) = jk\nm(jk,:) = 1\nm(jk,1:jk) = jk\nend do\n"
 M = "real(wp) :: w(klev), m(klev,klev)"
@@ -23,6 +24,8 @@ KERNELS = {
     "within_a_column": (COLUMNS("pq(jl,:) = cshift(pq(jl,:), jl) + eoshift(2 * pt(jl,:), -1)"), ""),
     "in_a_callee": (COLUMNS("call rotate(pq(jl,:))"), ""),
     "along_columns": ("ps(kidia:kfdia) = cshift(ps(kidia:kfdia), 1)", ""),
+    "along_all_columns": (COLUMNS("ps(jl) = jl") + "\nps = cshift(ps, 1)", ""),
+    "elemental_with_a_table": (COLUMNS("pq(jl,:) = cshift(scaled(pt(jl,:)), 1)"), ""),
     "by_each_column": (
         "n = int(ps) - 4\npq(kidia:kfdia,:) = eoshift(pt(kidia:kfdia,:), n(kidia:kfdia), ps(kidia:kfdia), 2)",
         "integer :: n(klon)",

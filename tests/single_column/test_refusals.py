@@ -24,7 +24,7 @@ IN_KERNELS = {
     "fixed_column": ("column-dependence", "ps(kidia)", COLUMNS("ps(jl) = 1\npq(jl,1) = ps(kidia)")),
     "scatter": ("column-dependence", "int(pt", COLUMNS("ps(int(pt(jl,1))) = jl")),
     "shifted_sections": ("column-dependence", "ps(2:", "ps(2:kfdia) = ps(1:kfdia-1)"),
-    "cshift": ("column-dependence", "cshift", COLUMNS("ps(jl) = 1") + "\nps = cshift(ps, 1)"),
+    "cshift": ("column-dependence", "cshift", COLUMNS("ps(jl) = 1") + "\nps = cshift(ps, 1) + reshape(ps, [klon])"),
     "in_a_callee": ("column-dependence", "p(jl-1)", COLUMNS("call left(jl, klon, ps)")),
     "running_sum": (
         "column-dependence",
@@ -106,7 +106,7 @@ IN_KERNELS = {
         "allocate(z(klon,1))\nz = pt + 1\nps = z(:,klev)",
         "real(wp), allocatable :: z(:,:)",
     ),
-    "elemental_with_a_table": ("device-cannot-run", "cshift", COLUMNS("pq(jl,:) = cshift(scaled(pt(jl,:)), 1)")),
+    "elemental_with_a_table": ("device-cannot-run", "scaled", COLUMNS("pq(jl,:) = reshape(scaled(pt(jl,:)), [klev])")),
     "exit": ("column-dependence", "exit", COLUMNS("if (pt(jl,1) > 3) exit\nps(jl) = 1")),
     "bound_hidden": ("device-cannot-run", "pt(klon, klev)", "block\ninteger :: klev\nklev = 2\npq = klev\nend block"),
     "bound_changed": ("device-cannot-run", "p(n)", "jk = 3\ncall shrink(jk, ps)"),

@@ -1,4 +1,7 @@
-"""Shows that the entries of a list of columns are distinct, from the loop that gathered them."""
+"""Shows that the entries of a list of columns are distinct, from the loop that gathered them.
+
+A list goes by its name, or by the text of its section, such as `lists(:,ibl)`.
+"""
 
 from __future__ import annotations
 
@@ -8,8 +11,9 @@ from typing import NamedTuple
 
 from loki_offload.analysis import Symbol, Variable, jumps_out
 from loki_offload.fortran import Assignment, Element, Expression, Jump, Loop, Reference, Routine, Statement
-from loki_offload.fortran.words import names_in
+from loki_offload.fortran.words import arguments_of, names_in
 from loki_offload.symbolic import Expr, formula
+from loki_offload.transformations.syntax import squeezed
 
 from .device_code import Body, DeviceCode, Site
 from .horizontal import span_of
@@ -41,21 +45,24 @@ class Gathers:
     def __init__(self, body: Body, code: DeviceCode) -> None:
         self._body, self._code, self._changes = body, code, last_changes(body, code)
 
-    def entries(self, name: str, place: Element) -> Entries | None:
+    def entries(self, listed: str, place: Element) -> Entries | None:
         """What is known of a list at a place, in words that hold there."""
-        changes = self._changes
-        if not changes.is_integer(name, place, rank=1):
+        changes, name = self._changes, listed.partition("(")[0]
+        if not changes.is_integer(name, place, rank=len(arguments_of(listed, name)) or 1):
             return None
         source = changes.before(place, {name})
         if source is self._body:
-            found = self._on_entry(name)
-        elif not changes.is_on_every_way(source, place):
+            found = self._on_entry(listed)
+        elif not (changes.is_on_every_way(source, place) and self._is_same_section(listed, source, place)):
             return None
         elif isinstance(source, Statement):
-            found = self._from_callee(name, source)
+            found = self._from_callee(listed, source)
         else:
-            found = self._from_loop(name, source)
-        return found and self._still_valid(found, source, place)
+            found = self._from_loop(listed, source)
+        if found is None:
+            return None
+        firsts, lasts = (frozenset(e for e in ends if changes.are_kept(e.names, source, place)) for ends in found[:2])
+        return Entries(firsts, lasts, found.lists)
 
     def covers(self, entries: Entries, lower: Expr, upper: Expr, place: Element) -> bool:
         return self._is_within(lower, entries.firsts, 1, place) and self._is_within(upper, entries.lasts, -1, place)
@@ -65,8 +72,7 @@ class Gathers:
         lists, place = {}, site.statement
         for dummy in dummies if site.invocation.is_call and not _has_side_effects(site, self._code) else ():
             given = self._same_list(dummy, site)
-            entries = self.entries(given, place) if given.isidentifier() else self._of_section(given, place)
-            if entries and not entries.lists:
+            if given and (entries := self.entries(given, place)) and not entries.lists:
                 words = {word: formula(actual.key) for word, actual in self._scalar_actuals(site).items()}
                 firsts, lasts = (
                     sorted(
@@ -78,22 +84,9 @@ class Gathers:
                 lists[dummy] = firsts, lasts
         self._code.note(site.callee, _Given(lists))
 
-    def _of_section(self, section: str, place: Element) -> Entries | None:
-        """For a list such as `list(:,ibl)`, which one call fills and another takes."""
-        name, _, subscripts = section.partition("(")
-        source = self._changes.before(place, {name}) if section else place
-        if not isinstance(source, Statement) or not self._changes.is_on_every_way(source, place):
-            return None
-        if self._code.varies(f"({subscripts}", source) or not self._changes.are_kept(names_in(section), source, place):
-            return None
-        found = self._from_callee(section, source)
-        return found and self._still_valid(found, source, place)
-
-    def _still_valid(self, entries: Entries, source: Element, place: Element) -> Entries:
-        firsts, lasts = (
-            frozenset(end for end in ends if self._changes.are_kept(end.names, source, place)) for ends in entries[:2]
-        )
-        return Entries(firsts, lasts, entries.lists)
+    def _is_same_section(self, listed: str, source: Element, place: Element) -> bool:
+        names = names_in(listed.partition("(")[2])
+        return names.isdisjoint(self._code.written(source)) and self._changes.are_kept(names, source, place)
 
     def _is_within(self, bound: Expr, ends: frozenset[Expr], sign: int, place: Element) -> bool:
         """Whether a bound, or the value that it is a copy of, lies on the inner side of one of some ends."""
@@ -161,10 +154,10 @@ class Gathers:
         copies = (word for word in returned if self._is_within(word, entries.lasts, -1, end))
         return entries._replace(lasts=entries.lasts.union(copies))
 
-    def _from_loop(self, name: str, source: Element) -> Entries | None:
+    def _from_loop(self, listed: str, source: Element) -> Entries | None:
         """For `n = n + 1` with `list(n) = i` beside it, where nothing else in the source changes either."""
         code, changes = self._code, self._changes
-        stores = assignments_to(name, source, code)
+        stores = assignments_to(listed.partition("(")[0], source, code)
         store = stores[0] if len(stores) == 1 else None
         if not isinstance(store, Assignment) or not (counter := _counter_of(store, code)):
             return None
@@ -183,7 +176,7 @@ class Gathers:
             return None
         lists = [self._list_of(loop, store, counter, source) for loop in loops]
         start = changes.value(count, source)
-        if start is None or code.varies(str(start), source) or name not in lists or not all(lists):
+        if start is None or code.varies(str(start), source) or listed not in lists or not all(lists):
             return None
         if not all(statement.conditions == source.conditions for statement in (store, counter, *ends)):
             return None
@@ -206,15 +199,14 @@ class Gathers:
                 and assignments_to(other.target.name, source, code) == [other]
                 and self._differs_each_turn(other, loop, source)
             ):
-                return other.target.name
+                return _list_along(other.target)
         return ""
 
     def _differs_each_turn(self, store: Assignment, loop: Loop, source: Element) -> bool:
         """Whether it stores the variable of the loop, or the entry of an earlier list that this variable picks."""
         code, key = self._code, store.value.key
         value = (self._changes.value(key, store) if key.isidentifier() else None) or formula(key)
-        name = str(value).lower().partition("(")[0]
-        if name.isidentifier() and value == formula(f"{name}({loop.variable})"):
+        if name := list_picked(str(value), loop.variable):
             bounds = [formula(end) for end in span_of(loop)]
             is_plain = not loop.step or loop.step.key in ("1", "-1")
             if not is_plain or code.varies(" ".join([name, *span_of(loop)]), source):
@@ -235,9 +227,10 @@ class Gathers:
             return ""
         if not self._changes.is_integer(root.name, site.statement, root.rank):
             return ""
-        if root.rank == 1 and taken[0].bounds.lower == taken[0].stride == "1":
-            return root.name
-        return actual.reference.key if actual.reference.operands else ""
+        if taken[0].number == 0 and taken[0].bounds.lower == taken[0].stride == "1":
+            return _list_along(actual.reference)
+        # The stride sets it apart from the list whose entries are numbered as in the array.
+        return actual.reference.key.replace("(:,", "(::1,") if actual.reference.operands else ""
 
     def _scalar_actuals(self, site: Site) -> dict[str, Expression]:
         project, symbols = self._code.project, self._code.project.scope(site.callee).symbols
@@ -247,6 +240,24 @@ class Gathers:
             for name, actual, given in typed
             if given.category == "integer" and given.rank == 0 and name in symbols and not symbols[name].rank
         }
+
+
+def list_picked(entry: str, index: str) -> str:
+    """The list of which some text is the entry at an index; else nothing."""
+    entry = squeezed(entry)
+    name = entry.partition("(")[0]
+    first, *others = arguments_of(entry, name) or [""]
+    is_entry = name.isidentifier() and first == index and index not in names_in(" ".join(others))
+    return _list(name, others) if is_entry else ""
+
+
+def _list_along(reference: Reference) -> str:
+    """The list that runs along the first subscript."""
+    return _list(reference.name, [operand.key for operand in reference.operands[1:]])
+
+
+def _list(name: str, other_subscripts: list[str]) -> str:
+    return f"{name}(:,{','.join(other_subscripts)})" if other_subscripts else name
 
 
 def gather_of(variable: Variable, loop: Loop, code: DeviceCode) -> Assignment | None:
@@ -260,9 +271,9 @@ def gather_of(variable: Variable, loop: Loop, code: DeviceCode) -> Assignment | 
 def _counter_of(store: Assignment, code: DeviceCode) -> Assignment | None:
     """For an assignment to `list(n)` or `list(n + 1)`, the `n = n + 1` beside it."""
     target: Reference = store.target
-    if len(target.parts) > 1 or len(target.operands) != 1 or not store.branch:
+    if len(target.parts) > 1 or not target.operands or not store.branch:
         return None
-    if code.project.type(target.operands[0]).rank != 0 or ":" in target.key:
+    if ":" in target.key or any(code.project.type(operand).rank != 0 for operand in target.operands):
         return None
     entry = formula(target.operands[0].key)
     for line in store.branch.body:

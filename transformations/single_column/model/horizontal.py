@@ -118,9 +118,11 @@ class Horizontal:
         return self._evidence[loop]
 
     def _from_extents(self, loop: Loop) -> int:
-        if self._extents.of_value(_last(loop)) == SURELY:
+        extents, subscripted = self._extents, list(self._subscripted_by(loop))
+        picked = [axis.subscript for axis in subscripted if extents.of_axis(axis) == SURELY]
+        is_over_levels = not picked and any(squeezed(axis.declared.upper) in extents.levels for axis in subscripted)
+        if extents.of_value(_last(loop)) == SURELY and not is_over_levels:
             return _BOUND
-        picked = [axis.subscript for axis in self._subscripted_by(loop) if self._extents.of_axis(axis) == SURELY]
         is_exact = any(subscript and subscript.key == loop.variable for subscript in picked)
         return _SUBSCRIPT if is_exact else _SHIFTED_SUBSCRIPT if picked else _NOTHING
 

@@ -6,11 +6,10 @@ from functools import partial
 
 from loki_offload.analysis.dependence import COLUMN, Touch
 from loki_offload.fortran import Loop
-from loki_offload.fortran.words import arguments_of
 from loki_offload.symbolic import Expr, TooComplex, formula, renamed
 
 from .device_code import Body, DeviceCode
-from .gathers import Gathers
+from .gathers import Gathers, list_picked
 from .horizontal import Horizontal
 from .last_change import last_changes
 
@@ -63,12 +62,11 @@ class ListedColumns:
 def list_in(form: Expr | None) -> str:
     """The list of a subscript that is its entry for the column, plus terms without the column; else nothing."""
     for atom in form.atoms() if form and COLUMN in form.names else ():
-        name = atom.spelling.partition("(")[0].lower()
-        if arguments_of(atom.spelling.lower(), name) == [COLUMN] and COLUMN not in _rest(form, name).names:
+        if (name := list_picked(atom.spelling, COLUMN)) and COLUMN not in _rest(form, name).names:
             return name
     return ""
 
 
 def _rest(form: Expr | None, name: str) -> Expr:
     assert form
-    return form - formula(f"{name}({COLUMN})")
+    return form - formula(name.replace(":", COLUMN, 1) if ":" in name else f"{name}({COLUMN})")

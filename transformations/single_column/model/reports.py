@@ -108,10 +108,18 @@ def unset_by_switches(verdict: Verdict, loop: Loop, body: Body, columns: Columns
     code, routine = columns.code, routine_of(body)
     for symbol, read in verdict.firstprivate.items():
         switch = "" if symbol.rank or symbol.is_derived else _open_switch(symbol, loop, code)
-        if switch and all(map(columns.horizontal.loop_around, code.writers(routine, symbol.name))):
+        writers = code.writers(routine, symbol.name) if switch else ()
+        loops = dict.fromkeys(map(columns.horizontal.loop_around, writers))
+        verdicts = (columns.of_loop(own, body) for own in loops if own and body.holds(own))
+        if switch and all(loops) and not any(_leaves_value(symbol, own) for own in verdicts):
             message = f"`{symbol.name}` has no value here if `{switch}` has a value that no branch takes"
             way_out = f"add an ELSE or CASE DEFAULT, or promise that none is needed: `complete_switches: [{switch}]`"
             yield read.warning("open-switch", message, way_out)
+
+
+def _leaves_value(symbol: Symbol, verdict: Verdict) -> bool:
+    """Whether a loop stays on one thread for later code to get a variable's value. Its warning names the switch."""
+    return any(cause == "live" and write and write.variable.root is symbol for cause, write, _ in verdict.dependences)
 
 
 def across_columns(body: Body, columns: Columns) -> Iterator[Diagnostic]:

@@ -17,7 +17,6 @@ from loki_offload.fortran import (
     Loop,
     Preprocessor,
     Reference,
-    Routine,
     Statement,
     Where,
     builder,
@@ -76,9 +75,11 @@ class LowerArraysWithCalls(LowerArraySyntax):
 
 
 def _has_other_edits(statements: list[Statement], body: Body, code: DeviceCode) -> bool:
+    if isinstance(body, Loop):
+        return True  # any of its variables may give way to a copy for the launch
     masks = (outer for statement in statements for outer in statement.ancestors() if isinstance(outer, Where))
     lowered = {*statements, *statements_in(list(masks))}
-    tables = tables_of(body, code) if lowered and isinstance(body, Routine) else ()
+    tables = tables_of(body, code) if lowered else ()
     calls = (site.statement for site in code.sites[body])
     return not lowered.isdisjoint(calls) or not lowered.isdisjoint(code.naming(body, tables) if tables else ())
 

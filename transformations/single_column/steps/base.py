@@ -64,8 +64,8 @@ class Stage(Transformation):
         sweeps = context.shared(repr(self.settings), partial(Sweeps, context, self.settings))
         works = [step.edit for step in self.members]
         if not any(step.needs_notes for step in self.members):
-            return [*sweeps.downwards(*works), *publish(context, sweeps.tasks)]
-        sweeps.downwards(*dict.fromkeys(each for step in self.members for each in step.surveys))
+            return [*sweeps.start(*works), *publish(context, sweeps.tasks)]
+        sweeps.start(*dict.fromkeys(each for step in self.members for each in step.surveys))
         for step in self.members:
             step.prepare(sweeps)
         leads = [each for step in self.members for each in step.leads]

@@ -32,10 +32,11 @@ class Sweeps:
         self._levels = [list(level) for _, level in groupby(self.parts, lambda part: part.depth)]
         self._entries: dict[Path, list[str]] = {}
 
-    def downwards(self, *works: Work) -> list[Edit]:
-        """Callers first. The first sweep also finds out which routines are kernels."""
-        if self._entries:
-            return self._sweep(self._levels, [works])
+    def start(self, *works: Work) -> list[Edit]:
+        """The first sweep of a stage, callers first, which also finds out which routines are kernels.
+
+        It does so even if that is known, or its tasks would depend on whether the last stage has edited any file.
+        """
         edits = []
         for level in self._levels:
             for part in level:
@@ -43,6 +44,10 @@ class Sweeps:
                 self._entries[part.paths[0]] = sorted(called)
             edits += self._sweep([level], [[DeviceCode.note_calls, *works]])
         return edits
+
+    def downwards(self, *works: Work) -> list[Edit]:
+        """Callers first."""
+        return self._sweep(self._levels, [works])
 
     def upwards(self, *tasks: Sequence[Work]) -> list[Edit]:
         """Callees first, with one task after the other on each part."""
