@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 from loki_offload.transformations.offload import Transfer as Transfer
 
@@ -59,3 +60,10 @@ class Unabridged:
 @dataclass(frozen=True)
 class HostOriginal:
     """A routine that stays as it was for host code, while the device calls a twin. Its directives are not lowered."""
+
+
+@dataclass(frozen=True)
+class LoopBinding:
+    """OpenMP's loops are to be LOOP constructs, and those over columns have this binding."""
+
+    binding: Literal["thread", "parallel"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -13,7 +13,7 @@ from loki_offload.diagnostics import Refusal
 from loki_offload.directives import lower, neutral_name
 from loki_offload.fortran import Directive, Edit, Module, Routine, remove, replace_lines
 from loki_offload.passes import Context, Model, Preserved, Tasks, Transformation
-from loki_offload.transformations.facts import HostOriginal
+from loki_offload.transformations.facts import HostOriginal, LoopBinding
 
 _SENTINEL = re.compile(r"\$[lL][oO][kK][iI]")  # files without it are not parsed
 
@@ -24,15 +24,24 @@ class PragmaModel(Transformation):
 
     `directive` is the model (`omp-gpu` is Loki's name for `openmp`); the default is the pipeline's.
     With `keep_loki_pragmas` off, the `!$loki` lines that are only markers are removed.
+    With `loop_bind`, OpenMP has `teams loop`, and `loop` with that binding in place of `parallel do`.
     """
 
     directive: Literal["openacc", "openmp", "omp-gpu", False] | None = None
     keep_loki_pragmas: bool = True
+    loop_bind: Literal["thread", "parallel"] | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.loop_bind not in ("thread", "parallel", None):
+            raise ValueError(f"`loop_bind` must be thread or parallel, not {self.loop_bind!r}")
 
     def chosen_directive(self) -> Model | None:
         return ("openacc" if self.directive == "openacc" else "openmp") if self.directive else None
 
     def transform(self, context: Context) -> Iterator[Edit]:
+        if not self.loop_bind and (asked := next(context.facts.find(LoopBinding), None)):
+            yield from replace(self, loop_bind=asked.binding).transform(context)
+            return
         sources, tasks = context.project.sources, Tasks(context, "PragmaModel", self)
         jobs = []
         for path, addresses in {**context.reached(), **{path: [] for path in sources.edited}}.items():
@@ -68,7 +77,7 @@ class PragmaModel(Transformation):
                 if not self.keep_loki_pragmas:
                     yield remove(directive)
                 continue
-            lines = lower(directive, context.directive)
+            lines = lower(directive, context.directive, self.loop_bind)
             # A region with nothing to move is dropped, and its end with it.
             if not name.startswith("end "):
                 opened.setdefault(name, []).append(bool(lines))

@@ -83,6 +83,12 @@ def test_handwritten_directives_get_one_warning():
     assert result.files["kernels.F90"].count("!$omp simd") == 1
 
 
+def test_several_kernels_share_that_warning():
+    body = "!$omp simd\n" + COLUMNS("ps(jl) = 1")
+    (warning,) = transformed(Scc(), *around_kernels({"second": (body,), "first": (body,)})).warnings
+    assert (warning.code, warning.notes) == ("directives-dropped", ("they are `first`, `second`",))
+
+
 INCLUDED = {
     "constants.inc": "real(wp), parameter :: gain = 3\n",
     "locals.inc": "real(wp) :: z(klon, klev)\ninclude 'constants.inc'",

@@ -120,8 +120,9 @@ class Decisions:
         named = self.survey.places_naming([routine for routine in changed if routine not in twins])
         passing = {(home_of(site.caller), site.offset) for site in self.sites}
         for routine in (routine for routine in changed if routine not in twins):
-            others = named[short_name(routine)] - passing
-            if any(routine == _outermost(routine) or path == home_of(routine) for path, _ in others):
+            others = {(path, host) for path, at, host in named[short_name(routine)] if (path, at) not in passing}
+            in_sight = {(home_of(routine), host) for host in ("", _outermost(routine))}  # of an internal routine
+            if others if routine == _outermost(routine) else others & in_sight:
                 twins.add(routine)
         callees: dict[str, list[str]] = {}
         for site in (site for site in self.sites if site.callee == _outermost(site.callee)):

@@ -64,10 +64,13 @@ class _Found:
 
 @dataclass(frozen=True)
 class _Named:
-    """A note of the offsets at which the file in the subject names a routine. Included files have -1."""
+    """A note of the offsets at which the file in the subject names a routine. Included files have -1.
+
+    Each comes with the address of the outermost routine around it, if that is known.
+    """
 
     name: str
-    offsets: tuple[int, ...]
+    places: tuple[tuple[int, str], ...]
 
 
 class Survey:
@@ -80,7 +83,7 @@ class Survey:
             for path, items in context.project.call_tree.by_file("kernel").items()
         }
         self._objects: dict[Dummy, Object] = {}
-        self._named: dict[str, set[tuple[str, int]]] = {}
+        self._named: dict[str, set[tuple[str, int, str]]] = {}
         self.sites_in: dict[str, list[Site]] = {}  # by the caller
 
     def path_of(self, address: str) -> Path:
@@ -98,8 +101,8 @@ class Survey:
         """The calls with an argument at one of the offsets."""
         return self._learn(driver, offsets, partial(self._in_driver, driver, offsets)).sites
 
-    def places_naming(self, routines: list[str]) -> dict[str, set[tuple[str, int]]]:
-        """By name, the files and offsets at which other code than their own names some routines."""
+    def places_naming(self, routines: list[str]) -> dict[str, set[tuple[str, int, str]]]:
+        """By name, the files, offsets and routines in which other code than their own names some routines."""
         by_path: dict[Path, list[str]] = {}
         names = sorted({short_name(address) for address in routines} - self._named.keys())
         for name, paths in sorted(mentioning_anywhere(self._context.project.sources, names).items()):
@@ -109,7 +112,7 @@ class Survey:
         for path, wanted in by_path.items():
             self._tasks.run(("names", wanted), [path], partial(_note_names, path, wanted))
             for note in self._context.notes.find(_Named, str(path)):
-                self._named[note.name].update((str(path), offset) for offset in note.offsets)
+                self._named[note.name].update((str(path), *place) for place in note.places)
         return self._named
 
     def _learn(self, address: str, given: object, find: partial[_Found]) -> _Found:
@@ -183,12 +186,15 @@ def tests_of(actual: Expression, project: Project) -> list[str]:
 
 def _note_names(path: Path, names: list[str], context: Context) -> None:
     file = context.project.sources.file(path)
-    found: dict[str, list[int]] = {}
+    found: dict[str, list[tuple[int, str]]] = {}
     for statement in statements_anywhere(file, context.project.scopes):
         for name in _foreign_mentions(statement, names):
-            found.setdefault(name.key, []).append(name.start if name.source is file.source else -1)
-    for key, offsets in found.items():
-        context.notes.add(str(path), _Named(key, tuple(offsets)))
+            is_own = name.source is file.source
+            around = [unit for unit in statement.ancestors() if is_own and isinstance(unit, Routine)]
+            host = context.project.scopes.address(around[-1]) if around and not around[-1].is_interface else ""
+            found.setdefault(name.key, []).append((name.start if is_own else -1, host))
+    for key, places in found.items():
+        context.notes.add(str(path), _Named(key, tuple(places)))
 
 
 def _foreign_mentions(statement: Statement, names: list[str]) -> Iterator[Expression]:

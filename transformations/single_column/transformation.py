@@ -22,12 +22,14 @@ from .steps.check_device_code import CheckDeviceCode, CheckVariables
 from .steps.concurrent_loops import ExpandConcurrentLoops
 from .steps.default_values import SetDefaultValues
 from .steps.handwritten_directives import DropDirectives
+from .steps.handwritten_launches import MarkHandwrittenCallees
 from .steps.hoist import HoistTemporaries
 from .steps.ieee import ReplaceIeeeCalls
 from .steps.import_intrinsics import ImportIntrinsics
 from .steps.in_place import AssignInPlace
 from .steps.keep_on_host import KeepOnHost
 from .steps.launch import CompleteLaunches
+from .steps.loop_binding import BindLoops
 from .steps.mark_blocks import MarkBlockLoops
 from .steps.named_calls import NameCalls
 from .steps.originals import RestoreHostCallees
@@ -35,8 +37,11 @@ from .steps.outer_variables import PassOuterVariables
 from .steps.plain_associates import ResolvePlainAssociates
 from .steps.resolve_associates import ResolveAssociates
 from .steps.separate_kernels import RememberKernels, SeparateKernels
+from .steps.siblings import LiftSiblings
 from .steps.spread_blocks import SpreadBlocks
 from .steps.spread_columns import SpreadColumns
+from .steps.string_cases import StringCasesAsIfs
+from .steps.string_results import FindStringResults, PassStringResults
 from .steps.strings import StringsAsArrays
 
 # The code is read afresh after each line.
@@ -46,17 +51,18 @@ _STAGES: tuple[tuple[type[Step], ...], ...] = (
     (DropDirectives, ReplaceIeeeCalls),
     (ResolveAssociates,),
     (ExpandConcurrentLoops, AutomaticArrays),
-    (CheckDeviceCode, NameCalls, AssignInPlace, SetDefaultValues),
+    (CheckDeviceCode, NameCalls, AssignInPlace, SetDefaultValues, FindStringResults),
     # Every use of data becomes a subscripted argument or local.
     (LowerArraysWithCalls,),
     (LowerArraySyntax, PassOuterVariables, ResolvePlainAssociates),
+    (PassStringResults,),
     (CheckVariables, StringsAsArrays),
     # The proofs, and the loops that they allow.
     (SpreadBlocks,),
     (LocalAccumulators,),
     (SpreadColumns,),
     # Storage and calls that a thread's small frame can bear.
-    (CopySharedScalars,),
+    (CopySharedScalars, StringCasesAsIfs),
     (HoistTemporaries, PassScalarsByValue, AvoidArrayCopies),
     (CompleteLaunches, SeparateKernels),
 )
@@ -78,7 +84,8 @@ class SingleColumn(Transformation):
     A column loop that cannot be shown independent runs on one thread with a warning, unless `column_dependence` is
     `refuse`. `error_status` names variables of which, once one is not zero, only it and its message matter.
     `column_private`, best given for one routine, promises that what a column gives these locals is read by no other
-    column, and not after its loop.
+    column, and not after its loop. With `loop_bind`, OpenMP has `teams loop`, and `loop` with that binding in place of
+    `parallel do`.
     """
 
     directive: Literal["openacc", "openmp", "omp-gpu"] | None = None
@@ -92,6 +99,7 @@ class SingleColumn(Transformation):
     column_dependence: Literal["warn", "refuse"] = field(default="warn", kw_only=True)
     error_status: tuple[str, ...] = field(default=(), kw_only=True)
     column_private: tuple[str, ...] = field(default=(), kw_only=True)
+    loop_bind: Literal["thread", "parallel"] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.directive not in ("openacc", "openmp", "omp-gpu", None):
@@ -100,6 +108,8 @@ class SingleColumn(Transformation):
             raise ValueError(f"`vector_loop` must be driver or kernel, not {self.vector_loop!r}")
         if self.column_dependence not in ("warn", "refuse"):
             raise ValueError(f"`column_dependence` must be warn or refuse, not {self.column_dependence!r}")
+        if self.loop_bind not in ("thread", "parallel", None):
+            raise ValueError(f"`loop_bind` must be thread or parallel, not {self.loop_bind!r}")
         if self.max_private_elements < 1:
             raise ValueError("`max_private_elements` must be at least 1")
         if not re.fullmatch(r"|[1-9]\d*|[a-z]\w*(%[a-z]\w*)*", str(self.vector_length), re.I | re.A):
@@ -129,5 +139,13 @@ class SingleColumn(Transformation):
             )
             for stage in _STAGES
         )
-        last = RestoreHostCallees(), ImportIntrinsics(), RestoreIncludes()
+        binding = [BindLoops(self.loop_bind)] if self.loop_bind else []
+        last = (
+            RestoreHostCallees(),
+            MarkHandwrittenCallees(),
+            LiftSiblings(),
+            ImportIntrinsics(),
+            RestoreIncludes(),
+            *binding,
+        )
         return (ExpandIncludes(), FindParts(), MarkBlockLoops(), *stages, *last)

@@ -95,6 +95,13 @@ SPELLINGS: dict[str, dict[str, Spelling]] = {
         "omp-update-global-vars": Spelling("target enter data", _maps(in_="to")),
     },
 }
+# With the LOOP construct. An END is optional, and could not tell which of two spellings its start has.
+_OMP_LOOPS = {
+    "loop gang": Spelling("target teams loop bind(teams)", _OMP_LAUNCH),
+    "loop gang vector": Spelling("target teams loop", _OMP_LAUNCH),
+    "loop vector": Spelling("loop bind({})", _same("private", "reduction", "collapse")),
+    **dict.fromkeys(("end loop gang", "end loop gang vector", "end loop vector"), Spelling("")),
+}
 _NAMES = sorted(SPELLINGS["openacc"], key=len, reverse=True)
 _SENTINELS = {"openacc": "!$acc", "openmp": "!$omp"}
 _STAND_ALONE = ("unstructured-data", "exit unstructured-data", "update")
@@ -107,10 +114,15 @@ def neutral_name(directive: Directive) -> str:
     return next((name for name in _NAMES if directive.starts_with("loki", name)), "")
 
 
-def lower(directive: Directive, model: str) -> list[str]:
-    """The lines for a neutral directive; none if the model needs none, or if it moves no data."""
+def lower(directive: Directive, model: str, loop_bind: str | None = None) -> list[str]:
+    """The lines for a neutral directive; none if the model needs none, or if it moves no data.
+
+    With `loop_bind`, OpenMP's loops are LOOP constructs, and a vector loop has that binding.
+    """
     name = neutral_name(directive)
     spelling = SPELLINGS[model].get(name)
+    if loop_bind and model == "openmp" and name in _OMP_LOOPS:
+        spelling = _as_loop_construct(name, directive, loop_bind)
     if spelling is None:
         way_out = "lower to OpenACC, or map the data and use `present` (turn off `assume_deviceptr`)"
         raise directive.refusal("no-spelling", f"OpenMP has no form of `{name}` for a region", way_out)
@@ -123,6 +135,14 @@ def lower(directive: Directive, model: str) -> list[str]:
         lines = _lines(name, [clause for clause in given if clause is not test], spelling, model)
         return builder.if_construct((test.argument, lines)) if lines else []
     return _lines(name, given, spelling, model)
+
+
+def _as_loop_construct(name: str, directive: Directive, binding: str) -> Spelling:
+    """FIRSTPRIVATE on TEAMS LOOP makes one copy for a team, which will not do if its threads share out the loop."""
+    is_threaded = name == "loop gang vector" or (name == "loop gang" and binding == "thread")
+    if is_threaded and any(clause.name == "firstprivate" for clause in clauses_of(directive)):
+        return SPELLINGS["openmp"]["loop gang vector"]
+    return _OMP_LOOPS[name]._replace(name=_OMP_LOOPS[name].name.format(binding))
 
 
 def _lines(name: str, given: list[Clause], spelling: Spelling, model: str) -> list[str]:

@@ -32,6 +32,10 @@ class Step:
     leads: ClassVar[tuple[Work, ...]] = ()
     needs_notes: ClassVar[bool] = True  # if not, the edits are made on the way down
 
+    def is_due(self, context: Context) -> bool:
+        """A stage without a step that is due costs nothing."""
+        return True
+
     def prepare(self, sweeps: Sweeps) -> None:
         """Any further sweeps that must come between the surveys and the edits."""
 
@@ -61,6 +65,8 @@ class Stage(Transformation):
         return ", ".join(type(each).__name__ for each in self.members)
 
     def transform(self, context: Context) -> Iterable[Edit]:
+        if not any(step.is_due(context) for step in self.members):
+            return ()
         sweeps = context.shared(repr(self.settings), partial(Sweeps, context, self.settings))
         works = [step.edit for step in self.members]
         if not any(step.needs_notes for step in self.members):

@@ -13,6 +13,7 @@ from loki_offload.transformations.twinning import lines_of
 
 from ..model.outline import Member
 from ..model.skimming import words
+from .handwritten_launches import note_handwritten
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ def keep_original(kernel: Routine, context: Context) -> str:
     facts = context.facts
     *_, remembered = facts.find(_Remembered, kernel)
     facts.add(kernel, HostOriginal())
+    note_handwritten(kernel, remembered.text, context)
     for address in (address for fact in facts.find(Unabridged, kernel) for address in fact.callees):
         facts.add("", _CalledAgain(address))
     return _unabridged(kernel, remembered.text, context)

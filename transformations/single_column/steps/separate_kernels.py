@@ -27,6 +27,7 @@ from ..model.device_code import DeviceCode, Site, routine_of
 from .base import Step
 from .originals import keep_original, remember
 from .scalar_groups import unpack_scalars
+from .siblings import note_sibling_calls
 from .sweeps import Sweeps
 from .twins import Twin, choose_twins, note_kernels
 
@@ -47,7 +48,7 @@ class SeparateKernels(Step):
     become direct ones.
     """
 
-    surveys = (note_kernels,)
+    surveys = (note_kernels, note_sibling_calls)
 
     def prepare(self, sweeps: Sweeps) -> None:
         choose_twins(sweeps)

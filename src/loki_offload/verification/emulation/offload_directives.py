@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from loki_offload.directives import Clause, clauses_of
-from loki_offload.fortran import Directive, Element, Expression, Loop, Preprocessor
+from loki_offload.fortran import Directive, Element, Expression, Loop, Preprocessor, Routine
 from loki_offload.fortran.brackets import outside
 from loki_offload.fortran.expressions import parse
 
@@ -49,6 +49,8 @@ class Offload:
         text = element.mask.removeprefix("end").lstrip()
         kinds = _KINDS.get(element.sentinel, {})
         kind = next((kind for kind, pattern in kinds.items() if re.match(pattern, text)), None)
+        if not kind and element.sentinel == "omp" and re.match(r"loop\b", text) and _is_device_code(element):
+            kind = "loop"
         return cls(element, kind, element.mask.startswith("end")) if kind else None
 
     @cached_property
@@ -128,6 +130,18 @@ class Offload:
         assert self.directive.branch
         siblings = self.directive.branch.body
         return siblings[siblings.index(self.directive) + 1 :]
+
+
+def _is_device_code(directive: Directive) -> bool:
+    """Whether it stands in a routine for the device, or in the loop of a TARGET construct."""
+    routine = directive.enclosing(Routine)
+    for other in routine.find(Directive) if routine else ():
+        if other.sentinel == "omp" and re.fullmatch(r"declare\s*target", other.mask):
+            return True
+        launch = Offload.of(other) if other.mask.startswith("target") else None
+        if launch and launch.kind == "compute" and launch.holds(directive):
+            return True
+    return False
 
 
 def _split(clause: Clause) -> tuple[list[str], list[Expression]]:

@@ -32,7 +32,9 @@ def parallel_do(offload: Offload, offloads: Sequence[Offload], project: Project)
     if not _is_parallel(offload) or (launch and launch.has("serial")):
         return []
     clauses = [clause.node.code for clause in offload.named(*_PRIVATE, "collapse")]
-    copied = launch.variables("private", "firstprivate") if launch else set()
+    # The threads of a bound LOOP share what is private around it.
+    is_bound = offload.kind == "loop" and offload.has("bind")
+    copied = launch.variables("private", "firstprivate") if launch and not is_bound else set()
     # OpenACC gives each gang and lane its own scalars. OpenMP shares all that is not listed.
     if offload.directive.sentinel == "acc":
         copied |= _written_scalars([offload.loop], project)
