@@ -154,3 +154,16 @@ def test_new_names_are_unique_and_short_enough():
     new_name = NameMaker(routine, project)
     names = [new_name(wish) for wish in ("y", "Z", "a%b(1)", "w" * 70, "w" * 71)]
     assert names == ["y_2", "z_2", "a_b_1", "w" * 63, "w" * 61 + "_2"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_candidate"),
+    [
+        ("user.F90", "  ! What it reads of module tuning\nend\n", False),
+        ("own.F90", "! A remark\nmodule tuning ! and another\nend\n", True),
+        ("with_openmp.F90", "!$ module tuning\n!$ end\n", True),
+        ("continued.F", "      pure\n     ! subroutine tuning\n      end\n", True),
+    ],
+)
+def test_a_comment_line_has_no_file_parsed_for_a_name(name, text, is_candidate):
+    assert bool(Sources([Source.from_text(name, text)]).candidates("tuning")) == is_candidate

@@ -16,12 +16,13 @@ from loki_offload.fortran.units import File
 from loki_offload.stopwatch import Stopwatch
 
 _AFTER_MODULE = r"(?:\s*\([^)]*\)|\s+procedure)?"
-# These find more than definitions (comments, say); parsing a candidate settles it. Each starts with a plain word,
+# These find more than definitions (in strings, say); parsing a candidate settles it. Each starts with a plain word,
 # which is many times faster to search for than a choice of words.
 _DEFINITIONS = [
     re.compile(rf"{word}(?={between}[\s&]*([a-z_][\w$]*))")
     for word, between in {"subroutine": "", "function": "", "program": "", "module": _AFTER_MODULE}.items()
 ]
+_COMMENT_LINE = re.compile(r"[ \t]*!(?!\$)[^\r]*")
 _BETWEEN_WORDS = {code: " " for code in range(128) if not re.match(r"[\w$]", chr(code))}
 _AFTER_MARK = re.compile(r"^(?: {5}\S|\t\d)([\w$]+)", re.M)
 _EXTENSION = re.compile(r"extends\s*\(\s*([\w$]+)")
@@ -38,6 +39,13 @@ def words_in(source: Source) -> list[str]:
         words += _AFTER_MARK.findall(source.text.lower())
         words += [word.removeprefix(keyword) for word in words for keyword in ("call", "use")]
     return words
+
+
+def _is_in_comment_line(text: str, offset: int, fixed_form: bool) -> bool:
+    """A remark on a module in each of its users would have all of them parsed whenever it is looked up."""
+    start = text.rfind("\n", 0, offset) + 1
+    is_continuation = fixed_form and text.startswith("     !", start)
+    return not is_continuation and _COMMENT_LINE.fullmatch(text, start, offset) is not None
 
 
 class Sources:
@@ -218,6 +226,7 @@ class Sources:
 
     def _names_in(self, source: Source) -> list[str]:
         text = source.text.lower()
-        names = [name for pattern in _DEFINITIONS for name in pattern.findall(text)]
+        matches = (match for pattern in _DEFINITIONS for match in pattern.finditer(text))
+        names = [match[1] for match in matches if not _is_in_comment_line(text, match.start(), source.fixed_form)]
         names += (f"extends {name}" for name in _EXTENSION.findall(text))
         return list(dict.fromkeys(names))
