@@ -27,6 +27,13 @@ SWEEP = (
     "do k = first, last, step\nw(k) = x + k\nend do\nend\n"
 )
 BY_LEVEL = COLUMNS("if (jk == 2) then\nz = jl\nelse if (jk == 4) then\nz = pt(jl,jk)\nend if\npq(jl,jk) = z")
+TWO_TESTS = COLUMNS("if (pt(jl,1) {}) z = jl\nps(jl) = 1\nif (pt(jl,1) {}) pq(jl,1) = z").format
+RUNNING = COLUMNS("found = {}\ndo jk = 1, klev\n{}\nfound = .true.\nz = z + pt(jl,jk)\npq(jl,jk) = z\nend do").format
+FROM_TOP = COLUMNS("do jk = tops(jl), klev\nw(jk) = jl\nend do\n{}\ndo jk = tops(jl), klev\npq(jl,jk) = w(jk)\nend do")
+TOPS = "tops = 2 + mod(int(pt(:,1)), 3)\n", W + ", tops(klon)"
+JOINED = COLUMNS(
+    "found = .true.\nif (pt(jl,1) > 9) then\nz = jl\ngo to 10\nend if\n{}\n10 continue\nif (found) pq(jl,1) = z"
+).format
 # It keeps each kernel from being one loop over columns, in which every local would be a column's own.
 TOTAL = "\nps(kidia) = sum(ps(kidia:kfdia))\n"
 
@@ -104,6 +111,12 @@ INDEPENDENT = {
         + "\nend if\nend do",
         Z,
     ),
+    "higher_threshold": (TWO_TESTS("> 0.1_wp", ">= 7.3"), Z),
+    "negative_threshold": (TWO_TESTS("> -2.5", "> 0"), Z),
+    "same_threshold_in_other_words": (TWO_TESTS(">= 7", "> 7.0_wp"), Z),
+    "set_on_the_first_turn": (RUNNING(".false.", "if (.not. found) z = 0"), FLAG),
+    "from_the_top_of_each_column": (TOPS[0] + FROM_TOP.format(""), TOPS[1]),
+    "flag_cleared_before_a_label": (JOINED("found = .false."), FLAG),
     "no_other_values": ("do jk = 2, 4, 2\n" + BY_LEVEL + "\nend do", Z),
     "two_loops": (
         COLUMNS("w = pt(jl,:)\nps(jl) = w(2)") + TOTAL + COLUMNS("w = 2 * pt(jl,:)\npq(jl,1) = w(3) + ps(kidia)"),
@@ -174,6 +187,13 @@ DEPENDENT = {
         ),
         FLAG,
     ),
+    "lower_threshold": ("z", "z = 0\n" + TWO_TESTS("> 7.3", "> 0.1_wp"), Z),
+    "on_the_threshold": ("z", "z = 0\n" + TWO_TESTS("> 7", ">= 7.0_wp"), Z),
+    "threshold_of_another_kind": ("z", "z = 0\n" + TWO_TESTS("> 7.00000001_wp", ">= 7.0000001"), Z),
+    "first_turn_may_not_set": ("z", "z = 0\n" + RUNNING("pt(jl,1) > 9", "if (.not. found) z = 0"), FLAG),
+    "only_later_turns_set": ("z", "z = 0\n" + RUNNING(".false.", "if (found) z = 0"), FLAG),
+    "top_moves": ("w", "w = 0\n" + TOPS[0] + FROM_TOP.format("tops(jl) = tops(jl) - 1"), TOPS[1]),
+    "flag_set_again_before_a_label": ("z", "z = 0\n" + JOINED("found = .false.\nfound = pt(jl,2) > 3"), FLAG),
     "one_more_value": ("z", "z = 0\ndo jk = 2, klev\nif (jk == 3) cycle\n" + BY_LEVEL + "\nend do", Z),
     "skip_is_bypassed": (
         "z",
