@@ -61,7 +61,10 @@ class _StatusUsed:
 
 @dataclass(frozen=True)
 class _Passed:
-    """A note of a variable that some kernel takes. A plain one is a module's, and is the same data by any name."""
+    """A note of a variable that some kernel takes.
+
+    A plain one is a module's, is the same data by any name, and goes to no dummy that would keep it from INTENT(IN).
+    """
 
     name: str
     is_plain: bool
@@ -69,9 +72,11 @@ class _Passed:
 
 def _note_passed(code: DeviceCode) -> None:
     for kernel in code.kernels:
-        for symbol in outer_variables(kernel, code).values():
+        symbols = outer_variables(kernel, code).values()
+        definable = _given_to_definable_dummies(kernel, code) if symbols else set()
+        for symbol in symbols:
             is_plain = isinstance(symbol.owner, Module) and not (symbol.is_derived or "pointer" in symbol.attributes)
-            code.note("", _Passed(symbol.name, is_plain and not directives_naming(symbol)))
+            code.note("", _Passed(symbol.name, is_plain and symbol not in definable and not directives_naming(symbol)))
 
 
 def _note_status_uses(code: DeviceCode) -> None:
