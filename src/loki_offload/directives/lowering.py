@@ -106,7 +106,7 @@ _NAMES = sorted(SPELLINGS["openacc"], key=len, reverse=True)
 _SENTINELS = {"openacc": "!$acc", "openmp": "!$omp"}
 _STAND_ALONE = ("unstructured-data", "exit unstructured-data", "update")
 _NEED_DATA = ("structured-data", "device-present", "device-ptr", *_STAND_ALONE)
-_ASKS_BOUNDS = re.compile(r"(?:[lu]bound|size|shape)\s*\(", re.I)
+_MEMBER_OR_CALL = re.compile(r"%|\w\s*\(")
 
 
 def neutral_name(directive: Directive) -> str:
@@ -129,9 +129,9 @@ def lower(directive: Directive, model: str, loop_bind: str | None = None) -> lis
     given = [clause for clause in clauses_of(directive) if clause.name not in name.split() or clause.items is not None]
     if name.startswith("end"):
         given = []  # Loki repeats the clauses there
-    test = next((clause for clause in given if clause.name == "if" and _ASKS_BOUNDS.search(clause.argument)), None)
+    test = next((clause for clause in given if clause.name == "if" and _MEMBER_OR_CALL.search(clause.argument)), None)
     if test and model == "openmp" and name in _STAND_ALONE:
-        # Within a data region, ifx stops with an internal error at an IF clause that asks for bounds.
+        # Within a data region, ifx stops with an internal error at an IF clause with a member or an intrinsic.
         lines = _lines(name, [clause for clause in given if clause is not test], spelling, model)
         return builder.if_construct((test.argument, lines)) if lines else []
     return _lines(name, given, spelling, model)
