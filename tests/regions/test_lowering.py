@@ -4,7 +4,7 @@ import pytest
 
 from loki_offload.passes import Pipeline
 from loki_offload.transformations.pragma_model import PragmaModel
-from support import OPENACC, OPENMP, compile_fortran, refusal_of, transformed
+from support import INTEL_DEVICE, OPENACC, OPENMP, compile_fortran, refusal_of, transformed
 
 LOOP = "do i = 1, 4\nend do"
 
@@ -83,6 +83,17 @@ def test_what_is_left_at_the_end_follows_the_pipeline():
     files = files_with("!$loki update device(a)")
     assert directives(transformed(Pipeline(), files).files) == ["update device(a)"]
     assert directives(transformed(Pipeline(directive="openmp"), files).files) == ["target update to(a)"]
+
+
+@pytest.mark.parametrize("test", ["size(a) > 1", "min(s, t) > 0", "z%re > 0"])
+def test_ifx_compiles_a_guarded_release_within_a_region(test):
+    body = f"""complex :: z
+!$loki structured-data out(a)
+!$loki exit unstructured-data delete(a) if({test})
+!$loki end structured-data"""
+    files = transformed(PragmaModel(directive="openmp"), files_with(body)).files
+    assert f"if ({test}) then" in files["driver.F90"]
+    compile_fortran(files, INTEL_DEVICE, link=False)
 
 
 def test_markers_stay_unless_asked():
