@@ -6,7 +6,17 @@ import pytest
 
 from loki_offload import Pipeline, PragmaModel
 from loki_offload.pipelines.scc import Scc, SccOpenmp
-from support import INTEL_DEVICE, NVPTX_OPENACC, NVPTX_OPENMP, OPENMP, PLAIN, assert_same, run_emulated, transformed
+from support import (
+    INTEL_DEVICE,
+    NVPTX_OPENACC,
+    NVPTX_OPENMP,
+    OPENACC,
+    OPENMP,
+    PLAIN,
+    assert_same,
+    run_emulated,
+    transformed,
+)
 from support.columns import ARGUMENTS, CALL, around_kernels, driver, kernel, program
 
 COLUMNS = "do jl = kidia, kfdia\n{}\nend do".format
@@ -258,3 +268,17 @@ def test_members_reach_the_internal_routine_of_a_twin():
     }
     files = program([physics], drivers, module="type settings\nreal(wp), allocatable :: weights(:)\nend type")
     assert not assert_same(SccOpenmp(), files, toolchains=(NVPTX_OPENMP,)).warnings
+
+
+def test_a_driver_maps_an_object_with_its_members_by_hand():
+    own = "type(settings) :: s\ns%weights = [2, 3]\n!$acc enter data copyin(s, &\n!$acc & s%weights) if(nlev > 0)"
+    body, epilogue = f"call physics{CALL}", "!$acc exit data delete(s) copyout(s%weights)"
+    drivers = {"driver": driver("driver", body, declarations=own, epilogue=epilogue)}
+    module = "type settings\nreal(wp), allocatable :: weights(:)\nend type"
+    result = assert_same(Scc(), program([kernel("physics", "ps = 1")], drivers, module=module), toolchains=(OPENACC,))
+    assert re.findall(r"acc (e\w+ data \w+\(s\b.*)", result.files["drivers.F90"]) == [
+        "enter data copyin(s) if(nlev > 0)",
+        "enter data copyin(s%weights) if(nlev > 0)",
+        "exit data copyout(s%weights)",
+        "exit data delete(s)",
+    ]

@@ -36,8 +36,30 @@ JOINED = COLUMNS(
 ).format
 # It keeps each kernel from being one loop over columns, in which every local would be a column's own.
 TOTAL = "\nps(kidia) = sum(ps(kidia:kfdia))\n"
+# The jump back loses what is known of the tests, but not the writes before its label.
+REPEATED = """if (ps(jl) > 2) then
+  w({}:) = 0
+  10 found = .false.
+  do jk = 1, klev
+    if (pt(jl,jk) > 5) then
+      if (w(jk) == 0) then
+        w(jk) = 1
+        found = .true.
+      end if
+    end if
+  end do
+  if (found) go to 10
+  ps(jl) = sum(w)
+end if
+ready = .false.
+if (ps(jl) < 4) then
+  w = 2
+  if (pt(jl,2) > 4) ready = .true.
+end if
+if (ready) pq(jl,:) = w""".format
 
 INDEPENDENT = {
+    "flag_after_a_cycle": (COLUMNS(REPEATED(1)), W + "\nlogical :: found, ready"),
     "up_or_down": (UP_OR_DOWN + COLUMNS(FLUXES), W),
     "reversed_if_need_be": ("step = 1\nif (top > bottom) step = -1\n" + COLUMNS(FLUXES), W),
     "merged_step": ("step = merge(-1, 1, top > bottom)\n" + COLUMNS(FLUXES), W),
@@ -132,6 +154,7 @@ INDEPENDENT = {
 
 # The variable that the warning names, and the kernel.
 DEPENDENT = {
+    "gap_before_a_cycle": ("w", "w = 0\n" + COLUMNS(REPEATED(2)), W + "\nlogical :: found, ready"),
     "between_the_steps": (
         "w",
         "w = 0\nstep = stride\n" + COLUMNS(FILL + "ps(jl) = w(top - 1)\nw(top - 1) = jl"),

@@ -27,6 +27,7 @@ from loki_offload.transformations.offload import Launch, Plan
 from loki_offload.transformations.syntax import directives_before
 
 from ..model.device_code import gang_directive, launch
+from .mixed_mappings import split_mixed_mappings
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class MarkBlockLoops(FileByFile):
             yield from map(remove, _worksharing(loop))
         for loop in loops:
             yield from _marked(loop, plan)
+        if context.directive == "openacc" and (loops or lone):
+            yield from split_mixed_mappings(driver)
         if lone:
             yield from _launched_once(lone, plan, context)
         elif not loops:

@@ -27,7 +27,7 @@ from loki_offload.fortran.constructs import Forall, If, Loop, Select, Where
 from loki_offload.fortran.nodes import Construct, Statement
 from loki_offload.fortran.statements import Assignment
 from loki_offload.fortran.units import Routine
-from loki_offload.symbolic import ALWAYS, Atom, Predicate, single
+from loki_offload.symbolic import ALWAYS, Atom, Predicate, TooComplex, single
 from loki_offload.symbolic import predicates as sets
 from loki_offload.symbolic.expr import make_atom
 from loki_offload.symbolic.predicates import Piece
@@ -95,8 +95,8 @@ class Exposure:
                 if target.number <= node.number:
                     state = _without_values_from(target, state, self._graph.nodes)
                     if target.number in span and target in solver.states:
-                        # A cycle is gone through again only with nothing written, so that it comes to rest.
-                        state = solver.states[target] if sets.entails(solver.states[target], state) else ()
+                        # A cycle is gone through again only with fewer pieces written, so that it comes to rest.
+                        state = [piece for piece in solver.states[target] if sets.entails([piece], state)]
                 is_done = is_only_path and more and sets.entails(self._whole, state)
                 solver.reach(self._graph.exit if is_done else target, state)
         return Transfer(exposed, {node: state for node, state in solver.states.items() if node.number not in span})
@@ -214,7 +214,12 @@ class Exposure:
 
 
 def _common(known: Predicate, new: Predicate) -> Predicate:
-    return known if known is new or all(piece in new for piece in known) else sets.intersection(known, new)
+    if known is new or all(piece in new for piece in known):
+        return known
+    try:
+        return sets.intersection(known, new)
+    except TooComplex:  # it is safe to know of fewer writes
+        return [piece for piece in known if piece in new]
 
 
 def _without_values_from(label: Node, written: Predicate, nodes: list[Node]) -> Predicate:
