@@ -10,6 +10,9 @@ from typing import Literal
 from loki_offload.passes import Dimension, Model, Preserved, Transformation
 from loki_offload.transformations.included_text import ExpandIncludes, RestoreIncludes
 
+from .messages.aborts import DeferAborts
+from .messages.blocks import ShareOutcomes
+from .messages.recording import RecordMessages
 from .model.outline import FindParts
 from .model.settings import Settings
 from .steps.accumulators import LocalAccumulators
@@ -28,7 +31,7 @@ from .steps.ieee import ReplaceIeeeCalls
 from .steps.import_intrinsics import ImportIntrinsics
 from .steps.in_place import AssignInPlace
 from .steps.keep_on_host import KeepOnHost
-from .steps.launch import CompleteLaunches
+from .steps.launch import CompleteLaunches, CompleteLaunchesFirst
 from .steps.loop_binding import BindLoops
 from .steps.mark_blocks import MarkBlockLoops
 from .steps.named_calls import NameCalls
@@ -47,7 +50,9 @@ from .steps.strings import StringsAsArrays
 # The code is read afresh after each line.
 _STAGES: tuple[tuple[type[Step], ...], ...] = (
     # What goes to the device, and whether it can.
-    (KeepOnHost, RememberKernels),
+    (RememberKernels, DeferAborts),
+    (ShareOutcomes,),
+    (KeepOnHost,),
     (DropDirectives, ReplaceIeeeCalls),
     (ResolveAssociates,),
     (ExpandConcurrentLoops, AutomaticArrays),
@@ -64,9 +69,12 @@ _STAGES: tuple[tuple[type[Step], ...], ...] = (
     # Storage and calls that a thread's small frame can bear.
     (CopySharedScalars, StringCasesAsIfs),
     (HoistTemporaries, PassScalarsByValue, AvoidArrayCopies),
+    (CompleteLaunchesFirst,),
+    (RecordMessages,),
     (CompleteLaunches, SeparateKernels),
 )
-# The stages, by their first steps, after which summaries still hold. Only NameCalls adds to the kernels.
+_CHANGING_CALLS = frozenset((DeferAborts, NameCalls, RecordMessages))
+# The stages, by their first steps, after which summaries still hold.
 _KEEPING_EFFECTS = (
     KeepOnHost, ResolveAssociates, LowerArraysWithCalls, SpreadBlocks, LocalAccumulators, SpreadColumns,
     CopySharedScalars, HoistTemporaries,
@@ -85,7 +93,8 @@ class SingleColumn(Transformation):
     `refuse`. `error_status` names variables of which, once one is not zero, only it and its message matter.
     `column_private`, best given for one routine, promises that what a column gives these locals is read by no other
     column, and not after its loop. With `loop_bind`, OpenMP has `teams loop`, and `loop` with that binding in place of
-    `parallel do`.
+    `parallel do`. `abort_routines` names routines without source that never return. `message_bytes` is the room
+    that each block has for its messages.
     """
 
     directive: Literal["openacc", "openmp", "omp-gpu"] | None = None
@@ -100,6 +109,8 @@ class SingleColumn(Transformation):
     error_status: tuple[str, ...] = field(default=(), kw_only=True)
     column_private: tuple[str, ...] = field(default=(), kw_only=True)
     loop_bind: Literal["thread", "parallel"] | None = field(default=None, kw_only=True)
+    abort_routines: tuple[str, ...] = field(default=(), kw_only=True)
+    message_bytes: int | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.directive not in ("openacc", "openmp", "omp-gpu", None):
@@ -112,6 +123,8 @@ class SingleColumn(Transformation):
             raise ValueError(f"`loop_bind` must be thread or parallel, not {self.loop_bind!r}")
         if self.max_private_elements < 1:
             raise ValueError("`max_private_elements` must be at least 1")
+        if self.message_bytes is not None and not 1024 <= self.message_bytes <= 2**27:
+            raise ValueError("`message_bytes` must be from 1024 to 134217728")
         if not re.fullmatch(r"|[1-9]\d*|[a-z]\w*(%[a-z]\w*)*", str(self.vector_length), re.I | re.A):
             raise ValueError(f"`vector_length` must be a positive number or a variable, not {self.vector_length!r}")
 
@@ -130,12 +143,14 @@ class SingleColumn(Transformation):
             self.column_dependence,
             error_status=tuple(name.lower() for name in self.error_status),
             column_private=tuple(name.lower() for name in self.column_private),
+            abort_routines=tuple(name.lower() for name in self.abort_routines),
+            message_bytes=self.message_bytes or 0,
         )
         stages = (
             Stage(
                 tuple(step() for step in stage),
                 settings,
-                Preserved(NameCalls not in stage, stage[0] in _KEEPING_EFFECTS),
+                Preserved(_CHANGING_CALLS.isdisjoint(stage), stage[0] in _KEEPING_EFFECTS),
             )
             for stage in _STAGES
         )

@@ -39,6 +39,11 @@ def block_number(loop: Loop) -> str:
     return _number_of(loop.control[0].code, loop)
 
 
+def block_count(loop: Loop) -> str:
+    """Below 1 for a loop that does not run."""
+    return str(formula(builder.expression("({0} - {1} + {2})/{2}", loop.upper, loop.lower, loop.step or 1)))
+
+
 def block_number_at(statement: Statement, loop: Loop, code: DeviceCode) -> str:
     """The same, by the loop's own variable for it if that has been set."""
     number = block_number(loop)

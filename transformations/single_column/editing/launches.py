@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
+from loki_offload.analysis import Symbol
 from loki_offload.fortran import Edit, Loop
 from loki_offload.transformations import offload
-from loki_offload.transformations.offload import Launch, Placed, Plan
+from loki_offload.transformations.offload import Launch, Placed, Plan, Update
 from loki_offload.transformations.offload.entries import Clause
 
 from ..model.device_code import DeviceCode, launch, routine_of
@@ -54,3 +55,32 @@ def take_along(loop: Loop, code: DeviceCode, names: Iterable[str]) -> list[Edit]
 
 def whole(names: Iterable[str], clause: Clause) -> tuple[offload.Mapping, ...]:
     return tuple(offload.Mapping(name, clause, (name.lower(),), shares_memory=False) for name in names)
+
+
+def mapped_already(plan: Plan, loop: Loop) -> set[str]:
+    """The variables of the regions around a loop, and those that the driver has put on the device for good."""
+    earlier = [placed for placed in plan.placed if placed.opening.start < loop.start]
+    ended = [placed for placed in earlier if placed.closing and not placed.holds(loop)]
+    lasting = (
+        placed.entry
+        for placed in earlier
+        if placed.holds(loop)
+        or (
+            isinstance(placed.entry, Update)
+            and placed.entry.kind == "unstructured-data"
+            and not any(region.holds(placed.opening) for region in ended)
+        )
+    )
+    return {name for entry in lasting for name in variables_in(entry.mappings)}
+
+
+def variables_in(mappings: Iterable[offload.Mapping]) -> set[str]:
+    return {name for mapping in mappings for name in mapping.path[:1]}
+
+
+def around_host_code(variables: Iterable[Symbol], loop: Loop, code: DeviceCode) -> tuple[list[str], list[str]]:
+    """The updates before and after host code beside a launch that changes some variables."""
+    plan = plan_of(loop, code)
+    mapped = mapped_already(plan, loop)
+    names = [symbol.spelling for symbol in dict.fromkeys(variables) if symbol.name in mapped]
+    return plan.add_update(Update(whole(names, "host"))), plan.add_update(Update(whole(names, "device")))

@@ -15,13 +15,13 @@ from loki_offload.analysis.dependence import (
     Privatisation,
     Questions,
     Touch,
-    Verdict,
     can_run_in_parallel,
     common_operator,
 )
 from loki_offload.fortran import Call, Element, Loop, Routine
 from loki_offload.symbolic import Expr, formula
 
+from ..messages.outcomes import ColumnVerdict, with_outcomes
 from .device_code import Body, DeviceCode, routine_of
 from .horizontal import Horizontal
 from .shapes import evaluated
@@ -41,7 +41,7 @@ class Columns:
     def __init__(self, code: DeviceCode) -> None:
         self.code = code
         self.horizontal, self.touches = Horizontal.of(code), Touches.of_part(code)
-        self._verdicts: dict[Loop, Verdict] = {}
+        self._verdicts: dict[Loop, ColumnVerdict] = {}
 
     def reductions(self, loop: Loop) -> dict[Variable, list[Touch]]:
         """What all the columns of a loop fold values into."""
@@ -49,27 +49,28 @@ class Columns:
         folded = self._through_lists({variable: group for variable, group in groups if common_operator(group)})
         return {variable: group for variable, group in folded.items() if all(t.column_axis is None for t in group)}
 
-    def of_loop(self, loop: Loop, body: Body) -> Verdict:
+    def of_loop(self, loop: Loop, body: Body) -> ColumnVerdict:
         if loop not in self._verdicts:
             self._verdicts[loop] = self._ask(Iterations.of(loop), loop.body, body)
         return self._verdicts[loop]
 
-    def of_section(self, elements: list[Element], body: Body) -> Verdict:
+    def of_section(self, elements: list[Element], body: Body) -> ColumnVerdict:
         """For a loop around some elements, in which each of their column loops is left one iteration."""
         return self._ask(Iterations(tuple(elements)), elements, body)
 
-    def of_kernel(self, kernel: Routine) -> Verdict:
+    def of_kernel(self, kernel: Routine) -> ColumnVerdict:
         """The same for a loop around the call of a kernel."""
         return self._ask(Iterations((kernel,)), self.code.elements(kernel), kernel, entered=kernel)
 
     def _ask(
         self, iterations: Iterations, elements: list[Element], body: Body, entered: Routine | None = None
-    ) -> Verdict:
+    ) -> ColumnVerdict:
         loops = self.horizontal.loops[body]
         partition = _ByColumn([iterations.loop] if iterations.loop else elements, self.code)
         flow = self.code.for_this_task((Privatisation, body), partial(privatisation_in, body, loops, self.code))
         touches = self._through_lists(self.touches.by_variable(elements, entered))
-        return can_run_in_parallel(iterations, touches, partition, flow)
+        verdict = can_run_in_parallel(iterations, touches, partition, flow)
+        return with_outcomes(verdict, iterations, touches, flow, body, self.code)
 
     def _through_lists(self, groups: dict[Variable, list[Touch]]) -> dict[Variable, list[Touch]]:
         """An array whose subscripts do not plainly follow the column may do so by way of a variable or a list."""

@@ -19,7 +19,7 @@ from .skimming import may_have_arrays
 _BETWEEN_COLUMNS = {
     "jump": (
         "this jump ends the loop over columns, so one column decides what happens to the others",
-        "set a flag in the loop, and act on it after the loop",
+        "set a flag in the loop, and act on it after the loop; or if it follows an error, promise `error_status`",
     ),
     "elements": (
         "`{name}` is {verb} here in what may be another column",

@@ -10,10 +10,11 @@ from itertools import groupby, takewhile
 from loki_offload.analysis import Symbol, Variable, formula_at, jumps_out, spelt
 from loki_offload.analysis.dependence import Dependence, Verdict, common_pin
 from loki_offload.diagnostics import Diagnostic, Refusal
-from loki_offload.fortran import Call, Construct, Element, Jump, Loop, Routine, Statement, jump_labels
+from loki_offload.fortran import Call, Construct, Element, InputOutput, Jump, Loop, Routine, Statement, jump_labels
 from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import Expr, applied
 
+from ..messages.outcomes import ColumnVerdict
 from .call_forms import CallForm
 from .columns import Columns
 from .device_code import Body, DeviceCode, routine_of
@@ -31,7 +32,12 @@ class Section:
     elements: list[Element]
     span: Bounds  # for a whole kernel, in portable words that hold on entry
     work: dict[Element, Bounds | None]  # column loops and calls of per-column kernels, with their columns if fewer
-    verdict: Verdict
+    verdict: ColumnVerdict
+    reporting: frozenset[Element] = frozenset()  # the work that has output or may fail
+
+    @property
+    def has_messages(self) -> bool:
+        return bool(self.reporting) or self.verdict.outcomes.may_fail
 
     @property
     def column_axes(self) -> dict[Variable, int]:
@@ -56,7 +62,8 @@ class Section:
     def loop(self) -> Loop | None:
         """The one column loop that it consists of, which then needs no new loop around it."""
         first = self.elements[0]
-        return first if isinstance(first, Loop) and list(self.work) == [first] == self.elements else None
+        is_alone = list(self.work) == [first] == self.elements and not self.has_messages
+        return first if isinstance(first, Loop) and is_alone else None
 
     def holds(self, element: Element) -> bool:
         return any(each.holds(element) for each in self.elements)
@@ -67,6 +74,11 @@ class _Plan:
     """A note that a kernel has work for the threads. It has a span if it takes its column as an argument."""
 
     span: Bounds | None
+
+
+@dataclass(frozen=True)
+class _Reports:
+    """A note that a kernel, or one that it calls, has output or aborts."""
 
 
 class Sections:
@@ -83,6 +95,9 @@ class Sections:
         self._work: dict[Element, Bounds] = {}
         self._barriers: set[Element] = set()
         self._serial: set[Element] = set()
+        self._outputs: set[Element] = set()
+        self._once: set[Element] = set()  # output outside the column loops, which threads must not each repeat
+        self._failures: set[Element] = set()  # the jumps that columns may take for themselves
         self.problems: list[Diagnostic] = []
         for body in self._code.bodies:
             self._plan(body)
@@ -126,6 +141,7 @@ class Sections:
                 self._serial.add(loop)
             else:
                 self.problems += unset_by_switches(verdict, loop, body, self._columns)
+                self._failures.update(verdict.outcomes.jumps)
             if obstacle or verdict.reductions:
                 self._barriers.add(loop)
         self.problems += on_one_thread(obstacles, body, code) if obstacles else ()
@@ -137,6 +153,7 @@ class Sections:
                 self._work[site.statement] = Bounds(lower, upper)
             elif code.noted(_Plan, site.callee):
                 self._barriers.add(site.statement)
+        self._find_output(body)
         if isinstance(body, Routine) and not any(map(self._has_work, elements)):
             return
         section = self._for_one_column(body) if isinstance(body, Routine) else None
@@ -146,6 +163,16 @@ class Sections:
             self.per_column[body] = section
         else:
             self.per_block[body] = list(self._partition(elements, body))
+
+    def _find_output(self, body: Body) -> None:
+        code = self._code
+        found = [statement for statement in code.statements(body) if type(statement) is InputOutput]
+        outputs = [*found, *(site.statement for site in code.sites[body] if code.noted(_Reports, site.callee))]
+        self._outputs.update(outputs)
+        outside = (statement for statement in outputs if not self._columns.horizontal.loop_around(statement))
+        self._once.update(statement for statement in outside if statement not in self._work)
+        if outputs and isinstance(body, Routine):
+            code.note(body, _Reports())
 
     def _for_one_column(self, kernel: Routine) -> Section | None:
         code, uses = self._code, self._code.noted(CallForm, kernel)
@@ -193,7 +220,13 @@ class Sections:
         return [trimmed] if len(spans) == 1 else []
 
     def _stands_apart(self, element: Element) -> bool:
-        return not self._barriers.isdisjoint(element.walk()) or any(jumps_out([element]))
+        return not self._can_be_repeated(list(element.walk())) or self._is_left([element])
+
+    def _can_be_repeated(self, inner: list[Element]) -> bool:
+        return self._barriers.isdisjoint(inner) and self._once.isdisjoint(inner)
+
+    def _is_left(self, elements: list[Element]) -> bool:
+        return not self._failures.issuperset(jumps_out(elements))
 
     def _has_work(self, element: Element) -> bool:
         return any(each in self._work or each in self._barriers for each in element.walk())
@@ -203,7 +236,7 @@ class Sections:
         inner = [each for element in elements for each in element.walk()]
         work = {each: span for each in inner if (span := self._work.get(each))}
         alone = not whole and len(elements) == 1 and elements[0] in work
-        if not work or not (alone or self._barriers.isdisjoint(inner)) or not (whole or self._encloses(elements, body)):
+        if not work or not (alone or self._can_be_repeated(inner)) or not (whole or self._encloses(elements, body)):
             return None
         if not alone and not self._are_movable(work, elements):
             return None
@@ -213,15 +246,16 @@ class Sections:
         lowers, uppers = zip(*(ends[span] for span in dict.fromkeys(counted or work.values())), strict=True)
         widest = [applied("min", *lowers), applied("max", *uppers)]
         hull = Bounds(*(spelt(end, place, scopes) for end in widest))
+        events = self._outputs | self._failures
+        reporting = frozenset(part for part in work if events and not events.isdisjoint(part.walk()))
         if alone and isinstance(loop := elements[0], Loop):
-            return Section(elements, hull, {loop: None}, self._columns.of_loop(loop, body))
+            return Section(elements, hull, {loop: None}, self._columns.of_loop(loop, body), reporting)
         columns = self._columns
         verdict = columns.of_kernel(body) if whole and isinstance(body, Routine) else columns.of_section(elements, body)
         if verdict.dependences or not (whole or self._has_room(verdict, elements, hull, body)):
             return None
-        return Section(
-            elements, hull, {each: span if ends[span] != widest else None for each, span in work.items()}, verdict
-        )
+        narrower = {part: span if ends[span] != widest else None for part, span in work.items()}
+        return Section(elements, hull, narrower, verdict, reporting)
 
     def _overlapping_arguments(self, call: Call, body: Body) -> Refusal:
         write, other = (
@@ -239,7 +273,7 @@ class Sections:
         entered = not graph.has_one_entry(graph.span(elements))
         closes_loop = isinstance(elements[-1].parent, Loop) and elements[-1].parent.last is elements[-1].last
         balanced = elements[0].conditions == elements[-1].last.conditions
-        return balanced and not entered and not closes_loop and not any(jumps_out(elements))
+        return balanced and not entered and not closes_loop and not self._is_left(elements)
 
     def _are_movable(self, work: dict[Element, Bounds], elements: list[Element]) -> bool:
         """Whether the bounds of the column loops can be worked out before the section starts."""

@@ -28,6 +28,8 @@ class Settings:
     column_dependence: Literal["warn", "refuse"] = "warn"
     error_status: tuple[str, ...] = ()
     column_private: tuple[str, ...] = ()
+    abort_routines: tuple[str, ...] = ()
+    message_bytes: int = 0
 
     def dimension(self, name: str, context: Context) -> Dimension:
         """The pass's own option, or else the configuration's section, or else the names usual in the IFS."""

@@ -9,7 +9,14 @@ from itertools import chain
 from typing import NamedTuple
 
 from loki_offload.analysis import Access, Designator, Mode, Symbol, Variable
-from loki_offload.analysis.dependence import COLUMN, Touch, by_variable, common_operator, reduction_operator
+from loki_offload.analysis.dependence import (
+    COLUMN,
+    Touch,
+    by_variable,
+    common_operator,
+    reduction_operator,
+    stored_constant,
+)
 from loki_offload.fortran import Assignment, Element, Loop, Reference, Routine, Statement
 from loki_offload.fortran.words import substituted
 from loki_offload.symbolic import Expr, formula, renamed
@@ -118,7 +125,7 @@ class Touches:
         """An internal routine may fold values into a variable of its host."""
         site = self._sites.get(access.invocation.reference) if access.invocation and not access.designator else None
         if site is None:
-            return reduction_operator(access, self._code.project)
+            return reduction_operator(access, self._code.project) or stored_constant(access, self._code.project)
         if site.callee in self._entered or not self._code.is_own(site.callee) or access.variable.root.is_global:
             return ""
         self._entered.add(site.callee)

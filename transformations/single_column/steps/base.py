@@ -12,6 +12,7 @@ from loki_offload.passes import Context, Preserved, Transformation
 
 from ..editing.indices import note_index_types
 from ..editing.publishing import publish
+from ..messages.statuses import note_status_texts
 from ..model.call_forms import note_uses
 from ..model.columns import note_reductions
 from ..model.device_code import DeviceCode
@@ -47,7 +48,7 @@ class ColumnStep(Step):
     """These mostly find the same code, so that the tasks which prepare for the first serve the others too."""
 
     surveys = (note_helpers, note_index_types, note_uses)
-    leads = (note_touches, note_reductions)
+    leads = (note_touches, note_status_texts, note_reductions)
 
 
 @dataclass(frozen=True)
@@ -65,14 +66,15 @@ class Stage(Transformation):
         return ", ".join(type(each).__name__ for each in self.members)
 
     def transform(self, context: Context) -> Iterable[Edit]:
-        if not any(step.is_due(context) for step in self.members):
+        members = [step for step in self.members if step.is_due(context)]
+        if not members:
             return ()
         sweeps = context.shared(repr(self.settings), partial(Sweeps, context, self.settings))
-        works = [step.edit for step in self.members]
-        if not any(step.needs_notes for step in self.members):
+        works = [step.edit for step in members]
+        if not any(step.needs_notes for step in members):
             return [*sweeps.start(*works), *publish(context, sweeps.tasks)]
-        sweeps.start(*dict.fromkeys(each for step in self.members for each in step.surveys))
-        for step in self.members:
+        sweeps.start(*dict.fromkeys(each for step in members for each in step.surveys))
+        for step in members:
             step.prepare(sweeps)
-        leads = [each for step in self.members for each in step.leads]
+        leads = [each for step in members for each in step.leads]
         return [*sweeps.upwards(leads, works), *publish(context, sweeps.tasks)]

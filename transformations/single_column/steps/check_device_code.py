@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from loki_offload.analysis import FINALISATION, Invocation, Mode, Symbol, callee_names, jumps_out, listed
-from loki_offload.diagnostics import Diagnostic
+from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran import (
     Allocation,
     Assignment,
@@ -25,6 +25,8 @@ from loki_offload.fortran import (
 )
 from loki_offload.fortran.words import names_in, without_inquiries
 
+from ..messages.marks import HasMessages, key_of
+from ..messages.output import output_of
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.saved_scratch import kept_values
 from ..model.translation import home_module
@@ -69,7 +71,10 @@ def _structure(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
     if isinstance(body, Loop):
         for jump in jumps_out(body.body, body):
             message = "this jump ends the block loop, so one block decides what happens to the others"
-            yield jump.error("block-dependence", message, "set a flag in the loop, and act on it after the loop")
+            way_out = (
+                "set a flag in the loop, and act on it after the loop; for an EXIT on an error, see `error_status`"
+            )
+            yield jump.error("block-dependence", message, way_out)
     else:
         yield from project.summary(body).problems
         yield from _unsteady_bounds(body, code)
@@ -117,8 +122,11 @@ def _statement(statement: Statement, code: DeviceCode) -> Iterator[Diagnostic]:
     parent, what = statement.parent, ""
     is_header = parent is not None and parent.header is statement
     if isinstance(statement, InputOutput):
-        way_out = "move it out of the block loop, or remove it with RemoveCalls (`intrinsic_names`)"
-        yield statement.error("device-io", "a device cannot do input or output", way_out)
+        code.context.facts.add("", HasMessages())
+        try:
+            _ = key_of(statement) or output_of(statement, code.project)
+        except Refusal as refusal:
+            yield from refusal.diagnostics
     elif isinstance(statement, Unknown):
         yield statement.error("syntax-error", "cannot read this as Fortran", f"correct it, or {_PREPROCESS}")
     elif isinstance(statement, Allocation):

@@ -123,7 +123,10 @@ class _Replay:
 
     def _may_be_skipped(self, statement: Statement) -> bool:
         """Whether a jump, which the host's loop does not repeat, has a say in how often a statement runs."""
-        targets = (jump_target(jump) for jump in self._loop.find(Jump))
+        jumps = self._loop.find(Jump)
+        targets = (
+            jump_target(jump) for jump in jumps if jump.start < statement.start or jump_target(jump) is not self._loop
+        )
         return (
             any(jumps_out(self._loop.body))
             or any(target and target.holds(statement) for target in targets)

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 from loki_offload.analysis import Mode, NameMaker, Placement, Region, Symbol, holds_pointers
 from loki_offload.fortran import Directive, Edit, Loop, Module, Routine, builder, declare, insert_after, insert_before
+from loki_offload.passes import Context
 from loki_offload.transformations import offload
 from loki_offload.transformations.data_offload.items import Items
 from loki_offload.transformations.data_offload.mapping import Counters, Mapper
 from loki_offload.transformations.data_offload.reporting import transfer
-from loki_offload.transformations.offload import Launch, Mapping, Plan, Update
+from loki_offload.transformations.offload import Launch, Update
 
 from ..editing.clauses import check_declared
-from ..editing.launches import plan_of, planned_launch, privatise, take_along, whole
+from ..editing.launches import mapped_already, plan_of, planned_launch, privatise, take_along, variables_in, whole
+from ..messages.marks import HasMessages
 from ..model.device_code import DeviceCode, launch, routine_of
 from ..model.device_writes import is_written_on_device, note_writes
 from ..model.module_directives import directives_naming
@@ -27,6 +29,10 @@ class CompleteLaunches(Step):
     """List the scalars that each gang has for itself, and map what no data region around the loop has mapped."""
 
     surveys = (note_writes,)
+    precedes_messages = False
+
+    def is_due(self, context: Context) -> bool:
+        return context.facts.has(HasMessages, "") == self.precedes_messages
 
     @only_for_drivers
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
@@ -56,11 +62,17 @@ class CompleteLaunches(Step):
                 yield declare(driver, [builder.declaration("integer", *made.names)])
 
 
+class CompleteLaunchesFirst(CompleteLaunches):
+    """The same while messages are still plain statements. Without any, it shares the last reading of the code."""
+
+    precedes_messages = True
+
+
 def _optional_scalars(loop: Loop, entry: Launch, code: DeviceCode) -> list[str]:
     """Left alone they would be FIRSTPRIVATE, which reads them even if they are absent. Mapping them does not."""
     roots = (access.variable.root for statement in code.statements(loop) for access in code.accesses(statement))
     optional = (root for root in roots if "optional" in root.attributes and "value" not in root.attributes)
-    settled = code.written(loop) | entry.own_variables | _variables(entry.mappings)
+    settled = code.written(loop) | entry.own_variables | variables_in(entry.mappings)
     return [root.spelling for root in optional if not (root.rank or root.is_derived or root.name in settled)]
 
 
@@ -84,8 +96,8 @@ def _mapped(loop: Loop, counters: Counters, code: DeviceCode) -> Iterator[Edit]:
     opening, closing = launch(loop)
     assert isinstance(closing, Directive)
     plan, entry = plan_of(loop, code), planned_launch(loop, code).entry
-    known = {*map(str.lower, entry.private + entry.firstprivate), *_variables(entry.mappings)}
-    known |= _mapped_already(plan, loop)
+    known = {*map(str.lower, entry.private + entry.firstprivate), *variables_in(entry.mappings)}
+    known |= mapped_already(plan, loop)
     accesses = (each for statement in code.statements(loop) for each in code.accesses(statement))
     if all(
         each.variable.root.name in known or not (each.variable.root.rank or each.variable.root.is_derived)
@@ -107,24 +119,3 @@ def _mapped(loop: Loop, counters: Counters, code: DeviceCode) -> Iterator[Edit]:
     )
     yield insert_before(opening, before)
     yield insert_after(closing, after)
-
-
-def _mapped_already(plan: Plan, loop: Loop) -> set[str]:
-    """The variables of the regions around a loop, and those that the driver has put on the device for good."""
-    earlier = [placed for placed in plan.placed if placed.opening.start < loop.start]
-    ended = [placed for placed in earlier if placed.closing and not placed.holds(loop)]
-    lasting = (
-        placed.entry
-        for placed in earlier
-        if placed.holds(loop)
-        or (
-            isinstance(placed.entry, Update)
-            and placed.entry.kind == "unstructured-data"
-            and not any(region.holds(placed.opening) for region in ended)
-        )
-    )
-    return {name for entry in lasting for name in _variables(entry.mappings)}
-
-
-def _variables(mappings: Iterable[Mapping]) -> set[str]:
-    return {name for mapping in mappings for name in mapping.path[:1]}

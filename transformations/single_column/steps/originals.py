@@ -32,6 +32,10 @@ def remember(kernel: Routine, context: Context) -> None:
     context.facts.add(kernel, _Remembered(kernel.source.text[slice(*lines_of(kernel))]))
 
 
+def call_on_host(address: str, context: Context) -> None:
+    context.facts.add("", _CalledAgain(address))
+
+
 def keep_original(kernel: Routine, context: Context) -> str:
     """The text for host callers."""
     facts = context.facts
@@ -39,7 +43,7 @@ def keep_original(kernel: Routine, context: Context) -> str:
     facts.add(kernel, HostOriginal())
     note_handwritten(kernel, remembered.text, context)
     for address in (address for fact in facts.find(Unabridged, kernel) for address in fact.callees):
-        facts.add("", _CalledAgain(address))
+        call_on_host(address, context)
     return _unabridged(kernel, remembered.text, context)
 
 

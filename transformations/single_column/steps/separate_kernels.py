@@ -35,6 +35,8 @@ from .twins import Twin, choose_twins, note_kernels
 class RememberKernels(Step):
     """Note the text of each kernel before any step changes it."""
 
+    needs_notes = False
+
     def edit(self, code: DeviceCode) -> Iterable[Edit]:
         for kernel in code.kernels:
             remember(kernel, code.context)

@@ -30,6 +30,7 @@ from ..editing.clauses import by_operator, check_declared, clause_text
 from ..editing.indices import ColumnIndices
 from ..editing.launches import privatise
 from ..editing.signatures import add_arguments, add_dummies, demote_prefix
+from ..messages.threads import ThreadOutcomes, next_loop
 from ..model.columns import Columns
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.sections import Section, Sections
@@ -105,7 +106,14 @@ def _vector_loop(
 ) -> Iterator[Edit]:
     first, last = section.elements[0], section.elements[-1]
     check_declared(section.verdict.private, first)
+    outcomes = ThreadOutcomes(section, body, index, additions, code)
     reductions = by_operator(section.verdict.reductions, first)
+    for operator, names in outcomes.reductions.items():
+        reductions.setdefault(operator, []).extend(names)
+    private = [*private, *outcomes.private]
+    if isinstance(first, Loop) and section.has_messages and first in section.work:
+        private.append(first.control[0].code)
+    yield from outcomes.edits()
     own = section.loop.variable if section.loop else index.lower()
     if not section.loop and any(isinstance(each, Loop) and not _dissolves(each) for each in section.work):
         private = [*private, _once(body, additions)]
@@ -115,15 +123,16 @@ def _vector_loop(
     saving = [builder.assignment(copy, symbol.spelling) for symbol, copy in copies.items()]
     restoring = [builder.assignment(symbol.spelling, copy) for symbol, copy in copies.items()] + fills
     if section.loop:
-        yield insert_before(first, [*saving, directive])
+        yield insert_before(first, [*saving, *outcomes.before, directive])
         yield insert_after(first.first, restoring)
-        yield insert_after(last, [neutral("end loop vector")])
+        yield insert_after(last, [neutral("end loop vector"), *outcomes.after])
         return
     lower, upper = (additions.spelt(routine_of(body), each) for each in section.span)
-    opening = [*saving, "! A thread for each column", directive, builder.do(index, lower, upper)]
-    start, *end = enclose(
-        first, [*opening, *builder.indented(restoring)], last, [builder.end("do"), neutral("end loop vector")]
-    )
+    header, footer = builder.do(index, lower, upper), builder.end("do")
+    header, footer = (f"{outcomes.name}: {header}", f"{footer} {outcomes.name}") if outcomes.name else (header, footer)
+    opening = [*saving, *outcomes.before, "! A thread for each column", directive, header]
+    closing = [*builder.indented(outcomes.end), footer, neutral("end loop vector"), *outcomes.after]
+    start, *end = enclose(first, [*opening, *builder.indented([*outcomes.start, *restoring])], last, closing)
     yield from (start, *_for_one_column(section, body, index, additions, code), *end)
     for work, narrower in section.work.items():
         if isinstance(work, Loop) and _dissolves(work) and not narrower:
@@ -149,6 +158,8 @@ def _for_one_column(section: Section, body: Body, index: str, additions: Additio
         )
         tests = builder.joined(" .and. ", (test for test, own, widest in ends if own != widest))
         opening, closing = ([builder.if_then(tests)], [builder.end("if")]) if narrower else ([], [])
+        if isinstance(work, Loop) and work in section.reporting:
+            yield insert_before(work, [next_loop(work, index)])
         if not isinstance(work, Loop):
             yield from enclose(work, opening, work, closing) if narrower else ()
         elif _dissolves(work):

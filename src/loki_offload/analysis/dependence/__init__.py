@@ -6,11 +6,18 @@ from loki_offload.analysis.dataflow.questions import Questions
 from loki_offload.analysis.dataflow.values import Values
 from loki_offload.analysis.dependence.privatisation import Iterations, Privatisation
 from loki_offload.analysis.dependence.question import Dependence, Partition, Verdict, can_run_in_parallel
-from loki_offload.analysis.dependence.reductions import reduction_operator
-from loki_offload.analysis.dependence.touches import COLUMN, Touch, by_variable, common_operator, common_pin
+from loki_offload.analysis.dependence.reductions import reduction_operator, stored_constant
+from loki_offload.analysis.dependence.touches import (
+    COLUMN,
+    Touch,
+    by_variable,
+    common_constant,
+    common_operator,
+    common_pin,
+)
 
 __all__ = [
     "COLUMN", "Assumptions", "Dependence", "Iterations", "Partition", "Privatisation", "Questions", "Touch", "Values",
-    "Verdict", "by_variable", "can_run_in_parallel", "common_operator", "common_pin", "reduction_operator",
-    "switch_variable", "unknown",
+    "Verdict", "by_variable", "can_run_in_parallel", "common_constant", "common_operator", "common_pin",
+    "reduction_operator", "stored_constant", "switch_variable", "unknown",
 ]  # fmt: skip

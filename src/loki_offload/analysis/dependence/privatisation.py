@@ -104,6 +104,10 @@ class Privatisation:
                     return read.statement
         return None
 
+    def is_live_after(self, root: Symbol, jump: Statement) -> bool:
+        liveness, targets = self._liveness(root), self._graph.node_of[jump].successors
+        return self._escapes(root) or any(liveness.live_at(target) & liveness.of(root) for target, _ in targets)
+
     def inherits_within(self, array: Symbol, iterations: Iterations, lower: Expr, upper: Expr) -> bool:
         """Whether an iteration may read a value from before it, at a first subscript between two bounds."""
         within = sets.where(index(0) - lower, upper - index(0))

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loki_offload.analysis.effects.access import Access
+from loki_offload.analysis.names.constants import constant_value
+from loki_offload.analysis.names.symbols import Symbol
 from loki_offload.analysis.project import Project
 from loki_offload.fortran.constructs import If
 from loki_offload.fortran.expressions import Literal, Operation, Reference, unbracketed
@@ -36,6 +38,19 @@ def reduction_operator(access: Access, project: Project) -> str:
     is_real = (symbol.type and symbol.type.keyword == "real") or project.type(target).category in ("real", "complex")
     is_exact = is_real or operator not in ("+", "*")
     return operator if is_exact or project.type(assignment.value).category == "integer" else ""
+
+
+def stored_constant(access: Access, project: Project) -> str:
+    """`=` and the constant, if the access is an assignment of one to an integer."""
+    statement, target = access.statement, access.designator
+    if type(statement) is not Assignment or not target or target.reference is not statement.target or access.dummy:
+        return ""
+    if not (target.symbol and target.symbol.type and target.symbol.type.keyword == "integer"):
+        return ""
+    key = statement.value.key
+    named = project.lookup(key, statement) if key.isidentifier() else None
+    value = constant_value(named) if isinstance(named, Symbol) else key if key.removeprefix("-").isdecimal() else None
+    return "" if value is None else f"={int(value)}"
 
 
 def _folding(assignment: Assignment, project: Project) -> str:

@@ -20,7 +20,7 @@ class Touch(NamedTuple):
     variable: Variable
     writes: bool
     subscripts: tuple[Expr | None, ...]
-    operator: str  # of the reduction that it is part of
+    operator: str  # of the reduction that it is part of, or `=` and the integer constant that it stores
     columns: tuple[Expr, Expr] | None  # the lowest and highest value of COLUMN, if they are known
     statement: Statement
     access: Access  # by that statement, or by a statement function that it uses
@@ -73,7 +73,13 @@ def common_pin(touches: Iterable[Touch]) -> tuple[int, Expr] | None:
 
 def common_operator(touches: Iterable[Touch]) -> str:
     operators = {touch.operator for touch in touches}
-    return operators.pop() if len(operators) == 1 else ""
+    return operators.pop() if len(operators) == 1 and not any(sign.startswith("=") for sign in operators) else ""
+
+
+def common_constant(touches: Iterable[Touch]) -> int | None:
+    """The integer that all of them store, if they do nothing else."""
+    operator, *others = {touch.operator for touch in touches}
+    return int(operator[1:]) if operator.startswith("=") and not others else None
 
 
 @lru_cache(maxsize=4096)

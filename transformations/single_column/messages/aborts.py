@@ -1,0 +1,177 @@
+"""Leaves to the host the statements that end the program: STOP, and calls of routines that never return."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from loki_offload.analysis import DEFAULT, DOUBLE, Invocation, Mode, Project, Symbol, listed
+from loki_offload.fortran import (
+    Call,
+    Edit,
+    Expression,
+    Jump,
+    Keyword,
+    Literal,
+    Module,
+    Routine,
+    Statement,
+    builder,
+    replace_lines,
+)
+from loki_offload.passes import fingerprint
+from loki_offload.transformations.syntax import plain
+
+from ..model.device_code import Body, DeviceCode, routine_of
+from ..model.translation import home_module
+from ..steps.base import Step
+from ..steps.originals import call_on_host
+from .marks import mark
+
+# These are taken to end the program if they have no source.
+_USUAL_ABORTS = ("abor1", "abor1fl", "abort", "endrun", "exit", "mpl_abort", "shr_sys_abort", "wrf_error_fatal")
+_ONLY_WITHIN_OTHERS = ("mpi_abort",)  # its arguments cannot be recorded, but a routine that ends in it never returns
+
+
+@dataclass(frozen=True)
+class Value:
+    """A recorded argument. Its kind is in portable words, and empty for the default."""
+
+    keyword: str
+    category: str
+    kind: str
+
+
+@dataclass(frozen=True)
+class Abort:
+    """A fact on the key of a mark: what the host is to run. A `callee` is in portable words, and a STOP has none."""
+
+    keyword: str
+    callee: str
+    arguments: tuple[str, ...]  # as written, or empty for the next of the `values`
+    values: tuple[Value, ...]
+
+
+@dataclass(frozen=True)
+class _Runs:
+    """A note that a routine is still called on the device."""
+
+
+class DeferAborts(Step):
+    """The host calls the abort routine itself, so that it may use files, MPI or anything else."""
+
+    needs_notes = False
+
+    def edit(self, code: DeviceCode) -> Iterator[Edit]:
+        for body in reversed(code.bodies):
+            if not isinstance(body, Routine) or code.noted(_Runs, body):
+                deferred = dict(_deferred(body, code))
+                for site in (site for site in code.sites[body] if site.statement not in deferred):
+                    code.note(site.callee, _Runs())
+                yield from deferred.values()
+
+
+def _deferred(body: Body, code: DeviceCode) -> Iterator[tuple[Statement, Edit]]:
+    project, is_pure = code.project, not routine_of(body).signature.prefixes.isdisjoint(("pure", "elemental"))
+    for statement in (line for line in code.statements(body) if type(line) is Call or type(line) is Jump):
+        if isinstance(statement, Jump) and statement.keyword.endswith("stop") and not is_pure:
+            keyword, callee, given = statement.keyword.replace("error", "error "), "", statement.expressions
+        elif isinstance(statement, Call) and (callee := _abort_routine(statement, code)):
+            keyword, given = "call", statement.arguments
+        else:
+            continue
+        recorded = [argument for argument in given if not _is_plain_literal(plain(argument))]
+        values = [value for argument in recorded if (value := _value(argument, project))]
+        if len(values) == len(recorded) and not statement.line.spliced:
+            written = tuple("" if argument in recorded else argument.code for argument in given)
+            abort = Abort(keyword, callee, written, tuple(values))
+            key = str(int(fingerprint(repr(abort)), 16) % 10**9 + 1)
+            code.context.facts.add(key, abort)
+            invocation = project.invocation(statement.callee) if isinstance(statement, Call) else None
+            for routine in invocation.routines if invocation else ():
+                call_on_host(code.address(routine), code.context)
+            lines = [f"! On the host: {statement.code}", mark(key, *map(plain, recorded)), "stop"]
+            yield statement, replace_lines(statement, lines)
+
+
+def _abort_routine(call: Call, code: DeviceCode) -> str:
+    """The name by which a driver can make the same call, if that never returns and needs only values."""
+    invocation = code.project.invocation(call.callee)
+    if not invocation or invocation.object or call.name in _ONLY_WITHIN_OTHERS or len(call.callee.parts) > 1:
+        return ""
+    if not all(_takes_values(routine, code.project) for routine in invocation.routines):
+        return ""
+    if not _never_returns(invocation, code, ()):
+        return ""
+    if not invocation.targets:
+        meaning = code.project.lookup(call.name, call)
+        module = home_module(meaning) if isinstance(meaning, Symbol) else ""
+        return f"{module}${meaning.name}" if module and isinstance(meaning, Symbol) else call.name
+    routine, *others = (target.routine for target in invocation.targets)
+    if isinstance(routine.parent, Module) and not others:
+        return f"{routine.parent.name}${routine.name}"
+    symbols = code.project.scope(routine).symbols
+    needs_interface = any(isinstance(argument, Keyword) for argument in call.arguments) or any(
+        not symbols[name].attributes.isdisjoint(("optional", "value", "target")) for name in routine.dummies
+    )
+    is_external = not isinstance(routine.parent, Routine | Module) and "bind" not in routine.header.mask
+    return routine.name if is_external and not needs_interface else ""
+
+
+def _takes_values(routine: Routine, project: Project) -> bool:
+    """Whether it needs the host, changes no argument, and reads no array of reals, which may be on the device."""
+    summary = project.summary(routine)
+    if not (summary.host_only or summary.unseen):
+        return False
+    read = (variable.root for variable, mode in summary.modes.items() if mode & Mode.READ)
+    if any(symbol.rank and symbol.type and symbol.type.keyword in ("real", "doubleprecision") for symbol in read):
+        return False
+    symbols = project.scope(routine).symbols
+    return all(name in symbols and symbols[name].intent in ("", "in") for name in routine.dummies)
+
+
+def _never_returns(invocation: Invocation, code: DeviceCode, callers: tuple[Routine, ...]) -> bool:
+    if invocation.indirect:
+        return False
+    if not invocation.routines:
+        return listed([invocation.name], (*_USUAL_ABORTS, *_ONLY_WITHIN_OTHERS, *code.settings.abort_routines))
+    return all(routine not in callers and _ends_program(routine, code, callers) for routine in invocation.routines)
+
+
+def _ends_program(routine: Routine, code: DeviceCode, callers: tuple[Routine, ...]) -> bool:
+    """Whether no path in any build leads to its end."""
+
+    def search() -> bool:
+        graph = code.project.control_flow(routine)
+        seen, pending = {graph.entry}, [graph.entry]
+        for node in pending:
+            call = code.project.invocation(node.statement.callee) if isinstance(node.statement, Call) else None
+            if not (call and _never_returns(call, code, (*callers, routine))):
+                pending += (target for target, _ in node.successors if target not in seen)
+                seen.update(target for target, _ in node.successors)
+        return graph.exit not in seen
+
+    return code.for_this_task((_ends_program, routine), search)
+
+
+def _is_plain_literal(value: Expression) -> bool:
+    """Whether it means the same in any routine."""
+    is_text = value.key.startswith(("'", '"'))
+    if isinstance(value, Literal):
+        return is_text or "_" not in value.key
+    return (
+        (is_text or value.key.startswith("(")) and bool(value.operands) and all(map(_is_plain_literal, value.operands))
+    )
+
+
+def _value(argument: Expression, project: Project) -> Value | None:
+    found, designator = project.type(plain(argument)), project.resolve(plain(argument))
+    kind = "" if found.kind == DEFAULT else "kind(1d0)" if found.kind == DOUBLE else found.kind
+    if isinstance(kind, Symbol):
+        kind = f"{home_module(kind)}${kind.name}" if home_module(kind) else None
+    may_be_absent = designator and "optional" in designator.root.attributes
+    is_spelt = kind is not None and not str(kind).startswith("named")
+    if found.category not in ("integer", "real", "logical", "character") or found.rank != 0 or may_be_absent:
+        return None
+    keyword = argument.name if isinstance(argument, Keyword) else ""
+    return Value(keyword, found.category, builder.text_of(kind or "")) if is_spelt else None

@@ -1,0 +1,188 @@
+"""Gives each block its own copy of a status, text or flag that all blocks write, and of an EXIT after a failure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import takewhile
+
+from loki_offload.analysis import Designator, Mode, Variable, jump_target
+from loki_offload.analysis.dependence import Iterations, common_constant
+from loki_offload.fortran import Assignment, Edit, Jump, Loop, builder, insert_after, insert_before, replace_lines
+from loki_offload.transformations.field_api import existence_tests
+from loki_offload.transformations.offload import Region
+
+from ..editing.additions import Additions
+from ..editing.buffers import block_count, block_number
+from ..editing.launches import around_host_code, plan_of, whole
+from ..editing.references import rewrite_all
+from ..model.columns import privatisation_of_blocks
+from ..model.device_code import DeviceCode, launch, routine_of
+from ..model.horizontal import note_helpers
+from ..model.path_conditions import is_always_reached
+from ..model.relevance import only_for_drivers
+from ..model.touches import Touches, note_touches
+from ..steps.base import Step
+from ..steps.sweeps import Sweeps
+from . import marks
+from .copies import likeness_of, unset_status
+from .statuses import AlsoStatus, Statuses, note_status_texts, one_scalar
+
+
+@dataclass(frozen=True)
+class _MayShare:
+    """A note that a block loop needs to know what its kernels do to some scalars."""
+
+
+@only_for_drivers
+def _note_sharing(code: DeviceCode) -> None:
+    if any(_candidates(loop, code) for loop in code.block_loops):
+        code.note("", _MayShare())
+
+
+class ShareOutcomes(Step):
+    """After the launch, the host takes the values of the first block that failed, or else the last that were set."""
+
+    surveys = (_note_sharing,)
+
+    def prepare(self, sweeps: Sweeps) -> None:
+        if sweeps.context.notes.has(_MayShare, ""):
+            sweeps.downwards(note_helpers)
+            sweeps.upwards([note_touches, note_status_texts])
+
+    @only_for_drivers
+    def edit(self, code: DeviceCode) -> Iterator[Edit]:
+        additions = Additions(code.context)
+        for loop in code.block_loops:
+            yield from _Sharing(loop, code, additions).edits()
+        yield from additions.edits()
+
+
+def _candidates(loop: Loop, code: DeviceCode) -> list[Variable]:
+    """The integers and strings of which each block writes the same one. A flag matters only if it is read later."""
+    found, is_promised = dict[Variable, None](), bool(code.settings.error_status)
+    for access in (access for statement in code.statements(loop) for access in code.accesses(statement)):
+        scalar = access.designator if access.mode & Mode.WRITE else None
+        if not (scalar and scalar.symbol and scalar.symbol.type) or loop.holds(scalar.root.owner):
+            continue
+        keyword, statement = scalar.symbol.type.keyword, access.statement
+        is_constant = isinstance(statement, Assignment) and not code.varies(statement.value.code, loop)
+        may_be_flag = keyword == "integer" and (access.dummy or is_constant)
+        if (may_be_flag or (is_promised and keyword in ("integer", "character"))) and _is_fixed(scalar, loop, code):
+            found[access.variable] = None
+    flow = privatisation_of_blocks(loop, code) if found and not is_promised else None
+    return [part for part in found if not flow or flow.read_after(part.root, Iterations.of(loop))]
+
+
+def _is_fixed(scalar: Designator, loop: Loop, code: DeviceCode) -> bool:
+    subscripts = " ".join(part.code for part in scalar.reference.operands)
+    return code.project.rank(scalar.reference) == 0 and not code.varies(subscripts, loop)
+
+
+class _Sharing:
+    def __init__(self, loop: Loop, code: DeviceCode, additions: Additions) -> None:
+        self._loop, self._code, self._additions, self._driver = loop, code, additions, routine_of(loop)
+        self._statuses = Statuses.of(loop, code)
+        exits = (jump for jump in loop.find(Jump) if jump.keyword == "exit" and jump_target(jump) is loop)
+        self._exits = {jump: status for jump in exits if (status := self._statuses.on_failure(jump)) is not None}
+        self._scalars = self._shared()
+        self._renamed: dict[str, str] = {}
+
+    def edits(self) -> Iterator[Edit]:
+        if not (self._scalars or self._exits):
+            return
+        loop, code, number = self._loop, self._code, block_number(self._loop)
+        slots = builder.triplet(0, self._additions.intrinsic(self._driver, "max", 0, block_count(loop)))
+        block = self._additions.variable(self._driver, "loki_each_block", "integer")
+        opening, copies, failed = list[str](), dict[str, Designator](), list[str]()
+        for scalar in self._scalars:
+            likeness = likeness_of(scalar, self._driver, code, self._additions)
+            name = self._array(f"loki_{scalar.steps[-1].name}", likeness.type)
+            self._renamed[scalar.reference.key] = builder.subscripted(name, [number]) + likeness.substring
+            opening += [*likeness.set_up, builder.allocate(f"{name}({slots})"), f"{name}(:) = {scalar.reference.code}"]
+            copies[name] = scalar
+            if self._statuses.is_status(scalar):
+                code.context.facts.add(self._driver, AlsoStatus(name.lower()))
+                failed.append(f"{name}({block}) /= 0")
+        names, left = list(copies), self._array("loki_left", "logical") if self._exits else ""
+        if left:
+            opening += [builder.allocate(f"{left}({slots})"), f"{left}(:) = .false."]
+            names, failed = [*names, left], [*failed, f"{left}({block})"]
+        start, end = plan_of(loop, code).add_region(Region(whole(names, "inout")))
+        fetch, send = around_host_code([scalar.root for scalar in self._scalars], loop, code)
+        comment = "! Each block has its own copy of these. Element 0 keeps the old value"
+        yield insert_before(launch(loop)[0], [comment, *fetch, *opening, *start])
+        after = [*end, *self._choice(copies, failed, block), *self._indices_at_exit(left), *send]
+        yield insert_after(launch(loop)[1], [*after, builder.deallocate(*names)])
+        yield from self._within(left)
+
+    def _shared(self) -> list[Designator]:
+        loop, code, statuses = self._loop, self._code, self._statuses
+        candidates = _candidates(loop, code)
+        groups = Touches.of_part(code).by_variable(loop.body) if candidates else {}
+        found, texts = list[Designator](), list[Designator]()
+        for group in (groups[variable] for variable in candidates if variable in groups):
+            scalar = one_scalar(group, [loop], code)
+            is_named = any(is_always_reached(touch.statement, loop) for touch in group)
+            if not scalar or not (is_named or not existence_tests(scalar, len(scalar.steps))):
+                continue
+            if statuses.is_status(scalar) or (common_constant(group) is not None and self._is_read_later(scalar)):
+                found.append(scalar)
+            elif statuses.is_text(scalar):
+                texts.append(scalar)
+        accesses = (access for statement in code.statements(loop) for access in code.accesses(statement))
+        may_fail = any(
+            use.mode & Mode.WRITE and use.designator and statuses.is_status(use.designator) for use in accesses
+        )
+        return found + texts if may_fail else found
+
+    def _is_read_later(self, scalar: Designator) -> bool:
+        flow = privatisation_of_blocks(self._loop, self._code)
+        return flow.read_after(scalar.root, Iterations.of(self._loop)) is not None
+
+    def _array(self, wish: str, portable_type: str) -> str:
+        name = self._additions.name(self._driver, wish)
+        specifiers = [self._additions.spelt(self._driver, portable_type), "allocatable"]
+        self._additions.declare(self._driver, builder.declaration(specifiers, f"{name}(:)"))
+        return name
+
+    def _within(self, left: str) -> Iterator[Edit]:
+        statements = self._code.statements(self._loop)
+        yield from rewrite_all(statements if self._renamed else (), lambda used: self._renamed.get(used.key))
+        for jump, status in self._exits.items():
+            self._code.context.facts.add("", marks.HasMessages())
+            test = unset_status(self._renamed.get("".join(status.lower().split()), status))
+            flag = builder.assignment(builder.subscripted(left, [block_number(self._loop)]), ".true.")
+            yield replace_lines(jump, [*test, flag, marks.mark(marks.LEAVE), f"cycle {jump.construct_name}".rstrip()])
+
+    def _choice(self, copies: dict[str, Designator], failed: list[str], block: str) -> list[str]:
+        if not copies:
+            return []
+        taken = {name: builder.assignment(scalar.reference, f"{name}({block})") for name, scalar in copies.items()}
+        body = [builder.guarded(f"{name}({block}) /= {name}(0)", line) for name, line in taken.items()]
+        if failed:
+            of_failure = (line for name, line in taken.items() if self._goes_with_failure(copies[name]))
+            body += builder.if_construct((builder.joined(" .or. ", failed), [*of_failure, "exit"]))
+        last = self._additions.intrinsic(self._driver, "ubound", next(iter(copies)), 1)
+        return ["! The first block that failed decides"] * bool(failed) + builder.do_loop(block, [1, last], body)
+
+    def _goes_with_failure(self, scalar: Designator) -> bool:
+        return self._statuses.is_status(scalar) or self._statuses.is_text(scalar)
+
+    def _indices_at_exit(self, left: str) -> list[str]:
+        """Later code may ask which block it was."""
+        loop, code = self._loop, self._code
+        steps = list(takewhile(self._is_index_step, loop.body))
+        indices = map(code.project.resolve, [loop.control[0], *(step.first.expressions[0] for step in steps)])
+        if not left or not any(index and self._is_read_later(index) for index in indices):
+            return []
+        leave = builder.guarded(builder.subscripted(left, [block_number(loop)]), "exit")
+        return builder.do_loop(loop.control[0], loop.control[1:], [*(step.first.code for step in steps), leave])
+
+    def _is_index_step(self, element: object) -> bool:
+        if not isinstance(element, Assignment) or element.conditions != self._loop.conditions:
+            return False
+        effects, shared = self._code.project.effects(element), {scalar.root for scalar in self._scalars}
+        roots = [access.variable.root for access in effects.accesses]
+        is_plain = not any(root.rank or root.is_derived or root in shared for root in roots)
+        return is_plain and all(call.intrinsic for call in effects.invocations)

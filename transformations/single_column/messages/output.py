@@ -1,0 +1,118 @@
+"""Takes PRINT, WRITE and FLUSH apart, and says which cannot wait until after the launch."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from loki_offload.analysis import Project
+from loki_offload.diagnostics import Refusal
+from loki_offload.fortran import (
+    Expression,
+    InputOutput,
+    Keyword,
+    Literal,
+    Node,
+    Operation,
+    Parenthesised,
+    Reference,
+    Routine,
+)
+from loki_offload.fortran.brackets import closing
+
+_LOOP_CONTROL = re.compile(r"\w+=(?!=)")
+_ON_TEXT = ("trim", "adjustl", "adjustr")
+_RECORDED = ("integer", "real", "complex", "logical", "character", "")
+
+
+@dataclass(frozen=True)
+class Output:
+    """Without a `unit` it goes to standard output. The `format` is Fortran for a string, with `*` for list-directed."""
+
+    unit: Expression | None
+    is_internal: bool
+    format: Expression | str
+    advance: Expression | None
+    items: tuple[Expression, ...]
+
+
+def output_of(statement: InputOutput, project: Project) -> Output:
+    """Raises a Refusal for what the host cannot do later."""
+    keyword, parts = statement.keyword, statement.expressions
+    if keyword not in ("print", "write", "flush"):
+        raise _cannot_wait(statement, "a device cannot do input, nor work on files")
+    opening = statement.mask.find("(")
+    has_list = keyword != "print" and statement.mask[len(keyword) :].lstrip().startswith("(")
+    count = sum(part.stop <= closing(statement.mask, opening) for part in parts) if has_list else 1
+    given = dict(zip(("fmt",) if keyword == "print" else ("unit", "fmt"), parts[:count], strict=False))
+    given = {name: part for name, part in given.items() if not isinstance(part, Keyword)}
+    given |= {part.name: part.value for part in parts[:count] if isinstance(part, Keyword)}
+    for name in sorted(given.keys() - {"unit", "fmt", "advance"}):
+        raise _cannot_wait(statement, f"the host does this output after the launch, which `{name}=` does not allow")
+    if keyword == "write" and "fmt" not in given:
+        raise _cannot_wait(statement, "a device cannot write unformatted files")
+    unit = given["unit"] if "unit" in given and given["unit"].key != "*" else None
+    is_internal = unit is not None and project.type(unit).category == "character"
+    if unit and is_internal and project.rank(unit) != 0:
+        raise _cannot_wait(unit, "a device cannot write into an array of strings")
+    for value in values_in(parts[count:]):
+        _check_value(value, project)
+    return Output(unit, is_internal, _format(given.get("fmt"), project), given.get("advance"), parts[count:])
+
+
+def implied_loop(item: Expression) -> tuple[tuple[Expression, ...], tuple[Expression, ...]] | None:
+    """The items and the control of an implied DO."""
+    is_list = not isinstance(item, Reference) and item.key.startswith("(") and not item.key.startswith("(/")
+    if is_list and len(item.operands) > 1 and _LOOP_CONTROL.match(item.operands[-1].key):
+        return item.operands[:-1], item.operands[-1].operands
+    return None
+
+
+def values_in(items: tuple[Expression, ...]) -> Iterator[Expression]:
+    for item in items:
+        yield from values_in(loop[0]) if (loop := implied_loop(item)) else (item,)
+
+
+def postfix(value: Expression, project: Project) -> list[Expression | str]:
+    """The operands of a text, each operation after its own. The host does those, as a device has no room for them."""
+    if isinstance(value, Parenthesised):
+        return postfix(value.operands[0], project)
+    is_joined = isinstance(value, Operation) and set(value.operators) == {"//"}
+    if is_joined and not all(isinstance(operand, Literal) for operand in value.operands) and not project.rank(value):
+        first, *others = (postfix(operand, project) for operand in value.operands)
+        return [*first, *(step for other in others for step in (*other, "concat"))]
+    if isinstance(value, Reference) and value.name in _ON_TEXT and len(value.parts) == len(value.operands) == 1:
+        call, operand = project.invocation(value), value.operands[0]
+        if call and call.intrinsic and not isinstance(operand, Keyword) and not project.rank(operand):
+            return [*postfix(operand, project), value.name]
+    return [value]
+
+
+def _format(given: Expression | None, project: Project) -> Expression | str:
+    if given is None or given.key == "*":
+        return "'*'"
+    if not given.key.isdecimal():
+        if project.type(given).category != "character" or project.rank(given):
+            raise _cannot_wait(given, "this is neither a label nor a string, so the host cannot repeat the output")
+        return given
+    routine = given.statement.enclosing(Routine)
+    found = [line for line in routine.statements if line.label == int(given.key)] if routine else []
+    if len(found) != 1 or not found[0].mask.startswith("format") or found[0].line.spliced:
+        way_out = "if the preprocessor picks it, pass --cpp with your -D and -I flags"
+        raise given.refusal("device-io", "this label does not stand for one FORMAT statement of the routine", way_out)
+    text = found[0].code[len("format") :].strip().replace("'", "''")
+    return f"'{text}'"
+
+
+def _check_value(value: Expression, project: Project) -> None:
+    found = project.type(value)
+    is_number = found.category in ("integer", "real", "complex")
+    if found.category not in _RECORDED or (is_number and isinstance(found.kind, int) and found.kind not in (4, 8)):
+        way_out = "list its members, or convert it to a kind of 4 or 8 bytes"
+        raise value.refusal("device-io", "a device cannot record a value of this type or kind for output", way_out)
+
+
+def _cannot_wait(place: Node, message: str) -> Refusal:
+    way_out = "move it out of the block loop, or remove it with RemoveCalls (`intrinsic_names`)"
+    return place.refusal("device-io", message, way_out)

@@ -1,0 +1,227 @@
+"""Follows the strings that device code writes into. The host formats their text, so they hold only a handle until then."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from loki_offload.analysis import Designator, Mode, Symbol, Variable
+from loki_offload.diagnostics import Diagnostic, Refusal
+from loki_offload.fortran import (
+    Assignment,
+    Expression,
+    InputOutput,
+    Literal,
+    Node,
+    Operation,
+    Range,
+    Reference,
+    Routine,
+    Statement,
+)
+
+from ..model.characters import character_length
+from ..model.device_code import Body, DeviceCode, Site
+from ..model.shapes import evaluated
+from . import marks
+from .output import output_of, postfix, values_in
+
+HANDLE_LENGTH, SHORT_HANDLE_LENGTH = 8, 4  # the short one lacks the block, and so cannot leave the launch
+_RESULT = ""
+_EQUALITIES = ("==", "/=", ".eq.", ".ne.")
+
+
+@dataclass(frozen=True)
+class _Strings:
+    """A note on the dummies of a kernel, and on its result."""
+
+    filled: tuple[str, ...]
+    needed: tuple[str, ...]
+    decisive: tuple[str, ...]
+
+
+class Texts:
+    """The strings of one body. It needs the notes of `note_texts`.
+
+    `filled` ones may hold a handle. The characters of `needed` ones are used on the device, and those of `decisive`
+    ones for more than other texts. The host works out the values of the `deferred` assignments.
+    """
+
+    def __init__(self, body: Body, code: DeviceCode) -> None:
+        self._code, self._project = code, code.project
+        self._sites = {site.invocation.reference: site for site in code.sites[body]}
+        self.filled: dict[Symbol, Node] = {}
+        self.needed: dict[Symbol, Node] = {}
+        self.decisive: set[Variable] = set()
+        self.deferred: set[Assignment] = set()
+        self._misused: list[Expression] = []
+        self._as_text: set[Expression] = set()
+        self._assignments: dict[Assignment, tuple[Symbol, list[Expression | str]]] = {}
+        self._offered: list[Expression] = []
+        self._taken: list[Expression] = []
+        for statement in code.statements(body):
+            self._read(statement)
+        self._spread()
+
+    @classmethod
+    def of(cls, body: Body, code: DeviceCode) -> Texts:
+        return code.for_this_task((cls, body), partial(cls, body, code))
+
+    def problems(self) -> Iterator[Diagnostic]:
+        way_out = "use another string for the message, and only print, join, copy or trim that"
+        for symbol, place in self.filled.items():
+            where = f"it is written at {place.location}"
+            if use := self.needed.get(symbol):
+                message = f"the device needs the characters of `{symbol.spelling}`, which the host formats only later"
+                yield use.error("device-io", message, way_out, where)
+            elif is_shorter(symbol, SHORT_HANDLE_LENGTH, self._code):
+                message = f"`{symbol.spelling}` is too short to refer to the text that the host formats later"
+                yield place.error("device-io", message, f"give it at least {SHORT_HANDLE_LENGTH} characters")
+        for place in self._misused:
+            message = "the host formats this text only later, so it must go into a whole string that is no member"
+            yield place.error("device-io", message, way_out)
+
+    def note(self, kernel: Routine) -> _Strings:
+        def names(symbols: Iterable[Symbol]) -> tuple[str, ...]:
+            own = (symbol for symbol in symbols if symbol.owner is kernel and _escapes(symbol))
+            return tuple(sorted(_RESULT if "result" in symbol.attributes else symbol.name for symbol in own))
+
+        return _Strings(names(self.filled), names(self.needed), names(part.root for part in self.decisive))
+
+    def _read(self, statement: Statement) -> None:
+        accesses = [access for access in self._code.accesses(statement) if access.mode & Mode.UPDATE]
+        sites = [
+            site for call in self._project.effects(statement).invocations if (site := self._sites.get(call.reference))
+        ]
+        strings = [access.designator for access in accesses if access.designator and _is_string(access.designator)]
+        if not (strings or sites):
+            return
+        if isinstance(statement, InputOutput):
+            self._read_output(statement)
+        elif isinstance(statement, Assignment) and (target := self._whole(statement.target)):
+            self._assignments[statement] = target, postfix(statement.value, self._project)
+            self._as_text.update([statement.target, *self._operands(statement.value)])
+        for whole in statement.expressions if strings else ():
+            self._as_text.update(part for test in whole.find(Operation) for part in self._tested_for_blanks(test))
+        for site in sites:
+            self._read_call(site)
+        for string in strings:
+            if string.reference not in self._as_text or not self._whole(string.reference):
+                self.needed.setdefault(string.root, string.reference)
+            if string.reference not in self._as_text:
+                self.decisive.add(string.variable)
+        # What an internal routine uses of its host shows in no statement here.
+        self.decisive.update(access.variable for access in accesses if not access.designator)
+
+    def _read_output(self, statement: InputOutput) -> None:
+        if key := marks.key_of(statement):
+            values = list(marks.items_of(statement))
+            self._offered += values if key in (marks.FAILURE, marks.CHANGE) else ()
+            self._taken += values if key == marks.JOIN else ()
+        else:
+            try:
+                output = output_of(statement, self._project)
+            except Refusal:
+                return  # CheckDeviceCode reports it
+            values = list(values_in(output.items))
+            self._as_text.update(part for part in (output.unit, output.format) if isinstance(part, Expression))
+            if output.unit and output.is_internal:
+                self._fill(output.unit, statement)
+        self._as_text.update(operand for value in values for operand in self._operands(value))
+
+    def _read_call(self, site: Site) -> None:
+        note = self._noted(site)
+        for dummy, actual in site.target.arguments.items():
+            self._as_text.add(actual)
+            if dummy in note.filled:
+                self._fill(actual, actual)
+            if (given := self._project.resolve(actual)) and dummy in note.needed:
+                self.needed.setdefault(given.root, actual)
+            if given and dummy in note.decisive:
+                self.decisive.add(given.variable)
+        if _RESULT in note.filled and site.invocation.reference not in self._as_text:
+            self._misused.append(site.invocation.reference)
+
+    def _noted(self, site: Site) -> _Strings:
+        return next(iter(self._code.noted(_Strings, site.callee)), _Strings((), (), ()))
+
+    def _fill(self, target: Expression, place: Node) -> None:
+        if symbol := self._whole(target):
+            self.filled.setdefault(symbol, place)
+        else:
+            self._misused.append(target)
+
+    def _spread(self) -> None:
+        """Handles go along with copies, and the need for characters goes against them."""
+        count = -1
+        while count != (count := len(self.filled) + len(self.deferred)):
+            for assignment, (target, steps) in self._assignments.items():
+                if any(self._has_handle(step) for step in steps if not isinstance(step, str)):
+                    self.filled.setdefault(target, assignment)
+                    self.deferred.update([assignment] if len(steps) > 1 else ())
+            for taken in self._taken if any(map(self._has_handle, self._offered)) else ():
+                if symbol := self._whole(taken):
+                    self.filled.setdefault(symbol, taken)
+        count = -1
+        while count != (count := len(self.needed) + len(self.decisive)):
+            for assignment, (target, steps) in self._assignments.items():
+                is_unannounced = _escapes(target) and target not in self.filled
+                is_worked_on = len(steps) > 1 and assignment not in self.deferred
+                for source in filter(None, (self._whole(step) for step in steps if not isinstance(step, str))):
+                    if is_unannounced or is_worked_on or target in self.needed:
+                        self.needed.setdefault(source, assignment)
+                for step in steps if target.variable in self.decisive else ():
+                    read = None if isinstance(step, str) else self._project.resolve(step)
+                    self.decisive.update([read.variable] if read else ())
+
+    def _has_handle(self, value: Expression) -> bool:
+        site = self._sites.get(value) if isinstance(value, Reference) else None
+        return _RESULT in self._noted(site).filled if site else self._whole(value) in self.filled
+
+    def _operands(self, value: Expression) -> list[Expression]:
+        return [step for step in postfix(value, self._project) if not isinstance(step, str)]
+
+    def _tested_for_blanks(self, test: Operation) -> list[Expression]:
+        """A handle is no more blank than the text that it stands for."""
+        if len(test.operands) < 2:
+            return []
+        first, second = test.operands[:2]
+        if isinstance(first, Reference) and first.name == "len_trim" and second.key == "0":
+            return list(first.operands) if test.operators[0] in (*_EQUALITIES, ">", ".gt.") else []
+        is_blank = isinstance(second, Literal) and second.code[0] in "'\"" and not second.code[1:-1].strip()
+        steps = postfix(first, self._project) if is_blank and test.operators[0] in _EQUALITIES else []
+        return [] if "concat" in steps else self._operands(first)[: len(steps)]
+
+    def _whole(self, value: Expression) -> Symbol | None:
+        """The variable, if this is a string that is no member, from its first character to one past any handle."""
+        string = self._project.resolve(value)
+        if not (string and _is_string(string) and len(string.steps) == 1):
+            return None
+        for part in string.reference.substring if string.root.rank else string.reference.operands:
+            if not isinstance(part, Range) or (part.lower and part.lower.key != "1"):
+                return None
+            if part.upper and part.upper.key.isdecimal() and int(part.upper.key) < HANDLE_LENGTH:
+                return None
+        return string.root
+
+
+def note_texts(code: DeviceCode) -> None:
+    """Callees first."""
+    for kernel in code.kernels:
+        code.note(kernel, Texts.of(kernel, code).note(kernel))
+
+
+def is_shorter(string: Symbol, length: int, code: DeviceCode) -> bool:
+    declared = character_length(string)
+    value = None if declared in ("*", ":") else evaluated(declared, string.entities[0].declaration, code.project).value
+    return value is not None and value < length
+
+
+def _is_string(designator: Designator) -> bool:
+    symbol = designator.symbol
+    return bool(symbol and symbol.type and symbol.type.keyword == "character" and "parameter" not in symbol.attributes)
+
+
+def _escapes(symbol: Symbol) -> bool:
+    return not symbol.attributes.isdisjoint(("dummy", "result"))
