@@ -81,7 +81,7 @@ MAIN = """\
 program main
 use drivers
 real(8) :: p(4, 3, 5)
-character(60) :: text
+character(90) :: text
 integer :: status, run
 do run = 1, 2
 {}

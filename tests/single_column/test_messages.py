@@ -203,10 +203,10 @@ def test_output_and_aborts_in_the_block_loop_itself(opening, closing):
     assert_ends_alike(Scc(), files, ["driver"], PLAIN)
 
 
-@pytest.mark.parametrize("options", [{"max_device_bytes": 12000}, {"queue": "thread"}, {"suffix": "_gpu"}])
+@pytest.mark.parametrize("options", [{"max_device_bytes": 40000}, {"queue": "thread"}, {"suffix": "_gpu"}])
 def test_other_options(options):
     bodies = {name: PRINTING[name] for name in ("levels_outside", "strings")}
-    assert_same(Scc(**options), *around_kernels(bodies, HELPERS), emulate=True)
+    assert not assert_same(Scc(**options), *around_kernels(bodies, HELPERS), emulate=True).warnings
 
 
 def test_a_full_buffer_says_so_and_leaves_room_for_the_abort():

@@ -7,11 +7,12 @@ from functools import cache
 
 from loki_offload.fortran.arithmetic import read_assignment
 from loki_offload.fortran.brackets import closing, items, outside
-from loki_offload.fortran.expressions import Keyword, Reference, parse, parse_list, syntax_error
+from loki_offload.fortran.expressions import Constructor, Keyword, Reference, parse, parse_list, syntax_error
 from loki_offload.fortran.nodes import Expression, Statement
 
 NAME = re.compile(r"(?<![\w$.])[a-z_][\w$]*|(?<=[a-z]\.)[a-z_][\w$]*")
 INPUT_OUTPUT_WORDS = r"print|write|read|open|close|inquire|rewind|backspace|end\s*file|flush|wait|pause"
+_LOOP_CONTROL = re.compile(r"\w+=(?!=)")
 _JUMP = re.compile(r"(return|exit|cycle|go\s*to|(?:error\s*)?stop|if)\s*")
 _BRANCH_SPECIFIER = re.compile(r"[(,]\s*(?:err|end|eor)\s*=\s*(\d+)")
 _ALTERNATE_RETURN = re.compile(r"[(,]\s*[*&]\s*(\d+)")
@@ -120,6 +121,29 @@ class InputOutput(Statement):
             return _list_after(self, start)
         end = closing(self.mask, start)
         return parse_list(self, start + 1, end) + _list_after(self, end + 1)
+
+    @property
+    def unit(self) -> Expression | None:
+        """That of a WRITE."""
+        given = self.expressions if self.keyword == "write" else ()
+        named = (part.value for part in given if isinstance(part, Keyword) and part.name == "unit")
+        return next(named, given[0] if given else None)
+
+    def is_counter(self, reference: Reference) -> bool:
+        """Whether a name stands among the items of an implied DO that counts with it."""
+        loops = (implied_loop(inner) for item in self.expressions for inner in item.find(Constructor))
+        return any(
+            control[0].key == reference.key and any(item.holds(reference) for item in listed)
+            for listed, control in filter(None, loops)
+        )
+
+
+def implied_loop(item: Expression) -> tuple[tuple[Expression, ...], tuple[Expression, ...]] | None:
+    """The items and the control of an implied DO."""
+    is_list = isinstance(item, Constructor) and item.key.startswith("(") and not item.key.startswith("(/")
+    if is_list and len(item.operands) > 1 and _LOOP_CONTROL.match(item.operands[-1].key):
+        return item.operands[:-1], item.operands[-1].operands
+    return None
 
 
 class Allocation(Statement):

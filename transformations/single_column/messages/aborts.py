@@ -159,9 +159,8 @@ def _is_plain_literal(value: Expression) -> bool:
     is_text = value.key.startswith(("'", '"'))
     if isinstance(value, Literal):
         return is_text or "_" not in value.key
-    return (
-        (is_text or value.key.startswith("(")) and bool(value.operands) and all(map(_is_plain_literal, value.operands))
-    )
+    parts = value.operands if is_text or value.key.startswith("(") else ()
+    return bool(parts) and all(map(_is_plain_literal, parts))
 
 
 def _value(argument: Expression, project: Project) -> Value | None:

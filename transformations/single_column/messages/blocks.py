@@ -11,6 +11,7 @@ from loki_offload.analysis.dependence import Iterations, common_constant
 from loki_offload.fortran import Assignment, Edit, Jump, Loop, builder, insert_after, insert_before, replace_lines
 from loki_offload.transformations.field_api import existence_tests
 from loki_offload.transformations.offload import Region
+from loki_offload.transformations.syntax import squeezed
 
 from ..editing.additions import Additions
 from ..editing.buffers import block_count, block_number
@@ -131,10 +132,8 @@ class _Sharing:
             elif statuses.is_text(scalar):
                 texts.append(scalar)
         accesses = (access for statement in code.statements(loop) for access in code.accesses(statement))
-        may_fail = any(
-            use.mode & Mode.WRITE and use.designator and statuses.is_status(use.designator) for use in accesses
-        )
-        return found + texts if may_fail else found
+        written = (access.designator for access in accesses if access.mode & Mode.WRITE and access.designator)
+        return found + texts if any(map(statuses.is_status, written)) else found
 
     def _is_read_later(self, scalar: Designator) -> bool:
         flow = privatisation_of_blocks(self._loop, self._code)
@@ -151,7 +150,7 @@ class _Sharing:
         yield from rewrite_all(statements if self._renamed else (), lambda used: self._renamed.get(used.key))
         for jump, status in self._exits.items():
             self._code.context.facts.add("", marks.HasMessages())
-            test = unset_status(self._renamed.get("".join(status.lower().split()), status))
+            test = unset_status(self._renamed.get(squeezed(status), status))
             flag = builder.assignment(builder.subscripted(left, [block_number(self._loop)]), ".true.")
             yield replace_lines(jump, [*test, flag, marks.mark(marks.LEAVE), f"cycle {jump.construct_name}".rstrip()])
 

@@ -10,8 +10,8 @@ from loki_offload.fortran import Routine, builder
 from ..editing.additions import Additions
 from ..model.characters import character_length, character_type
 from ..model.device_code import DeviceCode
-from ..model.shapes import evaluated
 from ..model.translation import portable_type
+from .texts import constant_length
 
 _LONGEST_TEXT = 1024
 
@@ -30,9 +30,7 @@ def likeness_of(scalar: Designator, routine: Routine, code: DeviceCode, addition
     declared = character_length(symbol)
     if not declared:
         return Likeness(portable_type(symbol, code.project) if symbol.type else "integer")
-    if declared not in ("*", ":") and (
-        value := evaluated(declared, symbol.entities[0].declaration, code.project).value
-    ):
+    if value := constant_length(symbol, code):
         return Likeness(character_type(symbol, str(value)))
     length = additions.variable(routine, f"loki_{symbol.name}_length", "integer")
     stop = builder.error_stop(f"loki-offload: {symbol.spelling} is longer than {_LONGEST_TEXT} characters")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from loki_offload.analysis import Designator, Variable
 from loki_offload.analysis.dependence import Dependence, Iterations, Privatisation, Touch, Verdict, common_constant
-from loki_offload.fortran import Jump, Statement
+from loki_offload.fortran import Jump, Statement, jump_labels
 
 from ..model.device_code import Body, DeviceCode
 from ..model.horizontal import Horizontal
@@ -51,17 +51,16 @@ def with_outcomes(
     statuses, horizontal, outcomes = Statuses.of(body, code), Horizontal.of(code), found.outcomes
     found.dependences, with_text = [], list[Dependence]()
     counter = code.project.resolve(iterations.loop.control[0]) if iterations.loop else None
+    whole = [iterations.loop] if iterations.loop else iterations.body
     own = [*verdict.private, *verdict.reductions, *([counter.root] if counter else [])]
     for dependence in verdict.dependences:
         jump, group = dependence.other, touches[dependence.write.variable] if dependence.write else []
         in_columns = all(horizontal.loop_around(touch.statement) for touch in group if touch.writes)
         is_alone = group and sum(variable.root is group[0].variable.root for variable in touches) == 1
-        scalar = (
-            one_scalar(group, [iterations.loop] if iterations.loop else iterations.body, code) if is_alone else None
-        )
+        scalar = one_scalar(group, whole, code) if is_alone else None
         if dependence.cause == "jump" and isinstance(jump, Jump) and horizontal.loop_around(jump):
-            status = statuses.on_failure(jump) if not jump.expressions or jump.mask.startswith("go") else None
-            if status is not None and "(" not in jump.mask and not any(flow.is_live_after(s, jump) for s in own):
+            status = statuses.on_failure(jump) if _has_one_target(jump) else None
+            if status is not None and not any(flow.is_live_after(symbol, jump) for symbol in own):
                 outcomes.jumps[jump] = status
                 continue
         elif scalar and in_columns and (value := common_constant(group)) is not None:
@@ -80,3 +79,7 @@ def with_outcomes(
         outcomes.flags = [pair for pair in outcomes.flags if pair[0] not in outcomes.statuses]
     found.dependences += () if outcomes.may_fail else with_text
     return found
+
+
+def _has_one_target(jump: Jump) -> bool:
+    return not jump.expressions or (jump.keyword == "goto" and len(jump_labels(jump)) == 1 and "(" not in jump.mask)

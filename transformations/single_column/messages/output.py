@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -20,8 +19,8 @@ from loki_offload.fortran import (
     Routine,
 )
 from loki_offload.fortran.brackets import closing
+from loki_offload.fortran.statements import implied_loop
 
-_LOOP_CONTROL = re.compile(r"\w+=(?!=)")
 _ON_TEXT = ("trim", "adjustl", "adjustr")
 _RECORDED = ("integer", "real", "complex", "logical", "character", "")
 
@@ -59,14 +58,6 @@ def output_of(statement: InputOutput, project: Project) -> Output:
     for value in values_in(parts[count:]):
         _check_value(value, project)
     return Output(unit, is_internal, _format(given.get("fmt"), project), given.get("advance"), parts[count:])
-
-
-def implied_loop(item: Expression) -> tuple[tuple[Expression, ...], tuple[Expression, ...]] | None:
-    """The items and the control of an implied DO."""
-    is_list = not isinstance(item, Reference) and item.key.startswith("(") and not item.key.startswith("(/")
-    if is_list and len(item.operands) > 1 and _LOOP_CONTROL.match(item.operands[-1].key):
-        return item.operands[:-1], item.operands[-1].operands
-    return None
 
 
 def values_in(items: tuple[Expression, ...]) -> Iterator[Expression]:

@@ -105,8 +105,8 @@ class _Recording:
 
     def edits(self) -> Iterator[Edit]:
         body, code = self._body, self._code
-        for statement in self._outputs:
-            yield from self._recorded(statement)
+        for output in self._outputs:
+            yield from self._recorded(output)
         for assignment in sorted(Texts.of(body, code).deferred, key=lambda statement: statement.start):
             yield replace_lines(assignment, self._at(assignment).of_assignment(assignment))
         for site, _ in self._sites.values():
@@ -119,15 +119,18 @@ class _Recording:
         if isinstance(body, Loop):
             yield from self._around_block(body, sorted(keys))
         else:
-            may_stop = bool(keys or self._stopping) or any(marks.key_of(line) == marks.OFFER for line in self._outputs)
+            may_stop = bool(keys or self._stopping) or any(
+                marks.key_of(line) == marks.FAILURE for line in self._outputs
+            )
             code.note(body, _Logs((self._log, self._cursor), tuple(sorted(keys)), may_stop))
             yield from add_dummies(body, [self._log, self._cursor])
             yield from demote_prefix(body, pure=False)
 
     def _cursor_named(self, wish: str) -> str:
-        return self._additions.variable(
-            self._routine, wish, self._type, shape=[self._runtime.name(self._routine, "cursor")]
-        )
+        return self._additions.variable(self._routine, wish, self._type, shape=[self._name("cursor")])
+
+    def _name(self, name: str) -> str:
+        return self._runtime.name(self._routine, name)
 
     def _vector_loop(self, place: Element) -> Loop | None:
         loops = (outer for outer in place.ancestors() if isinstance(outer, Loop) and outer.header is not place)
@@ -157,9 +160,7 @@ class _Recording:
 
     def _may_have_stopped(self, join: Statement) -> bool:
         assert join.branch
-        loop = next(
-            element for element in reversed(join.branch.body) if isinstance(element, Loop) and element.end < join.end
-        )
+        *_, loop = (element for element in join.branch.body if isinstance(element, Loop) and element.end < join.end)
         return bool(marks.items_of(join)) or any(map(loop.holds, [*self._aborts, *self._stopping]))
 
     def _leaving(self, place: Element) -> list[str]:
@@ -181,24 +182,19 @@ class _Recording:
             if statement in self._code.statements(self._body) and not is_last:
                 yield insert_after(statement, self._leaving_if_stopped(statement))
             return
-        for branch in (
-            branch for branch in construct.branches if branch.body and branch.header.start >= statement.start
-        ):
-            yield insert_before(branch.body[0], self._leaving_if_stopped(branch.body[0]))
+        later = (branch for branch in construct.branches if branch.header.start >= statement.start)
+        for first in (branch.body[0] for branch in later if branch.body):
+            yield insert_before(first, self._leaving_if_stopped(first))
         yield insert_after(_with_end_directive(construct), self._leaving_if_stopped(construct))
 
     def _end_of_block(self, loop: Loop) -> str:
         filled = builder.subscripted(self._replay.filled, [block_number(loop)])
-        return builder.assignment(
-            filled, builder.reference(self._runtime.name(self._routine, "is_filled"), [self._log])
-        )
+        return builder.assignment(filled, builder.reference(self._name("is_filled"), [self._log]))
 
     def _around_block(self, loop: Loop, aborts: list[str]) -> Iterator[Edit]:
         opening, closing = launch(loop)
         words = self._additions.intrinsic(self._routine, "size", self._replay.logs, 1)
-        number = self._additions.intrinsic(
-            self._routine, "int", block_number(loop), self._runtime.name(self._routine, "word")
-        )
+        number = self._additions.intrinsic(self._routine, "int", block_number(loop), self._name("word"))
         yield insert_after(loop.header, [self._at(loop).on_log("start", words, number)])
         yield from privatise(loop, self._code, [self._cursor])
         for jump in (jump for jump in loop.find(Jump) if jump_target(jump) is loop):

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 
 from loki_offload.analysis import DEFAULT
 from loki_offload.fortran import Assignment, Edit, Expression, InputOutput, Routine, builder
+from loki_offload.fortran.statements import implied_loop
 
 from ..editing.additions import Additions
 from ..model.device_code import DeviceCode
 from . import marks
-from .output import implied_loop, output_of, postfix
+from .output import output_of, postfix
 from .runtime import Runtime
 
 

@@ -18,7 +18,7 @@ from .aborts import Abort
 from .runtime import Runtime
 from .texts import HANDLE_LENGTH, Texts, is_shorter
 
-_BYTES_IN_CHUNKS = 4096  # for each block, where logs move with every chunk and count against a budget
+_BYTES_IN_CHUNKS = 16384  # for each block, where logs move with every chunk and count against a budget
 
 
 class Replay:

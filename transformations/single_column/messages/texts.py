@@ -1,4 +1,4 @@
-"""Follows the strings that device code writes into. The host formats their text, so they hold only a handle until then."""
+"""Follows the strings that device code writes into. They hold only a handle until the host formats their text."""
 
 from __future__ import annotations
 
@@ -212,10 +212,13 @@ def note_texts(code: DeviceCode) -> None:
         code.note(kernel, Texts.of(kernel, code).note(kernel))
 
 
-def is_shorter(string: Symbol, length: int, code: DeviceCode) -> bool:
+def constant_length(string: Symbol, code: DeviceCode) -> int | None:
     declared = character_length(string)
-    value = None if declared in ("*", ":") else evaluated(declared, string.entities[0].declaration, code.project).value
-    return value is not None and value < length
+    return None if declared in ("*", ":") else evaluated(declared, string.entities[0].declaration, code.project).value
+
+
+def is_shorter(string: Symbol, length: int, code: DeviceCode) -> bool:
+    return (constant_length(string, code) or length) < length
 
 
 def _is_string(designator: Designator) -> bool:

@@ -17,7 +17,7 @@ from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.fortran.constructs import Forall, LoopHeader, Where
 from loki_offload.fortran.expressions import Range
 from loki_offload.fortran.nodes import Statement
-from loki_offload.fortran.statements import Assignment
+from loki_offload.fortran.statements import Assignment, InputOutput
 
 _LONGEST_SUBSTRING = 80  # that is followed character by character
 _READING, _WRITING = Mode.READ.meeting(), Mode.WRITE.meeting()
@@ -47,10 +47,12 @@ class Liveness:
         self._kills: dict[Statement | None, int] = {}
         for statement, own in accesses.items():
             reads = kills = 0
+            is_output = type(statement) is InputOutput
             for access in own:
                 is_killing = access.mode in _WRITING and _overwrites(access, statement)
+                is_reading = access.mode in _READING and not (is_output and _is_counter(access))
                 for path in paths_of[access]:
-                    reads |= self._masks.get(path, 0) if access.mode in _READING else 0
+                    reads |= self._masks.get(path, 0) if is_reading else 0
                     kills |= self._masks.get(path, 0) if is_killing else 0
             self._reads[statement], self._kills[statement] = reads, kills
 
@@ -137,13 +139,22 @@ def _characters(access: Access) -> range | None:
     return range(int(lower), int(upper) + 1) if is_short else None
 
 
+def _is_counter(access: Access) -> bool:
+    """An implied DO sets its variable before its items read it."""
+    statement, read = access.statement, access.designator
+    return isinstance(statement, InputOutput) and read is not None and statement.is_counter(read.reference)
+
+
 def _overwrites(access: Access, statement: Statement) -> bool:
     """Whether a write surely gives all of its locations new values."""
     designator = access.designator
     if designator is None or access.invocation or access.statement is not statement:
         return False
     is_plain = isinstance(statement, Assignment) and not isinstance(statement.parent, Where | Forall)
-    if not (is_plain or isinstance(statement, LoopHeader)) or designator.reference is not statement.expressions[0]:
+    if isinstance(statement, InputOutput):
+        if designator.reference is not statement.unit or access.mode != Mode.WRITE:
+            return False
+    elif not (is_plain or isinstance(statement, LoopHeader)) or designator.reference is not statement.expressions[0]:
         return False
     if statement.line.spliced or designator.reference.substring or not designator.exact:
         return False

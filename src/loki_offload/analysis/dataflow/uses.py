@@ -19,7 +19,7 @@ from loki_offload.analysis.names.symbols import Procedure, Variable
 from loki_offload.fortran.constructs import If, LoopHeader, Select
 from loki_offload.fortran.expressions import Range, Reference
 from loki_offload.fortran.nodes import Element, Expression, Statement
-from loki_offload.fortran.statements import Assignment
+from loki_offload.fortran.statements import Assignment, InputOutput
 from loki_offload.fortran.units import Routine
 from loki_offload.symbolic import ALWAYS, Predicate, where
 
@@ -149,13 +149,14 @@ class Uses:
             return reading(self.reach(access), statement)
         if isinstance(statement, LoopHeader) and access.variable == self.variable and not access.invocation:
             return Footprint(ALWAYS if reference is statement.expressions[0] else ())
-        if not isinstance(statement, Assignment) or reference is not statement.target:
+        target = statement.unit if isinstance(statement, InputOutput) else None
+        if not reference or reference is not (statement.target if isinstance(statement, Assignment) else target):
             return Footprint()
         if access.invocation:
             return unknown_use(statement)
         if self._is_part_of(access):
             return Footprint(ALWAYS)
-        section = self.section(statement.target)
+        section = self.section(reference)
         return Footprint(section.elements if section else self._characters(access) or ())
 
     def reach(self, access: Access) -> Predicate:

@@ -118,10 +118,11 @@ class Effects:
             if statement.keyword in ("read", "inquire"):
                 modes = [Mode.UPDATE] * len(modes)
         for expression, mode in zip(statement.expressions, modes, strict=True):
-            if isinstance(expression, Keyword) and isinstance(statement, InputOutput | Allocation):
+            value = expression.value if isinstance(expression, Keyword) else expression
+            if isinstance(statement, InputOutput) and value is statement.unit:
+                mode = self._mode_of_unit(statement, value)
+            elif isinstance(expression, Keyword) and isinstance(statement, InputOutput | Allocation):
                 mode = Mode.READ if expression.name in _READ_SPECIFIERS else Mode.UPDATE
-            elif expression is statement.expressions[0] and self._is_internal_file(expression):
-                mode = Mode.UPDATE
             self._use(expression, mode)
 
     def _enter(self, owner: Construct) -> None:
@@ -181,12 +182,14 @@ class Effects:
             elif definition and all(dummy.key != reference.name for dummy in definition.target.operands):
                 self.distinct.append(Access(designator.variable, Mode.READ, self.statement))
 
-    def _is_internal_file(self, unit: Expression) -> bool:
-        if not self.statement.mask.startswith("write") or not isinstance(unit, Reference):
-            return False
-        designator = resolve(unit, self._scopes)
+    def _mode_of_unit(self, write: InputOutput, unit: Expression) -> Mode:
+        """One string is overwritten, unless the program goes on after an error."""
+        designator = resolve(unit, self._scopes) if isinstance(unit, Reference) else None
         symbol = designator.symbol if designator else None
-        return bool(symbol and symbol.type and symbol.type.keyword == "character")
+        if not (symbol and symbol.type and symbol.type.keyword == "character"):
+            return Mode.READ if symbol or not designator else Mode.UPDATE
+        may_fail = any(isinstance(part, Keyword) and part.name in ("iostat", "err") for part in write.expressions)
+        return Mode.UPDATE if may_fail or expression_types(self._scopes).of(unit).rank != 0 else Mode.WRITE
 
     def _mode_of_target(self, statement: PointerAssignment) -> Mode:
         """A local pointer is followed as an alias. Through any other, the target gets out of sight.
