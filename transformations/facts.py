@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from loki_offload.passes import Context
 from loki_offload.transformations.offload import Transfer as Transfer
 
 
@@ -67,3 +68,11 @@ class LoopBinding:
     """OpenMP's loops are to be LOOP constructs, and those over columns have this binding."""
 
     binding: Literal["thread", "parallel"]
+
+
+def disable_host_helpers(context: Context) -> None:
+    by_driver: dict[str, list[str]] = {}
+    for helper in context.facts.find(HostHelper):
+        by_driver.setdefault(helper.driver, []).append(helper.name)
+    for driver, names in by_driver.items():
+        context.project.selection = context.project.selection.disabling(driver, names)

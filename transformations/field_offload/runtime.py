@@ -11,7 +11,7 @@ from pathlib import Path
 from loki_offload.analysis import MAX_NAME_LENGTH, Project
 from loki_offload.fortran import Edit, Element, Routine, add_use, builder, insert_before, under
 from loki_offload.passes import Context, Preserved, Tasks, Transformation, fingerprint
-from loki_offload.transformations.facts import HostHelper
+from loki_offload.transformations.facts import disable_host_helpers
 from loki_offload.transformations.field_offload.field_types import FieldType, Spelling, top_unit
 from loki_offload.transformations.offload import Plan, Region
 from loki_offload.transformations.scaling.request import request_for
@@ -79,11 +79,7 @@ class AddFieldRuntime(Transformation):
 
 def expect_runtime(context: Context) -> None:
     """Until the module is there, its procedures are host code without source to the drivers that call them."""
-    by_driver: dict[str, list[str]] = {}
-    for helper in context.facts.find(HostHelper):
-        by_driver.setdefault(helper.driver, []).append(helper.name)
-    for driver, names in by_driver.items():
-        context.project.selection = context.project.selection.disabling(driver, names)
+    disable_host_helpers(context)
     if any(context.facts.find(RuntimeName)):
         context.defer(AddFieldRuntime())
 

@@ -12,7 +12,7 @@ from loki_offload.transformations.included_text import ExpandIncludes, RestoreIn
 
 from .messages.aborts import DeferAborts
 from .messages.blocks import ShareOutcomes
-from .messages.recording import RecordMessages
+from .messages.steps import KeepReplayOnHost, RecordMessages
 from .model.outline import FindParts
 from .model.settings import Settings
 from .steps.accumulators import LocalAccumulators
@@ -156,6 +156,7 @@ class SingleColumn(Transformation):
         )
         binding = [BindLoops(self.loop_bind)] if self.loop_bind else []
         last = (
+            KeepReplayOnHost(),
             RestoreHostCallees(),
             MarkHandwrittenCallees(),
             LiftSiblings(),

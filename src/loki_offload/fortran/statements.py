@@ -130,10 +130,10 @@ class InputOutput(Statement):
         return next(named, given[0] if given else None)
 
     def is_counter(self, reference: Reference) -> bool:
-        """Whether a name stands among the items of an implied DO that counts with it."""
+        """Whether a name is the variable of an implied DO that it stands in."""
         loops = (implied_loop(inner) for item in self.expressions for inner in item.find(Constructor))
         return any(
-            control[0].key == reference.key and any(item.holds(reference) for item in listed)
+            control[0].key == reference.key and any(item.holds(reference) for item in (*listed, control[0]))
             for listed, control in filter(None, loops)
         )
 

@@ -9,6 +9,7 @@ from loki_offload.fortran import Edit, Element, Expression, Loop, Range, Stateme
 from loki_offload.symbolic import Expr, formula
 from loki_offload.transformations.syntax import directives_before
 
+from ..messages.marks import expect_messages
 from ..model.device_code import Body, DeviceCode, Site, is_vector_loop, routine_of, start_of
 from ..model.shapes import axes, declared_bounds, ranges
 from ..model.translation import in_caller
@@ -60,6 +61,7 @@ class WidthTests:
     def edits(self) -> Iterator[Edit]:
         for place, *ends, message in self._tests:
             count, room = (self._additions.spelt(routine_of(self._body), end) for end in ends)
+            expect_messages(self._code.context)
             stop = builder.error_stop(message.format(count=count, room=room))
             yield insert_before(place, [builder.guarded(builder.joined(" > ", [count, room]), stop)])
 

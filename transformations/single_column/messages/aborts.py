@@ -72,26 +72,38 @@ class DeferAborts(Step):
 
 
 def _deferred(body: Body, code: DeviceCode) -> Iterator[tuple[Statement, Edit]]:
-    project, is_pure = code.project, not routine_of(body).signature.prefixes.isdisjoint(("pure", "elemental"))
-    for statement in (line for line in code.statements(body) if type(line) is Call or type(line) is Jump):
-        if isinstance(statement, Jump) and statement.keyword.endswith("stop") and not is_pure:
-            keyword, callee, given = statement.keyword.replace("error", "error "), "", statement.expressions
-        elif isinstance(statement, Call) and (callee := _abort_routine(statement, code)):
-            keyword, given = "call", statement.arguments
-        else:
-            continue
-        recorded = [argument for argument in given if not _is_plain_literal(plain(argument))]
-        values = [value for argument in recorded if (value := _value(argument, project))]
-        if len(values) == len(recorded) and not statement.line.spliced:
-            written = tuple("" if argument in recorded else argument.code for argument in given)
-            abort = Abort(keyword, callee, written, tuple(values))
-            key = str(int(fingerprint(repr(abort)), 16) % 10**9 + 1)
-            code.context.facts.add(key, abort)
-            invocation = project.invocation(statement.callee) if isinstance(statement, Call) else None
-            for routine in invocation.routines if invocation else ():
-                call_on_host(code.address(routine), code.context)
-            lines = [f"! On the host: {statement.code}", mark(key, *map(plain, recorded)), "stop"]
+    for statement in (line for line in code.statements(body) if type(line) is Call or is_deferred_stop(line, body)):
+        if found := abort_of(statement, code):
+            lines = [f"! On the host: {statement.code}", mark(found[0], *found[1]), "stop"]
             yield statement, replace_lines(statement, lines)
+
+
+def is_deferred_stop(statement: Statement, body: Body) -> bool:
+    """A pure routine keeps its ERROR STOP, as it may be called where nothing else is allowed."""
+    is_stop = type(statement) is Jump and statement.keyword.endswith("stop")
+    return is_stop and routine_of(body).signature.prefixes.isdisjoint(("pure", "elemental"))
+
+
+def abort_of(statement: Statement, code: DeviceCode) -> tuple[str, list[Expression]] | None:
+    """The key of a STOP or call that the host can repeat, with the values that the device must record for it."""
+    if isinstance(statement, Jump):
+        keyword, callee, given = statement.keyword.replace("error", "error "), "", statement.expressions
+    elif isinstance(statement, Call) and (callee := _abort_routine(statement, code)):
+        keyword, given = "call", statement.arguments
+    else:
+        return None
+    recorded = [argument for argument in given if not _is_plain_literal(plain(argument))]
+    values = [value for argument in recorded if (value := _value(argument, code.project))]
+    if len(values) < len(recorded) or statement.line.spliced:
+        return None
+    written = tuple("" if argument in recorded else argument.code for argument in given)
+    abort = Abort(keyword, callee, written, tuple(values))
+    key = str(int(fingerprint(repr(abort)), 16) % 10**9 + 1)
+    code.context.facts.add(key, abort)
+    invocation = code.project.invocation(statement.callee) if isinstance(statement, Call) else None
+    for routine in invocation.routines if invocation else ():
+        call_on_host(code.address(routine), code.context)
+    return key, list(map(plain, recorded))
 
 
 def _abort_routine(call: Call, code: DeviceCode) -> str:

@@ -149,7 +149,7 @@ class _Sharing:
         statements = self._code.statements(self._loop)
         yield from rewrite_all(statements if self._renamed else (), lambda used: self._renamed.get(used.key))
         for jump, status in self._exits.items():
-            self._code.context.facts.add("", marks.HasMessages())
+            marks.expect_messages(self._code.context)
             test = unset_status(self._renamed.get(squeezed(status), status))
             flag = builder.assignment(builder.subscripted(left, [block_number(self._loop)]), ".true.")
             yield replace_lines(jump, [*test, flag, marks.mark(marks.LEAVE), f"cycle {jump.construct_name}".rstrip()])

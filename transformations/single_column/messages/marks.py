@@ -5,18 +5,22 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from loki_offload.fortran import Expression, InputOutput, Keyword, Statement, builder
+from loki_offload.passes import Context
 
-COLUMN = "column"  # a thread starts on its column
-NEXT_LOOP = "next_loop"  # it comes to what was a loop over columns
+NEXT_LOOP = "next_loop"  # a thread comes to what was a loop over columns
 FAILURE = "failure"  # it hands in the number of its jump, its statuses and its texts
 CHANGE = "change"  # it hands in the same unless all is as before; each value is followed by the old one
-JOIN = "join"  # the gang goes on, with the first of those
+CHOICE = "choice"  # the gang goes on, with the first of those
 LEAVE = "leave"  # the original would not run the later blocks
 
 
 @dataclass(frozen=True)
 class HasMessages:
-    """The fact that some device code has output or marks."""
+    """The fact that some device code has output, a STOP or marks."""
+
+
+def expect_messages(context: Context) -> None:
+    context.facts.add("", HasMessages())
 
 
 def mark(key: str, *items: builder.Operand, sets_items: bool = False) -> str:

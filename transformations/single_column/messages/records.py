@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from loki_offload.analysis import DEFAULT
-from loki_offload.fortran import Assignment, Edit, Expression, InputOutput, Routine, builder
+from loki_offload.fortran import Assignment, Edit, Expression, InputOutput, Loop, Routine, builder
 from loki_offload.fortran.statements import implied_loop
 
 from ..editing.additions import Additions
 from ..model.device_code import DeviceCode
+from ..model.horizontal import is_falling
 from . import marks
 from .output import output_of, postfix
 from .runtime import Runtime
@@ -40,8 +41,9 @@ class Records:
     def on_log(self, name: str, *arguments: builder.Operand) -> str:
         return self.call(name, self.log, self.cursor, *arguments)
 
-    def has_stopped(self) -> str:
-        return f"{self.cursor}({self._runtime.name(self._routine, 'stopped')}) /= 0"
+    def of_column(self, loop: Loop) -> str:
+        column = builder.text_of(self._plain_integer(loop.control[0]))
+        return self.call("start_column", self.cursor, f"-{column}" if is_falling(loop) else column)
 
     def of_output(self, statement: InputOutput) -> list[str]:
         output = output_of(statement, self._project)
@@ -56,10 +58,9 @@ class Records:
     def of_assignment(self, assignment: Assignment) -> list[str]:
         return [self.on_log("format", "' '"), *self._puts([assignment.value]), self.on_log("end_in", assignment.target)]
 
-    def of_mark(self, key: str, items: tuple[Expression, ...]) -> list[str]:
-        if key in (marks.COLUMN, marks.NEXT_LOOP):
-            name = "start_column" if key == marks.COLUMN else "next_loop"
-            return [self.call(name, self.cursor, self._plain_integer(items[0]))]
+    def of_mark(self, key: str, items: Sequence[Expression]) -> list[str]:
+        if key == marks.NEXT_LOOP:
+            return [self.call("next_loop", self.cursor, self._plain_integer(items[0]))]
         if key == marks.LEAVE:
             return [self.call("leave", self.log)]
         if key == marks.FAILURE:
@@ -68,9 +69,9 @@ class Records:
             tests = (builder.joined(" /= ", pair) for pair in zip(items[::2], items[1::2], strict=True))
             offer = [self.on_log("offer", 0, ".false."), *self._puts(items[::2]), self.on_log("end")]
             return builder.if_construct((builder.joined(" .or. ", tests), offer))
-        if key == marks.JOIN:
-            choice = [self.on_log("choose", items[0])] if items else []
-            return [*choice, *(self.on_log("take", item) for item in items[:0:-1]), self.on_log("join")]
+        if key == marks.CHOICE:
+            taken = (self.on_log("take", item) for item in items[:0:-1])
+            return [self.on_log("choose", items[0]), *taken, self.on_log("join")]
         return [self.on_log("abort", key), *self._puts(items), self.on_log("end")]
 
     def _puts(self, items: Iterable[Expression]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from loki_offload.analysis import Symbol
 from loki_offload.fortran import Loop, builder
+from loki_offload.transformations.facts import HostHelper
 from loki_offload.transformations.offload import Mapping, Region, Update
 from loki_offload.transformations.scaling.request import request_for
 from loki_offload.transformations.syntax import STATUS_TESTS
@@ -46,8 +47,12 @@ class Replay:
         return before, [*after, *self._aborts(aborts), *self._texts(), builder.deallocate(self.logs, self.filled)]
 
     def _call(self, name: str, *arguments: builder.Operand) -> str:
-        name = self._runtime.name(self._driver, name)
-        return builder.call(builder.reference(name, [self.logs, self.filled, *arguments]))
+        return builder.call(builder.reference(self._helper(name), [self.logs, self.filled, *arguments]))
+
+    def _helper(self, name: str) -> str:
+        local = self._runtime.name(self._driver, name)
+        self._code.context.facts.add(self._driver, HostHelper(self._driver.qualified_name, local.lower()))
+        return local
 
     def _fetch(self) -> list[str]:
         block = self._additions.variable(self._driver, "loki_logged", "integer")
@@ -69,7 +74,7 @@ class Replay:
     def _statement(self, abort: Abort) -> str:
         driver, recorded = self._driver, []
         for number, value in enumerate(abort.values, 1):
-            text = builder.reference(self._runtime.name(driver, value.category), [self.logs, self._abort, number])
+            text = builder.reference(self._helper(value.category), [self.logs, self._abort, number])
             if value.category != "character":
                 kind = [self._additions.spelt(driver, value.kind)] if value.kind else []
                 conversion = "int" if value.category == "integer" else value.category

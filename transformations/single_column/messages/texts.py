@@ -118,7 +118,7 @@ class Texts:
         if key := marks.key_of(statement):
             values = list(marks.items_of(statement))
             self._offered += values if key in (marks.FAILURE, marks.CHANGE) else ()
-            self._taken += values if key == marks.JOIN else ()
+            self._taken += values if key == marks.CHOICE else ()
         else:
             try:
                 output = output_of(statement, self._project)

@@ -11,6 +11,7 @@ from loki_offload.transformations.syntax import squeezed
 from ..editing.additions import Additions
 from ..editing.references import rewrite_all
 from ..model.device_code import Body, DeviceCode, routine_of, statements_in
+from ..model.horizontal import is_falling
 from ..model.sections import Section
 from . import marks
 from .copies import likeness_of, unset_status
@@ -19,7 +20,7 @@ from .copies import likeness_of, unset_status
 class ThreadOutcomes:
     """The lines go `before` the loop, at the `start` and `end` of each turn, and `after` it."""
 
-    def __init__(self, section: Section, body: Body, index: str, additions: Additions, code: DeviceCode) -> None:
+    def __init__(self, section: Section, body: Body, additions: Additions, code: DeviceCode) -> None:
         self._section, self._routine, self._additions, self._code = section, routine_of(body), additions, code
         self._outcomes = outcomes = section.verdict.outcomes
         self.before: list[str] = []
@@ -29,14 +30,13 @@ class ThreadOutcomes:
         self.private: list[str] = []
         self.reductions: dict[str, list[str]] = {}
         self.renamed: dict[str, str] = {}
-        self.name = additions.name(self._routine, "loki_columns") if section.has_messages else ""
+        self.name = additions.name(self._routine, "loki_columns") if outcomes.may_fail else ""
         self._leaving = [jump for jump in jumps_out(section.elements) if jump in outcomes.jumps]
         self._offered: list[str] = []
         for flag, value in outcomes.flags:
             self._add_flag(flag, value)
-        if section.has_messages:
-            code.context.facts.add("", marks.HasMessages())
-            self.start.append(marks.mark(marks.COLUMN, index))
+        if outcomes.may_fail:
+            marks.expect_messages(code.context)
             self._add_failures()
 
     def edits(self) -> Iterator[Edit]:
@@ -66,9 +66,6 @@ class ThreadOutcomes:
 
     def _add_failures(self) -> None:
         outcomes, failed, compared = self._outcomes, list[str](), list[str]()
-        if not outcomes.may_fail:
-            self.after.append(marks.mark(marks.JOIN))
-            return
         scalars = [*outcomes.statuses, *outcomes.texts]
         for scalar in scalars:
             likeness = likeness_of(scalar, self._routine, self._code, self._additions)
@@ -86,11 +83,11 @@ class ThreadOutcomes:
         jump = self._additions.variable(self._routine, "loki_jump", "integer")
         self.after += [
             "! The first column that failed decides",
-            marks.mark(marks.JOIN, jump, *(scalar.reference for scalar in scalars), sets_items=True),
+            marks.mark(marks.CHOICE, jump, *(scalar.reference for scalar in scalars), sets_items=True),
             *(builder.guarded(f"{jump} == {number}", left.code) for number, left in enumerate(self._leaving, 1)),
         ]
 
 
 def next_loop(loop: Loop, index: str) -> str:
     """Before what is left of a column loop. The host puts messages in the original's order by counting these."""
-    return marks.mark(marks.NEXT_LOOP, f"-{index}" if loop.step and loop.step.key == "-1" else index)
+    return marks.mark(marks.NEXT_LOOP, f"-{index}" if is_falling(loop) else index)

@@ -181,7 +181,7 @@ def _control(header: str) -> tuple[str, str, str]:
 
 
 def _last(loop: Loop) -> Expression:
-    return loop.lower if loop.step and loop.step.key == "-1" else loop.upper
+    return loop.lower if is_falling(loop) else loop.upper
 
 
 def note_helpers(code: DeviceCode) -> None:
@@ -192,4 +192,8 @@ def note_helpers(code: DeviceCode) -> None:
 def span_of(loop: Loop) -> Bounds:
     """The lowest and highest value of the variable of a loop that goes up or down in ones."""
     bounds = loop.lower.code, loop.upper.code
-    return Bounds(*(bounds[::-1] if loop.step and loop.step.key == "-1" else bounds))
+    return Bounds(*(bounds[::-1] if is_falling(loop) else bounds))
+
+
+def is_falling(loop: Loop) -> bool:
+    return loop.step is not None and loop.step.key == "-1"

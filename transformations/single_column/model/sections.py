@@ -36,10 +36,6 @@ class Section:
     reporting: frozenset[Element] = frozenset()  # the work that has output or may fail
 
     @property
-    def has_messages(self) -> bool:
-        return bool(self.reporting) or self.verdict.outcomes.may_fail
-
-    @property
     def column_axes(self) -> dict[Variable, int]:
         """The dimension that the column picks, for each array that is written and always subscripted alike."""
         return {variable: axis for variable, (axis, _) in self._pins.items()}
@@ -62,7 +58,7 @@ class Section:
     def loop(self) -> Loop | None:
         """The one column loop that it consists of, which then needs no new loop around it."""
         first = self.elements[0]
-        is_alone = list(self.work) == [first] == self.elements and not self.has_messages
+        is_alone = list(self.work) == [first] == self.elements and not self.verdict.outcomes.may_fail
         return first if isinstance(first, Loop) and is_alone else None
 
     def holds(self, element: Element) -> bool:

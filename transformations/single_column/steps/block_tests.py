@@ -11,6 +11,7 @@ from loki_offload.fortran import Assignment, Edit, Element, Loop, builder, inser
 from loki_offload.symbolic import formula, number
 
 from ..editing.additions import Additions
+from ..messages.marks import expect_messages
 from ..model.association import ArgumentAssociation
 from ..model.blocks import ByBlock, WidthTest
 from ..model.columns import Columns
@@ -29,7 +30,8 @@ def partition_tests(
     for test in (test for test in partition.tests if test.variable in verdict.partitioned):
         if isinstance(test, WidthTest):
             message = f"loki-offload: a slice of {test.variable} reaches into the next block"
-            yield stop_before(columns.horizontal.loop_around(test.statement) or test.statement, test.too_wide, message)
+            place = columns.horizontal.loop_around(test.statement) or test.statement
+            yield stop_before(place, test.too_wide, message, code)
         elif any(is_always_reached(t.statement, loop) for t in verdict.partitioned[test.variable] if t.writes):
             lookups[test.lookup] = None
     for lookup in (lookup for lookup in lookups if _is_known_on_host(lookup, loop, code)):
@@ -44,7 +46,8 @@ def partition_tests(
     yield from extents.edits()
 
 
-def stop_before(place: Element, condition: str, message: str) -> Edit:
+def stop_before(place: Element, condition: str, message: str, code: DeviceCode) -> Edit:
+    expect_messages(code.context)
     return insert_before(start_of(place), [builder.guarded(condition, builder.error_stop(message))])
 
 

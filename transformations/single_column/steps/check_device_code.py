@@ -25,7 +25,7 @@ from loki_offload.fortran import (
 )
 from loki_offload.fortran.words import names_in, without_inquiries
 
-from ..messages.marks import HasMessages, key_of
+from ..messages.marks import expect_messages, key_of
 from ..messages.output import output_of
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.saved_scratch import kept_values
@@ -122,7 +122,7 @@ def _statement(statement: Statement, code: DeviceCode) -> Iterator[Diagnostic]:
     parent, what = statement.parent, ""
     is_header = parent is not None and parent.header is statement
     if isinstance(statement, InputOutput):
-        code.context.facts.add("", HasMessages())
+        expect_messages(code.context)
         try:
             _ = key_of(statement) or output_of(statement, code.project)
         except Refusal as refusal:

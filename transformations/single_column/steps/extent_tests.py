@@ -19,6 +19,7 @@ from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import ALWAYS, Expr, entails, formula, where
 
 from ..editing.additions import Additions
+from ..messages.marks import expect_messages
 from ..model.device_code import DeviceCode, Site, is_vector_loop, launch, start_of
 from ..model.device_writes import is_written_on_device
 from ..model.path_conditions import is_always_reached
@@ -94,7 +95,7 @@ class ExtentTests:
         if _always_runs(site):
             yield from self._settle(demand, site)
         else:
-            yield insert_before(start_of(site.statement), self._tests([demand], site.statement))
+            yield self._on_device(demand, site)
 
     def edits(self) -> Iterator[Edit]:
         for loop, demands in self._on_host.items():
@@ -151,7 +152,7 @@ class ExtentTests:
         if isinstance(caller, Loop) and self._is_known_on_host(values, caller):
             self._on_host.setdefault(caller, {})[values] = None
         else:
-            yield insert_before(start_of(site.statement), self._tests([demand], site.statement))
+            yield self._on_device(demand, site)
 
     def _value(self, text: str, site: Site) -> Expr:
         project = self._code.project
@@ -174,6 +175,10 @@ class ExtentTests:
             elif not is_asked and (operands or is_written_on_device(name, code)):
                 return False
         return all(self._has_same_value_on_host(operand, loop) for operand in operands)
+
+    def _on_device(self, demand: _Demand, site: Site) -> Edit:
+        expect_messages(self._code.context)
+        return insert_before(start_of(site.statement), self._tests([demand], site.statement))
 
     def _tests(self, demands: list[_Demand], place: Element) -> list[str]:
         routine = place.enclosing(Routine)

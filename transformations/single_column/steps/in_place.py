@@ -8,6 +8,7 @@ from loki_offload.analysis import Access, Mode, Symbol
 from loki_offload.fortran import Assignment, Block, Edit, Routine, Statement, insert_before, replace
 from loki_offload.fortran.builder import error_stop, guarded, subscripted
 
+from ..messages.marks import expect_messages
 from ..model.device_code import DeviceCode
 from ..model.reallocation import allocates_if, allocation_before, keeps_allocation
 from ..model.skimming import assigned_name
@@ -49,6 +50,7 @@ def _in_place(access: Access, code: DeviceCode) -> Iterator[Edit]:
             way_out = "ALLOCATE it beforehand, and assign to a section such as `z(:)` or member by member"
             code.context.report(statement.error("device-cannot-run", message, way_out))
             return
+        expect_messages(code.context)
         stop = error_stop(f"loki-offload: {access.variable} must be allocated with the shape that it is assigned")
         yield insert_before(statement, [guarded(test, stop) for test in tests])
     if target.symbol and target.symbol.rank:

@@ -87,4 +87,4 @@ def _tests_before_calls(scratch: dict[Symbol, str], loop: Loop, code: DeviceCode
         message = f"loki-offload: {symbol.spelling} must be allocated, as each block passes on a copy of it"
         passed = (use for use in code.uses(loop, symbol.name) if use.dummy and "optional" in use.dummy.attributes)
         calls = (use.statement for use in passed if use.designator and use.designator.reference.is_name)
-        yield from (stop_before(call, is_missing, message) for call in dict.fromkeys(calls))
+        yield from (stop_before(call, is_missing, message, code) for call in dict.fromkeys(calls))

@@ -106,12 +106,12 @@ def _vector_loop(
 ) -> Iterator[Edit]:
     first, last = section.elements[0], section.elements[-1]
     check_declared(section.verdict.private, first)
-    outcomes = ThreadOutcomes(section, body, index, additions, code)
+    outcomes = ThreadOutcomes(section, body, additions, code)
     reductions = by_operator(section.verdict.reductions, first)
     for operator, names in outcomes.reductions.items():
         reductions.setdefault(operator, []).extend(names)
     private = [*private, *outcomes.private]
-    if isinstance(first, Loop) and section.has_messages and first in section.work:
+    if isinstance(first, Loop) and section.elements == [first] == list(section.work):
         private.append(first.control[0].code)
     yield from outcomes.edits()
     own = section.loop.variable if section.loop else index.lower()
