@@ -57,7 +57,7 @@ integer, intent(in) :: nproma, nlev, nblk
 real(8), intent(inout) :: p(nproma, nlev, nblk)
 character(len=*), intent(out) :: text
 integer, intent(out) :: status
-character(len=80) :: texts(nblk)
+character(len=80) :: texts(5)  ! ifx maps too much of an array of strings whose extent is a variable
 integer :: ibl, start, statuses(nblk)
 type(state_type) :: state
 text = 'none'
