@@ -1,4 +1,4 @@
-"""Every mode of the bundled example gives the results of the original."""
+"""Every mode of the bundled examples gives the results of the original."""
 
 from pathlib import Path
 
@@ -21,3 +21,11 @@ def test_mode_is_verified(config, mode, capsys):
     require("gfortran")
     status = main(["verify", "--mode", mode, "--config", str(EXAMPLE / config), "--source", str(EXAMPLE / "src")])
     assert (status, capsys.readouterr().err) == (0, "")
+
+
+@pytest.mark.parametrize(("mode", "status"), [("acc", 0), ("omp", 0), ("first-try", 1)])
+def test_the_scheme_needs_its_promise(mode, status, capsys):
+    require("gfortran")
+    folder = EXAMPLE.with_name("own_scheme")
+    assert main(["verify", "-m", mode, "-c", str(folder / "showers.yaml"), "-s", str(folder / "src")]) == status
+    assert capsys.readouterr().err.count("error_status") == 2 * status

@@ -12,6 +12,7 @@ from support import read_files, transformed
 ROOT = Path(__file__).parents[1]
 EXAMPLE = ROOT / "examples" / "column_physics"
 MODES = [("fields", "offload"), ("fields", "scc-field"), ("arrays", "offload"), ("arrays", "scc-openmp")]
+MODES = [(EXAMPLE, *pair) for pair in MODES] + [(EXAMPLE.with_name("own_scheme"), "showers", "acc")]
 GROUPS = ("state_type",)
 CASES = {
     "conformance/cases/optional_group": FieldOffload(GROUPS) | DataOffload(remove_openmp=True),
@@ -41,12 +42,12 @@ def compare(request):
     return check
 
 
-@pytest.mark.parametrize(("config", "mode"), MODES)
-def test_the_example(config, mode, tmp_path, compare):
-    options = ["-c", f"{EXAMPLE / config}.yaml", "-m", mode, "-s", str(EXAMPLE / "src"), "-b", str(tmp_path)]
+@pytest.mark.parametrize(("example", "config", "mode"), MODES, ids=lambda value: getattr(value, "name", None))
+def test_the_example(example, config, mode, tmp_path, compare):
+    options = ["-c", f"{example / config}.yaml", "-m", mode, "-s", str(example / "src"), "-b", str(tmp_path)]
     assert main(["convert", "--no-cache", *options]) == 0
     outputs = {f"{name.partition('.')[0]}.F90": text for name, text in read_files(tmp_path).items()}
-    compare(EXAMPLE / "expected" / f"{config}-{mode}", read_files(EXAMPLE / "src"), outputs)
+    compare(example / "expected" / f"{config}-{mode}", read_files(example / "src"), outputs)
 
 
 @pytest.mark.parametrize("case", CASES)

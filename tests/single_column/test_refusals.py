@@ -111,7 +111,7 @@ IN_KERNELS = {
     "bound_hidden": ("device-cannot-run", "pt(klon, klev)", "block\ninteger :: klev\nklev = 2\npq = klev\nend block"),
     "bound_changed": ("device-cannot-run", "p(n)", "jk = 3\ncall shrink(jk, ps)"),
     "index_with_a_value": ("device-cannot-run", "forall", "jk = 2\nforall (jk = 1:klev) pq(:,jk) = 1\nps = jk"),
-    "print": ("device-io", "print", COLUMNS("print *, jl")),
+    "read": ("device-io", "read", COLUMNS("read *, ps(jl)")),
     "unseen": ("unseen-callee", "elsewhere_defined", "call elsewhere_defined(ps)"),
     "random": ("device-cannot-run", "random_number", "call random_number(ps)"),
     "recursion": ("device-cannot-run", "call again(n - 1)", "call again(klev)\nps = 1"),
@@ -184,7 +184,7 @@ IN_DRIVERS = {
     ),
     "last_value": ("block-dependence", "total = pt", f"call plain{CALL}\ntotal = pt(1,1,ibl)", ""),
     "exit": ("block-dependence", "exit", f"call plain{CALL}\nif (icend < 3) exit", ""),
-    "write": ("device-io", "write", f"call plain{CALL}\nwrite(*,*) ibl", ""),
+    "write": ("device-io", "write", f"call plain{CALL}\nwrite(9) ibl", ""),
     "timer_needs_results": ("host-call", "call timer", f"call plain{CALL}\ncall timer(ps(1,ibl))", ""),
     "timer_sets_bounds": ("host-call", "call timer", f"call timer(icend)\ncall plain{CALL}", ""),
 }

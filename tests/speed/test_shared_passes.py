@@ -52,7 +52,7 @@ def test_each_task_is_done_once_and_the_output_is_the_same(model):
 
 def test_a_refusal_in_a_worker_is_reported_once_for_each_place(model):
     for kernel in (5, 6):
-        model.edit(f"src/physics0/kernel{kernel}.F90", "END ASSOCIATE", "PRINT *, KLON\nEND ASSOCIATE")
+        model.edit(f"src/physics0/kernel{kernel}.F90", "END ASSOCIATE", "READ *, JK\nEND ASSOCIATE")
     run = model.spawn("-m", "scc", "-j", "2")
     assert (run.returncode, run.stderr.count("device-io"), model.outputs()) == (1, 2, {})
 

@@ -108,6 +108,8 @@ def replace_lines(element: Element, lines: Iterable[str]) -> Edit:
     if _starts_line(element.first):
         # After whatever else is inserted before the element.
         inserted, order, removed = insert_before(element, lines), 2, remove(element)
+    elif _one_line_parent(element) and lines[1:] and lines[-1][:1].isalpha():
+        inserted, order, removed = insert_before(element, lines[:-1]), 2, replace(element, cased(element, lines[-1]))
     else:
         inserted, order, removed = insert_after(element, lines), -2, replace(element, cased(element, "continue"))
     needs = (*inserted.needs, removed)

@@ -165,7 +165,7 @@ def _for_one_column(section: Section, body: Body, index: str, additions: Additio
         elif _dissolves(work):
             alias = [builder.assignment(work.control[0], index)] if work.variable != index.lower() else []
             yield replace_lines(work.header, [*opening, *alias]) if opening or alias else remove(work.header)
-            yield replace_lines(work.last, closing) if closing else remove(work.last)
+            yield replace(work.last, cased(work, *closing)) if closing else remove(work.last)
         else:
             counter = _once(body, additions) if work.variable == index.lower() else work.control[0].code
             call = partial(intrinsic_call, work, code.project.scopes)
