@@ -131,19 +131,19 @@ class InputOutput(Statement):
 
     def is_counter(self, reference: Reference) -> bool:
         """Whether a name is the variable of an implied DO that it stands in."""
-        loops = (implied_loop(inner) for item in self.expressions for inner in item.find(Constructor))
+        loops = (self.implied_loop(inner) for item in self.expressions for inner in item.find(Constructor))
         return any(
             control[0].key == reference.key and any(item.holds(reference) for item in (*listed, control[0]))
             for listed, control in filter(None, loops)
         )
 
-
-def implied_loop(item: Expression) -> tuple[tuple[Expression, ...], tuple[Expression, ...]] | None:
-    """The items and the control of an implied DO."""
-    is_list = isinstance(item, Constructor) and item.key.startswith("(") and not item.key.startswith("(/")
-    if is_list and len(item.operands) > 1 and _LOOP_CONTROL.match(item.operands[-1].key):
-        return item.operands[:-1], item.operands[-1].operands
-    return None
+    @staticmethod
+    def implied_loop(item: Expression) -> tuple[tuple[Expression, ...], tuple[Expression, ...]] | None:
+        """The items and the control of an implied DO."""
+        is_list = isinstance(item, Constructor) and item.key.startswith("(") and not item.key.startswith("(/")
+        if is_list and len(item.operands) > 1 and _LOOP_CONTROL.match(item.operands[-1].key):
+            return item.operands[:-1], item.operands[-1].operands
+        return None
 
 
 class Allocation(Statement):

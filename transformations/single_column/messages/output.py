@@ -19,7 +19,6 @@ from loki_offload.fortran import (
     Routine,
 )
 from loki_offload.fortran.brackets import closing
-from loki_offload.fortran.statements import implied_loop
 
 _ON_TEXT = ("trim", "adjustl", "adjustr")
 _RECORDED = ("integer", "real", "complex", "logical", "character", "")
@@ -62,7 +61,7 @@ def output_of(statement: InputOutput, project: Project) -> Output:
 
 def values_in(items: tuple[Expression, ...]) -> Iterator[Expression]:
     for item in items:
-        yield from values_in(loop[0]) if (loop := implied_loop(item)) else (item,)
+        yield from values_in(loop[0]) if (loop := InputOutput.implied_loop(item)) else (item,)
 
 
 def postfix(value: Expression, project: Project) -> list[Expression | str]:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from loki_offload.analysis import DEFAULT
 from loki_offload.fortran import Assignment, Edit, Expression, InputOutput, Loop, Routine, builder
-from loki_offload.fortran.statements import implied_loop
 
 from ..editing.additions import Additions
 from ..model.device_code import DeviceCode
@@ -76,7 +75,7 @@ class Records:
 
     def _puts(self, items: Iterable[Expression]) -> Iterator[str]:
         for item in items:
-            if loop := implied_loop(item):
+            if loop := InputOutput.implied_loop(item):
                 yield from builder.do_loop(loop[1][0], loop[1][1:], self._puts(loop[0]))
                 continue
             for step in postfix(item, self._project):
