@@ -7,7 +7,7 @@ import pytest
 from loki_offload.passes import Pipeline, Transformation
 from loki_offload.pipelines.scc import Scc
 from loki_offload.transformations.facts import ContiguousBlocks
-from support import NVPTX_OPENACC, NVPTX_OPENMP, OPENMP, PLAIN, assert_same, compile_fortran, transformed
+from support import INTEL_DEVICE, NVPTX_OPENACC, NVPTX_OPENMP, OPENMP, PLAIN, assert_same, compile_fortran, transformed
 from support.columns import driver, kernel, program
 
 EXPLICIT = kernel("explicit", "do jl = kidia, kfdia\npq(jl,2) = pq(jl,2) + pt(jl,3) + ps(jl)\nend do")
@@ -38,6 +38,21 @@ def test_contiguous_data_stays_so_through_assumed_shapes_and_spelt_out_bounds():
     assert "pt(klon, klev)" in files["kernels.F90"]
     assert files["kernels.F90"].count("contiguous :: pt, pq, ps") == 2
     assert_nothing_is_packed(files)
+
+
+@pytest.mark.parametrize("shape", ["driver", "kernel"])
+def test_ifx_copies_no_section_whose_start_is_left_out_or_worked_out(shape):
+    """Each thread would copy it back over what the others have written."""
+    inner = "call explicit(kidia, kfdia, klon, 3, pt(:,{}), pq(:,{}), ps)\n".format
+    calls = inner(":3", ":2") + inner("min(2, klev):", "max(1, klev - 4):klev-2")
+    outer = assumed("outer", "x").replace("call x(kidia, kfdia, klon, klev, pt, pq, ps)\n", calls)
+    body = """
+    call outer(1, icend, nproma, nlev, pt(:,:,ibl), pq(:,:,ibl), ps(:,ibl))
+    call explicit(1, icend, nproma, 3, pt(:,:3,ibl), view(:,:2,ibl), ps(:,ibl))"""
+    declarations = "real(wp), pointer, contiguous :: view(:,:,:)\nallocate(view(nproma,0:3,nblk), source=1d0)"
+    drive = driver("drive", body, declarations=declarations, epilogue="total = sum(view)")
+    files = program([EXPLICIT, outer], {"drive": drive})
+    assert_same(Scc(directive="openmp", vector_loop=shape), files, ["drive"], toolchains=[OPENMP, INTEL_DEVICE])
 
 
 @pytest.mark.parametrize("section", ["wide(1:nproma,:,ibl)", "wide(nproma+1:,:,ibl)"])

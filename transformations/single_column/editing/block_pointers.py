@@ -1,4 +1,4 @@
-"""CONTIGUOUS pointers to single blocks of fields that may be strided across blocks."""
+"""CONTIGUOUS pointers to single blocks of fields that may be strided across blocks, and starts of sections."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ class BlockPointers:
     def __init__(self, code: DeviceCode, additions: Additions) -> None:
         self._code, self._additions = code, additions
         self._aimed: dict[Statement, dict[str, str]] = {}
+        self._starts: dict[Statement, dict[str, str]] = {}
         self._taken: Counter[tuple[Statement, str]] = Counter()
         self._declared: dict[tuple[Routine, str], dict[str, str]] = {}
 
@@ -37,6 +38,15 @@ class BlockPointers:
         self._aimed.setdefault(statement, {})[name] = section
         return name
 
+    def start_for(self, lower: str, statement: Statement) -> str:
+        """A variable that is given the lower bound of a section just before its statement."""
+        routine = statement.enclosing(Routine)
+        assert routine
+        starts = self._starts.setdefault(statement, {})
+        name = self._additions.variable(routine, f"loki_start{len(starts) + 1}", "integer")
+        starts[name] = lower
+        return name
+
     def edits(self) -> Iterator[Edit]:
         for (routine, own_type), alike in self._declared.items():
             for text in listed(list(alike.values())):
@@ -45,9 +55,13 @@ class BlockPointers:
         for statement, sections in self._aimed.items():
             lines = (builder.pointer_assignment(name, section) for name, section in sections.items())
             yield insert_before(statement, ["! One block of a field is contiguous, even in a stack", *lines])
+        for statement, starts in self._starts.items():
+            lines = (builder.assignment(name, lower) for name, lower in starts.items())
+            yield insert_before(statement, ["! ifx would copy a section that starts in other words", *lines])
+        for statement, own in (*self._aimed.items(), *self._starts.items()):
             for loop in statement.ancestors():
                 if isinstance(loop, Loop) and (is_vector_loop(loop) or gang_directive(loop)):
-                    private.setdefault(loop, []).extend(sections)
+                    private.setdefault(loop, []).extend(own)
         for loop, names in private.items():
             if gang_directive(loop):
                 yield from privatise(loop, self._code, names)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from loki_offload.analysis import Designator, Mode, Symbol, Variable
-from loki_offload.fortran import Assignment, Call, Routine
+from loki_offload.fortran import Assignment, Call, Range, Reference, Routine
 from loki_offload.fortran.words import names_in
 from loki_offload.transformations.facts import ContiguousBlocks
 
@@ -81,6 +81,21 @@ def inherits_target(symbol: Symbol, code: DeviceCode) -> bool:
 def spelt_out_axes(actual: Designator) -> list[Axis]:
     """The ranges with bounds, other than the last. A compiler takes a section for contiguous only without them."""
     return [axis for axis in ranges(actual)[:-1] if axis.subscript and axis.subscript.operands]
+
+
+def start_that_ifx_misses(actual: Designator, code: DeviceCode) -> Axis | None:
+    """The last range of a section that ifx would copy, though its pointer or assumed shape is CONTIGUOUS.
+
+    It does so if the lower bound calls a function, or is left out while the upper one is given.
+    """
+    symbol, taken = actual.symbol, ranges(actual)
+    if code.context.directive != "openmp" or len(taken) < 2 or not isinstance(last := taken[-1].subscript, Range):
+        return None
+    if not (symbol and ("pointer" in symbol.attributes or is_assumed_shape(symbol))):
+        return None
+    has_call = last.lower and any(code.project.invocation(part) for part in last.lower.find(Reference))
+    has_place = isinstance(actual.reference.statement, Call | Assignment)
+    return taken[-1] if has_place and (has_call or (last.upper and not last.lower)) else None
 
 
 def _is_one_piece(actual: Designator, code: DeviceCode) -> bool:

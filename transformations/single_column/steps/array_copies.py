@@ -12,6 +12,7 @@ from loki_offload.fortran import (
     Loop,
     Operation,
     Parenthesised,
+    Range,
     Reference,
     Routine,
     builder,
@@ -26,11 +27,20 @@ from ..editing.block_pointers import BlockPointers
 from ..editing.references import respelt, rewrite_all, rewritten
 from ..editing.signatures import reshape
 from ..model.association import has_tested_extents
-from ..model.contiguity import Given, Layout, given_for, inherits_target, layout_of, needs_descriptor, spelt_out_axes
+from ..model.contiguity import (
+    Given,
+    Layout,
+    given_for,
+    inherits_target,
+    layout_of,
+    needs_descriptor,
+    spelt_out_axes,
+    start_that_ifx_misses,
+)
 from ..model.device_code import DeviceCode, Site, is_gang_level, is_vector_loop, routine_of
 from ..model.device_writes import note_writes
 from ..model.frames import is_small
-from ..model.shapes import axes, is_assumed_shape, ranges
+from ..model.shapes import Axis, axes, is_assumed_shape, ranges
 from ..model.skimming import may_have_arrays
 from ..model.translation import passed_as_pointer
 from .base import Step
@@ -124,13 +134,22 @@ def _shown_contiguous(
             code.note(routine_of(site.caller), _MadeContiguous(section.root.name))
         if layout is Layout.ONE_BLOCK:
             yield actual, blocks.name_for(section, _with_colons(section, declared))
+        elif last := start_that_ifx_misses(section, code):
+            yield actual, _with_colons(section, declared, {last: _with_plain_start(last, blocks, declared)})
         elif spelt_out_axes(section):
             yield actual, _with_colons(section, declared)
 
 
-def _with_colons(section: Designator, declared: DeclaredExtents) -> str:
-    whole = spelt_out_axes(section)
-    return respelt(section, lambda axis: ":" if axis in whole else None, declared.text)
+def _with_colons(section: Designator, declared: DeclaredExtents, others: dict[Axis, str] | None = None) -> str:
+    return respelt(section, (dict.fromkeys(spelt_out_axes(section), ":") | (others or {})).get, declared.text)
+
+
+def _with_plain_start(axis: Axis, blocks: BlockPointers, declared: DeclaredExtents) -> str:
+    given = axis.subscript
+    assert isinstance(given, Range)
+    lower = rewritten(given.lower, declared.text) if given.lower else axis.declared.lower
+    start = lower if lower.isdigit() else blocks.start_for(lower, given.statement)
+    return builder.triplet(start, rewritten(given.upper, declared.text) if given.upper else "")
 
 
 def _in_declarations(kernel: Routine, names: set[str], declared: DeclaredExtents, code: DeviceCode) -> Iterator[Edit]:
