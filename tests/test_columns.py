@@ -32,4 +32,7 @@ def test_case_holds(path, mode, tmp_path, request):
 
     if case.launches_openmp(mode) and any(tmp_path.glob("generated/*.F90")):
         request.getfixturevalue("intel_device")
+        if (path.parent.name, mode) == ("module_character_length", "omp_kernel"):
+            reason = "ifx cannot link a kernel whose own vector loop uses a dummy of type CHARACTER"
+            request.applymarker(pytest.mark.xfail(reason=reason, raises=RUNNER["Failure"], strict=True))
         RUNNER["check_on_intel"](case, tmp_path / "original", tmp_path / "offloaded", library(INTEL_HOST))
