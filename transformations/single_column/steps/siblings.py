@@ -32,7 +32,6 @@ from loki_offload.fortran import (
     replace,
     under,
 )
-from loki_offload.fortran.style import indentation
 from loki_offload.passes import Context, Tasks, Transformation
 from loki_offload.transformations.facts import HostOriginal
 from loki_offload.transformations.relinking.text import mentions, statements_in
@@ -168,5 +167,6 @@ def _edited(routine: Routine, edits: list[Edit], host: Routine) -> str:
     source, (start, end) = routine.source, lines_of(routine)
     edited = apply_edits(source, edits).text
     text = edited[start : len(edited) - (len(source.text) - end)]
-    surplus = len(indentation(routine)) - len(indentation(host))
+    own, outer = (unit.start - source.line_start(unit.start) for unit in (routine, host))
+    surplus = own - outer
     return text if source.fixed_form or surplus <= 0 else re.sub(rf"(?m)^[ \t]{{{surplus}}}", "", text)
