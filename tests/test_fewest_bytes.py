@@ -273,8 +273,8 @@ ADD_C = "call add(np, nl, b(:,:,ib), c(:,:,ib))"
 def test_copyout_behind_a_test(columns):
     call = SET_B.replace("1, np,", "1, min(np, ng - j + 1),")
     found = directives(DataOffload(), array_files(arrays(call, ragged=True), columns=columns))
-    assert found[0].startswith("enter data copyin(b) if(.not. (")
-    assert found[1] == "data copyin(a) copyout(b)"
+    assert found[0].startswith("enter data create(b) if(")
+    assert found[1] == "data copyin(a) copy(b)"
 
 
 def test_an_array_that_lends_only_its_shape_is_not_copied():
@@ -301,7 +301,7 @@ def test_arrays_stay_while_the_host_leaves_them_alone(body, expected):
 @pytest.mark.parametrize("count", [0, 2])
 def test_a_time_loop_must_run_for_copyout(count):
     found = directives(DataOffload(), array_files(steps(arrays(SET_B)), steps=count))
-    assert found[:2] == ["enter data copyin(b) if(.not. (nstep >= 1))", "data copyin(a) copyout(b)"]
+    assert found[:2] == ["enter data create(b) if(nstep >= 1)", "data copyin(a) copy(b)"]
 
 
 @pytest.mark.parametrize("columns", ["ngptot", "nproma*nblk"])
@@ -309,7 +309,8 @@ def test_stays_that_overlap(columns):
     set_c = "call set(1, min(np, ng - j + 1), np, nl, b(:,:,ib), c(:,:,ib))"
     body = arrays(ADD_B), arrays(set_c, ragged=True), arrays("c(:,:,ib) = c(:,:,ib) + 1")
     found = directives(DataOffload(), array_files(*body, columns=columns))
-    assert {"data copy(b)", "enter data create(c)", "exit data copyout(c)"} <= set(found)
+    assert {"data copy(b)", "exit data copyout(c)"} <= set(found)
+    assert next(line for line in found if "(c)" in line).startswith("enter data create(c) if(")
 
 
 @pytest.mark.parametrize("promise", [{"padding": "undefined"}, {"trust_intent_out": True}])
@@ -370,14 +371,14 @@ def test_an_object_stays_with_its_members():
     calls = (call.replace("a(:", "x%t(:").replace("b(:", "x%q(:") for call in (SET_B, ADD_B))
     body = "\n".join(["do i = 1, nstep", *map(arrays, calls), "end do"])
     found = directives(DataOffload(), {"kernel.F90": KERNELS, "driver.F90": OBJECTS.format(body=body)})
-    assert (found[0], found[2]) == ("data copyin(x)", "data copyin(x%t) copyout(x%q)")
+    assert (found[0], found[2]) == ("data copyin(x)", "data copyin(x%t) copy(x%q)")
 
 
 @pytest.mark.parametrize("columns", ["ngptot", "nproma*nblk"])
 def test_a_run_time_test_under_openmp(columns):
     files = array_files(steps(arrays(SET_B.replace("1, np,", "1, min(np, ng - j + 1),"), ragged=True)), columns=columns)
     text = assert_same(Pipeline([DataOffload()], "openmp"), files, emulate=True).files["driver.F90"]
-    assert "map(from: b)" in text
+    assert "enter data map(alloc: b) if(" in text
 
 
 @pytest.mark.parametrize("flags", [(), ("-DMORE",)])

@@ -45,7 +45,7 @@ class MappedItem:
             self.reached,
             clause=self.clause,
             level=self.item.level,
-            upload_if=test and f".not. ({test})",
+            overwritten_if=test,
             shares_memory=self.reached.shares_memory and self.clause not in ("present", "deviceptr"),
         )
 

@@ -59,14 +59,14 @@ class Remapping:
         if model.clause == "out" and (
             model.path != stand_in.path or any(link.symbol.rank for link in stand_in.links[:-1])
         ):
-            new = replace(new, clause="inout", upload_if="")  # the proof was of other memory
+            new = replace(new, clause="inout", overwritten_if="")  # the proof was of other memory
         if not stand_in.array:
             yield new
             return
         text, loops = variables.each_element(stand_in)
         guards = (Guard(variables.intrinsic("allocated", name)), *loops)
         if not is_update:
-            yield replace(new, clause="present" if model.clause == "present" else "in", upload_if="", level=0)
+            yield replace(new, clause="present" if model.clause == "present" else "in", overwritten_if="", level=0)
         if model.clause != "present":
             path = (name.lower(), stand_in.path[-1])
             yield replace(new, text=text, path=path, guards=guards, level=model.level + 1, shares_memory=True)

@@ -105,6 +105,7 @@ def within(guards: Sequence[Guard], lines: list[str]) -> list[str]:
 
 def _layer(group: list[Mapping], region: Region) -> tuple[list[str], list[str]]:
     guards = group[0].guards
+    group = [replace(mapping, clause="inout") if _is_tested(mapping) else mapping for mapping in group]
     if all(mapping.clause == "deviceptr" for mapping in group):
         start = " ".join(["device-ptr", *_clauses({"vars": _listed(group)})])
         return [_directive(start, (), region)], [neutral("end device-ptr")]
@@ -113,7 +114,7 @@ def _layer(group: list[Mapping], region: Region) -> tuple[list[str], list[str]]:
         last = within(guards, [_directive("exit unstructured-data", _as(_ON_EXIT, group), region)])
     else:
         first, last = _structured(group, region)
-    return _with_uploads(group, first), last
+    return _without_uploads(group, first), last
 
 
 def _structured(group: list[Mapping], region: Region) -> tuple[list[str], list[str]]:
@@ -128,17 +129,21 @@ def _structured(group: list[Mapping], region: Region) -> tuple[list[str], list[s
     return first, last
 
 
-def _with_uploads(group: list[Mapping], opening: list[str]) -> list[str]:
-    """What fails its test is uploaded first. The reference that this takes goes once it is mapped again.
+def _is_tested(mapping: Mapping) -> bool:
+    return bool(mapping.overwritten_if) and mapping.clause == "out"
 
-    An update would be shorter, but would overwrite data that a caller keeps on the device.
+
+def _without_uploads(group: list[Mapping], opening: list[str]) -> list[str]:
+    """What passes its test is put on the device first, so that the region finds it there and copies it only back.
+
+    The reference that this takes goes at once. An update would overwrite data that a caller keeps on the device.
     """
     tested: dict[str, list[str]] = {}
-    for mapping in (mapping for mapping in group if mapping.upload_if):
-        tested.setdefault(mapping.upload_if, []).append(mapping.text + mapping.section)
-    uploads = [neutral("unstructured-data", {"in": names, "if": [test]}) for test, names in tested.items()]
+    for mapping in (mapping for mapping in group if mapping.overwritten_if):
+        tested.setdefault(mapping.overwritten_if, []).append(mapping.text + mapping.section)
+    rooms = [neutral("unstructured-data", {"create": names, "if": [test]}) for test, names in tested.items()]
     releases = [neutral("exit unstructured-data", {"delete": names, "if": [test]}) for test, names in tested.items()]
-    return [*_commented("Old values go to the device too, unless all are overwritten", uploads), *opening, *releases]
+    return [*_commented("These need no upload if all their values are overwritten", rooms), *opening, *releases]
 
 
 def _as(clauses: dict[Clause, Clause], group: Iterable[Mapping]) -> list[Mapping]:

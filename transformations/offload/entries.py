@@ -30,7 +30,7 @@ class Mapping:
     level: int = 0  # deeper levels lie in, or hang from, shallower ones, and are mapped later
     guards: tuple[Guard, ...] = ()  # outermost first
     compiled: str = ""  # the preprocessor test under which it is mapped
-    upload_if: str = ""  # the run-time test under which `out` needs the old values after all
+    overwritten_if: str = ""  # the run-time test without which `out` needs the old values after all
     may_be_uploaded: bool = False  # other code sees to such a test
     shares_memory: bool = True  # it may overlap another, so that the order of the two matters
     section: str = ""  # the subscripts after the text, in brackets
