@@ -88,7 +88,7 @@ def _print_diff(outputs: tuple[Output, ...]) -> None:
 def _few_collections() -> Iterator[None]:
     """Python's usual pace of looking for garbage would take a third of the run, and its last look is of no use."""
     usual = gc.get_threshold()
-    gc.set_threshold(5_000_000, 4, 10)
+    gc.set_threshold(8_000_000, 4, 10)
     atexit.register(gc.freeze)
     try:
         yield

@@ -54,13 +54,14 @@ class Context:
     _on_moving_on: list[Callable[[], None]] = field(default_factory=list, init=False, repr=False)
     _reached: dict[Path, list[str]] | None = field(default=None, init=False, repr=False)
 
-    def move_on(self, project: Project, keeps_reach: bool = False) -> None:
-        """Go on with changed code."""
+    def move_on(self, project: Project, keeps_reach: bool = False, frees: bool = True) -> None:
+        """Go on with changed code. Unless it `frees` the analyses of the old, they are left to Python's collector."""
         tree = vars(self.project).get("call_tree")
         self._reached = (_with_roles(tree) if tree else self._reached) if keeps_reach else None
         self.project, self._shared = project, {}
-        while self._on_moving_on:
+        while self._on_moving_on and frees:
             self._on_moving_on.pop()()
+        self._on_moving_on.clear()
 
     def reached(self) -> dict[Path, list[str]]:
         """The addresses of the drivers and kernels by file. Those in edited files may be out of date."""

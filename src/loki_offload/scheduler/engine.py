@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import cast
 
 from loki_offload.analysis.incremental.crew import Job
+from loki_offload.analysis.incremental.tree_cache import SMALL_MODEL_CHARACTERS
 from loki_offload.analysis.project import Project
 from loki_offload.analysis.selection import Selection
 from loki_offload.analysis.sources import Sources
@@ -26,7 +27,7 @@ from loki_offload.passes.transformation import Preserved, Transformation
 from loki_offload.transformations.offload.emission import EmitPlan, marked_files
 from loki_offload.transformations.pragma_model import PragmaModel
 
-_WORTH_COLLECTING = 4_000_000  # blocks of memory
+_WORTH_COLLECTING, _MOST_GARBAGE = 4_000_000, 8_000_000  # blocks of memory
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def run_pipeline(
                 only_built_in = only_built_in and is_built_in(type(each))
                 with sources.stopwatch.step(name):
                     if _run_step(each, context, only_built_in and each is not steps[-1]):
-                        kept = _collect_garbage(kept)
+                        kept = _collect_garbage(kept, context.project.sources)
     finally:
         sources.crew.allow(False)
     after = context.project
@@ -135,18 +136,29 @@ def _run_step(step: Transformation, context: Context, release: bool) -> bool:
     return bool(changes)
 
 
-def _collect_garbage(kept: int) -> int:
+def _collect_garbage(kept: int, sources: Sources) -> int:
     """Nearly all that a step made is freed with its text, so a look pays only once much has piled up."""
-    if sys.getallocatedblocks() < kept + _WORTH_COLLECTING:
+    if sys.getallocatedblocks() < kept + _WORTH_COLLECTING + _MOST_GARBAGE * _is_small(sources.edited):
         return kept
     gc.collect()
     return sys.getallocatedblocks()
 
 
+def _has_room_for_garbage(sources: Sources, changes: dict[Path, Source]) -> bool:
+    """Fresh memory costs less than freeing old, for a small model and as long as no collection falls due."""
+    is_small = _is_small({**sources.edited, **changes})
+    return is_small and sys.getallocatedblocks() < min(_MOST_GARBAGE, gc.get_threshold()[0])
+
+
+def _is_small(edited: dict[Path, Source]) -> bool:
+    return sum(len(source.text) for source in edited.values()) <= 2 * SMALL_MODEL_CHARACTERS
+
+
 def _move_on(context: Context, changes: dict[Path, Source], preserved: Preserved, release: bool) -> None:
     earlier = context.project
-    project = Project(earlier.sources.with_changes(changes, release), earlier.selection)
-    context.move_on(project, preserved.reach or preserved.effects)
+    frees = not _has_room_for_garbage(earlier.sources, changes)
+    project = Project(earlier.sources.with_changes(changes, release and frees), earlier.selection)
+    context.move_on(project, preserved.reach or preserved.effects, frees)
     if preserved.effects:
         project.digests.inherit(earlier.digests)
     elif not preserved.reach:

@@ -109,6 +109,8 @@ def abort_of(statement: Statement, code: DeviceCode) -> tuple[str, list[Expressi
 def _abort_routine(call: Call, code: DeviceCode) -> str:
     """The name by which a driver can make the same call, if that never returns and needs only values."""
     invocation = code.project.invocation(call.callee)
+    if any(code.project.rank(plain(argument)) for argument in call.arguments):
+        return ""
     if not invocation or invocation.object or call.name in _ONLY_WITHIN_OTHERS or len(call.callee.parts) > 1:
         return ""
     if not all(_takes_values(routine, code.project) for routine in invocation.routines):

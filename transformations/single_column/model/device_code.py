@@ -22,7 +22,7 @@ from .skimming import assigned_name, words
 
 N = TypeVar("N")
 Body = Loop | Routine  # a block loop or a kernel
-_SEARCHES_WITHOUT_INDEX = 12
+_SEARCHES_WITHOUT_INDEX, _FEW_STATEMENTS = 12, 50
 _CHANGING = (Mode.WRITE | Mode.REPOINT).meeting()
 
 
@@ -67,6 +67,7 @@ class DeviceCode:
         self._accesses: dict[Statement, list[Access]] = {}
         self._plain: set[Statement] = set()  # in kernels, the statements that call nothing
         self._index: dict[Body, dict[str, list[Statement]]] = {}
+        self._targets: dict[Body, dict[str | None, list[Statement]]] = {}
         self._searches = Counter[Body]()
         self._aliases: dict[Loop, set[Symbol]] = {}
         self._statements: dict[Body, list[Statement]] = {}
@@ -194,10 +195,25 @@ class DeviceCode:
     def writers(self, body: Body, name: str) -> list[Statement]:
         suspects = self.statements(body)
         if self._has_one_name(name, body):
-            plain = self._plain
-            named = self.naming(body, [name])
-            suspects = [line for line in named if line not in plain or assigned_name(line) in (name, None)]
+            by_target = self._by_target(body)
+            others = by_target.get(None, [])
+            if len(others) > _FEW_STATEMENTS or self.project.scope(routine_of(body)).statement_functions:
+                others = [line for line in self.naming(body, [name]) if self._target(line) is None]
+            else:
+                others = [line for line in others if name in words(line.mask)]
+            suspects = sorted([*by_target.get(name, ()), *others], key=attrgetter("start"))
         return [statement for statement in suspects if name in self.written(statement)]
+
+    def _target(self, statement: Statement) -> str | None:
+        return assigned_name(statement) if statement in self._plain else None
+
+    def _by_target(self, body: Body) -> dict[str | None, list[Statement]]:
+        """The statements by the name that they assign to. Under None are those of which that does not tell all."""
+        if body not in self._targets:
+            found = self._targets[body] = {}
+            for statement in self.statements(body):
+                found.setdefault(self._target(statement), []).append(statement)
+        return self._targets[body]
 
     def _has_one_name(self, name: str, body: Body) -> bool:
         """Whether only the statements that name a variable can change it."""

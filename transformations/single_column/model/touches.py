@@ -103,7 +103,7 @@ class Touches:
             elif access.mode not in _USING:
                 continue
             elif not (is_plain and designator and access.statement is statement and root not in written):
-                found += self._direct(access, self._operator(access), statement, loop)
+                found += self._direct(access, statement, loop)
             elif root.rank or variable.members or designator.steps[0].subscripts or not designator.exact:
                 index = self._index(designator, loop)
                 columns = self._span(loop) if loop and index else None
@@ -169,11 +169,13 @@ class Touches:
             found = self._subscripts[key] = _for_any_column(found, loop.variable) if loop else found
         return found
 
-    def _direct(self, access: Access, operator: str, statement: Statement, loop: Loop | None) -> list[Touch]:
+    def _direct(self, access: Access, statement: Statement, loop: Loop | None) -> list[Touch]:
         is_own = access.statement is statement
         index = self._index(access.designator, loop if is_own else None) if access.designator else ()
         columns = self._span(loop) if loop and index and is_own else None
-        touch = Touch(access.variable, access.mode in _WRITING, index, operator, columns, statement, access)
+        touch = _new(Touch, (access.variable, access.mode in _WRITING, index, "", columns, statement, access, None))
+        if not columns or touch.column_axis is None:  # what keeps to its own column is no reduction
+            touch = touch._replace(operator=operator) if (operator := self._operator(access)) else touch
         if is_own or not index:
             return [touch]
         touches = [
