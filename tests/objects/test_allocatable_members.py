@@ -190,6 +190,23 @@ end subroutine
     assert not transformed(Scc(), files, ["drive"]).warnings
 
 
+@pytest.mark.parametrize("named", ["s", "s%weights"])
+def test_so_is_one_that_a_directive_of_the_author_names(named):
+    directive = f"!$loki unstructured-data in({named})"
+    parts = {"declarations": f"{OWN}\n{directive}", "epilogue": f"!$loki exit unstructured-data delete({named})"}
+    files = sources({"drive": driver("drive", "call writes(1, icend, ibl, s)", **parts)})
+    (warning,) = transformed(Scc(directive="openmp"), files, ["drive"]).warnings
+    assert (warning.code, warning.location.text) == ("object-mapped-whole", directive)
+    assert not transformed(Scc(), files, ["drive"]).warnings
+
+
+def test_so_is_one_that_an_internal_driver_cannot_point_at():
+    inner = driver("drive", "call writes(1, icend, ibl, s)")
+    files = sources({"host": f"subroutine host()\nuse types\n{OWN}\ncontains\n{inner}end subroutine\n"})
+    (warning,) = transformed(Scc(directive="openmp"), files, ["drive"]).warnings
+    assert warning.code == "object-mapped-whole"
+
+
 STATE = """
 module state
   use kinds, only: wp

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from loki_offload.analysis import Designator, Placement, Project, Region, Symbol, holds_pointers, type_of
+from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Expression, Loop, Module, Routine, Statement
 from loki_offload.fortran.words import names_in
 from loki_offload.transformations import offload
@@ -15,9 +16,16 @@ INDIRECT = ("pointer", "allocatable")
 
 
 class MappedObjects:
+    """`roots` may be taken apart. `left_whole` has the others, each with the statement that stands in the way."""
+
     def __init__(self, plan: Plan, project: Project) -> None:
         self.plan, self.driver, self._project = plan, plan.driver, project
-        self.roots = dict(self._roots())
+        self.roots, self.left_whole = dict[str, Symbol](), dict[Symbol, Statement]()
+        for name, symbol, obstacle in self._mapped():
+            if obstacle:
+                self.left_whole[symbol] = obstacle
+            else:
+                self.roots[name] = symbol
 
     def regions_mapping(self, root: Symbol) -> list[Placed[offload.Region]]:
         """Outermost first."""
@@ -55,23 +63,28 @@ class MappedObjects:
             return None
         return found if self.regions_around(reference.statement, found.root) else None
 
-    def _roots(self) -> Iterator[tuple[str, Symbol]]:
+    def _mapped(self) -> Iterator[tuple[str, Symbol, Statement | None]]:
         """Directives that the author wrote, and copies for each gang, need the object itself."""
-        names, taken = dict[str, Statement](), set[str]()
+        names, taken = dict[str, Statement](), dict[str, Statement]()
         for placed in self.plan.placed:
             own = [mapping.path[0] for mapping in placed.entry.mappings if mapping.path]
             if isinstance(placed.entry, Launch):
-                taken.update(own, placed.entry.own_variables)
+                taken = dict.fromkeys([*own, *placed.entry.own_variables], placed.opening) | taken
             elif not placed.key:
-                taken.update(own)
+                taken = dict.fromkeys(own, placed.opening) | taken
             elif placed.closing:
                 names |= dict.fromkeys(own, placed.opening)
         for name, opening in names.items():
             symbol = self._project.lookup(name, opening)
-            if name not in taken and isinstance(symbol, Symbol) and has_data_elsewhere(symbol):
+            if isinstance(symbol, Symbol) and has_data_elsewhere(symbol):
                 can_have_helper = not isinstance(self.driver.parent, Routine)
-                if can_have_helper or is_target(symbol) or can_be_made_target(symbol, self.driver):
-                    yield name, symbol
+                has_address = can_have_helper or is_target(symbol) or can_be_made_target(symbol, self.driver)
+                yield name, symbol, taken.get(name, None if has_address else opening)
+
+
+def mapped_whole(root: Symbol, place: Expression | Statement) -> Diagnostic:
+    message = f"`{root.spelling}` goes to the device as a whole, and not all OpenMP compilers can map its members"
+    return place.warning("object-mapped-whole", message, "pass the members that the kernels use, or use OpenACC")
 
 
 def has_data_elsewhere(symbol: Symbol) -> bool:

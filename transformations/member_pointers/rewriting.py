@@ -13,7 +13,7 @@ from loki_offload.transformations.single_column.editing.additions import Additio
 from loki_offload.transformations.single_column.editing.references import rewrite_all, rewritten, with_operands
 
 from .mappings import Remapping
-from .objects import MappedObjects
+from .objects import MappedObjects, mapped_whole
 from .stand_ins import StandIn, StandIns, Use
 from .variables import Variables
 
@@ -22,10 +22,7 @@ def with_stand_ins(objects: MappedObjects, context: Context) -> Iterator[Edit]:
     driver, project, additions = objects.driver, context.project, Additions(context)
     stand_ins = StandIns(objects, project)
     for root, place in stand_ins.kept_whole.items():
-        message = f"`{root.spelling}` goes to the device as a whole, and not all OpenMP compilers can map its members"
-        context.report(
-            place.warning("object-mapped-whole", message, "pass the members that the kernels use, or use OpenACC")
-        )
+        context.report(mapped_whole(root, place))
     uses: dict[StandIn, list[Use]] = {}
     for use in stand_ins.uses:
         uses.setdefault(use.stand_in, []).append(use)

@@ -11,7 +11,7 @@ from loki_offload.passes import Context, FileByFile
 from loki_offload.transformations.members import Allocatables, PassMembers
 from loki_offload.transformations.offload import Plan
 
-from .objects import MappedObjects, is_object
+from .objects import MappedObjects, is_object, mapped_whole
 
 
 def defer_member_pointers(context: Context) -> None:
@@ -60,6 +60,8 @@ class PassTables(PassMappedMembers):
 class PointToMembers(FileByFile):
     def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
         objects = MappedObjects(Plan(driver, context), context.project)
+        for root, place in objects.left_whole.items():
+            context.report(mapped_whole(root, place))
         if objects.roots:
             from .rewriting import with_stand_ins  # few drivers need it
 
