@@ -36,7 +36,7 @@ class ExpandIncludes(Transformation):
         for path in context.reached():
             source = project.sources.source(path)
             for edit in _expansions(source, project, (path,)):
-                if edit.text.strip() and edit.text not in source.text:  # or the two could not be told apart later
+                if edit.text.strip() and not _places(edit.text, source):  # or the two could not be told apart later
                     context.facts.add("", _Expanded(path, source.text[edit.start : edit.end], edit.text))
                 yield edit
 
@@ -50,12 +50,18 @@ class RestoreIncludes(Transformation):
         # One file may hold all the text of another.
         for fact in sorted(dict.fromkeys(context.facts.find(_Expanded)), key=lambda each: -len(each.text)):
             source = context.project.sources.source(fact.path)
-            for found in re.finditer(f"^{re.escape(fact.text)}", source.text, re.M):
-                start, end = found.span()
+            for start, end in _places(fact.text, source):
                 if not any(each.source is source and each.start < end and start < each.end for each in taken):
                     taken.append(Edit(source, start, end, fact.line, verbatim=True))
         context.facts.forget(_Expanded)
         return iter(taken)
+
+
+def _places(text: str, source: Source) -> list[tuple[int, int]]:
+    """In free form the lines may have other margins, as when a loop around them has come or gone."""
+    lines = text.splitlines(keepends=True)
+    patterns = (re.escape(line) if source.fixed_form else "[ \t]*" + re.escape(line.lstrip(" \t")) for line in lines)
+    return [found.span() for found in re.finditer("^" + "".join(patterns), source.text, re.M)]
 
 
 def _expansions(source: Source, project: Project, around: tuple[Path, ...]) -> Iterator[Edit]:

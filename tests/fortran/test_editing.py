@@ -9,6 +9,7 @@ from loki_offload.fortran import (
     Source,
     add_use,
     declare,
+    indent_body,
     insert_after,
     insert_before,
     remove,
@@ -67,6 +68,24 @@ def test_new_lines_take_the_case_the_margin_and_the_line_ends():
     text = "SUBROUTINE S\r\n   IF (L) THEN\r\n      CALL F\r\n   END IF\r\nEND"
     result = edited(text, lambda _, call: [insert_after(call, ["if (a) then", "  stop 'as Is'", "end if"])])
     assert "      CALL F\r\n      IF (A) THEN\r\n         STOP 'as Is'\r\n      END IF\r\n   END IF\r\n" in result.text
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("  call f(a, &\n    b)\n  ! why\n! flush\n#define A", "call f(a, &\n  b)\n! why\n! flush\n#define A"),
+        ("\tcall f\n\t\t! tabs", "call f\n\t! tabs"),
+        ("  call&\n  f", "call&\n  f"),
+        ("  call f('a&\n    b&\n    &c')", "call f('a&\n    b&\n  &c')"),
+        (f"  call f({'1, ' * 60}1)", f"call f({'1, ' * 60}1)"),
+    ],
+    ids=["comments", "tabs", "words", "strings", "long"],
+)
+def test_a_body_moves_left_and_means_the_same(before, after):
+    loop = "do i = 1, 2\n{}\nend do\n  call g".format
+    assert edited(in_routine(loop(before)), lambda _, call: indent_body(call.parent, -1)).text == in_routine(
+        loop(after)
+    )
 
 
 def test_declarations_go_outside_preprocessor_branches():

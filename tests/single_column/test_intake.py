@@ -117,6 +117,13 @@ def test_included_text_is_expanded_only_where_it_changes():
     assert result.files["kernels.F90"].count("include 'unchanged.inc'") == 2
 
 
+def test_the_body_of_a_column_loop_takes_its_margin_and_keeps_an_include_line():
+    body = "do jl = kidia, kfdia\n  ps(jl) = 1\n  include 'more.inc'\nend do"
+    files, drivers = around_kernels({"physics": (body,)}, extra={"more.inc": "! more\n  ps(jl) = ps(jl) + jl\n"})
+    result = assert_same(Scc(), files, drivers)
+    assert "\nps(jl) = 1\n  include 'more.inc'\n" in result.files["kernels.F90"]
+
+
 def test_included_text_is_named_in_messages_and_followed_by_the_cache():
     builds, files = Builds(Scc()), including()
     builds.build(files)

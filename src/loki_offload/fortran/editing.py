@@ -127,7 +127,7 @@ def enclose(first: Element, opening: Iterable[str], last: Element, closing: Iter
 
 
 def indent_body(construct: Construct, levels: int) -> tuple[Edit, Edit]:
-    """Negative levels take back what `enclose` adds, as far as the body is indented already."""
+    """Negative levels move it to the left, but no further than the margin of the construct."""
     source, inner = construct.source, indentation(construct.body[0] if construct.body else construct)
     own = max(0, len(inner.expandtabs()) - len(indentation(construct).expandtabs()))
     columns = max(levels * _step_width(construct), -own) if levels else 0

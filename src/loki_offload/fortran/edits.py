@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from loki_offload.diagnostics import Diagnostic, Refusal
-from loki_offload.fortran.margins import wider_margins
+from loki_offload.fortran.margins import margin_changes
 from loki_offload.fortran.reader import SEQUENCE_NUMBER
 from loki_offload.fortran.source import Origin, Source
 from loki_offload.fortran.wrapping import line_breaks
@@ -42,14 +42,16 @@ def apply_edits(source: Source, edits: Iterable[Edit]) -> Source:
     needed = dict.fromkeys(need for edit in given for need in edit.needs)
     given += needed
     edited, touched, shifts = _splice(source, [*given, *_without_sequence_numbers(source, given)])
-    if margins := [Edit(edited, place, place, blanks) for place, blanks in wider_margins(edited, shifts)]:
+    changes = margin_changes(edited, shifts)
+    if margins := [Edit(edited, start, end, blanks, verbatim=not blanks) for start, end, blanks in changes]:
         edited, touched = _with_margins(edited, margins, touched)
     breaks = [Edit(edited, *each) for each in line_breaks(edited, touched)]
     return _splice(edited, breaks)[0] if breaks else edited
 
 
 def _with_margins(source: Source, margins: list[Edit], touched: list[Span]) -> tuple[Source, list[Span]]:
-    places, added = [edit.start for edit in margins], [0, *accumulate(len(edit.text) for edit in margins)]
+    places = [edit.end for edit in margins]
+    added = [0, *accumulate(len(edit.text) - (edit.end - edit.start) for edit in margins)]
     moved = [(start + added[bisect(places, start)], end + added[bisect(places, end)]) for start, end in touched]
     edited, widened, _ = _splice(source, margins)
     return edited, sorted(moved + widened)

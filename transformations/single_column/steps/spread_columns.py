@@ -134,9 +134,6 @@ def _vector_loop(
     closing = [*builder.indented(outcomes.end), footer, neutral("end loop vector"), *outcomes.after]
     start, *end = enclose(first, [*opening, *builder.indented([*outcomes.start, *restoring])], last, closing)
     yield from (start, *_for_one_column(section, body, index, additions, code), *end)
-    for work, narrower in section.work.items():
-        if isinstance(work, Loop) and _dissolves(work) and not narrower:
-            yield from indent_body(work, -1)
 
 
 def _copy_of(symbol: Symbol, routine: Routine, additions: Additions, code: DeviceCode) -> str:
@@ -166,6 +163,7 @@ def _for_one_column(section: Section, body: Body, index: str, additions: Additio
             alias = [builder.assignment(work.control[0], index)] if work.variable != index.lower() else []
             yield replace_lines(work.header, [*opening, *alias]) if opening or alias else remove(work.header)
             yield replace(work.last, cased(work, *closing)) if closing else remove(work.last)
+            yield from () if narrower else indent_body(work, -1)
         else:
             counter = _once(body, additions) if work.variable == index.lower() else work.control[0].code
             call = partial(intrinsic_call, work, code.project.scopes)
