@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -14,10 +13,11 @@ from loki_offload.fortran import Declaration, Edit, Module, Statement, builder, 
 from loki_offload.passes import Context, Tasks
 from loki_offload.transformations.relinking.text import without
 
+from ..notes import plain_data
 from .clashes import shadowing_at
 
 
-@dataclass(frozen=True)
+@plain_data
 class Wanted:
     """A note that a name of the module at an address must be public."""
 
@@ -25,7 +25,7 @@ class Wanted:
     name: str
 
 
-@dataclass(frozen=True)
+@plain_data
 class Contested:
     """A note that new code in a routine uses a name which would change its meaning if a module made it public."""
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from loki_offload.analysis import Mode
 from loki_offload.fortran import Loop, jump_labels
 
+from ..notes import plain_data
 from .device_code import DeviceCode, Site, routine_of
 from .translation import Actual, actual_for
 
 
-@dataclass(frozen=True)
+@plain_data
 class CallForm:
     """A note on how a kernel is called, without the text of the arguments, so that most calls leave the same."""
 

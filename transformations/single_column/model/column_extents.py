@@ -5,13 +5,12 @@ What it finds decides what is spread over threads, never whether that is safe.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from loki_offload.analysis import Designator, Symbol
 from loki_offload.fortran import Assignment, Expression, Literal, Loop, Operation, Range, Reference, Routine
 from loki_offload.fortran.words import ALIAS_PREFIX, names_in
 from loki_offload.transformations.syntax import plain
 
+from ..notes import plain_data
 from .device_code import Body, DeviceCode, Site, routine_of
 from .shapes import Axis, axes, ranges
 from .skimming import words
@@ -20,7 +19,7 @@ from .skimming import words
 NO, MAYBE, SURELY = range(3)
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Passed:
     """A note on what a call gives a kernel: integers by name or member path, and each dimension of arrays."""
 
@@ -28,7 +27,7 @@ class _Passed:
     dimensions: dict[str, list[int]]
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Size:
     """The fact that a routine declares the columns of its dummies with an extent that is not in the configuration."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
@@ -22,6 +21,7 @@ from loki_offload.fortran import Call, Element, Loop, Routine
 from loki_offload.symbolic import Expr, formula
 
 from ..messages.outcomes import ColumnVerdict, with_outcomes
+from ..notes import plain_data
 from .device_code import Body, DeviceCode, routine_of
 from .horizontal import Horizontal
 from .shapes import evaluated
@@ -30,7 +30,7 @@ from .touches import Touches
 _WRITING = Mode.WRITE.meeting()
 
 
-@dataclass(frozen=True)
+@plain_data
 class Reduces:
     """A note that a routine has a reduction over columns."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import Enum, auto
 
 from loki_offload.analysis import Designator, Mode, Symbol, Variable
@@ -10,6 +9,7 @@ from loki_offload.fortran import Assignment, Call, Range, Reference, Routine
 from loki_offload.fortran.words import names_in
 from loki_offload.transformations.facts import ContiguousBlocks
 
+from ..notes import plain_data
 from .device_code import DeviceCode
 from .shapes import Axis, axes, is_assumed_shape, ranges
 
@@ -26,7 +26,7 @@ class Layout(Enum):
         return self in (Layout.UNKNOWN, Layout.STRIDED)
 
 
-@dataclass(frozen=True)
+@plain_data
 class Given:
     """A note on an argument for an array dummy."""
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from loki_offload.analysis import Mode
 from loki_offload.fortran import Loop
 from loki_offload.fortran.words import without_inquiries
 
+from ..notes import plain_data
 from .device_code import DeviceCode, routine_of
 from .relevance import only_for_drivers
 
 
-@dataclass(frozen=True)
+@plain_data
 class Written:
     """A note on a name."""
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from loki_offload.analysis import Symbol
 
+from ..notes import plain_data
 from .characters import has_run_time_length
 from .device_code import DeviceCode
 from .shapes import element_count
 
 
-@dataclass(frozen=True)
+@plain_data
 class SetOnEntry:
     """The fact that a kernel assigns a local array of objects its default values, so that it may leave the frame."""
 

@@ -5,7 +5,6 @@ A list goes by its name, or by the text of its section, such as `lists(:,ibl)`.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from loki_offload.fortran.words import arguments_of, names_in
 from loki_offload.symbolic import Expr, formula
 from loki_offload.transformations.syntax import squeezed
 
+from ..notes import plain_data
 from .device_code import Body, DeviceCode, Site
 from .horizontal import span_of
 from .last_change import assignments_to, last_changes
@@ -32,7 +32,7 @@ class Entries(NamedTuple):
     lists: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Given:
     """A note on the lists that one call passes, with their firsts and lasts in the words of the callee."""
 

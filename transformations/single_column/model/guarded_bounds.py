@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from loki_offload.analysis import Symbol
 from loki_offload.fortran import Expression, Range, Routine
 from loki_offload.fortran.words import names_in
 
+from ..notes import plain_data
 from .device_code import DeviceCode
 
 
-@dataclass(frozen=True)
+@plain_data
 class GuardedBounds:
     """The fact that a bound of an array has variables which may be null, absent or out of bounds.
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 
 from loki_offload.analysis import Variable
@@ -15,6 +14,7 @@ from loki_offload.fortran import Branch, Element, Expression, Loop, Reference
 from loki_offload.fortran.words import arguments_of, names_in
 from loki_offload.transformations.syntax import squeezed
 
+from ..notes import plain_data
 from .column_extents import MAYBE, SURELY, ColumnExtents, horizontal_sizes
 from .device_code import Body, DeviceCode, statements_in
 from .shapes import Axis, Bounds, axes
@@ -25,7 +25,7 @@ _NUMBERED = re.compile(r"_\d+$")
 _NOTHING, _SHIFTED_SUBSCRIPT, _SUBSCRIPT, _BOUND = range(4)
 
 
-@dataclass(frozen=True)
+@plain_data
 class _ForOneColumn:
     """A note that a routine is called from within a column loop."""
 
@@ -102,16 +102,25 @@ class Horizontal:
         return found
 
     def _has_best_evidence(self, loop: Loop) -> bool:
+        if _control(loop.header.mask)[1] in self._extents.levels:
+            return False
+        # A look at the subscripts costs much, and cannot beat an inner loop whose bounds are those of columns.
+        is_bounded = self._is_named(loop) or self._extents.of_value(_last(loop)) == SURELY
+        if not is_bounded and any(map(self._is_named, _counted_loops(loop))):
+            return False
         own = self._evidence_for(loop)
         if own in (_NOTHING, _BOUND):
             return own == _BOUND
         return all(self._evidence_for(inner) <= own - (own == _SHIFTED_SUBSCRIPT) for inner in _counted_loops(loop))
 
-    def _evidence_for(self, loop: Loop) -> int:
+    def _is_named(self, loop: Loop) -> bool:
         extents, (_, last, first) = self._extents, _control(loop.header.mask)
-        if last in extents.levels:
+        return last not in extents.levels and (extents.is_named(last) or extents.is_named(first))
+
+    def _evidence_for(self, loop: Loop) -> int:
+        if _control(loop.header.mask)[1] in self._extents.levels:
             return _NOTHING
-        if extents.is_named(last) or extents.is_named(first):
+        if self._is_named(loop):
             return _BOUND
         if loop not in self._evidence:
             self._evidence[loop] = self._from_extents(loop)

@@ -9,8 +9,10 @@ from pathlib import Path
 from loki_offload.fortran import Edit
 from loki_offload.passes import Context, Transformation
 
+from ..notes import plain_data
 
-@dataclass(frozen=True)
+
+@plain_data
 class Member:
     """The fact that a routine may be transformed, with the `functions` of its digest."""
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from loki_offload.analysis.dependence import Iterations
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Routine
 
+from ..notes import plain_data
 from .columns import privatisation_in
 from .device_code import Body, DeviceCode
 
 
-@dataclass(frozen=True)
+@plain_data
 class WasSaved:
     """The fact that an automatic array stands for one. Its values can only be followed once its bounds are fixed."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import chain
 from typing import NamedTuple
@@ -21,6 +20,7 @@ from loki_offload.fortran import Assignment, Element, Loop, Reference, Routine, 
 from loki_offload.fortran.words import substituted
 from loki_offload.symbolic import Expr, formula, renamed
 
+from ..notes import plain_data
 from .association import ArgumentAssociation
 from .device_code import DeviceCode, Site, routine_of, start_of, statements_in
 from .horizontal import Horizontal, span_of
@@ -42,7 +42,7 @@ class _Export(NamedTuple):
     columns: tuple[str, str] | None
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Exports:
     by_dummy: dict[str, list[_Export]]
     is_helper: bool  # its loops over columns are not shared out, so COLUMN is for the caller to resolve

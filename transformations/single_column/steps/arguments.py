@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 from loki_offload.analysis import Symbol
@@ -17,11 +16,12 @@ from ..model.guarded_bounds import guarded_variables
 from ..model.relevance import only_with
 from ..model.skimming import words
 from ..model.translation import portable_type
+from ..notes import plain_data
 from .base import Step
 from .outer_variables import MayBeMissing
 
 
-@dataclass(frozen=True)
+@plain_data
 class _CalledByGang:
     pass
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Designator, Symbol
 from loki_offload.fortran import (
@@ -43,20 +42,21 @@ from ..model.frames import is_small
 from ..model.shapes import Axis, axes, is_assumed_shape, ranges
 from ..model.skimming import may_have_arrays
 from ..model.translation import passed_as_pointer
+from ..notes import plain_data
 from .base import Step
 from .declared_extents import DeclaredExtents
 from .extent_tests import ExtentTests, WholeArgument
 from .spread_columns import OneColumn
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Loose:
     """A note that a dummy gets an assumed shape."""
 
     dummy: str
 
 
-@dataclass(frozen=True)
+@plain_data
 class _MadeContiguous:
     """A note that an assumed-shape or pointer dummy becomes CONTIGUOUS, for a callee that takes contiguous data."""
 

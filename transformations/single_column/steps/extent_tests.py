@@ -7,7 +7,7 @@ end tested by the driver, on the host.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from operator import itemgetter, sub
@@ -26,18 +26,19 @@ from ..model.path_conditions import is_always_reached
 from ..model.preconditions import Preconditions
 from ..model.shapes import axes, declared_bounds, evaluated, ranges
 from ..model.translation import expanded, in_caller, on_entry, portable
+from ..notes import plain_data
 
 _PURPOSE = "! Arrays that may be strided are passed in place, so they must have the extents that the kernels declare"
 
 
-@dataclass(frozen=True)
+@plain_data
 class WholeArgument:
     """A note that a kernel passes on all that it is given for a dummy, so that the last extent must be equal too."""
 
     dummy: str
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Demand:
     """A note on a kernel: `given` must equal `wanted`, or be at least that. All are formulas in portable words.
 

@@ -13,11 +13,12 @@ from loki_offload.passes import Context, Tasks, Transformation
 from loki_offload.transformations.facts import HostOriginal
 
 from ..model.device_code import statements_in
+from ..notes import plain_data
 
 _COMPUTE = re.compile(r"(end\s*)?(?:kernels|parallel|serial)\b(\s*loop)?")
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Handwritten:
     """The fact that an original in a file has OpenACC of its own."""
 

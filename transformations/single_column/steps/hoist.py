@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from loki_offload.analysis.dependence import COLUMN
@@ -24,6 +23,7 @@ from ..model.horizontal import span_of
 from ..model.path_conditions import fixed_on_entry, path_conditions
 from ..model.shapes import Bounds
 from ..model.translation import in_caller, on_entry
+from ..notes import plain_data
 from ..sizing.rooms import Rooms
 from ..sizing.upper_bounds import at_most
 from .base import Step
@@ -43,7 +43,7 @@ class _Need(NamedTuple):
         return self.storage, *self.bounds, *self.shares
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Needs:
     """A note of the buffers that a kernel takes."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from loki_offload.analysis import Mode, Symbol, jump_target, jumps_out
 from loki_offload.analysis.dependence import Iterations, common_operator, reduction_operator
@@ -33,11 +32,12 @@ from ..model.device_writes import is_written_on_device, note_writes
 from ..model.horizontal import note_helpers
 from ..model.relevance import only_for_drivers
 from ..model.touches import Touches, note_touches
+from ..notes import plain_data
 from .base import Step
 from .sweeps import Sweeps
 
 
-@dataclass(frozen=True)
+@plain_data
 class _MayFold:
     """A note that a block loop needs to know what all its kernels touch."""
 

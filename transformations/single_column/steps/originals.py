@@ -13,15 +13,16 @@ from loki_offload.transformations.twinning import lines_of
 
 from ..model.outline import Member
 from ..model.skimming import words
+from ..notes import plain_data
 from .handwritten_launches import note_handwritten
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Remembered:
     text: str
 
 
-@dataclass(frozen=True)
+@plain_data
 class _CalledAgain:
     """The fact that an original has got back its call of the routine at an address."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from loki_offload.analysis import Designator, Mode, Symbol, Variable
 from loki_offload.fortran import (
@@ -29,6 +28,7 @@ from ..model.device_writes import Written, note_writes
 from ..model.module_directives import directives_naming
 from ..model.outer_names import is_outer, outer_variables
 from ..model.translation import home_module, portable, portable_type
+from ..notes import plain_data
 from .base import Step
 from .constant_tables import local_tables
 from .launch_copies import LaunchCopies
@@ -38,14 +38,14 @@ from .sweeps import Sweeps
 _STATUS_INQUIRY = re.compile(r"\b(allocated|associated)\b")
 
 
-@dataclass(frozen=True)
+@plain_data
 class MayBeMissing:
     """The fact that a plain dummy of a kernel stands for a scalar which may be unallocated or null."""
 
     name: str
 
 
-@dataclass(frozen=True)
+@plain_data
 class _NewDummy:
     """A note that a kernel takes the variable at an address under a name."""
 
@@ -54,12 +54,12 @@ class _NewDummy:
     intent: str
 
 
-@dataclass(frozen=True)
+@plain_data
 class _StatusUsed:
     """A note that some kernel relies on a variable of this name being allocatable, a pointer or a target."""
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Passed:
     """A note of a variable that some kernel takes.
 

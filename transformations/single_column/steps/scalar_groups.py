@@ -7,7 +7,6 @@ the object early, but go on reading the module's variables until the last step, 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 
 from loki_offload.analysis import Symbol
@@ -21,6 +20,7 @@ from ..model.device_writes import is_written_on_device
 from ..model.first_action import first_action
 from ..model.outer_names import in_bounds_and_lengths, outer_variables
 from ..model.translation import portable_type
+from ..notes import plain_data
 
 _FEWEST_MEMBERS = 4  # with fewer, the type is longer than the arguments that it saves
 _LONGEST_MODULE_NAME = 50  # leaves room for the name of the type
@@ -28,7 +28,7 @@ _PLAIN = {"save", "public", "private", "protected"}
 _NUMBERS = ("integer", "real", "doubleprecision", "complex", "logical")
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Read:
     """A note on a module that a kernel reads one of its scalars."""
 
@@ -37,7 +37,7 @@ class _Read:
     is_needed_on_entry: bool  # before the kernel could take it out of a group
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Group:
     """A note, and a fact for later, that a kernel has a dummy for the scalars of a module."""
 

@@ -39,9 +39,10 @@ from loki_offload.transformations.twinning import lines_of, renamed
 
 from ..editing.host_names import HostNames, TiedToHost
 from ..model.device_code import DeviceCode, routine_of
+from ..notes import plain_data
 
 
-@dataclass(frozen=True)
+@plain_data
 class _SiblingCall:
     """The fact that one internal routine calls another on the device, somewhere in a file."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 from loki_offload.analysis import Symbol, intrinsic_call, jump_target
@@ -35,11 +34,12 @@ from ..model.columns import Columns
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.sections import Section, Sections
 from ..model.shapes import Bounds, declared_bounds, evaluated
+from ..notes import plain_data
 from .base import ColumnStep
 from .temporaries import Temporaries
 
 
-@dataclass(frozen=True)
+@plain_data
 class OneColumn:
     """The fact that a kernel works on the column in `index`, which lies in `span` (in portable words)."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from loki_offload.analysis import Symbol, is_hidden
 from loki_offload.fortran import (
@@ -35,17 +34,18 @@ from ..editing.signatures import add_dummies, demote_prefix
 from ..model.characters import character_length, character_type, has_default_kind
 from ..model.device_code import Body, DeviceCode, Site, routine_of, start_of
 from ..model.relevance import only_with
+from ..notes import plain_data
 from ..sizing.string_lengths import longest, longest_result, result_of
 from ..sizing.upper_bounds import at_most
 from .base import Step
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Found:
     """The fact that some kernel is such a function."""
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Outputs:
     """A note of the dummies that take the place of a function's result."""
 

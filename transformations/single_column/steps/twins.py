@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -15,10 +14,11 @@ from loki_offload.transformations.twinning import BINDING, only_passes_it_on
 
 from ..model.device_code import DeviceCode
 from ..model.outline import Part
+from ..notes import plain_data
 from .sweeps import Sweeps
 
 
-@dataclass(frozen=True)
+@plain_data
 class Twin:
     """A note of the name that the device calls a kernel by."""
 
@@ -26,7 +26,7 @@ class Twin:
     portable: str
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Kernel:
     """A note of a kernel that needs a twin only if other code names it."""
 
@@ -35,7 +35,7 @@ class _Kernel:
     is_internal: bool
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Needed:
     """A note that code which stays on the host names a kernel."""
 
