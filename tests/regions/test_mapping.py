@@ -264,7 +264,7 @@ def test_deviceptr_on_a_pointer_gets_a_warning():
         specification="real(kind=jprb), pointer :: zshared(:,:)",
     )
     result = transformed(DataOffload(present_on_device=True, assume_deviceptr=True), files)
-    assert directives(result.files) == ["data deviceptr(zshared, pq)"]
+    assert directives(result.files) == ["data deviceptr(pq, zshared)"]
     assert [warning.code for warning in result.warnings] == ["compiler-extension"]
     with pytest.raises(ValueError, match="present_on_device"):
         DataOffload(assume_deviceptr=True)

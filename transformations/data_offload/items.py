@@ -71,7 +71,7 @@ class Items:
         for item in self._items.values():
             item.mode |= Mode.UPDATE if unseen and item.variable.root.is_global else Mode.NONE
             item.mode |= Mode.UPDATE & _mode_of_common(item.variable.root, accesses)
-        self.all = self._with_elements_merged()
+        self.all = _targets_first(self._with_elements_merged())
 
     def _calls_unseen_kernel(self, statement: Statement) -> bool:
         effects = self._project.effects(statement)
@@ -224,6 +224,13 @@ class Items:
         for item in self._items.values():
             item.mode = modes[item.variable] if len(item.links) > 1 else item.mode
         return list(self._items.values())
+
+
+def _targets_first(items: list[Item]) -> list[Item]:
+    """A pointer may show a part of an array, and a device cannot add the rest to a part that it has already."""
+    targets = [item for item in items if item.symbol and item.symbol.rank and "target" in item.symbol.attributes]
+    first = next((n for n, item in enumerate(items) if item.symbol and "pointer" in item.symbol.attributes), len(items))
+    return [*items[:first], *sorted(items[first:], key=lambda item: item not in targets)]
 
 
 def _mode_of_common(symbol: Symbol, accesses: list[Access]) -> Mode:

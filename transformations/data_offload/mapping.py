@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from loki_offload.analysis import Flow, NameMaker, Placement, Project, Proof, Region, intrinsic_name
+from loki_offload.analysis import Flow, NameMaker, Placement, Project, Proof, Region, Symbol, intrinsic_name
 from loki_offload.fortran import Range, compiled_when
 from loki_offload.transformations.data_offload.items import Item
 from loki_offload.transformations.offload import Guard, Mapping
@@ -111,6 +111,30 @@ class Mapper:
             message = f"`{item.text}` has an assumed size, and it is not clear how much of it the region uses"
             raise item.place.refusal("cannot-map", message, "declare its last extent")
         return ranges.pop()
+
+
+def mark_strided(mapped: list[MappedItem]) -> None:
+    """For OpenMP, where ifx maps as much memory from the start of a strided array as a contiguous one would take.
+
+    That does no harm within an array that is mapped whole, so one that may lie in another is left alone.
+    """
+    arrays = [(each, each.item.symbol) for each in mapped if each.item.symbol and each.item.symbol.rank]
+    holders = {symbol.type.keyword for each, symbol in arrays if _may_hold_others(each, symbol) and symbol.type}
+    for each, symbol in arrays:
+        is_aimed = each.item.level > 0 and len(each.item.links) == 1  # by the driver, at another of its variables
+        may_be_held = each.reached.shares_memory and symbol.type and symbol.type.keyword in holders
+        if _may_be_strided(symbol) and not (is_aimed or may_be_held):
+            tests = tuple(test for attribute, test in STATUS_TESTS.items() if attribute in symbol.attributes)
+            each.reached = replace(each.reached, strided_name=each.item.text, status_tests=tests)
+
+
+def _may_be_strided(array: Symbol) -> bool:
+    is_open = isinstance(first := array.shape[0], Range) and first.upper is None
+    return is_open and array.attributes.isdisjoint(("contiguous", "allocatable"))
+
+
+def _may_hold_others(mapped: MappedItem, array: Symbol) -> bool:
+    return mapped.reached.shares_memory and not _may_be_strided(array)
 
 
 class Counters:

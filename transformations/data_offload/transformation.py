@@ -33,7 +33,7 @@ from loki_offload.transformations import offload
 from loki_offload.transformations.data_offload.clauses import ClauseSelector
 from loki_offload.transformations.data_offload.host_code import HostCode
 from loki_offload.transformations.data_offload.items import Item, Items
-from loki_offload.transformations.data_offload.mapping import Counters, MappedItem, Mapper
+from loki_offload.transformations.data_offload.mapping import Counters, MappedItem, Mapper, mark_strided
 from loki_offload.transformations.data_offload.reporting import resident_transfer, transfer, warnings
 from loki_offload.transformations.data_offload.resident_data import ResidentData
 from loki_offload.transformations.facts import HostHelper, OnDevice, ShapeOnly
@@ -101,6 +101,8 @@ class DataOffload(Scalable):
             mapper, items = Mapper(region, project, placement, counters), Items(region, project, placement).all
             items = [item for item in items if item.variable not in behind]
             mappings[region] = [mapper.mapping(item, self._clause(item, region, on_device)) for item in items]
+            if context.directive == "openmp":
+                mark_strided([each for each in mappings[region] if each.item.variable.root.name not in made])
         request = request_for(driver, context)
         keeps_data = self.residency and not request.release and not request.streams
         helpers = {helper.name for helper in context.facts.find(HostHelper, driver)}

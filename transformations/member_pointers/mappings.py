@@ -66,7 +66,8 @@ class Remapping:
         text, loops = variables.each_element(stand_in)
         guards = (Guard(variables.intrinsic("allocated", name)), *loops)
         if not is_update:
-            yield replace(new, clause="present" if model.clause == "present" else "in", overwritten_if="", level=0)
+            table = replace(new, overwritten_if="", level=0, strided_name="")
+            yield replace(table, clause="present" if model.clause == "present" else "in")
         if model.clause != "present":
             path = (name.lower(), stand_in.path[-1])
             yield replace(new, text=text, path=path, guards=guards, level=model.level + 1, shares_memory=True)

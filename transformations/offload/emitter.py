@@ -114,7 +114,18 @@ def _layer(group: list[Mapping], region: Region) -> tuple[list[str], list[str]]:
         last = within(guards, [_directive("exit unstructured-data", _as(_ON_EXIT, group), region)])
     else:
         first, last = _structured(group, region)
-    return _without_uploads(group, first), last
+    return [*within(guards, _contiguity_tests(group)), *_without_uploads(group, first)], last
+
+
+def _contiguity_tests(group: list[Mapping]) -> list[str]:
+    lines = []
+    for mapping in (each for each in group if each.strided_name and each.clause in ("in", "inout", "out")):
+        exists = [builder.reference(test, [mapping.text]) for test in mapping.status_tests]
+        stop = builder.error_stop(f"loki-offload: OpenMP cannot map {mapping.strided_name}, as it is not contiguous")
+        # IS_CONTIGUOUS may say either of an empty array.
+        has_gaps = builder.expression("size({}) /= 0 .and. .not. is_contiguous({})", mapping.text, mapping.text)
+        lines += builder.only_if([*exists, has_gaps], [stop])
+    return lines
 
 
 def _structured(group: list[Mapping], region: Region) -> tuple[list[str], list[str]]:

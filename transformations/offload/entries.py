@@ -34,6 +34,8 @@ class Mapping:
     may_be_uploaded: bool = False  # other code sees to such a test
     shares_memory: bool = True  # it may overlap another, so that the order of the two matters
     section: str = ""  # the subscripts after the text, in brackets
+    strided_name: str = ""  # the user's name for it, if the program must stop should it be strided
+    status_tests: tuple[str, ...] = ()  # then, the intrinsics that say whether it exists
 
     @property
     def allocates(self) -> bool:

@@ -11,7 +11,7 @@ from loki_offload.fortran import Directive, Edit, Loop, Module, Routine, builder
 from loki_offload.passes import Context
 from loki_offload.transformations import offload
 from loki_offload.transformations.data_offload.items import Items
-from loki_offload.transformations.data_offload.mapping import Counters, Mapper
+from loki_offload.transformations.data_offload.mapping import Counters, Mapper, mark_strided
 from loki_offload.transformations.data_offload.reporting import transfer
 from loki_offload.transformations.offload import Launch, Update
 
@@ -112,6 +112,8 @@ def _mapped(loop: Loop, counters: Counters, code: DeviceCode) -> Iterator[Edit]:
     behind = {target for each in mapped for target in aliases.targets(each.variable)}
     items = (each for each in used if each not in mapped and each.variable not in behind)
     moved = [mapper.mapping(item, "inout" if item.mode & Mode.WRITE else "in") for item in items]
+    if code.context.directive == "openmp":
+        mark_strided(moved)
     for mapping in moved:
         plan.add_transfer(transfer(mapping, region))
     before, after = plan.add_region(
