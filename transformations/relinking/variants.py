@@ -64,9 +64,10 @@ def plan_variant(
     variant = Variant(beside_original)
     homes = {routine.parent for routine in file.all_routines() if routine in active}
     for unit in file.body:
+        is_added = isinstance(unit, Module) and _is_generated(unit, project)
         if isinstance(unit, Module) and unit in homes:
-            _plan_module(unit, variant, prune, wanted, active, project)
-        elif isinstance(unit, Routine | Module) and unit not in active:
+            _plan_module(unit, variant, beside_original and not is_added, prune, wanted, active, project)
+        elif isinstance(unit, Routine | Module) and unit not in active and not is_added:
             unwanted = prune and isinstance(unit, Routine) and unit.name not in wanted
             variant.dropped |= {unit} if beside_original or unwanted else set()
     kept = [unit for unit in file.routines if unit not in variant.dropped]
@@ -82,12 +83,24 @@ def plan_variant(
     return variant
 
 
+def _is_generated(module: Module, project: Project) -> bool:
+    """Whether an earlier pass has added it, so that the original file cannot provide it."""
+    original = project.sources.originals.get(module.source.path) if module.name.startswith("loki_") else None
+    return original is not None and module.name not in original.text.lower()
+
+
 def _words(units: Collection[Unit]) -> set[str]:
     return words_of(statement for unit in units for statement in statements_in(unit))
 
 
 def _plan_module(
-    module: Module, variant: Variant, prune: bool, wanted: set[str], active: Collection[Routine], project: Project
+    module: Module,
+    variant: Variant,
+    shares: bool,
+    prune: bool,
+    wanted: set[str],
+    active: Collection[Routine],
+    project: Project,
 ) -> None:
     scope = project.scope(module)
     own = [routine for routine in module.routines if routine in active]
@@ -96,14 +109,14 @@ def _plan_module(
         variant.obstacle = module.header, "it is part of a family of submodules"
     names = {routine.name for routine in own}
     left: set[str] = set()
-    if variant.beside_original:
+    if shares:
         left = {name for name in (*scope.symbols, *scope.types) if scope.exports(name)}
         left |= {each.name for each in module.routines if each not in own and scope.exports(each.name)}
         generics = (each for each in parts if isinstance(each, Interface) and each.name)
         left |= {each.name for each in generics if scope.exports(each.name) and not names & _words([each])}
     kept: list[Unit] = [*own, *(part for part in parts if part.name not in left)]
     spare = [routine for routine in module.routines if routine not in own and routine.name not in left]
-    needed = _words(kept) | (set() if variant.beside_original else wanted)
+    needed = _words(kept) | (set() if shares else wanted)
     while back := [each for each in spare if each not in kept and (each.name in needed or not prune)]:
         kept += back
         needed |= _words(back)
@@ -118,7 +131,7 @@ def _plan_module(
         elif clash := words_of([statement]) & left & set(scope.symbols):
             variant.obstacle = statement, f"this statement about `{min(clash)}` cannot be repeated in a copy"
     variant.shared[module] = sorted(name for name in left if name in needed | wanted or not name.isidentifier())
-    if variant.beside_original:
+    if shares:
         variant.obstacle = _private_state(module, own, kept, left, project) or variant.obstacle
 
 

@@ -23,6 +23,7 @@ from loki_offload.transformations.scaling.block_loop import BlockLoop
 from loki_offload.transformations.scaling.mappings import Mapped, Mappings
 
 _BUFFER_TYPES = ("real", "integer", "logical", "complex", "doubleprecision")
+_STRING = re.compile(r"character(\((len=)?\d+\)|\*\d+)", re.I)
 
 
 class Uncut(Exception):
@@ -115,8 +116,9 @@ class Cuts:
         return any(self._project.summary(callee).mode(access.variable) for callee in callees)
 
     def _check_mapping(self, variable: Variable, symbol: Symbol, item: Mapped) -> None:
-        if not symbol.type or symbol.type.keyword not in _BUFFER_TYPES or symbol.varies or symbol.common is not None:
-            raise Uncut(item.place, "it is not a plain array of numbers or logicals")
+        is_plain = symbol.type and (symbol.type.keyword in _BUFFER_TYPES or self._has_literal_length(symbol))
+        if not is_plain or symbol.varies or symbol.common is not None:
+            raise Uncut(item.place, "it is not a plain array of numbers, logicals or strings of a literal length")
         if any(
             not any(region.holds(each.place) or region.opening is each.place for region in self._mappings.regions)
             for each in self._mappings.of(variable)
@@ -138,6 +140,11 @@ class Cuts:
             inside = any(each.loop.holds(directive) for each in self._loops)
             if (inside or directive.sentinel != "loki") and name.search(directive.mask.replace(" ", "")):
                 raise Uncut(directive, "this directive names it")
+
+    def _has_literal_length(self, symbol: Symbol) -> bool:
+        """Whether it is a string of the driver whose type alone declares another like it."""
+        is_own = symbol.owner is self._driver and not any("*" in entity.node.key for entity in symbol.entities)
+        return bool(is_own and symbol.type and _STRING.fullmatch(symbol.type.code.replace(" ", "")))
 
     def _is_tested_upload(self, item: Mapped) -> bool:
         """Once the plan has been emitted for a plug-in, that is a directive of its own, which the region undoes."""

@@ -27,6 +27,7 @@ from ..model.translation import home_module
 from ..steps.base import Step
 from ..steps.originals import call_on_host
 from .marks import mark
+from .output import flush_statement
 
 # These are taken to end the program if they have no source.
 _USUAL_ABORTS = ("abor1", "abor1fl", "abort", "endrun", "exit", "mpl_abort", "shr_sys_abort", "wrf_error_fatal")
@@ -76,6 +77,8 @@ def _deferred(body: Body, code: DeviceCode) -> Iterator[tuple[Statement, Edit]]:
         if found := abort_of(statement, code):
             lines = [f"! On the host: {statement.code}", mark(found[0], *found[1]), "stop"]
             yield statement, replace_lines(statement, lines)
+        elif isinstance(statement, Call) and (flush := flush_statement(statement, code.project)):
+            yield statement, replace_lines(statement, [flush])
 
 
 def is_deferred_stop(statement: Statement, body: Body) -> bool:

@@ -1,4 +1,4 @@
-"""Gives each block its own copy of a status, text or flag that all blocks write, and of an EXIT after a failure."""
+"""Gives each block its own copy of a status, text or flag that all blocks write, and defers jumps after a failure."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 
-from loki_offload.analysis import Designator, Mode, Variable, jump_target
+from loki_offload.analysis import Designator, Mode, Variable, jump_target, jumps_out
 from loki_offload.analysis.dependence import Iterations, common_constant
-from loki_offload.fortran import Assignment, Edit, Jump, Loop, builder, insert_after, insert_before, replace_lines
+from loki_offload.fortran import Assignment, Edit, Loop, builder, insert_after, insert_before, replace_lines
 from loki_offload.transformations.field_api import existence_tests
 from loki_offload.transformations.offload import Region
 from loki_offload.transformations.syntax import squeezed
@@ -27,7 +27,7 @@ from ..steps.base import Step
 from ..steps.sweeps import Sweeps
 from . import marks
 from .copies import likeness_of, unset_status
-from .statuses import AlsoStatus, Statuses, note_status_texts, one_scalar
+from .statuses import AlsoStatus, Statuses, has_one_target, note_status_texts, one_scalar
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,10 @@ class _Sharing:
     def __init__(self, loop: Loop, code: DeviceCode, additions: Additions) -> None:
         self._loop, self._code, self._additions, self._driver = loop, code, additions, routine_of(loop)
         self._statuses = Statuses.of(loop, code)
-        exits = (jump for jump in loop.find(Jump) if jump.keyword == "exit" and jump_target(jump) is loop)
+        jumps = jumps_out(loop.body, loop) if code.settings.error_status else ()
+        exits = (jump for jump in jumps if has_one_target(jump) and (loop.name or jump.enclosing(Loop) is loop))
         self._exits = {jump: status for jump in exits if (status := self._statuses.on_failure(jump)) is not None}
+        self._further = [jump for jump in self._exits if jump_target(jump) is not loop]
         self._scalars = self._shared()
         self._renamed: dict[str, str] = {}
 
@@ -105,16 +107,17 @@ class _Sharing:
             if self._statuses.is_status(scalar):
                 code.context.facts.add(self._driver, AlsoStatus(name.lower()))
                 failed.append(f"{name}({block}) /= 0")
-        names, left = list(copies), self._array("loki_left", "logical") if self._exits else ""
+        names, left = list(copies), self._array("loki_left", "integer") if self._exits else ""
         if left:
-            opening += [builder.allocate(f"{left}({slots})"), f"{left}(:) = .false."]
-            names, failed = [*names, left], [*failed, f"{left}({block})"]
+            opening += [builder.allocate(f"{left}({slots})"), f"{left}(:) = 0"]
+            names, failed = [*names, left], [*failed, f"{left}({block}) /= 0"]
         start, end = plan_of(loop, code).add_region(Region(whole(names, "inout")))
         fetch, send = around_host_code([scalar.root for scalar in self._scalars], loop, code)
         comment = "! Each block has its own copy of these. Element 0 keeps the old value"
         yield insert_before(launch(loop)[0], [comment, *fetch, *opening, *start])
         after = [*end, *self._choice(copies, failed, block), *self._indices_at_exit(left), *send]
-        yield insert_after(launch(loop)[1], [*after, builder.deallocate(*names)])
+        pick, jumps = self._jumps_further(left, block)
+        yield insert_after(launch(loop)[1], [*after, *pick, builder.deallocate(*names), *jumps])
         yield from self._within(left)
 
     def _shared(self) -> list[Designator]:
@@ -127,9 +130,9 @@ class _Sharing:
             is_named = any(is_always_reached(touch.statement, loop) for touch in group)
             if not scalar or not (is_named or not existence_tests(scalar, len(scalar.steps))):
                 continue
-            if statuses.is_status(scalar) or (common_constant(group) is not None and self._is_read_later(scalar)):
+            if statuses.is_status(scalar) or (common_constant(group) and self._is_read_later(scalar)):
                 found.append(scalar)
-            elif statuses.is_text(scalar):
+            elif statuses.is_message(scalar, group, loop.body):
                 texts.append(scalar)
         accesses = (access for statement in code.statements(loop) for access in code.accesses(statement))
         written = (access.designator for access in accesses if access.mode & Mode.WRITE and access.designator)
@@ -148,11 +151,21 @@ class _Sharing:
     def _within(self, left: str) -> Iterator[Edit]:
         statements = self._code.statements(self._loop)
         yield from rewrite_all(statements if self._renamed else (), lambda used: self._renamed.get(used.key))
-        for jump, status in self._exits.items():
+        for number, (jump, status) in enumerate(self._exits.items(), 1):
             marks.expect_messages(self._code.context)
             test = unset_status(self._renamed.get(squeezed(status), status))
-            flag = builder.assignment(builder.subscripted(left, [block_number(self._loop)]), ".true.")
-            yield replace_lines(jump, [*test, flag, marks.mark(marks.LEAVE), f"cycle {jump.construct_name}".rstrip()])
+            flag = builder.assignment(builder.subscripted(left, [block_number(self._loop)]), number)
+            yield replace_lines(jump, [*test, flag, marks.mark(marks.LEAVE), f"cycle {self._loop.name}".rstrip()])
+
+    def _jumps_further(self, left: str, block: str) -> tuple[list[str], list[str]]:
+        """The lines that find the jump of the first block that left, and those that make it if it is no plain EXIT."""
+        if not self._further:
+            return [], []
+        taken = self._additions.variable(self._driver, "loki_block_jump", "integer")
+        last = self._additions.intrinsic(self._driver, "ubound", left, 1)
+        pick = builder.do_loop(block, [0, last], [f"{taken} = {left}({block})", f"if ({taken} /= 0) exit"])
+        numbered = (pair for pair in enumerate(self._exits, 1) if pair[1] in self._further)
+        return pick, [builder.guarded(f"{taken} == {number}", jump.code) for number, jump in numbered]
 
     def _choice(self, copies: dict[str, Designator], failed: list[str], block: str) -> list[str]:
         if not copies:
@@ -173,9 +186,9 @@ class _Sharing:
         loop, code = self._loop, self._code
         steps = list(takewhile(self._is_index_step, loop.body))
         indices = map(code.project.resolve, [loop.control[0], *(step.first.expressions[0] for step in steps)])
-        if not left or not any(index and self._is_read_later(index) for index in indices):
+        if not left or not (self._further or any(index and self._is_read_later(index) for index in indices)):
             return []
-        leave = builder.guarded(builder.subscripted(left, [block_number(loop)]), "exit")
+        leave = builder.guarded(f"{builder.subscripted(left, [block_number(loop)])} /= 0", "exit")
         return builder.do_loop(loop.control[0], loop.control[1:], [*(step.first.code for step in steps), leave])
 
     def _is_index_step(self, element: object) -> bool:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 from loki_offload.analysis import Designator, Variable
 from loki_offload.analysis.dependence import Dependence, Iterations, Privatisation, Touch, Verdict, common_constant
-from loki_offload.fortran import Jump, Statement, jump_labels
+from loki_offload.fortran import Jump, Statement
 
 from ..model.device_code import Body, DeviceCode
 from ..model.horizontal import Horizontal
-from .statuses import Statuses, one_scalar
+from .statuses import Statuses, has_one_target, one_scalar
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Outcomes:
     Each of the `flags` is only ever set to its constant. A jump has the status that a run must show to be set, if any.
     """
 
-    flags: list[tuple[Designator, int]] = field(default_factory=list)
+    flags: list[tuple[Designator, str]] = field(default_factory=list)
     statuses: list[Designator] = field(default_factory=list)
     texts: list[Designator] = field(default_factory=list)
     jumps: dict[Statement, str] = field(default_factory=dict)
@@ -59,17 +59,17 @@ def with_outcomes(
         is_alone = group and sum(variable.root is group[0].variable.root for variable in touches) == 1
         scalar = one_scalar(group, whole, code) if is_alone else None
         if dependence.cause == "jump" and isinstance(jump, Jump) and horizontal.loop_around(jump):
-            status = statuses.on_failure(jump) if _has_one_target(jump) else None
+            status = statuses.on_failure(jump) if has_one_target(jump) else None
             if status is not None and not any(flow.is_live_after(symbol, jump) for symbol in own):
                 outcomes.jumps[jump] = status
                 continue
-        elif scalar and in_columns and (value := common_constant(group)) is not None:
+        elif scalar and in_columns and (value := common_constant(group)):
             outcomes.flags.append((scalar, value))
             continue
         elif scalar and in_columns and statuses.is_status(scalar):
             outcomes.statuses.append(scalar)
             continue
-        elif scalar and in_columns and statuses.is_text(scalar):
+        elif scalar and in_columns and statuses.is_message(scalar, group, whole):
             outcomes.texts.append(scalar)
             with_text.append(dependence)
             continue
@@ -79,7 +79,3 @@ def with_outcomes(
         outcomes.flags = [pair for pair in outcomes.flags if pair[0] not in outcomes.statuses]
     found.dependences += () if outcomes.may_fail else with_text
     return found
-
-
-def _has_one_target(jump: Jump) -> bool:
-    return not jump.expressions or (jump.keyword == "goto" and len(jump_labels(jump)) == 1 and "(" not in jump.mask)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from loki_offload.analysis import Project
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import (
+    Call,
     Expression,
     InputOutput,
     Keyword,
@@ -15,6 +16,7 @@ from loki_offload.fortran import (
     Node,
     Operation,
     Parenthesised,
+    Range,
     Reference,
     Routine,
 )
@@ -59,6 +61,14 @@ def output_of(statement: InputOutput, project: Project) -> Output:
     return Output(unit, is_internal, _format(given.get("fmt"), project), given.get("advance"), parts[count:])
 
 
+def flush_statement(call: Call, project: Project) -> str:
+    """What stands for a call of the FLUSH that compilers provide. Empty for any other call."""
+    invocation = project.invocation(call.callee) if call.name == "flush" else None
+    if not invocation or invocation.targets or len(call.arguments) > 1 or len(call.callee.parts) > 1:
+        return ""
+    return f"flush({call.arguments[0].code if call.arguments else '*'})"
+
+
 def values_in(items: tuple[Expression, ...]) -> Iterator[Expression]:
     for item in items:
         yield from values_in(loop[0]) if (loop := InputOutput.implied_loop(item)) else (item,)
@@ -76,7 +86,18 @@ def postfix(value: Expression, project: Project) -> list[Expression | str]:
         call, operand = project.invocation(value), value.operands[0]
         if call and call.intrinsic and not isinstance(operand, Keyword) and not project.rank(operand):
             return [*postfix(operand, project), value.name]
-    return [value]
+    whole = trimmed_by_substring(value, project)
+    return [whole, "trim"] if whole else [value]
+
+
+def trimmed_by_substring(value: Expression, project: Project) -> Expression | None:
+    """The second `text` in `text(1:len_trim(text))`."""
+    span = value.operands[0] if isinstance(value, Reference) and len(value.operands) == 1 else None
+    if not isinstance(span, Range) or not isinstance(end := span.upper, Reference) or end.name != "len_trim":
+        return None
+    call, whole = project.invocation(end), end.operands[0]
+    is_same = value.key in (f"{whole.key}(:{end.key})", f"{whole.key}(1:{end.key})")
+    return whole if is_same and call and call.intrinsic else None
 
 
 def _format(given: Expression | None, project: Project) -> Expression | str:

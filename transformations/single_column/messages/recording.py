@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 
 from loki_offload.analysis import jump_target
 from loki_offload.fortran import (
@@ -36,7 +37,7 @@ from .aborts import abort_of, is_deferred_stop
 from .records import Records
 from .replay import Replay
 from .runtime import Runtime
-from .texts import Texts
+from .texts import HANDLE_LENGTH, Texts
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,14 @@ def record_messages(code: DeviceCode) -> Iterator[Edit]:
         ends = {end for mark in outputs if _is_abort(mark) for end in _after(mark)[:1] if isinstance(end, Jump)}
         outputs += (stop for stop in statements if is_deferred_stop(stop, body) and stop not in ends)
         sites = [site for site in code.sites[body] if code.noted(_Logs, site.callee)]
-        for problem in Texts.of(body, code).problems():
+        texts = Texts.of(body, code)
+        for problem in texts.problems():
             code.context.report(problem)
-        if sites or any(marks.key_of(statement) != marks.LEAVE for statement in outputs):
+        if (
+            sites
+            or texts.deferred_arguments
+            or any(marks.key_of(statement) != marks.LEAVE for statement in outputs)
+        ):
             file = body.enclosing(File)
             assert file
             runtime = runtimes.get(file) or runtimes.setdefault(file, Runtime(file, code.context, additions))
@@ -85,6 +91,8 @@ class _Recording:
         self._routine = routine = routine_of(body)
         self._sites = [(site, code.noted(_Logs, site.callee)[0]) for site in sites]
         self._assignments = sorted(Texts.of(body, code).deferred, key=lambda statement: statement.start)
+        self._arguments = Texts.of(body, code).deferred_arguments
+        self._handles: dict[Loop | None, list[str]] = {}  # for those, by vector loop
         self._replaced: set[Element] = {*outputs, *self._assignments}
         self._stopping = list(dict.fromkeys(site.statement for site, note in self._sites if note.may_stop))
         self._aborts = {key for _, note in self._sites for key in note.aborts}
@@ -102,12 +110,14 @@ class _Recording:
         yield from map(self._recorded, self._outputs)
         for assignment in self._assignments:
             yield replace_lines(assignment, self._at(assignment).of_assignment(assignment))
+        yield from self._deferring_arguments()
         for site, note in self._sites:
             check_called_with_scalars(site, code.project)
-            yield from self._passing(site, note) if site.statement not in self._replaced else ()
+            yield from () if self._is_rewritten(site) else self._passing(site, note)
         for statement in (statement for statement in self._stopping if statement not in self._replaced):
             yield from self._leaving_after(statement)
-        places = [*self._replaced, *(site.statement for site, _ in self._sites)]
+        places = [*self._replaced, *(actual.statement for actual in self._arguments)]
+        places += (site.statement for site, _ in self._sites)
         for loop in sorted(filter(None, set(map(_vector_loop, places))), key=lambda loop: loop.start):
             yield from self._around_columns(loop)
         if isinstance(body, Loop):
@@ -128,10 +138,28 @@ class _Recording:
         return self._cursor_named("loki_thread_at") if _vector_loop(place) else self._cursor
 
     def _at(self, place: Element) -> Records:
-        within = (pair for pair in self._sites if pair[0].statement is place and place in self._replaced)
+        within = (pair for pair in self._sites if pair[0].statement is place and self._is_rewritten(pair[0]))
         inner = [edit for site, note in within for edit in self._passing(site, note)]
         cursor = self._cursor_at(place)
         return Records(self._routine, self._log, cursor, inner, self._runtime, self._additions, self._code)
+
+    def _is_rewritten(self, site: Site) -> bool:
+        around = (actual for actual in self._arguments if actual.statement is site.statement)
+        begin = site.invocation.reference.begin
+        return site.statement in self._replaced or any(actual.begin <= begin < actual.stop for actual in around)
+
+    def _deferring_arguments(self) -> Iterator[Edit]:
+        for call, actuals in groupby(self._arguments, key=lambda actual: actual.statement):
+            loop = _vector_loop(call)
+            for number, actual in enumerate(actuals, 1):
+                wish = f"loki_{'thread_' if loop else ''}text{number}"
+                handle = self._additions.variable(self._routine, wish, f"character(len={HANDLE_LENGTH})")
+                self._handles.setdefault(loop, []).append(handle)
+                yield insert_before(call, self._at(call).of_argument(actual, handle))
+                yield replace(actual, cased(call, handle))
+
+    def _private(self, loop: Loop | None, cursor: str) -> list[str]:
+        return [cursor, *dict.fromkeys(self._handles.get(loop, ()))]
 
     def _passing(self, site: Site, note: _Logs) -> Iterator[Edit]:
         return add_arguments(site, dict(zip(note.dummies, (self._log, self._cursor_at(site.statement)), strict=True)))
@@ -180,7 +208,8 @@ class _Recording:
 
     def _around_columns(self, loop: Loop) -> Iterator[Edit]:
         inside, (closing, *later) = self._at(loop.last if loop.footer else loop.body[0]), _after(loop)
-        yield append(next(directives_before(loop)), cased(loop, f" private({inside.cursor})"))
+        private = ", ".join(self._private(loop, inside.cursor))
+        yield append(next(directives_before(loop)), cased(loop, f" private({private})"))
         yield insert_after(loop.header, [inside.of_column(loop)])
         if not any(marks.key_of(element.first) == marks.CHOICE for element in later[:1]):
             check = self._leaving_if_stopped(loop) if loop in self._names else []
@@ -195,7 +224,7 @@ class _Recording:
         words = self._additions.intrinsic(self._routine, "size", self._replay.logs, 1)
         number = self._additions.intrinsic(self._routine, "int", block_number(loop), self._name("word"))
         yield insert_after(loop.header, [self._at(loop).on_log("start", words, number)])
-        yield from privatise(loop, self._code, [self._cursor])
+        yield from privatise(loop, self._code, self._private(None, self._cursor))
         for jump in (jump for jump in loop.find(Jump) if jump_target(jump) is loop):
             yield insert_before(jump, [self._end_of_block(loop)])
         yield from _ended(loop, self._names.get(loop, loop.name), [self._end_of_block(loop)])

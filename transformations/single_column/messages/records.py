@@ -57,6 +57,9 @@ class Records:
     def of_assignment(self, assignment: Assignment) -> list[str]:
         return [self.on_log("format", "' '"), *self._puts([assignment.value]), self.on_log("end_in", assignment.target)]
 
+    def of_argument(self, value: Expression, handle: str) -> list[str]:
+        return [self.on_log("format", "' '"), *self._puts([value]), self.on_log("end_as", handle)]
+
     def of_mark(self, key: str, items: Sequence[Expression]) -> list[str]:
         if key == marks.NEXT_LOOP:
             return [self.call("next_loop", self.cursor, self._plain_integer(items[0]))]

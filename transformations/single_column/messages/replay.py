@@ -83,6 +83,8 @@ class Replay:
             recorded.append(f"{value.keyword}={text}" if value.keyword else text)
         arguments = [argument or recorded.pop(0) for argument in abort.arguments]
         if abort.callee:
+            if "$" not in abort.callee:  # an external keeps its name, by which the kernel's original calls it
+                self._code.context.facts.add(driver, HostHelper(driver.qualified_name, abort.callee))
             return builder.call(builder.reference(self._additions.spelt(driver, abort.callee), arguments))
         lead = "," if arguments and arguments[0].lower().startswith("quiet") else ""
         return f"{abort.keyword}{lead} {', '.join(arguments)}".rstrip()

@@ -19,7 +19,7 @@ _SECTIONS = {
     **dict.fromkeys(("start_column", "next_loop", "join"), ("columns",)),
     **dict.fromkeys(("end", "apply", "put"), ("record",)),
     **dict.fromkeys(("write", "flush"), ("write", "record", "put_text")),
-    **dict.fromkeys(("format", "end_in"), ("string", "record", "put_text")),
+    **dict.fromkeys(("format", "end_in", "end_as"), ("string", "record", "put_text")),
     **dict.fromkeys(("offer", "choose", "take"), ("offer", "record", "take_interface")),
     **dict.fromkeys(("open", "replay"), ("host", "host_types")),
     **dict.fromkeys(("character", "integer", "real", "logical"), ("arguments",)),

@@ -10,10 +10,22 @@ from operator import eq, ge, gt, lt, ne
 
 from loki_offload.analysis import Designator, Mode, Symbol, constant_value
 from loki_offload.analysis.dependence import Touch
-from loki_offload.fortran import Assignment, Element, Expression, If, Operation, Parenthesised, Statement
+from loki_offload.fortran import (
+    Assignment,
+    Branch,
+    Element,
+    Expression,
+    If,
+    Jump,
+    Loop,
+    Operation,
+    Parenthesised,
+    Statement,
+    jump_labels,
+)
 
 from ..model.device_code import Body, DeviceCode, routine_of, statements_in
-from .texts import Texts, note_texts
+from .texts import Texts, is_blank, note_texts
 
 _COMPARISONS = {
     "/=": ne,
@@ -60,6 +72,26 @@ class Statuses:
         """Whether it is a string that decides nothing. That needs the notes of `note_status_texts`."""
         is_string = bool(self._names) and self._project.type(scalar.reference).category == "character"
         return is_string and scalar.variable not in Texts.of(self._body, self._code).decisive
+
+    def is_message(self, scalar: Designator, touches: Sequence[Touch], elements: Sequence[Element]) -> bool:
+        """Whether it is such a string, and some elements only clear it or set it along with a status."""
+        if not self.is_text(scalar):
+            return False
+        branches = (branch for element in elements for construct in element.find(If) for branch in construct.branches)
+        failing = {branch.header.mask for branch in branches if self._is_about_status(branch)}
+        return all(self._goes_with_status(touch.statement, failing) for touch in touches if touch.writes)
+
+    def _is_about_status(self, branch: Branch) -> bool:
+        """Whether it tests a status, or sets one other than in a loop of its own."""
+        own = (element for element in branch.body if not isinstance(element, Loop))
+        tested = (access.designator for access in self._code.accesses(branch.header) if access.designator)
+        return any(map(self.is_status, tested)) or any(map(self._set_by, own))
+
+    def _goes_with_status(self, statement: Statement, failing: set[str]) -> bool:
+        if (isinstance(statement, Assignment) and is_blank(statement.value)) or self._set_by(statement):
+            return True
+        branches = (element.branch for element in (statement, *statement.ancestors()))
+        return any(branch and branch.header.mask in failing for branch in branches)
 
     def on_failure(self, jump: Statement) -> str | None:
         """None unless a status is set for the jump. Then empty, or that status if only a run can tell its value."""
@@ -112,6 +144,20 @@ class Statuses:
         return (
             constant_value(symbol) if isinstance(symbol, Symbol) else int(key) if re.fullmatch(r"-?\d+", key) else None
         )
+
+
+def has_one_target(jump: Statement) -> bool:
+    if not isinstance(jump, Jump):
+        return False
+    return not jump.expressions or (jump.keyword == "goto" and len(jump_labels(jump)) == 1 and "(" not in jump.mask)
+
+
+def way_out_of_jump(code: DeviceCode) -> str:
+    """The help for a jump that keeps a loop from being parallel."""
+    way_out = "set a flag in the loop, and act on it after the loop; "
+    if code.settings.error_status:
+        return way_out + "`error_status` covers a jump straight after an integer status is set, or under a test of it"
+    return way_out + "or if it follows an error, promise `error_status`"
 
 
 def note_status_texts(code: DeviceCode) -> None:

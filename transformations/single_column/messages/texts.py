@@ -6,13 +6,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from loki_offload.analysis import Designator, Mode, Symbol, Variable
+from loki_offload.analysis import Access, Designator, Mode, Symbol, Variable
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran import (
     Assignment,
+    Call,
     Expression,
     InputOutput,
     Literal,
+    Loop,
     Node,
     Operation,
     Range,
@@ -22,10 +24,10 @@ from loki_offload.fortran import (
 )
 
 from ..model.characters import character_length
-from ..model.device_code import Body, DeviceCode, Site
+from ..model.device_code import Body, DeviceCode, Site, is_vector_loop
 from ..model.shapes import evaluated
 from . import marks
-from .output import output_of, postfix, values_in
+from .output import output_of, postfix, trimmed_by_substring, values_in
 
 HANDLE_LENGTH, SHORT_HANDLE_LENGTH = 8, 4  # the short one lacks the block, and so cannot leave the launch
 _RESULT = ""
@@ -39,13 +41,15 @@ class _Strings:
     filled: tuple[str, ...]
     needed: tuple[str, ...]
     decisive: tuple[str, ...]
+    only_shown: tuple[str, ...]
 
 
 class Texts:
     """The strings of one body. It needs the notes of `note_texts`.
 
     `filled` ones may hold a handle. The characters of `needed` ones are used on the device, and those of `decisive`
-    ones for more than other texts. The host works out the values of the `deferred` assignments.
+    ones for more than other texts. The host works out the values of the `deferred` assignments, and of the
+    `deferred_arguments`, which go to dummies that are only shown: their length is assumed, and matters to nobody else.
     """
 
     def __init__(self, body: Body, code: DeviceCode) -> None:
@@ -55,6 +59,9 @@ class Texts:
         self.needed: dict[Symbol, Node] = {}
         self.decisive: set[Variable] = set()
         self.deferred: set[Assignment] = set()
+        self.deferred_arguments: list[Expression] = []
+        self._arguments: list[Expression] = []
+        self._sized: set[Symbol] = set()
         self._misused: list[Expression] = []
         self._as_text: set[Expression] = set()
         self._assignments: dict[Assignment, tuple[Symbol, list[Expression | str]]] = {}
@@ -62,7 +69,8 @@ class Texts:
         self._taken: list[Expression] = []
         for statement in code.statements(body):
             self._read(statement)
-        self._spread()
+        self._spread_handles()
+        self._spread_needs()
 
     @classmethod
     def of(cls, body: Body, code: DeviceCode) -> Texts:
@@ -87,10 +95,15 @@ class Texts:
             own = (symbol for symbol in symbols if symbol.owner is kernel and _escapes(symbol))
             return tuple(sorted(_RESULT if "result" in symbol.attributes else symbol.name for symbol in own))
 
-        return _Strings(names(self.filled), names(self.needed), names(part.root for part in self.decisive))
+        symbols = self._project.scope(kernel).symbols
+        strings = (symbol for name in kernel.dummies if (symbol := symbols.get(name)) and _takes_any_length(symbol))
+        used = self._sized.union(self.filled, self.needed)
+        shown = (symbol for symbol in strings if symbol not in used)
+        return _Strings(*map(names, (self.filled, self.needed, (part.root for part in self.decisive), shown)))
 
     def _read(self, statement: Statement) -> None:
         accesses = [access for access in self._code.accesses(statement) if access.mode & Mode.UPDATE]
+        self._sized.update(access.variable.root for access in self._code.accesses(statement) if _needs_length(access))
         sites = [
             site for call in self._project.effects(statement).invocations if (site := self._sites.get(call.reference))
         ]
@@ -107,12 +120,21 @@ class Texts:
         for site in sites:
             self._read_call(site)
         for string in strings:
+            if trimmed_by_substring(string.reference, self._project) in self._as_text:
+                continue
+            if not self._is_shown_whole(string, statement):
+                self._sized.add(string.root)
             if string.reference not in self._as_text or not self._whole(string.reference):
                 self.needed.setdefault(string.root, string.reference)
             if string.reference not in self._as_text:
                 self.decisive.add(string.variable)
         # What an internal routine uses of its host shows in no statement here.
         self.decisive.update(access.variable for access in accesses if not access.designator)
+
+    def _is_shown_whole(self, string: Designator, statement: Statement) -> bool:
+        """The threads of a vector loop could not reach the handle in the frame of their gang."""
+        loops = (outer for outer in statement.ancestors() if isinstance(outer, Loop))
+        return string.reference.is_name and statement not in self._assignments and not any(map(is_vector_loop, loops))
 
     def _read_output(self, statement: InputOutput) -> None:
         if key := marks.key_of(statement):
@@ -140,11 +162,16 @@ class Texts:
                 self.needed.setdefault(given.root, actual)
             if given and dummy in note.decisive:
                 self.decisive.add(given.variable)
+            if dummy not in note.only_shown:
+                self._sized.update([given.root] if given else ())
+            elif isinstance(site.statement, Call) and len(postfix(actual, self._project)) > 1:
+                self._arguments.append(actual)
+                self._as_text.update(self._operands(actual))
         if _RESULT in note.filled and site.invocation.reference not in self._as_text:
             self._misused.append(site.invocation.reference)
 
     def _noted(self, site: Site) -> _Strings:
-        return next(iter(self._code.noted(_Strings, site.callee)), _Strings((), (), ()))
+        return next(iter(self._code.noted(_Strings, site.callee)), _Strings((), (), (), ()))
 
     def _fill(self, target: Expression, place: Node) -> None:
         if symbol := self._whole(target):
@@ -152,8 +179,8 @@ class Texts:
         else:
             self._misused.append(target)
 
-    def _spread(self) -> None:
-        """Handles go along with copies, and the need for characters goes against them."""
+    def _spread_handles(self) -> None:
+        """They go along with copies."""
         count = -1
         while count != (count := len(self.filled) + len(self.deferred)):
             for assignment, (target, steps) in self._assignments.items():
@@ -163,6 +190,15 @@ class Texts:
             for taken in self._taken if any(map(self._has_handle, self._offered)) else ():
                 if symbol := self._whole(taken):
                     self.filled.setdefault(symbol, taken)
+
+    def _spread_needs(self) -> None:
+        """The need for characters goes against the copies."""
+        for actual in self._arguments:
+            operands = self._operands(actual)
+            if any(map(self._has_handle, operands)):
+                self.deferred_arguments.append(actual)
+            else:
+                self.needed |= {symbol: actual for symbol in map(self._whole, operands) if symbol}
         count = -1
         while count != (count := len(self.needed) + len(self.decisive)):
             for assignment, (target, steps) in self._assignments.items():
@@ -189,8 +225,7 @@ class Texts:
         first, second = test.operands[:2]
         if isinstance(first, Reference) and first.name == "len_trim" and second.key == "0":
             return list(first.operands) if test.operators[0] in (*_EQUALITIES, ">", ".gt.") else []
-        is_blank = isinstance(second, Literal) and second.code[0] in "'\"" and not second.code[1:-1].strip()
-        steps = postfix(first, self._project) if is_blank and test.operators[0] in _EQUALITIES else []
+        steps = postfix(first, self._project) if is_blank(second) and test.operators[0] in _EQUALITIES else []
         return [] if "concat" in steps else self._operands(first)[: len(steps)]
 
     def _whole(self, value: Expression) -> Symbol | None:
@@ -219,6 +254,20 @@ def constant_length(string: Symbol, code: DeviceCode) -> int | None:
 
 def is_shorter(string: Symbol, length: int, code: DeviceCode) -> bool:
     return (constant_length(string, code) or length) < length
+
+
+def is_blank(value: Expression) -> bool:
+    return isinstance(value, Literal) and value.code[0] in "'\"" and not value.code[1:-1].strip()
+
+
+def _takes_any_length(dummy: Symbol) -> bool:
+    return not dummy.rank and character_length(dummy) == "*"
+
+
+def _needs_length(access: Access) -> bool:
+    """An inquiry such as LEN does, and so may an internal routine."""
+    is_asked = access.mode == Mode.INQUIRE and not access.dummy
+    return not access.designator or (is_asked and not (access.invocation and access.invocation.name == "present"))
 
 
 def _is_string(designator: Designator) -> bool:

@@ -57,12 +57,14 @@ class ThreadOutcomes:
         stem = "_".join(step.name for step in scalar.steps)
         return self._additions.variable(self._routine, f"loki_{stem}_{suffix}", own_type)
 
-    def _add_flag(self, flag: Designator, value: int) -> None:
+    def _add_flag(self, flag: Designator, value: str) -> None:
         own_type = likeness_of(flag, self._routine, self._code, self._additions).type
         name = self.renamed[flag.reference.key] = self._variable(flag, "set", own_type)
         self.reductions.setdefault(intrinsic_name("max", self._routine, self._code.project.scopes), []).append(name)
-        self.before.append(builder.assignment(name, value - 1))
-        self.after.append(builder.guarded(f"{name} == {value}", builder.assignment(flag.reference, value)))
+        is_integer = self._code.project.type(flag.reference).category == "integer"
+        unset = int(value) - 1 if is_integer else f"-{self._additions.intrinsic(self._routine, 'huge', name)}"
+        self.before.append(builder.assignment(name, unset))
+        self.after.append(builder.guarded(f"{name} > {unset}", builder.assignment(flag.reference, name)))
 
     def _add_failures(self) -> None:
         outcomes, failed, compared = self._outcomes, list[str](), list[str]()

@@ -10,6 +10,7 @@ from loki_offload.analysis.dependence import Dependence, Touch, Verdict, switch_
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Assignment, Element, If, Loop, Node, Select, Statement
 
+from ..messages.statuses import way_out_of_jump
 from .columns import Columns
 from .device_code import Body, DeviceCode, routine_of
 from .shapes import ranges
@@ -19,7 +20,7 @@ from .skimming import may_have_arrays
 _BETWEEN_COLUMNS = {
     "jump": (
         "this jump ends the loop over columns, so one column decides what happens to the others",
-        "set a flag in the loop, and act on it after the loop; or if it follows an error, promise `error_status`",
+        "",  # that depends on the promises
     ),
     "elements": (
         "`{name}` is {verb} here in what may be another column",
@@ -48,6 +49,7 @@ _BETWEEN_COLUMNS = {
 }
 _STALE = ("carried", "live")
 _OWN_PART = "give each block its own part of it, or make it a scalar reduction such as `x = x + ...`"
+_OWN_STRING = "use a local string, or pass it from the driver as an argument, beside a status under `error_status`"
 
 
 def on_one_thread(obstacles: dict[Loop, list[Dependence]], body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
@@ -80,6 +82,7 @@ def _between_columns(dependences: list[Dependence], work: Element, body: Body, c
     name = write.variable if write else work.variable if isinstance(work, Loop) else ""
     message, way_out = _BETWEEN_COLUMNS[dependence.cause]
     message = message.format(name=name, verb="written" if write and place is write.place else "used")
+    way_out = way_out or way_out_of_jump(code)
     notes = [f"it is written at {write.place.location}"] if write else []
     is_stale = write and dependence.cause in _STALE
     if write and is_stale and (switch := _open_switch(write.variable.root, routine_of(body), code)):
@@ -100,7 +103,8 @@ def between_blocks(dependence: Dependence, loop: Loop) -> Diagnostic:
         return place.error("block-dependence", f"`{root.name}` may hold the value of another block here", way_out)
     message = f"`{write.variable}` is written here, and other blocks may use the same elements"
     used = [] if place is write.place else [f"it is used at {place.location}"]
-    return write.place.error("block-dependence", message, _OWN_PART, *used, where)
+    is_string = not root.rank and root.type and root.type.keyword == "character"
+    return write.place.error("block-dependence", message, _OWN_STRING if is_string else _OWN_PART, *used, where)
 
 
 def unset_by_switches(verdict: Verdict, loop: Loop, body: Body, columns: Columns) -> Iterator[Diagnostic]:
@@ -139,7 +143,8 @@ def across_columns(body: Body, columns: Columns) -> Iterator[Diagnostic]:
 
 
 def _serial(place: Node, message: str, way_out: str, notes: list[str], code: DeviceCode) -> Diagnostic:
-    error = place.error("column-dependence", message, way_out, *notes)
+    # SpreadBlocks has renamed the driver's work arrays by now.
+    error = place.error("column-dependence", *(text.replace("`loki_tmp_", "`") for text in (message, way_out)), *notes)
     if code.settings.column_dependence == "refuse":
         return error
     return replace(error, severity="warning", notes=(*notes, "so one thread of each block does this for all columns"))

@@ -117,7 +117,7 @@ def _standard_kind(name: str) -> str | None:
 def home_module(symbol: Symbol) -> str:
     if "imported" in symbol.attributes:
         uses = (use for use in symbol.scope.uses if symbol.name in use.names.values())
-        return next((use.module for use in uses), "")
+        return next((use.module for use in uses), "iso_fortran_env")  # the one whose names are known without a list
     return symbol.owner.name if isinstance(symbol.owner, Module) else ""
 
 

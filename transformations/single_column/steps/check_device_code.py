@@ -27,6 +27,7 @@ from loki_offload.fortran.words import names_in, without_inquiries
 
 from ..messages.marks import expect_messages, key_of
 from ..messages.output import output_of
+from ..messages.statuses import way_out_of_jump
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.saved_scratch import kept_values
 from ..model.translation import home_module
@@ -71,10 +72,7 @@ def _structure(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
     if isinstance(body, Loop):
         for jump in jumps_out(body.body, body):
             message = "this jump ends the block loop, so one block decides what happens to the others"
-            way_out = (
-                "set a flag in the loop, and act on it after the loop; for an EXIT on an error, see `error_status`"
-            )
-            yield jump.error("block-dependence", message, way_out)
+            yield jump.error("block-dependence", message, way_out_of_jump(code))
     else:
         yield from project.summary(body).problems
         yield from _unsteady_bounds(body, code)
@@ -214,7 +212,8 @@ def _variables(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
         place, is_own = access.designator.reference, isinstance(body, Routine) and symbol.is_local_to(routine)
         if isinstance(body, Routine) and "undeclared" in symbol.attributes and not _is_harmless(symbol, routine, code):
             message = f"no source declares `{symbol.name}`, so its value cannot be taken to the device"
-            problem = place.error("unseen-variable", message, "add the folder of its module with --source")
+            way_out = _PREPROCESS if symbol.name.startswith("_") else "add the folder of its module with --source"
+            problem = place.error("unseen-variable", message, way_out)
         elif isinstance(body, Routine) and symbol.common is not None:
             problem = place.error(
                 "device-cannot-run", f"`{symbol.name}` is in COMMON", "move it to a module, or pass it"

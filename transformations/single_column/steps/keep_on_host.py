@@ -92,7 +92,10 @@ class _Replay:
                     f"`{symbol.spelling}` is used after the block loop, with the value that the last block gave it"
                 )
                 way_out = "store one value for each block, or make it a reduction such as `x = max(x, ...)`"
-                way_out += "; for an error and its message, promise `error_status`"
+                if self._code.settings.error_status:
+                    way_out += "; `error_status` covers integers, and the strings that are set along with them"
+                else:
+                    way_out += "; for an error and its message, promise `error_status`"
                 raise writer.refusal("block-dependence", message, way_out, f"it is used at {use.location}")
         if self._calls or used_later:
             yield from map(remove, self._calls)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from loki_offload.analysis.effects.access import Access
@@ -15,6 +16,7 @@ from loki_offload.fortran.statements import Assignment
 from loki_offload.fortran.words import comparable
 from loki_offload.symbolic.reading import COMPARISONS, halves
 
+_REAL = re.compile(r"-?[\d.]+([ed][-+]?\d+)?(_\w+)?")
 _FUNCTIONS = ("max", "min", "iand", "ior", "ieor")
 _JOINED_BY: dict[str, tuple[str, ...]] = {"+": ("+", "-"), "-": ("+", "-")}
 _JOINED_BY |= {sign: (sign,) for sign in ("*", ".and.", ".or.", ".eqv.", ".neqv.")}
@@ -41,13 +43,15 @@ def reduction_operator(access: Access, project: Project) -> str:
 
 
 def stored_constant(access: Access, project: Project) -> str:
-    """`=` and the constant, if the access is an assignment of one to an integer."""
+    """`=` and the constant, if the access is an assignment of one to an integer or a real scalar."""
     statement, target = access.statement, access.designator
     if type(statement) is not Assignment or not target or target.reference is not statement.target or access.dummy:
         return ""
-    if not (target.symbol and target.symbol.type and target.symbol.type.keyword == "integer"):
+    keyword, key = target.symbol.type.keyword if target.symbol and target.symbol.type else "", statement.value.key
+    if keyword in ("real", "doubleprecision") and not any(step.subscripts for step in target.steps):
+        return f"={key}" if _REAL.fullmatch(key) else ""
+    if keyword != "integer":
         return ""
-    key = statement.value.key
     named = project.lookup(key, statement) if key.isidentifier() else None
     value = constant_value(named) if isinstance(named, Symbol) else key if key.removeprefix("-").isdecimal() else None
     return "" if value is None else f"={int(value)}"

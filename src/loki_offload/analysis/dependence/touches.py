@@ -76,10 +76,10 @@ def common_operator(touches: Iterable[Touch]) -> str:
     return operators.pop() if len(operators) == 1 and not any(sign.startswith("=") for sign in operators) else ""
 
 
-def common_constant(touches: Iterable[Touch]) -> int | None:
-    """The integer that all of them store, if they do nothing else."""
+def common_constant(touches: Iterable[Touch]) -> str:
+    """The number that all of them store, if they do nothing else."""
     operator, *others = {touch.operator for touch in touches}
-    return int(operator[1:]) if operator.startswith("=") and not others else None
+    return operator[1:] if operator.startswith("=") and not others else ""
 
 
 @lru_cache(maxsize=4096)

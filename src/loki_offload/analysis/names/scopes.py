@@ -29,6 +29,8 @@ _OVERLOADS = frozenset({"assignment(=)", *(f"operator({name})" for name in INTRI
 Subject = TypeVar("Subject", bound=Hashable)
 Result = TypeVar("Result")
 
+_STANDARD_UNITS = {("iso_fortran_env", name) for name in ("input_unit", "output_unit", "error_unit")}
+
 
 class Scope:
     """The names of one unit or BLOCK."""
@@ -182,8 +184,8 @@ class Scope:
                 if remote is None and (use.only or local in use.names.values()):
                     continue
                 module = self.scopes.module(use.module, use)
-                if module is None and remote and not types_only:
-                    imported = self.scopes.imported(use.module, remote, scope)
+                if module is None and (remote or (use.module, local) in _STANDARD_UNITS) and not types_only:
+                    imported = self.scopes.imported(use.module, remote or local, scope)
                 elif module and (step := (self.scopes.of(module), remote or local)) not in seen:
                     seen.add(step)
                     pending += [step] if step[0].exports(step[1]) else []
