@@ -70,7 +70,7 @@ class PragmaModel(Transformation):
                 context.report(refusal.diagnostics[0])
 
     def _lower(self, directives: list[Directive], context: Context) -> Iterator[Edit]:
-        opened: dict[str, list[bool]] = {}
+        opened: dict[str, list[tuple[bool, bool]]] = {}
         for directive in directives:
             name = neutral_name(directive)
             if not name:
@@ -80,10 +80,21 @@ class PragmaModel(Transformation):
             lines = lower(directive, context.directive, self.loop_bind)
             # A region with nothing to move is dropped, and its end with it.
             if not name.startswith("end "):
-                opened.setdefault(name, []).append(bool(lines))
-            elif (starts := opened.get(name.removeprefix("end "))) and not starts.pop():
-                lines = []
+                association = _association(directive, context) if lines and name == "structured-data" else []
+                opened.setdefault(name, []).append((bool(lines), bool(association)))
+                lines = [*association, *lines]
+            elif starts := opened.get(name.removeprefix("end ")):
+                is_kept, is_associated = starts.pop()
+                lines = [*lines, *["end associate"] * is_associated] if is_kept else []
             yield replace_lines(directive, lines)
+
+
+def _association(opening: Directive, context: Context) -> list[str]:
+    if context.directive != "openmp" or "character" not in opening.source.text.lower():
+        return []
+    from loki_offload.transformations.string_arrays import association_for
+
+    return association_for(opening, context.project)
 
 
 def _is_host_original(routine: Routine, context: Context) -> bool:

@@ -96,3 +96,10 @@ def test_help_asks_for_preprocessing_only_if_there_was_none(cpp, tmp_path):
         transform_files(Scc(), tmp_path, drivers, cpp=cpp)
     (error,) = caught.value.diagnostics
     assert (error.code, error.help.startswith("correct it"), "--cpp" in error.help) == ("syntax-error", True, not cpp)
+
+
+def test_a_refused_block_index_gives_no_errors_on_the_arrays_that_it_picks():
+    text = driver("driver", f"call physics{CALL}", epilogue="print *, ibl")
+    text = text.replace("  ibl = ", "if (pt(1,1,1) < 0) cycle\nibl = ")
+    (error,) = errors_of(program([kernel("physics", "ps(kidia:kfdia) = 1")], {"driver": text}))
+    assert "`ibl`" in error.message

@@ -57,7 +57,7 @@ integer, intent(in) :: nproma, nlev, nblk
 real(8), intent(inout) :: p(nproma, nlev, nblk)
 character(len=*), intent(out) :: text
 integer, intent(out) :: status
-character(len=80) :: texts(5)  ! ifx maps too much of an array of strings whose extent is a variable
+character(len=80) :: texts(nblk)
 integer :: ibl, start, statuses(nblk)
 type(state_type) :: state
 text = 'none'
@@ -137,6 +137,33 @@ def test_a_later_block_does_not_clear_a_failure():
     assert run_fortran(result.files).stdout.splitlines()[-1].split()[:5] == ["1", "negative", "at", "3", "1"]
 
 
+def test_the_host_makes_a_jump_that_goes_further_than_the_block_loop():
+    files, drivers = scheme({"returns": KERNELS["returns"]}, (CALL + "text, status)\nif (status /= 0) exit time", ""))
+    text = files["drivers.F90"].replace("do start", "time: do step = 1, 2\ndo start").replace(":: ibl", ":: step, ibl")
+    files["drivers.F90"] = text.replace("!$loki end data", "print *, step\nend do time\n!$loki end data\nprint *, ibl")
+    assert_same(Scc(error_status=("errflg",)), files, drivers, emulate=True)
+
+
+@pytest.mark.parametrize("form", ["exit", "each_block"])
+def test_in_chunks_on_all_devices(form):
+    pipeline = Scc(error_status=("errflg",), devices="all", max_device_bytes=40000)
+    assert not assert_same(pipeline, *scheme({"returns": KERNELS["returns"]}, form), emulate=True).warnings
+
+
+def test_the_emulated_device_takes_strings_of_a_run_time_length():
+    files, drivers = scheme({"returns": KERNELS["returns"]}, "each_block")
+    files["drivers.F90"] = files["drivers.F90"].replace("len=80", "len=len(text)")
+    assert_same(Scc(error_status=("errflg",)), files, drivers, emulate=True)
+
+
+def test_a_string_that_goes_from_column_to_column_is_no_message():
+    loop = COLUMNS("if (p(i,1) < 0) label = 'below'\nprint *, label\nif (p(i,1) < -9) then\nerrflg = 1\nreturn\nend if")
+    files, drivers = scheme({"labels": "label = 'none'\n" + loop}, "each_block")
+    files["kernels.F90"] = files["kernels.F90"].replace("integer :: i, k", "integer :: i, k\ncharacter(8) :: label")
+    (warning,) = assert_same(Scc(error_status=("errflg",)), files, drivers, emulate=True).warnings
+    assert "`label`" in warning.message
+
+
 def test_blocks_after_an_exit_print_nothing():
     kernels = {"talks": COLUMNS("print *, p(i,1)") + KERNELS["returns"]}
     assert_same(Scc(error_status=("errflg",)), *scheme(kernels, "exit"), emulate=True)
@@ -167,6 +194,7 @@ def test_without_the_promise_one_thread_does_it_and_the_help_names_the_option():
 def test_a_jump_that_is_more_than_a_failure_stays_on_one_thread(body):
     result = assert_same(Scc(error_status=("errflg",)), *scheme({"other": body}, "each_block"), emulate=True)
     assert [warning.code for warning in result.warnings] == ["column-dependence"]
+    assert "promise `error_status`" not in result.warnings[0].help
 
 
 def test_a_status_that_turns_out_to_be_zero_stops_the_program():
@@ -185,6 +213,11 @@ def test_columns_that_set_a_flag_to_one_constant_need_no_promise():
     result = assert_same(Scc(), *scheme(FLAGS, "each_block"), emulate=True)
     assert not result.warnings
     assert "loki_log" not in result.files["kernels.F90"]
+
+
+def test_a_real_may_be_such_a_flag():
+    body = "found = -3\ndo jl = kidia, kfdia\nif (ps(jl) > 9) found = -0.1\nend do\npq(1,1) = 100 * found"
+    assert not assert_same(Scc(), *around_kernels({"physics": (body, "real(wp) :: found")}), emulate=True).warnings
 
 
 def test_columns_that_set_it_to_two_stay_on_one_thread():

@@ -139,11 +139,10 @@ def test_a_section_that_starts_at_zero_is_not_the_list_that_a_loop_numbers_from_
 
 def test_a_block_loop_gathers_into_a_work_array_of_the_driver():
     body = (GATHER + SCATTER).replace("kidia, kfdia", "1, icend").replace("jl,1", "jl,1,ibl")
-    body = body.replace("ps(list(j))", "ps(list(j),ibl)") + "call add(1d0, ps(1,ibl))"
+    body = body.replace("ps(list(j))", "ps(list(j),ibl)") + "call scatter(1, n, list, ps(:,ibl))"
     files = program(HELPERS, {"driver": driver("driver", body, declarations="integer :: n, j, list(nproma)")})
-    assert [warning.message[:17] for warning in assert_same(Scc(), files, emulate=True).warnings] == [
-        "this loop gathers"
-    ]
+    (warning,) = assert_same(Scc(), files, emulate=True).warnings
+    assert warning.message.startswith("this loop gathers columns into `list`")
 
 
 def test_all_loops_over_a_doubtful_list_share_one_warning():

@@ -9,8 +9,8 @@ from support.columns import CALL, driver, kernel, program
 TIMER = {"timer.F90": "subroutine timer(n)\nprint *, n\nend subroutine\n"}
 
 
-def timed(lines):
-    body = f"{lines}\ncall timer(n)\ncall physics{CALL}"
+def timed(lines, after=""):
+    body = f"{lines}\ncall timer(n)\ncall physics{CALL}\n{after}"
     drivers = {"driver": driver("driver", body, declarations="integer :: n", before="n = 0")}
     return program([kernel("physics", "ps(kidia:kfdia) = 2")], drivers, extra=TIMER)
 
@@ -42,3 +42,7 @@ def test_named_constructs_and_while_loops():
 )
 def test_what_the_host_cannot_repeat_is_refused(lines):
     assert refusal_of(Scc(), timed(lines), disable=["timer"]).code == "host-call"
+
+
+def test_a_later_cycle_skips_nothing_that_the_host_repeats():
+    assert_same(Scc(), timed("n = ibl", after="if (ibl == 2) cycle\nps(1,ibl) = 0"), disable=["timer"])

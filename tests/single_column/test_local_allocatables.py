@@ -27,6 +27,10 @@ PARALLEL = {
         "allocate(z, source=pt)\nallocate(w(0:klev), source=2.0_wp)\n" + COLUMNS("ps(jl) = z(jl, 2) + w(0)"),
         LOCALS,
     ),
+    "named_count": (
+        "n = kfdia - kidia + 1\nallocate(z(n, klev))\nz = pt(kidia:kfdia, :)\npq(kidia:kfdia, :) = 2 * z",
+        LOCALS,
+    ),
     "mold": (f"allocate(z, mold=pt(:, :))\n{WORK}", LOCALS),
     "like_another": (f"allocate(w(klev))\nallocate(z(klon, size(w)))\n{WORK}", LOCALS),
     "saved": (f"{ONCE}\n{WORK}", SAVED),

@@ -43,6 +43,18 @@ HELPERS = [
     write(text, *) 'number', n
     end subroutine
     """,
+    """
+    subroutine measure(what)
+    character(*), intent(in) :: what
+    print *, what, len(what)
+    end subroutine
+    subroutine pad(what)
+    character(*), intent(in) :: what
+    character(30) :: padded
+    padded = what
+    print *, padded
+    end subroutine
+    """,
     kernel("inner", LEVELS(COLUMNS(HIGH("print *, 'inner', jl, jk")))),
 ]
 PRINTING = {
@@ -84,6 +96,14 @@ PRINTING = {
         COLUMNS("call describe(jl, text)\ncopy = text\ncall warn(copy, ps(jl) + 15)"),
         "character(40) :: text, copy",
     ),
+    "flushed": (COLUMNS("print *, jl\ncall flush(6)"),),
+    "standard_unit": (COLUMNS("write(output_unit, *) jl"), "", "use iso_fortran_env"),
+    "up_to_its_end": (COLUMNS("write(text, *) jl\nprint *, text(1:len_trim(text)), '|'"), "character(20) :: text"),
+    "text_as_an_argument": (
+        COLUMNS("write(text, *) jl\nif (jl > 1) call warn(trim(text), 30d0)")
+        + "call warn(x=30d0, what='levels: ' // trim(spelt(klev)) // '.')",
+        "character(20) :: text",
+    ),
     "written_format": (
         "write(form, '(a, i0, a)') '(', klev, 'f6.1)'\n" + COLUMNS("print form, pt(jl,:)"),
         "character(20) :: form",
@@ -92,6 +112,7 @@ PRINTING = {
 ABORTING = """\
 module aborts
 integer :: log_unit = 6
+character(60) :: message
 contains
 subroutine give_up(text, code)
 character(*), intent(in) :: text
@@ -135,6 +156,12 @@ ABORTS = {
     "routine": LEVELS(COLUMNS("if (pt(jl,jk) > 21) call give_up('column ' // trim(spelt(jl)), code=jk)" + WILD)),
     "disabled_routine": LEVELS(
         COLUMNS("if (pt(jl,jk) > 21) then\nwrite(text, *) jl, jk\ncall abor1(text)\nend if" + WILD)
+    ),
+    "string_of_a_module": LEVELS(
+        COLUMNS(
+            "if (pt(jl,jk) > 21) then\nwrite(message, *) jl, jk\nmessage = trim(message) // '!'\n"
+            "call give_up('at' // message)\nend if"
+        )
     ),
     "function": LEVELS(COLUMNS("ps(jl) = checked(pt(jl,jk))" + WILD)),
     "function_in_a_test": LEVELS(COLUMNS("if (checked(pt(jl,jk)) > 3) ps(jl) = 0" + WILD)),
@@ -209,6 +236,30 @@ def test_other_options(options):
     assert not assert_same(Scc(**options), *around_kernels(bodies, HELPERS), emulate=True).warnings
 
 
+def test_a_renamed_copy_links_beside_an_original_that_has_no_log():
+    files, drivers = around_kernels({"physics": PRINTING["levels_outside"]})
+    files["other.F90"] = "subroutine other(a)\nuse kernels\nreal(wp) a(9)\ncall physics(1,1,1,1,a,a(2),a(3))\nend\n"
+    output = transformed(Scc(suffix="_gpu"), files, drivers).files
+    both = output | {"kernels.F90": files["kernels.F90"], "copy.F90": output["kernels.F90"]}
+    assert run_fortran(both).stdout == run_fortran(files).stdout
+
+
+def test_an_external_abort_routine_keeps_its_name_for_the_original_of_an_external_kernel():
+    body = LEVELS(COLUMNS("if (pt(jl,jk) > 21) call halt('high')"))
+    extra = {
+        "physics.F90": kernel("physics", body, uses="use kinds"),
+        "halt.F90": "subroutine halt(text)\ncharacter(*) text\nprint *, text\nstop 2\nend\n",
+    }
+    files = program([], {"driver": driver("driver", f"call physics{CALL}")}, extra=extra)
+    assert_ends_alike(Scc(suffix="_gpu"), files, ["driver"], OPENMP)
+
+
+def test_a_string_of_a_module_that_the_abort_routine_reads_is_refused():
+    files, drivers = aborting(ABORTS["string_of_a_module"])
+    files["aborts.F90"] = ABORTING.replace("call last_words(text)", "call last_words(message)")
+    assert refusal_of(Scc(), files, drivers, disable=["mpi_abort"]).code == "block-dependence"
+
+
 def test_a_full_buffer_says_so_and_leaves_room_for_the_abort():
     files, drivers = aborting(LEVELS(COLUMNS("print *, 'a long line of text', jl, jk")) + "call give_up('the end')")
     result = transformed(Scc(message_bytes=2048), files, drivers, disable=["mpi_abort"])
@@ -240,7 +291,8 @@ def test_the_original_keeps_its_output_for_host_callers():
         ("write(text, *) klev\njk = len_trim(text)", "characters of `text`"),
         ("write(text, *) klev\nif (text(2:2) == '5') ps = 0", "characters of `text`"),
         ("call describe(1, text)\nif (text == 'x') ps = 0", "characters of `text`"),
-        ("write(text, *) klev\ncall warn(trim(text), 30d0)", "characters of `text`"),
+        ("write(text, *) klev\ncall measure(trim(text))", "characters of `text`"),
+        ("write(text, *) klev\ncall pad(trim(text))", "characters of `text`"),
         ("if (spelt(1) == 'x') ps = 0", "whole string"),
         ("write(text(3:), *) klev", "whole string"),
         ("write(two, '(i2)') klev\nprint *, two", "too short"),

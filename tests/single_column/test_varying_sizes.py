@@ -76,6 +76,11 @@ def test_sizes_of_the_block_loop():
     assert rooms(checked.files, drivers) == {name: room for name, (_, room) in IN_DRIVERS.items()}
 
 
+def test_a_size_in_an_implicitly_typed_local():
+    physics = kernel("physics", "n = 2 * klev\ncall fold(n, ps(1))")
+    assert_same(Scc(), *with_drivers({"driver": f"call physics{CALL}"}, [physics]))
+
+
 LARGE = "do jl = kidia, kfdia\nif (pt(jl, {}) > 9) n = n + 1\nend do".format
 IN_KERNELS = {
     "counted": ("n = count(pt(kidia:kfdia, 2) > 9)", 6),

@@ -17,7 +17,7 @@ from loki_offload.analysis.project import Project
 from loki_offload.analysis.selection import Selection
 from loki_offload.analysis.sources import Sources
 from loki_offload.diagnostics import Diagnostic, Location, Refusal
-from loki_offload.fortran import Call, Edit, Element, Routine, Source, Statement, Unknown, apply_edits
+from loki_offload.fortran import Assignment, Call, Edit, Element, Routine, Source, Statement, Unknown, apply_edits
 from loki_offload.passes.context import Context
 from loki_offload.scheduler.omissions import omitting, statement_at, users_of
 from loki_offload.transformations.included_text import ExpandIncludes
@@ -45,6 +45,7 @@ class _Search:
         self._seen: set[object] = set()
         self._unset: set[str] = set()  # scratch variables that have lost a write
         self._unaimed: set[str] = set()  # pointers and allocatables that have lost their storage
+        self._has_lost_index = False  # then all blocks seem to use the same elements
 
     def go_on(self, errors: list[Diagnostic], run: Callable[[Sources], object]) -> None:
         if any(error.code in _FINAL for error in errors):
@@ -79,6 +80,8 @@ class _Search:
         self._seen.update(map(_cause, errors))
         elements, edits = omitting(statements, project)
         self._note_losses(elements, project)
+        if any(error.code == "block-dependence" for error in errors):
+            self._has_lost_index |= any(_sets_last_subscript(element, project) for element in elements)
         self._apply(edits)
         return bool(elements)
 
@@ -98,6 +101,8 @@ class _Search:
         line = error.location.text.lower() if error.location else ""
         if self._unaimed.intersection([*_names(error), *re.findall(r"[\w$]+", line)]):
             return True
+        if self._has_lost_index and error.code == "block-dependence":
+            return True
         return error.code.endswith("-dependence") and not self._unset.isdisjoint(_names(error))
 
     def _note_losses(self, elements: list[Element], project: Project) -> None:
@@ -112,6 +117,15 @@ class _Search:
         # A driver's dummy is never scratch space, so no dependence on it comes from the lack of a write.
         scratch = (symbol for symbol in _same_data(written, project, upwards=True) if "dummy" not in symbol.attributes)
         self._unset |= {symbol.name for symbol in _same_data(scratch, project)}
+
+
+def _sets_last_subscript(element: Element, project: Project) -> bool:
+    """As `ibl = ...` does in a routine that passes `p(:,:,ibl)`."""
+    routine = element.enclosing(Routine)
+    if not (routine and isinstance(element, Assignment) and element.target.is_name):
+        return False
+    passed = (access.designator for access in project.accesses(*routine.find(Call)) if access.designator)
+    return any(given.reference.key.endswith(f":,{element.target.key})") for given in passed)
 
 
 def _same_data(symbols: Iterable[Symbol], project: Project, upwards: bool = False) -> list[Symbol]:

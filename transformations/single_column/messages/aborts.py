@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from loki_offload.analysis import DEFAULT, DOUBLE, Invocation, Mode, Project, Symbol, listed
 from loki_offload.fortran import (
@@ -22,10 +23,12 @@ from loki_offload.fortran import (
 from loki_offload.passes import fingerprint
 from loki_offload.transformations.syntax import plain
 
+from ..editing.additions import Additions
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.translation import home_module
 from ..steps.base import Step
 from ..steps.originals import call_on_host
+from .last_words import LastWords
 from .marks import mark
 from .output import flush_statement
 
@@ -64,21 +67,24 @@ class DeferAborts(Step):
     needs_notes = False
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
+        additions = Additions(code.context)
         for body in reversed(code.bodies):
             if not isinstance(body, Routine) or code.noted(_Runs, body):
-                deferred = dict(_deferred(body, code))
+                deferred = dict(_deferred(body, code, additions))
                 for site in (site for site in code.sites[body] if site.statement not in deferred):
                     code.note(site.callee, _Runs())
-                yield from deferred.values()
+                yield from chain.from_iterable(deferred.values())
+        yield from additions.edits()
 
 
-def _deferred(body: Body, code: DeviceCode) -> Iterator[tuple[Statement, Edit]]:
+def _deferred(body: Body, code: DeviceCode, additions: Additions) -> Iterator[tuple[Statement, list[Edit]]]:
     for statement in (line for line in code.statements(body) if type(line) is Call or is_deferred_stop(line, body)):
         if found := abort_of(statement, code):
-            lines = [f"! On the host: {statement.code}", mark(found[0], *found[1]), "stop"]
-            yield statement, replace_lines(statement, lines)
+            words = LastWords(statement, code, additions)
+            lines = [f"! On the host: {statement.code}", mark(found[0], *map(words.argument, found[1])), "stop"]
+            yield statement, [*words.edits(), replace_lines(statement, lines)]
         elif isinstance(statement, Call) and (flush := flush_statement(statement, code.project)):
-            yield statement, replace_lines(statement, [flush])
+            yield statement, [replace_lines(statement, [flush])]
 
 
 def is_deferred_stop(statement: Statement, body: Body) -> bool:

@@ -61,11 +61,7 @@ def record_messages(code: DeviceCode) -> Iterator[Edit]:
         texts = Texts.of(body, code)
         for problem in texts.problems():
             code.context.report(problem)
-        if (
-            sites
-            or texts.deferred_arguments
-            or any(marks.key_of(statement) != marks.LEAVE for statement in outputs)
-        ):
+        if sites or texts.deferred_arguments or any(marks.key_of(statement) != marks.LEAVE for statement in outputs):
             file = body.enclosing(File)
             assert file
             runtime = runtimes.get(file) or runtimes.setdefault(file, Runtime(file, code.context, additions))

@@ -8,14 +8,15 @@ from __future__ import annotations
 from itertools import takewhile
 from typing import NamedTuple
 
-from loki_offload.analysis import Symbol, Variable, jumps_out
+from loki_offload.analysis import Designator, Symbol, Variable, jumps_out
 from loki_offload.fortran import Assignment, Element, Expression, Jump, Loop, Reference, Routine, Statement
 from loki_offload.fortran.words import arguments_of, names_in
 from loki_offload.symbolic import Expr, formula
+from loki_offload.transformations.offload import Plan
 from loki_offload.transformations.syntax import squeezed
 
 from ..notes import plain_data
-from .device_code import Body, DeviceCode, Site
+from .device_code import Body, DeviceCode, Site, routine_of
 from .horizontal import span_of
 from .last_change import assignments_to, last_changes
 from .shapes import declared_bounds, ranges
@@ -227,10 +228,19 @@ class Gathers:
             return ""
         if not self._changes.is_integer(root.name, site.statement, root.rank):
             return ""
-        if taken[0].number == 0 and taken[0].bounds.lower == taken[0].stride == "1":
+        if taken[0].number == 0 and taken[0].stride == "1" and self._starts_at_one(actual):
             return _list_along(actual.reference)
         # The stride sets it apart from the list whose entries are numbered as in the array.
         return actual.reference.key.replace("(:,", "(::1,") if actual.reference.operands else ""
+
+    def _starts_at_one(self, section: Designator) -> bool:
+        """The plan has the bounds of the work arrays that SpreadBlocks has made allocatable."""
+        axis = ranges(section)[0]
+        if not (isinstance(self._body, Loop) and section.reference.key.startswith(f"{section.root.name}(:,")):
+            return axis.bounds.lower == "1"
+        buffers = Plan(routine_of(self._body), self._code.context).buffers
+        firsts = (buffer.shape[0] for buffer in buffers if buffer.name.lower() == section.root.name)
+        return axis.bounds.lower == "1" or any(first.rpartition(":")[0] in ("", "1") for first in firsts)
 
     def _scalar_actuals(self, site: Site) -> dict[str, Expression]:
         project, symbols = self._code.project, self._code.project.scope(site.callee).symbols

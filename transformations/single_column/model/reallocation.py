@@ -26,10 +26,12 @@ from loki_offload.fortran import (
     Routine,
     builder,
 )
+from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import Expr
 
 from .device_code import DeviceCode
 from .shapes import Bounds, evaluated, ranges
+from .translation import expanded
 
 
 def keeps_allocation(assignment: Assignment, target: Designator, allocated: Reference | None, code: DeviceCode) -> bool:
@@ -43,7 +45,19 @@ def keeps_allocation(assignment: Assignment, target: Designator, allocated: Refe
     if not symbol.rank:
         return allocated is not None
     known = [_extents(target, code), allocated and _allocated_extents(allocated, code)]
-    return any(_extents(operand, code) in known for operand in operands)
+    if any(_extents(operand, code) in known for operand in operands):
+        return True
+    kernel = assignment.enclosing(Routine)
+    if allocated is None or kernel is None or kernel not in code.kernels:
+        return False
+
+    def spelt_out(extents: list[Expr]) -> list[Expr]:
+        """`n` and `last - first + 1` may be one value."""
+        return [evaluated(expanded(str(extent), kernel, code).lower(), assignment, code.project) for extent in extents]
+
+    wanted = spelt_out(_allocated_extents(allocated, code))
+    is_steady = code.written(kernel).isdisjoint(names_in(" ".join(map(str, wanted))))
+    return is_steady and any(spelt_out(_extents(operand, code)) == wanted for operand in operands)
 
 
 def allocates_if(assignment: Assignment, target: Designator, code: DeviceCode) -> list[str]:

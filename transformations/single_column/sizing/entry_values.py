@@ -34,7 +34,7 @@ from loki_offload.symbolic import Expr, formula
 from loki_offload.transformations.variables import symbols_on
 
 from ..editing.references import rewritten
-from ..model.device_code import Body, DeviceCode, statements_in
+from ..model.device_code import Body, DeviceCode, routine_of, statements_in
 from ..model.reallocation import conforming
 from ..model.shapes import Bounds, ranges
 from ..model.translation import expanded
@@ -251,7 +251,8 @@ class EntryValues:
 
     def _writers(self, reference: Reference, element: Element) -> list[Statement]:
         code = self._code
-        root = code.project.lookup(reference.name, self._statement)
+        scope = code.project.scope(routine_of(self._body))
+        root = code.project.lookup(reference.name, self._statement) or scope.undeclared(reference.name)
         if reference.name not in code.written(element) or not isinstance(root, Symbol):
             return []
         read = self._surely_apart(Variable(root, tuple(part.name for part in reference.parts[1:])))

@@ -132,7 +132,7 @@ class _Replay:
             jump_target(jump) for jump in jumps if jump.start < statement.start or jump_target(jump) is not self._loop
         )
         return (
-            any(jumps_out(self._loop.body))
+            any(jumps_out(self._loop.body, self._loop))
             or any(target and target.holds(statement) for target in targets)
             or any(other.start < statement.start and jump_labels(other) for other in self._statements)
         )

@@ -13,6 +13,8 @@ from loki_offload.fortran import Node
 from loki_offload.fortran.builder import declaration, indented
 from loki_offload.fortran.words import names_in
 
+_INQUIRIES = ("lbound", "loc", "sizeof", "ubound")
+
 
 class Site(NamedTuple):
     """A place that the running program reports by number. `name` is that of the data, or "" for device code."""
@@ -69,6 +71,11 @@ class Data:
         return self.symbol is not None and "undeclared" not in self.symbol.attributes
 
     @property
+    def is_whole_strings(self) -> bool:
+        _, subscripts, symbol = self.steps[-1]
+        return bool(symbol and symbol.rank and symbol.type and symbol.type.keyword == "character" and not subscripts)
+
+    @property
     def has_pointers(self) -> bool:
         return self.symbol is None or holds_pointers(self.symbol, ("pointer", "allocatable"))
 
@@ -103,17 +110,15 @@ class Calls:
         if "parameter" in data.root.attributes:
             return []
         action += " pointers" if data.has_pointers and action != "lend" else ""
-        first, last = (_corner(bound, data.rank) for bound in ("lbound", "ubound"))
+        # gfortran 12 loses the run-time length of an array of strings in ASSOCIATE.
+        is_direct = data.is_whole_strings and names_in(str(data)).isdisjoint(_INQUIRIES)
+        alias = str(data) if is_direct else "loki_data"
+        first, last = (_corner(alias, bound, data.rank) for bound in ("lbound", "ubound"))
         site = self._site(place, name or str(data))
-        arguments = f"'{action}', {site}, loc({first}), loc({last}), sizeof({first}), sizeof(loki_data)"
-        lines = [
-            f"associate (loki_data => {data})",
-            "  block",
-            "    intrinsic :: lbound, loc, sizeof, ubound",
-            f"    if (sizeof(loki_data) > 0) call loki_device_data({arguments})",
-            "  end block",
-            "end associate",
-        ]
+        arguments = f"'{action}', {site}, loc({first}), loc({last}), sizeof({first}), sizeof({alias})"
+        call = f"if (sizeof({alias}) > 0) call loki_device_data({arguments})"
+        lines = ["block", *indented([declaration("intrinsic", *_INQUIRIES), call]), "end block"]
+        lines = lines if is_direct else [f"associate ({alias} => {data})", *indented(lines), "end associate"]
         guards = data.guards()
         for guard in reversed(guards):
             lines = when(guard, lines)
@@ -139,6 +144,6 @@ def when(condition: str, lines: Sequence[str]) -> list[str]:
     return [f"if ({condition}) then", *(f"  {line}" for line in lines), "end if"]
 
 
-def _corner(bound: str, rank: int) -> str:
-    subscripts = ", ".join(f"{bound}(loki_data, {dimension}, 8)" for dimension in range(1, rank + 1))
-    return f"loki_data({subscripts})" if rank else "loki_data"
+def _corner(name: str, bound: str, rank: int) -> str:
+    subscripts = ", ".join(f"{bound}({name}, {dimension}, 8)" for dimension in range(1, rank + 1))
+    return f"{name}({subscripts})" if rank else name
