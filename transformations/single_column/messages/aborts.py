@@ -80,7 +80,7 @@ class DeferAborts(Step):
 def _deferred(body: Body, code: DeviceCode, additions: Additions) -> Iterator[tuple[Statement, list[Edit]]]:
     for statement in (line for line in code.statements(body) if type(line) is Call or is_deferred_stop(line, body)):
         if found := abort_of(statement, code):
-            words = LastWords(statement, code, additions)
+            words = LastWords(statement, routine_of(body), code, additions)
             lines = [f"! On the host: {statement.code}", mark(found[0], *map(words.argument, found[1])), "stop"]
             yield statement, [*words.edits(), replace_lines(statement, lines)]
         elif isinstance(statement, Call) and (flush := flush_statement(statement, code.project)):

@@ -6,19 +6,19 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from loki_offload.analysis import Mode, Symbol
-from loki_offload.fortran import Assignment, Call, Edit, Element, Expression, InputOutput, Reference, Statement
+from loki_offload.fortran import Assignment, Call, Edit, Element, Expression, InputOutput, Reference, Routine, Statement
 
 from ..editing.additions import Additions
 from ..editing.references import rewrite_all, rewritten
 from ..model.characters import character_type
-from ..model.device_code import DeviceCode, routine_of
+from ..model.device_code import DeviceCode
 from .texts import constant_length
 
 
 class LastWords:
     """Nobody can miss the value, since the program ends and the abort routine gets it as an argument."""
 
-    def __init__(self, abort: Statement, code: DeviceCode, additions: Additions) -> None:
+    def __init__(self, abort: Statement, routine: Routine, code: DeviceCode, additions: Additions) -> None:
         self._abort, self._code = abort, code
         self._locals: dict[Symbol, str] = {}
         self._since: dict[Symbol, int] = {}
@@ -29,7 +29,7 @@ class LastWords:
             string = self._filled_by(statement)
             if string and string not in self._locals and (length := constant_length(string, code)):
                 own_type = character_type(string, str(length))
-                self._locals[string] = additions.variable(routine_of(abort), f"loki_last_{string.name}", own_type)
+                self._locals[string] = additions.variable(routine, f"loki_last_{string.name}", own_type)
                 self._since[string] = statement.start
 
     def edits(self) -> Iterator[Edit]:
