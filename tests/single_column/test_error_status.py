@@ -23,6 +23,7 @@ KERNELS = {
     "column_as_status": COLUMNS(LEVELS(FAIL("errflg = i\nreturn") + "\n")),
     "plain_text": LEVELS(COLUMNS("if (p(i,k) < 0) then\nerrmsg = 'negative'\nerrflg = 2\nreturn\nend if")),
     "helper": LEVELS(COLUMNS("call check(i, p(i,k), errmsg, errflg)\nif (errflg /= 0) return\np(i,k) = 2 * p(i,k)")),
+    "in_a_case": LEVELS(COLUMNS("select case (nint(p(i,k)))\ncase (:0)\nerrmsg = 'x'\nerrflg = 6\nreturn\nend select")),
     "exits": LEVELS(COLUMNS(FAIL("errflg = 3\nexit")) + "if (errflg > 0) return\n"),
     "goes_to_a_label": LEVELS(COLUMNS(FAIL("errflg = 4\ngo to 99"))) + "return\n99 errmsg = 'scheme: ' // trim(errmsg)",
     "from_a_kernel": "call returns(ncol, nlev, p, errmsg, errflg)\nif (errflg /= 0) return\n" + COLUMNS("p(i,2) = 0"),
@@ -162,6 +163,11 @@ def test_a_string_that_goes_from_column_to_column_is_no_message():
     files["kernels.F90"] = files["kernels.F90"].replace("integer :: i, k", "integer :: i, k\ncharacter(8) :: label")
     (warning,) = assert_same(Scc(error_status=("errflg",)), files, drivers, emulate=True).warnings
     assert "`label`" in warning.message
+
+
+def test_a_message_that_is_only_filled_for_an_abort_needs_no_promise():
+    files, drivers = scheme({"stops": LEVELS(COLUMNS(FAIL("print *, errmsg\nstop")))}, "each_block")
+    assert not assert_same(Scc(), files, drivers, emulate=True).warnings
 
 
 def test_blocks_after_an_exit_print_nothing():

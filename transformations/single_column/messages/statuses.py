@@ -78,7 +78,7 @@ class Statuses:
         if not self.is_text(scalar):
             return False
         branches = (branch for element in elements for construct in element.find(If) for branch in construct.branches)
-        failing = {branch.header.mask for branch in branches if self._is_about_status(branch)}
+        failing = {_guard(branch) for branch in branches if self._is_about_status(branch)}
         return all(self._goes_with_status(touch.statement, failing) for touch in touches if touch.writes)
 
     def _is_about_status(self, branch: Branch) -> bool:
@@ -87,11 +87,13 @@ class Statuses:
         tested = (access.designator for access in self._code.accesses(branch.header) if access.designator)
         return any(map(self.is_status, tested)) or any(map(self._set_by, own))
 
-    def _goes_with_status(self, statement: Statement, failing: set[str]) -> bool:
-        if (isinstance(statement, Assignment) and is_blank(statement.value)) or self._set_by(statement):
+    def _goes_with_status(self, statement: Statement, failing: set[str | Statement]) -> bool:
+        if isinstance(statement, Assignment) and is_blank(statement.value):
             return True
-        branches = (element.branch for element in (statement, *statement.ancestors()))
-        return any(branch and branch.header.mask in failing for branch in branches)
+        beside = (other for other in statement.branch.body if isinstance(other, Statement)) if statement.branch else ()
+        around = (element.branch for element in (statement, *statement.ancestors()))
+        is_guarded = any(branch and _guard(branch) in failing for branch in around)
+        return is_guarded or any(map(self._set_by, (statement, *beside)))
 
     def on_failure(self, jump: Statement) -> str | None:
         """None unless a status is set for the jump. Then empty, or that status if only a run can tell its value."""
@@ -144,6 +146,11 @@ class Statuses:
         return (
             constant_value(symbol) if isinstance(symbol, Symbol) else int(key) if re.fullmatch(r"-?\d+", key) else None
         )
+
+
+def _guard(branch: Branch) -> str | Statement:
+    """Two branches with the same test are taken together."""
+    return branch.header.expressions[0].key if branch.header.expressions else branch.header
 
 
 def has_one_target(jump: Statement) -> bool:
