@@ -18,6 +18,7 @@ pipelines:
   offload: {transformations: [DataOffload]}
   chunked: {transformations: [{DataOffload: {max_device_bytes: 64, queues: 2}}]}
   promised: {transformations: [{DataOffload: {present_on_device: true}}]}
+  scc: {transformations: [scc]}
   sabotaged: {transformations: [DataOffload, Sabotage]}
 """
 SABOTAGE = """\
@@ -181,3 +182,11 @@ def test_missing_gfortran_says_how_to_get_it(verify, monkeypatch):
 def test_wrong_usage(verify, arguments):
     with pytest.raises(SystemExit, match="2"):
         verify(*arguments)
+
+
+def test_messages_that_the_threads_of_the_original_mix_are_compared_with_its_run_on_one(verify):
+    text = DRIVER.replace("t = 2 * t", "print *, t(1)")
+    text = text.replace("    do ibl", "    !$omp parallel do schedule(static, 1)\n    do ibl").replace("8", "800")
+    files = {"src/driver.F90": text, "src/a_main.f90": MAIN.replace("8", "800").replace("32", "3200")}
+    status, said = verify(mode="scc", files=files)
+    assert status == 0, said

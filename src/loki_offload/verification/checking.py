@@ -47,7 +47,10 @@ class Checker:
         for level, threads in [("blocks", f"{count},1"), ("columns", f"1,{count}")][: 1 + nested]:
             expected = self._reference(threads)
             actual = self.transformed.run(threads)
-            if problem := self._problem(expected, actual, f"with the {level} on {count} threads", _RACE):
+            how = f"with the {level} on {count} threads"
+            problem = self._problem(expected, actual, how, _RACE)
+            # The threads of the original mix its kernels' messages, which the output prints in the order of the blocks.
+            if problem and self._problem(self._reference("1", OMP_THREAD_LIMIT="1"), actual, how, _RACE):
                 self._require_repeatable(expected, threads)
                 raise Refusal(problem)
 
