@@ -119,9 +119,10 @@ def test_extents_are_tested_as_early_as_they_are_known():
     drivers = {name: driver(name, body, declarations=declarations) for name, (body, declarations) in bodies.items()}
     files = program([HELPERS, NESTED], drivers, module="type holder\nreal(wp), allocatable :: t(:,:)\nend type")
     text = assert_same(Scc(), files, list(drivers)).files["drivers.F90"]
-    by_block, on_the_device, optional, _ = text.split("end subroutine")
+    by_block, on_the_device, optional, _ = text.partition("\nmodule drivers")[2].split("end subroutine")
     assert by_block.index("error stop") < by_block.index("!$acc parallel")
     assert on_the_device.index("error stop") > on_the_device.index("!$acc parallel")
+    assert on_the_device.index("call loki_abort") < on_the_device.index("!$acc end parallel")
     assert "error stop" not in optional
     files["drivers.F90"] = files["drivers.F90"].replace("1:3:2", "1:5:2")
     assert refusal_of(Scc(), files, list(drivers)).code == "array-copy"
