@@ -249,7 +249,9 @@ def with_drivers(bodies):
 
 def test_blocks_get_the_values_from_before_the_loop():
     result = assert_same(Scc(directive="openmp"), *with_drivers(BLOCKS), toolchains=[OPENMP], emulate=True)
-    assert re.findall(r"if \((.*)\) error stop", "".join(result.files.values())) == ["icend > nproma"]
+    text = "".join(result.files.values())
+    assert re.findall(r"if \((.*)\) then\n\s*! On the host: error stop", text) == ["icend > nproma"]
+    assert text.count("call loki_abort(") == 1
     assert not result.warnings
 
 
