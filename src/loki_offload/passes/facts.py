@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from loki_offload.fortran.lazy import cached_property
 from loki_offload.hashing import fingerprint
 from loki_offload.passes.plain_data import from_plain, to_json
 
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
     from loki_offload.fortran.units import Routine
 
 F = TypeVar("F")
+_LONG_TEXT = 4000
 
 
 def _name(kind: type) -> str:
@@ -26,20 +26,25 @@ class Fact:
     """One from the cache stays text until it is asked for, and then takes the class that the asker names."""
 
     def __init__(self, subject: str, kinds: list[str], value: object = None) -> None:
-        self.subject, self.kinds, self._value = subject, kinds, value
+        self.subject, self.kinds, self._value, self._text = subject, kinds, value, ""
 
     @classmethod
     def from_record(cls, subject: str, kind: str, text: str) -> Fact:
         fact = cls(subject, [kind])
-        fact.text = text
+        fact._text = text
         return fact
 
     def record(self) -> list[str]:
         return [self.subject, self.kinds[0], self.text]
 
-    @cached_property
+    @property
     def text(self) -> str:
-        return to_json(self._value)
+        """Some hold a whole routine, which is not kept twice."""
+        if text := self._text:
+            return text
+        text = to_json(self._value)
+        self._text = text if len(text) < _LONG_TEXT else ""
+        return text
 
     def survives_storing(self) -> bool:
         """Whether it comes back from its record as it is, and is found by the same classes."""

@@ -6,6 +6,7 @@ summaries and of facts is noted, and its result is used again while those questi
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -28,6 +29,7 @@ from loki_offload.passes.task_records import Result, as_record, from_record
 if TYPE_CHECKING:
     from loki_offload.passes.context import Context
 
+_YOUNG_OBJECTS = 400_000
 Work = Callable[["Context"], Iterable[Edit] | None]
 
 
@@ -179,6 +181,8 @@ class Tasks:
             else:
                 if passed := self._task_contexts.pop(self._passing, None):
                     passed.release()
+                    if gc.get_count()[0] > _YOUNG_OBJECTS:  # a step over a large model leaves many small cycles
+                        gc.collect(0)
                 self._passing = paths
             self._task_contexts[paths] = _TaskContext(self._context)
         return self._task_contexts[paths]

@@ -27,7 +27,7 @@ from loki_offload.passes.transformation import Preserved, Transformation
 from loki_offload.transformations.offload.emission import EmitPlan, marked_files
 from loki_offload.transformations.pragma_model import PragmaModel
 
-_WORTH_COLLECTING, _MOST_GARBAGE = 4_000_000, 8_000_000  # blocks of memory
+_WORTH_COLLECTING, _MOST_GARBAGE = 2_000_000, 8_000_000  # blocks of memory
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ class DigestCache:
 
     def inherit(self, earlier: DigestCache) -> None:
         """Go on with the digests from before a step that left all routines doing what they did."""
-        self._earlier = earlier
+        self._earlier = earlier._earlier or earlier  # so that the texts in between are not kept
 
     def digest(self, address: str) -> Digest:
         if self._earlier and address not in self._inherited:
