@@ -1,5 +1,7 @@
 """Variables and constants of modules and hosts reach kernels, however they are declared."""
 
+import re
+
 import pytest
 
 from loki_offload.pipelines.scc import Scc, SccOpenmp
@@ -126,6 +128,21 @@ def test_results(pipeline, toolchains):
     options = {"module": MODULE, "extra": {"tables.F90": TABLES}, "uses": "use kernels", "setup": "call set_up"}
     files, drivers = around_kernels(KERNELS, HELPERS, **options)
     assert not assert_same(pipeline, files, drivers, toolchains=toolchains, emulate=True).warnings
+
+
+@pytest.mark.parametrize(
+    ("module", "setup", "value"),
+    [
+        ("character(len=3) :: setting", "setting = 'wet'", "merge(2, 5, setting == 'wet')"),
+        ("integer, allocatable :: setting(:)", "setting = [3, 4]", "setting(2)"),
+        ("integer, allocatable :: setting", "setting = 3", "merge(1, 2, allocated(setting))"),
+    ],
+)
+def test_a_lone_variable_that_kernels_only_read_is_not_taken_for_written(module, setup, value):
+    kernels = {"physics": (columns(f"ps(jl) = {value}"),)}
+    files, drivers = around_kernels(kernels, module=module, uses="use kernels", setup=setup)
+    result = assert_same(Scc(), files, drivers, emulate=True)
+    assert not re.search(r"\b(private|copy)\([^)]*setting", "".join(result.files.values()))
 
 
 def test_a_string_of_deferred_length():

@@ -23,6 +23,7 @@ from loki_offload.fortran.units import Module, Routine, TypeDefinition, Unit
 from loki_offload.hashing import fingerprint
 
 _NUMBERS = ("integer", "real", "doubleprecision", "complex", "logical")
+_INTRINSIC_TYPES = (*_NUMBERS, "character")
 _EXECUTABLE = frozenset((Assignment, If, Loop))
 Answer = Callable[[Question], str]
 
@@ -62,7 +63,7 @@ class Surface(NamedTuple):
 
     fingerprint: str
     modules: list[str]
-    routines: dict[str, dict[str, bool]]  # by the last parts of their addresses: whether each dummy is only read
+    routines: dict[str, dict[str, bool | None]]  # by the last parts of their addresses: see `_only_read`
 
     def defines(self, name: str) -> bool:
         return name in self.modules or name in map(short_name, self.routines)
@@ -129,18 +130,19 @@ class Answers:
         return "".join(each.fingerprint for each in defining) or "?" * bool(paths)
 
 
-def _only_read(routine: Routine) -> dict[str, bool]:
-    """What has VALUE, or has INTENT(IN) and surely leads to no other data."""
+def _only_read(routine: Routine) -> dict[str, bool | None]:
+    """Whether each dummy is only read. None where its declaration says so, but it may lead to other data."""
     types = {unit.name for unit in routine.find(TypeDefinition) if _holds_numbers_alone(unit)}
-    names: set[str] = set()
+    found: dict[str, bool | None] = {}
     for line in [line for line in routine.find(Declaration) if "value" in line.mask or "intent" in line.mask]:
         spec, attributes, intent, entities = line.layout
-        is_plain = spec and len(attributes) == 1 and (spec.keyword in _NUMBERS or spec.name in types)
-        if ("value" in attributes or (intent == "in" and is_plain)) and line.conditions == routine.conditions:
-            names.update([entity[0] for entity in entities] if line.parent is routine else ())
+        if ("value" in attributes or intent == "in") and line.parent is routine:
+            is_plain = spec and "pointer" not in attributes and (spec.keyword in _INTRINSIC_TYPES or spec.name in types)
+            is_sure = ("value" in attributes or is_plain) and line.conditions == routine.conditions
+            found |= {entity[0]: True if is_sure else None for entity in entities}
     pointers = (line for line in routine.find(Declaration) if line.mask.startswith("pointer"))
-    names -= {entity.name for line in pointers for entity in line.entities}
-    return {dummy: dummy in names for dummy in routine.dummies}
+    found |= {entity.name: None for line in pointers for entity in line.entities}
+    return {dummy: found.get(dummy, False) for dummy in routine.dummies}
 
 
 def _holds_numbers_alone(definition: TypeDefinition) -> bool:

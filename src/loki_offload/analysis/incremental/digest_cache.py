@@ -54,13 +54,13 @@ class DigestCache:
         self._of_file(str(path), digest_of)
 
     def _carried_over(self, address: str, earlier: DigestCache) -> Digest | None:
-        """Not one that names a statement by its place, or a routine that is new or stands in an included file."""
+        """Not if it names a statement by its place, or the routine is new, is included or has an unclear new dummy."""
         path, _, label = address.rpartition("|")
         if "\0" in path or (home := self._sources.path(path)) not in self._sources.originals:
             return None
         dummies = self.answers.surface(home).routines.get(label)
         known = earlier.answers.surface(home).routines.get(label)
-        if dummies is None or known is None:
+        if dummies is None or known is None or any(dummies[name] is None for name in dummies if name not in known):
             return None
         digest = earlier.digest(address)
         if "host_only" in digest or "unseen" in digest or "problems" in digest:
