@@ -16,7 +16,13 @@ from support.columns import around_kernels
 PIPELINES = [registry.load(name) for name, target in registry.BUILT_IN.items() if target.startswith("pipelines.")]
 # What switches on the passes that a pipeline may leave out, and what other options need.
 NEEDED = {"field_group_types": ("state_type",), "suffix": "_gpu", "present_on_device": True}
-SAMPLES = {bool: [True, False], int: [2], str: ["other"], tuple: [("other",)], Dimension: [Dimension(indices=("i",))]}
+SAMPLES = {
+    bool: [True, False],
+    int: [2048],
+    str: ["other"],
+    tuple: [("other",)],
+    Dimension: [Dimension(indices=("i",))],
+}
 
 
 def with_all_passes(kind):
