@@ -26,6 +26,7 @@ from loki_offload.transformations.syntax import plain
 from ..editing.additions import Additions
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.translation import home_module
+from ..model.types import is_real_array
 from ..steps.base import Step
 from ..steps.originals import call_on_host
 from .last_words import LastWords
@@ -147,7 +148,7 @@ def _takes_values(routine: Routine, project: Project) -> bool:
     if not (summary.host_only or summary.unseen):
         return False
     read = (variable.root for variable, mode in summary.modes.items() if mode & Mode.READ)
-    if any(symbol.rank and symbol.type and symbol.type.keyword in ("real", "doubleprecision") for symbol in read):
+    if any(map(is_real_array, read)):
         return False
     symbols = project.scope(routine).symbols
     return all(name in symbols and symbols[name].intent in ("", "in") for name in routine.dummies)

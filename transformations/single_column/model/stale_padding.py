@@ -14,6 +14,7 @@ from .blocks import ByBlock
 from .columns import Columns
 from .device_code import Body, Site, statements_in
 from .translation import in_caller, on_entry
+from .types import is_real_array
 
 _Span = tuple[Expr, Expr]
 _IsFilled = Callable[[_Span, Touch], bool]  # whether some columns of a touch are among those that the block fills
@@ -33,7 +34,7 @@ def with_stale_padding(
     """
     carried = [dependence.write for dependence in verdict.dependences if dependence.cause == "carried"]
     arrays = list(
-        dict.fromkeys(write.variable.root for write in carried if write and _is_real_array(write.variable.root))
+        dict.fromkeys(write.variable.root for write in carried if write and is_real_array(write.variable.root))
     )
     turns = Iterations.of(loop)
     if not arrays or len(arrays) < len(verdict.dependences) or any(flow.read_after(array, turns) for array in arrays):
@@ -130,11 +131,7 @@ def _outside(value: Expr, site: Site, inside: Columns) -> Expr | None:
 
 
 def _is_in_own_column(touch: Touch) -> bool:
-    return _is_real_array(touch.variable.root) and touch.subscripts[:1] == (formula(COLUMN),)
-
-
-def _is_real_array(symbol: Symbol) -> bool:
-    return bool(symbol.rank and symbol.type and symbol.type.keyword in ("real", "doubleprecision"))
+    return is_real_array(touch.variable.root) and touch.subscripts[:1] == (formula(COLUMN),)
 
 
 def _is_arithmetic(statement: Statement, changing: set[str], columns: Columns) -> bool:

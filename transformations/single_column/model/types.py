@@ -90,3 +90,7 @@ def _kind_names(value: Expression, project: Project) -> Iterator[tuple[str, Stat
                 names = names_in(symbol.type.code.partition("(")[2])
                 yield from ((name, symbol.entities[0].declaration) for name in sorted(names))
     yield from ((name, value.statement) for literal in value.find(Literal) for name in names_in(literal.key))
+
+
+def is_real_array(symbol: Symbol) -> bool:
+    return bool(symbol.rank and symbol.type and symbol.type.keyword in ("real", "doubleprecision"))

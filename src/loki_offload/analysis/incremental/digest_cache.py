@@ -60,12 +60,15 @@ class DigestCache:
             return None
         dummies = self.answers.surface(home).routines.get(label)
         known = earlier.answers.surface(home).routines.get(label)
-        if dummies is None or known is None or any(dummies[name] is None for name in dummies if name not in known):
+        if dummies is None or known is None:
+            return None
+        new = {name: is_only_read for name, is_only_read in dummies.items() if name not in known}
+        if None in new.values():
             return None
         digest = earlier.digest(address)
         if "host_only" in digest or "unseen" in digest or "problems" in digest:
             return None
-        added = {name: int(Mode.READ if dummies[name] else Mode.UPDATE) for name in dummies if name not in known}
+        added = {name: int(Mode.READ if is_only_read else Mode.UPDATE) for name, is_only_read in new.items()}
         return {**digest, "modes": digest["modes"] | added, "dummies": [*digest["dummies"], *added]}
 
     def _of_file(self, path: str, make: _Maker) -> _Digests:
