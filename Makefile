@@ -20,7 +20,7 @@ test: setup tools $(if $(filter no,$(INTEL)),,intel)
 
 # Writes the generated code that is kept beside its inputs anew.
 expected: setup
-	$(BIN)/pytest tests/test_expected_output.py --update-expected
+	$(BIN)/pytest tests/example/test_expected_output.py --update-expected
 
 lint: setup
 	$(BIN)/ruff check .
@@ -29,10 +29,10 @@ lint: setup
 	$(BIN)/lint-imports
 
 tools:
-	@tests/install-tools.sh
+	@tests/tools/install-tools.sh
 
 intel: setup
-	@$(BIN)/python tests/install_intel.py
+	@$(BIN)/python tests/tools/install_intel.py
 
 setup: .venv/.synced
 

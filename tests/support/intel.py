@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-import install_intel
+from tools import install_intel
 
 LEFT_OUT = "Intel's device is not installed: `make intel` installs it, on Linux for x86-64"
 

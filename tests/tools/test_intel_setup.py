@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-TESTS = Path(__file__).parent
-NEEDS_DEVICE = f"{TESTS / 'test_support.py'}::test_intel_device_has_its_own_memory"
+TOOLS = Path(__file__).parent
+NEEDS_DEVICE = f"{TOOLS / 'test_support.py'}::test_intel_device_has_its_own_memory"
 
 
 def python(folder, ci, *arguments):
@@ -26,7 +26,7 @@ def test_only_outside_ci_are_tests_left_out(tmp_path, ci, status, said):
 @pytest.mark.parametrize(("ci", "status"), [("", 0), ("true", 1)])
 def test_a_folder_with_other_files_is_not_installed_into(tmp_path, ci, status):
     (tmp_path / "notes").write_text("mine")
-    done = python(tmp_path, ci, TESTS / "install_intel.py")
+    done = python(tmp_path, ci, TOOLS / "install_intel.py")
     assert done.returncode == status
     assert "could not be installed" in done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["notes"]

@@ -12,7 +12,7 @@ import yaml
 from support import INTEL_DEVICE, NVPTX_OPENACC, PLAIN, require
 from support.compiling import built_stand_in
 
-SUITE = Path(__file__).parent / "columns"
+SUITE = Path(__file__).parent
 TOOL = str(Path(sys.executable).with_name("loki-transform"))
 with patch.multiple(sys, path=list(sys.path), dont_write_bytecode=sys.dont_write_bytecode):  # the runner sets both
     RUNNER = runpy.run_path(str(SUITE / "run.py"), run_name="columns")

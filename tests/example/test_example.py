@@ -8,7 +8,7 @@ import yaml
 from loki_offload.cli import main
 from support import require
 
-EXAMPLE = Path(__file__).parents[1] / "examples" / "column_physics"
+EXAMPLE = Path(__file__).parents[2] / "examples" / "column_physics"
 MODES = [
     (name, mode)
     for name in ("fields.yaml", "arrays.yaml")

@@ -10,7 +10,7 @@ import yaml
 from loki_offload import Dimension, Refusal, SccFieldOpenmp, SccOpenmp
 from support import INTEL_DEVICE, assert_same, read_files, require, run_emulated, run_program
 
-TESTS = Path(__file__).parent
+TESTS = Path(__file__).parents[1]
 TOOL = [str(Path(sys.executable).with_name("loki-transform"))]
 CONFORMANCE = runpy.run_path(str(TESTS / "conformance" / "run.py"), run_name="conformance")
 FORMS = runpy.run_path(str(TESTS / "forms" / "run.py"), run_name="forms")

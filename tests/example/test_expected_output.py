@@ -9,7 +9,7 @@ from loki_offload import DataOffload, Dimension, FieldOffload, SccFieldOpenmp
 from loki_offload.cli import main
 from support import read_files, transformed
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples" / "column_physics"
 MODES = [("fields", "offload"), ("fields", "scc-field"), ("arrays", "offload"), ("arrays", "scc-openmp")]
 MODES = [(EXAMPLE, *pair) for pair in MODES] + [(EXAMPLE.with_name("own_scheme"), "showers", "acc")]
