@@ -35,6 +35,7 @@ class Scc(SingleColumn, Scalable):
     call_names: tuple[str, ...] | None = field(default=None, kw_only=True)
     remove_openmp: bool = field(default=True, kw_only=True)
     remove_marked_regions: bool = field(default=True, kw_only=True)
+    fuse_levels: bool = field(default=True, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()

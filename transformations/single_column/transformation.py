@@ -94,7 +94,8 @@ class SingleColumn(Transformation):
     `column_private`, best given for one routine, promises that what a column gives these locals is read by no other
     column, and not after its loop. With `loop_bind`, OpenMP has `teams loop`, and `loop` with that binding in place of
     `parallel do`. `abort_routines` names routines without source that never return. `message_bytes` is the room
-    that each block has for its messages.
+    that each block has for its messages. `fuse_levels` fuses a kernel's loops over levels, where that lets its work
+    arrays shrink to a few levels.
     """
 
     directive: Literal["openacc", "openmp", "omp-gpu"] | None = None
@@ -111,6 +112,7 @@ class SingleColumn(Transformation):
     loop_bind: Literal["thread", "parallel"] | None = field(default=None, kw_only=True)
     abort_routines: tuple[str, ...] = field(default=(), kw_only=True)
     message_bytes: int | None = field(default=None, kw_only=True)
+    fuse_levels: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.directive not in ("openacc", "openmp", "omp-gpu", None):
@@ -145,6 +147,7 @@ class SingleColumn(Transformation):
             column_private=tuple(name.lower() for name in self.column_private),
             abort_routines=tuple(name.lower() for name in self.abort_routines),
             message_bytes=self.message_bytes or 0,
+            fuse_levels=self.fuse_levels,
         )
         stages = (
             Stage(

@@ -114,7 +114,10 @@ class DeviceCode:
             return self.settings
         private = tuple(name.lower() for name in options.get("column_private", self.settings.column_private))
         shape, length = (options.get(key, getattr(self.settings, key)) for key in ("vector_loop", "vector_length"))
-        return replace(self.settings, vector_loop=shape, vector_length=str(length), column_private=private)
+        fuse = options.get("fuse_levels", self.settings.fuse_levels)
+        return replace(
+            self.settings, vector_loop=shape, vector_length=str(length), column_private=private, fuse_levels=fuse
+        )
 
     def invocations(self, body: Body) -> list[Invocation]:
         """The calls and function references in a body, other than to intrinsic functions."""

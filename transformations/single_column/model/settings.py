@@ -30,6 +30,7 @@ class Settings:
     column_private: tuple[str, ...] = ()
     abort_routines: tuple[str, ...] = ()
     message_bytes: int = 0
+    fuse_levels: bool = False
 
     def dimension(self, name: str, context: Context) -> Dimension:
         """The pass's own option, or else the configuration's section, or else the names usual in the IFS."""
