@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
 
@@ -9,15 +10,26 @@ from loki_offload.analysis import Placement, Project, Region, data_regions
 from loki_offload.fortran import Directive, Element, Loop, Routine
 
 
-class _WholeRoutine(Region):
+@dataclass(frozen=True, eq=False)
+class _Unmarked(Region):
+    elements: list[Element]
+
     @cached_property
     def body(self) -> list[Element]:
-        return self.routine.body
+        return self.elements
+
+    def holds(self, element: Element) -> bool:
+        return element.source is self.routine.source and self.elements[0].start <= element.start < self.elements[-1].end
+
+
+def block_loops_in(routine: Routine, elements: list[Element], project: Project) -> list[Loop]:
+    """Those that a data region around some neighbouring elements would have."""
+    region = _Unmarked(routine, cast(Directive, routine.header), cast(Directive, routine.last), elements)
+    return Placement(region, project).block_loops
 
 
 def loops_without_region(driver: Routine, project: Project) -> list[Loop]:
-    whole = _WholeRoutine(driver, cast(Directive, driver.header), cast(Directive, driver.last))
-    return Placement(whole, project).block_loops
+    return block_loops_in(driver, driver.body, project)
 
 
 def device_elements(driver: Routine, project: Project) -> list[Element]:

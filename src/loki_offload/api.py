@@ -16,7 +16,7 @@ from loki_offload.scheduler.causes import run_or_list_causes, without_advice_tak
 from loki_offload.scheduler.config.sections import FrontendKeys, is_mode_name
 from loki_offload.scheduler.discovery import discover
 from loki_offload.scheduler.doubts import doubts_about
-from loki_offload.scheduler.engine import Outcome
+from loki_offload.scheduler.outcome import Outcome
 from loki_offload.scheduler.reading import read_files
 from loki_offload.scheduler.request import Request
 from loki_offload.scheduler.writing import Output, check_outputs, output_path, write_outputs

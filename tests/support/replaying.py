@@ -42,7 +42,8 @@ def built_twice(pipeline, files, drivers, **options):
     builds = Builds(pipeline, drivers, **options)
     result = builds.build(files)
     assert builds.build(files) == result
-    assert not builds.redone or any(each.code == "missing-type" for each in result.warnings)
+    # A task that ends in a refusal leaves no record, and `loop-on-host` stands for one.
+    assert not builds.redone or any(each.code in ("missing-type", "loop-on-host") for each in result.warnings)
     return result
 
 

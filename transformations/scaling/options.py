@@ -27,8 +27,11 @@ class Scalable(FileByFile):
     max_device_bytes: int | str | None = None
     queues: int = 1
     devices: Literal["rank", "thread", "all"] | None = None
+    regions: Literal["marked", "auto"] = "marked"  # the scheduler acts on this, before any step
 
     def __post_init__(self) -> None:
+        if self.regions not in ("marked", "auto"):
+            raise ValueError(f"`regions` must be `marked` or `auto`, not {self.regions!r}")
         if self.queue not in (None, "thread"):
             raise ValueError(f"`queue` must be `thread`, not {self.queue!r}")
         if self.devices not in (None, "rank", "thread", "all"):

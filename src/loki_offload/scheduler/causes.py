@@ -14,7 +14,8 @@ from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.loki_bridge.step import staged
 from loki_offload.passes.context import Dimension
 from loki_offload.passes.transformation import Transformation
-from loki_offload.scheduler.engine import Outcome, run_pipeline
+from loki_offload.scheduler.engine import run_pipeline
+from loki_offload.scheduler.outcome import Outcome
 
 _ABOUT_A_NAME = ("missing-callee", "unseen-callee", "unseen-variable")  # one remedy serves all the places
 _MOST_PLACES = 5

@@ -14,8 +14,8 @@ from loki_offload.scheduler.causes import without_advice_taken
 from loki_offload.scheduler.config import Configuration, load_configuration
 from loki_offload.scheduler.discovery import Discovery
 from loki_offload.scheduler.doubts import doubts_about
-from loki_offload.scheduler.engine import Outcome
 from loki_offload.scheduler.modes import run_modes
+from loki_offload.scheduler.outcome import Outcome
 from loki_offload.scheduler.reading import is_preprocessed, read_files
 from loki_offload.scheduler.request import Request
 from loki_offload.scheduler.session import Session

@@ -8,7 +8,7 @@ from loki_offload.analysis.calls.call_tree import Item
 from loki_offload.analysis.project import Project
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Routine
-from loki_offload.scheduler.engine import Outcome
+from loki_offload.scheduler.outcome import Outcome
 
 
 def doubts_about(outcomes: Iterable[Outcome]) -> list[Diagnostic]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -21,33 +21,33 @@ from loki_offload.fortran.edits import Edit, apply_edits
 from loki_offload.fortran.source import Source
 from loki_offload.loki_bridge.step import staged
 from loki_offload.passes.context import Context, Dimension, Model
-from loki_offload.passes.facts import Facts
 from loki_offload.passes.plug_in_code import is_built_in
 from loki_offload.passes.transformation import Preserved, Transformation
+from loki_offload.scheduler.outcome import Outcome
+from loki_offload.scheduler.regions.option import is_auto_anywhere
 from loki_offload.transformations.offload.emission import EmitPlan, marked_files
 from loki_offload.transformations.pragma_model import PragmaModel
 
 _WORTH_COLLECTING, _MOST_GARBAGE = 2_000_000, 8_000_000  # blocks of memory
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """`files` are all those of the call tree and all that changed, by the path of their input; `added` are new."""
-
-    files: dict[Path, Source]
-    added: dict[Path, Source]
-    warnings: tuple[Diagnostic, ...]
-    facts: Facts
-    before: Project
-    after: Project
-
-
 def run_pipeline(
     pipeline: Transformation, sources: Sources, selection: Selection, dimensions: Mapping[str, Dimension] | None = None
 ) -> Outcome:
     """Run every step, parsing again what each one changed. Raises a Refusal after the first step with errors."""
+    run = partial(_run_steps, pipeline, dimensions or {})
+    if not is_auto_anywhere(pipeline, selection):
+        return run(sources, selection)
+    from loki_offload.scheduler.regions.trials import run_on_found_loops
+
+    return run_on_found_loops(run, pipeline, Project(sources, selection), dimensions or {})
+
+
+def _run_steps(
+    pipeline: Transformation, dimensions: Mapping[str, Dimension], sources: Sources, selection: Selection
+) -> Outcome:
     before = Project(sources, selection)
-    context = Context(before, directive_of(pipeline), dimensions or {})
+    context = Context(before, directive_of(pipeline), dimensions)
     pruning = len(pruning_steps(pipeline))
     # A callee without source is a fault only if its call stays.
     doubtful = set(missing_callees(before) if pruning else ())

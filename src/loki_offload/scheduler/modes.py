@@ -19,8 +19,8 @@ from loki_offload.analysis.sources import Sources
 from loki_offload.diagnostics import Diagnostic, Refusal, refuse_on_errors
 from loki_offload.passes import Pipeline
 from loki_offload.scheduler.causes import run_or_list_causes
-from loki_offload.scheduler.engine import Outcome
 from loki_offload.scheduler.file_set import Placing, files_to_write
+from loki_offload.scheduler.outcome import Outcome
 from loki_offload.scheduler.request import Request
 from loki_offload.scheduler.writing import Output, output_path
 

@@ -15,9 +15,10 @@ from loki_offload.loki_bridge import LokiStep
 from loki_offload.passes import Dimension, Pipeline, Transformation
 from loki_offload.scheduler.build_files import build_files
 from loki_offload.scheduler.conversion import Conversion, configure, read_sources
-from loki_offload.scheduler.engine import Outcome, pruning_steps, run_pipeline
+from loki_offload.scheduler.engine import pruning_steps, run_pipeline
 from loki_offload.scheduler.file_set import Placing
 from loki_offload.scheduler.modes import run_modes
+from loki_offload.scheduler.outcome import Outcome
 from loki_offload.scheduler.request import Request
 from loki_offload.scheduler.session import Session
 from loki_offload.scheduler.writing import Output, check_outputs, write_outputs
@@ -39,6 +40,7 @@ def write_plan(request: Request, session: Session) -> Conversion:
         in_tree = _with_modules([item.path for tree in trees for item in tree.items.values()], sources)
         if not in_tree or any(each.code == "missing-routine" for tree in trees for each in tree.diagnostics):
             in_tree += discovery.files  # any of them may come to hold it
+        in_tree += (path for outcome in products.outcomes.values() for path in outcome.searched)
         planned = [output.source for output in products.outputs if output.source]
         inputs = tuple(dict.fromkeys([*configuration.files, *in_tree, *planned]))
         files = (plan, *build_files(request, products, [plan], inputs, warnings))

@@ -58,6 +58,8 @@ def _sources(conversion: Conversion) -> Sources:
 
 def _emulated(conversion: Conversion, changed: Sources) -> Emulation:
     selection = conversion.configuration.selection
+    for found in (each.before.selection for each in conversion.outcomes.values() if each.searched):
+        selection = replace(selection, routines={**selection.routines, **found.routines})
     before, after = Project(_sources(conversion), selection), Project(changed, selection)
     steps = _data_steps(conversion)
     options = (

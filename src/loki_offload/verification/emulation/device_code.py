@@ -103,7 +103,9 @@ def _remains(driver: Routine, before: Project) -> Iterator[Region]:
         if original.qualified_name != driver.qualified_name:
             continue
         for region in data_regions(original, before):
-            lines = range(region.opening.location.line + 1, region.closing.location.line)
-            inside = [each for each in driver.walk() if each.source.origins and each.first.location.line in lines]
+            # Not the lines of the marks, as those that `regions: auto` adds have none of their own.
+            lines = [each.location.line for each in region.statements]
+            span = range(min(lines, default=0), max(lines, default=-1) + 1)
+            inside = [each for each in driver.walk() if each.source.origins and each.first.location.line in span]
             outermost = tuple(each for each in inside if each.parent not in inside)
             yield _Remains(driver, region.opening, region.closing, outermost)
