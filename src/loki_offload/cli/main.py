@@ -18,6 +18,7 @@ COMMANDS = {
     "plan": "list the files that a conversion would read and write, for CMake",
     "explain": "show what would be moved to and from the device, and why",
     "verify": "build and run the original and the transformed code, and compare them",
+    "tune": "time the transformed code with several settings, and find the fastest",
     "passes": "list the passes and their options",
     "config": "show a merged configuration, turn TOML into YAML, or print the JSON Schema",
 }

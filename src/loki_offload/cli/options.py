@@ -1,4 +1,4 @@
-"""The options that `convert`, `plan`, `explain` and `verify` share, and how they talk to the user."""
+"""The options that `convert`, `plan`, `explain`, `verify` and `tune` share, and how they talk to the user."""
 
 from __future__ import annotations
 

@@ -22,6 +22,33 @@ _DEVICE = (
 
 
 @dataclass(frozen=True)
+class Reference:
+    """The original program. One that fails, or whose output cannot be compared, raises a Refusal."""
+
+    program: Program
+    comparison: Comparison
+
+    def run(self, threads: str, **environment: str) -> Finished:
+        done = self.program.run(threads, **environment)
+        if done.status != 0:
+            way_out = "it runs in a folder of its own: give its arguments and input with --run-command, or --timeout"
+            message = f"the original program {done.ending}"
+            raise Refusal(Diagnostic("original-fails", message, None, way_out, done.complaints()))
+        if not any(line.strip() for _, line in self.comparison.lines(done.stdout)):
+            way_out = "have it print its results, or print its output files in --run-command"
+            raise Refusal(Diagnostic("original-fails", "the original program prints nothing to compare", None, way_out))
+        return done
+
+    def require_repeatable(self, expected: Finished, threads: str, **environment: str) -> None:
+        again = self.run(threads, **environment)
+        if difference := self.comparison.first_difference(expected.stdout, again.stdout):
+            notes = (difference[0], difference[1], difference[2].replace("transformed:", "run again:  ", 1))
+            way_out = "leave out lines such as timings with --ignore, or allow for rounding with --rtol"
+            message = "the original program does not print the same when it is run again"
+            raise Refusal(Diagnostic("original-fails", message, None, way_out, notes))
+
+
+@dataclass(frozen=True)
 class Checker:
     """Each check raises a Refusal that shows the first difference."""
 
@@ -32,58 +59,43 @@ class Checker:
     def check_transfers(self, sites: Sequence[Site], log: Path) -> list[Diagnostic]:
         """Run on one thread with separate device memory, and return warnings of what that left unchecked."""
         alone = {"OMP_THREAD_LIMIT": "1"}
-        expected = self._reference("1", **alone)
+        expected = self._reference.run("1", **alone)
         actual = self.transformed.run("1", LOKI_DEVICE_LOG=str(log), **alone)
         events = Events(log, sites)
         if fault := events.fault():
             raise Refusal(fault)
         if problem := self._problem(expected, actual, "with separate device memory", _LOOK):
-            self._require_repeatable(expected, "1", **alone)
+            self._reference.require_repeatable(expected, "1", **alone)
             raise Refusal(replace(problem, notes=(*problem.notes, *events.suspects())))
         return events.warnings()
 
     def check_threads(self, count: int, nested: bool) -> None:
         """Run the outermost parallel loops on several threads and, if `nested`, then the loops within them."""
         for level, threads in [("blocks", f"{count},1"), ("columns", f"1,{count}")][: 1 + nested]:
-            expected = self._reference(threads)
+            expected = self._reference.run(threads)
             actual = self.transformed.run(threads)
             how = f"with the {level} on {count} threads"
             problem = self._problem(expected, actual, how, _RACE)
             # The threads of the original mix its kernels' messages, which the output prints in the order of the blocks.
-            if problem and self._problem(self._reference("1", OMP_THREAD_LIMIT="1"), actual, how, _RACE):
-                self._require_repeatable(expected, threads)
+            if problem and self._problem(self._reference.run("1", OMP_THREAD_LIMIT="1"), actual, how, _RACE):
+                self._reference.require_repeatable(expected, threads)
                 raise Refusal(problem)
 
     def check_on_device(self) -> list[Diagnostic]:
         """Run on the device that the environment selects, from one thread, and warn if nothing ran there."""
-        expected = self._reference("1")
+        expected = self._reference.run("1")
         actual = self.transformed.run("1", **ON_DEVICE)
         if problem := self._problem(expected, actual, "on Intel's device", _DEVICE):
-            self._require_repeatable(expected, "1")
+            self._reference.require_repeatable(expected, "1")
             raise Refusal(problem)
         if actual.launched:
             return []
         way_out = "run the program so that it reaches a driver; a --build-command needs -fopenmp-targets=spir64"
         return [Diagnostic("not-run", "no code ran on the device", None, way_out, (), "warning")]
 
-    def _reference(self, threads: str, **environment: str) -> Finished:
-        done = self.original.run(threads, **environment)
-        if done.status != 0:
-            way_out = "it runs in a folder of its own: give its arguments and input with --run-command, or --timeout"
-            message = f"the original program {done.ending}"
-            raise Refusal(Diagnostic("original-fails", message, None, way_out, done.complaints()))
-        if not any(line.strip() for _, line in self.comparison.lines(done.stdout)):
-            way_out = "have it print its results, or print its output files in --run-command"
-            raise Refusal(Diagnostic("original-fails", "the original program prints nothing to compare", None, way_out))
-        return done
-
-    def _require_repeatable(self, expected: Finished, threads: str, **environment: str) -> None:
-        again = self._reference(threads, **environment)
-        if difference := self.comparison.first_difference(expected.stdout, again.stdout):
-            notes = (difference[0], difference[1], difference[2].replace("transformed:", "run again:  ", 1))
-            way_out = "leave out lines such as timings with --ignore, or allow for rounding with --rtol"
-            message = "the original program does not print the same when it is run again"
-            raise Refusal(Diagnostic("original-fails", message, None, way_out, notes))
+    @property
+    def _reference(self) -> Reference:
+        return Reference(self.original, self.comparison)
 
     def _problem(self, expected: Finished, actual: Finished, how: str, way_out: str) -> Diagnostic | None:
         difference = self.comparison.first_difference(expected.stdout, actual.stdout)

@@ -60,5 +60,10 @@ class Comparison:
         return isclose(_value(left), _value(right), rel_tol=self.relative, abs_tol=self.absolute)
 
 
+def first_number(text: str) -> float | None:
+    found = _NUMBER.search(text)
+    return _value(found[0]) if found else None
+
+
 def _value(number: str) -> float:
     return float(re.sub(r"[dD]|(?<=[\d.])(?=[-+])", "e", number))

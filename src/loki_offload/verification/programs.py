@@ -22,6 +22,7 @@ from loki_offload.verification.build_order import in_module_order
 from loki_offload.verification.compilers import Compiler, Gfortran
 
 _PROGRAM = re.compile(r"^\ufeff?[ \t]*program[ \t]+(\w+)", re.I | re.M)
+_NOT_COPIED = (".git", ".verify", ".tune")
 _OPENACC = re.compile(r"^[ \t]*use\b[^\n!]*\bopenacc\b", re.I | re.M)
 
 
@@ -117,7 +118,7 @@ class Program:
             raise Refusal(Diagnostic("outside-root", "this is not a folder", Location(self._recipe.root), way_out))
 
         def left_out(folder: str, names: list[str]) -> list[str]:
-            return [name for name in names if name in (".git", ".verify") or Path(folder, name).resolve() == work]
+            return [name for name in names if name in _NOT_COPIED or Path(folder, name).resolve() == work]
 
         shutil.copytree(self._recipe.root, self.folder, symlinks=True, ignore=left_out, dirs_exist_ok=True)
 

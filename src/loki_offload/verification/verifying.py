@@ -5,21 +5,20 @@ from __future__ import annotations
 import re
 import shutil
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from loki_offload.analysis import Project
 from loki_offload.analysis.sources import Sources
 from loki_offload.diagnostics import Diagnostic, Location, Refusal
-from loki_offload.fortran import File, Module, Routine, Source
+from loki_offload.fortran import Source
 from loki_offload.passes.transformation import flattened
 from loki_offload.scheduler.conversion import Conversion
 from loki_offload.scheduler.engine import directive_of
 from loki_offload.transformations.data_offload import DataOffload
-from loki_offload.verification.build_order import included_names
 from loki_offload.verification.checking import Checker
 from loki_offload.verification.comparing import Comparison
+from loki_offload.verification.contents import generated_files, included_files, original_sources
 from loki_offload.verification.emulation import Emulation, emulate
 from loki_offload.verification.programs import Program, Recipe
 
@@ -31,8 +30,8 @@ def verify(
     conversion: Conversion, work: Path, recipe: Recipe, comparison: Comparison, threads: int
 ) -> list[Diagnostic]:
     """Build and compare both programs in `work`, which is emptied first. Returns warnings, or raises a Refusal."""
-    sources = _sources(conversion)
-    changed = sources.with_changes(_generated(conversion))
+    sources = original_sources(conversion)
+    changed = sources.with_changes(generated_files(conversion))
     emulation = _emulated(conversion, changed)
     programs = _built(sources, {**changed.edited, **emulation.files}, work, recipe, emulation.openacc)
     checker = Checker(*programs, comparison)
@@ -44,7 +43,7 @@ def verify(
 
 def verify_on_device(conversion: Conversion, work: Path, recipe: Recipe, comparison: Comparison) -> list[Diagnostic]:
     """As `verify`, but the generated code runs as it is, on a real OpenMP device."""
-    sources, generated = _sources(conversion), _generated(conversion)
+    sources, generated = original_sources(conversion), generated_files(conversion)
     if not any(_LAUNCH.search(source.text) for source in {**sources.originals, **generated}.values()):
         message = "the transformed code has no OpenMP `target` construct, so nothing would run on Intel's device"
         way_out = "choose a mode such as `scc-openmp`, or leave out --device for OpenACC and for data directives alone"
@@ -52,15 +51,11 @@ def verify_on_device(conversion: Conversion, work: Path, recipe: Recipe, compari
     return Checker(*_built(sources, generated, work, recipe), comparison).check_on_device()
 
 
-def _sources(conversion: Conversion) -> Sources:
-    return next(iter(conversion.outcomes.values())).before.sources
-
-
 def _emulated(conversion: Conversion, changed: Sources) -> Emulation:
     selection = conversion.configuration.selection
     for found in (each.before.selection for each in conversion.outcomes.values() if each.searched):
         selection = replace(selection, routines={**selection.routines, **found.routines})
-    before, after = Project(_sources(conversion), selection), Project(changed, selection)
+    before, after = Project(original_sources(conversion), selection), Project(changed, selection)
     steps = _data_steps(conversion)
     options = (
         selection.keys_for(each.qualified_name).get("options", {}) for each in before.call_tree.with_role("driver")
@@ -77,7 +72,7 @@ def _built(
 ) -> tuple[Program, Program]:
     original = Program("original", work / "original", sources.originals, recipe)
     transformed = Program("transformed", work / "transformed", {**sources.originals, **changes}, recipe)
-    headers = _headers(sources)
+    headers = included_files(sources)
     try:
         if work.exists():
             shutil.rmtree(work)
@@ -90,39 +85,6 @@ def _built(
     return original, transformed
 
 
-def _generated(conversion: Conversion) -> dict[Path, Source]:
-    """Each output by the path of the source that it replaces. One whose units were all renamed goes beside it."""
-    found: dict[Path, Source] = {}
-    for number, outcome in enumerate(conversion.outcomes.values(), 1):
-        for path, source in outcome.files.items():
-            renamed = _units(outcome.before.sources.file(path)).isdisjoint(_units(outcome.after.sources.file(path)))
-            place = path.with_suffix(f".new{number}{path.suffix}") if renamed else path
-            found[place] = replace(source, path=place)
-        if not found:
-            way_out = "name a driver under `routines`, and check that --source holds it"
-            raise Refusal(Diagnostic("nothing-to-do", "no routine was transformed", None, way_out))
-        for path, source in outcome.added.items():
-            place = next(iter(found)).with_name(path.name)
-            found[place] = replace(source, path=place)
-    return found
-
-
-def _units(file: File) -> set[str]:
-    return {unit.name for unit in file.body if isinstance(unit, Module | Routine)}
-
-
 def _data_steps(conversion: Conversion) -> list[DataOffload]:
     pipelines = conversion.configuration.pipelines.values()
     return [step for pipeline in pipelines for step, _ in flattened(pipeline) if isinstance(step, DataOffload)]
-
-
-def _headers(sources: Sources) -> dict[Path, str]:
-    """The files that any source includes, since a USE in one of them bears on the order of the build."""
-    pending = list(sources.originals.values())
-    for source in pending:
-        for name in included_names(source.text):
-            with suppress(Refusal):  # the compiler will say so, if it matters
-                header = sources.include(name, source.path)
-                if header and all(header.source.path != each.path for each in pending):
-                    pending.append(header.source)
-    return {source.path: source.text for source in pending if source.path not in sources.originals}
