@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from loki_offload.analysis import Access, Designator, Mode, Project, Symbol, Variable
+from loki_offload.analysis import NUMBER_TYPES, Access, Designator, Mode, Project, Symbol, Variable
 from loki_offload.fortran import (
     Assignment,
     Directive,
@@ -22,7 +22,6 @@ from loki_offload.transformations.field_api import existence_tests
 from loki_offload.transformations.scaling.block_loop import BlockLoop
 from loki_offload.transformations.scaling.mappings import Mapped, Mappings
 
-_BUFFER_TYPES = ("real", "integer", "logical", "complex", "doubleprecision")
 _STRING = re.compile(r"character(\((len=)?\d+\)|\*\d+)", re.I)
 
 
@@ -116,7 +115,7 @@ class Cuts:
         return any(self._project.summary(callee).mode(access.variable) for callee in callees)
 
     def _check_mapping(self, variable: Variable, symbol: Symbol, item: Mapped) -> None:
-        is_plain = symbol.type and (symbol.type.keyword in _BUFFER_TYPES or self._has_literal_length(symbol))
+        is_plain = symbol.type and (symbol.type.keyword in NUMBER_TYPES or self._has_literal_length(symbol))
         if not is_plain or symbol.varies or symbol.common is not None:
             raise Uncut(item.place, "it is not a plain array of numbers, logicals or strings of a literal length")
         if any(

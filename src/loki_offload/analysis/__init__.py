@@ -33,7 +33,7 @@ from loki_offload.analysis.names.intrinsics import ELEMENTAL_FUNCTIONS, FUNCTION
 from loki_offload.analysis.names.naming import MAX_NAME_LENGTH, NameMaker
 from loki_offload.analysis.names.scopes import Scope, Scopes
 from loki_offload.analysis.names.symbols import Association, Procedure, Symbol, Variable
-from loki_offload.analysis.names.types import DEFAULT, DOUBLE, Kind, declared_type, kind_named
+from loki_offload.analysis.names.types import DEFAULT, DOUBLE, NUMBER_TYPES, Kind, declared_type, kind_named
 from loki_offload.analysis.overwrites import Overwrites, Promises, Proof, Stretch
 from loki_offload.analysis.project import Project
 from loki_offload.analysis.selection import listed
@@ -41,7 +41,8 @@ from loki_offload.fortran.jumps import jump_target, jumps_out
 
 __all__ = [
     "ASSIGNMENT", "DEFAULT", "DOUBLE", "ELEMENTAL_FUNCTIONS", "FINALISATION", "FUNCTIONS", "INQUIRIES",
-    "KIND_POSITIONS", "MAX_NAME_LENGTH", "Access", "Association", "Designator", "FieldGroups", "Flow", "Invocation",
+    "KIND_POSITIONS", "MAX_NAME_LENGTH", "NUMBER_TYPES",
+    "Access", "Association", "Designator", "FieldGroups", "Flow", "Invocation",
     "Item", "Kind", "Mode", "NameMaker", "Overwrites", "Placement", "Procedure", "Project", "Promises", "Proof",
     "Region", "Scope", "Scopes", "Stretch", "Symbol", "Target", "Test", "Variable", "ViewSource", "branches_around",
     "callee_names", "components", "condition_of", "constant_value", "data_regions", "declared_type", "formula_at",

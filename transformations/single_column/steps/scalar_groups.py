@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cache
 
-from loki_offload.analysis import Symbol
+from loki_offload.analysis import NUMBER_TYPES, Symbol
 from loki_offload.fortran import Edit, Loop, Module, Routine, builder, insert_before
 
 from ..editing.additions import Additions
@@ -25,7 +25,6 @@ from ..notes import plain_data
 _FEWEST_MEMBERS = 4  # with fewer, the type is longer than the arguments that it saves
 _LONGEST_MODULE_NAME = 50  # leaves room for the name of the type
 _PLAIN = {"save", "public", "private", "protected"}
-_NUMBERS = ("integer", "real", "doubleprecision", "complex", "logical")
 
 
 @plain_data
@@ -147,7 +146,9 @@ def _is_plain(symbol: Symbol) -> bool:
     if not isinstance(symbol.owner, Module) or len(symbol.owner.name) > _LONGEST_MODULE_NAME or symbol.rank:
         return False
     is_always_declared = all(entity.declaration.conditions == symbol.owner.conditions for entity in symbol.entities)
-    return bool(symbol.type and symbol.type.keyword in _NUMBERS and symbol.attributes <= _PLAIN and is_always_declared)
+    return bool(
+        symbol.type and symbol.type.keyword in NUMBER_TYPES and symbol.attributes <= _PLAIN and is_always_declared
+    )
 
 
 def _module_of(symbol: Symbol) -> str:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from loki_offload.analysis.names.addresses import AddressedScopes, short_name
+from loki_offload.analysis.names.types import NUMBER_TYPES
 from loki_offload.analysis.sources import Question, Sources
 from loki_offload.analysis.store import Store
 from loki_offload.diagnostics import Refusal
@@ -22,8 +23,7 @@ from loki_offload.fortran.statements import Assignment, Directive
 from loki_offload.fortran.units import Module, Routine, TypeDefinition, Unit
 from loki_offload.hashing import fingerprint
 
-_NUMBERS = ("integer", "real", "doubleprecision", "complex", "logical")
-_INTRINSIC_TYPES = (*_NUMBERS, "character")
+_INTRINSIC_TYPES = (*NUMBER_TYPES, "character")
 _EXECUTABLE = frozenset((Assignment, If, Loop))
 Answer = Callable[[Question], str]
 
@@ -148,7 +148,9 @@ def _only_read(routine: Routine) -> dict[str, bool | None]:
 def _holds_numbers_alone(definition: TypeDefinition) -> bool:
     members = list(definition.find(Declaration))
     is_closed = any(line.mask == "sequence" for line in definition.statements)
-    return is_closed and all(line.type and line.type.keyword in _NUMBERS and not line.attributes for line in members)
+    return is_closed and all(
+        line.type and line.type.keyword in NUMBER_TYPES and not line.attributes for line in members
+    )
 
 
 def _visible_text(unit: Unit, found: list[str]) -> list[str]:

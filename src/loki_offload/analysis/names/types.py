@@ -16,6 +16,7 @@ Kind = int | str | Symbol | None
 DEFAULT, DOUBLE = "default", "double"
 NUMERIC = ("integer", "real", "complex")  # in the order in which arithmetic converts them
 
+NUMBER_TYPES = ("integer", "real", "doubleprecision", "complex", "logical")  # as declarations spell them
 _SYNONYMS: dict[str, tuple[str, Kind]] = {
     "doubleprecision": ("real", DOUBLE),
     "doublecomplex": ("complex", DOUBLE),
