@@ -2,8 +2,11 @@
 
 import pytest
 
+from loki_offload.fortran import Assignment, insert_after
+from loki_offload.passes import Pipeline, Transformation
 from loki_offload.pipelines.scc import Scc
-from support import NVPTX_OPENACC, PLAIN, assert_same
+from loki_offload.transformations.single_column import SingleColumn
+from support import NVPTX_OPENACC, PLAIN, assert_same, refusal_of, transformed
 from support.columns import ARGUMENTS, CALL, driver, kernel, program
 
 LIMITED = """\
@@ -61,3 +64,21 @@ def test_an_array_that_gains_a_dimension_for_the_columns_keeps_its_bounds():
     physics = kernel("physics", body, "real(wp) :: z(0:klev,2:3)")
     files = program([physics], {"driver": driver("driver", f"call physics{CALL}")})
     assert not assert_same(Scc(), files, emulate=True).warnings
+
+
+def test_a_scalar_that_comes_after_the_proof_for_blocks_is_private_only_if_no_value_passes_in_it():
+    def adding(statement):
+        class Add(Transformation):
+            def transform_driver(self, driver, context):
+                yield insert_after(next(a for a in driver.find(Assignment) if a.target.key == "icend"), [statement])
+
+        steps = list(SingleColumn().steps())
+        late = 1 + [step._title() for step in steps].index("SpreadColumns")
+        return Pipeline([*steps[:late], Add(), *steps[late:]])
+
+    files = program(
+        [kernel("physics", "ps(:) = 1")],
+        {"driver": driver("driver", f"call physics{CALL}", declarations="integer :: late")},
+    )
+    assert "late" in "".join(transformed(adding("late = ibl"), files).files.values()).partition(" private(")[2][:30]
+    assert refusal_of(adding("late = 2*late + ibl"), files).code == "block-dependence"

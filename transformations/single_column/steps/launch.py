@@ -21,7 +21,9 @@ from ..messages.marks import HasMessages
 from ..model.device_code import DeviceCode, launch, routine_of
 from ..model.device_writes import is_written_on_device, note_writes
 from ..model.module_directives import directives_naming
+from ..model.private_scalars import verdict_on_scalars
 from ..model.relevance import only_for_drivers
+from ..model.reports import between_blocks
 from .base import Step
 
 
@@ -39,14 +41,10 @@ class CompleteLaunches(Step):
         counters: dict[Routine, Counters] = {}
         for loop in code.block_loops:
             driver, opening = routine_of(loop), launch(loop)[0]
-            accesses = (each for statement in code.statements(loop) for each in code.accesses(statement))
-            written = dict.fromkeys(each.variable.root for each in accesses if each.mode & Mode.WRITE)
-            scalars = [each for each in written if not (each.rank or each.is_derived or loop.holds(each.owner))]
-            check_declared(scalars, loop)
             declared = _declared_on_device(loop, code)
             values = [name for name, each in declared.items() if not (each.rank or each.is_derived or each.is_indirect)]
             tables = [name for name in declared if name not in values]
-            yield from privatise(loop, code, [symbol.spelling for symbol in scalars], values)
+            yield from _private_scalars(loop, values, code)
             plan, placed = plan_of(loop, code), planned_launch(loop, code)
             yield from take_along(loop, code, _optional_scalars(loop, placed.entry, code))
             length = placed.entry.vector_length or code.settings_for(driver).vector_length
@@ -66,6 +64,15 @@ class CompleteLaunchesFirst(CompleteLaunches):
     """The same while messages are still plain statements. Without any, it shares the last reading of the code."""
 
     precedes_messages = True
+
+
+def _private_scalars(loop: Loop, only_read: list[str], code: DeviceCode) -> list[Edit]:
+    verdict = verdict_on_scalars(loop, planned_launch(loop, code).entry.own_variables, code)
+    for dependence in verdict.dependences:
+        code.context.report(between_blocks(dependence, loop))
+    private = [symbol.spelling for symbol in verdict.private if symbol not in verdict.firstprivate]
+    check_declared(verdict.private, loop)
+    return privatise(loop, code, private, [*(symbol.spelling for symbol in verdict.firstprivate), *only_read])
 
 
 def _optional_scalars(loop: Loop, entry: Launch, code: DeviceCode) -> list[str]:

@@ -12,12 +12,13 @@ from loki_offload.fortran.builder import subscripted
 
 from ..editing.additions import Additions
 from ..editing.buffers import block_number, buffer_name
-from ..editing.clauses import by_operator
+from ..editing.clauses import by_operator, check_declared
 from ..editing.launches import privatise
 from ..model.blocks import ByBlock
 from ..model.columns import Columns, privatisation_of_blocks
 from ..model.device_code import DeviceCode, routine_of
 from ..model.frames import is_small
+from ..model.private_scalars import remember_private
 from ..model.relevance import only_for_drivers
 from ..model.reports import between_blocks
 from ..model.stale_padding import with_stale_padding
@@ -54,12 +55,18 @@ def _spread(loop: Loop, columns: Columns, additions: Additions) -> Iterator[Edit
         touches.setdefault(variable.root, []).extend(group)
     scratch: dict[Symbol, str] = {}
     clauses: dict[str, list[str]] = {"private": [], "firstprivate": []}
+    scalars: list[Symbol] = []
     for symbol in (symbol for symbol in verdict.private if not loop.holds(symbol.owner)):
         is_bulky, inherits = symbol.rank or symbol.is_derived, symbol in verdict.firstprivate
         if is_bulky and _needs_slices(symbol, touches[symbol], inherits, columns):
             scratch[symbol] = buffer_name(symbol.name, driver, additions)
-        elif is_bulky or inherits:  # the other scalars are listed last of all, as later steps add some
+        elif is_bulky or inherits:
             clauses["firstprivate" if inherits else "private"].append(symbol.spelling)
+        else:
+            scalars.append(symbol)
+    remember_private(scalars, loop, code)
+    listed = (symbol for symbol in (*verdict.firstprivate, *verdict.reductions) if not loop.holds(symbol.owner))
+    check_declared((symbol for symbol in listed if not (symbol.rank or symbol.is_derived)), loop)
     yield from privatise(loop, code, clauses["private"], clauses["firstprivate"], by_operator(verdict.reductions, loop))
     own = (symbol for symbol in scratch if symbol not in verdict.firstprivate and not is_small(symbol, code))
     yield from Slices(scratch, own, loop, columns, additions).edits() if scratch else ()
