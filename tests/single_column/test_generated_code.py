@@ -72,7 +72,7 @@ def test_temporaries_are_allocated_once_around_a_time_loop_with_64_bit_sizes():
     files = program([kernel("physics", *PHYSICS["physics"])], {"drive": text}, module="real(wp) :: gravity")
     text = transformed(Scc(), files, ["drive"]).files["drivers.F90"]
     before_the_loop = text.partition("\ndo n")[0]
-    assert re.search(r"allocate\(loki_tmp_zfull\(int\(.*, loki_long\)\*", before_the_loop)
+    assert re.search(r"loki_take\(.*\(loki_tmp_zfull\), .*:: int\(.*, loki_long\)\*", before_the_loop)
     assert re.search(r"!\$acc data .*create\(loki_tmp_zfull", before_the_loop)
 
 

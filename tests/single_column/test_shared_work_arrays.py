@@ -33,7 +33,7 @@ PAIRS = {
 
 def buffers(checked, name):
     text = checked.files["drivers.F90"].partition(f"subroutine {name}(")[2].partition("end subroutine")[0]
-    return len(re.findall(r"\ballocate\(loki_tmp_", text))
+    return len(re.findall(r"\bstorage_size\(loki_tmp_", text))
 
 
 @pytest.mark.parametrize("shape", ["driver", "kernel"])

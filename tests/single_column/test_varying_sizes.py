@@ -50,7 +50,7 @@ def with_drivers(bodies, kernels=()):
 def rooms(files, drivers):
     """The elements that a block gets in each driver, in the last run."""
     text, size = files["drivers.F90"], r"print *, 'room', size(\1, 1)"
-    text = re.sub(r"(?m)^\s*deallocate\((loki_tmp_w)\b", rf"\n{size}\n\g<0>", text)
+    text = re.sub(r"call c_f_pointer\(.*, (loki_tmp_w),.*", rf"\g<0>\n{size}", text)
     printed = run_fortran(files | {"drivers.F90": text}).stdout
     return dict(zip(drivers, map(int, re.findall(r"room\s+(\d+)", printed)[-len(drivers) :]), strict=True))
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from loki_offload.analysis import Project, Scope, Symbol
-from loki_offload.fortran import Element, File, Module, Routine, builder, compiled_when
+from loki_offload.fortran import Element, Module, Routine, builder, compiled_when
+from loki_offload.transformations.runtime_modules import top_unit
 
 _NAME = re.compile(r"(?<![\w.])[a-z]\w*\b(?!\s*[=(])")
 _LIBRARY_TYPE = re.compile(r"field_(\d[a-z]{2})")
@@ -44,10 +45,6 @@ def field_type(field: Symbol, view: Symbol, rank: int, blocked: bool, driver: Ro
     is_unseen = bool(known) and definition is None and not project.sources.defining("field_module")
     own, element = (tuple(_spellings(symbol, unit, project)) for symbol in (field, view))
     return FieldType(known[1] if known else field.type.name[:40], rank, blocked, own, element, is_unseen)
-
-
-def top_unit(routine: Routine) -> Element:
-    return next(outer for outer in (routine, *routine.ancestors()) if isinstance(outer.parent, File))
 
 
 def _spellings(symbol: Symbol, unit: Element, project: Project) -> Iterator[Spelling]:

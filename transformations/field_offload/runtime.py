@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
-from loki_offload.analysis import MAX_NAME_LENGTH, Project
+from loki_offload.analysis import Project
 from loki_offload.fortran import Edit, Element, Routine, add_use, builder, insert_before, under
-from loki_offload.passes import Context, Preserved, Tasks, Transformation, fingerprint
+from loki_offload.passes import Context, Preserved, Tasks, Transformation
 from loki_offload.transformations.facts import disable_host_helpers
-from loki_offload.transformations.field_offload.field_types import FieldType, Spelling, top_unit
+from loki_offload.transformations.field_offload.field_types import FieldType, Spelling
 from loki_offload.transformations.offload import Plan, Region
+from loki_offload.transformations.runtime_modules import module_name, name_of, start_of, top_unit
 from loki_offload.transformations.scaling.request import request_for
 
 # The sections of the template that each name needs.
@@ -65,9 +66,9 @@ class AddFieldRuntime(Transformation):
             by_unit.setdefault(top_unit(driver), {}).setdefault(_flags(driver, context), []).append(driver)
         for unit, by_flags in by_unit.items():
             for number, (flags, drivers) in enumerate(by_flags.items()):
-                name = _module_name(unit, number, context.project)
+                name = module_name("loki_fields", unit, context.project, number)
                 module = _Module(name, [used for driver in drivers for used in names[driver]], flags, context.project)
-                yield insert_before(_start_of(unit), [*module.lines(unit), ""])
+                yield insert_before(start_of(unit), [*module.lines(unit), ""])
                 yield from (add_use(driver, module.uses(names[driver])) for driver in drivers)
 
     def preserves(self) -> Preserved:
@@ -116,7 +117,7 @@ class _Module:
         types = [f"{name}_types" for name in ("access", "mapping") if name in flags]
         rest = [name for name in ("access", "stacks", "beside", "shared", "mapping", "moving") if name in flags]
         lines = [*_text(["start", *types, "contains"], flags), *typed, *_text([*rest, "end"], flags)]
-        named = (line.replace("{module}", self._name).replace("{unit}", _name_of(unit)) for line in lines)
+        named = (line.replace("{module}", self._name).replace("{unit}", name_of(unit)) for line in lines)
         return under(_any_of(self._names), list(named))
 
     def _features(self, field: FieldType) -> set[str]:
@@ -181,22 +182,3 @@ def _flags(driver: Routine, context: Context) -> frozenset[str]:
     clauses = (mapping.clause for placed in Plan(driver, context).find(Region) for mapping in placed.entry.mappings)
     flags = {"chunks": request.streams, "threads": bool(request.queue), "deviceptr": "deviceptr" in clauses}
     return frozenset(name for name, holds in flags.items() if holds)
-
-
-def _name_of(unit: Element) -> str:
-    return getattr(unit, "name", "") or "main"
-
-
-def _module_name(unit: Element, number: int, project: Project) -> str:
-    """The unit's name is unique in a program, so files can be linked together."""
-    name = f"loki_fields_{_name_of(unit)}" + (f"_{number + 1}" if number else "")
-    if len(name) > MAX_NAME_LENGTH or project.sources.defining(name):
-        return f"{name[: MAX_NAME_LENGTH - 9]}_{fingerprint(name)[:8]}"
-    return name
-
-
-def _start_of(unit: Element) -> Element:
-    """The unit, or the `#if` before it if preprocessor branches give it several first statements."""
-    assert unit.branch
-    earlier = unit.branch.body[: unit.branch.body.index(unit) + 1]
-    return next((element for element in earlier[::-1] if len(element.conditions) <= len(unit.last.conditions)), unit)

@@ -9,6 +9,7 @@ from typing import Literal
 
 from loki_offload.passes import Dimension, Model, Preserved, Transformation
 from loki_offload.transformations.included_text import ExpandIncludes, RestoreIncludes
+from loki_offload.transformations.work_space import ExpectWorkSpace
 
 from .messages.aborts import DeferAborts
 from .messages.blocks import ShareOutcomes
@@ -165,6 +166,7 @@ class SingleColumn(Transformation):
             LiftSiblings(),
             ImportIntrinsics(),
             RestoreIncludes(),
+            ExpectWorkSpace(),
             *binding,
         )
         return (ExpandIncludes(), FindParts(), MarkBlockLoops(), *stages, *last)
