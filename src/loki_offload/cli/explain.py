@@ -7,22 +7,25 @@ import json
 import re
 import shutil
 from dataclasses import asdict
-from pathlib import Path
 
-from loki_offload.cli.options import add_conversion_options, request_from, show_warnings
+from loki_offload.cli.options import (
+    add_conversion_options,
+    add_report_options,
+    report_format,
+    request_from,
+    show_warnings,
+)
 from loki_offload.cli.output import write_or_print
 from loki_offload.explanation.report import Report
 from loki_offload.scheduler.conversion import Conversion, transform
 
-_FORMATS = ("table", "json", "html")
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_conversion_options(parser)
-    add = parser.add_argument_group("the report").add_argument
+    group = parser.add_argument_group("the report")
+    add = group.add_argument
     add("--dim", type=_dimensions, action="extend", metavar="NAME=N[,...]", help="the value of a size, for byte counts")
-    add("--format", choices=_FORMATS, help="default: by the suffix of --output, or else table")
-    add("--output", "-o", type=Path, metavar="FILE", help="default: standard output")
+    add_report_options(group)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -31,8 +34,7 @@ def run(args: argparse.Namespace) -> int:
     conversion = transform(request_from(args))
     report, warnings = explain(conversion, dict(args.dim or ()))
     show_warnings(args, [*conversion.warnings, *warnings])
-    suffix = args.output.suffix.lower()[1:] if args.output else ""
-    data = _rendered(args.format or (suffix if suffix in _FORMATS else "table"), report, conversion).encode()
+    data = _rendered(report_format(args), report, conversion).encode()
     write_or_print(data, args.output, conversion.inputs)
     return 0
 

@@ -14,6 +14,7 @@ from loki_offload.diagnostics import Diagnostic, Refusal, nearest
 
 # Each is a module of this package with `add_arguments(parser)` and `run(args)`, imported only when it is used.
 COMMANDS = {
+    "survey": "find the block loops of a model, see which would port, and write a first configuration",
     "convert": "transform sources and write the results",
     "plan": "list the files that a conversion would read and write, for CMake",
     "explain": "show what would be moved to and from the device, and why",

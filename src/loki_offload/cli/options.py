@@ -13,6 +13,7 @@ from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.scheduler.request import MACRO_DEFINITION, Request
 
 LOG_LEVELS = ("debug", "detail", "perf", "info", "warning", "error")
+_FORMATS = ("table", "json", "html")
 
 
 def add_conversion_options(parser: argparse.ArgumentParser) -> None:
@@ -28,13 +29,30 @@ def add_conversion_options(parser: argparse.ArgumentParser) -> None:
     add("--log-level", "-l", type=_log_level, default=os.environ.get("LOKI_LOGGING") or "info", metavar="LEVEL",
         help=f"{', '.join(LOG_LEVELS)} (default: $LOKI_LOGGING, or info)")  # fmt: skip
 
-    add = parser.add_argument_group("how to read it").add_argument
-    add("--cpp", action=argparse.BooleanOptionalAction, default=False, help="run the C preprocessor first")
-    add("--include", "-I", type=Path, action="append", metavar="DIR", help="a folder of included files")
-    add("--define", "-D", type=_definition, action="append", metavar="NAME[=VALUE]", help="a macro for --cpp")
+    group = parser.add_argument_group("how to read it")
+    add_reading_options(group)
+    add = group.add_argument
     add("--frontend", type=str.lower, choices=("fp", "ofp", "omni"), default="fp", help="only fp is available")
     add("--xmod", "-M", action="append", metavar="DIR", help="for OMNI; has no effect")
     add("--omni-include", action="append", metavar="DIR", help="for OMNI; has no effect")
+
+
+def add_reading_options(group: argparse._ArgumentGroup) -> None:
+    add = group.add_argument
+    add("--cpp", action=argparse.BooleanOptionalAction, default=False, help="run the C preprocessor first")
+    add("--include", "-I", type=Path, action="append", metavar="DIR", help="a folder of included files")
+    add("--define", "-D", type=_definition, action="append", metavar="NAME[=VALUE]", help="a macro for --cpp")
+
+
+def add_report_options(group: argparse._ArgumentGroup) -> None:
+    add = group.add_argument
+    add("--format", choices=_FORMATS, help="default: by the suffix of --output, or else table")
+    add("--output", "-o", type=Path, metavar="FILE", help="default: standard output")
+
+
+def report_format(args: argparse.Namespace) -> str:
+    suffix = args.output.suffix.lower()[1:] if args.output else ""
+    return str(args.format or (suffix if suffix in _FORMATS else "table"))
 
 
 def add_build_options(parser: argparse.ArgumentParser) -> None:

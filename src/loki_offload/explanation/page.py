@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import html
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import PurePath
 
 from loki_offload.explanation.call_picture import call_picture
 from loki_offload.explanation.listing import listing
-from loki_offload.explanation.report import Array, Line, RegionReport, Report, in_units, printable
+from loki_offload.explanation.markup import as_prose as _prose
+from loki_offload.explanation.markup import as_text as _text
+from loki_offload.explanation.markup import opening
+from loki_offload.explanation.report import Array, Line, RegionReport, Report, in_units
 from loki_offload.explanation.table import DIRECTIONS, NO_REGIONS
 
 
@@ -29,14 +29,6 @@ def page(report: Report, changes: Sequence[Change]) -> str:
     return "\n".join(_Page(report, changes).parts()) + "\n"
 
 
-def _text(text: str) -> str:
-    return html.escape(printable(text))
-
-
-def _prose(text: str) -> str:
-    return re.sub(r"`([^`]*)`", r"<code>\1</code>", _text(text))
-
-
 class _Page:
     def __init__(self, report: Report, changes: Sequence[Change]) -> None:
         self._report, self._changes = report, changes
@@ -46,12 +38,7 @@ class _Page:
     def parts(self) -> Iterator[str]:
         report = self._report
         drivers = ", ".join(dict.fromkeys(region.driver for region in report.regions))
-        title = _text(f"Transfers of {drivers}" if drivers else "Transfers")
-        yield '<!DOCTYPE html>\n<html lang="en">\n<meta charset="utf-8">'
-        yield """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
-        yield f'<meta name="viewport" content="width=device-width, initial-scale=1">\n<title>{title}</title>'
-        yield f"<style>\n{files(__package__).joinpath('page.css').read_text('utf-8')}</style>"
-        yield f"<main><h1>{title}</h1>"
+        yield from opening(f"Transfers of {drivers}" if drivers else "Transfers")
         yield from self._summary()
         for region in report.regions:
             yield from self._region(region)

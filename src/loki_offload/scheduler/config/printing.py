@@ -42,7 +42,7 @@ def as_yaml(tree: Value, comments: Mapping[int, str]) -> str:
 
 def _lines(value: Value, margin: str) -> Iterator[tuple[str, Location, bool]]:
     """The lines of a table or list, each with its place and whether it holds a whole value."""
-    heads = [f"{_name(key)}:" for key in value.table] or ["-"] * len(value.items)
+    heads = [f"{yaml_name(key)}:" for key in value.table] or ["-"] * len(value.items)
     children = value.table.values() if isinstance(value.data, dict) else value.items
     for head, child in zip(heads, children, strict=False):
         short = _inline(child)
@@ -67,13 +67,13 @@ def _inline(value: Value) -> str | None:
             return None
         return f"[{', '.join(_inline(each) or '~' for each in value.data)}]"
     if isinstance(value.data, str):
-        return _name(value.data)
+        return yaml_name(value.data)
     if value.spelling is not None:
         return value.spelling
     return json.dumps(value.data).replace("Infinity", ".inf").replace("NaN", ".nan")
 
 
-def _name(text: str) -> str:
+def yaml_name(text: str) -> str:
     if _PLAIN.fullmatch(text) and text.lower() not in WORDS:
         return text
     if text.isprintable():

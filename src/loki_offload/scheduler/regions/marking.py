@@ -11,7 +11,7 @@ from loki_offload.analysis.selection import Selection
 from loki_offload.analysis.sources import Sources
 from loki_offload.diagnostics import Diagnostic, Location, Refusal
 from loki_offload.directives import neutral
-from loki_offload.fortran import Edit, Source, apply_edits, insert_after, insert_before, remove
+from loki_offload.fortran import Call, Edit, Source, apply_edits, insert_after, insert_before, remove
 from loki_offload.scheduler.regions.search import Find, Search, below, entry_of, is_device_call
 from loki_offload.scheduler.regions.stretches import Stretch
 from loki_offload.transformations.block_loops import block_loops_in
@@ -26,6 +26,7 @@ class Candidate:
     lines: range
     reached: frozenset[str]
     device_calls: frozenset[str]  # every name that they go by
+    has_views: bool
     edits: tuple[Edit, ...]  # to offload it
     unmarking: tuple[Edit, ...]  # to leave it on the host
     obstacle: Diagnostic | None
@@ -79,6 +80,7 @@ class Marking:
             range(stretch.body[0].location.line, stretch.routine.source.locate(stretch.body[-1].end - 1).line + 1),
             frozenset(item.address for item in find.reached),
             frozenset(name for call in calls for name in callee_names(call, scopes)),
+            any(isinstance(each, Call) and each.name == "update_view" for each in stretch.statements),
             edits,
             (remove(stretch.marks.opening), remove(stretch.marks.closing)) if stretch.marks else (),
             obstacle,

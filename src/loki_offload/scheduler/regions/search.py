@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from loki_offload.analysis import Invocation, Item, Project, parallel_around
+from loki_offload.analysis import Invocation, Item, Project, listed, parallel_around
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran import Directive, Element, Loop, Routine
 from loki_offload.scheduler.regions.option import is_auto_for
@@ -42,6 +42,7 @@ class Search:
         }
         self.others = [item for item in drivers if item not in self.hosts]
         self.unread: list[Diagnostic] = []
+        self.without_source: dict[str, None] = {}
         self._threaded: dict[Item, Element] = {}  # with the loop or parallel region that calls it
         found = list(self._walk())
         for driver in self.others:
@@ -69,6 +70,9 @@ class Search:
                     if team := parallel_around(call.reference.statement):
                         self._threaded |= dict.fromkeys(below(self._callees(item, [call])), team)
                 callees = self._callees(item, calls)
+            excluded = self.project.selection.excluded_by(item.keys)
+            edges = (each for each in self.project.digests.edges(item.address) if not listed(each[0], excluded))
+            self.without_source.update({edge[2]: None for edge in edges if edge[2:]})
             inherited = {key: self.hosts[item][key] for key in _INHERITED if key in self.hosts[item]}
             for callee in callees:
                 own_keys = entry_of(callee, self.project)

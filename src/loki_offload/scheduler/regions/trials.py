@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from loki_offload.analysis import Project, short_name
@@ -32,7 +33,15 @@ class FoundLoop:
     place: Location
     kernels: int
     causes: tuple[Diagnostic, ...]
+    later_causes: Callable[[], list[Diagnostic]]  # those that later steps would find, which takes further runs
     warnings: tuple[Diagnostic, ...]  # of the passes, about the loop and its kernels
+
+
+@dataclass(frozen=True)
+class WithoutSource:
+    """The fact that host code calls a routine in which no loop could be looked for."""
+
+    name: str
 
 
 def run_on_found_loops(
@@ -49,14 +58,18 @@ def run_on_found_loops(
         marking = Marking(search)
     trials = _Trials(run, marking)
     outcome, chosen = trials.settle()
-    warnings = [each for each in outcome.warnings if each.code != "nothing-to-do" or not search.hosts]
+    due = [each for each in outcome.warnings if not (search.hosts and trials.is_moot(each, chosen))]
+    warnings = list(due)
     for each in marking.candidates:
         causes = tuple(trials.causes.get(each, ()))
-        own = (warning for warning in outcome.warnings if each in chosen and each in trials.touched_by(warning, chosen))
-        fact = FoundLoop(short_name(each.routine), each.place, len(each.reached), causes, tuple(own))
+        own = (warning for warning in due if each in chosen and each in trials.touched_by(warning, chosen))
+        later = partial(trials.later_causes, each)
+        fact = FoundLoop(short_name(each.routine), each.place, len(each.reached), causes, later, tuple(own))
         outcome.facts.add("", fact)
         warnings += [_stays_on_host("this block loop stays", each.place, causes)] if causes else []
     warnings += (_stays_on_host("the loops of this routine stay", each.location, (each,)) for each in search.unread)
+    for name in search.without_source:
+        outcome.facts.add("", WithoutSource(name))
     if search.hosts and not marking.candidates:
         warnings.append(_none_found(project.selection))
     before = Project(marking.sources(chosen), marking.selection(chosen))
@@ -81,6 +94,14 @@ class _Trials:
                     raise
                 self.causes |= blamed
 
+    def later_causes(self, loop: Candidate) -> list[Diagnostic]:
+        from loki_offload.scheduler.later_causes import later_errors
+
+        if loop.obstacle or loop not in self.causes:
+            return []
+        sources, selection = self._marking.sources([loop]), self._marking.selection([loop])
+        return later_errors(self.causes[loop], lambda changed: self._run(changed, selection), sources, selection)
+
     def touched_by(self, diagnostic: Diagnostic, chosen: list[Candidate]) -> list[Candidate]:
         """The loops in whose lines, kernels or routine it is."""
         place = diagnostic.location
@@ -88,6 +109,11 @@ class _Trials:
         own = [each for each in chosen if each.routine == routine]
         inside = [each for each in own if place and place.line in each.lines]
         return inside or [*own, *(each for each in chosen if routine in each.reached)]
+
+    def is_moot(self, warning: Diagnostic, chosen: list[Candidate]) -> bool:
+        """One pipeline serves all the loops, so that one with plain arrays alone is no sign of a forgotten group."""
+        loops = self.touched_by(warning, chosen) if warning.code == "not-a-field" else []
+        return warning.code == "nothing-to-do" or (bool(loops) and not any(each.has_views for each in loops))
 
     def _attempt(self, chosen: list[Candidate]) -> Outcome:
         return self._run(self._marking.sources(chosen), self._marking.selection(chosen))
