@@ -13,7 +13,12 @@ KERNELS = """\
 module kernels
   implicit none
   integer, parameter :: nproma = 4, nlev = 3, nblk = 5
+  real(8) :: scale
+  !$omp threadprivate(scale)
 contains
+  integer function my_thread()
+    my_thread = 1
+  end function
   subroutine blend(klon, klev, pin, pout)
     integer, intent(in) :: klon, klev
     real(8), intent(in) :: pin(klon, klev)
@@ -157,6 +162,10 @@ REFUSED = {
     "device-io": program(f"!$loki data\n{READING}\n!$loki end data"),
     "leaves-region": program("do ibl = 1, nblk\nt(:,:,ibl) = 1\nif (p(1,1,ibl) > 9) return\nend do"),
     "pure": program("do ibl = 1, nblk\nt(:,:,ibl) = p(:,:,ibl)\nend do", prefix="pure "),
+    "number of the thread": program(
+        f"!$omp parallel private(jk)\njk = my_thread()\n!$omp do\n{LOOP}\np(1,1,jk) = 0\n!$omp end parallel"
+    ),
+    "its own `scale`": program(f"!$omp parallel\nscale = 2\n!$omp do\n{LOOP}\n!$omp end parallel"),
     "in another routine": program(f"!$omp do\n{LOOP}"),
     "several threads": program(
         LOOP.replace("jb", "ibl"), "!$omp parallel num_threads(1)\ncall heat(p, t)\n!$omp end parallel"

@@ -14,7 +14,7 @@ from loki_offload.scheduler.regions.stretches import computes
 class Cut(NamedTuple):
     """An argument such as `t(:,:,ibl)` or `blocks(ibl)%t`."""
 
-    index: str
+    subscript: str
     access: Access
     designator: Designator
 

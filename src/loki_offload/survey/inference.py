@@ -58,8 +58,13 @@ def _block_loops(search: Search) -> list[Loop]:
 def _vote(loop: Loop, project: Project, votes: _Votes) -> None:
     """Each array that is handed to a kernel has a vote, so that the physics outweighs any loop over something else."""
     cuts = list(cuts_in(loop, project))
-    chosen = [cut.index for cut in cuts]
-    chosen += (each.key for call, _ in view_updates(loop, project) for each in call.arguments[:1] if each.is_name)
+    chosen = [cut.subscript for cut in cuts]
+    chosen += (
+        each.key
+        for call, _ in view_updates(loop, project)
+        for each in call.arguments[:1]
+        if each.key in indices_of(loop)
+    )
     for index in chosen:
         votes["block_dim", "index"][index] += 1
         if loop.step:
@@ -68,7 +73,7 @@ def _vote(loop: Loop, project: Project, votes: _Votes) -> None:
             votes["block_dim", "size"].update(_names(loop.upper))
     for cut in cuts:
         step = cut.designator.steps[-1]
-        if step.symbol and step.subscripts and step.subscripts[-1].key == cut.index:
+        if step.symbol and step.subscripts and step.subscripts[-1].key == cut.subscript:
             *inner, last = step.symbol.shape or [None]
             votes["block_dim", "size"].update(_names(last))
             for name, extent in zip(_KEYS, inner[:2], strict=False):
@@ -150,7 +155,7 @@ def _elected(votes: _Votes) -> dict[str, dict[str, list[str]]]:
 
 def _timers(loop: Loop, project: Project) -> Iterator[str]:
     """Calls that keep accounts of their own: they get no array or block, and the work uses nothing that they set."""
-    indices = {cut.index for cut in cuts_in(loop, project)} or set(indices_of(loop)[:2])
+    indices = {cut.subscript for cut in cuts_in(loop, project)} or set(indices_of(loop)[:2])
     work = [each for each in loop.executed if any(map(is_bulk, project.effects(each).accesses))]
     used = {access.variable.root for access in project.accesses(*work)}
     for call in (each for each in loop.find(Call) if each not in work):

@@ -12,6 +12,7 @@ from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran import Directive, Element, Loop, Routine
 from loki_offload.scheduler.regions.option import is_auto_for
 from loki_offload.scheduler.regions.stretches import LoopTest, Stretch, lead_of, marked_stretches, sharing_of, stretches
+from loki_offload.scheduler.regions.threads import work_of_single_threads
 
 _INHERITED = ("options", "lib", "mode")
 _DIRECTIVE = re.compile(r"\$(omp|loki)")
@@ -122,7 +123,7 @@ class Search:
             if (sharing := sharing_of(loop)) and not parallel_around(loop) and "parallel" not in sharing[0].mask:
                 message = "it is shared out among the threads of a parallel region in another routine"
                 return sharing[0].error(form, message, "move the loop to that routine, or the region to this one")
-        return None
+        return next(work_of_single_threads(stretch, self.project), None)
 
 
 def is_device_call(call: Invocation, stretch: Stretch) -> bool:
