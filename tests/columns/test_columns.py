@@ -11,6 +11,7 @@ import yaml
 
 from support import INTEL_DEVICE, NVPTX_OPENACC, PLAIN, require
 from support.compiling import built_stand_in
+from support.second_opinion import assert_still_parses
 
 SUITE = Path(__file__).parent
 TOOL = str(Path(sys.executable).with_name("loki-transform"))
@@ -29,6 +30,7 @@ def test_case_holds(path, mode, tmp_path, request):
         return built_stand_in(toolchain) if case.field_group_types else None
 
     RUNNER["check"](case, mode, TOOL, {"gfortran": library(PLAIN)}, tmp_path)
+    assert_still_parses(path.parent.iterdir(), tmp_path.glob("generated/*"))
 
     if case.launches_openmp(mode) and any(tmp_path.glob("generated/*.F90")):
         request.getfixturevalue("intel_device")

@@ -9,6 +9,7 @@ import yaml
 
 from loki_offload import Dimension, Refusal, SccFieldOpenmp, SccOpenmp
 from support import INTEL_DEVICE, assert_same, read_files, require, run_emulated, run_program
+from support.second_opinion import assert_still_parses
 
 TESTS = Path(__file__).parents[1]
 TOOL = [str(Path(sys.executable).with_name("loki-transform"))]
@@ -29,6 +30,7 @@ def library(tmp_path_factory):
 def test_case_holds(path, library, tmp_path):
     case = CONFORMANCE["Case"](path, **yaml.safe_load((path / "case.yaml").read_text()))
     CONFORMANCE["check"](case, TOOL, library, tmp_path)
+    assert_still_parses(path.iterdir(), tmp_path.glob("generated/*"))
 
     # The runner only reads the directives. Here they are executed.
     if (tmp_path / "offloaded").exists():
@@ -61,3 +63,4 @@ def test_case_holds_in_openmp_on_intels_device(path):
 def test_form_survives(path, tmp_path):
     require("gfortran")
     assert FORMS["verdict"](path, "native", TOOL, tmp_path) == "ok"
+    assert_still_parses(tmp_path.glob("src/*"), tmp_path.glob("out/*"))

@@ -8,6 +8,7 @@ import pytest
 from loki_offload import DataOffload, Dimension, FieldOffload, SccFieldOpenmp
 from loki_offload.cli import main
 from support import read_files, transformed
+from support.second_opinion import assert_still_parses
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples" / "column_physics"
@@ -46,6 +47,7 @@ def compare(request):
 def test_the_example(example, config, mode, tmp_path, compare):
     options = ["-c", f"{example / config}.yaml", "-m", mode, "-s", str(example / "src"), "-b", str(tmp_path)]
     assert main(["convert", "--no-cache", *options]) == 0
+    assert_still_parses((example / "src").rglob("*"), tmp_path.iterdir())
     outputs = {f"{name.partition('.')[0]}.F90": text for name, text in read_files(tmp_path).items()}
     compare(example / "expected" / f"{config}-{mode}", read_files(example / "src"), outputs)
 

@@ -8,6 +8,7 @@ from loki_offload import fortran
 from loki_offload.passes import Transformation
 from loki_offload.transformations.idem import Idem
 from support import INTEL_DEVICE, NVPTX_OPENACC, OPENACC, OPENMP, PLAIN, assert_same, case_files, run_fortran
+from support.second_opinion import assert_still_parses
 
 DOUBLING = """\
 program main
@@ -52,3 +53,13 @@ def test_device_code_links_for_nvptx():
 def test_missing_compiler_says_how_to_get_it():
     with pytest.raises(pytest.fail.Exception, match="make tools"):
         run_fortran({"main.F90": "end"}, replace(PLAIN, compiler="no-such-fortran"))
+
+
+def test_the_second_opinion_can_differ(tmp_path):
+    good, bad = tmp_path / "good.F90", tmp_path / "bad.F90"
+    good.write_text("subroutine s(x)\nx = (1 + 2)\nend\n")
+    bad.write_text("subroutine s(x)\nx = (1 + 2\nend\n")
+    assert assert_still_parses([good], [good])
+    assert not assert_still_parses([bad], [bad])
+    with pytest.raises(AssertionError, match="fparser reads the input"):
+        assert_still_parses([good], [bad])
