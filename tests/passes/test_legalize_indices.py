@@ -121,6 +121,8 @@ SET = "subroutine set(a, koff)\nreal :: a(*)\ninteger, intent(in) :: koff\na(kof
         ("l(2) = nx * 2; a(l(2)) = 6", "integer :: l(2)", "integer(kind=int64) :: l(2)"),
         ("k = nx * ny; a(k) = 1; print '(i0)', k", "", "print '(i0)', k"),
         ("block\ninteger :: m\nm = nx * ny\na(m) = 0\nend block", "", "integer(kind=int64) :: m"),
+        ("k = count(a > 0); a(k) = 5", "", "count(a > 0, kind=int64)"),
+        ("k = count(mask=(b > 0)); a(k) = 5", "", "integer(kind=int64) :: k"),
         ("int64 = 1; a(nx * ny) = int64", "real :: int64", "only: int64_2 => int64"),
     ],
 )
@@ -135,6 +137,8 @@ def test_widens(body, declarations, expected):
     [
         "do j = 1, ny; do i = 1, nx; b(i, j) = i * j; end do; end do",
         "do j = 1, ny / 2; b(1, 2 * j) = 0; a(j + 1) = size(b, 1); end do",
+        "k = count(b(:, 1) > 0); a(k) = 1; a(maxloc(b)) = 2; a(count(b > 0, 1)) = 3",
+        "kout = ishft(nx, 30); a(ishft(ny, -1)) = 3; a(shiftl(1, 2)) = 4; a(shiftl(int(nx, 8), 1)) = 5",
         "k = 12345; kout = k * 75 + 74",
         "a((ny - 1) / nx * nx + 1) = 0",
         "a = b(1, 1) * nx * ny",
@@ -238,3 +242,18 @@ def test_fixed_form_in_upper_case():
 def test_a_second_run_changes_nothing():
     once = transformed(LegalizeIndices(), {"big.F90": PAST_2_31}).files
     assert transformed(LegalizeIndices(), once).files == once
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a(ishft(nx, 1)) = 5",
+        "k = shiftl(1, nx); a(k) = 5",
+        "a(maxloc(a, 1)) = 5",
+        "a(minloc(a, a > 0)) = 5",
+        "k = findloc(a, 1.0, 1); a(k) = 5",
+    ],
+)
+def test_a_shift_or_search_that_makes_an_offset_is_warned_of(body):
+    assert [each.split(" of ")[0] for each in checked(program(body))[1]] == ["this can exceed the 32 bits"]
+    assert not checked(program(body), bounds={"nx": 20, "a": 99})[1]

@@ -22,13 +22,20 @@ from loki_offload.transformations.legalize_indices.magnitudes import (
     reduction,
     size,
 )
-from loki_offload.transformations.legalize_indices.meanings import EXTENT_INQUIRIES, Meanings, argument_of, home_of
+from loki_offload.transformations.legalize_indices.meanings import (
+    EXTENT_INQUIRIES,
+    LEFT_SHIFTS,
+    SEARCHES,
+    Meanings,
+    argument_of,
+    home_of,
+)
 from loki_offload.transformations.syntax import plain
 
 SAME_KIND = frozenset(
     {"min", "max", "mod", "modulo", "sign", "dim", "merge", "abs", "sum", "product", "maxval", "minval"}
 )
-_OTHER_INTEGERS = frozenset({"int", "nint", "floor", "ceiling", "lbound", "len", "len_trim", "count", "iand", "ishft"})
+_OTHER_INTEGERS = frozenset({"int", "nint", "floor", "ceiling", "lbound", "len", "len_trim", "iand"})
 _ANY_EXTENT = elements(LIMIT)
 
 
@@ -125,6 +132,12 @@ class Formulas:
     def _intrinsic(self, name: str, reference: Reference) -> Computation | None:
         if name in EXTENT_INQUIRIES:
             return self._inquired(name, reference)
+        if name in SEARCHES:
+            subject = self._array_in(argument_of(reference, 0, "mask" if name == "count" else "array"))
+            dim = argument_of(reference, 1, "dim") if name == "count" else None
+            return self._measured("size" if name == "count" else "ubound", subject, dim)
+        if name in LEFT_SHIFTS:
+            return self._shifted(reference)
         if name in _OTHER_INTEGERS:
             kind = argument_of(reference, 1, "kind")
             keeps_value = name == "int" and not (kind and kind.key in SHORT_KINDS)
@@ -140,10 +153,25 @@ class Formulas:
             return reduction(operands[0], total)
         return call("min" if name in ("min", "mod") else "max", *operands)
 
+    def _shifted(self, reference: Reference) -> Computation:
+        value, shift = argument_of(reference, 0, "i"), argument_of(reference, 1, "shift")
+        if value is None or shift is None or shift.key.startswith("-"):
+            return UNKNOWN
+        return chain([self.of(value) or UNKNOWN, chain([literal(2), self.of(shift) or UNKNOWN], ["**"])], ["*"])
+
+    def _array_in(self, expression: Expression | None) -> Expression | None:
+        """An operand that has the shape of the whole expression."""
+        if isinstance(expression, Operation | Parenthesised):
+            return next(filter(None, map(self._array_in, expression.operands)), None)
+        return expression if expression and self._meanings.project.rank(expression) else None
+
     def _inquired(self, name: str, reference: Reference) -> Computation:
         subject = argument_of(reference, 0, "source" if name == "shape" else "array")
-        array = self._meanings.symbol(subject) if subject else None
         dim = None if self._meanings.intrinsic(reference) == "shape" else argument_of(reference, 1, "dim")
+        return self._measured(name, subject, dim)
+
+    def _measured(self, name: str, subject: Expression | None, dim: Expression | None) -> Computation:
+        array = self._meanings.symbol(subject) if subject else None
         if subject is None or array is None or not array.rank:
             return ANY_SIZE if name == "size" and dim is None else _ANY_EXTENT
         extents = [each.extent for each in self._dimensions_of(array)]

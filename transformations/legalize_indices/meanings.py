@@ -11,6 +11,9 @@ from loki_offload.transformations.legalize_indices.kinds import is_integer
 from loki_offload.transformations.syntax import plain
 
 EXTENT_INQUIRIES = frozenset({"size", "ubound", "shape"})
+# Their results are no larger than the size, or an extent, of their first argument.
+SEARCHES = frozenset({"count", "maxloc", "minloc", "findloc"})
+LEFT_SHIFTS = frozenset({"ishft", "shiftl", "lshift"})
 
 
 class Meanings:
@@ -51,6 +54,7 @@ class Meanings:
             "",
             "lbound",
             *EXTENT_INQUIRIES,
+            *SEARCHES,
         ):
             for operand in expression.operands:
                 yield from self.terms(operand)

@@ -26,11 +26,19 @@ from loki_offload.fortran import (
 from loki_offload.transformations.legalize_indices.formulas import SAME_KIND, role_of_bound, value_arguments
 from loki_offload.transformations.legalize_indices.kinds import is_integer, is_wide, is_wide_kind, kind_of
 from loki_offload.transformations.legalize_indices.magnitudes import LIMIT, Role
-from loki_offload.transformations.legalize_indices.meanings import EXTENT_INQUIRIES, argument_of, home_of
+from loki_offload.transformations.legalize_indices.meanings import (
+    EXTENT_INQUIRIES,
+    LEFT_SHIFTS,
+    SEARCHES,
+    argument_of,
+    home_of,
+)
 from loki_offload.transformations.legalize_indices.solved_file import SolvedFile
 from loki_offload.transformations.syntax import plain
 
 _ANY_KIND = frozenset({"int", "real", "dble", "cmplx", "repeat", "size", "lbound", "ubound", "shape"})
+# Code may count on the bits that a shift drops. With a `kind=`, gfortran 12's MAXLOC and MINLOC search from the back.
+_NEVER_WIDENED = LEFT_SHIFTS | (SEARCHES - {"count"})
 
 
 class Rewriter:
@@ -187,7 +195,10 @@ class Rewriter:
                 if not changed[argument] and not self._was_wide(argument):
                     self._convert(argument, self.kind)
             return not self._was_wide(call)
-        if large and (name in EXTENT_INQUIRIES or name == "int") and not self._was_wide(call):
+        if large and name in _NEVER_WIDENED and not self._was_wide(call):
+            way_out = "give it a 64-bit kind, or show with `bounds` that the value is small"
+            self.warnings.append(call.warning("index-overflow", f"this can exceed the 32 bits of `{name}`", way_out))
+        if large and name in (*EXTENT_INQUIRIES, "count", "int") and not self._was_wide(call):
             if given := _kind_argument(name, call):
                 self._edits.append(Edit(call.source, given.start, given.end, self.kind))
             else:
@@ -232,6 +243,8 @@ class Rewriter:
             name = self._meanings.intrinsic(expression)
             if name in SAME_KIND:
                 return any(map(self._was_wide, value_arguments(name, expression)))
+            if name in LEFT_SHIFTS:
+                return self._was_wide(argument_of(expression, 0, "i") or expression.operands[0])
             given = _kind_argument(name, expression)
             return given is not None and is_wide_kind(given.key, near)
         if literal := re.fullmatch(r"\d+_(\w+)", expression.key):
@@ -251,4 +264,5 @@ class Rewriter:
 
 
 def _kind_argument(name: str, call: Reference) -> Expression | None:
-    return argument_of(call, 2 if name in ("size", "ubound", "lbound", "count") else 1, "kind") if name else None
+    positions = {"size": 2, "ubound": 2, "lbound": 2, "count": 2, "maxloc": 3, "minloc": 3, "findloc": 4}
+    return argument_of(call, positions.get(name, 1), "kind") if name else None
