@@ -174,3 +174,20 @@ assert preprocess(Source.from_text("a.F90", text), ["C"], [], {}, []).text == "x
 assert "pcpp" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "-7 % 2 == -1", "7 % -2 == 1", "-7 % -2 == -1", "-7 / 2 == -3", "7 / -2 == -3", "-1 % 10u == 5",
+        "9007199254740993 / 1 % 2 == 1", "!(0 && 1 % 0)",
+    ],
+)  # fmt: skip
+def test_division_is_that_of_c(test):
+    assert preprocessed(f"#if {test}\nyes\n#endif\n").text == "yes\n"
+
+
+def test_the_advice_on_a_quoted_parameter_holds_for_gfortran_too():
+    warnings = []
+    preprocessed("#define SAY(x) print *, 'x'\n", warnings=warnings)
+    assert [("#" in each.help, "pass a string" in each.help) for each in warnings] == [(False, True)]

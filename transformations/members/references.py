@@ -25,6 +25,7 @@ from loki_offload.fortran import (
     AssociateHeader,
     Call,
     Declaration,
+    Entry,
     Expression,
     File,
     Module,
@@ -304,7 +305,7 @@ def _can_change_its_arguments(routine: Routine, project: Project) -> bool:
         return False
     if header.line.spliced or routine.irregular or routine.problems or project.summary(routine).problems:
         return False
-    if any(statement.mask.startswith("entry ") and "=" not in statement.mask for statement in routine.statements):
+    if any(isinstance(statement, Entry) for statement in routine.statements):
         return False
     hidden = {name for text in project.scopes.macros(header).values() for name in re.findall(r"\w+", text.lower())}
     if any(scope.symbols[name].is_derived for name in hidden.intersection(routine.dummies)):

@@ -11,6 +11,7 @@ from loki_offload.diagnostics import Location
 from loki_offload.fortran import (
     Declaration,
     Element,
+    Entry,
     File,
     Interface,
     Module,
@@ -76,7 +77,7 @@ def plan_variant(
         variant.dropped.difference_update(back)
     for routine in (each for each in file.all_routines() if each in active):
         for statement in routine.statements:
-            if re.match(r"entry\s+\w", statement.mask):
+            if isinstance(statement, Entry):
                 variant.obstacle = statement, "it has an ENTRY statement"
         if routine.irregular and any(each.start < routine.header.start for each in routine.irregular):
             variant.obstacle = routine.header, "its first statement depends on the preprocessor"

@@ -12,6 +12,7 @@ from loki_offload.analysis.incremental.crew import Crew
 from loki_offload.analysis.incremental.tree_cache import TreeCache
 from loki_offload.analysis.store import Store
 from loki_offload.fortran.source import Source
+from loki_offload.fortran.statements import Entry
 from loki_offload.fortran.units import File
 from loki_offload.stopwatch import Stopwatch
 
@@ -25,6 +26,7 @@ _DEFINITIONS = [
 _COMMENT_LINE = re.compile(r"[ \t]*!(?!\$)[^\r]*")
 _BETWEEN_WORDS = {code: " " for code in range(128) if not re.match(r"[\w$]", chr(code))}
 _AFTER_MARK = re.compile(r"^(?: {5}\S|\t\d)([\w$]+)", re.M)
+_ENTRY = re.compile(r"entry[ \t]+([\w$]+)")
 _EXTENSION = re.compile(r"extends\s*\(\s*([\w$]+)")
 
 # Such as ("defines", name), ("include", name, includer) or ("surface", path): a way in which one file leads to another.
@@ -138,7 +140,7 @@ class Sources:
     @property
     def names(self) -> list[str]:
         """Every name that may be that of a module or routine."""
-        return sorted(self._index)
+        return sorted(name for name in self._index if " " not in name)
 
     def candidates(self, name: str) -> list[Path]:
         """The paths of the files that may define a module or routine of this name."""
@@ -152,6 +154,11 @@ class Sources:
     def extending(self, type_name: str) -> list[File]:
         """The files that may extend a derived type."""
         return self.defining(f"extends {type_name}")
+
+    def entry(self, name: str) -> Entry | None:
+        """The ENTRY statement that defines a name, if one does."""
+        routines = (routine for file in self.defining(f"entry {name}") for routine in file.all_routines())
+        return next((each for routine in routines for each in routine.find(Entry) if each.names[0] == name), None)
 
     def find_include(self, name: str, includer: str) -> Path | None:
         """Where an included file is: beside its includer, in an include folder, or else in any source folder."""
@@ -229,4 +236,5 @@ class Sources:
         matches = (match for pattern in _DEFINITIONS for match in pattern.finditer(text))
         names = [match[1] for match in matches if not _is_in_comment_line(text, match.start(), source.fixed_form)]
         names += (f"extends {name}" for name in _EXTENSION.findall(text))
+        names += (f"entry {name}" for name in _ENTRY.findall(text))
         return list(dict.fromkeys(names))

@@ -76,6 +76,8 @@ def insert_after(element: Element, lines: Iterable[str]) -> Edit:
         room = Edit(source, end, end, newline, -100), Edit(source, end, semicolon.end(), margin)
         return Edit(source, end, end, text, -1, room)
     start = source.next_line(end)
+    if source.text[end:start].strip() == "\\":  # the empty line that it joins must stay next
+        start = source.next_line(end := start)
     unfinished = (Edit(source, start, start, newline, -100),) if start == source.line_end(end) else ()
     return Edit(source, start, start, text, -1, unfinished, element.start)
 

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from pcpp import Preprocessor
+from pcpp.evaluator import Value
 
 from loki_offload.fortran.cpp_lines import SEAM
 
@@ -16,6 +17,25 @@ MAX_FILE_WORK = 1_000_000  # the same for a whole source, beyond what each line 
 ALLOWANCE = 20
 # What C's lexer would misread: strings, which have no backslash escapes here, and slashes that would open a comment.
 _FORTRAN = re.compile(r"""('[^']*'?|"[^"]*"?|/(?=[/*]))""")
+
+
+def _as_in_c(name: str) -> None:
+    """pcpp divides through floats, and gives a remainder the sign of the divisor."""
+    own = getattr(Value, name)
+
+    def operation(left: Any, right: Any) -> Any:
+        result = own(left, right)
+        if result.exception is not None:
+            return result
+        a, b = (int(each) % 2**64 if result.unsigned else int(each) for each in (left, right))
+        quotient = abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+        return Value(a - quotient * b if name == "__mod__" else quotient, result.unsigned)
+
+    setattr(Value, name, operation)
+
+
+_as_in_c("__mod__")
+_as_in_c("__truediv__")
 
 
 class MacroError(Exception):

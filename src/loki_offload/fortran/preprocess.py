@@ -194,7 +194,8 @@ class _Run:
             quoted = {word for text in re.findall(r"""'[^']*'|"[^"]*\"""", body) for word in _WORD.findall(text)}
             if inside := sorted(quoted & set(_WORD.findall(parameters))):
                 message = f"`{inside[0]}` is not replaced inside the quotes, though gfortran would replace it"
-                self._warn(line, "cpp-quoted-parameter", message, f"write `#{inside[0]}`, or rename the parameter")
+                way_out = "take it out of the quotes and pass a string, or rename the parameter"
+                self._warn(line, "cpp-quoted-parameter", message, way_out)
 
     def _include(self, line: CppLine) -> None:
         found = _FILE_NAME.match(line.argument)

@@ -33,6 +33,8 @@ _FREE_SENTINEL = re.compile(r"\s*!\$(omp|acc|loki|(?=[\s&]))(?![a-z])", re.I)
 _FIXED_SENTINEL = re.compile(r"(?:[c*!]\$|\s+!\$(?=loki))(omp|acc|loki|(?=[\s\d]{3}|\t))", re.I)
 _FIXED_TAB = re.compile(r"[ \d]{0,5}\t([1-9]?)")
 SEQUENCE_NUMBER = re.compile(r"[\w ]{7}\d\s*")
+# Read as blanks, so that the structure is found and they are the only fault. The last is Latin-1's no-break space.
+INVISIBLE = re.compile(r"[\xa0\xad\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff\udca0]")
 _CALL = re.compile(r"call\b.*\)", re.S)
 _LABEL = re.compile(r"(\d+)\s*")
 
@@ -75,7 +77,7 @@ def code_end(text: str, start: int = 0, quote: str = "") -> tuple[int, str]:
 
 
 def masked(code: str) -> str:
-    lowered = code.lower() if code.isascii() else code.encode("ascii", "replace").decode().lower()
+    lowered = (code if code.isascii() else INVISIBLE.sub(" ", code).encode("ascii", "replace").decode()).lower()
     if "'" in code or '"' in code:
         return _STRING.sub(lambda found: "'" + " " * (len(found.group()) - 2) + "'", lowered)
     return lowered
@@ -149,8 +151,8 @@ class _Reader:
                 continue
             if stripped[0] == "#" and not (fixed_form and line.startswith("     #")):
                 end = offset + len(line)
-                while text[end - 1] == "\\" and (more := next(physical, None)):
-                    end = more[1] + len(more[0])
+                while line.rstrip().endswith("\\") and (more := next(physical, None)):
+                    line, end = more[0], more[1] + len(more[0])
                 self._preprocessor(text[offset:end], offset)
             elif not stack.dead:
                 take(line, stripped, offset)
@@ -201,7 +203,7 @@ class _Reader:
         code = line[start:end].rstrip()
         if not code and not kind and line[start - 1 : start] != "&":
             return
-        joined = end == len(line) and line.endswith("\\") and not (kind or openmp_only)
+        joined = end == len(line) and code.endswith("\\") and not (kind or openmp_only)
         more = joined or code.endswith("&")
         self._add(code[:-1] if more else code, offset + start, kind, continues, openmp_only)
         self.continued, self.joined, self.quote = more, joined, quote

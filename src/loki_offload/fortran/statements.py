@@ -23,6 +23,15 @@ class Unknown(Statement):
     """A statement that is not understood, such as a macro. Whatever it names may be read and written."""
 
 
+class Entry(Unknown):
+    """A further way into a routine. Calls of it are not followed, and control flow around it counts as unknown."""
+
+    @property
+    def names(self) -> list[str]:
+        """Its own name, and then its dummies."""
+        return NAME.findall(self.mask.removeprefix("entry").partition(")")[0])
+
+
 class Continue(Statement):
     pass
 

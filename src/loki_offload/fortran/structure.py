@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from loki_offload.fortran.brackets import closing
 from loki_offload.fortran.classify import assignment_kind, simple_kind
@@ -31,6 +31,7 @@ from loki_offload.fortran.nodes import Construct, Element, Statement
 from loki_offload.fortran.reader import KNOWN_STATEMENTS, Line, cut, read_lines
 from loki_offload.fortran.source import Source
 from loki_offload.fortran.statements import Directive, Include, Jump, Preprocessor, Unknown
+from loki_offload.fortran.stray_text import stray_text
 from loki_offload.fortran.units import Contains, File, Interface, Module, Routine, Signature, TypeDefinition, Unit
 
 MAX_DEPTH = 100
@@ -84,8 +85,18 @@ _KEYWORD_CONSTRUCTS: dict[str, type[Construct]] = {
 
 def parse_file(source: Source) -> File:
     builder = _Builder(source)
-    builder.take_all(read_lines(source))
-    return builder.finish()
+    builder.take_all(lines := read_lines(source))
+    file = builder.finish()
+    for offset, problem in stray_text(source, lines):
+        unit: Unit = file
+        while inner := [each for each in unit.children() if _is_unit_around(each, offset)]:
+            unit = cast(Unit, inner[0])
+        unit.problems.append(problem)
+    return file
+
+
+def _is_unit_around(element: Element, offset: int) -> bool:
+    return isinstance(element, Routine | Module) and element.start <= offset < element.end
 
 
 @dataclass

@@ -13,6 +13,7 @@ from loki_offload.fortran import (
     Assignment,
     Block,
     Edit,
+    Entry,
     Forall,
     Include,
     InputOutput,
@@ -49,7 +50,7 @@ class CheckDeviceCode(Step):
             unusual = (statement for statement in code.statements(body) if type(statement) is not Assignment)
             problems += [each for statement in unusual for each in _statement(statement, code)]
             problems += [each for invocation in code.invocations(body) for each in _call(invocation, body, code)]
-            for problem in problems:
+            for problem in _faults_of_text(body) or problems:
                 code.context.report(problem)
         return ()
 
@@ -65,6 +66,11 @@ class CheckVariables(Step):
             for problem in (*unread, *_variables(body, code), *kept_values(body, code)):
                 code.context.report(problem)
         return ()
+
+
+def _faults_of_text(body: Body) -> list[Diagnostic]:
+    """What else is found in a routine that was misread would blame innocent lines."""
+    return body.problems if isinstance(body, Routine) else []
 
 
 def _structure(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
@@ -125,6 +131,8 @@ def _statement(statement: Statement, code: DeviceCode) -> Iterator[Diagnostic]:
             _ = key_of(statement) or output_of(statement, code.project)
         except Refusal as refusal:
             yield from refusal.diagnostics
+    elif isinstance(statement, Entry):
+        what, way_out = "a routine with an ENTRY", "make each entry a routine of its own"
     elif isinstance(statement, Unknown):
         yield statement.error("syntax-error", "cannot read this as Fortran", f"correct it, or {_PREPROCESS}")
     elif isinstance(statement, Allocation):
@@ -165,6 +173,9 @@ def _call(invocation: Invocation, body: Body, code: DeviceCode) -> Iterator[Diag
     elif len(targets) > 1 or invocation.indirect:
         message = f"it is not certain which routine `{name}` stands for"
         yield place.error("unseen-callee", message, "call the routine by its own name")
+    elif code.project.sources.entry(name):
+        message = f"`{name}` is called on the device, but is only an ENTRY"
+        yield place.error("unseen-callee", message, "make it a routine of its own")
     else:
         message = f"`{name}` is called on the device, but no source defines it"
         yield place.error("unseen-callee", message, f"add its folder with --source, or {_way_to_remove(invocation)}")

@@ -14,6 +14,7 @@ from loki_offload.analysis.incremental.digest_cache import DigestCache
 from loki_offload.analysis.names.addresses import AddressedScopes, home_of, name_of, short_name
 from loki_offload.analysis.selection import Selection, listed
 from loki_offload.diagnostics import Diagnostic
+from loki_offload.fortran import Entry
 from loki_offload.fortran.units import Routine
 
 
@@ -145,6 +146,8 @@ class CallTree:
         location = self._selection.locations.get(seed)
         # Shared configurations name routines that a build may lack, but a near miss is a typing error.
         misspelt = close != [name] and difflib.get_close_matches(name, close, 1, 0.85)
+        if entry := self._scopes.sources.entry(name):
+            message, way_out = _about_entry(entry)
         severity: Literal["error", "warning"] = "error" if misspelt else "warning"
         self.diagnostics.append(Diagnostic("missing-routine", message, location, way_out, (), severity))
 
@@ -162,7 +165,14 @@ class CallTree:
             elif item.role == "kernel":  # the other two would only lead to `unseen-callee`
                 way_out += "; if it is called on the device, it needs its source or an entry under `remove_calls`"
             message = f"no source defines `{name}` with these arguments"
+            if entry := sources.entry(name):
+                message, way_out = _about_entry(entry)
             self.diagnostics.append(Diagnostic("missing-callee", message, place, way_out))
+
+
+def _about_entry(entry: Entry) -> tuple[str, str]:
+    message = f"`{entry.names[0]}` is only an ENTRY, at {entry.location}, and those are not followed"
+    return message, "make it a routine of its own"
 
 
 def _reached_by_name(seeds: list[str], edges: Mapping[str, list[Any]]) -> set[str]:

@@ -10,6 +10,7 @@ from loki_offload.analysis.effects.bodies import macro_text
 from loki_offload.analysis.names.symbols import Association, Symbol
 from loki_offload.analysis.project import Project
 from loki_offload.diagnostics import Diagnostic, Refusal, refuse_on_errors
+from loki_offload.fortran import Entry
 from loki_offload.fortran.jumps import jumps_out
 from loki_offload.fortran.nodes import Construct, Element, Statement
 from loki_offload.fortran.statements import NAME, Directive, Include, Jump, Unknown, jump_labels
@@ -103,6 +104,8 @@ def _unreadable(region: Region, project: Project) -> Iterator[Diagnostic]:
             for each in meanings
         ):
             yield statement.error("hidden-code", "a macro here hides a use of an array or object", _PREPROCESS)
+        elif isinstance(statement, Entry):
+            yield statement.error("leaves-region", "this ENTRY leads into the region", "put it before the region")
         elif isinstance(statement, Unknown) and not hidden:
             yield statement.error("syntax-error", "cannot read this as Fortran", f"correct it, or {_PREPROCESS}")
 

@@ -25,6 +25,7 @@ from loki_offload.fortran.statements import (
     Allocation,
     Assignment,
     Call,
+    Entry,
     InputOutput,
     Jump,
     PointerAssignment,
@@ -57,6 +58,8 @@ class Effects:
         self._read: set[Expression] = set()  # the values that the specifics of a generic need not each read again
         owner = None if type(statement) is Assignment else implicit_calls.entered_at(statement)
         if not statement.executable and not owner:
+            return
+        if type(statement) is Entry:
             return
         if type(statement) is End and not implicit_calls.finalisation(statement, scopes):
             return

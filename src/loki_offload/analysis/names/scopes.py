@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from loki_offload.analysis.names.symbols import Association, Procedure, Symbol
 from loki_offload.analysis.sources import Sources
+from loki_offload.fortran import Entry
 from loki_offload.fortran.constructs import Associate, AssociateHeader, Block, If, Loop
 from loki_offload.fortran.declarations import Binding, Declaration, Storage, Use
 from loki_offload.fortran.lazy import cached_property
@@ -207,6 +208,9 @@ class Scope:
             self._declare(element)
         elif not self._executing and isinstance(element, Assignment) and self._defines_function(element):
             self.statement_functions[element.mask.partition("(")[0].strip()] = element
+        elif isinstance(element, Entry):
+            for name in element.names[1:]:
+                self._symbol(name).attributes.add("dummy")
         elif element.first.executable:
             self._executing = self._executing or not isinstance(element, Unknown)
         elif isinstance(element, Use):
