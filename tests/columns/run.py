@@ -168,7 +168,7 @@ def check(case: Case, mode: str, tool: str, libraries: dict[str, Path], work: Pa
     flag = f"-f{MODES[mode][0]}"
     got = output_of(build([*GFORTRAN, *CHECKS, flag], offloaded, library["gfortran"]), offloaded).stdout
     compare(expected, got, 1e-12, "on the host")
-    verified = execute([tool, "verify", *arguments, "--rtol", "1e-12", "--timeout", "60"], work)
+    verified = execute([tool, "verify", *arguments, "--rtol", "1e-12", "--timeout", "60", "--no-link"], work)
     if verified.returncode:
         raise Failure("verify fails", complaint(verified.stdout + verified.stderr))
     build([*GFORTRAN, flag, *NVPTX], offloaded, library["gfortran"], "nvptx")

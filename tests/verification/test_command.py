@@ -190,3 +190,61 @@ def test_messages_that_the_threads_of_the_original_mix_are_compared_with_its_run
     files = {"src/driver.F90": text, "src/a_main.f90": MAIN.replace("8", "800").replace("32", "3200")}
     status, said = verify(mode="scc", files=files)
     assert status == 0, said
+
+
+AGREED = "the results agree exactly, with separate device memory and on 4 threads\n"
+LAUNCHING = DRIVER.replace("    do ibl", "    !$acc parallel loop\n    do ibl")
+UNDECLARED = """\
+module driver_mod
+contains
+  subroutine driver(t)
+    real :: t(4, 8)
+    !$loki loop gang
+    do ibl = 1, 8
+      call kernel(t(:, ibl))
+    end do
+  end subroutine
+end module
+"""
+OUTSIDE = "subroutine kernel(t)\n  real :: t(4)\n  t = 2 * t\nend subroutine\n"
+
+
+def test_output_must_link_for_a_device(verify):
+    require("nvptx-none-as")
+    files = {"src/driver.F90": UNDECLARED, "src/kernel.F90": OUTSIDE}
+    status, said = verify(mode="idem", files=files)
+    assert (status, "error[does-not-link]" in said, "kernel_" in said) == (1, True, True)
+    assert verify("--no-link", mode="idem", files=files)[0] == 0
+    files["src/kernel.F90"] = OUTSIDE.replace("  t = 2", "  !$loki routine seq\n  t = 2")
+    assert verify(mode="idem", files=files) == (0, AGREED)
+
+
+def test_directives_that_never_linked_are_only_warned_of(verify):
+    driver = UNDECLARED.replace("!$loki loop", "!$acc parallel loop")
+    status, said = verify(mode="idem", files={"src/driver.F90": driver, "src/kernel.F90": OUTSIDE})
+    assert (status, "warning[does-not-link]" in said) == (0, True)
+
+
+def test_it_says_when_it_could_not_link(verify):
+    command = "gfortran -fopenmp src/driver.F90 src/a_main.f90 -o program"
+    status, said = verify("--build-command", command, "--root", ".", files={"src/driver.F90": LAUNCHING})
+    assert (status, "note: the output was not linked for a GPU" in said) == (0, True)
+
+
+def test_device_code_outside_the_call_tree_need_not_run(verify):
+    other = "subroutine other(t)\nreal :: t(4)\n!$acc parallel loop\ndo i = 1, 4\nt(i) = 0\nend do\nend subroutine\n"
+    assert verify(files={"src/other.F90": other}) == (0, AGREED)
+
+
+def test_with_a_build_folder_it_transforms_once(verify):
+    counting = SABOTAGE.replace("return [remove(each) for each in driver.find(Directive)]", "return print('ran') or []")
+    for _ in "cold", "cached":
+        status, said = verify("--build", "out", mode="sabotaged", files={"sabotage.py": counting})
+        assert (status, said.count("ran\n")) == (0, 1)
+    assert "!$acc data" in Path("out/driver.sabotaged.F90").read_text()
+
+
+def test_a_cached_conversion_still_names_the_users_line(verify):
+    files = {"src/a_main.f90": MAIN.replace("call driver", "if (t(1, 1) < 0) call driver")}
+    for _ in "cold", "cached":
+        assert "src/driver.F90:10:5: warning[not-run]" in verify("--build", "out", files=files)[1]

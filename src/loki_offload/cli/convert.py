@@ -8,17 +8,21 @@ import gc
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from loki_offload.cli.options import add_build_options, add_conversion_options, inform, request_from, show_warnings
 from loki_offload.cli.timings import progress_bar, timings_text
-from loki_offload.scheduler.building import build
+from loki_offload.scheduler.building import build, build_anew
 from loki_offload.scheduler.cache import Report
 from loki_offload.scheduler.request import Request
 from loki_offload.scheduler.session import Session
 from loki_offload.scheduler.writing import Output
+
+if TYPE_CHECKING:
+    from loki_offload.scheduler.conversion import Conversion
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +39,41 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     request = replace(request_from(args), depfile_target=args.depfile_target)
+    if args.diff and not (request.build or request.plan_file):
+        converted(args, request)
+        return 0
+    with _session(args) as session:
+        if session:
+            with _bar(args, session):
+                report = build(request, session, not args.no_cache)
+            _show(report, request, args)
+    return 0
+
+
+def converted(args: argparse.Namespace, request: Request) -> Conversion | None:
+    """The whole conversion, of which the cache keeps only text. It is written if there is a build folder."""
+    from loki_offload.scheduler.conversion import transform
+
+    with _session(args) as session:
+        if session is None:
+            return None
+        if request.build:
+            request = replace(request, depfile_target=args.depfile_target)
+            with _bar(args, session):
+                report, conversion = build_anew(request, session, not args.no_cache)
+            _show(report, request, args)
+            return conversion or transform(replace(request, plan_file=None))
+        with _bar(args, session):
+            conversion = transform(request, session)
+        show_warnings(args, conversion.warnings)
+        if args.diff:
+            _print_diff(conversion.outputs)
+        return conversion
+
+
+@contextmanager
+def _session(args: argparse.Namespace) -> Iterator[Session | None]:
+    """None if nothing is to be done."""
     notes: list[str] = []
     session = Session(note=notes.append)
     with ExitStack() as stack:
@@ -44,26 +83,19 @@ def run(args: argparse.Namespace) -> int:
             makeflags = os.environ.get("MAKEFLAGS", "")
             if is_dry_run(makeflags):
                 inform(args, "note: nothing is done under `make -n`")
-                return 0
+                yield None
+                return
             session.slots = stack.enter_context(closing(Slots(args.jobs, makeflags)))
         stack.enter_context(_few_collections())
         if args.timings:
             stack.callback(lambda: print(timings_text(session.stopwatch), file=sys.stderr))
-        bar = progress_bar(session.stopwatch, args.log_level not in ("warning", "error"))
-        if args.diff and not (request.build or request.plan_file):
-            from loki_offload.scheduler.conversion import transform
-
-            with bar:
-                conversion = transform(request, session)
-            show_warnings(args, conversion.warnings)
-            _print_diff(conversion.outputs)
-        else:
-            with bar:
-                report = build(request, session, not args.no_cache)
-            _show(report, request, args)
+        yield session
         for note in notes:
             inform(args, f"note: {note}")
-    return 0
+
+
+def _bar(args: argparse.Namespace, session: Session) -> AbstractContextManager[object]:
+    return progress_bar(session.stopwatch, args.log_level not in ("warning", "error"))
 
 
 def _show(report: Report, request: Request, args: argparse.Namespace) -> None:

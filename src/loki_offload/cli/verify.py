@@ -7,8 +7,7 @@ import tempfile
 from pathlib import Path
 
 from loki_offload.cli import convert, running
-from loki_offload.cli.options import request_from, show_warnings
-from loki_offload.scheduler.conversion import transform
+from loki_offload.cli.options import inform, request_from, show_warnings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,20 +28,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="threads for the runs that look for races (default: 4)",
     )
+    add("--no-link", action="store_true", help="do not also link the output for a GPU, with gfortran's nvptx back end")
     running.add_options(parser, group)
 
 
 def run(args: argparse.Namespace) -> int:
     from loki_offload.verification.compilers import Gfortran, Ifx
-    from loki_offload.verification.verifying import verify, verify_on_device
+    from loki_offload.verification.verifying import verify, verify_link, verify_on_device
 
     request = request_from(args)
-    if request.build or args.diff:
-        convert.run(args)
-    # The cache keeps only text, and the emulation needs the parsed files with their way back to the user's lines.
-    conversion = transform(request)
-    if not (request.build or args.diff):
-        show_warnings(args, conversion.warnings)
+    conversion = convert.converted(args, request)
+    if conversion is None:
+        return 0
 
     emulated = args.device == "emulated"
     recipe = running.recipe_from(args, request, conversion.discovery.files, Gfortran() if emulated else Ifx())
@@ -52,6 +49,10 @@ def run(args: argparse.Namespace) -> int:
         work = (request.build or Path(scratch)).absolute() / ".verify"
         if emulated:
             show_warnings(args, verify(conversion, work, recipe, comparison, args.threads))
+            warnings, reason = ([], "") if args.no_link else verify_link(conversion, work, recipe)
+            show_warnings(args, warnings)
+            if reason:
+                inform(args, f"note: the output was not linked for a GPU: {reason}")
             where = "with separate device memory" + (f" and on {args.threads} threads" if args.threads > 1 else "")
         else:
             show_warnings(args, verify_on_device(conversion, work, recipe, comparison))

@@ -28,12 +28,22 @@ class Gfortran(Compiler):
 
     name = "gfortran"
     how_to_get = "install it (Debian: `apt-get install gfortran`)"
-    flags = ("-O0", "-w", "-fopenmp", "-foffload=disable", "-ffree-line-length-none")
+    flags: tuple[str, ...] = ("-O0", "-w", "-fopenmp", "-foffload=disable", "-ffree-line-length-none")
     suffixes = (".f", ".for", ".ftn", ".fpp", ".f90", ".f95", ".f03", ".f08")
 
     def _as_fortran(self, folder: Path, place: Path, fixed_form: bool) -> list[str]:
         language = ("f77" if fixed_form else "f95") + ("" if place.suffix.islower() else "-cpp-input")
         return ["-x", language, f"./{place}", "-x", "none"]
+
+
+class Nvptx(Gfortran):
+    """For NVIDIA's GPUs. What it builds is not run."""
+
+    how_to_get = "install it (Debian: `apt-get install gcc-offload-nvptx`)"
+    flags = (
+        "-O1", "-w", "-ffree-line-length-none", "-no-pie", "-foffload=nvptx-none",
+        "-foffload-options=nvptx-none=-misa=sm_80 -lm -lgfortran -latomic",
+    )  # fmt: skip
 
 
 class Ifx(Compiler):

@@ -53,7 +53,7 @@ class Events:
                 way_out = "map it before the call of the driver, or turn off `present_on_device`"
                 note = "its transfers are not checked"
                 found.append(Diagnostic("unkept-promise", message, site.location, way_out, (note,), "warning"))
-            elif not site.name and ("launched", site) not in self._events:
+            elif site.is_due and not site.name and ("launched", site) not in self._events:
                 way_out = "run the program so that it gets here, with --run-command"
                 found.append(Diagnostic("not-run", "this device code never ran", site.location, way_out, (), "warning"))
         return list(dict.fromkeys(found))

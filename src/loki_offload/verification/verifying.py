@@ -16,6 +16,7 @@ from loki_offload.passes.transformation import flattened
 from loki_offload.scheduler.conversion import Conversion
 from loki_offload.scheduler.engine import directive_of
 from loki_offload.transformations.data_offload import DataOffload
+from loki_offload.verification import linking
 from loki_offload.verification.checking import Checker
 from loki_offload.verification.comparing import Comparison
 from loki_offload.verification.contents import generated_files, included_files, original_sources
@@ -39,6 +40,18 @@ def verify(
     if threads > 1:
         checker.check_threads(threads, sum(len(_PARALLEL.findall(each.text)) for each in emulation.files.values()) > 1)
     return warnings
+
+
+def verify_link(conversion: Conversion, work: Path, recipe: Recipe) -> tuple[list[Diagnostic], str]:
+    """Link for a GPU, after `verify`. Gives warnings, and the reason if there is device code that was not linked."""
+    sources, generated = original_sources(conversion), generated_files(conversion)
+    openmp = any(directive_of(each) == "openmp" for each in conversion.configuration.pipelines.values())
+    flag = "-fopenmp" if openmp else "-fopenacc"
+    if not linking.has_device_code(generated, flag):
+        return [], ""
+    if reason := linking.obstacle(recipe):
+        return [], reason
+    return linking.link_for_device(sources.originals, generated, included_files(sources), work, recipe, flag), ""
 
 
 def verify_on_device(conversion: Conversion, work: Path, recipe: Recipe, comparison: Comparison) -> list[Diagnostic]:

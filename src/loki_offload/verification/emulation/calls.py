@@ -21,6 +21,7 @@ class Site(NamedTuple):
 
     location: Location
     name: str
+    is_due: bool = True  # whether a run is expected to get here
 
 
 @dataclass(frozen=True)
@@ -126,15 +127,15 @@ class Calls:
         tests = sorted({guard.partition("(")[0] for guard in guards} - names_in(str(data)))
         return ["block", *indented([declaration("intrinsic", *tests), *lines]), "end block"] if tests else lines
 
-    def launch(self, place: Node) -> str:
-        return f"call loki_device_launch({self._site(place, '')})"
+    def launch(self, place: Node, is_due: bool) -> str:
+        return f"call loki_device_launch({self._site(place, '', is_due)})"
 
     def pause(self) -> str:
         self._pauses += 1
         return f"call loki_device_pause({self._pauses})"
 
-    def _site(self, place: Node, name: str) -> int:
-        self.sites.append(Site(place.location, name))
+    def _site(self, place: Node, name: str, is_due: bool = True) -> int:
+        self.sites.append(Site(place.location, name, is_due))
         return len(self.sites) - 1
 
 

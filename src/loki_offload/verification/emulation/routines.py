@@ -132,7 +132,7 @@ class RoutineRewriter:
             if data.root.name not in own and (strict or data.parent):
                 test = compiled_when((each.statement.conditions for each in uses), place.conditions)
                 lines += under(test, self._calls.data("lend", data, uses[0].statement))
-        return [*lines, self._calls.launch(place)]
+        return [*lines, self._calls.launch(place, self._routine in self._project.call_tree.items)]
 
     def _needed(self, accesses: Sequence[Access], place: Statement) -> dict[Data, list[Access]]:
         """The arrays, and the plain objects given to kernels, that keep their place in memory while the code runs."""
