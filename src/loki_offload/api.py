@@ -50,7 +50,7 @@ def transform_text(
     given = [Source.from_text(name, text) for name, text in files.items()]
     units = [source for source in given if source.path.suffix.lower() in SUFFIXES]
     sources = Sources(units, headers=[source for source in given if source not in units])
-    outcome = run_or_list_causes(pipeline, sources, _selection(drivers, disable, strict), dimensions)
+    outcome = run_or_list_causes(pipeline, sources, _selection(drivers, disable, strict), _by_name(dimensions))
     return Result(_texts(outcome), (*outcome.warnings, *doubts_about([outcome])))
 
 
@@ -81,7 +81,7 @@ def transform_files(
     warnings = list(discovery.warnings)
     try:
         read = read_files(request, lambda _: frontend, discovery, warnings)
-        outcome = run_or_list_causes(pipeline, read, _selection(drivers, disable, strict), dimensions)
+        outcome = run_or_list_causes(pipeline, read, _selection(drivers, disable, strict), _by_name(dimensions))
     except Refusal as refusal:
         raise Refusal(*warnings, *(without_advice_taken(each, lambda _: cpp) for each in refusal.diagnostics)) from None
     result = Result(_texts(outcome), (*warnings, *outcome.warnings, *doubts_about([outcome])))
@@ -92,6 +92,10 @@ def transform_files(
     check_outputs(outputs, [*discovery.files, *read.included])
     write_outputs(outputs, discovery.folders)
     return replace(result, outputs=tuple(output.path for output in outputs))
+
+
+def _by_name(dimensions: Mapping[str, Dimension] | None) -> dict[str, Dimension]:
+    return {name.lower(): each for name, each in (dimensions or {}).items()}
 
 
 def _selection(drivers: Names, disable: Names, strict: bool) -> Selection:

@@ -224,3 +224,40 @@ def test_a_pass_that_fails_names_the_routine(work):
 
 def test_a_pass_that_yields_nothing(work):
     assert run_plug_in(work, "pass").status == 0
+
+
+@pytest.mark.parametrize(("redirection", "cause"), [(">/dev/full", "No space left"), (">&-", "it is closed")])
+@pytest.mark.parametrize("command", ["convert --diff", "explain", "passes", "--version"])
+def test_output_that_cannot_be_written_is_refused(work, command, redirection, cause):
+    options = "-c config.yaml -m offload -s src" if command[0] in "ce" else ""
+    line = f"'{sys.executable}' -m loki_offload {command} {options} {redirection}"
+    done = subprocess.run(line, shell=True, capture_output=True, text=True)
+    assert (done.returncode, len(done.stderr.splitlines())) == (1, 2)
+    assert done.stderr.startswith(f"error[cannot-write]: cannot write to standard output: {cause}")
+
+
+@pytest.mark.parametrize("redirection", ["2>/dev/full", "2>&-"])
+def test_messages_that_cannot_be_written_change_nothing_else(work, redirection):
+    line = f"'{sys.executable}' -m loki_offload convert -c config.yaml -m offload -s src -b out {redirection}"
+    done = subprocess.run(line, shell=True, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, len(work.listing())) == (0, "", 2)
+
+
+def test_the_log_level_hides_the_warnings_of_a_refused_run_too(work):
+    work.write({"config.yaml": work.config.replace("routines:", "routines:\n  absent: {}"), "src/warm.F90": ""})
+    assert "warning[missing-routine]" in work.convert().err
+    run = work.convert("-l", "error")
+    assert (run.status, "error[missing-callee]" in run.err, "warning" in run.err) == (1, True, False)
+
+
+def test_python_callers_get_the_warnings_of_the_command(work):
+    work.write({"src/again.F90": work.kernel})
+    Path("src/gone.F90").symlink_to("nowhere")
+    warnings = transform_files(DataOffload(), "src", ["driver", "absent"]).warnings
+    assert {each.code for each in warnings} == {"skipped-source", "missing-routine", "defined-twice"}
+    assert "nothing-to-do" in [each.code for each in transform_files(DataOffload(), "src", []).warnings]
+
+
+def test_a_second_run_in_one_process_sees_an_edited_plug_in(work):
+    assert "first" in run_plug_in(work, "raise ValueError('first')").err
+    assert "other" in run_plug_in(work, "raise ValueError('other')").err

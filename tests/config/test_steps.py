@@ -210,3 +210,19 @@ def test_a_loki_step_takes_no_options_for_one_routine(work):
 def test_a_key_that_a_loki_pass_might_read_warns_in_every_mode(work, mode):
     text = using("module: loki.transformations").replace("role: driver", "colour: red")
     assert [each.code for each in work.load(text, mode=mode).warnings] == ["ignored-key"]
+
+
+DIMENSIONED = """\
+from dataclasses import dataclass
+from loki_offload import Dimension, Transformation
+
+@dataclass(frozen=True)
+class Over(Transformation):
+    along: Dimension
+"""
+
+
+@pytest.mark.parametrize("spelling", ["%dimensions.h%", "%dimensions.H%", "%Dimensions.H%"])
+def test_a_dimension_is_named_in_any_case(work, step, spelling):
+    work.write({"over.py": DIMENSIONED})
+    assert step(f"module: over, path: ., classname: Over, options: {{along: '{spelling}'}}").along.name == "h"

@@ -1,6 +1,9 @@
 """A plug-in that derives from FileByFile is cached as the built-in passes are, and any other runs in full."""
 
+import compileall
 import os
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -104,3 +107,39 @@ def test_its_code_and_the_files_that_it_names_count(model):
         log = model.spawn(environment={"PYTHONPATH": os.pathsep.join(["library", os.getenv("PYTHONPATH", "")])}).stderr
         assert shown.encode() in model.outputs().get("kernel2.offload.F90", b""), log
         assert ("files transformed: 1\n" in log) == name.endswith(".F90")
+
+
+STAMP = """\
+from loki_offload import Transformation
+from loki_offload.fortran import insert_after
+
+class Mark(Transformation):
+    def transform_kernel(self, kernel, context):
+        from wording import WORD
+        yield insert_after(kernel.header, [f"! one {WORD}"])
+"""
+LOKI_STAMP = """\
+from loki import Comment, Transformation
+from wording import WORD
+
+class Mark(Transformation):
+    def transform_subroutine(self, routine, **kwargs):
+        routine.body.prepend(Comment(f"! one {WORD}"))
+"""
+
+
+@pytest.mark.parametrize("code", [STAMP, LOKI_STAMP], ids=["native", "loki"])
+def test_an_edit_that_keeps_size_and_time_is_not_hidden_by_bytecode(tmp_path, code):
+    config = "default: {role: kernel, expand: true}\nroutines: {driver: {role: driver}}\npipelines: {m: [Mark]}\n"
+    config += "transformations: {Mark: {module: marking, path: .}}"
+    texts = {**FILES, "c.yaml": config, "marking.py": code, "wording.py": "WORD = 'two'"}
+    command = [sys.executable, "-m", "loki_offload", "convert", "-c", "c.yaml", "-m", "m", "-s", ".", "-b", "out"]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    for first, second in [("one", "two"), ("uno", "due")]:
+        for name, text in texts.items():
+            (tmp_path / name).write_text(text.replace("! one", f"! {first}").replace("two", second))
+            os.utime(tmp_path / name, (10**9, 10**9))
+        if first == "one":
+            compileall.compile_dir(tmp_path, quiet=1)
+        subprocess.run(command, cwd=tmp_path, env=environment, check=True, capture_output=True)
+        assert f"! {first} {second}" in (tmp_path / "out/leaf.m.F90").read_text()

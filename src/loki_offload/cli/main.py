@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
+from loki_offload.cli.streams import checked_streams
 from loki_offload.diagnostics import Diagnostic, Refusal, nearest
 
 # Each is a module of this package with `add_arguments(parser)` and `run(args)`, imported only when it is used.
@@ -49,6 +50,17 @@ class _Version(argparse.Action):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status is 0 for success, 1 for a refusal and 2 for wrong usage."""
+    try:
+        with checked_streams(sys.stdout, sys.stderr):
+            return _main(arguments)
+    except Refusal as refusal:  # the end of the output was lost
+        print(refusal, file=sys.stderr)
+        return 1
+    except BrokenPipeError:
+        return 141
+
+
+def _main(arguments: Sequence[str] | None) -> int:
     parser = _top_parser()
     top = parser.parse_args(arguments)
     if top.cmake_dir:
@@ -59,15 +71,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         hint = f"did you mean `{close}`?" if close else f"choose from {', '.join(COMMANDS)}"
         parser.error(f"unknown command `{top.command}`; {hint}" if top.command else f"no command; {hint}")
     try:
-        status = _run(top.command, top.arguments)
-        sys.stdout.flush()
-        return status
+        return _run(top.command, top.arguments)
     except Refusal as refusal:
         print(refusal, file=sys.stderr)
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
         return 141
     except Exception as error:
         if top.debug:
@@ -109,6 +118,10 @@ def _run(name: str, arguments: list[str]) -> int:
     args = parser.parse_args(arguments)
     try:
         return int(command.run(args))
+    except Refusal as refusal:
+        if getattr(args, "log_level", "") != "error":
+            raise
+        raise Refusal(*(each for each in refusal.diagnostics if each.severity == "error")) from None
     except SystemExit as stop:  # or a build would go on without its outputs
         if isinstance(stop.code, int) and stop.code > 128:  # a signal, on its way out
             raise

@@ -17,7 +17,7 @@ from loki_offload.loki_bridge.process import interpreter
 from loki_offload.loki_bridge.settings import LokiPass, LokiRun
 from loki_offload.passes import Context, Dimension
 
-_DIMENSION = re.compile(r"%dimensions\.(.*?)%")
+_DIMENSION = re.compile(r"%dimensions\.(.*?)%", re.I)
 # Libraries whose routines no pass may rename or follow, whether or not the configuration lists them.
 _LIBRARIES = (
     "omp_lib", "openacc", "field_module", "field_factory_module", "field_access_module", "field_async_module",

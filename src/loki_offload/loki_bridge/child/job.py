@@ -17,6 +17,7 @@ from loki.batch import ModuleItem, Pipeline, Transformation
 from loki.tools import as_tuple, load_module
 
 from . import item_data, repairs, sections, speedups
+from .fresh_code import import_from_source
 from .lowering import leave_lossy_directives
 from .printer import printed
 from .progress import Progress
@@ -103,6 +104,7 @@ def _passes(step: dict[str, Any], dimensions: dict[str, Any], progress: Progress
     progress.step = name = step["classname"]
     progress.at("load")
     progress.place["module"] = step["module"]
+    import_from_source(step["module"])
     if step["given"]:
         made = _value(step["given"], dimensions)
     elif not (made := getattr(module := load_module(step["module"], path=step["path"]), name, None)):

@@ -17,7 +17,7 @@ from loki_offload.passes.context import Dimension
 from loki_offload.scheduler.config.tree import Value
 
 T = TypeVar("T")
-PLACEHOLDER = re.compile(r"%dimensions\.([^%]*)%")
+PLACEHOLDER = re.compile(r"%dimensions\.([^%]*)%", re.I)
 SEQUENCES = (tuple, list, set, frozenset, collections.abc.Sequence, collections.abc.Collection)
 MAPPINGS = (dict, collections.abc.Mapping)
 UNIONS = (typing.Union, types.UnionType)

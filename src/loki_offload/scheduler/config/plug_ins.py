@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import TypeGuard
 
 from loki_offload.diagnostics import Diagnostic
+from loki_offload.loki_bridge.child.fresh_code import import_from_source
 from loki_offload.passes import Transformation, registry
 
 
@@ -33,6 +34,7 @@ class _LokiGuard:
 
 def import_plug_in(name: str, folder: Path | None, allow_loki: bool) -> ModuleType:
     """Raises NeedsLoki for a module of Loki passes, and otherwise whatever the module raises."""
+    import_from_source(name)
     with _searching(folder):
         if not allow_loki:
             guard = _LokiGuard()
