@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import os
+import shutil
 
+# The starts of the names of those that can change what Loki does, or which Loki an interpreter finds.
+LOKI_VARIABLES = ("LOKI_", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "PYTHONNOUSERSITE", "PYENV_VERSION")
 _MAX_BYTES = 64 << 20  # a larger file is too large to be a source, and reading it would hold up every build
 
 
@@ -29,3 +32,9 @@ def file_fingerprint(path: str | os.PathLike[str]) -> str:
             return fingerprint(file.readall())
     except OSError:
         return ""
+
+
+def program_places(name: str) -> list[str]:
+    """Where the PATH leads, and where links lead from that folder and that file. Either may pick Python's packages."""
+    found = shutil.which(name)
+    return [found, os.path.realpath(os.path.split(found)[0]), os.path.realpath(found)] if found else [name]

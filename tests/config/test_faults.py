@@ -107,7 +107,7 @@ def test_all_faults_are_reported_before_sources_are_looked_at(work):
 
 
 def test_keys_that_loki_ignores_only_warn_and_once(work):
-    routines = "[routines.a]\nseed_routine = true\n[routines.b]\nseed_routine = true\n"
+    routines = "[routines.a]\nreal_kind = 'JWRB'\n[routines.b]\nreal_kind = 'JWRB'\n"
     read = work.load(routines + STEP + "options = {claw_data_offload = false}\n" + USES_STEP, "a.toml")
     assert [(each.code, each.location.line) for each in read.warnings] == [("ignored-key", 2), ("ignored-key", 8)]
 

@@ -9,7 +9,7 @@ import pytest
 
 @pytest.fixture(scope="session")
 def _loki_server():
-    command = [sys.executable, Path(__file__).with_name("warm_loki.py")]
+    command = [os.environ.get("LOKI_OFFLOAD_PYTHON", sys.executable), Path(__file__).with_name("warm_loki.py")]
     environment = {**os.environ, "PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1"}
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment) as server:
         yield server

@@ -85,7 +85,7 @@ class EveryRoutine(Transformation):
 class Sibling(Transformation):
     def transform_subroutine(self, routine, **kwargs):
         for sibling in routine.parent.subroutines:
-            sibling.body.append(ir.Intrinsic("CONTINUE"))
+            sibling.body.append(ir.CallStatement(symbols.ProcedureSymbol("extra", None), ()))
 
 
 class Wrap(Transformation):
@@ -132,3 +132,12 @@ class Grow(Transformation):
         routine.variables += (extra,)
         routine.spec.prepend(ir.Import(module="iso_c_binding"))
         routine.body.prepend(ir.Assignment(lhs=extra, rhs=symbols.IntLiteral(1)))
+
+
+class Rewrite(Transformation):
+    """Puts any text in the place of a comment that starts with `!>`."""
+
+    def transform_subroutine(self, routine, **kwargs):
+        for node in FindNodes((ir.Comment, ir.CommentBlock)).visit(routine.ir):
+            for comment in getattr(node, "comments", [node]):
+                comment._update(text=comment.text.strip().removeprefix("!>"), source=None)

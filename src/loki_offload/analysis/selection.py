@@ -22,7 +22,7 @@ FIELD_API = (
 
 @dataclass(frozen=True)
 class Selection:
-    """Item keys for all routines, and for single ones by `name` or `module#name` in lower case: the seeds.
+    """Item keys for all routines, and for single ones by `name` or `module#name` in lower case.
 
     The key `options` maps the name of a pass to the options that it takes for that routine.
     """
@@ -36,6 +36,12 @@ class Selection:
         """These drivers, with all that they call as kernels."""
         keys = {"role": "kernel", "expand": True, **default}
         return cls({name.lower(): {"role": "driver"} for name in names}, keys)
+
+    @property
+    def seeds(self) -> list[str]:
+        """Where the call tree starts: at every entry, but for one that is no driver and has `seed_routine` off."""
+        entries = ((name, self.keys_for(name)) for name in self.routines)
+        return [name for name, keys in entries if keys.get("role") == "driver" or keys.get("seed_routine") is not False]
 
     def keys_for(self, qualified_name: str) -> dict[str, Any]:
         short = qualified_name.rpartition("#")[2]

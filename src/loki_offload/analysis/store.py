@@ -5,13 +5,12 @@ from __future__ import annotations
 import binascii
 import json
 import os
-import shutil
 import zlib
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from loki_offload.hashing import file_fingerprint
+from loki_offload.hashing import file_fingerprint, program_places
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -27,7 +26,7 @@ class Store:
     def __init__(self, saved: Mapping[str, bytes] | None = None) -> None:
         self.files: dict[str, str] = {}  # inputs besides the sources, with their fingerprints
         self.absent: set[str] = set()  # files that were looked for, and would change the result by appearing
-        self.programs: dict[str, str | None] = {}  # where the PATH led for each name
+        self.programs: dict[str, list[str]] = {}  # where the PATH and links led for each name
         self.named: list[str] = []  # all that `depend_on` was given, in that order
         self.claimed: set[str] = set()  # the keys whose values this run has found to hold
         self._entries = dict(saved or {})
@@ -65,10 +64,10 @@ class Store:
             self.absent.add(name)
         return found
 
-    def find_program(self, name: str) -> str:
-        """Where a program that is about to run is. If the name comes to mean another, the work is done again."""
-        self.programs[name] = found = shutil.which(name)
-        return found or name
+    def find_program(self, name: str) -> list[str]:
+        """The `program_places` of one that is about to run. If they change, the work is done again."""
+        self.programs[name] = found = program_places(name)
+        return found
 
     def encoded(self) -> dict[str, bytes]:
         """The JSON text of the entries that this run used."""

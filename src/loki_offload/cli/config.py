@@ -66,11 +66,12 @@ def _routine(configuration: Configuration, name: str) -> Value:
 
 
 def _to_yaml(path: Path) -> str:
+    from loki_offload.scheduler.config.older_form import in_todays_form
     from loki_offload.scheduler.config.toml_reader import comments_of
 
     problems: list[Diagnostic] = []
     try:
-        tree = Files(problems).document(path, Location(path))
+        tree = in_todays_form(Files(problems).document(path, Location(path)), problems)
     except Refusal as refusal:
         problems += refusal.diagnostics
     refuse_on_errors(problems)

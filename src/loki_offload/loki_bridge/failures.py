@@ -35,6 +35,10 @@ def failure(place: Mapping[str, Any], handed: Mapping[str, Handed], python: str,
     phase, step, location = place["phase"], place.get("step"), located(place, handed, selection)
     error = " ".join(place["error"].split())[:500]
     notes = tuple(f"at {frame}" for frame in reversed(place.get("frames", ())))
+    if "tested" in place:
+        message = f"{python} has Loki {error}, and we have tested only {' and '.join(place['tested'])}"
+        way_out = "use one of those, or go on with `allow_untested` under `loki` or LOKI_OFFLOAD_ALLOW_UNTESTED=1"
+        return Diagnostic("loki-untested", message, None, way_out)
     if phase == "start":
         way_out = "install Loki for that interpreter, or name one that has it"
         return Diagnostic("loki-unavailable", f"{python} cannot run Loki: {error}", None, way_out)

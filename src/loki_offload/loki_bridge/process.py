@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from loki_offload.diagnostics import Diagnostic, Refusal
+from loki_offload.hashing import LOKI_VARIABLES
 from loki_offload.loki_bridge.settings import LokiSettings
 
 Reply = dict[str, Any]
 _START = Path(__file__).parent / "child" / "start.py"
-_START_SECONDS = 120  # importing Loki is not held to a short limit meant for passes
+START_SECONDS = 120  # importing Loki is not held to a short limit meant for passes
 # These would open a debugger, stop Loki from starting, or keep from it the text that it parses twice.
 _WITHHELD = ("LOKI_DEBUG", "LOKI_LOGGING", "LOKI_PRINT_CONFIG", "LOKI_FRONTEND_STORE_SOURCE")
 
@@ -25,6 +26,19 @@ _WITHHELD = ("LOKI_DEBUG", "LOKI_LOGGING", "LOKI_PRINT_CONFIG", "LOKI_FRONTEND_S
 def interpreter(settings: LokiSettings) -> str:
     """Its name or path, as given."""
     return str(settings.python or os.environ.get("LOKI_OFFLOAD_PYTHON") or sys.executable)
+
+
+def settings_in_environment() -> dict[str, str]:
+    """The variables that can change what Loki does, or which Loki an interpreter finds."""
+    return {name: os.environ[name] for name in sorted(os.environ) if name.startswith(LOKI_VARIABLES)}
+
+
+def allows_untested(settings: LokiSettings) -> bool:
+    given = os.environ.get("LOKI_OFFLOAD_ALLOW_UNTESTED", "")
+    if given not in ("", "0", "1"):
+        message = f"LOKI_OFFLOAD_ALLOW_UNTESTED is `{given}`"
+        raise Refusal(Diagnostic("loki-unavailable", message, None, "set it to 1 or 0"))
+    return settings.allow_untested or given == "1"
 
 
 def ask(request: str, settings: LokiSettings) -> Reply:
@@ -76,7 +90,7 @@ def _wait(child: subprocess.Popen[bytes], progress: Path, limit: float) -> int |
             if (now := progress.stat().st_size) != size:
                 size, since = now, time.monotonic()
             waited = time.monotonic() - since
-            if waited > limit and (waited > _START_SECONDS or _place(progress)["phase"] != "start"):
+            if waited > limit and (waited > START_SECONDS or _place(progress)["phase"] != "start"):
                 return None
 
 

@@ -35,7 +35,7 @@ class Reach:
             for routine in self._file(item.path).all_routines():
                 if routine.qualified_name == item.name:
                     self._add(routine)
-        for seed in self._selection.routines:
+        for seed in self._selection.seeds:
             self._want(WORD.findall(seed), seed=True)
         offered = [unit for path in headers for unit in self._file(path).body if isinstance(unit, Module | Routine)]
         while self._queue:

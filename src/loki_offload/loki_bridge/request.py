@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import json
-import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
@@ -13,7 +12,7 @@ from typing import Any
 
 from loki_offload.analysis.selection import FIELD_API, Selection, listed
 from loki_offload.diagnostics import Diagnostic, Refusal
-from loki_offload.loki_bridge.process import interpreter
+from loki_offload.loki_bridge.process import allows_untested, interpreter, settings_in_environment
 from loki_offload.loki_bridge.settings import LokiPass, LokiRun
 from loki_offload.passes import Context, Dimension
 
@@ -44,12 +43,12 @@ def request_for(
         "import_path": [str(Path(entry).absolute()) for entry in sys.path]
         if interpreter(settings) == sys.executable
         else [],
-        "environment": {
-            name: os.environ[name] for name in sorted(os.environ) if name.startswith(("LOKI_", "PYTHONPATH"))
-        },
+        "environment": settings_in_environment(),
+        "allow_untested": allows_untested(settings),
         "steps": [_step(step, dimensions, named) for step in members],
         "default": _keys({"disable": (), **selection.default}, disabled),
         "routines": {name: _keys(keys, disabled) for name, keys in selection.routines.items()},
+        "seeds": selection.seeds,
         "dimensions": dimensions,
         "files": files,
         "headers": list(map(str, headers)),

@@ -20,6 +20,7 @@ class LokiSettings:
     style: Literal["fortran", "ifs"] | None = None  # print all that Loki is handed in this style
     cuf: bool = False  # print CUDA Fortran
     speedups: bool = True  # off runs Loki without the patches that make it faster
+    allow_untested: bool = False  # run a version of Loki that we have not tested; else $LOKI_OFFLOAD_ALLOW_UNTESTED
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 from loki_offload.analysis import Project
 from loki_offload.diagnostics import Diagnostic, Refusal
-from loki_offload.fortran import Edit, File, Routine
+from loki_offload.fortran import Edit, File, Routine, Source
 from loki_offload.fortran.edits import apply_edits
 from loki_offload.fortran.structure import parse_file
 from loki_offload.hashing import fingerprint
@@ -18,12 +18,14 @@ from loki_offload.loki_bridge import guard
 from loki_offload.loki_bridge.blind_spots import check_declarations, check_openings, check_strings, macro_faults
 from loki_offload.loki_bridge.failures import failure, located
 from loki_offload.loki_bridge.handed import Handed
+from loki_offload.loki_bridge.mending import mended
 from loki_offload.loki_bridge.merge import Merge
 from loki_offload.loki_bridge.printout import Printout, Unrestorable
 from loki_offload.loki_bridge.process import Reply, ask
 from loki_offload.loki_bridge.reach import WORD, Reach, statements_of
 from loki_offload.loki_bridge.request import has_objects, request_for
 from loki_offload.loki_bridge.settings import LokiPass, LokiRun, LokiSettings
+from loki_offload.loki_bridge.soundness import broken_code
 from loki_offload.passes import Context
 
 _FAULTS_SHOWN = 10
@@ -35,7 +37,7 @@ def run_stage(members: Sequence[LokiPass], followed: bool, context: Context) -> 
     headers = [by_real_path[real] for path in settings.headers if (real := Path(path).resolve()) in by_real_path]
     reach = Reach(project, headers)
     headers = [path for path in headers if path in reach.files]
-    if not reach.files:
+    if not (reach.files and project.selection.seeds):
         return []
     handed = {str(path): Handed(file, reach) for path, file in reach.files.items()}
     whole = {path: Handed(each.file, reach, True) if each.kept else each for path, each in handed.items()}
@@ -49,16 +51,19 @@ def run_stage(members: Sequence[LokiPass], followed: bool, context: Context) -> 
             context.add_file(name, "")
         return []
     handed = whole if reply.get("whole") else handed
-    edits = list(_checked_edits(reply, handed, reach, context, keep_text=settings.style is None))
+    changes: dict[Path, Source] = {}
+    edits = list(_checked_edits(reply, handed, reach, context, changes, keep_text=settings.style is None))
     if "failure" in reply:
-        raise Refusal(failure(reply["failure"], handed, request["python"], project.selection))
+        raise Refusal(failure(reply["failure"], handed, request["python"][0], project.selection))
     _check_seeds(set(reply["visited"]), reach, context)
     for warning in reply["warnings"]:
         place = located(warning, handed, project.selection)
         context.report(Diagnostic("loki-warning", warning["message"], place, severity="warning"))
+    if errors := broken_code(project, changes, reach.files):
+        raise Refusal(*errors)
     if routine := next((unit for unit in reach.whole if isinstance(unit, Routine)), None):
         context.facts.add(routine, LokiRun(json.dumps(reply["item_data"])))
-    _rename_seeds(dict(reply["routines"]), context)
+    _rename_entries(dict(reply["routines"]), context)
     return edits
 
 
@@ -69,7 +74,7 @@ def _reply(request: dict[str, Any], settings: LokiSettings, project: Project) ->
     if reply is None:
         reply = ask(text, settings)
         if "failure" not in reply and not has_objects(request):
-            project.sources.store.put(key, reply, files=reply.pop("depends"))
+            project.sources.store.put(key, reply, files=[request["python"][0], *reply.pop("depends")])
     return reply
 
 
@@ -78,9 +83,15 @@ def _as_plain(value: object) -> object:
 
 
 def _checked_edits(
-    reply: Reply, handed: Mapping[str, Handed], reach: Reach, context: Context, keep_text: bool
+    reply: Reply,
+    handed: Mapping[str, Handed],
+    reach: Reach,
+    context: Context,
+    changes: dict[Path, Source],
+    keep_text: bool,
 ) -> Iterator[Edit]:
-    """The edits for all files. A misreading is reported before a failure, of which it is the likely cause."""
+    """The edits for all files, whose outcome goes to `changes`. A misreading is reported before a failure, of which
+    it is the likely cause."""
     visited = set(reply.get("visited", ()))
     routines = [unit for unit in reach.whole if isinstance(unit, Routine) and unit.qualified_name in visited]
     words = {word for unit in routines for each in statements_of(unit, True) for word in WORD.findall(each.mask)}
@@ -99,7 +110,7 @@ def _checked_edits(
         faults, pairs = guard.compare(file, reprint)
         faults = [*guard.unfit_statements(file)] or [*faults, *macro_faults(file, pairs, context.project)]
         errors += [fault.diagnostic for fault in faults if results or guard.matters(fault, visited, words, inlined)]
-        merges += [(name, file, reprint, pairs, text) for name, text in results.items()]
+        merges += [(name, file, reprint, pairs, mended(text, texts["reprint"])) for name, text in results.items()]
     if errors:
         raise Refusal(*list(dict.fromkeys(errors))[:_FAULTS_SHOWN])
     for name, file, reprint, pairs, text in merges:
@@ -111,7 +122,8 @@ def _checked_edits(
         check_openings(file.file, edits)
         if name:
             context.add_file(name, after.source.text)
-        else:
+        elif edits:
+            changes[file.source.path] = after.source
             yield from edits
     for name, copy in copies.items():
         if copy["from"] not in reply["files"]:
@@ -144,7 +156,7 @@ def _check_nesting(file: File, after: File) -> None:
 
 def _check_seeds(visited: set[str], reach: Reach, context: Context) -> None:
     """Loki passes over a routine that its first scan does not find."""
-    seeds = context.project.selection.routines
+    seeds = context.project.selection.seeds
     for unit in reach.whole:
         if (
             isinstance(unit, Routine)
@@ -155,7 +167,7 @@ def _check_seeds(visited: set[str], reach: Reach, context: Context) -> None:
             raise unit.header.refusal("loki-unreadable", f"Loki does not find `{unit.name}`", way_out)
 
 
-def _rename_seeds(renamed: Mapping[str, str], context: Context) -> None:
+def _rename_entries(renamed: Mapping[str, str], context: Context) -> None:
     """Let later steps find the routines of the configuration under their new names."""
     selection = context.project.selection
     if any(old != new for old, new in renamed.items()):

@@ -78,6 +78,10 @@ def staged(pipeline: object) -> tuple[list[Transformation], list[Transformation]
     return [step for step, _ in parts], steps
 
 
+def loki_steps(pipeline: object) -> list[LokiStep]:
+    return [step for step, _ in _flattened(pipeline) if isinstance(step, LokiStep)]
+
+
 def _flattened(given: object) -> Iterator[tuple[Transformation, bool]]:
     """As `passes.transformation.flattened`, but a pass of Loki's may stand at any level and becomes a LokiStep."""
     step = given if isinstance(given, Transformation) else LokiStep.of(given)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from loki_offload.diagnostics import Refusal
-from loki_offload.hashing import file_fingerprint, fingerprint
+from loki_offload.hashing import LOKI_VARIABLES, file_fingerprint, fingerprint, program_places
 from loki_offload.scheduler.cache_file import read_cache_file, write_cache_file
 from loki_offload.scheduler.code_versions import imported_files, installation
 from loki_offload.scheduler.discovery import Discovery
@@ -51,7 +50,7 @@ class Cache:
         record = json.loads(content) if content else None
         if not record or record["settings"] != self._settings():
             return None
-        if any(shutil.which(name) != known for name, known in record["programs"].items()):
+        if any(program_places(name) != known for name, known in record["programs"].items()):
             return None
         for name, known in record["read"].items():
             if self._fingerprints.setdefault(name, file_fingerprint(name)) != known:
@@ -103,7 +102,7 @@ class Cache:
             self._session.note(f"cannot write the cache in {self._run_file.parent}: {error.strerror}")
 
     def _settings(self) -> str:
-        names = [name for name in os.environ if name.startswith(("LOKI_", "PYTHONPATH")) and name not in _ONLY_FOR_SHOW]
+        names = [name for name in os.environ if name.startswith(LOKI_VARIABLES) and name not in _ONLY_FOR_SHOW]
         if self._request.callgraph:
             names.append("PATH")  # Graphviz is looked up there
         return fingerprint(ascii((Path.cwd(), asdict(self._request), [(n, os.getenv(n)) for n in sorted(names)])))

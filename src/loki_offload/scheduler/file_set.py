@@ -55,8 +55,8 @@ def _imported_modules(
     project: Project, libs: Mapping[Item, str | None]
 ) -> Iterator[tuple[Path, Mapping[str, Any], str | None]]:
     selection = project.selection
-    seeds = (unit for name in selection.routines for file in project.sources.defining(name) for unit in file.body)
-    named = [unit for unit in seeds if isinstance(unit, Module) and unit.name in selection.routines]
+    seeds = (unit for name in selection.seeds for file in project.sources.defining(name) for unit in file.body)
+    named = [unit for unit in seeds if isinstance(unit, Module) and unit.name in selection.seeds]
     queue = [(module, lib) for item, lib in libs.items() for module in _data_modules(item.routine, item.keys, project)]
     queue += [(module, selection.default.get("lib")) for module in named]
     seen = set()

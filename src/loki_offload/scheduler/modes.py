@@ -17,9 +17,11 @@ from loki_offload.analysis.project import Project
 from loki_offload.analysis.selection import Selection
 from loki_offload.analysis.sources import Sources
 from loki_offload.diagnostics import Diagnostic, Refusal, refuse_on_errors
+from loki_offload.loki_bridge.step import loki_steps
 from loki_offload.passes import Pipeline
 from loki_offload.scheduler.causes import run_or_list_causes
 from loki_offload.scheduler.file_set import Placing, files_to_write
+from loki_offload.scheduler.needless_copies import EMPTY_COPY, needless_copies
 from loki_offload.scheduler.outcome import Outcome
 from loki_offload.scheduler.request import Request
 from loki_offload.scheduler.writing import Output, output_path
@@ -48,9 +50,10 @@ def run_modes(
     request: Request, configuration: Configuration, sources: Sources, run: Callable[..., Outcome] = run_or_list_causes
 ) -> Products:
     """`run` takes the arguments of `run_pipeline`."""
-    shares: Mapping[str, _Share] = {request.mode: _Share(configuration.selection)}
+    selection = _selection_for(configuration, sources)
+    shares: Mapping[str, _Share] = {request.mode: _Share(selection)}
     if request.multipipeline:
-        shares = _shares(Project(sources, configuration.selection), configuration) or shares
+        shares = _shares(Project(sources, selection), configuration) or shares
     outcomes: dict[str, Outcome] = {}
     named: dict[tuple[Path, str], tuple[Output, Placing]] = {}
     added: dict[str, tuple[bytes, Placing]] = {}
@@ -64,13 +67,14 @@ def run_modes(
             continue
         placings = files_to_write(outcome.before, configuration.writer.include_module_var_imports)
         fallback = Placing(False, next((each.lib for each in placings.values() if each.lib), None))
-        for path in dict.fromkeys([*placings, *outcome.files]):
+        omitted, emptied = needless_copies(pipeline, outcome, placings, planning=bool(request.plan_file))
+        for path in (each for each in dict.fromkeys([*placings, *outcome.files]) if each not in omitted):
             source = outcome.files.get(path) or outcome.after.sources.source(path)
             target = output_path(path, mode, request.build, configuration.writer.suffix)
             # A file that is not copied for each mode gathers the changes of all, under the first one's name.
             key = path, mode if path in share.copied else ""
             output, placing = named.get(key, (Output(target, b"", path), placings.get(path, fallback)))
-            named[key] = replace(output, data=source.encode()), placing
+            named[key] = replace(output, data=EMPTY_COPY if path in emptied else source.encode()), placing
         added.update({path.name: (source.encode(), fallback) for path, source in outcome.added.items()})
         if len(shares) > 1:
             gathered = [path for path in outcome.files if path not in share.copied]
@@ -80,6 +84,14 @@ def run_modes(
     folder = request.build or next((output.path.parent for output, _ in named.values()), Path())
     new = {Output(folder / name, data): placing for name, (data, placing) in added.items()}
     return Products(outcomes, {**dict(named.values()), **new})
+
+
+def _selection_for(configuration: Configuration, sources: Sources) -> Selection:
+    if not (steps := [step for pipeline in configuration.pipelines.values() for step in loki_steps(pipeline)]):
+        return configuration.selection
+    from loki_offload.loki_bridge.seeds import with_lokis_seeds
+
+    return with_lokis_seeds(configuration.selection, steps[0].settings, sources.store)
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ def digest_in_parallel(sources: Sources, selection: Selection, slots: Slots, not
 def likely_files(sources: Sources, selection: Selection) -> list[Path]:
     """A guess from the words after CALL and USE. Depth first, so that neighbours in the list need the same files."""
     excluded = selection.excluded_by(selection.default)
-    pending = [seed.rpartition("#")[2] for seed in selection.routines]
+    pending = [seed.rpartition("#")[2] for seed in selection.seeds]
     seen = set(pending)
     found: dict[Path, None] = {}
     while pending:

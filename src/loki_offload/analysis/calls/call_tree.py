@@ -128,12 +128,13 @@ class CallTree:
         return Item(address, self._scopes, self._selection.keys_for(name_of(address)))
 
     def _seeds(self) -> Iterator[str]:
+        seeds = set(self._selection.seeds)
         for seed in self._selection.routines:
             name = seed.rpartition("#")[2]
             surfaces = {path: self._digests.answers.surface(path) for path in self._scopes.sources.candidates(name)}
             defined = (f"{path}|{label}" for path, surface in surfaces.items() for label in surface.routines)
             found = [each for each in defined if seed in (name_of(each), short_name(each))]
-            yield from found
+            yield from found if seed in seeds else ()
             if not found and not any(seed in each.modules for each in surfaces.values()):
                 self._report_missing_seed(seed, name)
 

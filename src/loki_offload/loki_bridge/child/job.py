@@ -16,7 +16,7 @@ import loki
 from loki.batch import ModuleItem, Pipeline, Transformation
 from loki.tools import as_tuple, load_module
 
-from . import item_data, repairs, sections, speedups
+from . import item_data, plain_statements, repairs, sections, speedups
 from .fresh_code import import_from_source
 from .lowering import leave_lossy_directives
 from .printer import printed
@@ -47,7 +47,8 @@ def run(request: dict[str, Any], reply: dict[str, Any], progress: Progress) -> N
     logging.getLogger("fparser").disabled = True
     repairs.apply(progress)
     sections.apply()
-    reply["patches"] = speedups.apply(request["speedups"])
+    plain_statements.apply()
+    reply["patches"] = speedups.apply(request["tested"] and request["speedups"])
     sys.path += [entry for entry in request["import_path"] if entry not in sys.path]
     dimensions = {name: loki.Dimension(**table) for name, table in request["dimensions"].items()}
     passes = [each for step in request["steps"] for each in _passes(step, dimensions, progress)]
@@ -86,7 +87,7 @@ def run(request: dict[str, Any], reply: dict[str, Any], progress: Progress) -> N
                 progress.at("apply", path)
                 raise ValueError("the passes made two versions of this file, as only some callers follow a renaming")
             texts_of_file["result"] = changed.pop() if changed else texts_of_file["reprint"]
-    reply["routines"] = list(scheduler.renamed_seeds().items())
+    reply["routines"] = list(scheduler.renamed_entries().items())
     reply["item_data"] = item_data.saved(scheduler) if request["followed"] else {}
 
 

@@ -12,6 +12,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+from .installation import TESTED, installation
 from .progress import Progress
 
 
@@ -25,13 +26,18 @@ def main(folder: Path) -> None:
     # Loki recurses once for each term of a sum.
     sys.setrecursionlimit(6000)
     _answer(request, reply, progress)
-    reply["depends"] = _loaded_files()
+    reply["depends"] = [*reply.get("depends", ()), *_loaded_files()]
     (folder / "reply.json").write_text(json.dumps(reply), encoding="ascii")
 
 
 def _answer(request: dict[str, Any], reply: dict[str, Any], progress: Progress) -> None:
     try:
         progress.at("start")
+        found = installation()
+        reply["depends"], request["tested"] = found["files"], found["version"] in TESTED
+        if found["version"] and not (request["tested"] or request["allow_untested"]):
+            reply["failure"] = {**progress.place, "error": found["version"], "tested": list(TESTED)}
+            return
         gc.disable()  # importing makes no garbage
         from .job import run
 
@@ -57,13 +63,16 @@ def _end_with_parent(pipe: int) -> None:
 
 
 def _loaded_files() -> list[str]:
-    """The Python files that the reply may depend on: all but those of the standard library."""
+    """The Python files that the reply may depend on: all but those of the standard library.
+
+    Links are not followed, as one may come to lead to another installation.
+    """
     standard = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib"))
     files = {name: vars(module).get("__file__") for name, module in list(sys.modules.items()) if module}
     libraries = set(getattr(sys.modules.get(f"{__package__}.job"), "LIBRARIES", ()))
     return sorted(
         {
-            str(Path(file).resolve())
+            str(Path(file).absolute())
             for name, file in files.items()
             if isinstance(file, str)
             and Path(file).is_file()

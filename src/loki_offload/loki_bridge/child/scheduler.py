@@ -62,17 +62,21 @@ class HandedScheduler(Scheduler):  # type: ignore[misc]
         self._sources: dict[str, Any] = {}
         self._all_read: list[tuple[str, Any]] = []  # a file is read again if a pass renames what it defines
         self._lines: dict[int, int] = {}
-        self._seeds_given = list(request["routines"])
+        self._seeds_given = request["seeds"]
         self._headers, self._units = request["headers"], request["units"]
         self._strict = request["default"].get("strict", True)
         config = _Config(request["default"], request["routines"], dimensions)
         super().__init__(
             paths=(),
             config=config,
+            seed_routines=self._seeds_given,
             definitions=[],
             full_parse=not request["planning"],
             output_dir=request["output_dir"],
         )
+        self._entries = [
+            (key, item, item.name) for item in self.items for key in config.match_item_keys(item.name, config.routines)
+        ]
         self._announce()
 
     def path_of(self, source: Any) -> str | None:
@@ -87,8 +91,10 @@ class HandedScheduler(Scheduler):  # type: ignore[misc]
         }.values()
         return list(sources)
 
-    def renamed_seeds(self) -> dict[str, str]:
-        return dict(zip(self._seeds_given, self.seeds))  # noqa: B905 (Loki runs on Python 3.9 too)
+    def renamed_entries(self) -> dict[str, str]:
+        """The new names of the entries of `routines`. Loki renames its seeds in place."""
+        renamed = {key: item.name for key, item, name in self._entries if item.name != name}
+        return {**renamed, **dict(zip(self._seeds_given, self.seeds))}  # noqa: B905 (Loki runs on Python 3.9 too)
 
     def run(self, transformation: Any) -> None:
         """Apply a pass, noting each unit that it is given."""

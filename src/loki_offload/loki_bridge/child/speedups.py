@@ -1,12 +1,11 @@
 """Patches that make Loki faster and leave its output as it is. Each is tested against Loki without it.
 
-They lean on Loki's insides, so they are applied to the one version that they were written for.
+They lean on Loki's insides, so they are applied to the versions that we test with.
 """
 
 from __future__ import annotations
 
 import gc
-import importlib.metadata
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -21,24 +20,15 @@ from loki.tools import as_tuple, flatten
 from loki.types import SymbolAttributes
 from pymbolic.primitives import Expression
 
-_VERSION = "0.3.7"
-
 
 def apply(wanted: bool | list[str]) -> list[str]:
     """Apply all patches, none, or those named. Returns the names of those applied."""
-    if not wanted or _VERSION not in map(_installed_version, ("loki-ifs", "loki")):
+    if not wanted:
         return []
     names = list(PATCHES if wanted is True else wanted)
     for name in names:
         PATCHES[name]()
     return names
-
-
-def _installed_version(distribution: str) -> str:
-    try:
-        return importlib.metadata.version(distribution)
-    except importlib.metadata.PackageNotFoundError:
-        return ""
 
 
 def _rare_collections() -> None:

@@ -196,6 +196,7 @@ class _Loader:
         return LokiSettings(
             python=self._request.loki_python or self._loki.python,
             timeout=self._loki.timeout,
+            allow_untested=self._loki.allow_untested,
             headers=self._request.headers,
             dimensions={
                 name: {key: each.names() for key, each in keys.table.items()} for name, keys in dimensions.items()

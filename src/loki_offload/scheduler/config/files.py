@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from loki_offload.diagnostics import Diagnostic, Location, Refusal, nearest
+from loki_offload.scheduler.config.older_form import in_todays_form
 from loki_offload.scheduler.config.tree import Value, duplicate_key, merged
 
 FORMAT_VERSION = 1
@@ -63,7 +64,7 @@ class Files:
             message = f"`extends` goes more than {MAX_EXTENDS} files deep"
             raise Refusal(Diagnostic("config-limit", message, named_at, "merge some of the files"))
         if real not in self._trees:
-            root = self.document(path, named_at)
+            root = in_todays_form(self.document(path, named_at), self._problems)
             own = dict(root.table)
             _check_version(own.get("version"))
             result = Value({}, root.location)

@@ -21,8 +21,8 @@ LOKI_ITEM_KEYS = (
     "exclude_arrays", "force_inject_arrays", "resolve_vector_notation", "field_prefix", "field_ptr_map",
     "field_ptr_suffix", "field_ptrs", "view_ptr_prefix",
 )  # fmt: skip
-# Published configurations carry these, and Loki 0.3.7 does nothing with them.
-IDLE_ITEM_KEYS = ("seed_routine", "real_kind")
+# Published configurations carry these, and Loki does nothing with them.
+IDLE_ITEM_KEYS = ("real_kind",)
 IDLE_OPTIONS = ("claw_data_offload",)
 _EXPRESSION = re.compile(r"[A-Za-z0-9_$%()+\-*/:, ]+")
 
@@ -35,6 +35,7 @@ class ItemKeys:
     mode: str = ""
     expand: bool = False
     strict: bool = True
+    seed_routine: bool | None = None
     replicate: bool = False
     lib: str | None = None
     ignore_internal_procedures: bool = True
@@ -125,10 +126,11 @@ class FrontendKeys:
 
 @dataclass(frozen=True)
 class LokiKeys:
-    """How Loki is run for the steps that are Loki's: the Python that has it, and the seconds that it may take."""
+    """How Loki is run: the Python that has it, its seconds, and whether any version will do."""
 
     python: str | None = None
     timeout: float | None = None
+    allow_untested: bool = False
 
     def __post_init__(self) -> None:
         if self.timeout is not None and not 0 < self.timeout < 1e6:

@@ -50,6 +50,7 @@ class _Places:
         self._at = 0
         self._keys: dict[_Key, Location] = {}
         self._values: dict[_Key, Location] = {}
+        self._counts: dict[_Key, int] = {}  # the index of the latest table in each list of tables
         self.duplicates: list[Diagnostic] = []
         table: _Key = ()
         while self._peek():
@@ -84,9 +85,11 @@ class _Places:
             self._at += 1
         repeated = self._at - start > 1
         key = self._key(())
-        if not repeated:
-            self._define(key, self._locate(start + 1))
-        return (*key, -start) if repeated else key
+        if repeated:
+            self._counts[key] = self._counts.get(key, -1) + 1
+            key = (*key, self._counts[key])
+        self._define(key, self._locate(start + 1 + repeated))
+        return key
 
     def _pair(self, table: _Key) -> None:
         start = self._at
@@ -99,6 +102,7 @@ class _Places:
         key = table
         while self._peek() not in ("", "\n", "=", "]", "}", ","):
             if self._peek() != ".":
+                key = (*key, self._counts[key]) if key in self._counts else key
                 key = (*key, self._peek().strip("'\""))
                 self._keys.setdefault(key, self._locate(self._at))
                 self._check_limits(key)
