@@ -39,6 +39,11 @@ class HostHelper:
 
 
 @dataclass(frozen=True)
+class KeepsFields:
+    """A driver whose fields go through the table of `resident_in`."""
+
+
+@dataclass(frozen=True)
 class PassedAsPointer:
     """A section of a driver's array, where it goes to a dummy of some name, only stands for a pointer.
 

@@ -43,6 +43,7 @@ from loki_offload.transformations.promises import Padding, check_choice, overwri
 from loki_offload.transformations.residency import Residency
 from loki_offload.transformations.scaling import Scalable
 from loki_offload.transformations.scaling.request import request_for
+from loki_offload.transformations.time_step.option import defer_residency
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class DataOffload(Scalable):
             from loki_offload.transformations.member_pointers import defer_member_pointers
 
             defer_member_pointers(context)
+        defer_residency(self, context)
 
     def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
         regions, plan = data_regions(driver, context.project), Plan(driver, context)

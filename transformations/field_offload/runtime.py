@@ -11,7 +11,7 @@ from pathlib import Path
 from loki_offload.analysis import Project
 from loki_offload.fortran import Edit, Element, Routine, add_use, builder, insert_before, under
 from loki_offload.passes import Context, Preserved, Tasks, Transformation
-from loki_offload.transformations.facts import disable_host_helpers
+from loki_offload.transformations.facts import KeepsFields, disable_host_helpers
 from loki_offload.transformations.field_offload.field_types import FieldType, Spelling
 from loki_offload.transformations.offload import Plan, Region
 from loki_offload.transformations.runtime_modules import module_name, name_of, start_of, top_unit
@@ -22,15 +22,18 @@ _SECTIONS = {
     "loki_ready": ("ready",),
     "loki_apart": ("apart", "ready", "fetch", "shared", "mapping", "access"),
     "loki_fetch": ("fetch", "mapping", "access"),
+    "loki_stays": ("stays", "ready"),
     "loki_shape": ("shape",),
     "loki_bound": ("bound",),
     "loki_write_only": ("access",),
     "loki_beside": ("beside",),
     "loki_upload": ("mapping", "access"),
 }
-_FOR_EACH_TYPE = ("ready", "apart", "fetch", "shape", "bound")
+_FOR_EACH_TYPE = ("ready", "stays", "apart", "fetch", "shape", "bound")
+_FOR_ALL_TYPES = ("access", "stacks", "beside", "shared", "mapping", "joining", "moving")
 # What FIELD API 0.3.4 to 0.3.9 have, and a stand-in among the sources may lack.
 _FOR_STACKS = ("field_basic_module", "get_status", "set_status", "set_device_dirty", "ptr")
+_TYPE_GUARD = re.compile(r"class is (?:class|type) *\(")
 _FLAG = re.compile(r" !\? (not )?(\w+)$")
 
 
@@ -115,7 +118,8 @@ class _Module:
             typed += under(_any_of(own), self._for_type(lines, field))
         flags |= {"moving"} if "mapping" in flags and "chunks" not in flags else set()
         types = [f"{name}_types" for name in ("access", "mapping") if name in flags]
-        rest = [name for name in ("access", "stacks", "beside", "shared", "mapping", "moving") if name in flags]
+        flags |= {"joining"} if {"mapping", "resident"} <= flags else set()
+        rest = [name for name in _FOR_ALL_TYPES if name in flags]
         lines = [*_text(["start", *types, "contains"], flags), *typed, *_text([*rest, "end"], flags)]
         named = (line.replace("{module}", self._name).replace("{unit}", name_of(unit)) for line in lines)
         return under(_any_of(self._names), list(named))
@@ -125,6 +129,8 @@ class _Module:
             return field.is_unseen or all(map(self._sources.has_word, words))
 
         wanted = {"stacks": has(*_FOR_STACKS), "map_devptr": "deviceptr" not in self._flags and has("map_devptr")}
+        if "resident" in self._flags:  # the table knows a field by its PTR
+            wanted["keeps" if wanted["stacks"] else "takes"] = True
         return {name for name, holds in wanted.items() if holds}
 
     def _for_type(self, lines: list[str], field: FieldType) -> list[str]:
@@ -144,9 +150,8 @@ class _Module:
                 result += (use for spelling in uses[line.strip()] for use in _use_lines(spelling))
             elif "{type}" in line or "{element}" in line:
                 for spelling in field.field if "{type}" in line else field.element:
-                    result += under(
-                        spelling.compiled, [line.format(type=spelling.spec, element=spelling.spec, **values)]
-                    )
+                    spelt = line.format(type=spelling.spec, element=spelling.spec, **values)
+                    result += under(spelling.compiled, [_TYPE_GUARD.sub("class is (", spelt)])
             else:
                 result.append(line.format(**values))
         return result
@@ -181,4 +186,5 @@ def _flags(driver: Routine, context: Context) -> frozenset[str]:
     request = request_for(driver, context)
     clauses = (mapping.clause for placed in Plan(driver, context).find(Region) for mapping in placed.entry.mappings)
     flags = {"chunks": request.streams, "threads": bool(request.queue), "deviceptr": "deviceptr" in clauses}
+    flags["resident"] = context.facts.has(KeepsFields, driver)
     return frozenset(name for name, holds in flags.items() if holds)

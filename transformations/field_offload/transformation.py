@@ -28,6 +28,7 @@ from loki_offload.transformations.intrinsic_aliases import with_aliases
 from loki_offload.transformations.members import KeptWhole
 from loki_offload.transformations.promises import Padding, check_choice, overwrites_for
 from loki_offload.transformations.scaling import Scalable
+from loki_offload.transformations.time_step.option import defer_residency
 
 _NAME = re.compile(r"[a-z]\w{0,62}", re.I | re.ASCII)
 _TYPE = re.compile(r"\b(?:type|class) *\( *(\w+)", re.I)
@@ -79,6 +80,7 @@ class FieldOffload(Scalable):
         expect_runtime(context)
         if any(context.facts.find(BlockPointer)):
             context.defer(AimBlockPointers(), first=True)  # scaling gives the sections other names
+        defer_residency(self, context)
 
     def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
         return with_aliases(self._edits(driver, context), driver, context.project)

@@ -31,7 +31,7 @@ class BindDevice(FileByFile):
             )
             raise fetches[0].refusal("cannot-split", message, way_out)
         additions = Additions(driver, context.project)
-        yield _on_entry(driver, context, [f"call {additions.imported(POOL, f'loki_pool_select_by_{devices}')}()"])
+        yield on_entry(driver, context, [f"call {additions.imported(POOL, f'loki_pool_select_by_{devices}')}()"])
         yield from additions.edits()
 
 
@@ -48,7 +48,7 @@ def thread_queue(driver: Routine, context: Context, additions: Additions) -> str
     return f"{additions.imported(POOL, 'loki_thread_queue')}({limit})"
 
 
-def _on_entry(driver: Routine, context: Context, lines: list[str]) -> Edit:
+def on_entry(driver: Routine, context: Context, lines: list[str]) -> Edit:
     """Add lines after all that a driver declares, outside any preprocessor branch."""
     functions = context.project.scope(driver).statement_functions.values()
     anchor: Element = driver.header

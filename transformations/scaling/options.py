@@ -28,8 +28,13 @@ class Scalable(FileByFile):
     queues: int = 1
     devices: Literal["rank", "thread", "all"] | None = None
     regions: Literal["marked", "auto"] = "marked"  # the scheduler acts on this, before any step
+    resident_in: tuple[str, ...] = ()
+    self_contained: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        for option in ("resident_in", "self_contained"):
+            names = getattr(self, option)
+            object.__setattr__(self, option, (names,) if isinstance(names, str) else tuple(names))
         if self.regions not in ("marked", "auto"):
             raise ValueError(f"`regions` must be `marked` or `auto`, not {self.regions!r}")
         if self.queue not in (None, "thread"):
@@ -39,6 +44,11 @@ class Scalable(FileByFile):
         if type(self.queues) is not int or self.queues < 1:
             raise ValueError(f"`queues` must be a positive whole number, not {self.queues!r}")
         check_amount("max_device_bytes", self.max_device_bytes)
+        if self.resident_in and self.request not in (Request(), Request(devices="rank")):
+            raise ValueError(
+                "`resident_in` keeps whole arrays on one device, so it cannot go with `queue`, `queues`, `release`, "
+                "`max_device_bytes`, or `devices` other than `rank`"
+            )
 
     @property
     def request(self) -> Request:

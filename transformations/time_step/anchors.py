@@ -1,0 +1,212 @@
+"""Finds the element before which each need is met: outside loops on the host, but inside the IFs that may spare it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from loki_offload.analysis import Flow, Project, jump_target
+from loki_offload.fortran import (
+    Assignment,
+    Construct,
+    Directive,
+    Element,
+    Forall,
+    Header,
+    If,
+    Jump,
+    Loop,
+    Routine,
+    Select,
+    Statement,
+    Where,
+)
+from loki_offload.transformations.syntax import directives_before
+from loki_offload.transformations.time_step.needs import Need
+
+_CLINGS = re.compile(r"(parallel\s*)?(do|loop|simd|taskloop)|atomic|tile|unroll")
+_SEALS_LOOP = re.compile(r"\b(simd|collapse|ordered\s*\(|tile|loop)")
+_WORKSHARE = re.compile(r"(end\s*)?(parallel\s*)?workshare")
+_STRENGTH = {"reads": 1, "writes": 2, "takes": 3}
+WRAPPING = ("passes", "pause", "pause_all")
+
+
+@dataclass(frozen=True)
+class Anchored:
+    """A need with the elements that it goes before and, if it pauses, after."""
+
+    need: Need
+    first: Element
+    last: Element
+    has_climbed: bool = False
+
+
+class Anchors:
+    """`sites` are the statements of the routine at which the state of kept data may change."""
+
+    def __init__(self, routine: Routine, sites: Sequence[Statement], project: Project) -> None:
+        self._routine, self._project, self._flow = routine, project, Flow(routine, project)
+        self._sites = set(sites)
+        self._working = {outer for site in sites for outer in site.ancestors()}
+        self._holding: dict[tuple[str, Element], bool] = {}
+
+    def place(self, needs: Sequence[Need]) -> list[Anchored]:
+        """In the order in which they are met, without those that an earlier one makes needless."""
+        anchored = [each for need in needs for each in self._anchored(need)]
+        anchored.sort(key=lambda each: (each.first.start, -each.last.end, *_order(each.need)))
+        kept: list[Anchored] = []
+        earlier: dict[str, list[Anchored]] = {}
+        for each in anchored:
+            name = each.need.place.text.lower() if each.need.place else ""
+            candidates = (*earlier.get(name, ())[-4:], *(earlier.get("", ())[-4:] if name else ()))
+            if not any(self._covers(other, each) for other in candidates):
+                kept.append(each)
+                earlier.setdefault(name, []).append(each)
+        return kept
+
+    def _anchored(self, need: Need) -> Iterator[Anchored]:
+        element: Element = need.statement
+        parent = element.parent
+        if parent and not parent.is_unit and isinstance(element, Header):
+            is_evaluated_again = isinstance(parent, Loop) and not parent.control
+            if is_evaluated_again and parent in self._working and need.action not in WRAPPING:
+                turns = [jump for jump in parent.find(Jump) if jump.keyword == "cycle" and jump_target(jump) is parent]
+                yield from (Anchored(need, turn, turn) for turn in (*turns, parent.last))
+            elif is_evaluated_again or element is not parent.header or isinstance(parent, Where | Forall):
+                need = self._forced(need, parent) if is_evaluated_again or _is_sealed(parent) else _weakened(need)
+            element = parent
+        start = element
+        for outer in list(element.ancestors()):
+            if outer.is_unit:
+                break
+            if _is_sealed(outer) or (isinstance(outer, Loop) and outer.footer is None and outer.last is element.last):
+                need, element = self._forced(need, outer), outer
+            elif element.parent is outer and outer not in self._working and self._is_better(need, outer):
+                need, element = _weakened(need), outer
+        first, last = _with_directives(element)
+        if shared := _workshare_around(element):
+            first, last = shared
+            need = _weakened(need) if need.action not in WRAPPING and need.place is None else _for_all(need)
+        yield Anchored(need, first, last, element is not start or need.statement is not element.first)
+
+    def _is_better(self, need: Need, outer: Construct) -> bool:
+        if need.action in ("passes", "frees", "takes") and need.place:
+            return False
+        if not isinstance(outer, Loop):
+            loop = outer.enclosing(Loop)
+            is_branching = isinstance(outer, If | Select)
+            if loop is None or loop in self._working or (is_branching and not self._is_light(outer)):
+                return False
+        return self._holds_over(need, outer)
+
+    def _is_light(self, construct: Construct) -> bool:
+        """Whether a look at the table would cost more than all of it."""
+        for statement in construct.executed:
+            if isinstance(statement.parent, Loop) and construct.holds(statement.parent):
+                return False
+            if isinstance(statement, Assignment):
+                if self._project.type(statement.target).rank != 0:
+                    return False
+            elif (
+                not isinstance(statement, Header | Jump)
+                and statement.parent
+                and statement.parent.footer is not statement
+            ):
+                return False
+        return True
+
+    def _forced(self, need: Need, outer: Construct) -> Need:
+        return _weakened(need) if need.action != "passes" and self._holds_over(need, outer) else _for_all(need)
+
+    def _holds_over(self, need: Need, outer: Construct) -> bool:
+        if need.place is None:
+            return True
+        key = need.place.text.lower(), outer
+        if key not in self._holding or need.place.links[0].symbol is None:
+            self._holding[key] = need.place.holds_over(outer.executed, outer, self._flow, self._project)
+        return self._holding[key]
+
+    def _covers(self, earlier: Anchored, later: Anchored) -> bool:
+        one, other = earlier.need, later.need
+        conditions = one.statement.conditions
+        if conditions != other.statement.conditions[: len(conditions)]:
+            return False
+        if one.action in ("pause", "pause_all"):
+            is_within = earlier.first.start <= later.first.start and later.last.end <= earlier.last.end
+            return is_within and (one.action == "pause_all" or other.action == "pause")
+        if earlier.first is later.first and (one.action, one.place) == (other.action, other.place):
+            return True
+        wanted = _STRENGTH.get("writes" if other.action == "overwrites" else other.action, 4)
+        given = _STRENGTH.get("writes" if one.action == "overwrites" else one.action, 0)
+        if given < wanted or (earlier.first is later.first and one.action == "overwrites"):
+            return False
+        top = next((e for e in (later.first, *later.first.ancestors()) if e.branch is earlier.first.branch), None)
+        if top is None or (one.place and one.place.links[0].symbol is None and earlier.first is not later.first):
+            return False
+        end = later.first.start if top is later.first else top.end
+        between = [s for s in self._routine.statements if earlier.first.start <= s.start < end]
+        labelled = (s for s in (*between, later.first.first) if s.label is not None and s is not earlier.first.first)
+        if any(statement in self._sites for statement in between) or any(labelled):
+            return False
+        return (
+            other.place is None
+            or one.place is None
+            or other.place.holds_over(between, earlier.first, self._flow, self._project)
+        )
+
+
+def _order(need: Need) -> tuple[int, int]:
+    """The strongest first, so that it covers the rest, but old values must come down before they are given up."""
+    steps = ("pause_all", "pause", "takes", "writes", "reads", "overwrites", "frees", "passes")
+    return steps.index(need.action), need.place is not None
+
+
+def _weakened(need: Need) -> Need:
+    """Away from its statement, it cannot count on that being executed."""
+    return replace(need, action={"overwrites": "writes", "frees": "takes"}.get(need.action, need.action))  # type: ignore[arg-type]
+
+
+def _for_all(need: Need) -> Need:
+    if need.action in WRAPPING:
+        return replace(need, action="pause" if need.action == "pause" else "pause_all", place=None)
+    return replace(need, action="takes", place=None)
+
+
+def _is_sealed(construct: Construct) -> bool:
+    """Whether no CALL may be added within it."""
+    if not isinstance(construct, Loop):
+        return isinstance(construct, Where | Forall)
+    clinging = (directive for directive in directives_before(construct) if directive.sentinel == "omp")
+    is_concurrent = not construct.control and re.search(r"\bconcurrent\s*\(", construct.header.mask)
+    return bool(is_concurrent) or any(_SEALS_LOOP.search(directive.mask) for directive in clinging)
+
+
+def _with_directives(element: Element) -> tuple[Element, Element]:
+    """The OpenMP directives that must stay next to a loop or an assignment go with it."""
+    siblings = element.branch.body if element.branch and element in element.branch.body else [element]
+    first = last = siblings.index(element)
+    while first and _clings(siblings[first - 1], ""):
+        first -= 1
+    while last + 1 < len(siblings) and first < siblings.index(element) and _clings(siblings[last + 1], "end"):
+        last += 1
+    # `atomic capture` has two statements.
+    if first > 1 and _clings(siblings[first - 2], "") and "capture" in siblings[first - 2].first.mask:
+        first -= 2
+    return siblings[first], siblings[last]
+
+
+def _clings(element: Element, start: str) -> bool:
+    if not (isinstance(element, Directive) and element.sentinel == "omp" and element.mask.startswith(start)):
+        return False
+    return _CLINGS.match(element.mask.removeprefix(start).lstrip()) is not None
+
+
+def _workshare_around(element: Element) -> tuple[Directive, Directive] | None:
+    for inner in (element, *element.ancestors()):
+        siblings = inner.branch.body if inner.branch and not getattr(inner, "is_unit", False) else []
+        ends = [e for e in siblings if isinstance(e, Directive) and e.sentinel == "omp" and _WORKSHARE.match(e.mask)]
+        for opening, closing in zip(ends[::2], ends[1::2], strict=False):
+            if opening.start < inner.start < closing.start:
+                return opening, closing
+    return None

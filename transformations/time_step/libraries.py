@@ -1,0 +1,41 @@
+"""What is known of FIELD API, MPI and DR_HOOK without their sources."""
+
+from __future__ import annotations
+
+import re
+from typing import Literal
+
+from loki_offload.analysis import Invocation
+
+FieldApiCall = Literal["views", "harmless", "moves"]
+_FIELD_API: dict[FieldApiCall, re.Pattern[str]] = {
+    "views": re.compile(r"%(update_view|get_view)"),
+    # These move no values behind the table's back: host code that uses the pointer is seen in its own right.
+    "harmless": re.compile(
+        r"%(get_dims|sync_host_rd\w+)|%?s?get_host_data_rd\w+|field_new|get_stack_member|wait_for_async_queue"
+    ),
+    "moves": re.compile(r"%(sync_device_\w+|\w+_device_data)|%?s?get_device_data_\w+|field_(delete|resize)"),
+}
+# They start or finish a transfer of a buffer that another call has named, or leave one under way.
+_MPI_OUT_OF_SIGHT = re.compile(r"mpi_(start|wait|test|win_|file_|request_|barrier|finalize|i(?!nit)|r?put|r?get$)")
+_FIELD_TYPE = re.compile(r"field_\d[a-z]{2}")
+
+
+def field_api_call(call: Invocation) -> FieldApiCall | None:
+    """A group may have methods of the same names as a field's, which are the user's code."""
+    name = f"%{call.name}" if len(call.reference.parts) > 1 else call.name
+    kind = next((kind for kind, pattern in _FIELD_API.items() if pattern.fullmatch(name)), None)
+    declared = call.object.symbol.type if call.object and call.object.symbol else None
+    if kind and call.name != "update_view" and declared and not is_field_type(declared.name):
+        return None if call.routines else "moves"
+    return kind
+
+
+def is_field_type(name: str) -> bool:
+    return _FIELD_TYPE.match(name) is not None
+
+
+def uses_only_arguments(call: Invocation) -> bool:
+    if call.name.startswith("mpi_"):
+        return not _MPI_OUT_OF_SIGHT.match(call.name) and "mpi_bottom" not in call.reference.key
+    return call.name == "dr_hook"

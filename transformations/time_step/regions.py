@@ -1,0 +1,152 @@
+"""Has the data regions of a driver take their data from the table, and leave it there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from loki_offload.analysis import Mode, Variable
+from loki_offload.fortran import (
+    Directive,
+    Edit,
+    Element,
+    If,
+    Loop,
+    Statement,
+    builder,
+    insert_after,
+    insert_before,
+    replace_lines,
+    under,
+)
+from loki_offload.passes import Context
+from loki_offload.transformations.facts import HostHelper, KeepsFields
+from loki_offload.transformations.field_offload.runtime import RuntimeName
+from loki_offload.transformations.offload import Mapping, Placed, Region
+from loki_offload.transformations.offload.emitter import call_statement, within
+from loki_offload.transformations.offload.marks import key_of
+from loki_offload.transformations.syntax import STATUS_TESTS, squeezed
+from loki_offload.transformations.time_step.device_work import DeviceWork
+from loki_offload.transformations.time_step.needs import Need, Needs
+from loki_offload.transformations.time_step.runtime import Table
+from loki_offload.transformations.time_step.sharing import Sharing
+from loki_offload.transformations.variables import symbols_on
+
+
+class KeptRegions:
+    def __init__(self, work: DeviceWork, sharing: Sharing, table: Table, context: Context) -> None:
+        self._work, self._sharing, self._table, self._context = work, sharing, table, context
+        self._project, self._driver = context.project, work.routine
+
+    def edits(self) -> Iterator[Edit]:
+        closings = []
+        for region in self._work.regions:
+            assert region.closing
+            mappings = sorted(region.entry.mappings, key=lambda mapping: mapping.level)
+            lines = [(held, line) for mapping in mappings for held, line in self._before(mapping, region)]
+            first, last = _outermost_marks(region.opening, region.closing)
+            yield insert_before(first, [line for _, line in sorted(lines, key=lambda pair: pair[0])])
+            if any(held for held, _ in lines):
+                closings.append(insert_after(last, [self._table.call("let_go", self._table.holds(region))]))
+        yield from reversed(closings)
+        if self._work.field_pointers:
+            self._context.facts.add(self._driver, KeepsFields())
+            yield from self._postponed_syncs()
+
+    def needs(self, needs: Needs) -> Iterator[Need]:
+        """Those of the directives that move data without the table, and of what a launch takes from the host."""
+        work, everything = self._work, frozenset(self._sharing.data.values())
+        yield from (Need(directive, "takes", None, everything) for directive in work.foreign)
+        for placed in (placed for placed in work.plan.placed if not isinstance(placed.entry, Region)):
+            for mapping in placed.entry.mappings:
+                variable = self._sharing.variable_of(mapping, self._driver)
+                if variable and not work.is_mapped(mapping.path, placed.opening):
+                    yield from needs.on(
+                        variable, None, placed.opening, "reads" if mapping.clause == "device" else "takes"
+                    )
+        for directive, body in work.bodies.items():
+            header = body[0].header if body and isinstance(body[0], Loop) else None
+            for access in self._project.accesses(*body) if directive not in work.foreign else ():
+                root = access.variable.root
+                is_mapped = work.is_mapped((root.name, *access.variable.members), directive)
+                is_outer = self._project.lookup(root.name, directive) is root and root.name not in work.field_pointers
+                # The host may be the one to evaluate the bounds of the loop.
+                if access.mode & Mode.UPDATE and is_outer and (not is_mapped or access.statement is header):
+                    found = needs.on(access.variable, None, directive, "reads" if is_mapped else "takes")
+                    yield from found if access.designator or "pointer" not in root.attributes else ()
+
+    def _before(self, mapping: Mapping, region: Placed[Region]) -> list[tuple[bool, str]]:
+        """Each line with whether it is part of a hold. What is not held must not be found on the device."""
+        variable, table = self._sharing.variable_of(mapping, self._driver), self._table
+        if variable is None or variable.root.name in self._work.field_pointers:
+            return []
+        if not mapping.allocates and self._work.is_mapped(mapping.path, region.opening):
+            return []
+        datum, memory = self._sharing.of_mapping(self._driver, mapping), mapping.text + mapping.section
+        is_held = datum is not None and not datum.obstacle and mapping.allocates
+        if datum and is_held:
+            arguments = [table.holds(region), table.bytes(memory), f"'{mapping.clause}'"]
+            arguments += [f"provided={mapping.overwritten_if}"] if mapping.overwritten_if else []
+            call = table.call("hold", *arguments, *["shared=.true."] * datum.is_shared)
+        elif self._may_lie_in_kept_data(variable):
+            call = table.call("host_takes", table.bytes(memory))
+        else:
+            return []
+        leaf = symbols_on(variable, self._project)[-1]
+        tests = (test for attribute, test in STATUS_TESTS.items() if leaf and attribute in leaf.attributes)
+        lines = builder.only_if([f"{table.intrinsic(test)}({mapping.text})" for test in tests], [call])
+        return [(is_held, line) for line in under(mapping.compiled, within(mapping.guards, lines))]
+
+    def _may_lie_in_kept_data(self, variable: Variable) -> bool:
+        return bool(self._sharing.of(variable)) and "parameter" not in variable.root.attributes
+
+    def _postponed_syncs(self) -> Iterator[Edit]:
+        """FIELD API brings a field back only if the table does not take over that duty."""
+        calls = self._work.field_calls
+        names = {name.local.lower(): name for name in self._context.facts.find(RuntimeName, self._driver)}
+        fetches = (call for call in calls.values() if call.is_fetch and call.guards)
+        readying = {squeezed(call.field): names.get(call.guards[-1].partition("(")[0].lower()) for call in fetches}
+        made: dict[object, str] = {}
+        for statement, call in calls.items():
+            known, test = readying.get(squeezed(call.field)), statement.parent
+            if not (call.is_last and known and known.field and isinstance(test, If) and test.inline):
+                continue
+            if known.field not in made:
+                local = made[known.field] = self._table.new_name(f"loki_stays_{known.field.tag}")
+                self._context.facts.add(self._driver, replace(known, local=local, name="loki_stays"))
+                self._context.facts.add(self._driver, HostHelper(self._driver.qualified_name, local))
+            stays = builder.reference(made[known.field], [call.field, f".{call.method.endswith('rdwr')}.".lower()])
+            yield replace_lines(test, builder.only_if([call.guards[-1], f".not. {stays}"], [call_statement(call)]))
+
+    def disturbance(self, needs: list[Need], sites: list[Statement]) -> Statement | None:
+        """A statement for which the table might sync a field while FIELD API has others in use.
+
+        That could undo a fetch, as the members of a stack share one status.
+        """
+        calls = list(self._work.field_calls)
+        fetches = [call for call in calls if self._work.field_calls[call].is_fetch]
+        spans = []
+        for region in self._work.regions if fetches else ():
+            earlier = [call for call in fetches if call.start < region.opening.start]
+            if earlier and region.closing:
+                syncs = [call.start for call in calls if call not in fetches and call.start < earlier[-1].start]
+                spans.append(
+                    (min(call.start for call in earlier if call.start > max(syncs, default=0)), region.closing)
+                )
+        uses = [need.statement for need in needs if any(datum.is_shared for datum in need.data)]
+        uses += [site for site in sites if site not in self._work.sites]
+        return next((use for start, end in spans for use in uses if start < use.start < end.start), None)
+
+
+def _outermost_marks(opening: Directive, closing: Directive) -> tuple[Element, Element]:
+    """Regions that start and end together become one directive, so nothing should come between their marks."""
+    while opening.branch and closing.branch is opening.branch:
+        body = opening.branch.body
+        first, last = body.index(opening), body.index(closing)
+        before, after = body[first - 1] if first else None, body[last + 1] if last + 1 < len(body) else None
+        if not (
+            isinstance(before, Directive) and isinstance(after, Directive) and key_of(before) == key_of(after) != ""
+        ):
+            break
+        opening, closing = before, after
+    return opening, closing
