@@ -86,6 +86,11 @@ class Project:
         keys = self.selection.keys_for(caller.qualified_name if caller else "")
         return listed(callee_names(invocation, self.scopes), self.selection.excluded_by(keys))
 
+    def is_host_call(self, invocation: Invocation) -> bool:
+        """Whether it is blocked only because `regions: auto` found it outside the block loops, and not by the user."""
+        caller = invocation.reference.statement.enclosing(Routine)
+        return invocation.name in self.selection.keys_for(caller.qualified_name if caller else "").get("host_calls", ())
+
     def effects(self, statement: Statement) -> Effects:
         return self.summaries.effects(statement)
 

@@ -59,7 +59,8 @@ class Marking:
                 keys = search.hosts[item]
                 on_host = sorted(self._calls[item].difference(*(each.device_calls for each in own)))
                 changed = {key: value for key, value in keys.items() if value != selection.default.get(key)}
-                routines[item.name] = {**changed, "role": "driver", "block": (*keys.get("block", ()), *on_host)}
+                blocked = (*keys.get("block", ()), *on_host)
+                routines[item.name] = {**changed, "role": "driver", "block": blocked, "host_calls": on_host}
             elif item in search.hosts and item.role == "driver" and item.address in kernels:
                 routines[item.name] = {**entry, "role": "kernel"}
             elif entry and item.address not in kernels and (item in search.hosts or not entry.get("role")):
