@@ -92,6 +92,7 @@ pipelines:
   omp: [{scc-openmp: {regions: auto}}]
   data: [{DataOffload: {regions: auto, remove_openmp: true}}]
   marked: [scc]
+  kept: [{scc: {regions: auto, resident_in: [driver]}}]
 """
 BLEND = "call blend(nproma, nlev, p(:,:,jb), t(:,:,jb))"
 LOOP = f"do jb = 1, nblk\n{BLEND}\nend do"
@@ -197,11 +198,20 @@ def test_host_code_keeps_its_calls_and_needs_no_source():
     assert (launches(result), result.warnings) == (2, ())
 
 
-@pytest.mark.parametrize("mode", ["scc", "omp", "data"])
+@pytest.mark.parametrize("mode", ["scc", "omp", "data", "kept"])
 def test_data_is_right_around_host_loops_and_inner_drivers(tmp_path, mode):
     own = "do ibl = 1, nblk\ncall blend(nproma, nlev, q(:,:,ibl), t(:,:,ibl))\nend do"
     files = program(f"{SHARED}\n{CARRIED}\n{SHARED}", f"{own}\ncall heat(q, t)\n{own}")
     assert command(tmp_path, files, "verify", "--mode", mode) == 0
+
+
+def test_a_loop_of_its_own_does_not_hide_the_callees_from_residency(tmp_path):
+    def heat(between):
+        assert command(tmp_path, program(between=between), "convert", "--mode", "kept", "-b", str(tmp_path / "b")) == 0
+        text = (tmp_path / "b" / "model.kept.F90").read_text()
+        return re.search(r"(?s)do n = 1, 3.*call heat\(p, t\)", text)[0], text.partition("subroutine driver")[0]
+
+    assert heat("do ibl = 1, nblk\nq(:,:,ibl) = t(:,:,ibl)\nend do") == heat("")
 
 
 def test_routines_can_opt_in_and_out(tmp_path, capsys):

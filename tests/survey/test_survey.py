@@ -97,6 +97,7 @@ def test_a_model_without_openmp_or_usual_names(survey, capsys):
     assert report["without_source"] == ["exchange"]
     written = yaml.safe_load(Path("run.yaml").read_text())
     assert written["default"]["disable"] == ["*%tick"]
+    assert written["pipelines"]["omp"] == [{"scc-openmp": {"regions": "auto", "resident_in": ["run"]}}]
     assert written["dimensions"] == report["dimensions"]
     assert report["dimensions"] == {
         "horizontal": {"index": ["i"], "size": ["width", "room"], "lower": ["first"], "upper": ["last"]},
@@ -104,7 +105,7 @@ def test_a_model_without_openmp_or_usual_names(survey, capsys):
         "block_dim": {"index": ["c"], "size": ["nchunks"]},
     }
     assert main(shlex.split(report["command"])[1:]) == 0
-    assert capsys.readouterr().err.count("warning[") == 1
+    assert capsys.readouterr().err.count("warning[loop-on-host]") == 1
     assert Path("build/model.acc.F90").read_text().count("!$acc parallel loop gang") == 1
 
 
@@ -160,6 +161,12 @@ def test_text_stays_text(survey):
     report = survey("run", f"--source={name}", "--format", "json")
     assert report["loops"][0]["source"]["file"] == name
     assert main(shlex.split(report["command"])[1:]) == 0
+
+
+def test_a_routine_that_cannot_keep_data_still_gets_a_configuration(survey):
+    Path("model.F90").write_text(MODEL.replace("    do n = 1, 9", "    entry again(t, q, history)\n    do n = 1, 9"))
+    assert "warning[cannot-keep]" in survey("run", "-s", ".").err
+    assert "resident_in" not in Path("run.yaml").read_text()
 
 
 def test_no_loop_is_an_answer(survey):

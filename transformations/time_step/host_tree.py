@@ -87,7 +87,7 @@ class HostTree:
             return "it is not called by its name"
         if len(call.routines) < len(call.targets):
             return "it has no source"
-        if self._project.excludes(call):
+        if self._project.excludes(call) and not self._project.is_host_call(call):
             return "it is disabled or blocked"
         return next(filter(None, (self.routines[routine].obstacle for routine in call.routines)), "")
 

@@ -27,12 +27,14 @@ def first_configuration(routine: str, inferred: Inferred) -> str:
         pipeline = ("scc-field" if inferred.field_group_types else "scc") + ending
         lines += [f"  {mode}:", f"    - {pipeline}:" + (" &options" if not ending else " *options")]
         if not ending:
-            lines += (f"        {option}" for option in _options(inferred))
+            lines += (f"        {option}" for option in _options(routine, inferred))
     return "\n".join(lines) + "\n"
 
 
-def _options(inferred: Inferred) -> list[str]:
+def _options(routine: str, inferred: Inferred) -> list[str]:
     options = ["regions: auto"]
+    if inferred.spans_routines:
+        options.append(f"resident_in: {_listed([routine])}")
     if inferred.field_group_types:
         options.append(f"field_group_types: {_listed(inferred.field_group_types)}")
     return options

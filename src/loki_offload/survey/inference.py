@@ -26,6 +26,7 @@ class Inferred:
     dimensions: dict[str, dict[str, list[str]]]
     field_group_types: list[str]
     disable: list[str]
+    spans_routines: bool  # within one routine, data stays on the device anyway
 
 
 def infer(project: Project) -> Inferred:
@@ -46,7 +47,10 @@ def infer(project: Project) -> Inferred:
             for name in dict.fromkeys(name for each in given for name in _fixed(each, project))
             if name not in taken
         ]
-    return Inferred(dimensions, sorted(types), sorted({name for each in loops for name in _timers(each, project)}))
+    timers = {name for loop in loops for name in _timers(loop, project)}
+    drivers = project.call_tree.with_role("driver")
+    spans_routines = any(loop.enclosing(Routine) not in drivers for loop in loops)
+    return Inferred(dimensions, sorted(types), sorted(timers), spans_routines)
 
 
 def _block_loops(search: Search) -> list[Loop]:

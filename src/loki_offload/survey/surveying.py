@@ -39,7 +39,7 @@ class Findings:
 
 
 def survey_below(routine: str, request: Request) -> Findings:
-    """With an inferred configuration, which is read back as `convert` would read it."""
+    """With an inferred configuration."""
     discovery = discover(request)
     warnings = list(discovery.warnings)
     try:
@@ -49,11 +49,15 @@ def survey_below(routine: str, request: Request) -> Findings:
             way_out = "name the routine with the time loop"
             missing = Diagnostic("missing-routine", f"`{routine}` is a module, not a routine", None, way_out)
             raise Refusal(*(replace(each, severity="error") for each in project.call_tree.diagnostics or [missing]))
-        text = first_configuration(routine, infer(project))
-        with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, request.config.name)).write_text(text, "utf-8")
-            configuration = load_configuration(replace(request, config=path))
-        return _findings(request, configuration, text, sources, warnings)
+        inferred = infer(project)
+        try:
+            return _tried(first_configuration(routine, inferred), request, sources, warnings)
+        except Refusal as refusal:
+            if not (causes := [each for each in refusal.diagnostics if each.code == "cannot-keep"]):
+                raise
+        notes = ("so the configuration has no `resident_in`",)
+        warnings += (replace(each, severity="warning", notes=notes) for each in causes)
+        return _tried(first_configuration(routine, replace(inferred, spans_routines=False)), request, sources, warnings)
     except Refusal as refusal:
         raise Refusal(*warnings, *refusal.diagnostics) from None
 
@@ -71,6 +75,14 @@ def survey_with(request: Request) -> Findings:
     except Refusal as refusal:
         raise Refusal(*warnings, *refusal.diagnostics) from None
     return replace(findings, inputs=[*findings.inputs, *configuration.files])
+
+
+def _tried(text: str, request: Request, sources: Sources, warnings: list[Diagnostic]) -> Findings:
+    """A configuration is read back as `convert` would read it."""
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "survey.yaml")).write_text(text, "utf-8")
+        configuration = load_configuration(replace(request, config=path))
+    return _findings(request, configuration, text, sources, warnings)
 
 
 def _findings(

@@ -22,7 +22,7 @@ from loki_offload.transformations.single_column import SingleColumn
 from loki_offload.transformations.single_column.model.settings import Settings
 
 _Causes = dict[Candidate, list[Diagnostic]]
-_FINAL = ("worker-died",)
+_ABOUT_NO_LOOP = ("worker-died", "cannot-keep", "leaves-device")
 
 
 @dataclass(frozen=True)
@@ -105,15 +105,18 @@ class _Trials:
     def touched_by(self, diagnostic: Diagnostic, chosen: list[Candidate]) -> list[Candidate]:
         """The loops in whose lines, kernels or routine it is."""
         place = diagnostic.location
-        routine = self._routine_at(place) if place else None
+        routine = self._routine_at(place) if place and diagnostic.code not in _ABOUT_NO_LOOP else None
         own = [each for each in chosen if each.routine == routine]
         inside = [each for each in own if place and place.line in each.lines]
         return inside or [*own, *(each for each in chosen if routine in each.reached)]
 
     def is_moot(self, warning: Diagnostic, chosen: list[Candidate]) -> bool:
-        """One pipeline serves all the loops, so that one with plain arrays alone is no sign of a forgotten group."""
+        """That nothing is offloaded has a warning of its own."""
+        if warning.code in ("nothing-to-do", "no-region"):
+            return not chosen
+        # One pipeline serves all the loops, so that one with plain arrays alone is no sign of a forgotten group.
         loops = self.touched_by(warning, chosen) if warning.code == "not-a-field" else []
-        return warning.code == "nothing-to-do" or (bool(loops) and not any(each.has_views for each in loops))
+        return bool(loops) and not any(each.has_views for each in loops)
 
     def _attempt(self, chosen: list[Candidate]) -> Outcome:
         return self._run(self._marking.sources(chosen), self._marking.selection(chosen))
@@ -142,7 +145,11 @@ class _Trials:
 
     def _suspects(self, error: Diagnostic, chosen: list[Candidate]) -> list[Candidate]:
         place, sources = error.location, self._marking.sources(())
-        if error.code in _FINAL or not place or not (place.path in sources.originals or place.path in sources.included):
+        if (
+            error.code in _ABOUT_NO_LOOP
+            or not place
+            or not (place.path in sources.originals or place.path in sources.included)
+        ):
             return []
         return self.touched_by(error, chosen) if self._routine_at(place) else chosen
 
