@@ -190,7 +190,7 @@ def test_a_write_under_a_fixed_condition():
         ([steps(region(ADD)), "print *, st%q"], (2, 1)),
         ([steps(region(ADD), "print *, st%q")], (6, 3)),
         ([steps(region(ADD), "st%t = st%t + 1")], (6, 3)),
-        ([steps(region(ADD), "if (step == 2) return")], (4, 2)),
+        ([steps(region(ADD), "if (step == 2) return")], (3, 2)),
         ([steps(region(ADD), region(ADD), "st%t = 1")], (6, 3)),
         ([steps(region(ADD), "call other%update_view(1)", "other%q = other%q + 1")], (2, 1)),
         ([steps(region(ADD, ADD_OTHER, groups=("st", "other")), "print *, other%q")], (8, 4)),
@@ -213,7 +213,7 @@ def test_the_host_may_reach_a_resident_field_through_another_group(host):
 
 @pytest.mark.parametrize(
     ("field", "setup", "expected"),
-    [("st%f_ps", "", (2, 1)), ("other%f_q", "", (2, 1)), ("other%f_q", SHARE_Q, (4, 3)), ("st%f_q", "", (6, 3))],
+    [("st%f_ps", "", (2, 1)), ("other%f_q", "", (2, 1)), ("other%f_q", SHARE_Q, (4, 3)), ("st%f_q", "", (4, 3))],
 )
 def test_the_host_may_use_another_field_during_a_stay(field, setup, expected):
     files = field_files(steps(region(ADD), f"call show('field', {field})"), setup=setup)
@@ -226,10 +226,10 @@ def test_a_time_loop_that_never_runs_moves_nothing():
 
 
 def test_residency_can_be_turned_off():
-    assert traffic(field_files(steps(region(ADD))), residency=False) == (6, 3)
+    assert traffic(field_files(steps(region(ADD))), residency=False) == (4, 3)
 
 
-@pytest.mark.parametrize(("host_sync", "expected"), [("rdwr", (4, 2)), ("rdonly", (2, 2)), ("none", (2, 1))])
+@pytest.mark.parametrize(("host_sync", "expected"), [("rdwr", (3, 2)), ("rdonly", (2, 2)), ("none", (2, 1))])
 def test_host_sync(host_sync, expected):
     again = "call driver(nproma, nlev, nblk, ngptot, 1, st, other); call st%f_q%sync_host_rdonly()"
     assert traffic(field_files(region(ADD), after=again), host_sync=host_sync) == expected

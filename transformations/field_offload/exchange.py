@@ -16,7 +16,7 @@ from loki_offload.transformations.field_offload.other_names import other_names
 from loki_offload.transformations.field_offload.pointers import FieldPointer, merged
 from loki_offload.transformations.field_offload.region import RegionOffload
 from loki_offload.transformations.field_offload.reporting import transfers
-from loki_offload.transformations.field_offload.restoring import NO_BLOCK, restoring_lines, update_call
+from loki_offload.transformations.field_offload.restoring import NO_BLOCK, update_call
 from loki_offload.transformations.field_offload.views import Update
 from loki_offload.transformations.field_offload.write_only import prove_write_only
 from loki_offload.transformations.offload import Plan
@@ -148,8 +148,14 @@ class Exchange:
         for parts in fields.values():
             first = parts[0][1]
             residency = held[first].residency if first in held else None
-            for transfer in transfers(parts, tests[first], residency, self._host_sync):
+            is_spared = not any(pointer.may_be_outdated for _, pointer in parts) and self._is_spared(first)
+            for transfer in transfers(parts, tests[first], residency, "rdonly" if is_spared else self._host_sync):
                 self._plan.add_transfer(transfer)
+
+    def _is_spared(self, pointer: FieldPointer) -> bool:
+        """Whether no restored view outdates a field."""
+        view = pointer.variables[0]
+        return all(each.restoring and each.restoring.spares(view) for each in self._offloads)
 
     def _protect(self, point: Element, groups: list[Designator], kept: Sequence[Hold] = ()) -> None:
         """The views of these groups are about to be used, and may show fields that others keep on the device."""
@@ -178,7 +184,8 @@ class Exchange:
             holds = [
                 hold for hold in self._holds if offload.region in hold.residency.regions and not offload.by_directives
             ]
-            lines = restoring_lines(offload.views, offload.indices, partial(self._restore, holds))
+            assert offload.restoring
+            lines = offload.restoring.lines(offload.indices, partial(self._restore, holds))
             self._restores[offload.region.closing] += lines
         for hold, by_name in self._postponed.items():
             for name, updates in by_name.items():

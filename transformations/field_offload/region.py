@@ -28,7 +28,7 @@ from loki_offload.transformations.field_offload.driver import DriverVariables
 from loki_offload.transformations.field_offload.indices import BlockIndices
 from loki_offload.transformations.field_offload.pointers import FieldPointer, guards_of
 from loki_offload.transformations.field_offload.redirecting import Redirector
-from loki_offload.transformations.field_offload.restoring import restoring_lines
+from loki_offload.transformations.field_offload.restoring import Restoring
 from loki_offload.transformations.field_offload.status_tests import answered, status_tests
 from loki_offload.transformations.field_offload.views import RegionViews, ViewUse
 from loki_offload.transformations.syntax import squeezed
@@ -47,6 +47,7 @@ class RegionOffload:
         self.sharing: dict[Directive, dict[str, list[str]]] = {}
         self.answers: dict[str, tuple[list[str], list[Statement]]] = {}  # for each, what sets it and what asks
         self.left_as_they_are: list[ViewUse] = []  # they ask about the view as it was before the region
+        self.restoring: Restoring | None = None
 
     @property
     def groups(self) -> list[Designator]:
@@ -54,7 +55,8 @@ class RegionOffload:
         used = (dataclasses.replace(use.designator, steps=use.designator.steps[: use.depth]) for use in self.views.uses)
         return [*(update.group for update in self.views.removed), *used]
 
-    def edits(self, restores_views: bool) -> Iterator[Edit]:
+    def edits(self, restoring: Restoring | None) -> Iterator[Edit]:
+        self.restoring = restoring
         found = list(check_region(self.views, self.placement, self.by_directives))
         for diagnostic in found:
             self.context.report(diagnostic)
@@ -66,8 +68,8 @@ class RegionOffload:
                 redirected += self._redirect(use)
             except Refusal as refusal:
                 self.context.report(refusal.diagnostics[0])
-        if restores_views:
-            restoring_lines(self.views, self.indices)  # settles which updates must record their block
+        if restoring:
+            restoring.lines(self.indices)  # settles which updates must record their block
         gone = list(self._without_updates())
         yield from (*(edit for edit in redirected if not _lies_in(edit.start, gone)), *gone)
         for pointer in self.pointers.values():

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from itertools import groupby
 from typing import NamedTuple
 
-from loki_offload.analysis import Mode, Symbol, branches_around, condition_of, jump_target
+from loki_offload.analysis import Mode, Symbol, Variable, branches_around, condition_of, jump_target, parallel_around
+from loki_offload.directives import clauses_of
 from loki_offload.fortran import (
     Assignment,
     Associate,
@@ -17,6 +18,7 @@ from loki_offload.fortran import (
     Loop,
     Reference,
     Statement,
+    builder,
     compiled_when,
     jump_labels,
     under,
@@ -24,11 +26,14 @@ from loki_offload.fortran import (
 from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import simplified
 from loki_offload.transformations.field_api import guarded
+from loki_offload.transformations.field_offload.callers import ViewsAfter
 from loki_offload.transformations.field_offload.indices import BlockIndices
 from loki_offload.transformations.field_offload.views import RegionViews, Update
 from loki_offload.transformations.syntax import plain, squeezed
+from loki_offload.transformations.variables import attributes_on
 
 NO_BLOCK = "-huge(0)"
+_MOST_IN_A_TEST = 200  # within the standard's limit on continuation lines
 _FOLDED_FUNCTIONS = frozenset({"min", "max", "mod", "min0", "max0"})
 
 
@@ -36,26 +41,65 @@ class _Restore(NamedTuple):
     compiled: str
     tests: tuple[str, ...]
     call: str
+    only_if: tuple[str, ...] = ()
 
 
-def restoring_lines(
-    views: RegionViews, indices: BlockIndices, spell: Callable[[Update, str], str] | None = None
-) -> list[str]:
-    """The last index is worked out from the loop bounds where it can be, which keeps the block loop parallel."""
-    spell = spell or update_call
-    restores = {update: _from_bounds(update, views, spell) for update in views.removed}
-    for update in [update for update, restore in restores.items() if restore is None]:
-        _check_recordable(update, views)
-        name = indices.recorder(update)
-        same_group = [each for each in views.removed if squeezed(each.text) == squeezed(update.text)]
-        compiled = compiled_when((each.call.conditions for each in same_group), views.region.opening.conditions)
-        restore = _Restore(compiled, (f"{name} /= {NO_BLOCK}",), spell(update, name))
-        restores.update(dict.fromkeys(same_group, restore))
-    last_of_each = reversed(dict.fromkeys(filter(None, reversed(restores.values()))))
-    lines = []
-    for (compiled, tests), group in groupby(last_of_each, lambda restore: restore[:2]):
-        lines += under(compiled, guarded(tests, [restore.call for restore in group]))
-    return lines
+class Restoring:
+    """A view is left alone if nothing can use it, as GET_VIEW outdates the device copy of its field."""
+
+    def __init__(self, views: RegionViews, after: ViewsAfter | None) -> None:
+        self._views = views
+        self._tests: dict[Update, tuple[str, ...]] = {}  # for each update that may be restored
+        # Views that are set later follow what flags and subscripts have become by then.
+        has_settings = any(source.needs for update in views.removed for source in update.layout.values())
+        if after is None or has_settings or (after.use and after.use.is_certain):
+            self._tests = dict.fromkeys(views.removed, ())
+        elif after.use:
+            found = ((update, _tests_for_unseen_code(update, views)) for update in views.removed)
+            self._tests = {update: tests for update, tests in found if tests is not None}
+
+    def spares(self, view: Variable) -> bool:
+        return all(tests for update, tests in self._tests.items() if view in update.views)
+
+    def lines(self, indices: BlockIndices, spell: Callable[[Update, str], str] | None = None) -> list[str]:
+        """The last index is worked out from the loop bounds where it can be, which keeps the block loop parallel."""
+        views, spell = self._views, spell or update_call
+        restores = {update: _from_bounds(update, views, spell) for update in self._tests}
+        for update in [update for update, restore in restores.items() if restore is None]:
+            _check_recordable(update, views)
+            name = indices.recorder(update)
+            same_group = [each for each in views.removed if squeezed(each.text) == squeezed(update.text)]
+            compiled = compiled_when((each.call.conditions for each in same_group), views.region.opening.conditions)
+            restore = _Restore(compiled, (f"{name} /= {NO_BLOCK}",), spell(update, name))
+            restores.update(dict.fromkeys(same_group, restore))
+        tested = [each._replace(only_if=self._tests.get(update, ())) for update, each in restores.items() if each]
+        last_of_each = reversed(dict.fromkeys(reversed(tested)))
+        lines = []
+        for (compiled, tests), group in groupby(last_of_each, lambda restore: restore[:2]):
+            calls = [line for restore in group for line in guarded(restore.only_if, [restore.call])]
+            lines += under(compiled, guarded(tests, calls))
+        return lines
+
+
+def _tests_for_unseen_code(update: Update, views: RegionViews) -> tuple[str, ...] | None:
+    """Updates of a thread's own copy of a group leave a caller only the views that it has set itself.
+
+    None if it is not restored at all: ASSOCIATED must not be asked about views that do not start out null.
+    """
+    parallel, group = parallel_around(update.call), update.group
+    clauses = clauses_of(parallel) if parallel else ()
+    sharing = [clause.name for clause in clauses if any(item.key == group.root.name for item in clause.items or ())]
+    uses = [use for use in views.uses if update.sets(use)]
+    is_own = sharing == ["firstprivate"] and "pointer" not in attributes_on(group.variable, views.project)
+    is_flat = all(len(use.designator.steps) == len(group.steps) + 1 for use in uses)
+    if not (is_own and is_flat and uses) or any(
+        use.named_at.statement.conditions != update.call.conditions for use in uses
+    ):
+        return ()
+    symbols = {use.designator.symbol: None for use in uses if use.designator.symbol}
+    nulls = [symbol for symbol in symbols if all(entity.initial_span for entity in symbol.entities)]
+    asked = (builder.reference("associated", [f"{update.text}%{view.spelling}"]) for view in nulls[:_MOST_IN_A_TEST])
+    return (builder.joined(" .or. ", asked),) if nulls else None
 
 
 def update_call(update: Update, index: str) -> str:

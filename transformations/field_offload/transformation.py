@@ -13,6 +13,7 @@ from loki_offload.fortran import Edit, Routine
 from loki_offload.passes import Context, Transformation
 from loki_offload.transformations.facts import HostHelper
 from loki_offload.transformations.field_offload.block_pointers import AimBlockPointers, BlockPointer
+from loki_offload.transformations.field_offload.callers import FindViewUsers, ViewsAfter
 from loki_offload.transformations.field_offload.driver import DriverVariables
 from loki_offload.transformations.field_offload.exchange import Exchange
 from loki_offload.transformations.field_offload.exposing import ExposeGroups
@@ -20,6 +21,7 @@ from loki_offload.transformations.field_offload.fetching import HostSync
 from loki_offload.transformations.field_offload.listing import ListedGroups
 from loki_offload.transformations.field_offload.other_names import published
 from loki_offload.transformations.field_offload.region import RegionOffload
+from loki_offload.transformations.field_offload.restoring import Restoring
 from loki_offload.transformations.field_offload.runtime import expect_runtime
 from loki_offload.transformations.field_offload.stale_views import stale_view_uses
 from loki_offload.transformations.field_offload.views import RegionViews
@@ -72,7 +74,13 @@ class FieldOffload(Scalable):
                 raise ValueError(f"`{option}` must be a Fortran name, not {value!r}")
 
     def steps(self) -> Sequence[Transformation]:
-        return ExposeGroups(self), PassViews(self), self
+        return ExposeGroups(self), PassViews(self), FindViewUsers(self), self
+
+    @property
+    def pays_for_views(self) -> bool:
+        """Whether restored views cost uploads."""
+        stays = self.transfers == "field_api" and not (self.request.limits_memory or self.release)
+        return stays and self.host_sync == "rdwr"
 
     def transform(self, context: Context) -> Iterator[Edit]:
         yield from super().transform(context)
@@ -101,8 +109,9 @@ class FieldOffload(Scalable):
             )
             for region in regions
         ]
+        after = next(context.facts.find(ViewsAfter, driver), None)
         for offload in offloads:
-            yield from offload.edits(restores_views=self.host_sync == "rdwr")
+            yield from offload.edits(Restoring(offload.views, after) if self.host_sync == "rdwr" else None)
         for error in stale_view_uses(offloads, self.host_sync) if offloads and self.host_sync != "rdwr" else ():
             context.report(error)
         if offloads and not any(each.severity == "error" for each in context.diagnostics):

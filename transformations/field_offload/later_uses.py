@@ -1,0 +1,150 @@
+"""Finds host code that needs the views restored after a region.
+
+Restoring points the views at the last block, and has FIELD API outdate the device copies. So it serves code that uses
+a view without an UPDATE_VIEW of its own, and code that may write to a field behind the library's back.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+from loki_offload.analysis import Access, Flow, Invocation, Mode, Project, Symbol, Variable, holds_pointers
+from loki_offload.diagnostics import Location
+from loki_offload.fortran import Allocation, Call, Include, PointerAssignment, Routine, Statement, Unknown
+from loki_offload.transformations.syntax import plain
+from loki_offload.transformations.variables import attributes_on, symbols_on
+
+_FIELD_API = re.compile(
+    r"get_view|get_dims|s?get_(host|device)_data_\w+|sync_(host|device)_(rdonly|rdwr|wronly)|(create|delete)_device_data"
+    r"|field_(new|delete|resize)|get_stack_member|wait_for_async_queue"
+)
+_FIELD_TYPE = re.compile(r"field_\d[a-z]{2}(_wrapper|_owner)?")
+
+
+@dataclass(frozen=True)
+class LaterUse:
+    """A statement that needs a driver's views restored or, unless it `is_certain`, leads to code without source."""
+
+    at: Location | None  # None for a caller that is not among the sources
+    is_certain: bool
+
+
+class LaterUses:
+    """Each routine is looked at once, so a search gives only what the earlier ones have not."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._entered: set[Routine] = set()
+        self._flows: dict[Routine, Flow] = {}
+
+    def after(self, routine: Routine, ends: Collection[Statement]) -> Iterator[LaterUse]:
+        """`ends` are where regions end in a routine, or the calls that lead to them."""
+        graph = self._project.control_flow(routine)
+        nodes = {graph.node_of.get(end, graph.entry) for end in ends}
+        reached, pending = set(), list(nodes)
+        for node in pending:
+            following = {later for later, _ in node.successors} - reached
+            reached |= following
+            pending += following
+        # What a call is given may be used after the region in it.
+        yield from (LaterUse(end.location, True) for end in ends if any(self._doubtful(end, None)))
+        statements = (line for line in routine.statements if graph.node_of.get(line) in reached)
+        yield from self._search(routine, statements, ends)
+
+    def within(self, routine: Routine) -> Iterator[LaterUse]:
+        """For a routine that starts after a region."""
+        if routine not in self._entered:
+            self._entered.add(routine)
+            yield from self._search(routine, routine.statements, ())
+
+    def _search(self, routine: Routine, lines: Iterable[Statement], ends: Collection[Statement]) -> Iterator[LaterUse]:
+        includes = (line for line in routine.statements if isinstance(line, Include))
+        yield from (LaterUse(line.location, False) for line in includes if not line.file_name.endswith(".intfb.h"))
+        callees: list[Routine] = []
+        for statement in lines:
+            if isinstance(statement, Call) and statement.name == "update_view":
+                continue
+            effects = self._project.effects(statement)
+            calls = [call for call in effects.invocations if not (call.intrinsic or _is_field_api(call))]
+            callees += (callee for call in calls for callee in call.routines)
+            if effects.problems or isinstance(statement, Unknown) or not all(map(_has_source, calls)):
+                yield LaterUse(statement.location, False)
+            doubtful = self._doubtful(statement, None if ends else routine)
+            if not all(self._is_renewed(access, routine, ends) for access in doubtful):
+                yield LaterUse(statement.location, True)
+        for callee in callees:
+            yield from self.within(callee)
+
+    def _doubtful(self, statement: Statement, entered: Routine | None) -> Iterator[Access]:
+        """Array dummies of a routine that was `entered` are judged at its call, and objects in the callee."""
+        for access in self._project.effects(statement).accesses:
+            call, variable = access.invocation, access.variable
+            if call and not call.intrinsic and (_is_field_api(call) or not access.designator):
+                continue
+            if access.dummy and access.dummy.is_derived:
+                continue
+            *holders, symbol = symbols_on(variable, self._project)
+            is_written = bool(access.mode & Mode.WRITE)
+            if any(map(_is_field, [*holders, symbol])):
+                is_doubtful = is_written and not _is_field(symbol)
+            elif symbol is None:
+                is_doubtful = bool(access.mode & Mode.UPDATE)
+            elif symbol.is_derived:
+                is_doubtful = not call and bool(access.mode & Mode.READ) and holds_pointers(symbol)
+            elif symbol.rank and holders and "pointer" in symbol.attributes:
+                is_doubtful = access.mode != Mode.REPOINT
+            else:
+                is_shared = symbol.rank and not attributes_on(variable, self._project).isdisjoint(("pointer", "target"))
+                is_doubtful = bool(is_written and is_shared) and not _is_new_or_given(variable, entered)
+            if is_doubtful:
+                yield access
+
+    def _is_renewed(self, access: Access, routine: Routine, ends: Collection[Statement]) -> bool:
+        """Whether a pointer has surely been set since the latest region."""
+        if routine not in self._flows:
+            self._flows[routine] = Flow(routine, self._project)
+        flow, designator = self._flows[routine], access.designator
+        if designator and any(step.subscripts for step in designator.steps[:-1]):
+            return False
+        named_at = designator.steps[-1].reference.statement if designator else access.statement
+        return any(
+            flow.dominates(line, named_at) and not any(end in ends for end in flow.between(line, access.statement))
+            for line in routine.statements
+            if line.start < named_at.start and self._renews(line, access.variable)
+        )
+
+    def _renews(self, statement: Statement, pointer: Variable) -> bool:
+        if isinstance(statement, Call) and statement.name == "update_view" and len(statement.arguments) == 1:
+            call = self._project.invocation(statement.callee)
+            group = call.object if call else None
+            return bool(group and not any(step.subscripts for step in group.steps) and group.variable.holds(pointer))
+        if isinstance(statement, Call) and statement.name.endswith("get_host_data_rdwr"):
+            aimed = list(map(plain, statement.arguments))
+        elif isinstance(statement, PointerAssignment):
+            aimed = [statement.pointer]
+        elif isinstance(statement, Allocation) and statement.mask.startswith("allocate"):
+            aimed = list(statement.objects)
+        else:
+            return False
+        found = filter(None, map(self._project.resolve, aimed))
+        return any(each.variable == pointer and not any(s.subscripts for s in each.steps[:-1]) for each in found)
+
+
+def _is_field_api(call: Invocation) -> bool:
+    return bool(_FIELD_API.fullmatch(call.name))
+
+
+def _has_source(call: Invocation) -> bool:
+    return bool(call.targets) and len(call.routines) == len(call.targets) and not call.indirect
+
+
+def _is_field(symbol: Symbol | None) -> bool:
+    return bool(symbol and symbol.is_derived and symbol.type and _FIELD_TYPE.fullmatch(symbol.type.name))
+
+
+def _is_new_or_given(variable: Variable, entered: Routine | None) -> bool:
+    root = variable.root
+    is_own = root.owner is entered and not (variable.members or root.is_global)
+    return is_own and "pointer" not in root.attributes
