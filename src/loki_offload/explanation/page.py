@@ -11,8 +11,8 @@ from loki_offload.explanation.listing import listing
 from loki_offload.explanation.markup import as_prose as _prose
 from loki_offload.explanation.markup import as_text as _text
 from loki_offload.explanation.markup import opening
-from loki_offload.explanation.report import Array, Line, RegionReport, Report, in_units
-from loki_offload.explanation.table import DIRECTIONS, NO_REGIONS
+from loki_offload.explanation.report import Array, Line, RegionReport, Report, Temporary, in_units, total
+from loki_offload.explanation.table import DIRECTIONS, LIFETIMES, NO_REGIONS
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class _Page:
         yield from self._summary()
         for region in report.regions:
             yield from self._region(region)
+        for driver, temporaries in report.temporaries_by_driver.items():
+            yield from _temporaries(driver, temporaries)
         if remedies := report.remedies:
             yield '<h2>To move less</h2><ul class="card remedies">'
             for remedy, names in remedies.items():
@@ -90,7 +92,7 @@ class _Page:
             yield f'<p class="lead">where <code>{_text(name)} = {_text(formula)}</code></p>'
 
     def _row(self, array: Array) -> str:
-        bars = []
+        bars, kind = [], f"{array.kind} of {array.module}" if array.module else array.kind
         share = f"{100 * array.relative_size / (self._largest or 1):.1f}%"
         for way, style in (("to_device", "up"), ("to_host", "down")):
             if array.direction in (way, "both"):
@@ -104,7 +106,7 @@ class _Page:
             for each in array.reasons
         ]
         return (
-            f"<tr><th><code>{_text(array.name)}</code><small>{_text(array.field or array.kind)}</small>"
+            f"<tr><th><code>{_text(array.name)}</code><small>{_text(array.field or kind)}</small>"
             f"<td><code>{_text(array.clause)}</code><small>{DIRECTIONS[array.direction]}</small>"
             f'<td class="size">{"".join(bars)}<small>{_text(array.formula)}</small><td class="why">{"".join(reasons)}'
         )
@@ -115,3 +117,17 @@ class _Page:
     def _place(self, line: Line) -> str:
         label, address = _text(f"{PurePath(line.file).name}:{line.line}"), self._link(line.file, line.line)
         return f'<a href="{address}">{label}</a>' if address else label
+
+
+def _temporaries(driver: str, temporaries: Sequence[Temporary]) -> Iterator[str]:
+    size = _size(total(each.bytes for each in temporaries))
+    yield f"<h2>Temporaries of {_text(driver)} <small>{size} on the device alone</small></h2>"
+    yield '<div class="card scroll"><table><thead><tr><th>Array<th>Allocated<th>Bytes<tbody>'
+    for each in temporaries:
+        yield f"<tr><th><code>{_text(each.name)}</code><td>{LIFETIMES[each.lifetime]}"
+        yield f"<td>{_size(each.bytes)}<small>{_text(each.formula)}</small>"
+    yield "</table></div>"
+
+
+def _size(count: int | None) -> str:
+    return "?" if count is None else in_units(count)

@@ -58,6 +58,11 @@ def reasons_for(
         yield Reason("to_host", "written", written, _LEAVE_FIELD if transfer.view else _KEEP_ARRAY)
 
 
+def unmapped_reason(access: Access, project: Project) -> Reason:
+    place = innermost_cause(access, Mode.UPDATE, project).statement.location
+    return Reason("to_device", "no pass maps it, so the program must keep a copy on the device; used", line_of(place))
+
+
 def _holds(access: Access, place: Location) -> bool:
     statement = access.statement
     first, last = statement.location, statement.source.locate(statement.end - 1)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 Direction = Literal["to_device", "to_host", "both", "none"]
+Lifetime = Literal["program", "call", "chunk"]
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,19 @@ class Array:
     upload_unless: str | None
     relative_size: int
     reasons: tuple[Reason, ...]
+    module: str | None = None
+
+
+@dataclass(frozen=True)
+class Temporary:
+    """A work array on the device alone. If it lives for a chunk, `bytes` are for one block."""
+
+    name: str
+    driver: str
+    mode: str
+    lifetime: Lifetime
+    formula: str
+    bytes: int | None
 
 
 @dataclass(frozen=True)
@@ -74,6 +89,14 @@ class Report:
     dimensions: dict[str, int]
     missing_dimensions: tuple[str, ...]
     call_tree: tuple[CallNode, ...]
+    temporaries: tuple[Temporary, ...] = ()
+
+    @property
+    def temporaries_by_driver(self) -> dict[str, list[Temporary]]:
+        found: dict[str, list[Temporary]] = {}
+        for temporary in self.temporaries:
+            found.setdefault(temporary.driver, []).append(temporary)
+        return found
 
     @property
     def missing_option(self) -> str:
@@ -88,6 +111,11 @@ class Report:
             for reason in (each for each in array.reasons if each.remedy):
                 found.setdefault(reason.remedy, {})[array.name] = None
         return {remedy: list(names) for remedy, names in found.items()}
+
+
+def total(counts: Iterable[int | None]) -> int | None:
+    counts = list(counts)
+    return None if None in counts else sum(filter(None, counts))
 
 
 def in_units(count: int) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 
 from loki_offload.analysis import Access, Mode, Placement, Project, Region, Symbol
 from loki_offload.explanation.constants import Constants, declared_extent
@@ -33,7 +34,6 @@ class Sizes:
     ) -> None:
         self.driver, self.project, self.constants = driver, project, constants
         self._region, self._guess = region, guess
-        self.accesses = project.accesses(*(region.body if region else driver.body))
         self._given = dict(given)
         for dimension in dimensions.values():
             for value in (given[name] for name in dimension.sizes if name in given):
@@ -43,6 +43,10 @@ class Sizes:
         self.missing: dict[str, None] = {}
         self.asked: set[str] = {name for dimension in dimensions.values() for name in dimension.sizes}
         self._known: dict[str, tuple[int | None, tuple[str, ...]]] = {}  # each value, with the names that it lacks
+
+    @cached_property
+    def accesses(self) -> list[Access]:
+        return self.project.accesses(*(self._region.body if self._region else self.driver.body))
 
     def __call__(self, name: str) -> int | None:
         if name not in self._known:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePath
 
-from loki_offload.explanation.report import RegionReport, Report, in_units, printable
+from loki_offload.explanation.report import Line, RegionReport, Report, Temporary, in_units, printable, total
 
 DIRECTIONS = {"to_device": "to device", "to_host": "to host", "both": "both ways", "none": "no transfer"}
+LIFETIMES = {"program": "once", "call": "in each call", "chunk": "for each block in flight"}
 NO_REGIONS = "No data region is offloaded by FieldOffload or DataOffload in this mode."
 
 
@@ -18,6 +19,8 @@ def table(report: Report, width: int = 120) -> str:
         lines.append(NO_REGIONS)
     if len(report.regions) > 1:
         lines += [f"All regions: {_totals(report.bytes_to_device, report.bytes_to_host)}", ""]
+    for driver, temporaries in report.temporaries_by_driver.items():
+        lines += _temporaries(driver, temporaries)
     if remedies := report.remedies:
         lines.append("To move less:")
     for remedy, names in remedies.items():
@@ -32,25 +35,48 @@ def _region(region: RegionReport, width: int) -> Iterator[str]:
     yield f"{region.source.file}:{region.source.line}: region of {region.driver}, mode {region.mode}"
     rows = [("array", "direction", "clause or call", "bytes", "formula")]
     for array in region.arrays:
-        size = "" if array.bytes is None else str(array.bytes)
-        rows.append((array.name, DIRECTIONS[array.direction], array.clause, size, array.formula))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    texts = [f"  {a:{widths[0]}}  {b:{widths[1]}}  {c:{widths[2]}}  {d:>{widths[3]}}  {e}" for a, b, c, d, e in rows]
-    yield from ("", texts[0], "  " + "  ".join("-" * each for each in widths))
-    for array, text in zip(region.arrays, texts[1:], strict=True):
+        name = f"{array.name} ({array.module})" if array.module else array.name
+        rows.append((name, DIRECTIONS[array.direction], array.clause, _number(array.bytes), array.formula))
+    texts = _aligned(rows, numbers={3})
+    yield from ("", *texts[:2])
+    for array, text in zip(region.arrays, texts[2:], strict=True):
         yield text
-        for reason in array.reasons:
-            line = f"      {reason.cause}"
-            if place := reason.source:
-                line += f" at {PurePath(place.file).name}:{place.line}: "
-                room = max(width - len(line), 40)
-                line += place.text if len(place.text) <= room else place.text[: room - 3] + "..."
-            yield line
+        yield from (_cause(reason.cause, reason.source, width) for reason in array.reasons)
     yield ""
     yield from (f"  where {name} = {formula}" for name, formula in region.definitions.items())
     yield from (f"  Arrays, each time the region runs: {_totals(region.bytes_to_device, region.bytes_to_host)}", "")
 
 
+def _temporaries(driver: str, temporaries: list[Temporary]) -> Iterator[str]:
+    rows = [(each.name, LIFETIMES[each.lifetime], _number(each.bytes), each.formula) for each in temporaries]
+    yield from (f"Temporaries of {driver}", "", *_aligned([("array", "allocated", "bytes", "formula"), *rows], {2}), "")
+    yield from (f"  On the device alone: {_bytes(total(each.bytes for each in temporaries))}", "")
+
+
+def _aligned(rows: Sequence[Sequence[str]], numbers: Collection[int]) -> list[str]:
+    """The heading, a rule and the other rows. The columns of `numbers` are set to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "".join(f"  {cell:{'>' if n in numbers else '<'}{widths[n]}}" for n, cell in enumerate(row))
+        for row in (rows[0], ["-" * width for width in widths], *rows[1:])
+    ]
+
+
+def _cause(cause: str, place: Line | None, width: int) -> str:
+    if place is None:
+        return f"      {cause}"
+    start = f"      {cause} at {PurePath(place.file).name}:{place.line}: "
+    room = max(width - len(start), 40)
+    return start + (place.text if len(place.text) <= room else place.text[: room - 3] + "...")
+
+
+def _number(count: int | None) -> str:
+    return "" if count is None else str(count)
+
+
+def _bytes(count: int | None) -> str:
+    return "unknown bytes" if count is None else f"{count} bytes ({in_units(count)})"
+
+
 def _totals(up: int | None, down: int | None) -> str:
-    sizes = ("unknown bytes" if count is None else f"{count} bytes ({in_units(count)})" for count in (up, down))
-    return "{} to the device, {} to the host".format(*sizes)
+    return f"{_bytes(up)} to the device, {_bytes(down)} to the host"
