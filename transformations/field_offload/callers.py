@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, ClassVar, Protocol
 
 from loki_offload.analysis import data_regions
 from loki_offload.fortran import Call, Edit, Interface, Routine, Statement, Unit, Use
@@ -15,10 +15,14 @@ from loki_offload.fortran.words import names_in
 from loki_offload.passes import Context, Tasks, Transformation
 from loki_offload.transformations.field_offload.later_uses import LaterUse, LaterUses
 
-if TYPE_CHECKING:
-    from loki_offload.transformations.field_offload.transformation import FieldOffload
-
 _PRIVATE = re.compile(r"private\s*\(", re.I)
+
+
+class _Options(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @property
+    def pays_for_views(self) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class _Caller:
 class FindViewUsers(Transformation):
     """`options` are those of FieldOffload."""
 
-    options: FieldOffload
+    options: _Options
 
     def transform(self, context: Context) -> Iterable[Edit]:
         context.facts.forget(ViewsAfter)

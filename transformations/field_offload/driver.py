@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 
 from loki_offload.analysis import NameMaker, Project, Symbol
 from loki_offload.fortran import Edit, Element, Routine, add_use, builder, compiled_when, declare, under
-from loki_offload.transformations.field_offload.field_types import FieldType, top_unit
+from loki_offload.transformations.field_offload.field_types import FieldType
 from loki_offload.transformations.field_offload.runtime import RuntimeName
+from loki_offload.transformations.runtime_modules import top_unit
 from loki_offload.transformations.syntax import listed, squeezed
 
 

@@ -42,8 +42,8 @@ class LaterUses:
     def after(self, routine: Routine, ends: Collection[Statement]) -> Iterator[LaterUse]:
         """`ends` are where regions end in a routine, or the calls that lead to them."""
         graph = self._project.control_flow(routine)
-        nodes = {graph.node_of.get(end, graph.entry) for end in ends}
-        reached, pending = set(), list(nodes)
+        reached = {later for end in ends for later, _ in graph.node_of.get(end, graph.entry).successors}
+        pending = list(reached)
         for node in pending:
             following = {later for later, _ in node.successors} - reached
             reached |= following

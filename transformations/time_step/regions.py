@@ -66,10 +66,12 @@ class KeptRegions:
                     )
         for directive, body in work.bodies.items():
             header = body[0].header if body and isinstance(body[0], Loop) else None
+            launch = work.plan.launch_at(directive)
+            unread = {*work.field_pointers, *map(str.lower, launch.entry.private if launch else ())}
             for access in self._project.accesses(*body) if directive not in work.foreign else ():
                 root = access.variable.root
                 is_mapped = work.is_mapped((root.name, *access.variable.members), directive)
-                is_outer = self._project.lookup(root.name, directive) is root and root.name not in work.field_pointers
+                is_outer = self._project.lookup(root.name, directive) is root and root.name not in unread
                 # The host may be the one to evaluate the bounds of the loop.
                 if access.mode & Mode.UPDATE and is_outer and (not is_mapped or access.statement is header):
                     found = needs.on(access.variable, None, directive, "reads" if is_mapped else "takes")

@@ -56,7 +56,7 @@ class KeepResident(Transformation):
             if routine not in anchored:
                 known = len(needs.opened)
                 rewriter = _Rewriter(tree.routines[routine], tree, sharing, needs, context)
-                anchored[routine] = rewriter.anchored
+                anchored[routine] = [*rewriter.anchored, *rewriter.pauses]
                 yield from with_imports(list(rewriter.edits()), routine, project)
                 pending += (callee for _, callee in needs.opened[known:])
         for warning in reporting.warnings([each for found in anchored.values() for each in found]):
@@ -131,7 +131,10 @@ class _Rewriter:
             last = [] if isinstance(end, Jump) else [_unwrapped(need) for need in finalising]
             last += needs.at_return(routine, end) if host.traits & Trait.OFFLOADS else ()
             self.anchored += (Anchored(need, end, end) for need in dict.fromkeys(last))
+        self.pauses: list[Anchored] = []  # for the report
         if self._is_disturbed:
+            data = frozenset(datum for datum in sharing.data.values() if datum.is_shared or datum.driver is routine)
+            self.pauses.append(Anchored(Need(self._is_disturbed, "pause", None, data), routine.last, routine.last))
             message = "host code may use shared data here while FIELD API has fields in use, so this driver keeps none"
             way_out = "move it out of the region, or list what it calls under `self_contained`"
             context.report(self._is_disturbed.warning("leaves-device", message, way_out))

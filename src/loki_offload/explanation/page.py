@@ -11,8 +11,21 @@ from loki_offload.explanation.listing import listing
 from loki_offload.explanation.markup import as_prose as _prose
 from loki_offload.explanation.markup import as_text as _text
 from loki_offload.explanation.markup import opening
-from loki_offload.explanation.report import Array, Line, RegionReport, Report, Temporary, in_units, total
-from loki_offload.explanation.table import DIRECTIONS, LIFETIMES, NO_REGIONS
+from loki_offload.explanation.report import (
+    WAYS,
+    Array,
+    Line,
+    RegionReport,
+    Report,
+    Step,
+    Temporary,
+    Way,
+    in_units,
+    total,
+)
+from loki_offload.explanation.table import DIRECTIONS, LIFETIMES, NO_REGIONS, TIMES, described, ways_of
+
+_STYLES: dict[Way, str] = {"to_device": "up", "to_host": "down"}
 
 
 @dataclass(frozen=True)
@@ -39,6 +52,9 @@ class _Page:
         report = self._report
         drivers = ", ".join(dict.fromkeys(region.driver for region in report.regions))
         yield from opening(f"Transfers of {drivers}" if drivers else "Transfers")
+        for step in report.time_steps:
+            yield from self._step(step)
+        yield from ["<h2>The regions on their own</h2>"] if report.time_steps else ()
         yield from self._summary()
         for region in report.regions:
             yield from self._region(region)
@@ -82,6 +98,27 @@ class _Page:
             advice = f"The bars are a sketch. For numbers, add <code>{_text(report.missing_option)}</code>."
             yield f'<p class="card notice">{advice}</p>'
 
+    def _step(self, step: Step) -> Iterator[str]:
+        where = f"at {self._place(step.source)}, mode {_text(step.mode)}"
+        yield f'<h2>Time step of {_text(step.routine)} <small>{where}</small></h2><div class="totals step">'
+        for when, moved in step.totals.items():
+            yield f'<div class="card">{TIMES[when]}{", at most" * (when == "some_steps")}'
+            for way, count in zip(WAYS, (moved.to_device, moved.to_host), strict=True):
+                yield f'<b class="{_STYLES[way]}">{_size(count)} <small>{DIRECTIONS[way]}</small></b>'
+            yield "</div>"
+        yield '</div><div class="card scroll"><table><thead><tr><th>Array<th>Bytes'
+        yield "".join(f"<th>{label}" for label in TIMES.values()) + "<th>Why<tbody>"
+        for array in step.arrays:
+            yield f"<tr><th><code>{_text(array.name)}</code><small>{array.kind}</small>"
+            yield f"<td>{_size(array.bytes)}<small>{_text(array.formula)}</small>"
+            yield "".join(f"<td>{ways_of(array, when)}" for when in TIMES) + '<td class="why">'
+            yield from (self._reason(move.direction, described(move), move.source) for move in array.moves)
+        yield "</table></div>"
+
+    def _reason(self, way: Way, cause: str, source: Line | None) -> str:
+        place = f" at {self._place(source)}<samp>{_text(source.text)}</samp>" if source else ""
+        return f'<div class="reason {_STYLES[way]}">{_prose(cause)}{place}</div>'
+
     def _region(self, region: RegionReport) -> Iterator[str]:
         where = f"region at {self._place(region.source)}, mode {_text(region.mode)}"
         yield f"<h2>{_text(region.driver)} <small>{where}</small></h2>"
@@ -94,17 +131,12 @@ class _Page:
     def _row(self, array: Array) -> str:
         bars, kind = [], f"{array.kind} of {array.module}" if array.module else array.kind
         share = f"{100 * array.relative_size / (self._largest or 1):.1f}%"
-        for way, style in (("to_device", "up"), ("to_host", "down")):
-            if array.direction in (way, "both"):
+        for way, style in _STYLES.items():
+            if array.goes(way):
                 label = DIRECTIONS[way] if array.bytes is None else f"{in_units(array.bytes)} {DIRECTIONS[way]}"
                 bar = f'<i class="bar {style}" style="width:{share}"></i>'
                 bars.append(f'<div class="meter"><span>{bar}</span>{label}</div>')
-        reasons = [
-            f'<div class="reason {"up" if each.direction == "to_device" else "down"}">{_prose(each.cause)}'
-            + (f" at {self._place(each.source)}<samp>{_text(each.source.text)}</samp>" if each.source else "")
-            + "</div>"
-            for each in array.reasons
-        ]
+        reasons = [self._reason(each.direction, each.cause, each.source) for each in array.reasons]
         return (
             f"<tr><th><code>{_text(array.name)}</code><small>{_text(array.field or kind)}</small>"
             f"<td><code>{_text(array.clause)}</code><small>{DIRECTIONS[array.direction]}</small>"

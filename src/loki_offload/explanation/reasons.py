@@ -12,7 +12,7 @@ from loki_offload.transformations.facts import Transfer
 
 _KEEP_FIELD = "set `host_sync: rdonly`, so that a call need not upload again what the host has left alone"
 _LEAVE_FIELD = "set `host_sync: none`, if the host fetches these itself when it needs them"
-_KEEP_ARRAY = "keep these on the device in the driver's caller, and set `present_on_device: true`"
+_KEEP_ARRAY = "name the routine with the time loop under `resident_in`, so that these stay on the device"
 
 
 def line_of(place: Location) -> Line:

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 Direction = Literal["to_device", "to_host", "both", "none"]
+Way = Literal["to_device", "to_host"]
+WAYS: tuple[Way, Way] = "to_device", "to_host"
+When = Literal["once", "each_step", "some_steps"]
 Lifetime = Literal["program", "call", "chunk"]
 
 
@@ -22,7 +25,7 @@ class Line:
 class Reason:
     """Why one transfer is made, or is not, and what would remove it."""
 
-    direction: Literal["to_device", "to_host"]
+    direction: Way
     cause: str
     source: Line | None
     remedy: str = ""
@@ -45,6 +48,10 @@ class Array:
     relative_size: int
     reasons: tuple[Reason, ...]
     module: str | None = None
+    resident: bool = False  # it moves only as a time step says
+
+    def goes(self, way: Way) -> bool:
+        return self.direction in (way, "both")
 
 
 @dataclass(frozen=True)
@@ -73,6 +80,54 @@ class RegionReport:
 
 
 @dataclass(frozen=True)
+class Move:
+    """A transfer that remains under `resident_in`, with the statement that forces it and the tests on the way there."""
+
+    direction: Way
+    when: When
+    cause: str
+    source: Line | None
+    conditions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class StepArray:
+    name: str
+    kind: Literal["field", "array", "object"]
+    formula: str
+    bytes: int | None
+    moves: tuple[Move, ...]
+
+    def goes(self, way: Way, when: When) -> bool:
+        """It counts once in a step, however many statements ask for it."""
+        times = {move.when for move in self.moves if move.direction == way}
+        return when in times and not (when == "some_steps" and "each_step" in times)
+
+
+@dataclass(frozen=True)
+class Bytes:
+    to_device: int | None
+    to_host: int | None
+
+
+@dataclass(frozen=True)
+class Step:
+    """One run of a routine under `resident_in`. `some_steps` is the most that a step moves beyond `each_step`."""
+
+    routine: str
+    mode: str
+    source: Line
+    arrays: tuple[StepArray, ...]
+    once: Bytes
+    each_step: Bytes
+    some_steps: Bytes
+
+    @property
+    def totals(self) -> dict[When, Bytes]:
+        return {"once": self.once, "each_step": self.each_step, "some_steps": self.some_steps}
+
+
+@dataclass(frozen=True)
 class CallNode:
     name: str
     role: str
@@ -90,6 +145,7 @@ class Report:
     missing_dimensions: tuple[str, ...]
     call_tree: tuple[CallNode, ...]
     temporaries: tuple[Temporary, ...] = ()
+    time_steps: tuple[Step, ...] = ()
 
     @property
     def temporaries_by_driver(self) -> dict[str, list[Temporary]]:
@@ -107,7 +163,7 @@ class Report:
     def remedies(self) -> dict[str, list[str]]:
         """Each way to remove transfers, with the arrays that it is for."""
         found: dict[str, dict[str, None]] = {}
-        for array in (array for region in self.regions for array in region.arrays):
+        for array in (array for region in self.regions for array in region.arrays if not array.resident):
             for reason in (each for each in array.reasons if each.remedy):
                 found.setdefault(reason.remedy, {})[array.name] = None
         return {remedy: list(names) for remedy, names in found.items()}

@@ -6,9 +6,24 @@ import textwrap
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePath
 
-from loki_offload.explanation.report import Line, RegionReport, Report, Temporary, in_units, printable, total
+from loki_offload.explanation.report import (
+    WAYS,
+    Bytes,
+    Line,
+    Move,
+    RegionReport,
+    Report,
+    Step,
+    StepArray,
+    Temporary,
+    When,
+    in_units,
+    printable,
+    total,
+)
 
 DIRECTIONS = {"to_device": "to device", "to_host": "to host", "both": "both ways", "none": "no transfer"}
+TIMES: dict[When, str] = {"once": "Once", "each_step": "In each step", "some_steps": "In some steps"}
 LIFETIMES = {"program": "once", "call": "in each call", "chunk": "for each block in flight"}
 NO_REGIONS = "No data region is offloaded by FieldOffload or DataOffload in this mode."
 
@@ -18,9 +33,12 @@ def table(report: Report, width: int = 120) -> str:
     if not report.regions:
         lines.append(NO_REGIONS)
     if len(report.regions) > 1:
-        lines += [f"All regions: {_totals(report.bytes_to_device, report.bytes_to_host)}", ""]
+        alone = " on their own" * bool(report.time_steps)
+        lines += [f"All regions{alone}: {_totals(report.bytes_to_device, report.bytes_to_host)}", ""]
     for driver, temporaries in report.temporaries_by_driver.items():
         lines += _temporaries(driver, temporaries)
+    for step in report.time_steps:
+        lines += _step(step, width)
     if remedies := report.remedies:
         lines.append("To move less:")
     for remedy, names in remedies.items():
@@ -44,7 +62,36 @@ def _region(region: RegionReport, width: int) -> Iterator[str]:
         yield from (_cause(reason.cause, reason.source, width) for reason in array.reasons)
     yield ""
     yield from (f"  where {name} = {formula}" for name, formula in region.definitions.items())
-    yield from (f"  Arrays, each time the region runs: {_totals(region.bytes_to_device, region.bytes_to_host)}", "")
+    alone = " on its own" * any(array.resident for array in region.arrays)
+    yield f"  Arrays, each time the region runs{alone}: {_totals(region.bytes_to_device, region.bytes_to_host)}"
+    yield ""
+
+
+def _step(step: Step, width: int) -> Iterator[str]:
+    yield f"{step.source.file}:{step.source.line}: time step of {step.routine}, mode {step.mode}"
+    rows = [("array", *(label.lower() for label in TIMES.values()), "bytes", "formula")]
+    for array in step.arrays:
+        rows.append((array.name, *(ways_of(array, when) for when in TIMES), _number(array.bytes), array.formula))
+    texts = _aligned(rows, numbers={4})
+    yield from ("", *texts[:2])
+    for array, text in zip(step.arrays, texts[2:], strict=True):
+        yield text
+        yield from (_cause(described(move), move.source, width) for move in array.moves)
+    yield ""
+    for when, moved in step.totals.items():
+        if when != "some_steps" or moved != Bytes(0, 0):
+            yield f"  {TIMES[when]}: {'up to ' * (when == 'some_steps')}{_totals(moved.to_device, moved.to_host)}"
+    yield ""
+
+
+def ways_of(array: StepArray, when: When) -> str:
+    ways = [way for way in WAYS if array.goes(way, when)]
+    return DIRECTIONS["both" if ways[1:] else ways[0]] if ways else ""
+
+
+def described(move: Move) -> str:
+    when = f"if {' and '.join(move.conditions)}" if move.conditions else TIMES[move.when].lower()
+    return f"{DIRECTIONS[move.direction]} {when}: {move.cause}"
 
 
 def _temporaries(driver: str, temporaries: list[Temporary]) -> Iterator[str]:

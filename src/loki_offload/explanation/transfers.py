@@ -16,15 +16,19 @@ from loki_offload.explanation.constants import Constants
 from loki_offload.explanation.formulas import product, tidied, value_of
 from loki_offload.explanation.module_arrays import known_extents, module_of, used_on_device
 from loki_offload.explanation.reasons import line_of, reasons_for, unmapped_reason
-from loki_offload.explanation.report import Array, CallNode, Direction, RegionReport, Report, Temporary, total
+from loki_offload.explanation.report import Array, CallNode, Direction, RegionReport, Report, Step, Temporary, total
 from loki_offload.explanation.shapes import Sizes, view_extents, without_subscripts
 from loki_offload.explanation.temporaries import temporaries
+from loki_offload.explanation.time_step import time_steps
 from loki_offload.fortran import Loop, Routine
 from loki_offload.passes import Context, Pipeline
 from loki_offload.scheduler.conversion import Conversion
-from loki_offload.scheduler.engine import Outcome, directive_of
+from loki_offload.scheduler.engine import directive_of
+from loki_offload.scheduler.outcome import Outcome
 from loki_offload.symbolic import computation
 from loki_offload.transformations.offload import Buffer, Plan, Transfer
+from loki_offload.transformations.syntax import squeezed
+from loki_offload.transformations.time_step.facts import DriverData, Kept
 from loki_offload.transformations.variables import symbols_along
 
 # What an unknown size is taken to be where a picture needs one.
@@ -48,16 +52,20 @@ def explain(conversion: Conversion, given: Mapping[str, int]) -> tuple[Report, l
     explainer, nodes = _Explainer(conversion, given), {}
     regions: list[RegionReport] = []
     work_arrays: list[Temporary] = []
+    steps: list[Step] = []
     for mode, outcome in conversion.outcomes.items():
         for item in outcome.before.call_tree.items.values():
             place, callees = item.routine.header.location, tuple(callee.name for callee in item.callees)
             nodes[item.name] = CallNode(item.name, item.role, str(place.path), place.line, callees)
             regions += explainer.regions(item, mode)
             work_arrays += explainer.temporaries(item, mode)
+        steps += time_steps(outcome, mode, explainer.rows.get(mode, {}))
     missing = dict.fromkeys(name for sizes in explainer.sizes for name in sizes.missing)
     asked = {name for sizes in explainer.sizes for name in sizes.asked}
     totals = _totals([array for region in regions for array in region.arrays])
-    report = Report(tuple(regions), *totals, dict(given), tuple(missing), tuple(nodes.values()), tuple(work_arrays))
+    report = Report(
+        tuple(regions), *totals, dict(given), tuple(missing), tuple(nodes.values()), tuple(work_arrays), tuple(steps)
+    )
     return report, [
         Diagnostic("unused-dimension", f"no size depends on `{name}`", None, suggest(name, asked), (), "warning")
         for name in given
@@ -70,6 +78,7 @@ class _Explainer:
         self._conversion, self._given = conversion, given
         self._constants = Constants({re.split(r"\W", each)[0] for each in conversion.request.defines})
         self.sizes: list[Sizes] = []  # they know which names have been asked for
+        self.rows: dict[str, dict[DriverData, list[Array]]] = {}  # by mode
 
     def regions(self, item: Item, mode: str) -> Iterator[RegionReport]:
         outcome, driver = self._conversion.outcomes[mode], item.routine
@@ -78,11 +87,16 @@ class _Explainer:
         by_place = _by_region(Plan(driver, Context(project, facts=outcome.facts)).transfers, driver, project)
         after = _transformed(item, outcome) if by_place else None
         scope = outcome.after.scope(after) if after else project.scope(driver)
+        kept = {key for fact in outcome.facts.find(Kept) for key in fact.used_as}
         for place, (region, transfers) in by_place.items():
             sizes, sketch = self._sizes(driver, region, project), self._sizes(driver, region, project, _GUESS)
             self.sizes.append(sizes)
             rows = [_Row(transfer, sizes, scope) for transfer in transfers]
-            arrays = [row.array(sketch, openmp) for row in rows]
+            arrays = []
+            for transfer, row in zip(transfers, rows, strict=True):
+                key = item.name, squeezed(transfer.pointer or transfer.name)
+                arrays.append(replace(row.array(sketch, openmp), resident=key in kept))
+                self.rows.setdefault(mode, {}).setdefault(key, []).append(arrays[-1])
             listed = {(module_of(row.symbol), row.symbol.name) for row in rows if row.symbol}
             for symbol, uses in used_on_device(region, project).items() if region else ():
                 if (module_of(symbol), symbol.name) not in listed:

@@ -81,6 +81,10 @@ class Facts:
     def has(self, kind: type, subject: Routine | str) -> bool:
         return bool(self._of(_name(kind), _key(subject)))
 
+    def subjects(self, kind: type) -> list[str]:
+        """Those that have a fact of some kind."""
+        return list(dict.fromkeys(fact.subject for fact in self._of(_name(kind), None)))
+
     def forget(self, kind: type) -> None:
         self._facts.pop(_name(kind), None)
         self._answers.clear()
