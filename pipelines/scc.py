@@ -29,10 +29,12 @@ class Scc(SingleColumn, Scalable):
     """
 
     directive: Literal["openacc", "openmp", "omp-gpu"] | None = "openacc"
+    vector_length: int | str = "auto"
     remove_calls: tuple[str, ...] = ("dr_hook",)
     suffix: str = ""
     padding: Literal["kept", "undefined"] = "kept"
     call_names: tuple[str, ...] | None = field(default=None, kw_only=True)
+    collapse_loops: bool = field(default=True, kw_only=True)
     remove_openmp: bool = field(default=True, kw_only=True)
     remove_marked_regions: bool = field(default=True, kw_only=True)
     fuse_levels: bool = field(default=True, kw_only=True)

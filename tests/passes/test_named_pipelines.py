@@ -16,6 +16,7 @@ from support.columns import around_kernels
 PIPELINES = [registry.load(name) for name, target in registry.BUILT_IN.items() if target.startswith("pipelines.")]
 # What switches on the passes that a pipeline may leave out, and what other options need.
 NEEDED = {"field_group_types": ("state_type",), "suffix": "_gpu", "present_on_device": True}
+FASTER = ("fuse_levels", "collapse_loops", "vector_length")
 SAMPLES = {
     bool: [True, False],
     int: [2048],
@@ -48,7 +49,7 @@ def test_each_option_reaches_each_pass_that_has_it(kind):
 def test_passes_keep_their_own_defaults_but_for_the_documented_ones(kind):
     for step in with_all_passes(kind).steps():
         changed = {option.name for option in fields(step) if getattr(step, option.name) != option.default}
-        assert changed <= {*NEEDED, "directive", "transfers", "remove_openmp"}
+        assert changed <= {*NEEDED, "directive", "transfers", "remove_openmp", *FASTER}
 
 
 def test_positional_arguments_keep_their_order():

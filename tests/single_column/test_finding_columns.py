@@ -50,7 +50,7 @@ def files_for(kernels):
 
 
 def test_the_names_of_the_driver_are_enough():
-    result = assert_same(Scc(), *files_for(KERNELS), dimensions=ONLY_THE_DRIVERS, emulate=True)
+    result = assert_same(Scc(collapse_loops=False), *files_for(KERNELS), dimensions=ONLY_THE_DRIVERS, emulate=True)
     assert not result.warnings
     text = result.files["drivers.F90"] + result.files["kernels.F90"]
     assert text.count("!$acc loop vector") == len(KERNELS)

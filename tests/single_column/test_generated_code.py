@@ -33,7 +33,7 @@ def generated(pipeline, bodies=PHYSICS, **options):
 
 
 def test_vector_loop_in_the_driver():
-    drivers, kernels = generated(Scc(vector_length="nproma"))
+    drivers, kernels = generated(Scc(collapse_loops=False))
     assert "!$acc parallel loop gang private(ibl, icend, jl) vector_length(nproma)\ndo jkglo" in drivers
     assert re.search(
         r"!\$acc loop vector\s+do jl = 1, icend\s+call physics\(.*, gravity, jl, loki_tmp_zfull\(", drivers

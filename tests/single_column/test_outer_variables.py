@@ -171,7 +171,7 @@ def test_long_chains_of_definitions(step):
     declarations = ["integer, parameter :: n0 = 2", *constants, *(f"integer :: m{i}" for i in range(41))]
     body = "\n".join(["m0 = klev", *values, columns("pq(jl, n40) = pt(jl, m40) + pq(jl, m40)")])
     files = transformed(Scc(), *around_kernels({"physics": (body, "\n".join(declarations))})).files
-    assert "loop vector" in files["drivers.F90"]
+    assert "loop gang vector" in files["drivers.F90"]
 
 
 def test_lines_that_a_backslash_continues():

@@ -11,6 +11,7 @@ from loki_offload.analysis import Scope
 from loki_offload.fortran import Directive, Edit, Element, Routine, replace_lines
 from loki_offload.passes import Context, Preserved, Tasks, Transformation
 from loki_offload.transformations.intrinsic_aliases import with_aliases
+from loki_offload.transformations.offload.collapsing import collapsed
 from loki_offload.transformations.offload.emitter import launch_lines, region_lines, update_lines
 from loki_offload.transformations.offload.entries import Launch, Mapping, Region, Update
 from loki_offload.transformations.offload.marks import may_have_marks
@@ -23,7 +24,8 @@ class EmitPlan(Transformation):
     """Runs before directives are lowered, and before any step that does not know the plan.
 
     Such a step may change the directives, so from then on they are input like those written by hand. Only the
-    `last` emission, after which no step looks for regions, leaves out those around launches that move nothing.
+    `last` emission, after which no step looks for regions, leaves out those around launches that move nothing, and
+    collapses loops.
     """
 
     last: bool = False
@@ -40,8 +42,14 @@ class EmitPlan(Transformation):
         project = context.project
         for routine in project.sources.file(path).all_routines():
             if may_have_marks(routine.text):
-                lines = self._lines(routine, Plan(routine, context), project.scope(routine))
-                yield from with_aliases((replace_lines(*pair) for pair in lines.items()), routine, project)
+                edits = self._edits(routine, Plan(routine, context), project.scope(routine))
+                yield from with_aliases(edits, routine, project)
+
+    def _edits(self, routine: Routine, plan: Plan, scope: Scope) -> Iterator[Edit]:
+        lines = self._lines(routine, plan, scope)
+        launches = {placed.opening: placed.entry for placed in plan.find(Launch) if self.last}
+        for mark, spelt in lines.items():
+            yield from (mark in launches and collapsed(mark, launches[mark])) or [replace_lines(mark, spelt)]
 
     def _lines(self, routine: Routine, plan: Plan, scope: Scope) -> dict[Directive, list[str]]:
         lines: dict[Directive, list[str]] = {}

@@ -50,12 +50,13 @@ def update_lines(update: Update) -> list[str]:
     return lines + wait_lines(update.queue if update.awaited else "")
 
 
-def launch_lines(launch: Launch) -> list[str]:
+def launch_lines(launch: Launch, collapse: int = 0) -> list[str]:
     by_operator: dict[str, dict[str, None]] = {}
     for operator, name in launch.reductions:
         by_operator.setdefault(operator, {})[name] = None
     words = [
         launch.kind,
+        *([f"collapse({collapse})"] if collapse else ()),
         *_clauses({"private": launch.private, "firstprivate": launch.firstprivate}),
         *(f"reduction({operator}:{', '.join(names)})" for operator, names in by_operator.items()),
         *_clauses({"vlength": [launch.vector_length]}),

@@ -80,6 +80,7 @@ class Launch:
     queue: str = ""
     condition: str = ""
     other_clauses: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()  # if it may be collapsed with its vector loop: bounds that will do for every block
 
     @property
     def own_variables(self) -> set[str]:

@@ -88,8 +88,9 @@ class SingleColumn(Transformation):
 
     `directive` sets the model of the whole pipeline. `vector_loop` says where the loop over columns goes. The three
     dimensions default to the configuration's sections of the same names. A local array of up to `max_private_elements`
-    for each column lives in its thread; a larger one is allocated by the driver. `vector_length` is a number or a
-    variable of the driver. `complete_switches` names variables for whose every value the kernels have a branch.
+    for each column lives in its thread; a larger one is allocated by the driver. `vector_length` is a number, a
+    variable of the driver, or `auto` for the size of a block. `collapse_loops` makes one loop of those over blocks and
+    columns where it can. `complete_switches` names variables for whose every value the kernels have a branch.
     A column loop that cannot be shown independent runs on one thread with a warning, unless `column_dependence` is
     `refuse`. `error_status` names variables of which, once one is not zero, only it and its message matter.
     `column_private`, best given for one routine, promises that what a column gives these locals is read by no other
@@ -113,6 +114,7 @@ class SingleColumn(Transformation):
     loop_bind: Literal["thread", "parallel"] | None = field(default=None, kw_only=True)
     abort_routines: tuple[str, ...] = field(default=(), kw_only=True)
     message_bytes: int | None = field(default=None, kw_only=True)
+    collapse_loops: bool = field(default=False, kw_only=True)
     fuse_levels: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -148,6 +150,8 @@ class SingleColumn(Transformation):
             column_private=tuple(name.lower() for name in self.column_private),
             abort_routines=tuple(name.lower() for name in self.abort_routines),
             message_bytes=self.message_bytes or 0,
+            collapse_loops=self.collapse_loops,
+            loop_bind=self.loop_bind,
             fuse_levels=self.fuse_levels,
         )
         stages = (

@@ -16,7 +16,8 @@ from loki_offload.tuning.space import AS_CONFIGURED, Space, placeholders
 _USUAL_OPTIONS = {
     "fuse_levels": ("true", "false"),
     "vector_loop": ("driver", "kernel"),
-    "vector_length": ("32", "128"),
+    "collapse_loops": ("true", "false"),
+    "vector_length": ("auto", "32", "128"),
     "queues": ("1", "2", "4"),
 }
 _USUAL_PLACEHOLDERS = {"nproma": ("32", "16", "64", "128", "256")}

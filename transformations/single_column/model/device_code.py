@@ -114,10 +114,8 @@ class DeviceCode:
             return self.settings
         private = tuple(name.lower() for name in options.get("column_private", self.settings.column_private))
         shape, length = (options.get(key, getattr(self.settings, key)) for key in ("vector_loop", "vector_length"))
-        fuse = options.get("fuse_levels", self.settings.fuse_levels)
-        return replace(
-            self.settings, vector_loop=shape, vector_length=str(length), column_private=private, fuse_levels=fuse
-        )
+        switches = {key: options[key] for key in ("fuse_levels", "collapse_loops") if key in options}
+        return replace(self.settings, vector_loop=shape, vector_length=str(length), column_private=private, **switches)
 
     def invocations(self, body: Body) -> list[Invocation]:
         """The calls and function references in a body, other than to intrinsic functions."""

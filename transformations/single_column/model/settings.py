@@ -30,6 +30,8 @@ class Settings:
     column_private: tuple[str, ...] = ()
     abort_routines: tuple[str, ...] = ()
     message_bytes: int = 0
+    collapse_loops: bool = False
+    loop_bind: str | None = None
     fuse_levels: bool = False
 
     def dimension(self, name: str, context: Context) -> Dimension:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 from loki_offload.analysis import Mode, NameMaker, Placement, Region, Symbol, holds_pointers
@@ -25,6 +24,7 @@ from ..model.private_scalars import verdict_on_scalars
 from ..model.relevance import only_for_drivers
 from ..model.reports import between_blocks
 from .base import Step
+from .launch_shapes import shaped
 
 
 class CompleteLaunches(Step):
@@ -47,8 +47,7 @@ class CompleteLaunches(Step):
             yield from _private_scalars(loop, values, code)
             plan, placed = plan_of(loop, code), planned_launch(loop, code)
             yield from take_along(loop, code, _optional_scalars(loop, placed.entry, code))
-            length = placed.entry.vector_length or code.settings_for(driver).vector_length
-            yield from plan.revise(placed, replace(placed.entry, vector_length=length))
+            yield from plan.revise(placed, shaped(placed.entry, loop, code))
             if driver not in counters:
                 counters[driver] = Counters(partial(NameMaker, driver, code.project))
             yield from _mapped(loop, counters[driver], code)
