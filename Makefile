@@ -6,13 +6,17 @@ BIN := .venv/bin
 UV ?= $(or $(shell command -v uv),build/uv/bin/uv)
 EXAMPLE := --mode offload --config examples/column_physics/fields.yaml --source examples/column_physics/src
 
-.PHONY: example verify-example test expected lint tools intel setup
+.PHONY: example verify-example gpu-kit test expected lint tools intel setup
 
 example: setup
 	$(BIN)/loki-transform convert $(EXAMPLE) --build build/example --diff
 
 verify-example: setup tools
 	$(BIN)/loki-transform verify $(EXAMPLE)
+
+# Copy build/gpu-kit to a machine with an NVIDIA GPU, and start its `run` there.
+gpu-kit: setup tools
+	$(BIN)/python benchmarks/gpu_kit.py build/gpu-kit
 
 # `make test INTEL=no` does not install Intel's device, and so leaves out its tests unless it is there.
 test: setup tools $(if $(filter no,$(INTEL)),,intel)

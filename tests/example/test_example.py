@@ -29,3 +29,10 @@ def test_the_scheme_needs_its_promise(mode, status, capsys):
     folder = EXAMPLE.with_name("own_scheme")
     assert main(["verify", "-m", mode, "-c", str(folder / "showers.yaml"), "-s", str(folder / "src")]) == status
     assert capsys.readouterr().err.count("error_status") == 2 * status
+
+
+def test_the_heavy_kernel_is_verified(capsys):
+    require("gfortran")
+    folder = EXAMPLE.with_name("heavy_column")
+    status = main(["verify", "-m", "scc", "-c", str(folder / "heavy.yaml"), "-s", str(folder / "src")])
+    assert (status, capsys.readouterr().err) == (0, "")

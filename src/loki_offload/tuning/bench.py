@@ -26,7 +26,6 @@ from loki_offload.verification.comparing import Comparison, first_number
 from loki_offload.verification.contents import generated_files, included_files
 from loki_offload.verification.programs import Finished, Program, Recipe
 
-_OPENACC = re.compile(r"^[ \t]*[!c*]\$acc\b", re.I | re.M)
 _ORIGINAL = "original"
 
 
@@ -66,7 +65,6 @@ class Bench:
 
     def __post_init__(self) -> None:
         self._findings = self.journal.findings
-        self._headers = included_files(self.sources)
         self._programs: dict[tuple[tuple[str, str], ...], str | Diagnostic] = {}
         self._is_repeatable = False
 
@@ -144,10 +142,10 @@ class Bench:
         return key
 
     def _build(self, key: str, generated: Mapping[Path, Source]) -> None:
-        program = self._program(key, "", {**self.sources.originals, **generated})
-        shutil.rmtree(program.folder, ignore_errors=True)  # what an interrupted build has left
+        folder = self.journal.folder / key
+        shutil.rmtree(folder, ignore_errors=True)  # what an interrupted build has left
         try:
-            program.build(self._headers, any(_OPENACC.search(each.text) for each in generated.values()))
+            self.method.device.build(folder, self.sources, generated, self._recipe(""))
         except Refusal:
             self._time_left()
             raise
@@ -178,10 +176,13 @@ class Bench:
                 raise
             self._is_repeatable = True
 
-    def _program(self, key: str, command: str, sources: Mapping[Path, Source] | None = None) -> Program:
+    def _program(self, key: str, command: str) -> Program:
+        """One that has been built."""
+        return Program(key if key == _ORIGINAL else "transformed", self.journal.folder / key, {}, self._recipe(command))
+
+    def _recipe(self, command: str) -> Recipe:
         recipe = self.method.recipe
-        recipe = replace(recipe, run_command=command, timeout=min(recipe.timeout, self._time_left()))
-        return Program(key if key == _ORIGINAL else "transformed", self.journal.folder / key, sources or {}, recipe)
+        return replace(recipe, run_command=command, timeout=min(recipe.timeout, self._time_left()))
 
     def _time_left(self) -> float:
         if (seconds := self.deadline - time.monotonic()) <= 0:

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
-from loki_offload.verification.compilers import Compiler, Gfortran, Ifx
+from loki_offload.analysis.sources import Sources
+from loki_offload.fortran import Source
+from loki_offload.verification.compilers import Compiler, Gfortran, Ifx, Nvptx
+from loki_offload.verification.contents import included_files
 from loki_offload.verification.libraries import ON_DEVICE
+from loki_offload.verification.programs import Program, Recipe
 
-
-class _OptimisingGfortran(Gfortran):
-    flags = ("-O2", *Gfortran.flags[1:])
-
-
-class _NvptxGfortran(_OptimisingGfortran):
-    how_to_get = "install it with offloading (Debian: `apt-get install gfortran gcc-12-offload-nvptx`)"
-    offloading = ("-foffload=nvptx-none", "-foffload-options=nvptx-none=-misa=sm_80 -lm -lgfortran -latomic", "-no-pie")
+_OPENACC = re.compile(r"^[ \t]*[!c*]\$acc\b", re.I | re.M)
 
 
 class Device(NamedTuple):
@@ -25,10 +25,24 @@ class Device(NamedTuple):
     insisting: Mapping[str, str]
     logging: Mapping[str, str]
 
+    def build(self, folder: Path, sources: Sources, generated: Mapping[Path, Source], recipe: Recipe) -> None:
+        """Without generated files it is the original, for the host's threads. Raises a Refusal if it fails."""
+        openacc = any(_OPENACC.search(source.text) for source in generated.values())
+        compiler, flags = self.compiler, ["-O2"]
+        if isinstance(compiler, Nvptx) and generated:
+            flags.append("-fopenacc" if openacc else "-fopenmp")
+        elif isinstance(compiler, Nvptx):
+            compiler = Gfortran()
+        recipe = replace(recipe, compiler=compiler, flags=(*flags, *recipe.flags))
+        program = Program(
+            "transformed" if generated else "original", folder, {**sources.originals, **generated}, recipe
+        )
+        program.build(included_files(sources), openacc)
+
 
 _MANDATORY = {"OMP_TARGET_OFFLOAD": "MANDATORY"}
 DEVICES = {
-    "host": Device(_OptimisingGfortran(), {}, {}),
+    "host": Device(Gfortran(), {}, {}),
     "intel": Device(Ifx(), _MANDATORY, ON_DEVICE),
-    "nvidia": Device(_NvptxGfortran(), {**_MANDATORY, "ACC_DEVICE_TYPE": "nvidia"}, {"GOMP_DEBUG": "1"}),
+    "nvidia": Device(Nvptx(), {**_MANDATORY, "ACC_DEVICE_TYPE": "nvidia"}, {"GOMP_DEBUG": "1"}),
 }

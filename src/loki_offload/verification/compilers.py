@@ -1,4 +1,4 @@
-"""The compilers that `verify` can build with."""
+"""The compilers that `verify` and `tune` can build with."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ class Compiler(ABC):
     flags: tuple[str, ...]
     offloading: tuple[str, ...] = ()
     suffixes: tuple[str, ...]
+    takes_both_models = False  # whether OpenACC can be turned on beside the OpenMP of its flags
 
     def arguments(self, folder: Path, place: Path, fixed_form: bool) -> list[str]:
         """For a source in the folder of the build. A compiler takes a file of unknown suffix for the linker's."""
@@ -30,6 +31,7 @@ class Gfortran(Compiler):
     how_to_get = "install it (Debian: `apt-get install gfortran`)"
     flags: tuple[str, ...] = ("-O0", "-w", "-fopenmp", "-foffload=disable", "-ffree-line-length-none")
     suffixes = (".f", ".for", ".ftn", ".fpp", ".f90", ".f95", ".f03", ".f08")
+    takes_both_models = True
 
     def _as_fortran(self, folder: Path, place: Path, fixed_form: bool) -> list[str]:
         language = ("f77" if fixed_form else "f95") + ("" if place.suffix.islower() else "-cpp-input")
@@ -37,13 +39,14 @@ class Gfortran(Compiler):
 
 
 class Nvptx(Gfortran):
-    """For NVIDIA's GPUs. What it builds is not run."""
+    """For NVIDIA's GPUs. It needs the flag of one directive model."""
 
     how_to_get = "install it (Debian: `apt-get install gcc-offload-nvptx`)"
     flags = (
         "-O1", "-w", "-ffree-line-length-none", "-no-pie", "-foffload=nvptx-none",
         "-foffload-options=nvptx-none=-misa=sm_80 -lm -lgfortran -latomic",
     )  # fmt: skip
+    takes_both_models = False
 
 
 class Ifx(Compiler):

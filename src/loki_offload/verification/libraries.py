@@ -9,7 +9,7 @@ import resource
 # FIELD API prints this on its first device allocation, from C, so it can land within a line of Fortran's.
 _ARENA_SIZE = re.compile(r" DEV_ALLOC_SIZE = \d+\n")
 _OFFLOAD_LOG = re.compile(r"(?:omptarget|PluginInterface) device \d+ info: .*\n")
-_LAUNCH = re.compile(r" info: Launching kernel |: kernel \S+: launch ")  # from libomptarget and libgomp
+LAUNCH = re.compile(r" info: Launching kernel |: kernel \S+: launch ")  # from libomptarget and libgomp
 _DEFAULT_ARENA = 64 << 30
 
 # A program that finds no device stops, and each launch is logged.
@@ -27,7 +27,7 @@ def without_messages(output: str) -> str:
 
 
 def shows_launch(output: str) -> bool:
-    return bool(_LAUNCH.search(output))
+    return bool(LAUNCH.search(output))
 
 
 def _arena_bytes() -> int:

@@ -101,7 +101,7 @@ class Program:
         for path in _other_programs(texts, self._recipe.main):
             del texts[path]
         flags = [*compiler.flags, *(compiler.offloading if self.variant != "original" else ())]
-        if type(compiler) is Gfortran and (openacc or any(map(_OPENACC.search, texts.values()))):
+        if compiler.takes_both_models and (openacc or any(map(_OPENACC.search, texts.values()))):
             flags.append("-fopenacc")
         # Beside the copies are no headers. The folder of the new module files has to come before any with old ones.
         folders = dict.fromkeys([self.folder, *(path.absolute().parent for path in (*texts, *headers))])
