@@ -31,6 +31,7 @@ def columns(*lines):
 
 COLLAPSED = {
     "usual": call(),
+    "empty_branch": f"{call()}\n#ifndef TIMED\n! nothing is left here\n#endif",
     "with_padding": call(upper="nproma"),
     "named_start": f"ifirst = 2\n{call('ifirst')}",
     "by_difference": f"ilast = min(jkglo + nproma - 1, ngptot)\nifirst = ilast - jkglo + 1\n{call(upper='ifirst')}",
@@ -46,6 +47,7 @@ NESTED = {
     "skipped_block": f"if (ibl == 2) cycle\n{call()}",
     "sum_of_columns": columns("ps(jl,ibl) = 2*ps(jl,ibl)", "total = total + ps(jl,ibl)"),
     "sum_of_blocks": f"total = total + 1\n{call()}",
+    "in_some_builds": f"#ifndef IDLE\n{call()}\n#endif",
     "two_loops": f"{call()}\n{columns('ps(jl,ibl) = pq(icend + 1 - jl,1,ibl)')}",
 }
 LOCALS = "integer :: ifirst, ilast\nreal(wp) :: y, z(2)"

@@ -14,6 +14,7 @@ from loki_offload.fortran import (
     Edit,
     Element,
     Loop,
+    Preprocessor,
     builder,
     enclose,
     remove,
@@ -21,6 +22,8 @@ from loki_offload.fortran import (
 )
 from loki_offload.transformations.offload.emitter import launch_lines
 from loki_offload.transformations.offload.entries import Launch
+
+_CONDITIONALS = ("if", "ifdef", "ifndef", "elif", "else", "endif")
 
 
 class Nest(NamedTuple):
@@ -34,7 +37,8 @@ class Nest(NamedTuple):
 
 def nest_in(loop: Loop, launch: Launch) -> Nest | None:
     """None if the loop has any other form."""
-    head, (opening, inner, closing) = loop.body[:-3], [None, None, None, *loop.body][-3:]
+    body = [each for each in loop.body if not (isinstance(each, Preprocessor) and each.keyword in _CONDITIONALS)]
+    head, (opening, inner, closing) = body[:-3], [None, None, None, *body][-3:]
     if not (isinstance(opening, Directive) and isinstance(inner, Loop) and isinstance(closing, Directive)):
         return None
     private = set(map(str.lower, launch.private))
