@@ -53,11 +53,14 @@ def survey_below(routine: str, request: Request) -> Findings:
         try:
             return _tried(first_configuration(routine, inferred), request, sources, warnings)
         except Refusal as refusal:
-            if not (causes := [each for each in refusal.diagnostics if each.code == "cannot-keep"]):
+            if not inferred.spans_routines:
                 raise
+            causes = [each for each in refusal.diagnostics if each.severity == "error"]
+        text = first_configuration(routine, replace(inferred, spans_routines=False))
+        findings = _tried(text, request, sources, warnings)
         notes = ("so the configuration has no `resident_in`",)
-        warnings += (replace(each, severity="warning", notes=notes) for each in causes)
-        return _tried(first_configuration(routine, replace(inferred, spans_routines=False)), request, sources, warnings)
+        findings.warnings.extend(replace(each, severity="warning", notes=notes) for each in causes)
+        return findings
     except Refusal as refusal:
         raise Refusal(*warnings, *refusal.diagnostics) from None
 
