@@ -22,6 +22,7 @@ COMMANDS = {
     "verify": "build and run the original and the transformed code, and compare them",
     "tune": "time the transformed code with several settings, and find the fastest",
     "passes": "list the passes and their options",
+    "describe": "print what the reference says about a message's code, or a page of it",
     "config": "show a merged configuration, turn TOML into YAML, or print the JSON Schema",
 }
 
@@ -61,7 +62,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _main(arguments: Sequence[str] | None) -> int:
-    parser = _top_parser()
+    parser = top_parser()
     top = parser.parse_args(arguments)
     if top.cmake_dir:
         print(Path(__file__).parents[1] / "cmake")
@@ -86,7 +87,7 @@ def _main(arguments: Sequence[str] | None) -> int:
     return 1
 
 
-def _top_parser() -> _Parser:
+def top_parser() -> argparse.ArgumentParser:
     listing = "commands:\n" + "\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items())
     parser = _Parser(
         prog="loki-transform",
@@ -108,14 +109,19 @@ def _top_parser() -> _Parser:
     return parser
 
 
-def _run(name: str, arguments: list[str]) -> int:
+def parser_for(name: str) -> argparse.ArgumentParser:
     command = import_module(f"loki_offload.cli.{name}")
     parser = _Parser(prog=f"loki-transform {name}", description=COMMANDS[name], add_help=False, allow_abbrev=False)
     command.add_arguments(parser)
     short = [] if "-h" in parser._option_string_actions else ["-h"]  # Loki's -h names a header
     parser.add_argument(*short, "--help", action="help", help="show this message")
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
-    args = parser.parse_args(arguments)
+    return parser
+
+
+def _run(name: str, arguments: list[str]) -> int:
+    args = parser_for(name).parse_args(arguments)
+    command = import_module(f"loki_offload.cli.{name}")
     try:
         return int(command.run(args))
     except Refusal as refusal:

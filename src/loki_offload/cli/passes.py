@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from loki_offload.diagnostics import Diagnostic, Refusal, suggest
 from loki_offload.passes import Transformation, registry
-from loki_offload.scheduler.config.options import default_of, describe, option_types
+from loki_offload.scheduler.config.options import default_of, describe, option_docs, option_types
 from loki_offload.scheduler.config.plug_ins import registered_passes
 
 
@@ -39,9 +39,10 @@ def _lines(name: str, step: Transformation | type[Transformation], in_full: bool
     about = inspect.getdoc(kind) or ""
     yield name
     yield textwrap.indent(about if in_full else about.partition("\n\n")[0], "  ")
-    hints = option_types(kind)
+    hints, docs = option_types(kind), option_docs(kind) if in_full else {}
     for field in dataclasses.fields(kind):
         if field.name in hints:
             default = default_of(field) if isinstance(step, type) else getattr(step, field.name)
             shown = "required" if default is dataclasses.MISSING else f"default: {json.dumps(default, default=repr)}"
             yield f"    {field.name:<26} {describe(hints[field.name])} ({shown})"
+            yield from textwrap.wrap(docs.get(field.name, ""), 120, initial_indent=" " * 8, subsequent_indent=" " * 8)

@@ -9,6 +9,8 @@ import re
 import types
 import typing
 from collections.abc import Mapping
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -32,6 +34,23 @@ def option_types(kind: Any) -> dict[str, Any]:
     except NameError:  # a type that is imported only for the type checker
         hints = {}
     return {field.name: hints.get(field.name, Any) for field in fields}
+
+
+def option_docs(kind: type[Any]) -> dict[str, str]:
+    """The docstrings under the fields of a class and its bases. Python keeps those only in the source."""
+    import ast
+    import inspect
+    import textwrap
+
+    docs = {}
+    for base in filter(dataclasses.is_dataclass, reversed(kind.__mro__)):
+        with suppress(OSError, TypeError, SyntaxError):  # a plug-in may have no source
+            body = getattr(ast.parse(textwrap.dedent(inspect.getsource(base))).body[0], "body", [])
+            for pair in pairwise(body):
+                match pair:
+                    case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                        docs[name] = " ".join(text.split())
+    return docs
 
 
 def default_of(field: dataclasses.Field[Any]) -> Any:

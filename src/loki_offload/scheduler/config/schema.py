@@ -12,7 +12,7 @@ from loki_offload.diagnostics import Diagnostic
 from loki_offload.passes import Dimension, registry
 from loki_offload.scheduler.config.configuration import PIPELINE_KEYS
 from loki_offload.scheduler.config.files import FORMAT_VERSION
-from loki_offload.scheduler.config.options import MAPPINGS, SEQUENCES, UNIONS, default_of, option_types
+from loki_offload.scheduler.config.options import MAPPINGS, SEQUENCES, UNIONS, default_of, option_docs, option_types
 from loki_offload.scheduler.config.plug_ins import registered_passes
 from loki_offload.scheduler.config.sections import (
     IDLE_ITEM_KEYS,
@@ -93,6 +93,8 @@ def _keys(kind: type[Any]) -> Schema:
     for field in dataclasses.fields(kind):
         if field.name in properties and isinstance(default := default_of(field), str | int | float):
             properties[field.name]["default"] = default
+    for name, text in option_docs(kind).items():
+        properties.get(name, {})["description"] = text
     return {"description": inspect.getdoc(kind), **_closed(properties)}
 
 

@@ -1,0 +1,41 @@
+"""`loki-transform describe`."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from pathlib import Path
+
+from loki_offload import reference
+from loki_offload.cli.main import COMMANDS, parser_for, top_parser
+from loki_offload.diagnostics import Diagnostic, Refusal, suggest
+from loki_offload.scheduler.writing import Output, write_outputs
+
+_GENERATED = "<!-- Written by `make reference`, from the code and src/loki_offload/reference/catalogue. -->\n"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("topic", nargs="?", help="the code of a message, or a page such as `single-column` (default: list the pages)")
+    add("--write", type=Path, metavar="DIR", help="write all the pages there")
+
+
+def run(args: argparse.Namespace) -> int:
+    parsers = {"": top_parser(), **{name: parser_for(name) for name in COMMANDS}}
+    topics = reference.topics()
+    if args.write:
+        texts = {topic: _GENERATED + reference.page(topic, parsers) for topic in topics}
+        write_outputs([Output(args.write / f"{topic}.md", text.encode()) for topic, text in texts.items()])
+        return 0
+    pages = {topic.removeprefix("passes/").removesuffix("/README"): topic for topic in topics}
+    pages["passes"] = pages.pop("README")
+    entries = reference.diagnostics()
+    if args.topic is None:
+        print("\n".join(sorted(pages)))
+    elif args.topic in entries or args.topic in pages:
+        text = entries.get(args.topic) or reference.page(pages[args.topic], parsers)
+        print(re.sub(r"\[([^\]]+)\]\([^)\s]+\)|<!--.*?-->\n", r"\1", text).rstrip())
+    else:
+        message = f"no message or page is named `{args.topic}`"
+        raise Refusal(Diagnostic("unknown-topic", message, None, suggest(args.topic, [*entries, *pages])))
+    return 0
