@@ -215,7 +215,9 @@ def test_mistakes_are_refused_before_anything_is_built(tune, arguments, message)
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--measure", "seconds"], "--measure finds no number in its output"),
+        (["--measure", "seconds"], "--measure matches no line of its output"),
+        (["--run-command", "echo 1; echo cost: 1,234.5"], "--measure picks `1,234.5`, which is not one plain number"),
+        (["--run-command", "echo 1; echo cost: 0m1.5s"], "--measure picks `0m1.5s`"),
         (["--run-command", "sh model.sh; wc -l < $LOG/runs"], "does not print the same when it is run again"),
         (["--device", "nvidia"], "no code ran on the device"),
     ],

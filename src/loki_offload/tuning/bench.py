@@ -22,7 +22,7 @@ from loki_offload.tuning.devices import Device
 from loki_offload.tuning.journal import Journal, Trial
 from loki_offload.tuning.space import filled
 from loki_offload.verification.checking import Reference
-from loki_offload.verification.comparing import Comparison, first_number
+from loki_offload.verification.comparing import Comparison, only_number
 from loki_offload.verification.contents import generated_files, included_files
 from loki_offload.verification.programs import Finished, Program, Recipe
 
@@ -115,11 +115,8 @@ class Bench:
                 trial.failure = "no code ran on the device"
         if not trial.failure:
             done, seconds = self._checked_run(trial, {})
-            figure = _picked(self.method.measure, done) if self.method.measure else seconds
-            if figure is not None:
-                trial.figures.append(figure)
-            elif not trial.failure:
-                trial.failure, trial.details = "--measure finds no number in its output", done.complaints(4)
+            if not trial.failure:
+                _record(trial, self.method.measure, done, seconds)
         self.journal.save()
 
     def _made(self, options: Mapping[str, str]) -> str:
@@ -194,11 +191,17 @@ def _key_of(files: Mapping[Path, Source]) -> str:
     return fingerprint(*(part for path in sorted(files) for part in (os.fspath(path), files[path].encode())))[:12]
 
 
-def _picked(measure: re.Pattern[str], done: Finished) -> float | None:
-    """The number in the pattern's first group, or else in all that it matches. The last line that has one counts."""
-    for line in reversed([*done.stderr.splitlines(), *done.stdout.splitlines()]):
-        if found := measure.search(line):
-            number = first_number(found[min(1, measure.groups)] or "")
-            if number is not None and math.isfinite(number):
-                return number
-    return None
+def _record(trial: Trial, measure: re.Pattern[str] | None, done: Finished, seconds: float) -> None:
+    """A pattern's figure is in its first group, or else in all that it matches. The last line that matches counts."""
+    if measure is None:
+        trial.figures.append(seconds)
+        return
+    lines = reversed([*done.stderr.splitlines(), *done.stdout.splitlines()])
+    found = next(filter(None, map(measure.search, lines)), None)
+    picked = (found and found[min(1, measure.groups)]) or ""
+    if (figure := only_number(picked)) is not None and math.isfinite(figure):
+        trial.figures.append(figure)
+    elif found:
+        trial.failure = f"--measure picks `{picked.strip()}`, which is not one plain number"
+    else:
+        trial.failure = "--measure matches no line of its output"

@@ -60,9 +60,10 @@ class Comparison:
         return isclose(_value(left), _value(right), rel_tol=self.relative, abs_tol=self.absolute)
 
 
-def first_number(text: str) -> float | None:
+def only_number(text: str) -> float | None:
+    """None if the text has other digits too, as in `1,234.5` or `0m1.5s`."""
     found = _NUMBER.search(text)
-    return _value(found[0]) if found else None
+    return _value(found[0]) if found and not re.search(r"\d", _NUMBER.sub("", text, 1)) else None
 
 
 def _value(number: str) -> float:
