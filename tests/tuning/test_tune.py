@@ -99,6 +99,7 @@ def test_finds_the_planted_setting_and_writes_a_configuration_that_gives_it(tune
     text = Path("best/tuned.yaml").read_text()
     assert "# run it as: sh model.sh 16\n" in text
     assert "max_private_elements: 8" in text
+    assert "extends: '../config.yaml'" in text
     assert main(["convert", "--config", "best/tuned.yaml", "--mode", "scc", "--source", "src", "--build", "out"]) == 0
     generated = Path("out/driver.scc.F90").read_text()
     assert "vector_length(64)" in generated

@@ -107,7 +107,7 @@ def _conclude(
     if args.output:
         comments = "".join(f"# {part}\n" for line in lines for part in line.splitlines())
         options = {name: value for name, value in settings.items() if pipelines.has(name)}
-        text = f"# From `loki-transform tune`:\n{comments}{pipelines.extended(options, args.output)}"
+        text = f"# From `loki-transform tune`:\n{comments}{pipelines.extended(options, args.output, portable=True)}"
         write_or_print(text.encode("utf-8", "surrogateescape"), args.output, inputs)
 
 

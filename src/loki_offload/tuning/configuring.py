@@ -67,15 +67,19 @@ class Pipelines:
             getattr(step.built, option) for steps in self._steps.values() for step in steps if option in step.options
         ]
 
-    def extended(self, settings: Mapping[str, str], path: Path) -> str:
-        """The text of a file at `path`. A list replaces the one that it extends, so it names all the steps again."""
+    def extended(self, settings: Mapping[str, str], path: Path, portable: bool = False) -> str:
+        """The text of a file at `path`. A list replaces the one that it extends, so it names all the steps again.
+
+        A `portable` one can move with the project. With any other, messages name the user's files plainly.
+        """
         tree = self._configuration.tree
         chosen = {name: _parsed(text, path) for name, text in settings.items() if text != AS_CONFIGURED}
         pipelines = {
             mode: replace(tree, data={"transformations": replace(tree, data=[_with(chosen, step) for step in steps])})
             for mode, steps in self._steps.items()
         }
-        sections = {"extends": replace(tree, data=self._base_from(path)), "pipelines": replace(tree, data=pipelines)}
+        base = self._base_from(path) if portable else str(self._configuration.files[0].absolute())
+        sections = {"extends": replace(tree, data=base), "pipelines": replace(tree, data=pipelines)}
         return as_yaml(replace(tree, data=sections), {})
 
     def _base_from(self, path: Path) -> str:
