@@ -16,6 +16,8 @@ _DO = re.compile(r"(?:[\w$]+\s*:\s*)?do\s*(\d*)\s*,?\s*")
 class Header(Statement):
     """Opens a construct or a branch. Its expressions are what it has in brackets: a condition, mask or selector."""
 
+    __slots__ = ()
+
     def _parse(self) -> tuple[Expression, ...]:
         opening = self.mask.find("(")
         if opening < 0 or _GUARD.match(self.mask):
@@ -76,7 +78,7 @@ class AssociateHeader(Header):
 
 
 class End(Statement):
-    pass
+    __slots__ = ()
 
 
 class Loop(Construct):

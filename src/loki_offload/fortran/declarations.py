@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -42,7 +42,7 @@ class TypeSpec:
     code: str
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Entity:
     """One name of a declaration, with what follows it."""
 
@@ -53,22 +53,28 @@ class Entity:
     initial_span: Span | None
     shape_span: Span | None = None  # its own, or that of a DIMENSION attribute
     rank: int = 0
+    _shape: tuple[Expression, ...] | None = field(default=None, repr=False)
+    _initial: Expression | None = field(default=None, repr=False)
 
     @property
     def node(self) -> Expression:
         return self.declaration.fragment(*self.span)
 
-    @cached_property
+    @property
     def spelling(self) -> str:
         return self.declaration.code[self.span[0] : self.span[0] + len(self.name)]
 
-    @cached_property
+    @property
     def shape(self) -> tuple[Expression, ...]:
-        return parse_list(self.declaration, *self.shape_span) if self.shape_span else ()
+        if self._shape is None:
+            self._shape = parse_list(self.declaration, *self.shape_span) if self.shape_span else ()
+        return self._shape
 
-    @cached_property
+    @property
     def initial(self) -> Expression | None:
-        return parse(self.declaration, *self.initial_span) if self.initial_span else None
+        if self._initial is None and self.initial_span:
+            self._initial = parse(self.declaration, *self.initial_span)
+        return self._initial
 
 
 _EntityFields = tuple[str, Span, Span | None, Span | None, Span | None, int]

@@ -50,7 +50,8 @@ class Node:
 class Element(Node):
     """A statement or a construct: what bodies are made of."""
 
-    branch: Branch | None = None
+    __slots__ = ("branch", "end", "source", "start")
+    branch: Branch | None
 
     @property
     def first(self) -> Statement:
@@ -95,10 +96,12 @@ class Element(Node):
 class Statement(Element):
     """One logical line. Its span leaves out the label, a directive's sentinel and a trailing comment."""
 
+    __slots__ = ("_expressions", "code", "line", "mask")
     executable = True
 
     def __init__(self, source: Source, line: Line) -> None:
-        self.source, self.line = source, line
+        self.source, self.line, self.branch = source, line, None
+        self._expressions: tuple[Expression, ...] | None = None
         self.code, self.mask = line.code, line.mask
         pieces, length = line.pieces, len(line.code)
         self.start = line.opens_at or pieces[0][1]
@@ -119,10 +122,18 @@ class Statement(Element):
     def label(self) -> int | None:
         return self.line.label
 
-    @cached_property
+    @property
     def expressions(self) -> tuple[Expression, ...]:
         """Its outermost expressions, parsed on first use. A syntax error in them raises a Refusal."""
-        return self._parse()
+        if self._expressions is None:
+            self._expressions = self._parse()
+        return self._expressions
+
+    def _release(self) -> None:
+        """Break its cycles: see `File.release`."""
+        del self.branch, self._expressions
+        if hasattr(self, "__dict__"):
+            vars(self).clear()
 
     def _parse(self) -> tuple[Expression, ...]:
         return ()
@@ -187,11 +198,12 @@ class Branch:
 class Construct(Element):
     """One or more branches and, unless it is a one-line IF or the like, an END statement."""
 
+    __slots__ = ("__dict__", "__weakref__", "branches", "footer", "header", "inline", "name")
     is_unit = False
 
     def __init__(self, header: Statement, name: str = "") -> None:
         self.source, self.start, self.end = header.source, header.start, header.end
-        self.header, self.name = header, name
+        self.header, self.name, self.branch = header, name, None
         header.branch = Branch(self, header, [])
         self.branches = [header.branch]
         self.footer: Statement | None = None

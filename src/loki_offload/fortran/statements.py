@@ -39,6 +39,8 @@ class Continue(Statement):
 class Assignment(Statement):
     """`target = value`, which is also the look of a statement function."""
 
+    __slots__ = ()
+
     def _parse(self) -> tuple[Expression, ...]:
         return read_assignment(self) or _two_sides(self, "=")
 

@@ -62,7 +62,8 @@ class File(Unit):
         pending: list[Construct] = [self]
         for construct in pending:
             for child in construct.children():
-                pending.append(child) if isinstance(child, Construct) else vars(child).clear()
+                pending.append(child) if isinstance(child, Construct) else child._release()
+            del construct.branch, construct.branches, construct.header, construct.footer
             vars(construct).clear()
 
     @cached_property

@@ -27,7 +27,7 @@ _APPLIED_NAME = re.compile(r"(%\s*)?\b([a-z_][\w$]*+)\s*+\(")
 _KEYWORDS = frozenset({"if", "elseif", "while", "case", "where", "associate", "write", "read", "allocate"})
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Target:
     """A routine that a call may reach, or only its interface, and the argument given for each dummy."""
 
@@ -35,7 +35,7 @@ class Target:
     arguments: dict[str, Expression]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Invocation:
     """A CALL or a function reference. With no targets, nothing is known of the callee.
 

@@ -48,7 +48,7 @@ class AddressedScopes(Scopes):
         """End their use. With no cycles left among symbols, they are freed at once, which is the cheapest way."""
         for scope in self._scopes.values():
             for symbol in scope.made.values():
-                vars(symbol).clear()
+                del symbol.scope, symbol.variable
             vars(scope).clear()
         vars(self).clear()
 

@@ -58,11 +58,12 @@ class Scope:
         self.symbols = self.made
         if isinstance(owner, Routine):
             signed = self._interface_of(owner) or owner
-            self.made.update({name: Symbol(name, self, {"dummy"}, []) for name in signed.dummies})
+            self.made.update({name: Symbol(name, self, {"dummy"}) for name in signed.dummies})
             if signed.is_function:
                 result = self._symbol(signed.signature.result)
                 result.attributes.add("result")
-                result.type = signed.signature.type
+                if signed.signature.type:
+                    result.set_type(signed.signature.type)
             for element in scopes.expanded(signed, self) if signed is not owner else ():
                 self._take(element)
         for element in scopes.expanded(owner, self):
@@ -149,7 +150,7 @@ class Scope:
         """The symbol for a name that nothing declares. Internal routines share it with their host."""
         if self.host and isinstance(self.host.owner, Routine | Block):
             return self.host.undeclared(name)
-        return self._undeclared.setdefault(name, Symbol(name, self, {"undeclared"}))
+        return self._undeclared.get(name) or self._undeclared.setdefault(name, Symbol(name, self, {"undeclared"}))
 
     def chain(self) -> Iterator[Scope]:
         scope: Scope | None = self
@@ -246,7 +247,7 @@ class Scope:
         symbols = self.made
         for entity in declaration.entities:
             if (symbol := symbols.get(entity.name)) is None:
-                symbol = symbols[entity.name] = Symbol(entity.name, self, set(), [])
+                symbol = symbols[entity.name] = Symbol(entity.name, self)
             symbol.declare(entity)
         if isinstance(declaration, Storage):
             self.storage.append(declaration)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from loki_offload.fortran.declarations import Entity, Storage, TypeSpec, Use
-from loki_offload.fortran.lazy import cached_property
 from loki_offload.fortran.nodes import Construct, Expression
 from loki_offload.fortran.statements import Assignment
 from loki_offload.fortran.units import Module, Routine, TypeDefinition
@@ -46,7 +45,6 @@ class SymbolTable(Hashable, Protocol):
     def chain(self) -> Iterator[SymbolTable]: ...
 
 
-@dataclass(eq=False)
 class Symbol:
     """A variable, constant or component. It has several entities if several statements declare it.
 
@@ -54,14 +52,18 @@ class Symbol:
     (implicitly typed, or from a module that is not among the sources) and `imported` (surely the latter).
     """
 
-    name: str
-    scope: SymbolTable
-    attributes: set[str] = field(default_factory=set)
-    entities: list[Entity] = field(default_factory=list)
-    type: TypeSpec | None = None
-    intent: str = ""
-    common: str | None = None
-    rank: int = 0
+    __slots__ = (
+        "attributes", "common", "entities", "intent", "is_derived", "name", "owner", "rank", "scope", "type", "variable",
+    )  # fmt: skip
+
+    def __init__(self, name: str, scope: SymbolTable, attributes: set[str] | None = None) -> None:
+        self.name, self.scope, self.owner = name, scope, scope.owner
+        self.attributes = attributes or set()
+        self.entities: list[Entity] = []
+        self.type: TypeSpec | None = None
+        self.common: str | None = None
+        self.intent, self.rank, self.is_derived = "", 0, False
+        self.variable = tuple.__new__(Variable, (self, ()))  # the whole of it, made in half the usual time
 
     def __repr__(self) -> str:
         return f"Symbol({self.name})"
@@ -70,20 +72,16 @@ class Symbol:
         spec, attributes, intent, _ = entity.declaration.layout
         self.entities.append(entity)
         self.attributes.update(attributes)
-        self.type, self.rank = self.type or spec, self.rank or entity.rank
+        self.rank = self.rank or entity.rank
+        if spec and not self.type:
+            self.set_type(spec)
         if intent:
             self.intent = intent if self.intent in ("", intent) else "inout"
         if entity.initial_span and "parameter" not in self.attributes:
             self.attributes.add("save")
 
-    @cached_property
-    def owner(self) -> Construct:
-        return self.scope.owner
-
-    @cached_property
-    def variable(self) -> Variable:
-        """The whole of it."""
-        return Variable(self)
+    def set_type(self, spec: TypeSpec) -> None:
+        self.type, self.is_derived = spec, spec.keyword in ("type", "class")
 
     @property
     def spelling(self) -> str:
@@ -109,13 +107,9 @@ class Symbol:
         """Whether its data lies elsewhere than the variable or object itself."""
         return not self.attributes.isdisjoint(("pointer", "allocatable"))
 
-    @cached_property
-    def is_derived(self) -> bool:
-        return self.type is not None and self.type.keyword in ("type", "class")
-
     @property
     def is_global(self) -> bool:
-        return isinstance(self.scope.owner, Module) or self.common is not None or "imported" in self.attributes
+        return isinstance(self.owner, Module) or self.common is not None or "imported" in self.attributes
 
     @property
     def is_saved(self) -> bool:
@@ -132,7 +126,7 @@ class Symbol:
         """Whether only this routine, with its internal ones, can see it."""
         if not self.attributes.isdisjoint(("dummy", "result")):
             return False
-        owner = self.scope.owner
+        owner = self.owner
         return (owner if owner.is_unit else owner.enclosing(Routine)) is routine and not self.is_global
 
 
