@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
+from collections.abc import Iterable
 
 # The starts of the names of those that can change what Loki does, or which Loki an interpreter finds.
 LOKI_VARIABLES = ("LOKI_", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "PYTHONNOUSERSITE", "PYENV_VERSION")
@@ -17,6 +18,14 @@ def fingerprint(*parts: str | bytes) -> str:
         data = part.encode("utf-8", "surrogatepass") if isinstance(part, str) else part
         digest.update(b"%d:" % len(data))
         digest.update(data)
+    return digest.hexdigest()[:32]
+
+
+def fingerprint_of_joined(pieces: Iterable[bytes]) -> str:
+    """The same however some bytes are cut into pieces."""
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
     return digest.hexdigest()[:32]
 
 

@@ -24,6 +24,8 @@ _DEFINITIONS = [
     for word, between in {"subroutine": "", "function": "", "program": "", "module": _AFTER_MODULE}.items()
 ]
 _COMMENT_LINE = re.compile(r"[ \t]*!(?!\$)[^\r]*")
+_WHOLE_LINE_COMMENT = re.compile(r"\n[ \t]*+!(?!\$)[^\r\n]*+")
+_PLAIN_COMMENT = re.compile(r"""!(?![$=])[^'"!\r\n]*+(?=[\r\n])""")  # with a quote, the `!` may be within a string
 _BETWEEN_WORDS = {code: " " for code in range(128) if not re.match(r"[\w$]", chr(code))}
 _AFTER_MARK = re.compile(r"^(?: {5}\S|\t\d)([\w$]+)", re.M)
 _ENTRY = re.compile(r"entry[ \t]+([\w$]+)")
@@ -35,8 +37,9 @@ PARSED = "parsed"  # with a path it is no question, but marks the point among th
 
 
 def words_in(source: Source) -> list[str]:
-    """All that may be names in a text, in lower case."""
-    words = source.text.lower().translate(_BETWEEN_WORDS).split()
+    """All that may be names in the code of a text, in lower case."""
+    text = source.text if source.fixed_form else _PLAIN_COMMENT.sub("", _WHOLE_LINE_COMMENT.sub("\n", source.text))
+    words = text.lower().translate(_BETWEEN_WORDS).split()
     if source.fixed_form:  # where a continuation mark or a keyword may touch a name
         words += _AFTER_MARK.findall(source.text.lower())
         words += [word.removeprefix(keyword) for word in words for keyword in ("call", "use")]

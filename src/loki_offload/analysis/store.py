@@ -98,8 +98,12 @@ def _unpacked(entry: bytes) -> bytes:
 
 
 def joined_entries(entries: Mapping[str, bytes]) -> bytes:
+    return b"".join(entry_pieces(entries))
+
+
+def entry_pieces(entries: Mapping[str, bytes]) -> list[bytes]:
     """Lines of keys and values in turn, which can be taken apart without decoding the values."""
-    return b"\n".join(line for key, value in entries.items() for line in (key.encode(), value))
+    return [piece for key, value in entries.items() for piece in (b"\n", f"{key}\n".encode(), value)][1:]
 
 
 def split_entries(data: bytes) -> dict[str, bytes]:

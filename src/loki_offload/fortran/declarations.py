@@ -172,7 +172,7 @@ class Use(Specification):
         assert head
         return head
 
-    @property
+    @cached_property
     def module(self) -> str:
         return self._head.group(2)
 
@@ -188,8 +188,13 @@ class Use(Specification):
     @cached_property
     def names(self) -> dict[str, str]:
         """For each listed local name, the name in the module."""
-        pairs = (item.key.partition("=>") for item in self.items)
-        return {generic_name(local): generic_name(remote or local) for local, _, remote in pairs}
+        return dict(_renames(self.mask, self._head.end()))
+
+
+@lru_cache(maxsize=KNOWN_STATEMENTS // 4)
+def _renames(mask: str, start: int) -> tuple[tuple[str, str], ...]:
+    pairs = ("".join(mask[slice(*span)].split()).partition("=>") for span in items(mask, start))
+    return tuple((generic_name(local), generic_name(remote or local)) for local, _, remote in pairs)
 
 
 @lru_cache(maxsize=KNOWN_STATEMENTS // 4)

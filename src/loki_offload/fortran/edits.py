@@ -10,7 +10,7 @@ from itertools import accumulate
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran.margins import margin_changes
 from loki_offload.fortran.reader import SEQUENCE_NUMBER
-from loki_offload.fortran.source import Origin, Source
+from loki_offload.fortran.source import Origins, Source
 from loki_offload.fortran.wrapping import line_breaks
 
 Span = tuple[int, int]
@@ -42,19 +42,29 @@ def apply_edits(source: Source, edits: Iterable[Edit]) -> Source:
     needed = dict.fromkeys(need for edit in given for need in edit.needs)
     given += needed
     edited, touched, shifts = _splice(source, [*given, *_without_sequence_numbers(source, given)])
-    changes = margin_changes(edited, shifts)
-    if margins := [Edit(edited, start, end, blanks, verbatim=not blanks) for start, end, blanks in changes]:
+    if margins := list(margin_changes(edited, shifts)):
         edited, touched = _with_margins(edited, margins, touched)
     breaks = [Edit(edited, *each) for each in line_breaks(edited, touched)]
     return _splice(edited, breaks)[0] if breaks else edited
 
 
-def _with_margins(source: Source, margins: list[Edit], touched: list[Span]) -> tuple[Source, list[Span]]:
-    places = [edit.end for edit in margins]
-    added = [0, *accumulate(len(edit.text) - (edit.end - edit.start) for edit in margins)]
+def _with_margins(
+    source: Source, margins: list[tuple[int, int, str]], touched: list[Span]
+) -> tuple[Source, list[Span]]:
+    """There is a change for most lines, each in order and apart from the others, so none is made an Edit."""
+    places = [end for _, end, _ in margins]
+    added = [0, *accumulate(len(blanks) - (end - start) for start, end, blanks in margins)]
     moved = [(start + added[bisect(places, start)], end + added[bisect(places, end)]) for start, end in touched]
-    edited, widened, _ = _splice(source, margins)
-    return edited, sorted(moved + widened)
+    earlier, pieces, origins, position = source.as_origin(), [], [], 0
+    for (start, end, blanks), shift in zip(margins, added, strict=False):
+        pieces += source.text[position:start], blanks
+        origins.append((position + shift, earlier, position, True))
+        if blanks:
+            origins.append((start + shift, earlier, start, False))
+            moved.append((start + shift, start + shift + len(blanks)))
+        position = end
+    origins.append((position + added[-1], earlier, position, True))
+    return replace(source, text="".join([*pieces, source.text[position:]]), origins=Origins(origins)), sorted(moved)
 
 
 def _without_sequence_numbers(source: Source, edits: list[Edit]) -> Iterator[Edit]:
@@ -70,7 +80,7 @@ def _without_sequence_numbers(source: Source, edits: list[Edit]) -> Iterator[Edi
 def _splice(source: Source, edits: list[Edit]) -> tuple[Source, list[Span], list[tuple[int, int]]]:
     """With the spans of new text, and the place and amount of each shift."""
     pieces: list[str] = []
-    origins: list[Origin] = []
+    origins: list[tuple[int, Source, int, bool]] = []
     touched, shifts = [], []
     position = length = 0
     previous, earlier = None, source.as_origin()
@@ -86,12 +96,12 @@ def _splice(source: Source, edits: list[Edit]) -> tuple[Source, list[Span], list
             raise Refusal(Diagnostic("overlapping-edits", message, source.locate(edit.start), way_out))
         kept = source.text[position : edit.start]
         if kept:
-            origins.append(Origin(length, earlier, position, True))
+            origins.append((length, earlier, position, True))
         length += len(kept)
         if edit.copied_from:
-            origins.append(Origin(length, edit.copied_from.as_origin(), edit.copied_from.line_start(0), True))
+            origins.append((length, edit.copied_from.as_origin(), edit.copied_from.line_start(0), True))
         elif edit.text:
-            origins.append(Origin(length, earlier, edit.start if edit.origin is None else edit.origin, False))
+            origins.append((length, earlier, edit.start if edit.origin is None else edit.origin, False))
         if not edit.verbatim:
             touched.append((length, length + len(edit.text)))
         length += len(edit.text)
@@ -99,5 +109,5 @@ def _splice(source: Source, edits: list[Edit]) -> tuple[Source, list[Span], list
             shifts.append((length, edit.shift))
         pieces += [kept, edit.text]
         position, previous = edit.end, edit
-    origins.append(Origin(length, earlier, position, True))
-    return replace(source, text="".join([*pieces, source.text[position:]]), origins=tuple(origins)), touched, shifts
+    origins.append((length, earlier, position, True))
+    return replace(source, text="".join([*pieces, source.text[position:]]), origins=Origins(origins)), touched, shifts

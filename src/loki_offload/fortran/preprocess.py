@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran.cpp_lines import SEAM, CppLine, cpp_lines
-from loki_offload.fortran.source import Origin, Source
+from loki_offload.fortran.source import Origin, Origins, Source
 
 if TYPE_CHECKING:
     from loki_offload.fortran.macros import Macros
@@ -94,7 +94,7 @@ class _Run:
             elif not file.branches or file.branches[-1].active:
                 self._code(line, file)
         text = "".join(self._pieces)
-        return source if text == source.text else replace(source, text=text, origins=tuple(self._origins))
+        return source if text == source.text else replace(source, text=text, origins=Origins(self._origins))
 
     def _leave(self, file: _File) -> None:
         if file.branches:

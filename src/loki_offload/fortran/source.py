@@ -6,7 +6,7 @@ import codecs
 import re
 from array import array
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, count
 from operator import add
@@ -37,6 +37,28 @@ class Origin(NamedTuple):
     copied: bool
 
 
+class Origins:
+    """All those of one text, in order. A large model has millions, so they are kept in columns."""
+
+    __slots__ = ("_copied", "_offsets", "_starts", "sources")
+
+    def __init__(self, origins: Iterable[tuple[int, Source, int, bool]]) -> None:
+        starts, sources, offsets, copied = [*zip(*origins, strict=True)] or [()] * 4
+        self._starts, self._offsets, self._copied = array("i", starts), array("i", offsets), bytes(copied)
+        self.sources: tuple[Source, ...] = sources
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def __iter__(self) -> Iterator[Origin]:
+        return map(Origin, self._starts, self.sources, self._offsets, map(bool, self._copied))
+
+    def at(self, offset: int) -> Origin:
+        """The one that holds a place in the text."""
+        index = max(bisect_right(self._starts, offset) - 1, 0)
+        return Origin(self._starts[index], self.sources[index], self._offsets[index], bool(self._copied[index]))
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
     """Fortran text. Bytes that are not UTF-8 are kept as surrogates, so `encode` gives the file back exactly."""
@@ -45,7 +67,7 @@ class Source:
     text: str
     fixed_form: bool = False
     encoding: str = "utf-8"
-    origins: tuple[Origin, ...] = ()
+    origins: Origins = Origins(())  # noqa: RUF009
 
     @classmethod
     def from_text(cls, path: Path | str, text: str) -> Source:
@@ -74,7 +96,7 @@ class Source:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with the text, and with the places that messages about it would name."""
-        earlier = dict.fromkeys([origin.source for origin in self.origins])
+        earlier = dict.fromkeys(self.origins.sources)
         return fingerprint(f"{self.path} {self.fixed_form}", self.text, *(source.fingerprint for source in earlier))
 
     def as_origin(self) -> Source:
@@ -93,7 +115,14 @@ class Source:
         return array("I", [first, *map(add, accumulate(map(len, self.text.split("\n")[:-1])), count(1))])
 
     def line_start(self, offset: int) -> int:
+        if self._is_plain and offset >= 0:
+            return self.text.rfind("\n", 0, offset) + 1
         return self.line_starts[max(bisect_right(self.line_starts, offset) - 1, 0)]
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        """Whether line feeds alone tell where its lines start."""
+        return "\r" not in self.text and not self.text.startswith("\ufeff")
 
     def line_end(self, offset: int) -> int:
         """Where the line that holds the offset ends, before its line break."""
@@ -113,7 +142,7 @@ class Source:
         """The place in the user's own file that an offset comes from."""
         source = self
         while source.origins:
-            origin = source.origins[max(bisect_right(source.origins, offset, key=lambda each: each.start) - 1, 0)]
+            origin = source.origins.at(offset)
             offset = origin.offset + (offset - origin.start if origin.copied else 0)
             source = origin.source
         start = source.line_start(offset)

@@ -18,13 +18,17 @@ def line_breaks(source: Source, spans: Iterable[tuple[int, int]]) -> Iterator[tu
     """The splices that make the lines touched by the spans fit. Comments may run on."""
     limit = 72 if source.fixed_form else 132
     done = -1
-    for begin, end in spans:
+    for begin, end in spans if _has_long_line(source.text, limit) else ():
         start = source.line_start(begin)
         while start < end:
             stop = source.line_end(start)
             if start > done and stop - start + 5 * source.text.startswith("\t", start) > limit:
                 yield from _break_line(source, start, source.text[start:stop], limit)
             done, start = max(done, start), source.next_line(start)
+
+
+def _has_long_line(text: str, limit: int) -> bool:
+    return max(map(len, text.split("\n"))) + 5 * ("\t" in text) > limit
 
 
 def _break_line(source: Source, offset: int, line: str, limit: int) -> Iterator[tuple[int, int, str]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from loki_offload.hashing import fingerprint
@@ -18,19 +19,27 @@ F = TypeVar("F")
 _LONG_TEXT = 4000
 
 
+@lru_cache(maxsize=1024)
 def _name(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
+
+
+@lru_cache(maxsize=1024)
+def _names_with_bases(kind: type) -> tuple[str, ...]:
+    return tuple(map(_name, kind.__mro__[:-1]))
 
 
 class Fact:
     """One from the cache stays text until it is asked for, and then takes the class that the asker names."""
 
-    def __init__(self, subject: str, kinds: list[str], value: object = None) -> None:
+    __slots__ = ("_text", "_value", "kinds", "subject")
+
+    def __init__(self, subject: str, kinds: tuple[str, ...], value: object = None) -> None:
         self.subject, self.kinds, self._value, self._text = subject, kinds, value, ""
 
     @classmethod
     def from_record(cls, subject: str, kind: str, text: str) -> Fact:
-        fact = cls(subject, [kind])
+        fact = cls(subject, (kind,))
         fact._text = text
         return fact
 
@@ -72,7 +81,7 @@ class Facts:
         self._answers: dict[tuple[str, str | None], tuple[int, str]] = {}  # each for so many facts
 
     def add(self, subject: Routine | str, fact: object) -> None:
-        self.extend([Fact(_key(subject), list(map(_name, type(fact).__mro__[:-1])), fact)])
+        self.extend([Fact(_key(subject), _names_with_bases(type(fact)), fact)])
 
     def find(self, kind: type[F], subject: Routine | str | None = None) -> Iterator[F]:
         facts = self._of(_name(kind), None if subject is None else _key(subject))

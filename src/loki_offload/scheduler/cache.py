@@ -75,7 +75,7 @@ class Cache:
 
     def save(self, run: Conversion, written: Iterable[Output], report: Report) -> None:
         """A cache that cannot be written is no reason to fail a build."""
-        from loki_offload.analysis.store import joined_entries
+        from loki_offload.analysis.store import entry_pieces
 
         sources, store = run.sources, run.sources.store
         # The path as given counts too: a file that appears there hides the bundled configuration of that name.
@@ -96,8 +96,8 @@ class Cache:
             "report": vars(report),
         }
         try:
-            write_cache_file(self._store_file, self._installation, joined_entries(store.encoded()))
-            write_cache_file(self._run_file, self._installation, json.dumps(record).encode())
+            write_cache_file(self._store_file, self._installation, entry_pieces(store.encoded()))
+            write_cache_file(self._run_file, self._installation, [json.dumps(record).encode()])
         except OSError as error:
             self._session.note(f"cannot write the cache in {self._run_file.parent}: {error.strerror}")
 

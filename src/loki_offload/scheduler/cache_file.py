@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from loki_offload.hashing import fingerprint
+from loki_offload.hashing import fingerprint, fingerprint_of_joined
 
 _ABANDONED_SECONDS = 3600
 
@@ -18,16 +19,16 @@ def read_cache_file(path: Path, installation: str) -> bytes | None:
         head, _, content = (path.read_bytes() if path.is_file() else b"").partition(b"\n")
     except OSError:
         return None
-    return content if head == _head(path, installation, content) else None
+    return content if head == _head(path, installation, [content]) else None
 
 
-def write_cache_file(path: Path, installation: str, content: bytes) -> None:
-    """Raises OSError, with the old file intact and nothing else left behind."""
+def write_cache_file(path: Path, installation: str, content: Sequence[bytes]) -> None:
+    """The content comes in pieces. Raises OSError, with the old file intact and nothing else left behind."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f"{os.urandom(8).hex()}.tmp")
     try:
         with temporary.open("xb") as file:
-            file.writelines([_head(path, installation, content), b"\n", content])
+            file.writelines([_head(path, installation, content), b"\n", *content])
         temporary.replace(path)
     finally:
         with suppress(OSError):
@@ -38,5 +39,5 @@ def write_cache_file(path: Path, installation: str, content: bytes) -> None:
                 left.unlink()
 
 
-def _head(path: Path, installation: str, content: bytes) -> bytes:
-    return f"loki-offload cache {fingerprint(installation, path.name, content)}".encode()
+def _head(path: Path, installation: str, content: Sequence[bytes]) -> bytes:
+    return f"loki-offload cache {fingerprint(installation, path.name, fingerprint_of_joined(content))}".encode()

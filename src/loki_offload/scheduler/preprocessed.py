@@ -9,7 +9,7 @@ from typing import Any
 
 from loki_offload.analysis.store import Store
 from loki_offload.diagnostics import Diagnostic
-from loki_offload.fortran.source import Origin, Source
+from loki_offload.fortran.source import Origin, Origins, Source
 from loki_offload.hashing import fingerprint
 
 
@@ -50,7 +50,7 @@ def _pieces(result: Source, parts: list[Source]) -> list[list[Any]] | None:
     if result is parts[0]:
         return None
     numbers = {part: number for number, part in enumerate(parts)}
-    ends = [*(origin.start for origin in result.origins[1:]), len(result.text)]
+    ends = [*(origin.start for origin in result.origins), len(result.text)][1:]
     pieces = []
     for (start, part, offset, copied), end in zip(result.origins, ends, strict=False):
         text = result.text[start:end]
@@ -66,4 +66,4 @@ def _assembled(pieces: list[list[Any]] | None, parts: list[Source]) -> Source:
         origins.append(Origin(length, parts[number], offset, copied))
         texts.append(content if isinstance(content, str) else parts[number].text[offset : offset + content])
         length += len(texts[-1])
-    return replace(parts[0], text="".join(texts), origins=tuple(origins))
+    return replace(parts[0], text="".join(texts), origins=Origins(origins))

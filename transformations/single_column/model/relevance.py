@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from loki_offload.fortran import Source
 
 W = TypeVar("W", bound=Callable[..., Any])
-_SPLIT_WORD = re.compile(r"\\\s*$|&(?<=\w&)\s*(?:!.*\s*)*&\w", re.M)  # over two lines
+_SPLIT_WORD = re.compile(r"\\\s*$", re.M), re.compile(r"&(?<=\w&)\s*(?:!.*\s*)*&\w")  # over two lines
 
 
 def only_for_drivers(work: W) -> W:
@@ -35,4 +35,4 @@ def concerns(work: Callable[..., object], has_driver: bool, sources: Iterable[So
 
 def _may_have(source: Source, words: Iterable[str]) -> bool:
     text = source.text.lower()
-    return source.fixed_form or any(word in text for word in words) or _SPLIT_WORD.search(text) is not None
+    return source.fixed_form or any(word in text for word in words) or any(split.search(text) for split in _SPLIT_WORD)

@@ -33,16 +33,18 @@ class Sweeps:
         self._entries: dict[Path, list[str]] = {}
 
     def start(self, *works: Work) -> list[Edit]:
-        """The first sweep of a stage, callers first, which also finds out which routines are kernels.
+        """The first sweep of a stage, callers first. On new code it also finds out which routines are kernels.
 
-        It does so even if that is known, or its tasks would depend on whether the last stage has edited any file.
+        That is a task of its own, or the others would depend on whether the last stage has edited any file.
         """
+        if self._entries:
+            return self.downwards(*works)
         edits = []
         for level in self._levels:
             for part in level:
                 called = (address for address in part.routines if self.context.notes.has(Called, address))
                 self._entries[part.paths[0]] = sorted(called)
-            edits += self._sweep([level], [[DeviceCode.note_calls, *works]])
+            edits += self._sweep([level], [[DeviceCode.note_calls], works])
         return edits
 
     def downwards(self, *works: Work) -> list[Edit]:

@@ -132,15 +132,16 @@ class Answers:
 
 def _only_read(routine: Routine) -> dict[str, bool | None]:
     """Whether each dummy is only read. None where its declaration says so, but it may lead to other data."""
-    types = {unit.name for unit in routine.find(TypeDefinition) if _holds_numbers_alone(unit)}
+    types = {unit.name for unit in routine.body if isinstance(unit, TypeDefinition) and _holds_numbers_alone(unit)}
+    declarations = [line for line in routine.body if isinstance(line, Declaration)]
     found: dict[str, bool | None] = {}
-    for line in [line for line in routine.find(Declaration) if "value" in line.mask or "intent" in line.mask]:
+    for line in [line for line in declarations if "value" in line.mask or "intent" in line.mask]:
         spec, attributes, intent, entities = line.layout
-        if ("value" in attributes or intent == "in") and line.parent is routine:
+        if "value" in attributes or intent == "in":
             is_plain = spec and "pointer" not in attributes and (spec.keyword in _INTRINSIC_TYPES or spec.name in types)
             is_sure = ("value" in attributes or is_plain) and line.conditions == routine.conditions
             found |= {entity[0]: True if is_sure else None for entity in entities}
-    pointers = (line for line in routine.find(Declaration) if line.mask.startswith("pointer"))
+    pointers = (line for line in declarations if line.mask.startswith("pointer"))
     found |= {entity.name: None for line in pointers for entity in line.entities}
     return {dummy: found.get(dummy, False) for dummy in routine.dummies}
 

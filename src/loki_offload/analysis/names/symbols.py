@@ -53,7 +53,8 @@ class Symbol:
     """
 
     __slots__ = (
-        "attributes", "common", "entities", "intent", "is_derived", "name", "owner", "rank", "scope", "type", "variable",
+        "attributes", "common", "entities", "intent", "is_derived", "name", "owner", "rank", "scope", "type",
+        "variable",
     )  # fmt: skip
 
     def __init__(self, name: str, scope: SymbolTable, attributes: set[str] | None = None) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -87,7 +86,7 @@ def _work(region: Region, offloads: Sequence[Offload], project: Project) -> list
 def _is_users(statement: Statement) -> bool:
     source, offset = statement.source, statement.start
     while source.origins:
-        origin = source.origins[max(bisect_right(source.origins, offset, key=lambda each: each.start) - 1, 0)]
+        origin = source.origins.at(offset)
         if not origin.copied:
             return False
         source, offset = origin.source, origin.offset + offset - origin.start
