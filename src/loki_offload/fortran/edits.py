@@ -16,7 +16,7 @@ from loki_offload.fortran.wrapping import line_breaks
 Span = tuple[int, int]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Edit:
     """Put `text` in the place of `source.text[start:end]`.
 

@@ -126,6 +126,7 @@ def _run_step(step: Transformation, context: Context, release: bool) -> bool:
             if edited.text != source.text:
                 _check_writable(source, edits[0], project.sources)
                 changes[source.path] = edited
+            edits.clear()  # so that the next file's text can have their memory
     except Refusal as refusal:
         raise Refusal(*context.diagnostics, *refusal.diagnostics) from None
     for path, text in context.new_files.items():

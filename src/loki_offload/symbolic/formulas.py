@@ -14,6 +14,7 @@ from loki_offload.symbolic.expr import Atom, Expr, make_atom, number, single
 from loki_offload.symbolic.reading import FOLDED_INTRINSICS, Reader
 
 _KIND_SUFFIX = re.compile(r"\b\d+_")
+_PLAIN_REFERENCE = re.compile(r"[a-z][\w%]*+(?:\([\w%, ]*+\))?", re.I | re.A)  # such as `size(a%b, 1)`
 _LARGEST_PLAIN = 2**31 - 1  # a larger literal needs its kind
 
 
@@ -26,7 +27,7 @@ def formula(text: str, intrinsics: frozenset[str] = frozenset()) -> Expr:
     text = text.strip()
     if text.isdecimal():
         return number(int(text))
-    if not text.isidentifier():
+    if not (text.isidentifier() or (not intrinsics and _PLAIN_REFERENCE.fullmatch(text))):
         try:
             return _TextReader(intrinsics).exact(parse_text(text)) or _verbatim(text)
         except Refusal:

@@ -60,10 +60,10 @@ class Axis(NamedTuple):
             return self.declared
         if not isinstance(given, Range):
             return Bounds(given.code, given.code)
-        return Bounds(
-            given.lower.code if given.lower else self.declared.lower,
-            given.upper.code if given.upper else self.declared.upper,
-        )
+        if given.lower and given.upper:
+            return Bounds(given.lower.code, given.upper.code)
+        lower, upper = self.declared
+        return Bounds(given.lower.code if given.lower else lower, given.upper.code if given.upper else upper)
 
     @property
     def stride(self) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
+from sys import intern
 
 from loki_offload.analysis import Project, Symbol, components, type_of
 from loki_offload.fortran import Assignment, Call, If, Loop, Select, Statement
@@ -18,7 +19,7 @@ _COUNTER = re.compile(r"(?:[\w$]+\s*:\s*)?do[\s\d,]*([a-z][\w$]*)\s*=")
 @lru_cache(maxsize=65536)
 def words(mask: str) -> frozenset[str]:
     """The names in a statement other than components, its keywords included."""
-    return frozenset(_WORD.findall(mask)) - {""}
+    return frozenset(map(intern, filter(None, _WORD.findall(mask))))
 
 
 def assigned_name(statement: Statement) -> str | None:

@@ -65,6 +65,11 @@ def invocations_in(statement: Statement, scopes: Scopes) -> Iterator[Invocation]
         yield finalising
 
 
+def named_invocations_in(statement: Statement, scopes: Scopes) -> list[Invocation]:
+    """The same for a statement that is known to make no implicit call."""
+    return [call for expression in statement.expressions for call in _calls_within(expression, False, scopes)]
+
+
 def may_be_overloaded(text: str, place: Statement, scopes: Scopes) -> bool:
     """False if the words of some text show only intrinsic operators, and whole objects only as arguments."""
     words, harmless = _paths_and_operators(text), scopes.names_at(place).not_objects

@@ -240,8 +240,8 @@ class Mentions:
 
 
 @lru_cache(maxsize=1024)  # the headers and ends of loops are much alike
-def _names_in(text: str) -> set[str]:
-    return set(NAME.findall(text))
+def _names_in(text: str) -> tuple[str, ...]:
+    return tuple(set(NAME.findall(text)))
 
 
 def _tied(targets: list[Element], jumps: dict[int | None, list[Element]]) -> list[JumpRange]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from loki_offload.analysis.calls.implicit_calls import invocations_in, may_be_overloaded
+from loki_offload.analysis.calls.implicit_calls import invocations_in, may_be_overloaded, named_invocations_in
 from loki_offload.analysis.calls.invocations import Invocation, may_call
 from loki_offload.analysis.effects.access import Access, Mode, Summary
 from loki_offload.analysis.effects.aliases import Aliases
@@ -52,7 +52,8 @@ def invocations_of(routine: Routine, scopes: Scopes, functions: Collection[str] 
     """`functions` are those of the routine's digest, if that is at hand."""
     found: list[Invocation] = []
     statements = _with_its_included(routine, scopes)
-    if "" not in functions:
+    has_implicit_calls = "" in functions
+    if not has_implicit_calls:
         names = re.compile("|".join(map(re.escape, functions)) or "^$").search
         statements = [statement for statement in statements if type(statement) is Call or names(statement.mask)]
     for statement in statements:
@@ -60,6 +61,9 @@ def invocations_of(routine: Routine, scopes: Scopes, functions: Collection[str] 
         if kind in _WITHOUT_CALLS:
             continue
         try:
+            if not has_implicit_calls and kind in (Assignment, Call):
+                found += named_invocations_in(statement, scopes)
+                continue
             is_plain = kind in _ARITHMETIC and not may_be_overloaded(mask, statement, scopes)
             if not is_plain or may_call(mask, statement, scopes):
                 found += invocations_in(statement, scopes)

@@ -55,7 +55,7 @@ class Effects:
         self.host_only: Statement | None = None
         self.unseen: Statement | None = None
         self.problems: list[Diagnostic] = []
-        self._read: set[Expression] = set()  # the values that the specifics of a generic need not each read again
+        self._read: dict[Expression, None] = {}  # the values that the specifics of a generic need not each read again
         owner = None if type(statement) is Assignment else implicit_calls.entered_at(statement)
         if not statement.executable and not owner:
             return
@@ -332,7 +332,7 @@ class Effects:
 
     def _read_once(self, value: Expression, invocation: Invocation | None = None) -> None:
         if value not in self._read:
-            self._read.add(value)
+            self._read[value] = None
             self._use(value, Mode.READ, invocation)
 
     def _reach(self, routine: Routine, invocation: Invocation | None) -> Summary:

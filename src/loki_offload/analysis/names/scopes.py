@@ -240,7 +240,7 @@ class Scope:
         return symbol is not None and not symbol.rank
 
     def _declare(self, declaration: Declaration) -> None:
-        if declaration.sets_access:
+        if declaration.layout.type is None and declaration.sets_access:
             for name in [generic_name(entity.node.key) for entity in declaration.entities] or [""]:
                 self._visibility[name] = "public" in declaration.attributes
             return
