@@ -122,7 +122,7 @@ class Sources:
         return self._texts()
 
     def mentioning(self, names: Iterable[str]) -> dict[str, list[Path]]:
-        """The sources whose text has each of some lower-case names. This is not noted, so it is not for tasks."""
+        """The sources whose code has each of some lower-case names. This is not noted, so it is not for tasks."""
         wanted = set(names)
         found: dict[str, list[Path]] = {}
         for path, source in {**self.originals, **self.edited}.items():

@@ -55,7 +55,7 @@ def _with_margins(
     places = [end for _, end, _ in margins]
     added = [0, *accumulate(len(blanks) - (end - start) for start, end, blanks in margins)]
     moved = [(start + added[bisect(places, start)], end + added[bisect(places, end)]) for start, end in touched]
-    earlier, pieces, origins, position = source.as_origin(), [], [], 0
+    earlier, pieces, origins, position = source.as_origin(), list[str](), [], 0
     for (start, end, blanks), shift in zip(margins, added, strict=False):
         pieces += source.text[position:start], blanks
         origins.append((position + shift, earlier, position, True))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import cast
 
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran.brackets import closing, items, outside
@@ -62,7 +63,7 @@ class File(Unit):
         pending: list[Construct] = [self]
         for construct in pending:
             for child in construct.children():
-                pending.append(child) if isinstance(child, Construct) else child._release()
+                child._release() if isinstance(child, Statement) else pending.append(cast("Construct", child))
             del construct.branch, construct.branches, construct.header, construct.footer
             vars(construct).clear()
 

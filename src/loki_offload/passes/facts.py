@@ -19,7 +19,6 @@ F = TypeVar("F")
 _LONG_TEXT = 4000
 
 
-@lru_cache(maxsize=1024)
 def _name(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
 
@@ -81,7 +80,8 @@ class Facts:
         self._answers: dict[tuple[str, str | None], tuple[int, str]] = {}  # each for so many facts
 
     def add(self, subject: Routine | str, fact: object) -> None:
-        self.extend([Fact(_key(subject), _names_with_bases(type(fact)), fact)])
+        kind: type = type(fact)
+        self.extend([Fact(_key(subject), _names_with_bases(kind), fact)])
 
     def find(self, kind: type[F], subject: Routine | str | None = None) -> Iterator[F]:
         facts = self._of(_name(kind), None if subject is None else _key(subject))

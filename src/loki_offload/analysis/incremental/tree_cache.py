@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from pathlib import Path
 from weakref import WeakValueDictionary
 
 from loki_offload.fortran.source import Source
@@ -23,6 +24,8 @@ class TreeCache:
         self._recent: dict[Source, File] = {}
         self._borrowers = Counter[Source]()
         self._characters = 0
+        self._seen: set[Path] = set()
+        self._seen_characters = 0
 
     def parsed(self, source: Source) -> File:
         """The tree stays whole at least until it is given back."""
@@ -35,7 +38,10 @@ class TreeCache:
                 file = self._alive[source] = parse_file(source)
             self._stopwatch.counts["files parsed"] += 1
         self._recent.pop(source, None)
-        if self._characters + len(source.text) <= SMALL_MODEL_CHARACTERS:
+        if source.path not in self._seen:
+            self._seen.add(source.path)
+            self._seen_characters += len(source.text)
+        if self._characters + len(source.text) <= self._room():
             self._kept[source] = file
             self._characters += len(source.text)
         else:
@@ -59,6 +65,10 @@ class TreeCache:
         if release:
             self._borrowers.pop(source, None)
         self._free_if_unused(source)
+
+    def _room(self) -> float:
+        """Where only a small share of the files would fit, the memory is better left to their texts and records."""
+        return SMALL_MODEL_CHARACTERS * min(1, 4 * SMALL_MODEL_CHARACTERS / (self._seen_characters or 1))
 
     def _free_if_unused(self, source: Source) -> None:
         is_used = source in self._borrowers or source in self._kept or source in self._recent
