@@ -64,18 +64,25 @@ class KeptRegions:
                     yield from needs.on(
                         variable, None, placed.opening, "reads" if mapping.clause == "device" else "takes"
                     )
-        for directive, body in work.bodies.items():
-            header = body[0].header if body and isinstance(body[0], Loop) else None
-            launch = work.plan.launch_at(directive)
-            unread = {*work.field_pointers, *map(str.lower, launch.entry.private if launch else ())}
-            for access in self._project.accesses(*body) if directive not in work.foreign else ():
-                root = access.variable.root
-                is_mapped = work.is_mapped((root.name, *access.variable.members), directive)
-                is_outer = self._project.lookup(root.name, directive) is root and root.name not in unread
-                # The host may be the one to evaluate the bounds of the loop.
-                if access.mode & Mode.UPDATE and is_outer and (not is_mapped or access.statement is header):
-                    found = needs.on(access.variable, None, directive, "reads" if is_mapped else "takes")
-                    yield from found if access.designator or "pointer" not in root.attributes else ()
+        for directive in (directive for directive in work.bodies if directive not in work.foreign):
+            yield from self._of_launch(directive, needs)
+
+    def _of_launch(self, directive: Directive, needs: Needs) -> Iterator[Need]:
+        """The compiler copies what no region maps, and the host may be the one to evaluate the bounds of the loop."""
+        work, body = self._work, self._work.bodies[directive]
+        header = body[0].header if body and isinstance(body[0], Loop) else None
+        accesses, launch = self._project.accesses(*body), work.plan.launch_at(directive)
+        own = {*work.field_pointers, *map(str.lower, launch.entry.private if launch else ())}
+        own |= {access.variable.root.name for access in accesses if access.mode & Mode.REPOINT}
+        for access in (access for access in accesses if access.mode & Mode.UPDATE):
+            root = access.variable.root
+            is_alias = access.designator is None and "pointer" in root.attributes
+            if root.name in own or is_alias or self._project.lookup(root.name, directive) is not root:
+                continue
+            if not work.is_mapped((root.name, *access.variable.members), directive):
+                yield from needs.on(access.variable, None, directive, "takes")
+            elif access.statement is header:
+                yield from needs.on(access.variable, None, directive, "reads")
 
     def _before(self, mapping: Mapping, region: Placed[Region]) -> list[tuple[bool, str]]:
         """Each line with whether it is part of a hold. What is not held must not be found on the device."""

@@ -1,0 +1,1 @@
+"""Random time loops over drivers, call chains and host code, for `resident_in`."""
