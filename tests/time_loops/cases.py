@@ -197,6 +197,7 @@ class _Maker:
             [f"call {field}%get_host_data_rdwr(host)", "host(1,2,3) = host(1,2,3) + n"],
             [f"call {group}%update_view(2)", f"print *, sum({shown})"],
             ["do i = 1, nblk", f"  call {group}%update_view(i)", f"  {shown}(2,1) = {shown}(2,1) + i", "end do"],
+            [f"print *, sum({field}%get_view(3))"],
             ["print *, checksum(wrapped)"],
             ["wrapped(1,1,2) = wrapped(1,1,2) + 1"],
         ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
@@ -68,7 +68,7 @@ class _Search:
         chain = [_Caller(qualified_name.rpartition("#")[2])]
         for link in chain:
             name = link.name
-            if any(use.is_certain or not is_thorough for use in found):
+            if any((use.is_certain or not is_thorough) and not use.is_store for use in found):
                 break
             if (name, is_thorough) not in self._done:
                 self._done.add((name, is_thorough))
@@ -78,7 +78,8 @@ class _Search:
             found += self._context.notes.find(LaterUse, name)
             found += () if callers or link.is_internal else [LaterUse(None, False)]
             chain += (caller for caller in callers if caller.name and caller not in chain)
-        return max(found, key=lambda use: use.is_certain, default=None)
+        first = max(found, key=lambda use: use.is_certain, default=None)
+        return first and replace(first, is_store=all(use.is_store for use in found))
 
     def _run(self, path: Path, work: Callable[[str, bool, Context], None], subject: str, is_thorough: bool) -> None:
         given = subject, is_thorough, str(path)
@@ -129,8 +130,11 @@ def _only_declares(statement: Statement, name: str) -> bool:
 
 
 def _note(uses: Iterator[LaterUse], subject: str, is_thorough: bool, context: Context) -> bool:
-    """Notes the first use, and if it `is_thorough` the first that is certain. Tells whether there is any."""
+    """Notes the first use, and if it `is_thorough` the first that is certain. Tells whether any is no mere store."""
     first = next(uses, None)
+    if first and first.is_store:
+        context.notes.add(subject, first)
+        first = next((use for use in uses if not use.is_store), None)
     if first:
         further = (use for use in uses if use.is_certain) if is_thorough and not first.is_certain else ()
         context.notes.add(subject, next(iter(further), first))

@@ -29,6 +29,7 @@ class LaterUse:
 
     at: Location | None  # None for a caller that is not among the sources
     is_certain: bool
+    is_store: bool = False  # it names no view, so it only needs the device copies outdated
 
 
 class LaterUses:
@@ -49,7 +50,7 @@ class LaterUses:
             reached |= following
             pending += following
         # What a call is given may be used after the region in it.
-        yield from (LaterUse(end.location, True) for end in ends if any(self._doubtful(end, None)))
+        yield from (self._use(access) for end in ends for access in self._doubtful(end, None))
         statements = (line for line in routine.statements if graph.node_of.get(line) in reached)
         yield from self._search(routine, statements, ends)
 
@@ -72,10 +73,14 @@ class LaterUses:
             if effects.problems or isinstance(statement, Unknown) or not all(map(_has_source, calls)):
                 yield LaterUse(statement.location, False)
             doubtful = self._doubtful(statement, None if ends else routine)
-            if not all(self._is_renewed(access, routine, ends) for access in doubtful):
-                yield LaterUse(statement.location, True)
+            yield from (self._use(access) for access in doubtful if not self._is_renewed(access, routine, ends))
         for callee in callees:
             yield from self.within(callee)
+
+    def _use(self, access: Access) -> LaterUse:
+        *holders, symbol = symbols_on(access.variable, self._project)
+        may_be_view = symbol is None or symbol.is_derived or (holders and "pointer" in symbol.attributes)
+        return LaterUse(access.statement.location, True, not may_be_view)
 
     def _doubtful(self, statement: Statement, entered: Routine | None) -> Iterator[Access]:
         """Array dummies of a routine that was `entered` are judged at its call, and objects in the callee."""

@@ -36,6 +36,7 @@ class FieldPointer:
     blocks: dict[Expression, Expression | Variable | None] = field(default_factory=dict)  # what each use shows
     guards: list[str] = field(default_factory=list)  # the tests under which it is fetched
     proof: Proof | None = None
+    is_stored_to: bool = False  # by later host code, perhaps, and no restored view tells FIELD API so
 
     @property
     def field(self) -> str:
@@ -48,7 +49,7 @@ class FieldPointer:
     @property
     def may_be_outdated(self) -> bool:
         """Whether one copy may change unknown to FIELD API. No GET_VIEW comes before a store through a whole field."""
-        return self.written or not self.blocked
+        return self.written or not self.blocked or self.is_stored_to
 
     @property
     def view(self) -> Symbol:
@@ -135,6 +136,7 @@ def merged(pointers: Sequence[FieldPointer], start: Element) -> list[FieldPointe
         )
         joint.uses += pointer.uses
         joint.blocks |= pointer.blocks
+        joint.is_stored_to |= pointer.is_stored_to
     return list(by_name.values())
 
 

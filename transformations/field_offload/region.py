@@ -73,6 +73,7 @@ class RegionOffload:
         gone = list(self._without_updates())
         yield from (*(edit for edit in redirected if not _lies_in(edit.start, gone)), *gone)
         for pointer in self.pointers.values():
+            pointer.is_stored_to = bool(restoring and restoring.only_outdates)
             self._register(pointer)
         self.answers |= self._redirector.settings()
         yield from self._marks_on_block_loops()

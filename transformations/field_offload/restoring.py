@@ -52,6 +52,10 @@ class Restoring:
         self._tests: dict[Update, tuple[str, ...]] = {}  # for each update that may be restored
         # Views that are set later follow what flags and subscripts have become by then.
         has_settings = any(source.needs for update in views.removed for source in update.layout.values())
+        # A sync outdates the device copies as well, and can wait while data stays on the device.
+        self.only_outdates = bool(after and after.use and after.use.is_store and not has_settings)
+        if self.only_outdates:
+            return
         if after is None or has_settings or (after.use and after.use.is_certain):
             self._tests = dict.fromkeys(views.removed, ())
         elif after.use:

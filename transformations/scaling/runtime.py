@@ -56,7 +56,8 @@ class Additions:
         ]
         yield add_use(self._driver, uses)
         lines = [under(test, [f"{spec} :: {', '.join(names)}"]) for (test, spec), names in self._declarations.items()]
-        yield declare(self._driver, [line for group in lines for line in group])
+        if lines:
+            yield declare(self._driver, [line for group in lines for line in group])
 
 
 def check_nothing_shared(driver: Routine) -> None:

@@ -29,7 +29,7 @@ _CLINGS = re.compile(r"(parallel\s*)?(do|loop|simd|taskloop)|atomic|tile|unroll"
 _SEALS_LOOP = re.compile(r"\b(simd|collapse|ordered\s*\(|tile|loop)")
 _WORKSHARE = re.compile(r"(end\s*)?(parallel\s*)?workshare")
 _STRENGTH = {"reads": 1, "writes": 2, "takes": 3}
-WRAPPING = ("passes", "pause", "pause_all")
+WRAPPING = ("passes", "gets_view", "pause", "pause_all")
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,7 @@ class Anchors:
         element: Element = need.statement
         parent = element.parent
         if parent and not parent.is_unit and isinstance(element, Header):
+            need = _for_all(need) if need.action in ("passes", "gets_view") else need
             is_evaluated_again = isinstance(parent, Loop) and not parent.control
             if is_evaluated_again and parent in self._working and need.action not in WRAPPING:
                 turns = [jump for jump in parent.find(Jump) if jump.keyword == "cycle" and jump_target(jump) is parent]
@@ -91,7 +92,7 @@ class Anchors:
         yield Anchored(need, first, last, element is not start or need.statement is not element.first)
 
     def _is_better(self, need: Need, outer: Construct) -> bool:
-        if need.action in ("passes", "frees", "takes") and need.place:
+        if need.action in ("passes", "gets_view", "frees", "takes") and need.place:
             return False
         if not isinstance(outer, Loop):
             loop = outer.enclosing(Loop)
@@ -117,7 +118,8 @@ class Anchors:
         return True
 
     def _forced(self, need: Need, outer: Construct) -> Need:
-        return _weakened(need) if need.action != "passes" and self._holds_over(need, outer) else _for_all(need)
+        is_movable = need.action not in ("passes", "gets_view") and self._holds_over(need, outer)
+        return _weakened(need) if is_movable else _for_all(need)
 
     def _holds_over(self, need: Need, outer: Construct) -> bool:
         if need.place is None:
@@ -158,7 +160,7 @@ class Anchors:
 
 def _order(need: Need) -> tuple[int, int]:
     """The strongest first, so that it covers the rest, but old values must come down before they are given up."""
-    steps = ("pause_all", "pause", "takes", "writes", "reads", "overwrites", "frees", "passes")
+    steps = ("pause_all", "pause", "takes", "writes", "reads", "overwrites", "frees", "passes", "gets_view")
     return steps.index(need.action), need.place is not None
 
 
@@ -169,7 +171,7 @@ def _weakened(need: Need) -> Need:
 
 def _for_all(need: Need) -> Need:
     if need.action in WRAPPING:
-        return replace(need, action="pause" if need.action == "pause" else "pause_all", place=None)
+        return replace(need, action="pause" if need.action in ("pause", "gets_view") else "pause_all", place=None)
     return replace(need, action="takes", place=None)
 
 

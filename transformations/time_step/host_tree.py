@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from enum import Flag, auto
 
 from loki_offload.analysis import Invocation, callee_names, listed
-from loki_offload.fortran import Routine, Statement, Unknown, jump_labels
+from loki_offload.diagnostics import Refusal
+from loki_offload.fortran import Routine, Statement, Unknown, add_use, jump_labels
 from loki_offload.passes import Context
 from loki_offload.transformations.facts import HostHelper
 from loki_offload.transformations.scaling.request import Request, request_for
 from loki_offload.transformations.time_step.device_work import DeviceWork
-from loki_offload.transformations.time_step.libraries import field_api_call, uses_only_arguments
+from loki_offload.transformations.time_step.libraries import field_api_call, uses_only_arguments, uses_result
 
 
 class Trait(Flag):
@@ -87,6 +88,9 @@ class HostTree:
             return "it is not called by its name"
         if len(call.routines) < len(call.targets):
             return "it has no source"
+        results = (self._project.scope(routine).symbols.get(routine.signature.result) for routine in call.routines)
+        if uses_result(call) and any(result and "pointer" in result.attributes for result in results):
+            return "its result is a pointer"
         if self._project.excludes(call) and not self._project.is_host_call(call):
             return "it is disabled or blocked"
         return next(filter(None, (self.routines[routine].obstacle for routine in call.routines)), "")
@@ -145,6 +149,10 @@ class HostTree:
             return "it has statements in an included file; pass --cpp"
         if len(routine.branches) > 1 and routine.last.label in _labels_jumped_to(executed):
             return "it jumps to its END past CONTAINS"
+        try:
+            add_use(routine, [])
+        except Refusal:
+            return "a preprocessor branch leaves no place for a USE; pass --cpp"
         if request not in (Request(), Request(devices="rank")):
             return "its options for scaling decide what is on the device"
         return ""

@@ -1,4 +1,4 @@
-"""What is known of FIELD API, MPI and DR_HOOK without their sources."""
+"""What is known of FIELD API, MPI, OpenMP and DR_HOOK without their sources."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 from typing import Literal
 
 from loki_offload.analysis import Invocation
+from loki_offload.fortran import PointerAssignment
 
 FieldApiCall = Literal["views", "harmless", "moves"]
 _FIELD_API: dict[FieldApiCall, re.Pattern[str]] = {
@@ -31,6 +32,12 @@ def field_api_call(call: Invocation) -> FieldApiCall | None:
     return kind
 
 
+def uses_result(call: Invocation) -> bool:
+    """Whether the values of a function's result are used, so that no pointer comes between."""
+    statement = call.reference.statement
+    return not (call.is_call or (isinstance(statement, PointerAssignment) and statement.target is call.reference))
+
+
 def is_field_type(name: str) -> bool:
     return _FIELD_TYPE.match(name) is not None
 
@@ -38,4 +45,4 @@ def is_field_type(name: str) -> bool:
 def uses_only_arguments(call: Invocation) -> bool:
     if call.name.startswith("mpi_"):
         return not _MPI_OUT_OF_SIGHT.match(call.name) and "mpi_bottom" not in call.reference.key
-    return call.name == "dr_hook"
+    return call.name == "dr_hook" or call.name.startswith(("omp_get_", "omp_in_", "omp_set_num_threads", "ieee_"))

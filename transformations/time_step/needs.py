@@ -20,7 +20,6 @@ from loki_offload.analysis import (
     components,
     type_of,
 )
-from loki_offload.diagnostics import Refusal
 from loki_offload.directives import clauses_of
 from loki_offload.fortran import (
     Allocation,
@@ -36,20 +35,21 @@ from loki_offload.fortran import (
     Statement,
 )
 from loki_offload.transformations.time_step.host_tree import HostRoutine, HostTree, Trait
-from loki_offload.transformations.time_step.libraries import field_api_call, is_field_type
+from loki_offload.transformations.time_step.libraries import field_api_call, uses_result
 from loki_offload.transformations.time_step.passing import (
     has_assumed_size,
     is_always_copied,
     is_bulk,
     is_copied_if_strided,
 )
-from loki_offload.transformations.time_step.places import Link, Place, place_of
+from loki_offload.transformations.time_step.places import Place, place_of
 from loki_offload.transformations.time_step.sharing import Datum, Sharing
-from loki_offload.transformations.variables import symbols_on
+from loki_offload.transformations.time_step.views import field_memories, fills_with_zeroes
+from loki_offload.transformations.variables import attributes_on, symbols_on
 
 # `pause` takes the shared data and `pause_all` all of it, and nothing new is kept until the statement is done.
-# `passes` does that with an argument, if it turns out to be strided.
-Action = Literal["reads", "writes", "overwrites", "frees", "takes", "passes", "pause", "pause_all"]
+# `passes` does that with an argument, if it turns out to be strided. `gets_view` lends a field to FIELD API.
+Action = Literal["reads", "writes", "overwrites", "frees", "takes", "passes", "gets_view", "pause", "pause_all"]
 _COPYING_CLAUSES = ("firstprivate", "lastprivate", "reduction", "copyin", "copyprivate", "in_reduction")
 _MOST_PARTS = 400
 
@@ -149,7 +149,9 @@ class Needs:
         assert routine
         aliases = self._project.summaries.aliases(routine)
         # The table finds the target of a pointer by its address.
-        shown = {target for access in accesses if access.designator for target in aliases.targets(access.variable)}
+        named = (access.variable for access in accesses if access.designator)
+        pointers = (variable for variable in named if "pointer" in attributes_on(variable, self._project))
+        shown = {target for pointer in pointers for target in aliases.targets(pointer)}
         aimed = statement.expressions if isinstance(statement, PointerAssignment) else ()
         for access in accesses:
             designator = access.designator
@@ -169,7 +171,8 @@ class Needs:
             return "frees" if statement.mask.startswith("deallocate") else None
         if access.invocation and access.invocation.name == "c_f_pointer":
             return None
-        if mode & Mode.REPOINT and mode & Mode.UPDATE:
+        is_mapped_by_hand = access.invocation and access.invocation.name.startswith(("acc_", "omp_target"))
+        if is_mapped_by_hand or (mode & Mode.REPOINT and mode & Mode.UPDATE):
             return "takes"
         is_target = isinstance(statement, Assignment) and designator and designator.reference is statement.target
         is_whole = designator is not None and is_target and not mode & Mode.READ and _is_whole(designator)
@@ -255,40 +258,17 @@ class Needs:
 
     def _of_field_api(self, call: Invocation, kind: str, accesses: list[Access]) -> Iterator[Need]:
         statement = call.reference.statement
-        if kind == "moves" and self._shared:
-            yield Need(statement, "pause", None, self._shared)
         scalars = [access for access in accesses if access.designator and access.dummy and not is_bulk(access.dummy)]
         yield from self._by_summary(statement, scalars)
-        if kind != "views":
+        if not self._shared or (kind == "harmless" and not uses_result(call)):
             return
-        texts = [call.reference.key, *(routine.text.lower() for routine in call.routines if call.name != "get_view")]
-        zeroes = call.name == "get_view" and len(call.arguments) > 1
-        zeroes = zeroes or any(re.search(r"get_view\s*\([^()]*,|zero\s*=", text) for text in texts)
-        if self._shared and (zeroes or self._has_field_api_transfers):
-            yield from self._of_fields(call, "writes" if zeroes else "reads")
-
-    def _of_fields(self, call: Invocation, action: Action) -> list[Need]:
-        """GET_VIEW needs a current host copy. FIELD API's public PTR tells the table which field that is."""
-        statement, group, project = call.reference.statement, call.object, self._project
-        everything = [Need(statement, "pause", None, self._shared)]
-        if group is None or group.symbol is None or group.symbol.type is None:
-            return everything
-        try:
-            is_field = is_field_type(group.symbol.type.name)
-            paths = [()] if is_field else [source.field for source in self._groups.layout_of(group).values()]
-        except Refusal:
-            return everything
-        needs = []
-        for path in dict.fromkeys(paths):
-            field = symbols_on(group.variable / path, project)[-1]
-            definition = type_of(field) if field else None
-            place = place_of(group.variable / path, group, statement, project)
-            has_memory = definition is None or "ptr" in components(definition, project.scopes)
-            if not (place and field and place.links[-1].symbol is field and not field.rank and has_memory):
-                return everything
-            links = (*place.links, Link("ptr", Symbol("ptr", field.scope, {"pointer"}), 1))
-            needs.append(Need(statement, action, replace(place, text=f"{place.text}%ptr", links=links), self._fields))
-        return needs or everything
+        places = field_memories(call, self._groups, self._project) if kind == "views" else None
+        if places is None:
+            yield Need(statement, "pause", None, self._shared)
+        elif uses_result(call) or fills_with_zeroes(call):
+            yield from (Need(statement, "writes", place, self._shared) for place in places)
+        elif self._has_field_api_transfers:
+            yield from (Need(statement, "gets_view", place, self._fields) for place in places)
 
     def _of_clauses(self, directive: Directive) -> Iterator[Need]:
         clauses = clauses_of(directive) if directive.sentinel == "omp" else []

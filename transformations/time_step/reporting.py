@@ -42,7 +42,11 @@ def facts(
     for routine, (tests, in_loop) in ways.items():
         for each in anchored.get(routine, ()):
             need = each.need
-            if need.action != "passes" and (keys := sorted(datum.key for datum in need.data if datum in data)):
+            if (
+                need.action != "passes"
+                and need.action != "gets_view"
+                and (keys := sorted(datum.key for datum in need.data if datum in data))
+            ):
                 yield HostUse(
                     need.statement.location,
                     need.place.text if need.place else "",

@@ -147,15 +147,17 @@ class _Rewriter:
             start, end = [*start, table.call("pause")], [table.call("resume"), *end]
         before: dict[Element, list[str]] = {}
         after: dict[Element, list[str]] = {}
-        entered = set()
+        wrapped = set()
         for each in self.anchored:
-            need, lines = each.need, []
-            test = compiled_when([need.statement.conditions], each.first.conditions)
-            if need.action in WRAPPING and (need.action != "passes" or each.first not in entered):
-                lines += [table.call("enter_call")] if need.action == "passes" else []
-                entered |= {each.first} if need.action == "passes" else set()
-                after.setdefault(each.last, []).extend(under(test, [table.call("resume")]))
-            before.setdefault(each.first, []).extend(under(test, [*lines, *self._lines(each)]))
+            action, lines = each.need.action, self._lines(each)
+            test = compiled_when([each.need.statement.conditions], each.first.conditions)
+            # All the arguments of one statement share an end.
+            if action in WRAPPING and (each.need.place is None or (each.first, action) not in wrapped):
+                wrapped.add((each.first, action))
+                lines = [table.call("enter_call"), *lines] if action == "passes" else lines
+                closing = table.call("got_views" if action == "gets_view" else "resume")
+                after.setdefault(each.last, []).extend(under(test, [closing]))
+            before.setdefault(each.first, []).extend(under(test, lines))
         for element in self._exits:
             before.setdefault(element, []).extend(end)
         edits = [on_entry(self._routine, self._context, start)] if start else []
@@ -168,7 +170,7 @@ class _Rewriter:
         need, table = anchored.need, self._table
         if need.place is None:
             return [table.call(need.action if need.action in WRAPPING else "host_takes_all")]
-        name = need.action if need.action == "passes" else f"host_{need.action}"
+        name = need.action if need.action in WRAPPING else f"host_{need.action}"
         tests = list(need.place.tests(table.intrinsic, anchored.has_climbed))
         return builder.only_if(tests, [table.call(name, table.bytes(need.place.text))])
 

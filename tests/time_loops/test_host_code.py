@@ -1,0 +1,291 @@
+"""Forms of host code between the drivers that the generated loops lack, and what is refused."""
+
+from dataclasses import dataclass
+
+import pytest
+
+from loki_offload import DataOffload, Offload, Scc, Transformation
+from support import refusal_of, run_emulated, run_fortran, transformed
+from time_loops.library import LIBRARY
+
+PROGRAM = """\
+module steps
+  use loop_kernels
+  use loop_host
+  implicit none
+  {module}
+contains
+  subroutine driver(x, y)
+    real(8), intent(in) :: x(nproma, nlev, nblk)
+    real(8), intent(inout) :: y(nproma, nlev, nblk)
+    integer :: ibl
+    !$loki data
+    do ibl = 1, nblk
+      call mix(1, nproma, nproma, nlev, x(:,:,ibl), y(:,:,ibl))
+    end do
+    !$loki end data
+  end subroutine
+  {routines}
+  subroutine run(a, b)
+    real(8) :: a(nproma, nlev, nblk), b(nproma, nlev, nblk)
+    integer :: n, i
+    {declared}
+    do n = 1, 4
+      call driver(a, b)
+      {step}
+    end do
+    {end}
+  end subroutine
+end module
+program main
+  use steps
+  real(8) :: a(nproma, nlev, nblk), b(nproma, nlev, nblk)
+  a = ramp(1); b = ramp(2); outer = ramp(3)
+  call driver(b, a)
+  call run(a, b)
+  call driver(b, a)
+  call run(b, a)
+  print *, checksum(a), checksum(b), checksum(outer)
+end program
+"""
+ARRAY = "(nproma, nlev, nblk)"
+KEEPING = Offload(resident_in=("run",))
+FORMS = {
+    "internal_routine": {
+        "step": "call inner()",
+        "end": "contains\nsubroutine inner()\nif (n > 1) a = a + b\nend subroutine",
+    },
+    "driver_in_internal_routine": {
+        "declared": f"real(8) :: z{ARRAY}",
+        "step": "z = n\ncall inner()\nprint *, z(1,1,1)",
+        "end": "contains\nsubroutine inner()\ncall driver(b, z)\nend subroutine",
+    },
+    "preprocessor": {"step": "do i = 1, 2\n#ifdef NEVER\nprint *, a\n#else\nb(i,1,1) = 0\n#endif\nend do"},
+    "declarations_in_a_branch": {
+        "routines": f"subroutine peek(x)\nreal(8) :: x{ARRAY}\n#ifndef NEVER\ninteger :: k\nk = 1\n"
+        f"if (k > 0) print *, x(k,1,1)\n#endif\nend subroutine",
+        "step": "call peek(b)",
+    },
+    "labelled_loop": {"step": "do 10 i = 1, 2\nif (i == 2) go to 10\n10 b(i,1,1) = b(1,i,2)"},
+    "jump_back": {"step": "i = 0\n20 print *, b(1,1,1)\ncall driver(a, b)\ni = i + 1\nif (i < 2) go to 20"},
+    "while_with_cycle": {
+        "step": "i = 0\ndo while (b(1,1,1) > 100 .and. i < 3)\ni = i + 1\ncall driver(a, b)\nif (i == 1) cycle\nend do"
+    },
+    "forall": {"step": "forall (i = 1:nproma) a(i,1,1) = b(i,2,2)"},
+    "workshare": {"step": "!$omp parallel workshare\na = a + 1\nb = b + a\n!$omp end parallel workshare"},
+    "collapsed": {
+        "declared": "integer :: j",
+        "step": "!$omp parallel do collapse(2)\ndo j = 1, 2\ndo i = 1, 2\nif (n > 1) call bump(b(i,j,1))\nend do\n"
+        "end do",
+    },
+    "firstprivate": {"step": "!$omp parallel firstprivate(b) num_threads(1)\nprint *, b(1,1,1)\n!$omp end parallel"},
+    "internal_file": {
+        "declared": "character(len=9) :: text",
+        "step": "write(text, '(f9.1)') b(1,1,1)\nread(text, *) a(2,2,2)",
+    },
+    "namelist": {"declared": "namelist /state/ b", "step": "write(*, nml=state)"},
+    "statement_function": {"declared": "real(8) :: at\nat(i) = b(i,1,1)", "step": "print *, at(2)"},
+    "hidden_intrinsics": {
+        "declared": "real(8), allocatable :: z(:,:,:)\ninteger :: allocated",
+        "step": "z = b\nallocated = 1\ncall driver(a, z)\nprint *, z(allocated,1,1)",
+    },
+    "names_taken": {
+        "declared": "integer :: loki_bytes, loki_host_reads",
+        "step": "loki_bytes = 1\nprint *, b(loki_bytes,1,1)",
+    },
+    "common": {
+        "routines": f"subroutine peek()\nreal(8) :: w{ARRAY}\ncommon /c/ w\nprint *, w(1,1,1)\nend subroutine",
+        "declared": f"real(8) :: z{ARRAY}\ncommon /c/ z",
+        "step": "if (n == 1) z = 1\ncall driver(b, z)\ncall peek()",
+    },
+    "equivalence": {
+        "declared": f"real(8) :: z{ARRAY}, flat(36)\nequivalence (z, flat)",
+        "step": "if (n == 1) z = 1\ncall driver(b, z)\nprint *, checksum(reshape(flat, shape(z)))",
+    },
+    "block": {"step": f"block\nreal(8) :: z{ARRAY}\nz = n\ncall driver(b, z)\ncall driver(z, b)\nend block"},
+    "function_with_driver": {
+        "routines": f"real(8) function after(x, y)\nreal(8) :: x{ARRAY}, y{ARRAY}\ncall driver(x, y)\n"
+        f"after = y(1,1,1)\nend function",
+        "step": "if (after(b, a) > 300) a(1,1,1) = 0",
+    },
+    "result_on_the_device": {
+        "routines": f"function made(x)\nreal(8) :: x{ARRAY}, made{ARRAY}\nmade = 1\ncall driver(x, made)\nend function",
+        "step": "a = made(b)",
+    },
+    "recursion": {
+        "routines": f"recursive subroutine deep(k, x)\ninteger :: k\nreal(8) :: x{ARRAY}, z{ARRAY}\nz = k\n"
+        f"call driver(x, z)\n"
+        "if (k > 0) call deep(k - 1, z)\ncall driver(z, x)\nend subroutine",
+        "step": "call deep(2, b)",
+    },
+    "sequence_association": {
+        "routines": "subroutine flat(v)\nreal(8) :: v(12)\nif (v(1) > 0) v(12) = 3\nend subroutine",
+        "step": "call flat(b(1,1,2))",
+    },
+    "automatic_size": {
+        "routines": f"subroutine sized(x)\nreal(8) :: x{ARRAY}, z(1 + mod(int(x(1,1,1)), 7))\n"
+        f"if (x(1,1,1) >= 0) print *, size(z)\nend subroutine",
+        "step": "call sized(b)",
+    },
+    "intent_out_allocatable": {
+        "routines": "subroutine anew(x)\nreal(8), allocatable, intent(out) :: x(:,:,:)\nif (.true.) x = ramp(5)\n"
+        "end subroutine",
+        "step": "call driver(b, outer)\nif (n == 2) call anew(outer)",
+    },
+    "renamed_module_array": {
+        "routines": "subroutine peek()\nuse loop_host, only: other => outer\nprint *, other(1,1,1)\nend subroutine",
+        "step": "call driver(b, outer)\ncall peek()",
+    },
+    "finaliser_and_operator": {
+        "module": "type owner\nreal(8), allocatable :: v(:,:,:)\ncontains\nfinal :: bye\nend type\n"
+        "interface operator(.top.)\nmodule procedure top\nend interface",
+        "routines": "subroutine bye(self)\ntype(owner) :: self\nif (allocated(self%v)) print *, self%v(1,1,1)\n"
+        "end subroutine\n"
+        "real(8) function top(self)\ntype(owner), intent(in) :: self\ntop = maxval(self%v)\nend function\n"
+        f"subroutine owning(x)\nreal(8) :: x{ARRAY}\ntype(owner) :: o\no%v = x\ncall driver(x, o%v)\nprint *, .top. o\n"
+        "call driver(x, o%v)\nend subroutine",
+        "step": "call owning(b)",
+    },
+    "type_bound": {
+        "module": "type model\nreal(8), allocatable, private :: v(:,:,:)\ncontains\nprocedure :: advance, peek\n"
+        "end type",
+        "routines": f"subroutine advance(self, x)\nclass(model) :: self\nreal(8) :: x{ARRAY}\n"
+        "if (.not. allocated(self%v)) self%v = x\ncall driver(x, self%v)\nend subroutine\n"
+        "pure real(8) function peek(self)\nclass(model), intent(in) :: self\npeek = self%v(1,1,1)\nend function",
+        "declared": "type(model) :: models(2)",
+        "step": "do i = 1, 2\ncall models(i)%advance(b)\nend do\nprint *, (models(i)%peek(), i = 1, 2)",
+    },
+    "pointer_function": {
+        "module": f"real(8), target :: kept{ARRAY} = 1",
+        "routines": "function shown()\nreal(8), pointer :: shown(:,:,:)\nif (.true.) shown => kept\nend function",
+        "step": "call driver(b, kept)\nprint *, sum(shown())",
+    },
+    "procedure_pointer": {
+        "declared": "procedure(driver), pointer :: work",
+        "step": "work => driver\ncall work(b, a)\nprint *, a(1,1,1)",
+    },
+    "c_address": {
+        "routines": "subroutine raw(where)\nuse iso_c_binding\ntype(c_ptr) :: where\nreal(8), pointer :: v(:)\n"
+        "call c_f_pointer(where, v, [36])\nv(3) = v(4)\nend subroutine",
+        "declared": f"real(8), target :: z{ARRAY}",
+        "step": "if (n == 1) z = 1\ncall driver(b, z)\nblock\nuse iso_c_binding\ncall raw(c_loc(z))\nend block\n"
+        "call driver(z, b)",
+    },
+    "handwritten_directives": {
+        "step": "!$acc parallel loop copy(b)\ndo i = 1, nproma\nb(i,1,1) = b(i,2,1)\nend do\nprint *, b(1,1,1)"
+    },
+    "nested_roots": {
+        "routines": f"subroutine inner(x, y)\nreal(8) :: x{ARRAY}, y{ARRAY}\ncall driver(x, y)\nend subroutine",
+        "step": "call inner(b, a)\nprint *, a(1,1,1)",
+    },
+}
+
+
+def program(**parts):
+    text = PROGRAM.format(**dict.fromkeys(("module", "routines", "declared", "step", "end"), "") | parts)
+    return {name: LIBRARY[name] for name in ("loop_kernels.F90", "loop_host.F90")} | {"steps.F90": text}
+
+
+def check(pipeline, files, unseen=None, spoil=lambda text: text):
+    """Gives the warnings."""
+    result, flags = transformed(pipeline, files), ["-std=legacy", "-ffree-line-length-none"]
+    made = {name: spoil(text) for name, text in result.files.items()} | (unseen or {})
+    extra = {name: text for name, text in (unseen or {}).items() if text not in files.values()}
+    run = run_emulated(made, disable=["loki_residency"], flags=flags)["memory"]
+    assert run.stdout == run_fortran(files | extra, flags=flags).stdout, run.stderr + made["steps.F90"]
+    return result.warnings
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_results_stay(name):
+    check(Offload(resident_in=("run", "inner") if name == "nested_roots" else ("RUN",)), program(**FORMS[name]))
+
+
+def test_the_emulated_device_shows_a_dropped_update_across_routines():
+    files = program(
+        routines=f"subroutine peek(x)\nreal(8) :: x{ARRAY}\nif (.true.) print *, x(1,1,1)\nend subroutine",
+        step="call peek(b)",
+    )
+    check(KEEPING, files)
+    with pytest.raises(AssertionError):
+        check(KEEPING, files, spoil=lambda text: text.replace("call loki_host_reads(loki_bytes(x))", ""))
+
+
+MPI = {
+    "mpi.F90": """\
+module in_flight
+  real(8), pointer :: buffer(:)
+end module
+subroutine mpi_irecv(v)
+  use in_flight
+  real(8), target :: v(36)
+  buffer => v
+end subroutine
+subroutine mpi_wait()
+  use in_flight
+  buffer(1) = 77
+end subroutine
+subroutine mpi_bcast(v)
+  real(8) :: v(36)
+  v(2) = v(3)
+end subroutine
+"""
+}
+
+
+def test_a_message_may_arrive_after_a_driver_has_used_its_buffer():
+    check(KEEPING, program(step="call mpi_irecv(a)\ncall driver(a, b)\ncall mpi_wait()"), MPI)
+
+
+def test_a_blocking_call_concerns_only_its_arguments():
+    assert not check(KEEPING, program(step="call driver(b, outer)\ncall mpi_bcast(b)"), MPI)
+
+
+def test_a_callee_without_source_is_named_once():
+    files = program(step="call driver(b, outer)\ncall radiation()\ncall radiation()")
+    (warning,) = transformed(KEEPING, files).warnings
+    assert (warning.code, warning.location.text.strip()) == ("leaves-device", "call radiation()")
+    assert not transformed(Offload(resident_in=("run",), self_contained=("radia*",)), files).warnings
+
+
+@dataclass(frozen=True)
+class PlugIn(Transformation):
+    pass
+
+
+@pytest.mark.parametrize(
+    "pipeline",
+    [
+        Scc(resident_in=("run",), suffix="_gpu"),
+        DataOffload(resident_in="run") | PlugIn(),
+        Scc(resident_in=("run",), devices="rank"),
+    ],
+    ids=["suffix", "plug-in", "rank"],
+)
+def test_other_steps_leave_it_in_force(pipeline):
+    files = program(step="if (n == 2) a = b")
+    assert "call loki_hold(" in transformed(pipeline, files).files["steps.F90"]
+    check(pipeline, files, {"original.F90": files["loop_kernels.F90"]} if getattr(pipeline, "suffix", "") else {})
+
+
+def test_it_is_off_by_default():
+    assert "loki_residency.F90" not in transformed(Offload(), program()).files
+
+
+def test_a_misspelt_routine_is_refused():
+    error = refusal_of(Offload(resident_in=("runn",)), program())
+    assert (error.code, error.help) == ("missing-routine", "did you mean `run`?")
+
+
+def test_a_routine_without_drivers_gets_a_warning():
+    assert [each.code for each in transformed(Offload(resident_in=("ramp",)), program()).warnings] == ["no-region"]
+
+
+def test_a_routine_that_cannot_take_calls_is_refused():
+    files = program(step='#include "part.h"'.join("\n\n")) | {"part.h": "b = b + 1\n"}
+    assert refusal_of(KEEPING, files).code == "cannot-keep"
+
+
+def test_a_budget_is_refused():
+    with pytest.raises(ValueError, match="max_device_bytes"):
+        Scc(resident_in=("run",), max_device_bytes="1GB")

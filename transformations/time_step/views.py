@@ -1,0 +1,43 @@
+"""Which fields a call of UPDATE_VIEW or GET_VIEW on the host concerns."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from loki_offload.analysis import FieldGroups, Invocation, Project, Symbol, components, type_of
+from loki_offload.diagnostics import Refusal
+from loki_offload.transformations.time_step.libraries import is_field_type
+from loki_offload.transformations.time_step.places import Link, Place, place_of
+from loki_offload.transformations.variables import symbols_on
+
+_ZEROING = re.compile(r"get_view\s*\([^()]*,|zero\s*=")
+
+
+def field_memories(call: Invocation, groups: FieldGroups, project: Project) -> list[Place] | None:
+    """The public PTR of each field. None if one cannot be named, or if the call does more than aim views."""
+    group = call.object
+    if group is None or group.symbol is None or group.symbol.type is None:
+        return None
+    try:
+        sources = [] if is_field_type(group.symbol.type.name) else list(groups.layout_of(group).values())
+    except Refusal:
+        return None
+    places = []
+    for path in dict.fromkeys([source.field for source in sources] or [()]):
+        field = symbols_on(group.variable / path, project)[-1]
+        place = place_of(group.variable / path, group, call.reference.statement, project)
+        if not (field and field.type and is_field_type(field.type.name) and place and place.links[-1].symbol is field):
+            return None
+        definition = type_of(field)
+        if field.rank or (definition and "ptr" not in components(definition, project.scopes)):
+            return None
+        memory = Link("ptr", Symbol("ptr", field.scope, {"pointer"}), 1)
+        places.append(replace(place, text=f"{place.text}%ptr", links=(*place.links, memory)))
+    return places
+
+
+def fills_with_zeroes(call: Invocation) -> bool:
+    if call.name == "get_view":
+        return len(call.arguments) > 1
+    return any(_ZEROING.search(text) for text in (call.reference.key, *(body.text.lower() for body in call.routines)))
