@@ -4,20 +4,22 @@ from pathlib import Path
 
 import pytest
 
-from loki_offload import Dimension, LokiStep, Refusal, transform_text
+from loki_offload import Dimension, Idem, LokiStep, Refusal, transform_text
 from support import OPENACC, assert_same, refusal_of
 
 pytestmark = pytest.mark.usefixtures("warm_loki")
 REWRITE = LokiStep("loki_passes", "Rewrite", {}, Path(__file__).parent)
 DRIVER = """\
-subroutine driver(n, nb, p)
+subroutine driver(klon, nb, p)
   use work_mod, only: work
-  integer, intent(in) :: n, nb
-  real, intent(inout) :: p(n, 4, nb)
-  integer :: ibl
+  integer, intent(in) :: klon, nb
+  real, intent(inout) :: p(klon, 4, nb)
+  integer :: ibl, jl, kidia, kfdia
   !$acc data copy(p)
   do ibl = 1, nb
-    call work(1, n, n, p(:, :, ibl))
+    kidia = 1
+    kfdia = klon
+    call work(kidia, kfdia, klon, p(:, :, ibl))
   end do
   !$acc end data
 end subroutine
@@ -44,10 +46,10 @@ end module
 MAIN = "real :: p(3, 4, 2)\np = reshape([(i, i = 1, 24)], shape(p))\ncall driver(3, 2, p)\nprint *, p\nend\n"
 
 
-def single_column(directive="openacc"):
+def single_column(directive="openacc", pipeline="SCCVectorPipeline", **more):
     horizontal = Dimension("h", ("jl",), ("klon",), ("kidia",), ("kfdia",))
     options = {"horizontal": horizontal, "block_dim": Dimension("b", ("ibl",), ("nb",)), "directive": directive}
-    return LokiStep("loki.transformations", "SCCVectorPipeline", options)
+    return LokiStep("loki.transformations", pipeline, options | more)
 
 
 def model(jump):
@@ -70,6 +72,35 @@ def test_single_column_code_compiles_and_runs(jump, directive, kept):
     assert (kernel.count("!$acc loop seq"), kernel.count("!$acc loop vector")) == (kept, 1)
 
 
+@pytest.mark.parametrize(
+    "pipeline",
+    ["SCCVHoist", "SCCSHoist", "SCCVStack", "SCCSStack", "SCCVStackDirectIdx", "SCCVRawStack"],
+)
+def test_what_the_pipelines_make_of_a_temporary_is_not_taken_for_broken(pipeline):
+    files = model("exit")
+    declarations = (
+        "real :: t(klon, klon + 1)\nt(kidia:kfdia, 1) = 1\ndo jl = kidia, kfdia\np(jl, 1) = t(jl, 1)\nend do\n"
+    )
+    kernel = files["work_mod.F90"].replace("jk, k\n", f"jk, k\n{declarations}")
+    files["work_mod.F90"] = kernel.replace(
+        "contains", "implicit none\ninteger, parameter :: jwim = 4, jpim = 4\ncontains"
+    )
+    files["driver.F90"] = DRIVER.replace("  integer, intent", "  implicit none\n  integer, intent")
+    files["driver.F90"] = files["driver.F90"].replace("only: work", "only: work, jwim, jpim")
+    step = single_column(pipeline=f"{pipeline}Pipeline", as_kwarguments=True)
+    assert_same(step, files, toolchains=[OPENACC], flags=["-fcray-pointer"])
+
+
+def test_subscripts_that_loki_loses_are_refused_and_the_way_out_works():
+    opened = "associate (first => p(:, 1))\ndo jl = kidia, kfdia\nfirst(jl) = 0\nend do\nend associate\n"
+    files = model("exit")
+    files["work_mod.F90"] = files["work_mod.F90"].replace("jk, k\n", f"jk, k\n{opened}")
+    sanitise = LokiStep("loki.transformations", "SanitiseTransformation")
+    error = refusal_of(sanitise | single_column(), files)
+    assert (error.code, error.location.line) == ("loki-broken-output", 9)
+    assert_same(sanitise | Idem() | single_column(), files, toolchains=[OPENACC])
+
+
 def test_a_jump_out_of_a_parallel_loop_is_refused():
     error = refusal_of(single_column(), model("return"))
     assert (error.code, error.location.line) == ("loki-broken-output", 11)
@@ -90,6 +121,14 @@ def test_only_an_idle_region_in_a_changed_device_routine_goes(marker, region, st
     text = f"subroutine driver(a, b)\n{marker}\nreal a(2), b(2)\n!$acc data {region}\na = b\n!$acc end data\nend\n"
     changed = transform_text(REWRITE, {"d.F90": text}, ["driver"]).files["d.F90"]
     assert ("!$acc data" in changed, "!$acc end data" in changed) == (stays, stays)
+
+
+def test_contiguous_stays_where_it_means_something():
+    declarations = "!>real, contiguous :: a(n)\n!>real, contiguous :: b(0:)\nreal :: c\n"
+    text = f"subroutine driver(n, a, b)\ninteger :: n\n{declarations}end\n"
+    changed = transform_text(REWRITE, {"d.F90": text}, ["driver"]).files["d.F90"]
+    assert "real :: a(n)" in changed
+    assert "real, contiguous :: b(0:)" in changed
 
 
 def with_statement(statement, head="implicit none"):
@@ -124,6 +163,7 @@ end subroutine
         ("x = 1.0_jprb", "`jprb` is not declared"),
         ("call takes(a, a, a(:, 1))", "rank 2 is passed for `scalar`"),
         ("call takes(x, x, a(:, 1))", "rank 0 is passed for `sized`"),
+        ("call takes(x, a, a(:, 1), scalar=x)", "two arguments for one dummy"),
         ("call takes(x, a, a)", "rank 2 is passed for `shaped`"),
     ],
 )

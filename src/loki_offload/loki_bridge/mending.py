@@ -1,13 +1,14 @@
-"""Takes out directives of Loki's passes that OpenACC forbids where they stand, and that ask for nothing."""
+"""Takes out what Loki's passes write where OpenACC or Fortran forbids it, and that asks for nothing."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
 from loki_offload.directives.neutral import clauses_of
-from loki_offload.fortran import Directive, Loop, Routine, Source, apply_edits, remove
+from loki_offload.fortran import Declaration, Directive, Edit, Loop, Routine, Source, apply_edits, remove, replace
 from loki_offload.fortran.jumps import jumps_out
 from loki_offload.fortran.structure import parse_file
 
@@ -16,12 +17,12 @@ _REGIONS = (("acc", "data", {"data", "present"}), ("loki", "device-present", {"d
 
 def mended(result: str, reprint: str) -> str:
     """Loki's text after the passes. A routine that stands as it did in the `reprint` is the user's, and stays."""
-    if "!$acc" not in result.lower() and "!$loki" not in result.lower():
+    if not any(word in result.lower() for word in ("!$acc", "!$loki", "contiguous")):
         return result
     source = Source(Path("result.F90"), result)
     routines = [routine for routine in parse_file(source).all_routines() if routine.text not in reprint]
     idle = [directive for routine in routines for directive in (*_presence_checks(routine), *_left_loops(routine))]
-    return apply_edits(source, map(remove, idle)).text
+    return apply_edits(source, [*map(remove, idle), *(edit for each in routines for edit in _contiguity(each))]).text
 
 
 def loop_directives(routine: Routine) -> Iterator[tuple[Directive, Loop]]:
@@ -51,6 +52,15 @@ def _marks_device_routine(directive: Directive, routine: Routine) -> bool:
     first, *others = clauses_of(directive)
     named = first.argument.lower() in ("", routine.name)
     return named and (directive.sentinel == "acc" or any(each.name in ("seq", "vector") for each in others))
+
+
+def _contiguity(routine: Routine) -> Iterator[Edit]:
+    """An array of explicit shape is contiguous, and may not say so."""
+    for declaration in routine.find(Declaration):
+        if found := re.search(r",\s*contiguous\b(?=.*::)", declaration.mask):
+            shapes = [entity.shape for entity in declaration.entities]
+            if all(shape and not shape[-1].key.endswith((":", "..")) for shape in shapes):
+                yield replace(declaration.fragment(*found.span()), "")
 
 
 def _left_loops(routine: Routine) -> Iterator[Directive]:

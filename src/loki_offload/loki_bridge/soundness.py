@@ -29,14 +29,20 @@ from loki_offload.fortran import (
     Routine,
     Source,
     Statement,
+    Unknown,
 )
 from loki_offload.fortran.jumps import jumps_out
+from loki_offload.fortran.words import names_in
 from loki_offload.loki_bridge.mending import loop_directives
 
 _KIND_OF_LITERAL = re.compile(r"[\d.]+(?:[ed][-+]?\d+)?_([a-z]\w*)")
 _KIND_OF_TYPE = re.compile(r"(?:real|integer|logical|complex)\s*\(\s*(?:kind\s*=\s*)?([a-z]\w*)\s*\)")
+_CRAY_POINTER = re.compile(r"pointer\s*\(")
 _PARALLEL_LOOP = re.compile(r"(?:(?:parallel|kernels)\s+)?loop\b(?!.*\bseq\b)")
-_WAY_OUT = "rewrite the statement in a plainer form, or keep the passes from this routine with `block` or `disable`"
+_WAY_OUT = (
+    "put `IdemTransformation` between the passes, so that Loki reads the code afresh; or rewrite the statement, "
+    "or keep the passes from this routine with `block` or `disable`"
+)
 
 
 class _Fault(NamedTuple):
@@ -87,6 +93,10 @@ class _Checker:
         self._project = project
         self._knows_all_names = _knows_all_names(routine, project.scope(routine))
         self._assigned = {re.split(r"\W", each.mask)[0] for each in routine.find(Assignment)}
+        # Our scopes do not hold what these declare.
+        statements = (each for scope in project.scope(routine).chain() for each in scope.owner.find(Statement))
+        unread = (each for each in statements if isinstance(each, Unknown) or _CRAY_POINTER.match(each.mask))
+        self._unsure = {name for each in unread for name in names_in(each.mask)}
 
     def messages(self, statement: Statement) -> Iterator[str]:
         if isinstance(statement, Declaration):
@@ -107,12 +117,14 @@ class _Checker:
             yield from ("a condition is an array" for each in expressions if self._project.type(each).rank)
 
     def _undeclared(self, names: list[str], place: Statement) -> Iterator[str]:
-        for name in names if self._knows_all_names else ():
+        for name in sorted(set(names) - self._unsure) if self._knows_all_names else ():
             if not self._project.lookup(name, place) and name not in map(str.lower, self._project.scopes.macros(place)):
                 yield f"`{name}` is not declared"
 
     def _reference(self, reference: Reference) -> Iterator[str]:
         name, arguments = reference.name, reference.parts[0].arguments
+        if name in self._unsure and not ((known := self._project.resolve(reference)) and known.root.rank):
+            return
         is_data = name in self._assigned or any(isinstance(each, Range) for each in arguments or ())
         if arguments is None or is_data:
             yield from self._undeclared([name], reference.statement)
@@ -134,6 +146,8 @@ class _Checker:
         if not invocation or len(invocation.targets) != 1:
             return
         target = invocation.targets[0]
+        if len(call.arguments) > len(target.arguments):
+            yield "a call has two arguments for one dummy"
         for name, actual in target.arguments.items() if "elemental" not in target.routine.signature.prefixes else ():
             dummy, given = self._project.scope(target.routine).symbols[name], self._project.type(actual)
             if dummy.type and not dummy.varies and given.rank not in (None, dummy.rank):
