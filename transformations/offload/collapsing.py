@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from loki_offload.directives import neutral, neutral_name
-from loki_offload.directives.neutral import clauses_of
+from loki_offload.directives import clauses_of, neutral, neutral_name
 from loki_offload.fortran import (
     Assignment,
     Directive,
