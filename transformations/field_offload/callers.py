@@ -83,7 +83,8 @@ class _Search:
 
     def _run(self, path: Path, work: Callable[[str, bool, Context], None], subject: str, is_thorough: bool) -> None:
         given = subject, is_thorough, str(path)
-        self._tasks.run(given, [path], partial(work, subject, is_thorough), reads_bodies=True)
+        job = partial(self._tasks.run, given, [path], partial(work, subject, is_thorough), reads_bodies=True)
+        self._tasks.side_by_side([(path, job)])
 
 
 def _in_driver(address: str, is_thorough: bool, context: Context) -> None:

@@ -39,8 +39,9 @@ class KeepWorkSpace(Transformation):
 
     def transform(self, context: Context) -> Iterator[Edit]:
         tasks = Tasks(context, "KeepWorkSpace", KeepWorkSpace(()))
-        for path in map(context.project.sources.path, self.files):
-            yield from tasks.run((), [path], partial(_edit_file, path))
+        paths = map(context.project.sources.path, self.files)
+        jobs = [(path, partial(tasks.run, (), [path], partial(_edit_file, path))) for path in paths]
+        yield from tasks.side_by_side(jobs)
         disable_host_helpers(context)
 
     def preserves(self) -> Preserved:
