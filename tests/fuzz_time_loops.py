@@ -1,6 +1,7 @@
 """Checks `resident_in` on generated time loops. The exit status is 1 if any fails. See docs/testing.md."""
 
 import argparse
+import gc
 import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -20,8 +21,8 @@ def main():
         print(converted([generate(args.show)])[0][f"loop_{args.show}.F90"])
         return 0
     cases, failed = list(map(generate, range(args.first, args.first + args.count))), 0
-    with ProcessPoolExecutor(args.j) as pool:
-        for failures in pool.map(failures_of, batches(cases, 25)):
+    with ProcessPoolExecutor(args.j, initializer=gc.set_threshold, initargs=(700_000, 5, 10)) as pool:
+        for failures in pool.map(failures_of, batches(cases, 60)):
             failed += len(failures)
             print("".join(f"seed {case.seed} {case.variant}: {how}\n" for case, how in failures), end="", flush=True)
     print(f"{failed} of {len(cases)} time loops fail; {sum(os.times()[:4]):.0f} s of CPU")

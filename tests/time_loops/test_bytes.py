@@ -113,7 +113,7 @@ STEPS = {
     "module_array": ("call tuning(box%tuning); if (n == 2) box%tuning%weight = 3", 1, 1),
     "sections": ("call mixing_{name}(a, tracers(:,:,:,1)); call mixing_{name}(tracers(:,:,:,1), b)", 3, 1),
     "unseen_elsewhere": (f"{MIX}; call unseen_global()", 2, 1),
-    "unseen_on_a_path": (f"{MIX}; if (n == 5) call unseen_use(b)", 3, 2),
+    "unseen_on_a_path": ("call mixing_{name}(a, tracers); if (n == 5) call unseen_use(tracers)", 3, 1),
     "promised": ("call tuning(box%tuning); call timer()", 1, 1),
     "field": ("call fields(st); if (n == 5) print *, checksum(q); if (n == 7) t(1,1,1) = 2", 3, 2),
     "stack": ("call fields(sk)", 2, 1),
