@@ -31,10 +31,11 @@ pipelines:
     transformations: [Idem]
   offload:
     transformations: [FieldOffload, DataOffload, PragmaModel]
-  # The kernel has a branch for each of the four values that NSSOPT may have.
+  # The kernel has a branch for each of the four values that NSSOPT may have. `self_contained` counts once
+  # `resident_in` names a time loop around the driver.
   scc-field:
     transformations:
-      - scc-field: {field_group_types: *groups, complete_switches: [nssopt], padding: undefined}
+      - scc-field: {field_group_types: *groups, self_contained: [timer_mod], complete_switches: [nssopt], padding: undefined}
   scc-field-openmp:
     transformations:
-      - scc-field-openmp: {field_group_types: *groups, complete_switches: [nssopt], padding: undefined}
+      - scc-field-openmp: {field_group_types: *groups, self_contained: [timer_mod], complete_switches: [nssopt], padding: undefined}

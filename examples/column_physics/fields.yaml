@@ -17,6 +17,10 @@ pipelines:
   scc-field-openmp:
     transformations:
       - scc-field-openmp: {field_group_types: [state_type, output_type]}
+  # The same, and the data stays on the device for the whole time loop.
+  resident:
+    transformations:
+      - scc-field-openmp: {field_group_types: [state_type, output_type], resident_in: [run_fields]}
   # Split among all the devices of the node.
   scc-field-split:
     transformations:

@@ -32,7 +32,7 @@ _SECTIONS = {
 _FOR_EACH_TYPE = ("ready", "stays", "apart", "fetch", "shape", "bound")
 _FOR_ALL_TYPES = ("access", "stacks", "beside", "shared", "mapping", "joining", "moving")
 # What FIELD API 0.3.4 to 0.3.9 have, and a stand-in among the sources may lack.
-_FOR_STACKS = ("field_basic_module", "get_status", "set_status", "set_device_dirty", "ptr")
+LIBRARY_MEMBERS = ("field_basic_module", "get_status", "set_status", "set_device_dirty", "ptr")
 _TYPE_GUARD = re.compile(r"class is (?:class|type) *\(")
 _FLAG = re.compile(r" !\? (not )?(\w+)$")
 
@@ -128,7 +128,7 @@ class _Module:
         def has(*words: str) -> bool:
             return field.is_unseen or all(map(self._sources.has_word, words))
 
-        wanted = {"stacks": has(*_FOR_STACKS), "map_devptr": "deviceptr" not in self._flags and has("map_devptr")}
+        wanted = {"stacks": has(*LIBRARY_MEMBERS), "map_devptr": "deviceptr" not in self._flags and has("map_devptr")}
         if "resident" in self._flags:  # the table knows a field by its PTR
             wanted["keeps" if wanted["stacks"] else "takes"] = True
         return {name for name, holds in wanted.items() if holds}

@@ -44,7 +44,7 @@ from loki_offload.transformations.time_step.passing import (
 )
 from loki_offload.transformations.time_step.places import Place, place_of
 from loki_offload.transformations.time_step.sharing import Datum, Sharing
-from loki_offload.transformations.time_step.views import field_memories, fills_with_zeroes
+from loki_offload.transformations.time_step.views import field_memories, fields_behind, fills_with_zeroes
 from loki_offload.transformations.variables import attributes_on, symbols_on
 
 # `pause` takes the shared data and `pause_all` all of it, and nothing new is kept until the statement is done.
@@ -63,6 +63,7 @@ class Need:
     place: Place | None
     data: frozenset[Datum]
     cause: str = ""  # for a warning
+    way_out: str = "remove that cause, or move this out of the time step"
 
 
 class _Unnameable(Exception):
@@ -197,7 +198,8 @@ class Needs:
             yield Need(statement, "pause_all", None, self._all, f"`{call.name}` uses the device, and {obstacle}")
         elif traits & Trait.UNSEEN:
             cause = f"`{self._tree.unseen_callee(call)}` has no source"
-            yield Need(statement, "pause", None, self._shared, cause)
+            way_out = "add its source, or list it under `self_contained` if it uses no array but its arguments"
+            yield Need(statement, "pause", None, self._shared, cause, way_out)
             yield from (need for need in closed if not need.data <= self._shared)
         else:
             yield from [Need(statement, "pause", None, self._shared)] if traits and self._shared else []
@@ -262,12 +264,16 @@ class Needs:
         yield from self._by_summary(statement, scalars)
         if not self._shared or (kind == "harmless" and not uses_result(call)):
             return
-        places = field_memories(call, self._groups, self._project) if kind == "views" else None
+        paths = fields_behind(call, self._groups) if kind == "views" else None
+        uses_values = uses_result(call) or fills_with_zeroes(call)
+        if paths and not (uses_values or self._has_field_api_transfers):
+            return
+        places = field_memories(call, paths, self._project) if paths else None
         if places is None:
-            yield Need(statement, "pause", None, self._shared)
-        elif uses_result(call) or fills_with_zeroes(call):
+            yield Need(statement, "pause", None, self._shared, f"`{call.name}` may use any field")
+        elif uses_values:
             yield from (Need(statement, "writes", place, self._shared) for place in places)
-        elif self._has_field_api_transfers:
+        else:
             yield from (Need(statement, "gets_view", place, self._fields) for place in places)
 
     def _of_clauses(self, directive: Directive) -> Iterator[Need]:

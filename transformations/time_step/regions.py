@@ -30,6 +30,7 @@ from loki_offload.transformations.time_step.device_work import DeviceWork
 from loki_offload.transformations.time_step.needs import Need, Needs
 from loki_offload.transformations.time_step.runtime import Table
 from loki_offload.transformations.time_step.sharing import Sharing
+from loki_offload.transformations.time_step.views import has_library_members
 from loki_offload.transformations.variables import symbols_on
 
 
@@ -112,6 +113,9 @@ class KeptRegions:
     def _postponed_syncs(self) -> Iterator[Edit]:
         """FIELD API brings a field back only if the table does not take over that duty."""
         calls = self._work.field_calls
+        if calls and not has_library_members(self._project):
+            message = "the FIELD API among the sources lacks PTR or GET_STATUS, so the fields that it moves cannot stay"
+            self._context.report(self._driver.header.warning("leaves-device", message, "set `transfers: directives`"))
         names = {name.local.lower(): name for name in self._context.facts.find(RuntimeName, self._driver)}
         fetches = (call for call in calls.values() if call.is_fetch and call.guards)
         readying = {squeezed(call.field): names.get(call.guards[-1].partition("(")[0].lower()) for call in fetches}

@@ -17,15 +17,11 @@ def warnings(anchored: Sequence[Anchored]) -> Iterator[Diagnostic]:
     """One for each cause that takes data off the device on every pass through its routine."""
     causes = {each.need.cause: each.need for each in reversed(anchored) if each.need.data and not _tests(each.first)}
     for cause, need in reversed(causes.items()):
-        if cause and need.action == "pause":
-            message = f"{cause}, so module data, targets, fields and its arguments leave the device at this call"
-            way_out = "add its source, or list it under `self_contained` if it uses no array but its arguments"
-            yield need.statement.warning("leaves-device", message, way_out)
-        elif cause:
-            message = f"{cause}, so all data leaves the device here"
-            yield need.statement.warning(
-                "leaves-device", message, "remove that cause, or move this out of the time step"
+        if cause:
+            leaving = (
+                "module data, targets, fields and its arguments leave" if need.action == "pause" else "all data leaves"
             )
+            yield need.statement.warning("leaves-device", f"{cause}, so {leaving} the device here", need.way_out)
 
 
 def facts(

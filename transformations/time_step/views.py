@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from loki_offload.analysis import FieldGroups, Invocation, Project, Symbol, components, type_of
 from loki_offload.diagnostics import Refusal
+from loki_offload.transformations.field_offload.runtime import LIBRARY_MEMBERS
 from loki_offload.transformations.time_step.libraries import is_field_type
 from loki_offload.transformations.time_step.places import Link, Place, place_of
 from loki_offload.transformations.variables import symbols_on
@@ -14,17 +15,30 @@ from loki_offload.transformations.variables import symbols_on
 _ZEROING = re.compile(r"get_view\s*\([^()]*,|zero\s*=")
 
 
-def field_memories(call: Invocation, groups: FieldGroups, project: Project) -> list[Place] | None:
-    """The public PTR of each field. None if one cannot be named, or if the call does more than aim views."""
+def fields_behind(call: Invocation, groups: FieldGroups) -> list[tuple[str, ...]] | None:
+    """The members that lead from the object to each field. None if the call may do more than aim views."""
     group = call.object
     if group is None or group.symbol is None or group.symbol.type is None:
         return None
+    if is_field_type(group.symbol.type.name):
+        return [()]
     try:
-        sources = [] if is_field_type(group.symbol.type.name) else list(groups.layout_of(group).values())
+        return list(dict.fromkeys(source.field for source in groups.layout_of(group).values())) or None
     except Refusal:
         return None
-    places = []
-    for path in dict.fromkeys([source.field for source in sources] or [()]):
+
+
+def has_library_members(project: Project) -> bool:
+    """A stand-in for FIELD API may lack PTR and the status, by which the table keeps a field."""
+    return not project.sources.defining("field_module") or all(map(project.sources.has_word, LIBRARY_MEMBERS))
+
+
+def field_memories(call: Invocation, paths: list[tuple[str, ...]], project: Project) -> list[Place] | None:
+    """The public PTR of each field, unless one cannot be named."""
+    group, places = call.object, []
+    if group is None or not has_library_members(project):
+        return None
+    for path in paths:
         field = symbols_on(group.variable / path, project)[-1]
         place = place_of(group.variable / path, group, call.reference.statement, project)
         if not (field and field.type and is_field_type(field.type.name) and place and place.links[-1].symbol is field):
