@@ -25,6 +25,7 @@ from .steps.base import Stage, Step
 from .steps.check_device_code import CheckDeviceCode, CheckVariables
 from .steps.concurrent_loops import ExpandConcurrentLoops
 from .steps.default_values import SetDefaultValues
+from .steps.fuse_levels import FuseLevels
 from .steps.handwritten_directives import DropDirectives
 from .steps.handwritten_launches import MarkHandwrittenCallees
 from .steps.hoist import HoistTemporaries
@@ -65,6 +66,7 @@ _STAGES: tuple[tuple[type[Step], ...], ...] = (
     (CheckVariables, StringsAsArrays),
     # The proofs, and the loops that they allow.
     (SpreadBlocks,),
+    (FuseLevels,),
     (LocalAccumulators,),
     (SpreadColumns,),
     # Storage and calls that a thread's small frame can bear.

@@ -34,6 +34,7 @@ class Edit:
     verbatim: bool = False  # the user's own lines, which are not broken however long
     shift: int = 0  # the columns that all lines after `text` move to the right, until another edit moves them back
     copied_from: Source | None = None  # the file that `text` is the whole of, and that messages about it should name
+    moved: bool = False  # `text` is that at `origin`, line for line
 
 
 def apply_edits(source: Source, edits: Iterable[Edit]) -> Source:
@@ -101,7 +102,7 @@ def _splice(source: Source, edits: list[Edit]) -> tuple[Source, list[Span], list
         if edit.copied_from:
             origins.append((length, edit.copied_from.as_origin(), edit.copied_from.line_start(0), True))
         elif edit.text:
-            origins.append((length, earlier, edit.start if edit.origin is None else edit.origin, False))
+            origins.append((length, earlier, edit.start if edit.origin is None else edit.origin, edit.moved))
         if not edit.verbatim:
             touched.append((length, length + len(edit.text)))
         length += len(edit.text)

@@ -36,7 +36,7 @@ def as_record(result: Result) -> dict[str, Any]:
 
 def _packed(edit: Edit) -> list[Any]:
     needs = list(map(_packed, edit.needs))
-    return [edit.start, edit.end, edit.text, edit.order, needs, edit.origin, edit.verbatim, edit.shift]
+    return [edit.start, edit.end, edit.text, edit.order, needs, edit.origin, edit.verbatim, edit.shift, edit.moved]
 
 
 def from_record(record: dict[str, Any], sources: Sources) -> Result:
@@ -53,6 +53,6 @@ def from_record(record: dict[str, Any], sources: Sources) -> Result:
 
 def _unpacked(packed: list[Any], source: Source) -> tuple[Edit, ...]:
     return tuple(
-        Edit(source, start, end, text, order, _unpacked(needs, source) if needs else (), origin, verbatim, shift)
-        for start, end, text, order, needs, origin, verbatim, shift in packed
+        Edit(source, start, end, text, order, _unpacked(needs, source) if needs else (), *others, moved=moved)
+        for start, end, text, order, needs, *others, moved in packed
     )
