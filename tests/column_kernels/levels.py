@@ -97,7 +97,7 @@ def _statements(draft, count, targets, *loop):
     random, found = draft.random, []
     for _ in range(count):
         target, reads, is_sure = (random.choice(targets), random.choice([0] * 12 + _OFFSETS)), [], draft.maybe(0.9)
-        written = sorted({z for known in draft.known for z, _ in known or ()} & {*draft.arrays}) + [target[0]]
+        written = [*sorted({z for known in draft.known for z, _ in known or ()} & {*draft.arrays}), target[0]]
         for _ in range(6):
             array = random.choice(written if draft.maybe(0.93) else ["pq", "pr"])
             read = array, random.choice(["1", "klev"]) if draft.maybe(0.03) else random.choice(_OFFSETS)

@@ -32,6 +32,7 @@ from .steps.hoist import HoistTemporaries
 from .steps.ieee import ReplaceIeeeCalls
 from .steps.import_intrinsics import ImportIntrinsics
 from .steps.in_place import AssignInPlace
+from .steps.inline_sweeps import InlineSweeps
 from .steps.keep_on_host import KeepOnHost
 from .steps.launch import CompleteLaunches, CompleteLaunchesFirst
 from .steps.loop_binding import BindLoops
@@ -42,6 +43,7 @@ from .steps.outer_variables import PassOuterVariables
 from .steps.plain_associates import ResolvePlainAssociates
 from .steps.resolve_associates import ResolveAssociates
 from .steps.separate_kernels import RememberKernels, SeparateKernels
+from .steps.share_storage import ShareStorage
 from .steps.siblings import LiftSiblings
 from .steps.spread_blocks import SpreadBlocks
 from .steps.spread_columns import SpreadColumns
@@ -53,6 +55,7 @@ from .steps.strings import StringsAsArrays
 _STAGES: tuple[tuple[type[Step], ...], ...] = (
     # What goes to the device, and whether it can.
     (RememberKernels, DeferAborts),
+    (InlineSweeps,),
     (ShareOutcomes,),
     (KeepOnHost,),
     (DropDirectives, ReplaceIeeeCalls),
@@ -67,6 +70,7 @@ _STAGES: tuple[tuple[type[Step], ...], ...] = (
     # The proofs, and the loops that they allow.
     (SpreadBlocks,),
     (FuseLevels,),
+    (ShareStorage,),
     (LocalAccumulators,),
     (SpreadColumns,),
     # Storage and calls that a thread's small frame can bear.
@@ -76,11 +80,11 @@ _STAGES: tuple[tuple[type[Step], ...], ...] = (
     (RecordMessages,),
     (CompleteLaunches, SeparateKernels),
 )
-_CHANGING_CALLS = frozenset((DeferAborts, NameCalls, RecordMessages))
+_CHANGING_CALLS = frozenset((DeferAborts, InlineSweeps, NameCalls, RecordMessages))
 # The stages, by their first steps, after which summaries still hold.
 _KEEPING_EFFECTS = (
-    KeepOnHost, ResolveAssociates, LowerArraysWithCalls, SpreadBlocks, LocalAccumulators, SpreadColumns,
-    CopySharedScalars, HoistTemporaries,
+    KeepOnHost, ResolveAssociates, LowerArraysWithCalls, SpreadBlocks, ShareStorage, LocalAccumulators,
+    SpreadColumns, CopySharedScalars, HoistTemporaries,
 )  # fmt: skip
 
 

@@ -96,7 +96,7 @@ class ItemReader:
         position = branch.body.index(elements[0])
         start = source.next_line((branch.body[position - 1] if position else branch.header).end)
         for element in elements:
-            if element not in self._dead and not _is_remark(element):
+            if element not in self._dead and not is_remark(element):
                 end = source.next_line(element.end)
                 item = Item(element, top or element, guards, start, end, None)
                 found += self._as_guards(item) or [self._read(item)]
@@ -121,7 +121,7 @@ class ItemReader:
         if not all(map(has_own_lines, ends)) or (is_inline and not _fills_lines(element)) or any(jumps_out([element])):
             return False
         for inner in element.walk():
-            if not (isinstance(inner, _UNDERSTOOD) or _is_frame(inner) or _is_remark(inner)):
+            if not (isinstance(inner, _UNDERSTOOD) or _is_frame(inner) or is_remark(inner)):
                 return False
             if isinstance(inner, Statement) and inner.executable:
                 effects = self._code.project.effects(inner)
@@ -190,7 +190,7 @@ class ItemReader:
             nest.append(element)
             if self._is_over_levels(element):
                 return nest
-            body = [inner for inner in element.body if inner not in self._dead and not _is_remark(inner)]
+            body = [inner for inner in element.body if inner not in self._dead and not is_remark(inner)]
             if len(body) != 1:
                 break
             element = body[0]
@@ -221,7 +221,7 @@ class ItemReader:
         )
 
     def _keeps_to_columns(self, sweep: Footprint) -> bool:
-        """If threads must wait for each other in one part of a fused loop, they do so at each level, and in all parts."""
+        """If threads had to wait for each other in one part of a fused loop, they would in all parts."""
         kernel, horizontal = self._kernel, self._kernel.horizontal
         if kernel.routine in horizontal.helpers or horizontal.loop_around(sweep.element):
             return True
@@ -243,7 +243,7 @@ class ItemReader:
                     yield access
 
 
-def _is_remark(element: Element) -> bool:
+def is_remark(element: Element) -> bool:
     """The pragmas that guide Loki, which mean nothing here."""
     is_ours = isinstance(element, Directive) and element.sentinel == "loki"
     return is_ours and element.first.mask.startswith(("loop", "end loop", "inline", "routine", "fuse", "fission"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property, partial
@@ -76,6 +77,24 @@ class Kernel:
         has_jumps = any(map(jump_labels, self.code.statements(self.routine)))
         has_sequence_numbers = source.fixed_form and any(len(line) > 72 for line in self.routine.text.splitlines())
         return not (has_jumps or has_sequence_numbers or self.code.project.scope(self.routine).storage)
+
+    @cached_property
+    def uses(self) -> dict[Symbol, list[Access]]:
+        """The accesses of the plain arrays whose every mention is an access, and every access a mention."""
+        found: dict[Symbol, list[Access]] = {array: [] for array in self.plain_arrays}
+        for access in self.accesses(self.code.statements(self.routine)):
+            if access.variable.root in found:
+                found[access.variable.root].append(access)
+        return {array: own for array, own in found.items() if self._are_mentions(own, array)}
+
+    def _are_mentions(self, accesses: list[Access], array: Symbol) -> bool:
+        named = {use.designator.reference if use.designator else None for use in accesses}
+        if not all(reference and reference.name == array.name for reference in named):
+            return False
+        mention = re.compile(rf"(?<![\w$%]){re.escape(array.name)}(?![\w$])")
+        return len(named) == sum(
+            len(mention.findall(line.mask)) for line in self.code.naming(self.routine, [array.name])
+        )
 
     def column_axis(self, array: Symbol) -> int | None:
         """The dimension that is declared with the number of columns."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from loki_offload.analysis import Symbol
 from loki_offload.fortran import Edit, Element, builder, indent_body, remove
@@ -30,7 +31,7 @@ class RowWriter:
         """`row` is the new order of the items. The given edits are among those returned, moved with their lines."""
         starts = self._starts(row)
         row = [part for entry in row for part in (entry.shifts if _is_one_sweep(entry) else [entry])]
-        changed = [item for old, new in zip(items, row, strict=False) if old is not new for item in [old]]
+        changed = [old for old, new in zip(items, row, strict=False) if old is not new][:1]
         kept = zip(reversed(items), reversed(row), strict=False)
         changed += [old for old, new in kept if old is not new][:1]
         changed += [item for item in items if item in starts]
@@ -124,12 +125,11 @@ class RowWriter:
         while self._open != list(tests[: len(self._open)]):
             last, depth = self._open.pop(), len(self._open)
             is_sibling = len(tests) > depth and self._open == list(tests[:depth])
-            if is_sibling and isinstance(last, Guard) and tests[depth] == last._replace(holds=not last.holds):
-                if last.holds:
-                    self._write("else", origin)
-                    self._open.append(tests[depth])
-                    continue
-            self._write(builder.end("if" if last else "do"), origin)
+            if is_sibling and isinstance(last, Guard) and last.holds and tests[depth] == last._replace(holds=False):
+                self._write("else", origin)
+                self._open.append(tests[depth])
+            else:
+                self._write(builder.end("if" if last else "do"), origin)
         for test in tests[len(self._open) :]:
             assert test
             place = test.header if isinstance(test, Guard) else origin
@@ -159,8 +159,8 @@ def _uses(entry: Entry, array: Symbol) -> bool:
 def _still_whole(items: list[Item], row: list[Entry], starts: dict[Item, list[str]]) -> set[Element]:
     """The outermost elements whose items stay side by side, with nothing new between them."""
     broken = {sweep.top for entry in row if isinstance(entry, Group) for sweep in entry.shifts}
-    following = dict(zip(row, row[1:], strict=False))
-    for item, successor in zip(items, items[1:], strict=False):
+    following = dict(pairwise(row))
+    for item, successor in pairwise(items):
         if item.top is successor.top and (following.get(item) is not successor or successor in starts):
             broken.add(item.top)
     return {item.top for item in items} - broken

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import groupby
 
-from loki_offload.analysis import Access, Symbol
 from loki_offload.fortran import Construct, Edit, Element, If, Loop, Select, remove
 
 from ..editing.additions import Additions
@@ -40,11 +39,8 @@ class FuseLevels(ColumnStep):
 def _fused(kernel: Kernel, additions: Additions) -> list[Edit]:
     code, dead = kernel.code, dead_code(kernel)
     gone = {inner for element in dead for inner in element.walk()}
-    uses: dict[Symbol, list[Access]] = {array: [] for array in kernel.plain_arrays}
-    for access in kernel.accesses([line for line in code.statements(kernel.routine) if line not in gone]):
-        if access.variable.root in uses:
-            uses[access.variable.root].append(access)
-    is_any_dropped = any(not own and code.uses(kernel.routine, array.name) for array, own in uses.items())
+    uses = {array: [use for use in own if use.statement not in gone] for array, own in kernel.uses.items()}
+    is_any_dropped = any(kernel.uses[array] and not own for array, own in uses.items())
     uses = {array: own for array, own in uses.items() if own and all(map(kernel.subscripts, own))}
     grouping, rows = Grouping(kernel.reordering, uses, WindowFinder(kernel, uses)), list[_Row]()
     for size in kernel.level_sizes()[:_MOST_SIZES] if uses else ():

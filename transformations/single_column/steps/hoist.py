@@ -27,6 +27,7 @@ from ..notes import plain_data
 from ..sizing.rooms import Rooms
 from ..sizing.upper_bounds import at_most
 from .base import Step
+from .lending import Lenders
 from .spread_columns import OneColumn
 from .work_arrays import Buffer, own_buffers
 
@@ -81,14 +82,16 @@ class HoistTemporaries(Step):
             slots = _Slots()
             passed = slots.needs
             rooms = Rooms(body, code, additions)
+            buffers = own_buffers(body, code) if isinstance(body, Routine) else {}
+            lenders = Lenders(buffers, code)
             for site in code.sites[body]:
-                yield from add_arguments(site, _actuals(site, slots, rooms, code, additions))
+                yield from add_arguments(site, _actuals(site, slots, lenders, rooms, code, additions))
             yield from rooms.tests.edits()
             if isinstance(body, Loop):
                 yield from _allocated(list(passed.values()), rooms, body, code, additions)
                 continue
             own = []
-            for array, buffer in own_buffers(body, code).items():
+            for array, buffer in buffers.items():
                 guarded = guarded_bounds(array, guarded_variables(body, code))
                 bounds = _bound_names(buffer, routine, additions)
                 yield from (replace(end, cased(routine, name)) for end, name in zip(guarded, bounds, strict=True))
@@ -124,7 +127,9 @@ def _bound_names(buffer: Buffer, routine: Routine, additions: Additions) -> tupl
     return tuple(additions.name(routine, f"loki_bound_{buffer.array.spelling}") for _ in buffer.bounds)
 
 
-def _actuals(site: Site, slots: _Slots, rooms: Rooms, code: DeviceCode, additions: Additions) -> dict[str, str]:
+def _actuals(
+    site: Site, slots: _Slots, lenders: Lenders, rooms: Rooms, code: DeviceCode, additions: Additions
+) -> dict[str, str]:
     """What a call gives for the buffers of its callee. The caller's own needs are added to `slots`."""
     body, routine = site.caller, routine_of(site.caller)
     needs = [need for note in code.noted(_Needs, site.callee) for need in note.needs]
@@ -137,6 +142,8 @@ def _actuals(site: Site, slots: _Slots, rooms: Rooms, code: DeviceCode, addition
     placed: dict[object, tuple[Buffer, str]] = {}
     passed = slots.needs
     slots.start_call()
+    threads = _vector_loop_around(site.statement) or body
+    lenders.start_call(site, threads if _threads(body, site.statement, code) else None)
     for need in needs:
         needed = need.buffer
         # A kernel near the driver passes on the work arrays of all below it, and most are laid out alike.
@@ -152,6 +159,9 @@ def _actuals(site: Site, slots: _Slots, rooms: Rooms, code: DeviceCode, addition
         # A call finds nothing in its work arrays, so the next may have their storage. Threads need not be at the same
         # call, so the two must give each column the same elements.
         is_private = buffer.bounds or buffer.shares or not site.invocation.is_call
+        if not (is_private or threads_before or needed.shares) and (lent := lenders.take(buffer)):
+            actuals[need.storage] = lent
+            continue
         slot = slots.take(buffer if is_private else (buffer[1:], conditions))
         if slot in passed:
             own = passed[slot]._replace(conditions=tuple(filter(conditions.__contains__, passed[slot].conditions)))

@@ -16,6 +16,7 @@ from loki_offload.transformations.syntax import plain
 from ..editing.additions import Additions
 from ..editing.references import rewrite_all, rewritten, subscripted, with_first_part
 from ..editing.signatures import reshape
+from ..levels.lifetimes import IdleAtCall
 from ..model.columns import Columns
 from ..model.device_code import Body, routine_of
 from ..model.frames import is_automatic, is_small
@@ -34,7 +35,7 @@ class OverColumns:
 
 @dataclass(frozen=True)
 class ColumnSubscripts:
-    """The fact that a kernel for one column always has that column in one subscript of each of some local arrays."""
+    """The fact that each thread of a kernel always has its column in one subscript of each of some local arrays."""
 
     arrays: tuple[tuple[str, int, str], ...]  # name, dimension and subscript, in terms of `COLUMN`
 
@@ -58,6 +59,7 @@ class Temporaries:
         self._shapes: dict[Symbol, list[str]] = {}
         self._widened: dict[Symbol, list[tuple[Section, str]]] = {}  # with the name that it has in each section
         self._stand_ins: dict[tuple[Symbol, str], str] = {}
+        self._vector_loops: list[Section] = []
 
     def plan(self, section: Section) -> list[str]:
         """Decide on the arrays of a section, and give the names of all that is private in it."""
@@ -82,6 +84,8 @@ class Temporaries:
             kept = ((array.name, axis, str(pin)) for array, (axis, pin) in pins if array not in self._shapes)
             gained = ((array.name, array.rank, COLUMN) for array in self._shapes if array not in self._dropped)
             self._code.context.facts.add(body, ColumnSubscripts((*kept, *gained)))
+        else:
+            self._vector_loops.append(section)
         return private
 
     def fills(self, section: Section) -> list[str]:
@@ -112,6 +116,8 @@ class Temporaries:
         return section.loop.control[0].code if is_kept and section.loop else self._index
 
     def edits(self) -> Iterator[Edit]:
+        if isinstance(self._body, Routine) and any(self._code.context.facts.find(IdleAtCall, self._body)):
+            self._code.context.facts.add(self._body, ColumnSubscripts(tuple(self._pinned_throughout(self._body))))
         unused = self._unused(self._body) if isinstance(self._body, Routine) else []
         yield from reshape({**self._shapes, **{symbol: [] for symbol in unused}})
         changed = {*self._shapes, *self._widened}
@@ -122,6 +128,16 @@ class Temporaries:
             if each.designator and each.variable.root in changed
         )
         yield from rewrite_all(statements if changed else (), self._rewritten)
+
+    def _pinned_throughout(self, kernel: Routine) -> Iterator[tuple[str, int, str]]:
+        """The arrays that have the column in one and the same subscript in each vector loop that names them."""
+        pins = {section.elements[0]: section.array_pins for section in self._vector_loops}
+        for array, pin in {array: pin for own in pins.values() for array, pin in own.items()}.items():
+            lines = self._code.naming(kernel, [array.name])
+            naming = (section for section in self._vector_loops if any(map(section.holds, lines)))
+            is_own = array.is_local_to(kernel) and array not in self._shapes
+            if is_own and all(pins[section.elements[0]].get(array) == pin for section in naming):
+                yield array.name, pin[0], str(pin[1])
 
     def _can_lose(self, symbol: Symbol, axis: int, section: Section) -> bool:
         """Each use must name one column, so neither an inquiry nor a kernel may be given the whole array."""

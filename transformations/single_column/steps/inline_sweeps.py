@@ -1,0 +1,143 @@
+"""Puts the bodies of small kernels in the place of the calls that alone keep a work array whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from loki_offload.analysis import Symbol
+from loki_offload.fortran import Call, Edit, If, Literal, Routine, builder, replace_lines
+from loki_offload.fortran.moving import has_own_lines
+from loki_offload.fortran.words import bracketed, names_in, substituted
+from loki_offload.symbolic import Expr, formula
+
+from ..editing.additions import Additions
+from ..levels.kernel import Kernel
+from ..levels.small_callees import Declared, SmallCallee, described, is_by_level
+from ..model.device_code import DeviceCode, Site
+from ..model.shapes import declared_bounds
+from ..model.translation import home_module, portable
+from ..notes import plain_data
+from .base import Step
+
+
+@plain_data
+class _Wanted:
+    """A note that a routine is given a whole work array."""
+
+
+def note_wanted(code: DeviceCode) -> None:
+    for routine in (routine for routine in code.kernels if code.sites[routine]):
+        for sites in _whole_arrays(Kernel(routine, code)).values():
+            for site in sites:
+                code.note(site.callee, _Wanted())
+
+
+class InlineSweeps(Step):
+    """It comes before any step changes a kernel, so that one which is no longer called stays as it was."""
+
+    surveys = (note_wanted,)
+
+    def edit(self, code: DeviceCode) -> Iterator[Edit]:
+        additions = Additions(code.context)
+        for routine in code.kernels:
+            kernel, settings = Kernel(routine, code), code.settings_for(routine)
+            is_free = settings.fuse_levels and not settings.column_private
+            if is_free and code.noted(_Wanted, routine) and (callee := described(kernel)):
+                code.note(routine, callee)
+            if any(code.noted(SmallCallee, site.callee) for site in code.sites[routine]):
+                arrays = _whole_arrays(kernel).items()
+                chosen = (site for array, sites in arrays if _would_shrink(array, sites, kernel) for site in sites)
+                for site in {site.statement: site for site in chosen}.values():
+                    yield _inlined(site, kernel, additions)
+        yield from additions.edits()
+
+
+def _whole_arrays(kernel: Kernel) -> dict[Symbol, list[Site]]:
+    """The work arrays that calls pass whole."""
+    code, found = kernel.code, dict[Symbol, list[Site]]()
+    if code.settings_for(kernel.routine).fuse_levels:
+        arrays = {array.name: array for array in kernel.work_arrays if array.rank > 1}
+        for site in code.sites[kernel.routine] if arrays else ():
+            for actual in (actual for actual in site.target.arguments.values() if actual.key in arrays):
+                found.setdefault(arrays[actual.key], []).append(site)
+    return found
+
+
+def _would_shrink(array: Symbol, sites: list[Site], kernel: Kernel) -> bool:
+    if not (kernel.is_plain(array) and kernel.is_structured and all(_fits(site, array, kernel) for site in sites)):
+        return False
+    calls = {site.statement for site in sites}
+    return is_by_level(
+        array, kernel, [line for line in kernel.code.naming(kernel.routine, [array.name]) if line not in calls]
+    )
+
+
+def _fits(site: Site, array: Symbol, kernel: Kernel) -> bool:
+    code, call = kernel.code, site.statement
+    callee = next(iter(code.noted(SmallCallee, site.callee)), None)
+    if callee is None or type(call) is not Call or not has_own_lines(call) or len(call.callee.parts) > 1:
+        return False
+    if not all(isinstance(outer, If) or outer.is_unit for outer in call.ancestors()):
+        return False
+    if sum(other.statement is call for other in code.sites[kernel.routine]) > 1 or code.project.scopes.macros(call):
+        return False
+    dummies = (dummy for dummy, actual in site.target.arguments.items() if actual.key == array.name)
+    is_hidden = any(_is_hidden(name, call, code) for name in callee.outer_names)
+    used = {dummy.name for dummy in callee.dummies}
+    if is_hidden or any(dummy in used and dummy not in callee.by_level for dummy in dummies):
+        return False
+    return all(_stands_for(dummy, site, kernel) for dummy in callee.dummies)
+
+
+def _is_hidden(name: str, call: Call, code: DeviceCode) -> bool:
+    """For an intrinsic, or for a name from a module in portable words."""
+    module, _, own = name.rpartition("$")
+    meaning = code.project.lookup(own, call)
+    is_same = isinstance(meaning, Symbol) and module and (home_module(meaning), meaning.name) == (module, own)
+    return meaning is not None and not is_same
+
+
+def _stands_for(dummy: Declared, site: Site, kernel: Kernel) -> bool:
+    """Whether the text of an argument means the same as its dummy, all through the call."""
+    code, actual = kernel.code, site.target.arguments.get(dummy.name)
+    if actual is None or isinstance(actual, Literal):
+        return actual is not None and not dummy.bounds
+    if not dummy.bounds:
+        is_value = code.project.resolve(actual) or code.project.type(actual).category == "integer"
+        return bool(is_value) and "(" not in actual.key and not code.varies(actual.code, site.statement)
+    array = code.project.lookup(actual.key, site.statement)
+    if not isinstance(array, Symbol) or array.owner is not kernel.routine or array.is_indirect or array.varies:
+        return False
+    own = [end for axis in range(array.rank) for end in declared_bounds(array, axis)]
+    if code.varies(" ".join(own), kernel.routine):
+        return False
+    theirs = [end for bounds in dummy.bounds for end in bounds]
+    return [_bound(end, site, kernel) for end in theirs] == [_form(end, site, kernel) for end in own]
+
+
+def _bound(text: str, site: Site, kernel: Kernel) -> Expr | None:
+    given = {name: site.target.arguments.get(name) for name in names_in(text) if "$" not in name}
+    texts = {name: bracketed(actual.code) for name, actual in given.items() if actual}
+    return _form(substituted(text, texts.get), site, kernel) if len(texts) == len(given) else None
+
+
+def _form(text: str, site: Site, kernel: Kernel) -> Expr:
+    return formula(portable(text, site.statement, kernel.code.project).lower())
+
+
+def _inlined(site: Site, kernel: Kernel, additions: Additions) -> Edit:
+    routine, (callee,) = kernel.routine, kernel.code.noted(SmallCallee, site.callee)
+    names = {dummy.name: bracketed(site.target.arguments[dummy.name].code) for dummy in callee.dummies}
+    names |= {local.name.lower(): _local(local, routine, additions) for local in callee.locals}
+
+    def spelt(text: str) -> str:
+        return substituted(text, lambda name: additions.spelt(routine, name) if "$" in name else names.get(name))
+
+    lines = (template.format(*map(spelt, operands)) for template, operands in callee.lines)
+    return replace_lines(site.statement, [f"! The body of {site.callee.name}", *lines])
+
+
+def _local(local: Declared, routine: Routine, additions: Additions) -> str:
+    name = additions.name(routine, local.name)
+    additions.declare(routine, builder.declaration(additions.spelt(routine, local.type), name))
+    return name
