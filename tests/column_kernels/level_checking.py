@@ -55,9 +55,11 @@ end program main
 """
 _SIGNS = {
     "fused": "! One loop over levels",
-    "with windows": "modulo(",
+    "with windows": r"modulo\(",
     "sharing": "! From here on",
     "inlined": "! The body of",
+    "lending": r"call .*ps, jl, (loki\w+, )*z\d",
+    "shrunk": r"\n *z\d\w*(\((1|2|jm)\))? = ",
 }
 
 
@@ -85,7 +87,7 @@ def check(seeds, counts):
             return {seeds[0]: f"{error} {getattr(error, 'stderr', '')}"}
         return check(seeds[: len(seeds) // 2], counts) | check(seeds[len(seeds) // 2 :], counts)
     for text in re.split(r"end subroutine kernel_\d+\n", result.files["kernels.F90"]):
-        counts.update(kind for kind, sign in _SIGNS.items() if sign in text)
+        counts.update(kind for kind, sign in _SIGNS.items() if re.search(sign, text))
     failures = {seed: "wrong result" for seed in seeds if expected[seed] != found[seed]}
     failures |= {seed: "it reads what it has not set" for seed in seeds if "7FF8000000" in "".join(expected[seed])}
     lines = sources(seeds)["kernels.F90"].splitlines()

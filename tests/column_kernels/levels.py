@@ -20,7 +20,7 @@ real(wp) :: zt, zfac, zs(klon)"""
 _LOWS = ["1"] * 9 + ["0", "2", "2", "ktop", "ktop + 1"]
 _HIGHS = ["klev"] * 9 + ["klev + 1", "klev - 1", "klev - 1", "kbot", "min(klev, 3)"]
 _WIDE = ["1", "0", "0", "-1"], ["klev", "klev + 1", "klev + 1"]
-_OFFSETS = [0] * 12 + [-1, -1, -1, 1, 1, 1, -2, 2]
+_OFFSETS = [0] * 16 + [-1, -1, -1, 1, 1, 1, -2, 2]
 
 
 @dataclass
@@ -30,8 +30,10 @@ class _Draft:
     arrays: dict[str, str]  # the subscripts of each work array
     is_one_column: bool
     direction: int
+    contrary: float  # the share of loops that go the other way
     # For each setting, the levels of work arrays that have values; None if it does not come here.
     known: list[set | None] = field(default_factory=lambda: [set() for _ in SETTINGS])
+    retired: dict[str, str] = field(default_factory=dict)
     callees: list[str] = field(default_factory=list)
 
     def maybe(self, chance):
@@ -50,7 +52,8 @@ def kernel(seed, name=None, depth=0):
     is_one_column = random.random() < 0.15
     forms = ["{0}", "{0}", "jl, {0}"] if is_one_column else ["jl, {0}"] * 7 + ["jl, {0}, {1}", "jl, {1}, {0}"]
     arrays = {f"z{n}": random.choice(forms) for n in range(1, random.randint(2, 4))}
-    draft = _Draft(name, random, arrays, is_one_column, random.choice([1, 1, -1]))
+    contrary = 0.6 if depth else random.choice([0, 0, 0.15, 0.5])
+    draft = _Draft(name, random, arrays, is_one_column, random.choice([1, 1, -1]), contrary)
     body = [
         *draft.for_columns(["zs(jl) = ps(jl)"]),
         *_sweep(draft, [*arrays], _WIDE),
@@ -58,6 +61,7 @@ def kernel(seed, name=None, depth=0):
         *_ending(draft),
     ]
     body = ["do jl = kidia, kfdia", *body, "end do"] if is_one_column else body
+    arrays = draft.retired | draft.arrays
     shapes = (f"real(wp) :: {z}({form.replace('jl', 'klon').format(LEVELS, 2)})" for z, form in arrays.items())
     lines = [f"subroutine {name}({ARGUMENTS})", _DECLARATIONS, *shapes, "zfac = 0.7_wp", *body]
     return "\n".join([*draft.callees, *lines, f"end subroutine {name}"])
@@ -68,7 +72,8 @@ def _ending(draft):
 
 
 def _pieces(draft, count, depth):
-    weights = {_sweep: 14, _boundary: 4, _scalar: 1, _switch: 2, _iteration: 0.7, _call: 1.2, _small_callee: 1}
+    weights = {_sweep: 14, _boundary: 4, _scalar: 1, _switch: 2, _iteration: 0.7, _call: 1.2, _small_callee: 1.5}
+    weights[_new_phase] = 1 + 25 * draft.contrary
     if depth:
         weights = {piece: weights[piece] for piece in (_sweep, _boundary, _scalar)}
     return [line for piece in draft.random.choices(list(weights), weights.values(), k=count) for line in piece(draft)]
@@ -100,7 +105,7 @@ def _statements(draft, count, targets, *loop):
         written = [*sorted({z for known in draft.known for z, _ in known or ()} & {*draft.arrays}), target[0]]
         for _ in range(6):
             array = random.choice(written if draft.maybe(0.93) else ["pq", "pr"])
-            read = array, random.choice(["1", "klev"]) if draft.maybe(0.03) else random.choice(_OFFSETS)
+            read = array, random.choice(["1", "klev"]) if draft.maybe(draft.contrary / 2) else random.choice(_OFFSETS)
             if len(reads) < 2 and _after(draft, [*found, (target, [*reads, read], is_sure)], *loop):
                 reads.append(read)
         found.append((target, [*reads, ("pt", random.choice(_OFFSETS))], is_sure))
@@ -129,7 +134,7 @@ def _spelt(draft, statements, level, species, scalars=True):
 
 
 def _loop(draft, bounds=(_LOWS, _HIGHS)):
-    return *map(draft.random.choice, bounds), draft.direction if draft.maybe(0.85) else -draft.direction
+    return *map(draft.random.choice, bounds), -draft.direction if draft.maybe(draft.contrary) else draft.direction
 
 
 def _header(counter, low, high, direction):
@@ -183,6 +188,15 @@ def _switch(draft):
 
 def _iteration(draft):
     return ["do jiter = 1, 2", *_pieces(draft, draft.random.randint(1, 3), 1), "end do"]
+
+
+def _new_phase(draft):
+    """The work arrays are read for the last time, and others take their place, with a call before or after that."""
+    lines = _sweep(draft, ["pq", "pr"])
+    draft.retired |= draft.arrays
+    draft.arrays = {f"{array}n": form for array, form in draft.arrays.items()}
+    steps = [lambda: _sweep(draft, [*draft.arrays], _WIDE), lambda: _call(draft) if draft.maybe(0.6) else []]
+    return [*lines, *(line for step in draft.random.sample(steps, 2) for line in step())]
 
 
 def _call(draft):

@@ -53,6 +53,6 @@ def from_record(record: dict[str, Any], sources: Sources) -> Result:
 
 def _unpacked(packed: list[Any], source: Source) -> tuple[Edit, ...]:
     return tuple(
-        Edit(source, start, end, text, order, _unpacked(needs, source) if needs else (), *others, moved=moved)
-        for start, end, text, order, needs, *others, moved in packed
+        Edit(source, start, end, text, order, _unpacked(needs, source) if needs else (), at, kept, shift, None, moved)
+        for start, end, text, order, needs, at, kept, shift, moved in packed
     )

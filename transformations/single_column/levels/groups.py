@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from loki_offload.analysis import Symbol
@@ -120,7 +120,7 @@ class Grouping:
         used = {
             array for entry in after for part in footprints(entry) for array in self._arrays if array in part.accesses
         }
-        staying, found = list[Sweep](), []
+        staying, found = list[Sweep](), list[Sweep]()
         for sweep in reversed(group.shifts):
             own = sweep.footprint.accesses.keys()
             is_wanted = own.isdisjoint(group.windows) and not used.isdisjoint(sweep.footprint.written)
@@ -128,7 +128,7 @@ class Grouping:
         return found
 
 
-def _shifts(lags: Mapping[Sweep, Mapping[Sweep, int]], direction: int) -> dict[Sweep, int]:
+def _shifts(lags: dict[Sweep, dict[Sweep, int]], direction: int) -> dict[Sweep, int]:
     """The longest sweep is not shifted, and the others as little as they can be."""
     delays: dict[Sweep, int] = {}
     for sweep, own in lags.items():

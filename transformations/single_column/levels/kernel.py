@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cached_property
 
 from loki_offload.analysis import Access, Symbol
 from loki_offload.analysis.dependence import Privatisation
@@ -53,8 +53,8 @@ class Kernel:
 
     @cached_property
     def privatisation(self) -> Privatisation:
-        make = partial(privatisation_in, self.routine, self.horizontal.loops[self.routine], self.code)
-        return self.code.for_this_task((Privatisation, self.routine), make)
+        """It is told of no column loops, as its short cuts for those do not hold for code within them."""
+        return privatisation_in(self.routine, [], self.code)
 
     @cached_property
     def work_arrays(self) -> list[Symbol]:

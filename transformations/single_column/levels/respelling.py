@@ -27,8 +27,8 @@ def respelt(groups: list[Group], uses: Mapping[Symbol, list[Access]], kernel: Ke
         for sweep, shift in group.shifts.items():
             if shift or sweep.counter is not counter:
                 statements = (use.statement for use in sweep.footprint.accesses[sweep.counter])
-                level = sweep.counter.name, formula(counter.spelling) + shift
-                levels |= {statement: level for statement in statements if statement is not sweep.loop.header}
+                own = sweep.counter.name, formula(counter.spelling) + shift
+                levels |= {statement: own for statement in statements if statement is not sweep.loop.header}
     by_name = {array.name: window for array, window in windows.items()}
     for statement, level in levels.items():
         yield from rewrite_all([statement], partial(_reference, by_name, level, kernel))

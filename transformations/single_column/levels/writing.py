@@ -30,7 +30,7 @@ class RowWriter:
     def edits(self, items: list[Item], row: list[Entry], edits: list[Edit]) -> list[Edit]:
         """`row` is the new order of the items. The given edits are among those returned, moved with their lines."""
         starts = self._starts(row)
-        row = [part for entry in row for part in (entry.shifts if _is_one_sweep(entry) else [entry])]
+        row = [part for entry in row for part in (items_of([entry]) if _is_one_sweep(entry) else [entry])]
         changed = [old for old, new in zip(items, row, strict=False) if old is not new][:1]
         kept = zip(reversed(items), reversed(row), strict=False)
         changed += [old for old, new in kept if old is not new][:1]
