@@ -12,6 +12,21 @@ from loki_offload.fortran.nodes import Element, Statement
 from loki_offload.fortran.style import indent_step, indentation, laid_out
 
 _REST_OF_LINE = re.compile(r"[ \t]*[!\r\n]")
+_HINT = re.compile(r"^(?:[ \t]*!|[c*])(?:(?:dir|dec|gcc|nec|pgi)\$|ocl ).*\n", re.I | re.M)
+
+
+def gap_start(element: Element) -> int:
+    """Where the comments and blank lines before an element start."""
+    branch = element.branch
+    assert branch
+    place = branch.body.index(element)
+    return element.source.next_line((branch.body[place - 1] if place else branch.header).end)
+
+
+def without_hints(element: Element) -> Iterator[Edit]:
+    """Remove the comments before a loop that tell some compiler how to treat it."""
+    hints = _HINT.finditer(element.source.text, gap_start(element), element.start)
+    return (Edit(element.source, *hint.span(), "") for hint in hints)
 
 
 def has_own_lines(statement: Statement) -> bool:

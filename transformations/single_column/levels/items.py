@@ -22,7 +22,7 @@ from loki_offload.fortran import (
     Where,
     builder,
 )
-from loki_offload.fortran.moving import has_own_lines
+from loki_offload.fortran.moving import gap_start, has_own_lines
 from loki_offload.fortran.statements import Continue
 from loki_offload.symbolic import Expr, formula
 
@@ -90,11 +90,9 @@ class ItemReader:
         self._dead = {inner for element in dead for inner in element.walk()}
 
     def items(self, elements: list[Element], guards: tuple[Guard, ...] = (), top: Element | None = None) -> list[Item]:
-        if not elements or not elements[0].branch:
+        if not elements:
             return []
-        branch, source, found = elements[0].branch, elements[0].source, list[Item]()
-        position = branch.body.index(elements[0])
-        start = source.next_line((branch.body[position - 1] if position else branch.header).end)
+        source, start, found = elements[0].source, gap_start(elements[0]), list[Item]()
         for element in elements:
             if element not in self._dead and not is_remark(element):
                 end = source.next_line(element.end)

@@ -10,6 +10,7 @@ from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Symbol
 from loki_offload.analysis.dependence.reordering import offsets
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import Assignment, Element, Expression, If, Include, Loop, Statement, builder
+from loki_offload.fortran.moving import gap_start
 from loki_offload.fortran.words import names_in
 
 from ..model.shapes import declared_bounds
@@ -150,11 +151,8 @@ class _Reader:
 
 
 def _comments_before(element: Element) -> list[str]:
-    branch, source = element.branch, element.source
-    assert branch
-    place = branch.body.index(element)
-    start = source.next_line((branch.body[place - 1] if place else branch.header).end)
-    return [comment for comment in _COMMENT.findall(source.text, start, element.start) if not _HINT.match(comment)]
+    comments = _COMMENT.findall(element.source.text, gap_start(element), element.start)
+    return [comment for comment in comments if not _HINT.match(comment)]
 
 
 def _escaped(comment: str) -> str:

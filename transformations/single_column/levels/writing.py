@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 from loki_offload.analysis import Symbol
@@ -17,7 +16,6 @@ from .items import Guard, Item, Sweep
 from .kernel import Kernel
 
 _Test = Guard | str
-_HINT = re.compile(r"^(?:[ \t]*!|[c*])(?:(?:dir|dec|gcc|nec|pgi)\$|ocl )[^=\n]*(?:=\s*\d+\s*)?\n", re.I | re.M)
 
 
 class RowWriter:
@@ -42,8 +40,8 @@ class RowWriter:
         entries = [entry for entry in row if items_of([entry])[0] in moving]
         whole = _still_whole(moving, entries, starts)
         frames = (remove(line) for item in moving if item.top not in whole for line in item.frame)
-        sweeps = (sweep for entry in entries if isinstance(entry, Group) for sweep in entry.shifts)
-        opened = (edit for sweep in sweeps for edit in _without_loop(sweep))
+        loops = (sweep.loop for entry in entries if isinstance(entry, Group) for sweep in entry.shifts)
+        opened = (edit for loop in loops for edit in (remove(loop.header), *indent_body(loop, -1), remove(loop.last)))
         self._text = Rearrangement(tops[0], moving[0].start, moving[-1].end, [*edits, *frames, *opened])
         for entry in entries:
             for line in starts.get(items_of([entry])[0], ()):
@@ -138,14 +136,6 @@ class RowWriter:
 
     def _write(self, line: str, origin: Element) -> None:
         self._text.write(line, len(self._open), origin)
-
-
-def _without_loop(sweep: Sweep) -> Iterator[Edit]:
-    """Hints to compilers go too, as they would be taken for another loop."""
-    loop = sweep.loop
-    hints = _HINT.finditer(loop.source.text, sweep.start, loop.start)
-    yield from (Edit(loop.source, *hint.span(), "") for hint in hints)
-    yield from (remove(loop.header), *indent_body(loop, -1), remove(loop.last))
 
 
 def _is_one_sweep(entry: Entry) -> bool:

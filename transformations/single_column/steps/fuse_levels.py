@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from loki_offload.fortran import Construct, Edit, Element, If, Loop, Select, remove
+from loki_offload.fortran.moving import without_hints
 
 from ..editing.additions import Additions
 from ..levels.dead_stores import dead_code
@@ -48,7 +49,10 @@ def _fused(kernel: Kernel, additions: Additions) -> list[Edit]:
     if not (rows or is_any_dropped):
         return []
     groups = [entry for _, row in rows for entry in row if isinstance(entry, Group)]
-    edits = [*map(remove, dead), *respelt(groups, uses, kernel)]
+    # What a hint said of a loop may no longer hold, or be taken for another.
+    loops = [*(loop for group in groups for sweep in group.shifts for loop in sweep.footprint.nest), *dead]
+    hints = (edit for loop in loops if isinstance(loop, Loop) for edit in without_hints(loop))
+    edits = [*map(remove, dead), *hints, *respelt(groups, uses, kernel)]
     for items, row in rows:
         edits = RowWriter(kernel, additions).edits(items, row, edits)
     return edits

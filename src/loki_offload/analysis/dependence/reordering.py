@@ -28,6 +28,7 @@ class Footprint:
         self, element: Element, accesses: Iterable[Access], controls: Sequence[Access] = (), nest: Sequence[Loop] = ()
     ) -> None:
         self.element, self.nest = element, nest
+        accesses, controls = filter(_matters, accesses), list(filter(_matters, controls))
         self.controls = {access.variable.root for access in controls}
         self.accesses: dict[Symbol, list[Access]] = {}
         self.written: set[Symbol] = set()
@@ -157,6 +158,11 @@ def offsets(subscripts: Subscripts, loop: Loop) -> dict[int, int]:
     """For the dimensions whose subscript is the variable of a loop plus a number, that number."""
     counter = formula(loop.variable).terms
     return {axis: form.constant for axis, form in enumerate(subscripts) if form and form.terms == counter}
+
+
+def _matters(access: Access) -> bool:
+    """The bounds of a plain array never change."""
+    return access.mode != Mode.INQUIRE or access.variable.root.is_indirect or bool(access.variable.members)
 
 
 def _is_pinned(uses: set[_Use], counter: Expr) -> bool:

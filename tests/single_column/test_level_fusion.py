@@ -1,0 +1,125 @@
+"""Loops over levels are fused, and work arrays shrink or share storage, where that changes no result."""
+
+import re
+from collections import Counter
+
+import pytest
+
+from column_kernels.level_checking import check
+from loki_offload import SingleColumn
+from loki_offload.pipelines.scc import Scc
+from support import assert_same
+from support.columns import ARGUMENTS, around_kernels, kernel
+from support.transforming import transformed
+
+
+def sweep(body, bounds="1, klev", counter="jk"):
+    return f"do {counter} = {bounds}\ndo jl = kidia, kfdia\n{body}\nend do\nend do\n"
+
+
+def columns(body):
+    return f"do jl = kidia, kfdia\n{body}\nend do\n"
+
+
+Z = "real(wp) :: z(klon, klev + 1), y(klon, klev + 1), zs(klon), zt\ninteger :: jm, jlev, n"
+FILL, USE = sweep("z(jl, jk) = pt(jl, jk) + jk"), sweep("pq(jl, jk) = pq(jl, jk) + z(jl, jk)")
+MIRRORED = sweep("pq(jl, jk) = pq(jl, jk) + z(jl, klev + 1 - jk)")
+FLUX = sweep("z(jl, jk + 1) = 2*z(jl, jk) + pt(jl, jk)")
+CALL = f"call mirror({ARGUMENTS})\n"
+HELPERS = [
+    kernel("mirror", FILL + MIRRORED, Z),
+    kernel("halting", "if (ps(kidia) < -1e9_wp) stop 3"),
+    f"""subroutine scaled(k1, k2, n, m, pfactor, pin, pout)
+    integer, intent(in) :: k1, k2, n, m
+    real(wp), intent(in) :: pfactor, pin(n, m)
+    real(wp), intent(out) :: pout(n, m + 1)
+    integer :: jl, jk
+    {sweep("pout(jl, jk) = max(pfactor*pin(jl, jk), 3.0_wp)  ! a floor", "1, m").replace("kidia, kfdia", "k1, k2")}
+    end subroutine scaled
+    """,
+]
+# A kernel, and how many work arrays it leaves to the driver.
+KERNELS = {
+    "plain": (FILL + USE, 0),
+    "other_bounds": (FILL + sweep("pq(jl, jlev) = z(jl, jlev)*jlev", "2, klev - 1", "jlev"), 0),
+    "ahead": (FILL + sweep("pq(jl, jk) = z(jl, jk + 1) - z(jl, jk - 1)", "2, klev - 1"), 0),
+    "boundaries": (columns("z(jl, 1) = ps(jl)") + FLUX + USE + columns("ps(jl) = z(jl, klev + 1)"), 0),
+    "reversed": (FILL + sweep("ps(jl) = 2*ps(jl) + z(jl, jk)", "klev, 1, -1"), 0),
+    "species_outside": (f"{FILL}do jm = 1, 3\n{sweep('z(jl, jk) = 2*z(jl, jk) + jm')}end do\n{USE}", 0),
+    "in_between": (f"{FILL}zt = 3\n{sweep('pq(jl, jk) = z(jl, jk)*zt')}", 0),
+    "switch": (f"{FILL}if (kfdia > 2) then\nn = kfdia - 2\n{sweep('z(jl, jk) = 7', '1, n')}end if\n{USE}", 0),
+    "unread": (FILL + sweep("y(jl, jk) = z(jl, klev + 1 - jk)") + USE, 0),
+    "callee": (f"call scaled(kidia, kfdia, klon, klev, 2.0_wp, pt, z)\n{USE}", 0),
+    "up_and_down": (columns("z(jl, 1) = 1") + FLUX + sweep("ps(jl) = 2*ps(jl) + z(jl, jk)", "klev, 1, -1"), 1),
+    "mirrored": (FILL + MIRRORED, 1),
+    "total_first": (
+        sweep("z(jl, jk) = pt(jl, jk)\nps(jl) = ps(jl) + pt(jl, jk)") + sweep("pq(jl, jk) = z(jl, jk) + ps(jl)"),
+        1,
+    ),
+    "from_last_round": (
+        f"do n = 1, 2\n{sweep('if (n > 1) pq(jl, jk) = z(jl, jk)')}{sweep('z(jl, jk) = pt(jl, jk) + n')}end do",
+        1,
+    ),
+    "counter_read_later": (FILL + USE + columns("ps(jl) = jk"), 1),
+    "left_early": (FILL + "do jk = 1, klev\nif (jk > 3) exit\n" + columns("pq(jl, jk) = z(jl, jk)") + "end do", 1),
+    "asked_for_size": (FILL + sweep("pq(jl, jk) = z(jl, jk) + size(z, 2)"), 1),
+    "asked_for_kind": (FILL + sweep("pq(jl, jk) = z(jl, jk) + kind(z(1, 1))"), 1),
+    "next_column": (FILL + sweep("pq(jl, jk) = z(max(jl - 1, kidia), jk)"), 1),
+    "stop_between": (f"{FILL}call halting({ARGUMENTS})\n{USE}", 1),
+    "one_after_the_other": (FILL + MIRRORED + (FILL + MIRRORED).replace("z(", "y("), 1),
+    "both_at_once": (FILL + FILL.replace("z(", "y(") + MIRRORED + MIRRORED.replace("z(", "y("), 2),
+    "lent": (FILL + MIRRORED + CALL, 1),
+    "set_later": (FILL + CALL + MIRRORED, 1),
+    "in_use": (FILL.replace("pt(", "pq(") + CALL + MIRRORED, 2),
+    "in_use_next_round": (f"{FILL}do n = 1, 2\n{MIRRORED}{CALL}end do", 2),
+    "lent_to_other_columns": ((FILL + MIRRORED).replace("z(jl", "z(klon + 1 - jl") + CALL, 2),
+}
+
+
+def program(*names):
+    return around_kernels({name: (KERNELS[name][0], Z) for name in names}, HELPERS)
+
+
+def buffers(files, name):
+    text = files["drivers.F90"].partition(f"subroutine drive_{name}(")[2].partition("end subroutine")[0]
+    return len(set(re.findall(r"\bloki_tmp_[yz]\w*", text)) - {"loki_tmp_zs"})
+
+
+@pytest.mark.parametrize("shape", ["driver", "kernel"])
+def test_work_arrays_go_where_nothing_keeps_them(shape):
+    checked = assert_same(Scc(vector_loop=shape), *program(*KERNELS), emulate=True)
+    assert {name: buffers(checked.files, name) for name in KERNELS} == {name: n for name, (_, n) in KERNELS.items()}
+
+
+def test_comments_and_names_stay_but_hints_for_a_loop_go_with_it():
+    body = f"! Fill it\n!DIR$ IVDEP\n{FILL}! Use it\n{USE.replace('jk)' + chr(10), 'jk)  ! the sum' + chr(10))}"
+    text = transformed(Scc(), *around_kernels({"k": (body, Z)})).files["kernels.F90"]
+    assert re.search(r"! Fill it\s+z = pt\(jl, jk\) \+ jk\s+! Use it\s+pq.* \+ z  ! the sum", text), text
+    assert "! a floor" in transformed(Scc(), *program("callee")).files["kernels.F90"].partition("subroutine callee")[2]
+
+
+def test_a_warning_names_the_line_that_a_moved_statement_had():
+    serial = columns("ps(jl) = ps(max(jl - 1, kidia)) + 1")
+    files, drivers = around_kernels({"k": (FILL + serial + USE, Z)})
+    result = transformed(Scc(), files, drivers)
+    (warning,) = result.warnings
+    assert "ps(max" in files["kernels.F90"].splitlines()[warning.location.line - 1]
+    assert buffers(result.files, "k") == 0
+
+
+def test_it_is_off_unless_asked_for_or_in_a_named_pipeline():
+    assert not SingleColumn().fuse_levels
+    files = transformed(Scc(fuse_levels=False), *program("plain", "lent")).files
+    assert (buffers(files, "plain"), buffers(files, "lent")) == (1, 2)
+
+
+def test_a_kernel_without_gain_is_left_as_it_is():
+    files, drivers = program("up_and_down", "mirrored")
+    assert transformed(Scc(), files, drivers).files == transformed(Scc(fuse_levels=False), files, drivers).files
+
+
+@pytest.mark.parametrize("first", [0, 25])
+def test_generated_kernels_give_the_same_bits(first):
+    counts = Counter()
+    assert check(range(first, first + 25), counts) == {}
+    assert counts["fused"] > 5 and counts["with windows"] > 2
