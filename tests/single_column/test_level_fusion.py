@@ -47,7 +47,7 @@ KERNELS = {
     "reversed": (FILL + sweep("ps(jl) = 2*ps(jl) + z(jl, jk)", "klev, 1, -1"), 0),
     "species_outside": (f"{FILL}do jm = 1, 3\n{sweep('z(jl, jk) = 2*z(jl, jk) + jm')}end do\n{USE}", 0),
     "in_between": (f"{FILL}zt = 3\n{sweep('pq(jl, jk) = z(jl, jk)*zt')}", 0),
-    "switch": (f"{FILL}if (kfdia > 2) then\nn = kfdia - 2\n{sweep('z(jl, jk) = 7', '1, n')}end if\n{USE}", 0),
+    "switch": (f"{FILL}if (klev > 2) then\nn = klev - 2\n{sweep('z(jl, jk) = 7', '1, n')}end if\n{USE}", 0),
     "unread": (FILL + sweep("y(jl, jk) = z(jl, klev + 1 - jk)") + USE, 0),
     "callee": (f"call scaled(kidia, kfdia, klon, klev, 2.0_wp, pt, z)\n{USE}", 0),
     "up_and_down": (columns("z(jl, 1) = 1") + FLUX + sweep("ps(jl) = 2*ps(jl) + z(jl, jk)", "klev, 1, -1"), 1),

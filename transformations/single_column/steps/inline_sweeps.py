@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loki_offload.analysis import Symbol
-from loki_offload.fortran import Call, Edit, If, Literal, Routine, builder, replace_lines
+from loki_offload.fortran import Call, Edit, If, Literal, Loop, builder, replace_lines
 from loki_offload.fortran.moving import has_own_lines
 from loki_offload.fortran.words import bracketed, names_in, substituted
 from loki_offload.symbolic import Expr, formula
@@ -66,10 +66,13 @@ def _whole_arrays(kernel: Kernel) -> dict[Symbol, list[Site]]:
 def _would_shrink(array: Symbol, sites: list[Site], kernel: Kernel) -> bool:
     if not (kernel.is_plain(array) and kernel.is_structured and all(_fits(site, array, kernel) for site in sites)):
         return False
-    calls = {site.statement for site in sites}
-    return is_by_level(
-        array, kernel, [line for line in kernel.code.naming(kernel.routine, [array.name]) if line not in calls]
-    )
+    code, calls = kernel.code, {site.statement for site in sites}
+    naming = code.naming(kernel.routine, [array.name])
+    others = (site for site in code.sites[kernel.routine] if site.invocation.is_call and site.statement not in calls)
+    between = (site for site in others if naming[0].start < site.statement.start < naming[-1].start)
+    if not all(code.noted(SmallCallee, site.callee) for site in between):
+        return False  # few loops can pass a call
+    return is_by_level(array, kernel, [line for line in naming if line not in calls])
 
 
 def _fits(site: Site, array: Symbol, kernel: Kernel) -> bool:
@@ -128,7 +131,7 @@ def _form(text: str, site: Site, kernel: Kernel) -> Expr:
 def _inlined(site: Site, kernel: Kernel, additions: Additions) -> Edit:
     routine, (callee,) = kernel.routine, kernel.code.noted(SmallCallee, site.callee)
     names = {dummy.name: bracketed(site.target.arguments[dummy.name].code) for dummy in callee.dummies}
-    names |= {local.name.lower(): _local(local, routine, additions) for local in callee.locals}
+    names |= {local.name.lower(): _local(local, kernel, additions) for local in callee.locals}
 
     def spelt(text: str) -> str:
         return substituted(text, lambda name: additions.spelt(routine, name) if "$" in name else names.get(name))
@@ -137,7 +140,21 @@ def _inlined(site: Site, kernel: Kernel, additions: Additions) -> Edit:
     return replace_lines(site.statement, [f"! The body of {site.callee.name}", *lines])
 
 
-def _local(local: Declared, routine: Routine, additions: Additions) -> str:
+def _local(local: Declared, kernel: Kernel, additions: Additions) -> str:
+    """A counter of the caller serves, as it holds nothing outside its loops."""
+    routine, code = kernel.routine, kernel.code
+    own = code.project.lookup(local.name.lower(), routine.last)
+    if isinstance(own, Symbol) and not own.rank and kernel.is_plain(own):
+        loops = [loop for loop in routine.find(Loop) if loop.variable == own.name]
+        is_counter = all(any(loop.holds(line) for loop in loops) for line in code.naming(routine, [own.name]))
+        in_bounds = any(own.name in names_in(end.code) for loop in loops for end in loop.control[1:])
+        if (
+            is_counter
+            and not in_bounds
+            and own.type
+            and portable(own.type.code, routine.last, code.project).lower() == local.type.lower()
+        ):
+            return own.spelling
     name = additions.name(routine, local.name)
     additions.declare(routine, builder.declaration(additions.spelt(routine, local.type), name))
     return name
