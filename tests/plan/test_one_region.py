@@ -8,7 +8,7 @@ from loki_offload import Scc, SccOpenmp
 from support import assert_same
 from support.columns import CALL, driver, kernel, program
 
-WORK = "do jk = 1, klev\nz(kidia:kfdia,jk) = pt(kidia:kfdia,jk) + jk\nend do\nps(kidia:kfdia) = z(kidia:kfdia,{})"
+WORK = "do jk = 1, klev\nz(kidia:kfdia,jk) = pt(kidia:kfdia,jk) + jk\nend do\nps(kidia:kfdia) = z(kidia:kfdia,{}) + z(kidia:kfdia,1)"
 KERNELS = [
     kernel("physics", WORK.format("klev"), "real(wp) :: z(klon, klev)"),
     kernel("deep", WORK.format("klev") + "\nz(kidia:kfdia,depth) = 1", "real(wp) :: z(klon, depth)"),

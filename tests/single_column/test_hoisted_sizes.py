@@ -96,4 +96,4 @@ def test_a_private_array_of_run_time_size_within_loops_over_levels():
     columns = "do jl = kidia, kfdia\nz(m) = pt(jl, m)\npq(jl, jk) = z(m)\nend do"
     body = f"do m = 1, 2\ndo jk = 1, klev\n{columns}\nend do\nend do"
     files, drivers = around_kernels({"physics": (body, "real(wp) :: z(klev)\ninteger :: m")})
-    assert not assert_same(Scc(), files, drivers, emulate=True).warnings
+    assert not assert_same(Scc(fuse_levels=False), files, drivers, emulate=True).warnings

@@ -128,7 +128,7 @@ WIDE = kernel("wide", "w = pq(kidia:kfdia, :)\npq(kidia:kfdia, :) = w + 1", "rea
 def test_the_arguments_suggest_a_size():
     listed = kernel("listed", "call count_large(kfdia, pt(:, 1), n)\ncall fold_list(n, ps)", "integer :: n")
     bodies = {"columns": f"call wide{CALL.replace('icend', 'less(icend)')}", "list": f"call listed{CALL}"}
-    assert_same(Scc(), *with_drivers(bodies, [WIDE, listed]), emulate=True)
+    assert_same(Scc(fuse_levels=False), *with_drivers(bodies, [WIDE, listed]), emulate=True)
 
 
 def test_a_wrong_suggestion_stops():

@@ -4,6 +4,7 @@ from loki_offload.transformations.offload.entries import (
     Buffer,
     FieldCall,
     Guard,
+    KeptBy,
     Launch,
     Mapping,
     Region,
@@ -12,4 +13,16 @@ from loki_offload.transformations.offload.entries import (
 )
 from loki_offload.transformations.offload.plan import Placed, Plan
 
-__all__ = ["Buffer", "FieldCall", "Guard", "Launch", "Mapping", "Placed", "Plan", "Region", "Transfer", "Update"]
+__all__ = [
+    "Buffer",
+    "FieldCall",
+    "Guard",
+    "KeptBy",
+    "Launch",
+    "Mapping",
+    "Placed",
+    "Plan",
+    "Region",
+    "Transfer",
+    "Update",
+]

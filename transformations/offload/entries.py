@@ -97,6 +97,14 @@ class Buffer:
     type: str
     shape: tuple[str, ...]  # the bounds of each dimension, with the blocks last
     exists_if: str = ""  # the test that the shape needs; if it fails, each block gets one element
+    declared: str = ""  # the address of the work array, under which there may be a `KeptBy`
+
+
+@dataclass(frozen=True)
+class KeptBy:
+    """A statement for which a work array needs its storage."""
+
+    place: Location
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -59,7 +59,7 @@ class _Page:
         for region in report.regions:
             yield from self._region(region)
         for driver, temporaries in report.temporaries_by_driver.items():
-            yield from _temporaries(driver, temporaries)
+            yield from _temporaries(driver, temporaries, self._place)
         if remedies := report.remedies:
             yield '<h2>To move less</h2><ul class="card remedies">'
             for remedy, names in remedies.items():
@@ -151,13 +151,15 @@ class _Page:
         return f'<a href="{address}">{label}</a>' if address else label
 
 
-def _temporaries(driver: str, temporaries: Sequence[Temporary]) -> Iterator[str]:
+def _temporaries(driver: str, temporaries: Sequence[Temporary], link: Callable[[Line], str]) -> Iterator[str]:
     size = _size(total(each.bytes for each in temporaries))
     yield f"<h2>Temporaries of {_text(driver)} <small>{size} on the device alone</small></h2>"
-    yield '<div class="card scroll"><table><thead><tr><th>Array<th>Allocated<th>Bytes<tbody>'
+    yield '<div class="card scroll"><table><thead><tr><th>Array<th>Allocated<th>Bytes<th>Kept by<tbody>'
     for each in temporaries:
         yield f"<tr><th><code>{_text(each.name)}</code><td>{LIFETIMES[each.lifetime]}"
-        yield f"<td>{_size(each.bytes)}<small>{_text(each.formula)}</small>"
+        yield f"<td>{_size(each.bytes)}<small>{_text(each.formula)}</small><td>"
+        if place := each.kept_by:
+            yield f'<div class="reason">{link(place)}<samp>{_text(place.text)}</samp></div>'
     yield "</table></div>"
 
 

@@ -64,6 +64,7 @@ class Temporary:
     lifetime: Lifetime
     formula: str
     bytes: int | None
+    kept_by: Line | None = None
 
 
 @dataclass(frozen=True)
@@ -146,6 +147,7 @@ class Report:
     call_tree: tuple[CallNode, ...]
     temporaries: tuple[Temporary, ...] = ()
     time_steps: tuple[Step, ...] = ()
+    temporary_bytes: int | None = 0
 
     @property
     def temporaries_by_driver(self) -> dict[str, list[Temporary]]:

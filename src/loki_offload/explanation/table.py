@@ -36,7 +36,7 @@ def table(report: Report, width: int = 120) -> str:
         alone = " on their own" * bool(report.time_steps)
         lines += [f"All regions{alone}: {_totals(report.bytes_to_device, report.bytes_to_host)}", ""]
     for driver, temporaries in report.temporaries_by_driver.items():
-        lines += _temporaries(driver, temporaries)
+        lines += _temporaries(driver, temporaries, width)
     for step in report.time_steps:
         lines += _step(step, width)
     if remedies := report.remedies:
@@ -94,9 +94,13 @@ def described(move: Move) -> str:
     return f"{DIRECTIONS[move.direction]} {when}: {move.cause}"
 
 
-def _temporaries(driver: str, temporaries: list[Temporary]) -> Iterator[str]:
+def _temporaries(driver: str, temporaries: list[Temporary], width: int) -> Iterator[str]:
     rows = [(each.name, LIFETIMES[each.lifetime], _number(each.bytes), each.formula) for each in temporaries]
-    yield from (f"Temporaries of {driver}", "", *_aligned([("array", "allocated", "bytes", "formula"), *rows], {2}), "")
+    texts = _aligned([("array", "allocated", "bytes", "formula"), *rows], {2})
+    yield from (f"Temporaries of {driver}", "", *texts[:2])
+    for temporary, text in zip(temporaries, texts[2:], strict=True):
+        yield from (text, _cause("kept", temporary.kept_by, width)) if temporary.kept_by else (text,)
+    yield ""
     yield from (f"  On the device alone: {_bytes(total(each.bytes for each in temporaries))}", "")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from loki_offload.analysis import Symbol
 from loki_offload.explanation.formulas import extent, product, value_of
+from loki_offload.explanation.reasons import line_of
 from loki_offload.explanation.report import Lifetime, Temporary
 from loki_offload.explanation.shapes import Sizes
 from loki_offload.fortran import Assignment, Routine
@@ -13,7 +14,7 @@ from loki_offload.fortran.brackets import outside
 from loki_offload.fortran.words import ALIAS_PREFIX
 from loki_offload.passes import Context
 from loki_offload.symbolic.computations import Computation, computation, literal
-from loki_offload.transformations.offload import Plan
+from loki_offload.transformations.offload import KeptBy, Plan
 from loki_offload.transformations.scaling.request import request_for
 from loki_offload.transformations.work_space import Kept
 
@@ -30,7 +31,8 @@ def temporaries(sizes: Sizes, mode: str, context: Context) -> Iterator[Temporary
         formula = product([element, *(part for bounds in shape for part in _factors(bounds, driver))])
         lifetime: Lifetime = "chunk" if in_chunks else "program" if buffer.name.lower() in kept else "call"
         size = value_of(formula, sizes)
-        yield Temporary(buffer.stands_for.lower(), driver.name, mode, lifetime, formula, size and max(size, 0))
+        kept_by = next((line_of(fact.place) for fact in context.facts.find(KeptBy, buffer.declared)), None)
+        yield Temporary(buffer.stands_for.lower(), driver.name, mode, lifetime, formula, size and max(size, 0), kept_by)
 
 
 def _factors(bounds: str, driver: Routine) -> list[str]:

@@ -70,7 +70,7 @@ def for_each_block(
 ) -> Buffer:
     """`shape` is that of one block."""
     count = intrinsic_call(loop, code.project.scopes, "max", 1, _number_of(loop.upper.code, loop))
-    return Buffer(name, work_array, own_type, (*shape, count), exists_if)
+    return Buffer(name, work_array, own_type, (*shape, count), exists_if, f"{code.address(routine_of(loop))}|{name}")
 
 
 def allocate_around(

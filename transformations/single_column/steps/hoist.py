@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
@@ -11,11 +12,13 @@ from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Edit, Loop, Routine, Statement, builder, cased, replace
 from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import formula
+from loki_offload.transformations.offload import KeptBy
 
 from ..editing.additions import Additions
 from ..editing.buffers import allocate_around, block_number_at, buffer_name, for_each_block
 from ..editing.signatures import add_arguments, add_dummies, check_called_with_scalars, demote_prefix
 from ..editing.sizes import Sizes, is_size_of_grid, long_integer, product
+from ..levels.keepers import keeper
 from ..model.device_code import Body, DeviceCode, Site, is_vector_loop, routine_of
 from ..model.device_writes import note_writes
 from ..model.guarded_bounds import GuardedBounds, guarded_bounds, guarded_variables
@@ -92,6 +95,8 @@ class HoistTemporaries(Step):
                 continue
             own = []
             for array, buffer in buffers.items():
+                if statement := keeper(array.name, body, code):
+                    code.context.facts.add(buffer.array.address, KeptBy(statement.location))
                 guarded = guarded_bounds(array, guarded_variables(body, code))
                 bounds = _bound_names(buffer, routine, additions)
                 yield from (replace(end, cased(routine, name)) for end, name in zip(guarded, bounds, strict=True))
@@ -119,7 +124,8 @@ def _allocated(needs: list[_Need], rooms: Rooms, loop: Loop, code: DeviceCode, a
         array, own_type = buffer.array.spelling, additions.spelt(routine_of(loop), buffer.type)
         counts, ends = dict(zip(shares, buffer.shares, strict=True)), dict(zip(bounds, buffer.bounds, strict=True))
         size = sizes.of(buffer.extents, conditions, counts, ends, array)
-        buffers.append(for_each_block(loop, code, name, array, own_type, [size]))
+        entry = for_each_block(loop, code, name, array, own_type, [size])
+        buffers.append(dataclasses.replace(entry, declared=buffer.array.address))
     return allocate_around(loop, buffers, code, additions, [*rooms.lines, *sizes.lines])
 
 

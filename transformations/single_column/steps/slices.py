@@ -8,11 +8,13 @@ from loki_offload.analysis import Mode, Symbol, intrinsic_call, spelt
 from loki_offload.fortran import Edit, Loop, Reference, builder
 from loki_offload.fortran.builder import subscripted
 from loki_offload.symbolic import applied, formula
+from loki_offload.transformations.offload import KeptBy
 
 from ..editing.additions import Additions
 from ..editing.buffers import allocate_around, block_number, for_each_block
 from ..editing.references import rewrite_all, rewritten, with_first_part
 from ..editing.widths import WidthTests
+from ..levels.keepers import keeper
 from ..model.columns import Columns
 from ..model.device_code import DeviceCode, routine_of
 from ..model.horizontal import span_of
@@ -47,6 +49,8 @@ class Slices:
             shape = [self._dimension(symbol, number) for number in range(symbol.rank)] + width
             exists = allocation_test(symbol, loop, code)
             buffers.append(for_each_block(loop, code, name, symbol.spelling, declared, shape, *exists))
+            if statement := keeper(symbol.name, loop, code):
+                code.context.facts.add(buffers[-1].declared, KeptBy(statement.location))
         yield from self._tests.edits()
         yield from rewrite_all([access.statement for access in self._accesses], self._in_slice)
         yield from allocate_around(loop, buffers, code, additions)
