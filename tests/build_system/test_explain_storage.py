@@ -103,8 +103,17 @@ def test_temporaries_that_are_not_kept(explained, mode, expected):
     ]
 
 
+def test_each_temporary_has_the_statement_that_keeps_it(explained):
+    data = explained("scc")
+    kept = {row["name"]: row["kept_by"]["text"] for row in data["temporaries"]}
+    assert kept == {"y": "a(jl,1) = y(jl,2)", "work": "if (is_on) call kernel(1, nproma, nproma, nlev, work(:,1:))"}
+    assert data["temporary_bytes"] == 1824
+
+
 def test_the_table_and_the_page_show_both(explained):
     table, page = explained("scc", "table"), explained("scc", "html")
     assert re.search(r"grown \(tables\) +to device +copyin +168 ", table)
-    assert re.search(r"y +once +672 +4 \* nproma \* \(ng \+ nlev\) \* nblk\n\n  On the device alone: 1824 bytes", table)
+    assert re.search(r"y +once +672 +4 \* nproma \* \(ng \+ nlev\) \* nblk\n +kept at \S+:21: a", table)
+    assert "On the device alone: 1824 bytes" in table
+    assert "<samp>a(jl,1) = y(jl,2)</samp>" in page
     assert "array of tables" in page and "1.82 kB on the device alone" in page

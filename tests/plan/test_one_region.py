@@ -8,12 +8,12 @@ from loki_offload import Scc, SccOpenmp
 from support import assert_same
 from support.columns import CALL, driver, kernel, program
 
-WORK = "do jk = 1, klev\nz(kidia:kfdia,jk) = pt(kidia:kfdia,jk) + jk\nend do\nps(kidia:kfdia) = z(kidia:kfdia,{}) + z(kidia:kfdia,1)"
+WORK = "do jk = 1, klev\nz(kidia:kfdia,jk) = pt(kidia:kfdia,jk) + jk\nend do\nps(kidia:kfdia) = z(kidia:kfdia,{})"
 KERNELS = [
-    kernel("physics", WORK.format("klev"), "real(wp) :: z(klon, klev)"),
-    kernel("deep", WORK.format("klev") + "\nz(kidia:kfdia,depth) = 1", "real(wp) :: z(klon, depth)"),
+    kernel("physics", WORK.format(2), "real(wp) :: z(klon, klev)"),
+    kernel("deep", WORK.format(2) + "\nz(kidia:kfdia,depth) = 1", "real(wp) :: z(klon, depth)"),
     "subroutine sized(n, kidia, kfdia, klon, klev, pt, pq, ps)\ninteger, intent(in) :: n\n"
-    + kernel("sized", WORK.format("klev") + "\nz(kidia:kfdia,n) = 1", "real(wp) :: z(klon, n)").partition("\n")[2],
+    + kernel("sized", WORK.format(2) + "\nz(kidia:kfdia,n) = 1", "real(wp) :: z(klon, n)").partition("\n")[2],
 ]
 ELSEWHERE = "subroutine deepen()\nuse kernels, only: depth\ndepth = depth + 40\nend subroutine\n"
 SECOND_LOOP = f"""
