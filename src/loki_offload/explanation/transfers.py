@@ -63,8 +63,10 @@ def explain(conversion: Conversion, given: Mapping[str, int]) -> tuple[Report, l
     missing = dict.fromkeys(name for sizes in explainer.sizes for name in sizes.missing)
     asked = {name for sizes in explainer.sizes for name in sizes.asked}
     totals = _totals([array for region in regions for array in region.arrays])
-    parts = tuple(nodes.values()), tuple(work_arrays), tuple(steps)
-    report = Report(tuple(regions), *totals, dict(given), tuple(missing), *parts, total(a.bytes for a in work_arrays))
+    report = Report(
+        tuple(regions), *totals, dict(given), tuple(missing), tuple(nodes.values()), tuple(work_arrays), tuple(steps)
+    )
+    report = replace(report, temporary_bytes=total(array.bytes for array in work_arrays))
     return report, [
         Diagnostic("unused-dimension", f"no size depends on `{name}`", None, suggest(name, asked), (), "warning")
         for name in given
