@@ -122,11 +122,15 @@ contains
           zend(jl,jk,jm) = zq(jl,jk,jm)
         end do
       end do
+    end do
+    do jm = 1, nspecies
       do jk = 1, klev + 1
         do jl = kidia, kfdia
           zfalling(jl,jk,jm) = 0.0_wp
         end do
       end do
+    end do
+    do jm = 1, nspecies
       do jl = kidia, kfdia
         zabove(jl,jm) = 0.0_wp
       end do
