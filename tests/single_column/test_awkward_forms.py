@@ -127,7 +127,7 @@ def test_on_the_emulated_device():
 
 
 def test_in_openmp():
-    assert_same(Scc(directive="openmp", vector_loop="kernel"), *forms(), toolchains=[OPENMP])
+    assert_same(Scc(directive="openmp", vector_loop="kernel", fuse_levels=False), *forms(), toolchains=[OPENMP])
 
 
 @pytest.mark.parametrize(("shape", "shares"), [("z(n, klon)", False), ("z(klon, n)", True)])

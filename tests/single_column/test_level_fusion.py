@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
 from column_kernels.level_checking import check
-from loki_offload import SingleColumn
+from loki_offload import SingleColumn, api
+from loki_offload.analysis.selection import Selection
 from loki_offload.pipelines.scc import Scc
 from support import assert_same
 from support.columns import ARGUMENTS, around_kernels, kernel
@@ -113,6 +115,15 @@ def test_it_is_off_unless_asked_for_or_in_a_named_pipeline():
     assert (buffers(files, "plain"), buffers(files, "lent")) == (1, 2)
 
 
+def test_it_can_be_turned_off_for_one_routine(monkeypatch):
+    files, drivers = program("plain", "ahead")
+    routines = {name: {"role": "driver"} for name in drivers}
+    routines["ahead"] = {"options": {"SingleColumn": {"fuse_levels": False}}}
+    monkeypatch.setattr(api, "_selection", lambda *_: replace(Selection.of_drivers(()), routines=routines))
+    files = transformed(Scc(), files, drivers).files
+    assert (buffers(files, "plain"), buffers(files, "ahead")) == (0, 1)
+
+
 def test_a_kernel_without_gain_is_left_as_it_is():
     files, drivers = program("up_and_down", "mirrored")
     assert transformed(Scc(), files, drivers).files == transformed(Scc(fuse_levels=False), files, drivers).files
@@ -123,3 +134,34 @@ def test_generated_kernels_give_the_same_bits(first):
     counts = Counter()
     assert check(range(first, first + 25), counts) == {}
     assert counts["fused"] > 5 and counts["with windows"] > 2
+
+
+ELSEWHERE = """\
+module gains
+use kinds, only: wp
+real(wp), private :: gain = 3
+real(wp), parameter :: offset = 2
+contains
+subroutine amplify(kidia, kfdia, klon, klev, pin, pout)
+integer :: kidia, kfdia, klon, klev, jl, jk
+real(wp) :: pin(klon, klev), pout(klon, klev + 1), zt
+{}end subroutine amplify
+end module gains
+""".format(sweep("zt = gain*pin(jl, jk)\npout(jl, jk) = zt + offset"))
+
+
+@pytest.mark.parametrize(("options", "own", "left"), [({}, "", 0), ({"suffix": "_gpu"}, "", 0), ({}, ", gain", 1)])
+def test_a_callee_from_another_module_brings_its_names_unless_they_are_hidden(options, own, left):
+    body = f"zt = 5\ncall amplify(kidia, kfdia, klon, klev, pt, z)\n{USE}{columns('ps(jl) = zt')}"
+    files, drivers = around_kernels({"k": (body, Z + own, "use gains, only: amplify")}, extra={"gains.F90": ELSEWHERE})
+    assert buffers(assert_same(Scc(**options), files, drivers, emulate=True).files, "k") == left
+
+
+def test_fixed_form():
+    lines = [*kernel("k", KERNELS["ahead"][0], Z).splitlines(), "end module"]
+    files, drivers = around_kernels({"k": ("",)})
+    del files["kernels.F90"]
+    files["kernels.f"] = "".join(
+        f"      {line}\nC a remark\n" for line in ["module kernels", "use kinds", "contains", *lines]
+    )
+    assert buffers(assert_same(Scc(), files, drivers).files, "k") == 0

@@ -63,7 +63,8 @@ SERIAL = {
 
 @pytest.mark.parametrize("shape", ["driver", "kernel"])
 def test_columns_stay_parallel(shape):
-    assert not assert_same(Scc(vector_loop=shape), *around_kernels(PARALLEL), emulate=True).warnings
+    pipeline = Scc(vector_loop=shape, fuse_levels=shape == "kernel")
+    assert not assert_same(pipeline, *around_kernels(PARALLEL), emulate=True).warnings
 
 
 def test_status_and_bounds_are_kept():

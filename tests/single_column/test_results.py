@@ -523,6 +523,6 @@ def test_openacc_on_the_emulated_device(forms, shape, devices):
     ],
 )
 def test_openmp_on_threads(forms, shape, devices):
-    pipeline = Scc(directive="openmp", vector_loop=shape)
+    pipeline = Scc(directive="openmp", vector_loop=shape, fuse_levels=False)  # so that all work arrays stay
     result = assert_same(pipeline, *forms(), toolchains=[OPENMP, *devices], disable=["timers"])
     assert not any("!$acc" in text or "!$loki" in text for text in result.files.values())
