@@ -11,6 +11,7 @@ from loki_offload.analysis import name_of, short_name
 from loki_offload.diagnostics import Diagnostic, Location
 from loki_offload.fortran import Edit
 from loki_offload.passes import Context, Tasks, Transformation
+from loki_offload.transformations.facts import OriginalStays
 from loki_offload.transformations.relinking.copies import Copy, Renaming
 from loki_offload.transformations.relinking.decisions import Decided, Decisions, InterfaceBlock
 from loki_offload.transformations.relinking.interfaces import interface_of
@@ -59,6 +60,8 @@ class Dependency(DependencyOptions, Transformation):
             renamings.append(Renaming(file, active, decisions.named_in(file), copies.get(file), own))
         yield from _edits(renamings, decisions, survey)
         carry_settings(survey, moves)
+        for file in (file for file, copy in copies.items() if copy.beside_original):
+            context.facts.add("", OriginalStays(str(survey.home(file))))
 
     def _files(self, survey: Survey) -> Iterator[str]:
         return survey.kernel_files()

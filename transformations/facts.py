@@ -69,6 +69,13 @@ class HostOriginal:
 
 
 @dataclass(frozen=True)
+class OriginalStays:
+    """A source whose output is a renamed copy, so that the program has both. It has no subject."""
+
+    path: str
+
+
+@dataclass(frozen=True)
 class LoopBinding:
     """OpenMP's loops are to be LOOP constructs, and those over columns have this binding."""
 

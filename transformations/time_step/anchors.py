@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from loki_offload.analysis import Flow, Project, jump_target
+from loki_offload.analysis import Flow, Project, jump_target, parallel_around
 from loki_offload.fortran import (
     Assignment,
     Construct,
@@ -22,19 +22,21 @@ from loki_offload.fortran import (
     Statement,
     Where,
 )
+from loki_offload.fortran.words import names_in
 from loki_offload.transformations.syntax import directives_before
-from loki_offload.transformations.time_step.needs import Need
+from loki_offload.transformations.time_step.needs import Need, weakened
 
 _CLINGS = re.compile(r"(parallel\s*)?(do|loop|simd|taskloop)|atomic|tile|unroll")
 _SEALS_LOOP = re.compile(r"\b(simd|collapse|ordered\s*\(|tile|loop)")
 _WORKSHARE = re.compile(r"(end\s*)?(parallel\s*)?workshare")
+_NO_DEFAULT_SHARING = re.compile(r"default\s*\(\s*(none|private|firstprivate)")
 _STRENGTH = {"reads": 1, "writes": 2, "takes": 3}
 WRAPPING = ("passes", "gets_view", "pause", "pause_all")
 
 
 @dataclass(frozen=True)
 class Anchored:
-    """A need with the elements that it goes before and, if it pauses, after."""
+    """A need with the elements that it goes before and, if it pauses, after. That may be the first test of an IF."""
 
     need: Need
     first: Element
@@ -68,6 +70,9 @@ class Anchors:
     def _anchored(self, need: Need) -> Iterator[Anchored]:
         element: Element = need.statement
         parent = element.parent
+        if need.action in WRAPPING and isinstance(parent, If) and element is parent.header and self._can_test(parent):
+            yield Anchored(need, parent, element)
+            return
         if parent and not parent.is_unit and isinstance(element, Header):
             need = _for_all(need) if need.action in ("passes", "gets_view") else need
             is_evaluated_again = isinstance(parent, Loop) and not parent.control
@@ -75,21 +80,41 @@ class Anchors:
                 turns = [jump for jump in parent.find(Jump) if jump.keyword == "cycle" and jump_target(jump) is parent]
                 yield from (Anchored(need, turn, turn) for turn in (*turns, parent.last))
             elif is_evaluated_again or element is not parent.header or isinstance(parent, Where | Forall):
-                need = self._forced(need, parent) if is_evaluated_again or _is_sealed(parent) else _weakened(need)
+                need = self._forced(need, parent) if is_evaluated_again or _is_sealed(parent) else weakened(need)
             element = parent
         start = element
         for outer in list(element.ancestors()):
             if outer.is_unit:
                 break
-            if _is_sealed(outer) or (isinstance(outer, Loop) and outer.footer is None and outer.last is element.last):
+            is_wrapped = need.action in WRAPPING or element.first is element.last
+            if _is_sealed(outer) or (is_wrapped and _ends_with(outer, element)):
                 need, element = self._forced(need, outer), outer
             elif element.parent is outer and outer not in self._working and self._is_better(need, outer):
-                need, element = _weakened(need), outer
+                need, element = weakened(need), outer
         first, last = _with_directives(element)
         if shared := _workshare_around(element):
             first, last = shared
-            need = _weakened(need) if need.action not in WRAPPING and need.place is None else _for_all(need)
-        yield Anchored(need, first, last, element is not start or need.statement is not element.first)
+            need = weakened(need) if need.action not in WRAPPING and need.place is None else _for_all(need)
+        elif need.place and (team := _team_without(need.place.links[0].spelling.lower(), first)):
+            need, first, last = self._outside(need, team, first, last)
+        has_climbed = element is not start or need.statement is not element.first or isinstance(first, Directive)
+        yield Anchored(need, first, last, has_climbed)
+
+    def _can_test(self, construct: If) -> bool:
+        """Whether its first condition can go into a variable beforehand, so that a pause ends before any branch."""
+        if self._project.scope(self._routine).saves_all or parallel_around(construct):
+            return False
+        return not any(_is_sealed(outer) or _ends_with(outer, construct) for outer in construct.ancestors())
+
+    def _outside(self, need: Need, team: Directive, first: Element, last: Element) -> tuple[Need, Element, Element]:
+        """For a variable that the threads of a parallel region do not know by its name."""
+        assert need.place
+        top = next(each for each in (last, *last.ancestors()) if each.branch is team.branch)
+        between = [each for each in self._routine.statements if team.start <= each.start < top.end]
+        is_steady = self._sites.isdisjoint(between) and need.place.holds_over(between, team, self._flow, self._project)
+        if is_steady and need.action not in WRAPPING:
+            return weakened(need), team, team
+        return _for_all(need), first, last
 
     def _is_better(self, need: Need, outer: Construct) -> bool:
         if need.action in ("passes", "gets_view", "frees", "takes") and need.place:
@@ -118,8 +143,11 @@ class Anchors:
         return True
 
     def _forced(self, need: Need, outer: Construct) -> Need:
+        if outer in self._working and need.action not in WRAPPING:
+            cause, way_out = "no call can be added before this statement", "put it into a plain DO ... END DO"
+            return replace(need, action="pause_all", place=None, cause=cause, way_out=way_out)
         is_movable = need.action not in ("passes", "gets_view") and self._holds_over(need, outer)
-        return _weakened(need) if is_movable else _for_all(need)
+        return weakened(need) if is_movable else _for_all(need)
 
     def _holds_over(self, need: Need, outer: Construct) -> bool:
         if need.place is None:
@@ -164,15 +192,21 @@ def _order(need: Need) -> tuple[int, int]:
     return steps.index(need.action), need.place is not None
 
 
-def _weakened(need: Need) -> Need:
-    """Away from its statement, it cannot count on that being executed."""
-    return replace(need, action={"overwrites": "writes", "frees": "takes"}.get(need.action, need.action))  # type: ignore[arg-type]
-
-
 def _for_all(need: Need) -> Need:
     if need.action in WRAPPING:
         return replace(need, action="pause" if need.action in ("pause", "gets_view") else "pause_all", place=None)
     return replace(need, action="takes", place=None)
+
+
+def _ends_with(outer: Construct, element: Element) -> bool:
+    """Whether it is a labelled DO whose last statement is that of the element."""
+    return isinstance(outer, Loop) and outer.footer is None and outer.last is element.last
+
+
+def _team_without(name: str, element: Element) -> Directive | None:
+    """The parallel region around an element, if its DEFAULT does not share a name and no clause lists it."""
+    team = parallel_around(element)
+    return team if team and _NO_DEFAULT_SHARING.search(team.mask) and name not in names_in(team.mask) else None
 
 
 def _is_sealed(construct: Construct) -> bool:

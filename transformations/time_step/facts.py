@@ -12,6 +12,13 @@ DriverData = tuple[str, str]
 
 
 @dataclass(frozen=True)
+class Consulted:
+    """The files whose host code decides which files change, and so what a plan lists. It has no subject."""
+
+    paths: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Kept:
     """Data that stays on the device. It is `name` in the outermost routine that has it, and `used_as` in the drivers.
 

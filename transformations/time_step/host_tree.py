@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Flag, auto
+from itertools import chain
+from pathlib import Path
 
 from loki_offload.analysis import Invocation, callee_names, listed
 from loki_offload.diagnostics import Refusal
@@ -53,6 +55,13 @@ class HostTree:
                 host = self.routines[routine] = self._read(routine)
                 pending += (callee for call in host.calls for callee in self.callees(call))
         self._spread_traits()
+
+    @property
+    def paths(self) -> list[Path]:
+        """The files of its routines, and those that may call a root."""
+        callers = self._project.sources.mentioning({root.name for root in self.roots}).values()
+        found = dict.fromkeys([*(routine.source.path for routine in self.routines), *chain(*callers)])
+        return [path for path in found if path in self._project.sources.originals]
 
     def callees(self, call: Invocation) -> list[Routine]:
         return [] if call.intrinsic or field_api_call(call) else call.routines
@@ -145,6 +154,8 @@ class HostTree:
             return "it is pure"
         if self._is_unclear(routine) or any(statement.mask.startswith("entry ") for statement in statements):
             return "it has an ENTRY, a fault, or preprocessor branches that open constructs"
+        if routine.source.path not in sources and routine.source.path in self._project.sources.edited:
+            return "its file is compiled as it is, beside a renamed copy"
         if any(statement.source is not routine.source for statement in executed) or routine.source.path not in sources:
             return "it has statements in an included file; pass --cpp"
         if len(routine.branches) > 1 and routine.last.label in _labels_jumped_to(executed):

@@ -66,6 +66,11 @@ class Need:
     way_out: str = "remove that cause, or move this out of the time step"
 
 
+def weakened(need: Need) -> Need:
+    """For where it cannot count on the old values being given up at once."""
+    return replace(need, action={"overwrites": "writes", "frees": "takes"}.get(need.action, need.action))  # type: ignore[arg-type]
+
+
 class _Unnameable(Exception):
     pass
 
@@ -92,11 +97,26 @@ class Needs:
             call = access.invocation
             by_call.setdefault(None if call is None or call.intrinsic else call, []).append(access)
         needs = list(self._of_own_accesses(statement, by_call.get(None, [])))
+        functions = []
         for call in (call for call in calls if not call.intrinsic):
+            known = len(self.opened)
             needs += self._of_call(call, by_call.get(call, []))
+            functions += [call] if self.opened[known:] and not call.is_call else []
+        if functions:
+            needs = self._with_opened_functions(needs, functions)
         if effects.unseen is statement and not effects.invocations:
             needs.append(Need(statement, "pause_all", None, self._all, "this statement is not understood"))
         return needs
+
+    def _with_opened_functions(self, needs: list[Need], functions: list[Invocation]) -> list[Need]:
+        """They run after the needs are met and before the statement stores, so they may want old values or send them up."""
+        needs = list(map(weakened, needs))
+        offloading = next((call for call in functions if self._tree.traits(call) & Trait.OFFLOADS), None)
+        if offloading is None or not any(need.action in ("writes", "takes") for need in needs):
+            return needs
+        cause = f"`{offloading.name}` uses the device in a statement that changes kept data"
+        pause = Need(needs[0].statement, "pause", None, self._shared, cause, "assign its result to a variable first")
+        return [pause, *(replace(need, action="takes") if need.action == "writes" else need for need in needs)]
 
     def at_return(self, routine: Routine, statement: Statement) -> Iterator[Need]:
         for variable in self._sharing.owned_by(routine):
@@ -172,6 +192,8 @@ class Needs:
             return "frees" if statement.mask.startswith("deallocate") else None
         if access.invocation and access.invocation.name == "c_f_pointer":
             return None
+        if mode & Mode.REPOINT and (move := self._sharing.moves.get(statement)):
+            return "frees" if designator and designator.reference is move[1].reference else None
         is_mapped_by_hand = access.invocation and access.invocation.name.startswith(("acc_", "omp_target"))
         if is_mapped_by_hand or (mode & Mode.REPOINT and mode & Mode.UPDATE):
             return "takes"
@@ -244,7 +266,8 @@ class Needs:
             elif is_copied_if_strided(dummy, actual) and (data := self._sharing.of(actual.variable)):
                 place = place_of(actual.variable, actual, statement, project)
                 whole = place and replace(place, text=actual.reference.code)
-                yield Need(statement, "passes" if whole else "pause_all", whole, frozenset(data))
+                cause = "" if whole else f"`{actual.reference.code}` may be passed as a copy"
+                yield Need(statement, "passes" if whole else "pause_all", whole, frozenset(data), cause)
         for access in project.effects(target.routine.header).accesses:
             root, actual = access.variable.root, actuals.get(access.variable.root)
             if access.mode & Mode.UPDATE and (actual or not (root.owner is target.routine and not root.is_global)):

@@ -17,7 +17,7 @@ from loki_offload.analysis import (
     types_within,
 )
 from loki_offload.diagnostics import Location
-from loki_offload.fortran import Block, Expression, Routine, TypeDefinition
+from loki_offload.fortran import Block, Call, Expression, Routine, Statement, TypeDefinition
 from loki_offload.transformations.offload import Mapping
 from loki_offload.transformations.syntax import plain, squeezed
 from loki_offload.transformations.time_step.host_tree import HostRoutine, HostTree, Trait
@@ -49,7 +49,7 @@ class Datum:
 
     def may_lie_in(self, leaf: Symbol | None) -> bool:
         """Whether a variable or member of this type may share its memory. An object may, through its members."""
-        if leaf is None or leaf.type is None or leaf.is_derived or leaf.owner in self.types:
+        if leaf is None or not _keyword(leaf) or leaf.is_derived or leaf.owner in self.types:
             return True
         return _keyword(leaf) in self.keywords and bool(leaf.rank or "pointer" in leaf.attributes)
 
@@ -63,6 +63,7 @@ class _Binding:
     is_copy: bool
 
 
+_Move = tuple[Designator, Designator]  # from, to
 _Table = dict[Symbol, dict[tuple[str, ...], set[Datum]]]
 
 
@@ -79,7 +80,12 @@ class Sharing:
             self._seed(host)
         calls = [call for host in tree.routines.values() for call in host.calls]
         bindings = [binding for call in (*calls, *self._calls_of_roots()) for binding in self._bindings(call)]
+        statements = (each for routine in tree.routines for each in routine.find(Call) if each.name == "move_alloc")
+        self.moves: dict[Statement, _Move] = {each: move for each in statements if (move := self._plain_move(each))}
         while sum([self._bind(binding) for binding in bindings]):
+            pass
+        self._find_outermost()
+        while sum(map(self._move, self.moves.values())) + sum(map(self._bind, bindings if self.moves else ())):
             pass
         self._judge_owners()
         self._mark_shared(calls)
@@ -97,10 +103,10 @@ class Sharing:
 
     def owned_by(self, routine: Routine) -> list[Variable]:
         """Its own variables whose memory may be on the device when it returns, and is gone after that."""
-        found = []
+        found, offloads = [], self._tree.routines[routine].traits & Trait.OFFLOADS
         for symbol in self._project.scope(routine).symbols.values():
             if symbol.is_local_to(routine) and not symbol.is_saved and "parameter" not in symbol.attributes:
-                is_owner = symbol in self._owners or "target" in symbol.attributes
+                is_owner = symbol in self._owners or bool(offloads and "target" in symbol.attributes)
                 found += [Variable(symbol)] if is_owner and "pointer" not in symbol.attributes else []
         return found
 
@@ -177,6 +183,20 @@ class Sharing:
             changed |= self._add(self._reach, Variable(dummy), self._of(given))
         return changed
 
+    def _plain_move(self, statement: Call) -> _Move | None:
+        """MOVE_ALLOC of an array keeps its address, so it can stay on the device under the new name."""
+        call = self._project.invocation(statement.callee)
+        if not (call and call.intrinsic and len(call.arguments) == 2):
+            return None
+        old, new = map(self._project.resolve, call.arguments)  # None if given by keyword
+        if old and new and new.symbol and not new.symbol.is_derived and not _unfit_owner(new.root):
+            return old, new
+        return None
+
+    def _move(self, move: _Move) -> bool:
+        old, new = move
+        return self._own(new.variable, self._of(old.variable))
+
     def _path(self, root: Symbol, members: tuple[str, ...]) -> list[Symbol | None]:
         return symbols_on(Variable(root, members), self._project)
 
@@ -194,6 +214,14 @@ class Sharing:
             self._addressed |= data
         return True
 
+    def _find_outermost(self) -> None:
+        for root, paths in self._owners.items():
+            is_given = "dummy" in root.attributes and root.owner not in self._tree.roots
+            routine = root.owner if root.owner.is_unit else root.owner.enclosing(Routine)
+            for path, data in paths.items():
+                for datum in data if not is_given and (root.is_global or routine in self._tree.routines) else ():
+                    datum.outermost[Variable(root, path)] = None
+
     def _judge_owners(self) -> None:
         """Memory that has names which no call shows, or that ends without a RETURN, is not kept."""
         for root, paths in self._owners.items():
@@ -202,11 +230,6 @@ class Sharing:
                 is_behind = any(part and "pointer" in part.attributes for part in self._path(root, path))
                 if not is_behind and (reason := _unfit_owner(root)):
                     _rule_out(data, f"`{root.name}` {reason}", place)
-                is_given = "dummy" in root.attributes and root.owner not in self._tree.roots
-                routine = root.owner if root.owner.is_unit else root.owner.enclosing(Routine)
-                if not is_given and (root.is_global or routine in self._tree.routines):
-                    for datum in data:
-                        datum.outermost[Variable(root, path)] = None
         for host in self._tree.routines.values():
             blocks = host.routine.find(Block) if host.traits & Trait.OFFLOADS else ()
             symbols = (symbol for block in blocks for symbol in self._project.scope(block).symbols.values())
@@ -248,7 +271,7 @@ def _unfit_owner(root: Symbol) -> str:
 
 def _can_be_kept(leaf: Symbol) -> bool:
     """gfortran does not tell the table the length of a string."""
-    if leaf.type is None or leaf.rank > HIGHEST_RANK or leaf.type.keyword in ("character", "class"):
+    if leaf.rank > HIGHEST_RANK or _keyword(leaf) in ("", "character", "class"):
         return False
     if leaf.is_derived:
         return type_of(leaf) is not None and not holds_pointers(leaf, ("pointer", "allocatable"))
@@ -256,5 +279,5 @@ def _can_be_kept(leaf: Symbol) -> bool:
 
 
 def _keyword(symbol: Symbol) -> str:
-    word = squeezed(symbol.type.keyword) if symbol.type else ""
+    word = squeezed(symbol.type.keyword) if symbol.type else symbol.implicit_keyword
     return _SPELLINGS.get(word, word)

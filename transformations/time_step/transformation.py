@@ -4,27 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from loki_offload.analysis import FieldGroups, Project
 from loki_offload.diagnostics import Diagnostic, Refusal, nearest
 from loki_offload.fortran import (
     Edit,
     Element,
+    If,
     Jump,
     Routine,
     Statement,
     builder,
+    cased,
     compiled_when,
     insert_after,
     insert_before,
     under,
 )
+from loki_offload.fortran import replace as replace_text
 from loki_offload.passes import Context, Transformation
-from loki_offload.transformations.facts import disable_host_helpers
+from loki_offload.transformations.facts import OriginalStays, disable_host_helpers
 from loki_offload.transformations.intrinsic_aliases import with_imports
 from loki_offload.transformations.scaling.binding import on_entry
 from loki_offload.transformations.time_step import reporting
 from loki_offload.transformations.time_step.anchors import WRAPPING, Anchored, Anchors
+from loki_offload.transformations.time_step.facts import Consulted
 from loki_offload.transformations.time_step.host_tree import HostRoutine, HostTree, Trait
 from loki_offload.transformations.time_step.needs import Need, Needs
 from loki_offload.transformations.time_step.regions import KeptRegions
@@ -42,9 +47,23 @@ class KeepResident(Transformation):
 
     def transform(self, context: Context) -> Iterator[Edit]:
         project = context.project
+        # Host code still uses what `suffix` has left behind in the original files.
+        staying = [Path(fact.path) for fact in context.facts.find(OriginalStays)]
+        whole = Project(project.sources.with_originals(staying), project.selection) if staying else project
+        yield from self._edits(replace(context, project=whole) if staying else context)
+        if f"{MODULE}.F90" in map(str, context.new_files):
+            disable_host_helpers(context)
+            default = project.selection.default
+            project.selection = replace(
+                project.selection, default={**default, "disable": [*default.get("disable", ()), MODULE]}
+            )
+
+    def _edits(self, context: Context) -> Iterator[Edit]:
+        project = context.project
         tree = HostTree(self._roots(project), self.self_contained, context)
         for root in tree.roots:
             _check_root(tree.routines[root], context)
+        context.facts.add("", Consulted(tuple(map(str, tree.paths))))
         roots = [root for root in tree.roots if tree.routines[root].traits & Trait.OFFLOADS]
         if not roots:
             return
@@ -65,11 +84,6 @@ class KeepResident(Transformation):
             for fact in reporting.facts(root, anchored, needs.opened, tree, sharing):
                 context.facts.add(root, fact)
         context.add_file(f"{MODULE}.F90", module_text())
-        disable_host_helpers(context)
-        default = project.selection.default
-        project.selection = replace(
-            project.selection, default={**default, "disable": [*default.get("disable", ()), MODULE]}
-        )
 
     def _can_be_shared(self) -> bool:
         return False
@@ -129,7 +143,7 @@ class _Rewriter:
         self.anchored = Anchors(routine, tree.sites(routine), context.project).place(found)
         for end in self._exits:
             last = [] if isinstance(end, Jump) else [_unwrapped(need) for need in finalising]
-            last += needs.at_return(routine, end) if host.traits & Trait.OFFLOADS else ()
+            last += needs.at_return(routine, end)
             self.anchored += (Anchored(need, end, end) for need in dict.fromkeys(last))
         self.pauses: list[Anchored] = []  # for the report
         if self._is_disturbed:
@@ -152,8 +166,8 @@ class _Rewriter:
             action, lines = each.need.action, self._lines(each)
             test = compiled_when([each.need.statement.conditions], each.first.conditions)
             # All the arguments of one statement share an end.
-            if action in WRAPPING and (each.need.place is None or (each.first, action) not in wrapped):
-                wrapped.add((each.first, action))
+            if action in WRAPPING and (each.need.place is None or (each.last, action) not in wrapped):
+                wrapped.add((each.last, action))
                 lines = [table.call("enter_call"), *lines] if action == "passes" else lines
                 closing = table.call("got_views" if action == "gets_view" else "resume")
                 after.setdefault(each.last, []).extend(under(test, [closing]))
@@ -161,6 +175,10 @@ class _Rewriter:
         for element in self._exits:
             before.setdefault(element, []).extend(end)
         edits = [on_entry(self._routine, self._context, start)] if start else []
+        for construct in (each for each in before if isinstance(each, If) and each.header in after):
+            condition, result = construct.header.expressions[0], table.variable("loki_test", "logical")
+            before[construct] += [builder.assignment(result, condition.code), *after.pop(construct.header)]
+            edits.append(replace_text(condition, cased(construct, result)))
         edits += (insert_before(element, lines) for element, lines in before.items())
         edits += (insert_after(element, lines) for element, lines in after.items())
         edits += self._regions.edits()

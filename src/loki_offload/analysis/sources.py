@@ -202,6 +202,12 @@ class Sources:
                     changed._index[name] = [*changed.candidates(name), source.path]
         return changed
 
+    def with_originals(self, paths: Iterable[Path]) -> Sources:
+        """The same files, and under other names some of them as they were before any edit. Those are only for reading."""
+        earlier = (self._prepared.get(path) or self.originals[path] for path in paths if path in self.originals)
+        copies = (Source.from_text(each.path.with_stem(f"{each.path.stem}.original"), each.text) for each in earlier)
+        return self.with_changes({each.path: each for each in copies})
+
     def view(self) -> Sources:
         """The same files, for a task whose syntax trees may go when it ends. `asked` shows what it looked up."""
         view = Sources.__new__(Sources)

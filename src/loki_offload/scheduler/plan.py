@@ -22,6 +22,7 @@ from loki_offload.scheduler.outcome import Outcome
 from loki_offload.scheduler.request import Request
 from loki_offload.scheduler.session import Session
 from loki_offload.scheduler.writing import Output, check_outputs, write_outputs
+from loki_offload.transformations.time_step.facts import Consulted
 
 _USE = re.compile(r"use\b(?:\s*,\s*\w+)?[\s&:]*(\w+)")
 
@@ -37,7 +38,9 @@ def write_plan(request: Request, session: Session) -> Conversion:
         warnings += products.warnings
         plan = Output(request.plan_file, os.fsencode(plan_text(products.placings, request.root)))
         trees = [outcome.before.call_tree for outcome in products.outcomes.values()]
-        in_tree = _with_modules([item.path for tree in trees for item in tree.items.values()], sources)
+        facts = (fact for outcome in products.outcomes.values() for fact in outcome.facts.find(Consulted))
+        on_host = [Path(path) for fact in facts for path in fact.paths]
+        in_tree = _with_modules([*(item.path for tree in trees for item in tree.items.values()), *on_host], sources)
         if not in_tree or any(each.code == "missing-routine" for tree in trees for each in tree.diagnostics):
             in_tree += discovery.files  # any of them may come to hold it
         in_tree += (path for outcome in products.outcomes.values() for path in outcome.searched)

@@ -42,6 +42,8 @@ def symbols_along(variable: Variable) -> Iterator[Symbol | None]:
 
 def type_keyword(symbol: Symbol | None) -> str:
     """The type, if every preprocessor branch declares the same."""
+    if symbol and not symbol.type:
+        return symbol.implicit_keyword
     types = (entity.declaration.type for entity in symbol.entities) if symbol else ()
     keywords = {each.keyword.replace("doubleprecision", "real") for each in types if each}
     return keywords.pop() if len(keywords) == 1 else ""

@@ -8,6 +8,7 @@ from functools import wraps
 from itertools import chain
 from typing import Any, TypeVar
 
+from loki_offload.analysis.names.implicit_rules import implicit_rule
 from loki_offload.analysis.names.symbols import Association, Procedure, Symbol
 from loki_offload.analysis.sources import Sources
 from loki_offload.fortran import Entry
@@ -100,6 +101,26 @@ class Scope:
         if any(not use.only and not self.scopes.module(use.module, use) for s in self._reached for use in s.uses):
             return False
         return self.host is None or self.host.has_default_typing
+
+    def implicit_keyword(self, letter: str) -> str:
+        """The intrinsic type of the undeclared names that start with a letter, or "" if that is not certain."""
+        if self._has_unseen_declarations:
+            return ""
+        for statement in self._specifications:
+            if statement.mask.startswith("implicit") and (keyword := implicit_rule(statement.mask, letter)) is not None:
+                return keyword if statement.conditions == self.owner.conditions else ""
+        if self.host and not isinstance(self.host.owner, File):
+            return self.host.implicit_keyword(letter)
+        return "integer" if letter in "ijklmn" else "real"
+
+    @cached_property
+    def _has_unseen_declarations(self) -> bool:
+        if any(not use.only and not self.scopes.module(use.module, use) for s in self._reached for use in s.uses):
+            return True
+        includes = (each for each in self.scopes.expanded(self.owner, self) if isinstance(each, Include))
+        if any(not self.scopes.included(each, self) and not each.file_name.endswith(".intfb.h") for each in includes):
+            return True
+        return self.host is not None and self.host._has_unseen_declarations
 
     @cached_property
     def overloads_operators(self) -> bool:

@@ -36,6 +36,8 @@ class SymbolTable(Hashable, Protocol):
     @property
     def has_default_typing(self) -> bool: ...
 
+    def implicit_keyword(self, letter: str) -> str: ...
+
     def lookup(self, name: str) -> Symbol | Procedure | TypeDefinition | Association | None: ...
 
     def derived_type(self, name: str) -> TypeDefinition | None: ...
@@ -87,6 +89,11 @@ class Symbol:
     @property
     def spelling(self) -> str:
         return self.entities[0].spelling if self.entities else self.name
+
+    @property
+    def implicit_keyword(self) -> str:
+        """The intrinsic type that its first letter gives it, or "" if it has a declared type or that is not certain."""
+        return "" if self.type or "imported" in self.attributes else self.scope.implicit_keyword(self.name[0])
 
     @property
     def shape(self) -> tuple[Expression, ...]:

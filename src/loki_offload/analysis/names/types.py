@@ -66,7 +66,7 @@ def _declared_type(symbol: Symbol, scopes: Scopes) -> Type:
     rank = None if "undeclared" in symbol.attributes or symbol.varies else symbol.rank
     if symbol.type is None:
         if "imported" in symbol.attributes or not symbol.scope.has_default_typing:
-            return Type(rank=rank)
+            return Type(keyword, None, symbol.rank) if (keyword := symbol.implicit_keyword) else Type(rank=rank)
         return Type("integer" if symbol.name[0] in "ijklmn" else "real", DEFAULT, symbol.rank)
     specs = {symbol.type, *(entity.declaration.type for entity in symbol.entities)} - {None}
     keyword = symbol.type.keyword
