@@ -155,7 +155,7 @@ class ByBlock:
 
         def value_of(atom: Atom) -> Expr | None:
             name, *members = "".join(atom.spelling.lower().split()).split("%")
-            symbol = project.lookup(name, statement)
+            symbol = project.scopes.lookup_variable(name, statement) if name.isidentifier() else None
             if isinstance(symbol, Symbol) and all(map(str.isidentifier, members)) and not symbol.rank:
                 return self._values.at(Variable(symbol, tuple(members)), statement)
             return unknown(atom, statement) if self._code.varies(atom.spelling, self._loop) else None

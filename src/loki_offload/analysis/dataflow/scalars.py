@@ -128,7 +128,7 @@ class Scalars(Reader):
             named = isinstance(loop, Loop | Forall) and root.name in loop.header.mask
             if named and loop.header is not place and self.inside(loop):
                 for counter in self.counters(loop):
-                    if not variable.members and self.project.lookup(counter.name, loop.header) is root:
+                    if not variable.members and self.project.scopes.lookup_variable(counter.name, loop.header) is root:
                         return counter.value
         return (
             unknown(str(variable), place) if self._is_exposed(variable) else self._looking_back(variable, place, True)

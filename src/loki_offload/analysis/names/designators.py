@@ -114,7 +114,9 @@ def rank_of(expression: Expression, scopes: Scopes) -> int | None:
         return None
     rank = 0
     for step in designator.steps:
-        if step.symbol is None or "undeclared" in step.symbol.attributes or step.symbol.varies:
+        if step.symbol is None or step.symbol.varies:
+            return None
+        if "undeclared" in step.symbol.attributes and not step.symbol.implicit_keyword:
             return None
         if step.subscripts is None:
             rank += step.symbol.rank

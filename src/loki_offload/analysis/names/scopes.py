@@ -403,6 +403,13 @@ class Scopes:
             self._modules[name] = found[0] if found else None
         return self._modules[name]
 
+    def lookup_variable(self, name: str, place: Element) -> Meaning | None:
+        """As `lookup`, but a name that nothing declares is a variable if it surely has an implicit type."""
+        if found := self.lookup(name, place):
+            return found
+        scope = self.around(place)
+        return scope.undeclared(name) if scope.implicit_keyword(name[0]) else None
+
     def imported(self, module: str, name: str, scope: Scope) -> Symbol:
         """The one symbol for a name from a module that is not among the sources."""
         return self._imported.setdefault((module, name), Symbol(name, scope, {"undeclared", "imported"}))
