@@ -94,6 +94,8 @@ LOOP = """\
     use loop_data, only: st, sk, t, q
     real(8) :: a(nproma, nlev, nblk), b(:,:,:), tracers(nproma, nlev, nblk, 2)
     type(box_type) :: box
+    real(8), allocatable :: u(:,:,:), w(:,:,:)
+    logical, external :: is_due
     integer :: n, i
     tracers = 1
     do n = 1, 10
@@ -110,6 +112,13 @@ STEPS = {
     "local": ("call through_a_local(a, b)", 2, 1),
     "members": ("call members(box)", 2, 1),
     "reallocated": ("if (n == 5) deallocate(box%own)\nif (n == 5) box%own = ramp(1)\ncall members(box)", 3, 1),
+    "swapped": (
+        "if (n == 1) u = a\ncall members(box)\ncall move_alloc(box%own, w)\ncall move_alloc(u, box%own)\n"
+        "call move_alloc(w, u)",
+        3,
+        1,
+    ),
+    "unseen_in_a_test": (f"if (n == 1) then\nif (is_due()) cycle\nend if\n{MIX}", 2, 1),
     "module_array": ("call tuning(box%tuning); if (n == 2) box%tuning%weight = 3", 1, 1),
     "sections": ("call mixing_{name}(a, tracers(:,:,:,1)); call mixing_{name}(tracers(:,:,:,1), b)", 3, 1),
     "unseen_elsewhere": (f"{MIX}; call unseen_global()", 2, 1),
@@ -118,7 +127,7 @@ STEPS = {
     "field": ("call fields(st); if (n == 5) print *, checksum(q); if (n == 7) t(1,1,1) = 2", 3, 2),
     "stack": ("call fields(sk)", 2, 1),
 }
-TIMER = {"timer.F90": "subroutine timer()\nend subroutine\n"}
+TIMER = {"timer.F90": "subroutine timer()\nend subroutine\nlogical function is_due()\nis_due = .true.\nend\n"}
 
 
 def program(names):

@@ -45,6 +45,7 @@ program main
   call run(a, b)
   call driver(b, a)
   call run(b, a)
+  {main}
   print *, checksum(a), checksum(b), checksum(outer)
 end program
 """
@@ -174,6 +175,47 @@ FORMS = {
     "handwritten_directives": {
         "step": "!$acc parallel loop copy(b)\ndo i = 1, nproma\nb(i,1,1) = b(i,2,1)\nend do\nprint *, b(1,1,1)"
     },
+    "function_of_what_is_overwritten": {
+        "routines": f"function smooth(x)\nreal(8) :: x{ARRAY}, smooth{ARRAY}\nsmooth = x\n"
+        "if (x(1,1,1) > 0) smooth = x + 1\nend function",
+        "step": "b = smooth(b)",
+    },
+    "function_that_sends_up_what_is_stored": {
+        "routines": f"real(8) function first(x)\nreal(8) :: x{ARRAY}, z{ARRAY}\nz = 1\ncall driver(x, z)\n"
+        "first = z(1,1,1)\nend function",
+        "step": "a(1,1,1) = first(a)",
+    },
+    "labelled_time_loops": {
+        "declared": "integer :: j",
+        "step": "do 10 i = 1, 2\ncall driver(a, b)\n10 print *, b(1,1,1)\n"
+        "do 20 i = 1, 2\ncall driver(a, b)\ndo 20 j = 1, 2\n20 a(j,1,1) = b(j,1,1)",
+    },
+    "default_none": {
+        "routines": "real(8) function look(k)\ninteger :: k\nlook = outer(k,1,1)\nend function",
+        "declared": "real(8) :: r(4)",
+        "step": "call driver(b, outer)\n!$omp parallel default(none) shared(r)\n!$omp do\ndo i = 1, 4\n"
+        "r(i) = look(i)\nend do\n!$omp end parallel\nprint *, r",
+    },
+    "allocation_moved_and_freed": {
+        "routines": "subroutine steal(u)\nreal(8), allocatable, dimension(:,:,:) :: u, w\ncall move_alloc(u, w)\n"
+        "if (.true.) print *, w(1,1,1)\nend subroutine",
+        "step": "call driver(b, outer)\ncall steal(outer)\nouter = ramp(n)",
+    },
+    "members_of_an_extension": {
+        "module": "type base\ncontains\nprocedure :: advance => idle\nend type\ntype, extends(base) :: scheme\n"
+        "real(8), allocatable :: v(:,:,:)\ncontains\nprocedure :: advance\nend type",
+        "routines": f"subroutine idle(self, x)\nclass(base) :: self\nreal(8) :: x{ARRAY}\nend subroutine\n"
+        f"subroutine advance(self, x)\nclass(scheme) :: self\nreal(8) :: x{ARRAY}\ncall driver(x, self%v)\n"
+        "call driver(self%v, x)\nend subroutine",
+        "declared": "class(base), allocatable :: one, copy",
+        "step": "allocate(one, source=scheme(ramp(n)))\ncall one%advance(b)\nallocate(copy, source=one)\n"
+        "call copy%advance(b)\ndeallocate(one, copy)",
+    },
+    "module_array_from_far_above": {
+        "routines": f"subroutine model(x, y)\nreal(8) :: x{ARRAY}, y{ARRAY}\ncall run(x, y)\nend subroutine",
+        "step": "print *, outer(1,1,1)",
+        "main": "call model(a, outer)",
+    },
     "nested_roots": {
         "routines": f"subroutine inner(x, y)\nreal(8) :: x{ARRAY}, y{ARRAY}\ncall driver(x, y)\nend subroutine",
         "step": "call inner(b, a)\nprint *, a(1,1,1)",
@@ -182,7 +224,7 @@ FORMS = {
 
 
 def program(**parts):
-    text = PROGRAM.format(**dict.fromkeys(("module", "routines", "declared", "step", "end"), "") | parts)
+    text = PROGRAM.format(**dict.fromkeys(("module", "routines", "declared", "step", "end", "main"), "") | parts)
     return {name: LIBRARY[name] for name in ("loop_kernels.F90", "loop_host.F90")} | {"steps.F90": text}
 
 

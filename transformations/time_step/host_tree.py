@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Flag, auto
-from itertools import chain
 from pathlib import Path
 
 from loki_offload.analysis import Invocation, callee_names, listed
@@ -16,6 +15,7 @@ from loki_offload.transformations.facts import HostHelper
 from loki_offload.transformations.scaling.request import Request, request_for
 from loki_offload.transformations.time_step.device_work import DeviceWork
 from loki_offload.transformations.time_step.libraries import field_api_call, uses_only_arguments, uses_result
+from loki_offload.transformations.time_step.passing import is_bulk
 
 
 class Trait(Flag):
@@ -55,12 +55,13 @@ class HostTree:
                 host = self.routines[routine] = self._read(routine)
                 pending += (callee for call in host.calls for callee in self.callees(call))
         self._spread_traits()
+        self._above: list[Path] = []
+        self.outer_calls = list(self._calls_from_above())
 
     @property
     def paths(self) -> list[Path]:
-        """The files of its routines, and those that may call a root."""
-        callers = self._project.sources.mentioning({root.name for root in self.roots}).values()
-        found = dict.fromkeys([*(routine.source.path for routine in self.routines), *chain(*callers)])
+        """The files of its routines, and those that were searched for their callers."""
+        found = dict.fromkeys([*(routine.source.path for routine in self.routines), *self._above])
         return [path for path in found if path in self._project.sources.originals]
 
     def callees(self, call: Invocation) -> list[Routine]:
@@ -107,6 +108,26 @@ class HostTree:
     def is_helper(self, call: Invocation, caller: Routine) -> bool:
         """Whether a pass has added the callee, which then sees to its own data."""
         return (caller.qualified_name, call.name) in self._helpers and (not call.targets or "loki" in call.name)
+
+    def _calls_from_above(self) -> Iterator[Invocation]:
+        """Callers may hand down a module array or a target, which the code below reaches in other ways too."""
+        sources, seen, callees = self._project.sources, set(self.roots), set(self.roots)
+        while callees:
+            names = {callee.name for callee in callees}
+            paths = dict.fromkeys(path for found in sources.mentioning(names).values() for path in found)
+            self._above += paths
+            routines = (routine for path in paths for routine in sources.file(path).all_routines())
+            handing_on = set()
+            for caller in (routine for routine in routines if routine not in self.routines):
+                is_named = any(name in caller.text.lower() for name in names)
+                for call in self._project.summaries.invocations(caller) if is_named else ():
+                    if not callees.isdisjoint(call.routines):
+                        yield call
+                        given = (each for target in call.targets for each in target.arguments.values())
+                        roots = (each.root for each in map(self._project.resolve, given) if each)
+                        handing_on |= {each.owner for each in roots if "dummy" in each.attributes and is_bulk(each)}
+            callees = {each for each in handing_on - seen if isinstance(each, Routine)}
+            seen |= callees
 
     def _work(self, routine: Routine) -> DeviceWork:
         if routine not in self._works:

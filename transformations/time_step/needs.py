@@ -109,7 +109,7 @@ class Needs:
         return needs
 
     def _with_opened_functions(self, needs: list[Need], functions: list[Invocation]) -> list[Need]:
-        """They run after the needs are met and before the statement stores, so they may want old values or send them up."""
+        """They run once the needs are met and before the statement stores: they may want old values or send them up."""
         needs = list(map(weakened, needs))
         offloading = next((call for call in functions if self._tree.traits(call) & Trait.OFFLOADS), None)
         if offloading is None or not any(need.action in ("writes", "takes") for need in needs):
@@ -154,8 +154,10 @@ class Needs:
             yield variable
             return
         definition = type_of(leaf)
-        is_open = leaf.type is not None and leaf.type.keyword == "class" and deep and not around
-        if definition in around or ((definition is None or is_open) and deep):
+        is_class = leaf.type is not None and leaf.type.keyword == "class"
+        if definition in around or (deep and (definition is None or (is_class and not around))):
+            raise _Unnameable
+        if is_class and definition and self._sharing.may_lie_in_extension(variable, definition, deep):
             raise _Unnameable
         if definition is None or any(definition in datum.types for datum in data):
             yield variable

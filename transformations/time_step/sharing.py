@@ -79,7 +79,7 @@ class Sharing:
         for host in tree.routines.values():
             self._seed(host)
         calls = [call for host in tree.routines.values() for call in host.calls]
-        bindings = [binding for call in (*calls, *self._calls_of_roots()) for binding in self._bindings(call)]
+        bindings = [binding for call in (*calls, *tree.outer_calls) for binding in self._bindings(call)]
         statements = (each for routine in tree.routines for each in routine.find(Call) if each.name == "move_alloc")
         self.moves: dict[Statement, _Move] = {each: move for each in statements if (move := self._plain_move(each))}
         while sum([self._bind(binding) for binding in bindings]):
@@ -109,6 +109,12 @@ class Sharing:
                 is_owner = symbol in self._owners or bool(offloads and "target" in symbol.attributes)
                 found += [Variable(symbol)] if is_owner and "pointer" not in symbol.attributes else []
         return found
+
+    def may_lie_in_extension(self, variable: Variable, declared: TypeDefinition, deep: bool) -> bool:
+        """Whether a polymorphic object may own kept data in members that its declared type lacks."""
+        known, depth = components(declared, self._project.scopes), len(variable.members)
+        inner = (path[depth:] for path in self._reach.get(variable.root, ()) if path[:depth] == variable.members)
+        return any(path and path[0] not in known for path in inner) or (not deep and self._has_address(variable))
 
     def _of(self, variable: Variable) -> set[Datum]:
         members, found = variable.members, set[Datum]()
@@ -142,24 +148,15 @@ class Sharing:
                 datum = self.data[routine, name] = Datum(routine, name, frozenset(map(_keyword, arrays)), types)
                 self._own(variable, {datum})
 
-    def _calls_of_roots(self) -> Iterator[Invocation]:
-        """A caller may hand down a module array or a target, which the code below reaches in other ways too."""
-        sources, roots = self._project.sources, self._tree.roots
-        for name, paths in sources.mentioning({root.name for root in roots}).items():
-            routines = (routine for path in paths for routine in sources.file(path).all_routines())
-            for caller in (routine for routine in routines if routine not in self._tree.routines):
-                calls = self._project.summaries.invocations(caller) if name in caller.text.lower() else ()
-                yield from (call for call in calls if any(root in call.routines for root in roots))
-
     def _bindings(self, call: Invocation) -> Iterator[_Binding]:
         is_inside = call.reference.statement.enclosing(Routine) in self._tree.routines
         for target in call.targets if self._tree.callees(call) else ():
             host = self._tree.routines.get(target.routine)
-            for name, given in target.arguments.items() if host else ():
+            for name, given in target.arguments.items() if host or not is_inside else ():
                 dummy, actual = self._project.scope(target.routine).symbols[name], self._project.resolve(given)
-                if host and is_bulk(dummy):
+                if is_bulk(dummy):
                     is_copy = is_inside and is_always_copied(dummy, actual, self._project)
-                    yield _Binding(dummy, actual, given, bool(host.traits & Trait.OFFLOADS), is_copy)
+                    yield _Binding(dummy, actual, given, not host or bool(host.traits & Trait.OFFLOADS), is_copy)
 
     def _bind(self, binding: _Binding) -> bool:
         dummy, actual, changed = binding.dummy, binding.actual, False

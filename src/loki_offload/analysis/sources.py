@@ -203,7 +203,7 @@ class Sources:
         return changed
 
     def with_originals(self, paths: Iterable[Path]) -> Sources:
-        """The same files, and under other names some of them as they were before any edit. Those are only for reading."""
+        """The same files, and under other names some of them as they were before any edit, only for reading."""
         earlier = (self._prepared.get(path) or self.originals[path] for path in paths if path in self.originals)
         copies = (Source.from_text(each.path.with_stem(f"{each.path.stem}.original"), each.text) for each in earlier)
         return self.with_changes({each.path: each for each in copies})
