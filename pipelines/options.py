@@ -21,6 +21,7 @@ def with_options_of(*passes: type[Any]) -> Callable[[type[T]], type[T]]:
                 if not hasattr(pipeline, option.name):
                     pipeline.__annotations__[option.name] = hints[option.name]
                     setattr(pipeline, option.name, field(default=option.default, kw_only=True))
+        setattr(pipeline, "_options_from", passes)  # noqa: B010 (their docstrings describe these options)
         return pipeline
 
     return extend

@@ -21,22 +21,23 @@ from loki_offload.transformations.single_column import SingleColumn
 @dataclass(frozen=True)
 @with_options_of(RemoveCalls, DataOffload, DependencyOptions, ModuleWrapOptions)
 class Scc(SingleColumn, Scalable):
-    """For plain arrays, in OpenACC: RemoveCalls, DataOffload and SingleColumn, whose options it takes.
-
-    `remove_calls` is another name for RemoveCalls' `call_names`. RemoveMarkedRegions comes next, unless
-    `remove_marked_regions` is off. With a `suffix`, ModuleWrap and Dependency follow, so that the output can be linked
-    beside the original, and their options count too.
-    """
+    """For plain arrays, in OpenACC: RemoveCalls, DataOffload and SingleColumn, whose options it takes."""
 
     directive: Literal["openacc", "openmp", "omp-gpu"] | None = "openacc"
     vector_length: int | str = "auto"
     remove_calls: tuple[str, ...] = ("dr_hook",)
+    """RemoveCalls' `call_names`."""
     suffix: str = ""
+    """If given, ModuleWrap and Dependency follow, so that the output links beside the original. Only then do their
+    options count.
+    """
     padding: Literal["kept", "undefined"] = "kept"
     call_names: tuple[str, ...] | None = field(default=None, kw_only=True)
+    """Another name for `remove_calls`."""
     collapse_loops: bool = field(default=True, kw_only=True)
     remove_openmp: bool = field(default=True, kw_only=True)
     remove_marked_regions: bool = field(default=True, kw_only=True)
+    """Run RemoveMarkedRegions after RemoveCalls."""
     fuse_levels: bool = field(default=True, kw_only=True)
 
     def __post_init__(self) -> None:

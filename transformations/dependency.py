@@ -24,12 +24,7 @@ from loki_offload.transformations.relinking.variants import Prospect, prospect_o
 
 @dataclass(frozen=True)
 class Dependency(DependencyOptions, Transformation):
-    """Add `suffix` to the names of kernels and their modules, and have the drivers call them.
-
-    In a module's name the suffix goes before `module_suffix`. With `replace_ignore_items`, calls of routines named
-    under `ignore` are renamed too. With `remove_inactive_items`, routines that the call tree does not need are left
-    out of the renamed files. `include_path` has no effect: callers get their interface blocks in place.
-    """
+    """Add `suffix` to the names of kernels and their modules, and have the drivers call them."""
 
     def __post_init__(self) -> None:
         check_suffix("suffix", self.suffix)

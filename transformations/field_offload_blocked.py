@@ -11,14 +11,14 @@ from loki_offload.transformations.scaling.request import Request
 
 @dataclass(frozen=True, kw_only=True)
 class FieldOffloadBlocked(FieldOffload):
-    """FieldOffload that moves at most `block_size` blocks at a time (a number, or a Fortran expression).
-
-    With `asynchronous`, the chunks take turns on `num_queues` queues.
-    """
+    """FieldOffload that moves a few blocks at a time, with the options of Loki's pass."""
 
     block_size: int | str | None = None
+    """The most blocks in a chunk: a number, or a Fortran expression."""
     asynchronous: bool = False
+    """Chunks take turns on several queues."""
     num_queues: int = 1
+    """How many, with `asynchronous`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -22,10 +22,7 @@ from loki_offload.transformations.relinking.survey import Survey, is_external
 
 @dataclass(frozen=True)
 class ModuleWrap(ModuleWrapOptions, Transformation):
-    """Put each external kernel in a module named after it and `module_suffix`, and have its callers USE that.
-
-    With `replace_ignore_items`, external routines named under `ignore` are taken to be wrapped by another run.
-    """
+    """Put each external kernel in a module named after it and `module_suffix`, and have its callers USE that."""
 
     def __post_init__(self) -> None:
         check_suffix("module_suffix", self.module_suffix)

@@ -20,16 +20,14 @@ _SENTINEL = re.compile(r"\$[lL][oO][kK][iI]")  # files without it are not parsed
 
 @dataclass(frozen=True)
 class PragmaModel(Transformation):
-    """Spell neutral `!$loki` directives in OpenACC or OpenMP target.
-
-    `directive` is the model (`omp-gpu` is Loki's name for `openmp`); the default is the pipeline's.
-    With `keep_loki_pragmas` off, the `!$loki` lines that are only markers are removed.
-    With `loop_bind`, OpenMP has `teams loop`, and `loop` with that binding in place of `parallel do`.
-    """
+    """Spell neutral `!$loki` directives in OpenACC or OpenMP target."""
 
     directive: Literal["openacc", "openmp", "omp-gpu", False] | None = None
+    """The model; the pipeline's by default or with `false`. `omp-gpu` is Loki's name for `openmp`."""
     keep_loki_pragmas: bool = True
+    """Keep the `!$loki` lines that are only markers."""
     loop_bind: Literal["thread", "parallel"] | None = field(default=None, kw_only=True)
+    """As for SingleColumn, whose value is the default."""
 
     def __post_init__(self) -> None:
         if self.loop_bind not in ("thread", "parallel", None):

@@ -18,16 +18,16 @@ from loki_offload.transformations.syntax import squeezed
 
 @dataclass(frozen=True)
 class RemoveCalls(FileByFile):
-    """Remove calls of the routines in `call_names`, which may be patterns such as `timer%*`.
-
-    `intrinsic_names` are the starts of I/O and STOP statements to remove, such as `write(iu06`. With `remove_imports`,
-    the routines leave ONLY lists too. With `kernel_only`, drivers keep their calls.
-    """
+    """Remove calls that cannot run on a device, such as timers and hooks."""
 
     call_names: tuple[str, ...] = ("dr_hook",)
+    """Names or patterns such as `timer%*`. They match a routine, also if renamed, a binding or `object%binding`."""
     intrinsic_names: tuple[str, ...] = ()
+    """The starts of I/O and STOP statements to remove, such as `write(iu06`. Blanks and case do not count."""
     remove_imports: bool = True
+    """Drop the routines from the caller's ONLY lists."""
     kernel_only: bool = False
+    """Leave the drivers' calls."""
 
     def _prunes_calls(self) -> bool:
         return True

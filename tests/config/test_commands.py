@@ -82,7 +82,8 @@ def test_every_built_in_pass_is_listed_with_its_options(work):
     run = work.run("passes")
     assert [line for line in run.out.splitlines() if line[:1].strip()] == list(registry.BUILT_IN)
     assert "remove_openmp              true or false (default: false)" in run.out
-    assert "present_on_device` promises" in work.run("passes", "DataOffload").out
+    for name in ("DataOffload", "scc-field"):
+        assert "Promises that the driver's dummies" in work.run("passes", name).out
     assert "did you mean `DataOffload`?" in work.run("passes", "dataoffload").err
 
 

@@ -48,20 +48,20 @@ from loki_offload.transformations.time_step.option import defer_residency
 
 @dataclass(frozen=True)
 class DataOffload(Scalable):
-    """Turn each `!$loki data` region into data directives for the arrays and objects that its device code uses.
-
-    `remove_openmp` drops the OpenMP directives inside the region. `present_on_device` promises that the driver's
-    dummies and module data are on the device already, and `assume_deviceptr` that their addresses are device addresses.
-    `padding: undefined` promises that columns past the last real one hold nothing of value, and `trust_intent_out` that
-    kernels set every element of an INTENT(OUT) array. With `residency`, data stays on the device between regions.
-    """
+    """Turn each `!$loki data` region into data directives for the arrays and objects that its device code uses."""
 
     remove_openmp: bool = False
+    """Drop the OpenMP directives inside the region, and no others."""
     present_on_device: bool = False
+    """Promises that the driver's dummies and module data are on the device. Its local arrays are still copied."""
     assume_deviceptr: bool = False
+    """Their addresses are device addresses. Needs `present_on_device`."""
     padding: Padding = "kept"
+    """`undefined` promises that the columns past the last real one hold nothing of value."""
     trust_intent_out: bool = False
+    """Promises that kernels set every element of an INTENT(OUT) array before they read it."""
     residency: bool = True
+    """Data stays on the device between the regions of a driver, and over the loops around them."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -38,25 +38,26 @@ _TYPE = re.compile(r"\b(?:type|class) *\( *(\w+)", re.I)
 
 @dataclass(frozen=True)
 class FieldOffload(Scalable):
-    """Move the FIELD API fields of each `!$loki data` region to the device, and use them there in place of views.
-
-    `field_group_types` are the derived types that hold views. `offload_index` is the block index of a group that no
-    UPDATE_VIEW gives one. `field_prefix` leads from a view's name to its field's where the body of UPDATE_VIEW is not
-    available; give a mapping to set it for each type. With `transfers: directives` FIELD API only hands out host
-    pointers, and directives move them. `host_sync` says how written fields are left; only `rdwr` restores the views.
-    `padding: undefined` promises that columns past the last real one hold nothing of value, and `trust_intent_out` that
-    kernels set every element of an INTENT(OUT) array. With `residency`, fields stay on the device between regions.
-    """
+    """Move the FIELD API fields of each `!$loki data` region to the device, and use them there in place of views."""
 
     field_group_types: tuple[str, ...] = ()
+    """The derived types that hold views. Their extensions count too."""
     devptr_prefix: str = "loki_devptr_"
+    """The start of the names of device pointers."""
     offload_index: str = "IBL"
+    """The block index of a group that no UPDATE_VIEW gives one."""
     field_prefix: str | Mapping[str, str] = "F_"
+    """Leads from a view's name to its field's if UPDATE_VIEW has no source. A table sets it for each type."""
     transfers: Literal["field_api", "directives"] = "field_api"
+    """With `directives`, FIELD API only hands out host pointers, and data directives move them."""
     host_sync: HostSync = "rdwr"
+    """How written fields are left. Only `rdwr` restores the views."""
     padding: Padding = "kept"
+    """`undefined` promises that the columns past the last real one hold nothing of value."""
     trust_intent_out: bool = False
+    """Promises that kernels set every element of an INTENT(OUT) array before they read it."""
     residency: bool = True
+    """Data stays on the device between the regions of a driver, and over the loops around them."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -15,13 +15,10 @@ __all__ = ["LegalizeIndices"]
 
 @dataclass(frozen=True)
 class LegalizeIndices(Transformation):
-    """Widen to 64 bits the integer arithmetic that can overflow on arrays of more than 2^31 elements.
-
-    `bounds` gives the largest value of a variable, the largest size of a dimension of the configuration, or the most
-    elements of an array, by name. Arithmetic that these show to be small is left alone.
-    """
+    """Widen to 64 bits the integer arithmetic that can overflow on arrays of more than 2^31 elements."""
 
     bounds: Mapping[str, int] = field(default_factory=dict)
+    """By name: the largest value of a variable, size of a dimension of the configuration, or size of an array."""
 
     def __post_init__(self) -> None:
         for name, bound in self.bounds.items():

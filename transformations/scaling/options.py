@@ -23,13 +23,23 @@ class Scalable(FileByFile):
     _reads_bodies = True  # for the write-only proofs, the bodies of UPDATE_VIEW, and the lines that `explain` names
 
     queue: Literal["thread"] | None = None
+    """Each host thread that calls the driver uses, and waits for, a queue of its own."""
     release: bool = False
+    """After each region, bring its fields back and free their device memory and that of work arrays."""
     max_device_bytes: int | str | None = None
+    """Run block loops in chunks that fit: a number, or a Fortran expression in the driver's names."""
     queues: int = 1
+    """Chunks take turns on so many queues, so that uploads, kernels and downloads overlap."""
     devices: Literal["rank", "thread", "all"] | None = None
+    """Select a device by local MPI rank or by host thread, or split the blocks among all."""
     regions: Literal["marked", "auto"] = "marked"  # the scheduler acts on this, before any step
+    """`auto` finds the block loops below the driver, so that the sources need no `!$loki data`."""
     resident_in: tuple[str, ...] = ()
+    """Routines above the drivers, such as the one with the time loop. Data stays on the device while one runs."""
     self_contained: tuple[str, ...] = ()
+    """Promises that these routines or modules use no array but their arguments, keep no pointer to those, and call no
+    driver.
+    """
 
     def __post_init__(self) -> None:
         for option in ("resident_in", "self_contained"):

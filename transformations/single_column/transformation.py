@@ -90,38 +90,42 @@ _KEEPING_EFFECTS = (
 
 @dataclass(frozen=True)
 class SingleColumn(Transformation):
-    """Run block loops and their kernels on the device: a gang or team for each block, a thread for each column.
-
-    `directive` sets the model of the whole pipeline. `vector_loop` says where the loop over columns goes. The three
-    dimensions default to the configuration's sections of the same names. A local array of up to `max_private_elements`
-    for each column lives in its thread; a larger one is allocated by the driver. `vector_length` is a number, a
-    variable of the driver, or `auto` for the size of a block. `collapse_loops` makes one loop of those over blocks and
-    columns where it can. `complete_switches` names variables for whose every value the kernels have a branch.
-    A column loop that cannot be shown independent runs on one thread with a warning, unless `column_dependence` is
-    `refuse`. `error_status` names variables of which, once one is not zero, only it and its message matter.
-    `column_private`, best given for one routine, promises that what a column gives these locals is read by no other
-    column, and not after its loop. With `loop_bind`, OpenMP has `teams loop`, and `loop` with that binding in place of
-    `parallel do`. `abort_routines` names routines without source that never return. `message_bytes` is the room
-    that each block has for its messages. `fuse_levels` fuses a kernel's loops over levels, where that lets its work
-    arrays shrink to a few levels.
-    """
+    """Run block loops and their kernels on the device: a gang or team for each block, a thread for each column."""
 
     directive: Literal["openacc", "openmp", "omp-gpu"] | None = None
+    """The model of the whole pipeline."""
     vector_loop: Literal["driver", "kernel"] = "driver"
+    """Where the loop over columns goes. It can be set for each driver."""
     horizontal: Dimension | None = None
+    """By default the configuration's, or else `jl`, `klon`, `nproma`, `kidia` and `kfdia`."""
     vertical: Dimension | None = None
+    """By default the configuration's, or else `klev` and `nlev`."""
     block_dim: Dimension | None = None
+    """By default the configuration's, or else `ibl`."""
     max_private_elements: int = 64
+    """A local array with more elements for one column moves to the driver."""
     vector_length: int | str = ""
+    """A number, a variable of the driver, or `auto` for the size of a block. It can be set for each driver."""
     complete_switches: tuple[str, ...] = ()
+    """Variables for whose every value the kernels have a branch. Ends the warning `open-switch`."""
     column_dependence: Literal["warn", "refuse"] = field(default="warn", kw_only=True)
+    """`refuse` stops at a column loop that would have to run on one thread."""
     error_status: tuple[str, ...] = field(default=(), kw_only=True)
+    """Promises that once one of these integers is not zero, only it and its message matter."""
     column_private: tuple[str, ...] = field(default=(), kw_only=True)
+    """Promises that what a column gives these locals is read by no other column, and not after its loop. It can be set
+    for each routine.
+    """
     loop_bind: Literal["thread", "parallel"] | None = field(default=None, kw_only=True)
+    """OpenMP has `teams loop`, and `loop` with this binding in place of `parallel do`."""
     abort_routines: tuple[str, ...] = field(default=(), kw_only=True)
+    """Routines without source that never return. Patterns are allowed."""
     message_bytes: int | None = field(default=None, kw_only=True)
+    """The room that each block has for its messages, from 1 KiB to 128 MiB."""
     collapse_loops: bool = field(default=False, kw_only=True)
+    """Make one loop of those over blocks and columns where that is legal. It can be set for each driver."""
     fuse_levels: bool = field(default=False, kw_only=True)
+    """Fuse loops over levels, so that work arrays shrink and share storage. It can be set for each routine."""
 
     def __post_init__(self) -> None:
         if self.directive not in ("openacc", "openmp", "omp-gpu", None):

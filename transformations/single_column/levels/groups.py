@@ -10,7 +10,7 @@ from loki_offload.analysis.dependence.reordering import Footprint, Reordering
 
 from .items import Item, Sweep
 
-_LONGEST_LAG = 4
+LONGEST_LAG = 4
 _MOST_TRIED = 200  # items after the first sweep
 
 
@@ -109,7 +109,7 @@ class Grouping:
         lags = {}
         for member in members:
             distances = self._reordering.distances(member.footprint, sweep.footprint)
-            if distances is None or any(abs(distance) > _LONGEST_LAG for distance in distances):
+            if distances is None or any(abs(distance) > LONGEST_LAG for distance in distances):
                 return None
             if distances:
                 lags[member] = max(-direction * distance for distance in distances)

@@ -19,7 +19,7 @@ from ..notes import plain_data
 from .items import is_remark
 from .kernel import Kernel
 
-_MOST_STATEMENTS = 40
+MOST_STATEMENTS = 40
 _COMMENT = re.compile(r"^\s*(![^$\n].*?)\s*$", re.M)
 _HINT = re.compile(r"!\w+\$")
 
@@ -67,7 +67,7 @@ def described(kernel: Kernel) -> SmallCallee | None:
     """None unless it only assigns, in DO and IF, to plain arrays of its caller and to scalars of its own."""
     routine, code = kernel.routine, kernel.code
     statements, scope = code.statements(routine), code.project.scope(routine)
-    if len(statements) > _MOST_STATEMENTS or code.sites[routine] or routine.routines or not any(routine.find(Loop)):
+    if len(statements) > MOST_STATEMENTS or code.sites[routine] or routine.routines or not any(routine.find(Loop)):
         return None
     if scope.statement_functions or scope.storage or any(routine.find(Include)) or code.project.scopes.macros(routine):
         return None

@@ -19,7 +19,7 @@ from .groups import Group, Window
 from .items import Item, Sweep
 from .kernel import Kernel
 
-_WIDEST = 6
+WIDEST = 6
 
 
 class WindowFinder:
@@ -52,7 +52,7 @@ class WindowFinder:
         places += [self._place(access, axis, first) for access in earlier]
         places += [self._place(access, axis, last) for access in later]
         known = [place for place in places if place is not None]
-        if len(known) < len(places) or (levels := max(known) - min(known) + 1) > _WIDEST:
+        if len(known) < len(places) or (levels := max(known) - min(known) + 1) > WIDEST:
             return None
         if self._is_carried(array, sweeps[0]):
             return None

@@ -13,7 +13,7 @@ from ..model.device_code import DeviceCode
 from ..model.translation import portable_type
 from .texts import constant_length
 
-_LONGEST_TEXT = 1024
+LONGEST_TEXT = 1024
 
 
 class Likeness(NamedTuple):
@@ -33,12 +33,12 @@ def likeness_of(scalar: Designator, routine: Routine, code: DeviceCode, addition
     if value := constant_length(symbol, code):
         return Likeness(character_type(symbol, str(value)))
     length = additions.variable(routine, f"loki_{symbol.name}_length", "integer")
-    stop = builder.error_stop(f"loki-offload: {symbol.spelling} is longer than {_LONGEST_TEXT} characters")
+    stop = builder.error_stop(f"loki-offload: {symbol.spelling} is longer than {LONGEST_TEXT} characters")
     set_up = (
         builder.assignment(length, additions.intrinsic(routine, "len", scalar.reference)),
-        builder.guarded(builder.joined(" > ", [length, _LONGEST_TEXT]), stop),
+        builder.guarded(builder.joined(" > ", [length, LONGEST_TEXT]), stop),
     )
-    return Likeness(character_type(symbol, str(_LONGEST_TEXT)), f"(:{length})", set_up)
+    return Likeness(character_type(symbol, str(LONGEST_TEXT)), f"(:{length})", set_up)
 
 
 def unset_status(status: str) -> list[str]:

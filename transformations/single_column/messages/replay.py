@@ -19,7 +19,7 @@ from .aborts import Abort
 from .runtime import Runtime
 from .texts import HANDLE_LENGTH, Texts, is_shorter
 
-_BYTES_IN_CHUNKS = 16384  # for each block, where logs move with every chunk and count against a budget
+BYTES_IN_CHUNKS = 16384  # for each block, where logs move with every chunk and count against a budget
 
 
 class Replay:
@@ -37,7 +37,7 @@ class Replay:
         """Those before the launch, and those after it."""
         code, plan = self._code, plan_of(self._loop, self._code)
         in_chunks = request_for(self._driver, code.context).streams
-        size = code.settings.message_bytes or (_BYTES_IN_CHUNKS if in_chunks else 0)
+        size = code.settings.message_bytes or (BYTES_IN_CHUNKS if in_chunks else 0)
         count = self._additions.intrinsic(self._driver, "int", block_count(self._loop), self._word)
         open_logs, close_logs = plan.add_region(Region(whole([self.logs], "inout" if in_chunks else "create")))
         open_flags, close_flags = plan.add_region(Region(whole([self.filled], "inout")))

@@ -15,7 +15,7 @@ from ..model.skimming import words
 from ..sizing.upper_bounds import at_most, exactly
 
 # A gang of more threads, with 255 registers each, does not fit a multiprocessor. A compiler must obey a constant.
-_MOST_THREADS = 256
+MOST_THREADS = 256
 
 
 def shaped(launch: Launch, loop: Loop, code: DeviceCode) -> Launch:
@@ -25,7 +25,7 @@ def shaped(launch: Launch, loop: Loop, code: DeviceCode) -> Launch:
     if length == "auto":
         known = evaluated(width or "0", loop.header, code.project)
         # With a small THREAD_LIMIT, ifx gives wrong results if a column loop changes what its block has just read.
-        length = width if not is_openmp and (known.terms or 0 < known.constant <= _MOST_THREADS) else ""
+        length = width if not is_openmp and (known.terms or 0 < known.constant <= MOST_THREADS) else ""
     # `loop_bind` asks for a shape of its own.
     collapses = settings.collapse_loops and not (settings.loop_bind and is_openmp)
     return replace(launch, vector_length=length, columns=_columns(launch, loop, width, code) if collapses else ())

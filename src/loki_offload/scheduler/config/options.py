@@ -42,8 +42,10 @@ def option_docs(kind: type[Any]) -> dict[str, str]:
     import inspect
     import textwrap
 
-    docs = {}
+    docs: dict[str, str] = {}
     for base in filter(dataclasses.is_dataclass, reversed(kind.__mro__)):
+        for member in vars(base).get("_options_from", ()):  # the passes of a named pipeline
+            docs = option_docs(member) | docs
         with suppress(OSError, TypeError, SyntaxError):  # a plug-in may have no source
             body = getattr(ast.parse(textwrap.dedent(inspect.getsource(base))).body[0], "body", [])
             for pair in pairwise(body):

@@ -32,19 +32,33 @@ class ItemKeys:
     """What `default` says of every routine, and an entry of `routines` of one."""
 
     role: Literal["driver", "kernel", "header"] | None = None
+    """A routine without a role is not transformed."""
     mode: str = ""
+    """A driver's pipeline under `--multipipeline`; by default `--mode`."""
     expand: bool = False
+    """Follow its calls."""
     strict: bool = True
+    """A called routine that no source defines is an error."""
     seed_routine: bool | None = None
+    """`false` keeps an entry that is no driver from starting the call tree."""
     replicate: bool = False
+    """Keep the original file in the build beside the transformed one."""
     lib: str | None = None
+    """The build target of the routine and its callees."""
     ignore_internal_procedures: bool = True
+    """As in Loki."""
     enable_imports: bool = False
+    """As in Loki."""
     disable: tuple[str, ...] = ()
+    """Callees to leave out of the call tree. Those of `default` count for every routine."""
     block: tuple[str, ...] = ()
+    """Callees to leave out of the call tree."""
     ignore: tuple[str, ...] = ()
+    """Callees to follow and analyse, but not transform."""
     enrich: tuple[str, ...] = ()
+    """As in Loki."""
     generated: tuple[str, ...] = ()
+    """Callees that may be missing, because a pass creates them."""
 
 
 @dataclass(frozen=True)
@@ -52,15 +66,25 @@ class DimensionKeys:
     """The names that a model uses for one dimension of its arrays."""
 
     name: str = ""
+    """By default that of the entry."""
     index: tuple[str, ...] = ()
+    """The variables of loops over it, the usual one first."""
     size: tuple[str, ...] = ()
+    """Its extents."""
     lower: tuple[str, ...] = ()
+    """Where loops over it start."""
     upper: tuple[str, ...] = ()
+    """Where they end."""
     step: tuple[str, ...] = ()
+    """Their steps."""
     bounds: tuple[str, str] | None = None
+    """Loki's older form of `lower` and `upper`."""
     aliases: tuple[str, ...] = ()
+    """Further sizes."""
     bounds_aliases: tuple[str, str] | None = None
+    """Further bounds."""
     index_aliases: tuple[str, ...] = ()
+    """Further indices."""
 
     def __post_init__(self) -> None:
         if self.bounds and (self.lower or self.upper):
@@ -87,10 +111,15 @@ class StepKeys:
     """An entry of `transformations`: a pass with its options, under a name that pipelines can use."""
 
     module: str = ""
+    """Where the class is. Without it, the step is a registered pass."""
     classname: str = ""
+    """By default the step's name."""
     path: Path | None = None
+    """A folder with `module`, from the configuration file or else from the working directory."""
     engine: Literal["native", "loki"] | None = None
+    """`loki` runs the class in Loki's process; `native` selects our pass for a name of Loki's."""
     options: dict[str, Value] | None = None  # checked only if the step is used
+    """Those of the pass."""
 
 
 @dataclass(frozen=True)
@@ -98,9 +127,13 @@ class WriterOptions:
     """The options of the step named `FileWriteTransformation`, which decide how outputs are named."""
 
     suffix: str | None = None
+    """The outputs' suffix, such as `.F90`, in place of each input's."""
     cuf: bool = False
+    """Loki prints CUDA Fortran."""
     style: Literal["fortran", "ifs"] | None = None
+    """Loki reprints all that it is handed in this style. Native passes keep the layout."""
     include_module_var_imports: bool = False
+    """Also write the modules that the call tree imports variables from."""
 
     def __post_init__(self) -> None:
         if self.suffix and not re.fullmatch(r"[\w.-]*\.\w+", self.suffix):
@@ -112,11 +145,17 @@ class FrontendKeys:
     """How the files that match a pattern are read. Each key that is given replaces the command line's."""
 
     frontend: Literal["fp", "omni", "ofp", "regex"] | None = None
+    """Changes nothing; OMNI and OFP are refused."""
     preprocess: bool | None = None
+    """As `--cpp`."""
     includes: tuple[str, ...] | None = None
+    """As `-I`."""
     defines: tuple[str, ...] | None = None
+    """As `-D`."""
     xmods: tuple[str, ...] | None = None
+    """Has no effect."""
     omni_includes: tuple[str, ...] | None = None
+    """Has no effect."""
 
     def __post_init__(self) -> None:
         for text in self.defines or ():
@@ -126,11 +165,14 @@ class FrontendKeys:
 
 @dataclass(frozen=True)
 class LokiKeys:
-    """How Loki is run: the Python that has it, its seconds, and whether any version will do."""
+    """How Loki is run."""
 
     python: str | None = None
+    """An interpreter with Loki; it needs nothing of ours. Also `--loki-python` or `LOKI_OFFLOAD_PYTHON`."""
     timeout: float | None = None
+    """Seconds for one pass on one unit; 600 by default. Also `LOKI_OFFLOAD_TIMEOUT`."""
     allow_untested: bool = False
+    """Run any version of Loki. Also `LOKI_OFFLOAD_ALLOW_UNTESTED=1`."""
 
     def __post_init__(self) -> None:
         if self.timeout is not None and not 0 < self.timeout < 1e6:
