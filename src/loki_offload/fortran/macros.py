@@ -1,4 +1,4 @@
-"""Macro expansion and `#if` arithmetic by pcpp, on tokens that are cut by Fortran's rules."""
+"""Macro expansion by pcpp, on tokens that are cut by Fortran's rules."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from pcpp import Preprocessor
-from pcpp.evaluator import Value
 
+from loki_offload.fortran.cpp_arithmetic import evaluate
 from loki_offload.fortran.cpp_lines import SEAM
 
 MAX_DEPTH = 100
@@ -17,25 +17,6 @@ MAX_FILE_WORK = 1_000_000  # the same for a whole source, beyond what each line 
 ALLOWANCE = 20
 # What C's lexer would misread: strings, which have no backslash escapes here, and slashes that would open a comment.
 _FORTRAN = re.compile(r"""('[^']*'?|"[^"]*"?|/(?=[/*]))""")
-
-
-def _as_in_c(name: str) -> None:
-    """pcpp divides through floats, and gives a remainder the sign of the divisor."""
-    own = getattr(Value, name)
-
-    def operation(left: Any, right: Any) -> Any:
-        result = own(left, right)
-        if result.exception is not None:
-            return result
-        a, b = (int(each) % 2**64 if result.unsigned else int(each) for each in (left, right))
-        quotient = abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
-        return Value(a - quotient * b if name == "__mod__" else quotient, result.unsigned)
-
-    setattr(Value, name, operation)
-
-
-_as_in_c("__mod__")
-_as_in_c("__truediv__")
 
 
 class MacroError(Exception):
@@ -49,6 +30,7 @@ class Macros(Preprocessor):  # type: ignore[misc]
         super().__init__()
         self.macros.clear()  # pcpp's own include the date, and outputs must be the same on every run
         self.expand_linemacro = self.expand_countermacro = False
+        self.evaluator = lambda tokens, **hooks: evaluate(str(token.value) for token in tokens)
 
     def expanded(self, text: str) -> str:
         self._start(text)
