@@ -59,6 +59,36 @@ def test_an_invisible_character_is_the_only_cause(blank, name, words, line):
     assert errors(files) == [(line, f"this is a {name}, which Fortran does not allow")]
 
 
+@pytest.mark.parametrize("blank", ["\udca0", "\u200b"])
+def test_it_is_found_also_where_the_end_has_no_name(blank):
+    files = edited(("subroutine driver", f"subroutine{blank}driver"), ("end subroutine driver", "end"))
+    assert [(line, "Fortran does not allow" in message) for line, message in errors(files)] == [(1, True)]
+
+
+@pytest.mark.parametrize("end", ["end", "end subroutine {}"])
+@pytest.mark.parametrize(
+    ("name", "garbled", "cause"),
+    [
+        ("driver", "dri\u200bver", "a.F90:1:15 has a zero width space"),
+        ("driver", "driv\u0435r", "a.F90:1:16 has a cyrillic small letter ie"),
+        ("warm", "wa\xadrm", "a.F90:12:14 has a soft hyphen"),
+    ],
+)
+def test_a_name_that_only_looks_right(name, garbled, cause, end):
+    files = edited((f"subroutine {name}", f"subroutine {garbled}"), (f"end subroutine {name}", end.format(name)))
+    with pytest.raises(Refusal, match=cause):
+        transformed(Scc(), files, dimensions=COLUMNS)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [(("t = 1", "t =\xa01"), "main.F90:3:4, this is a no-break"), (("t = 1", "t = (1"), "main.F90:3")],
+)
+def test_the_routine_with_the_time_loop_is_refused_with_its_fault(change, cause):
+    with pytest.raises(Refusal, match=cause):
+        transformed(DataOffload(resident_in=("main",)), edited(main=MAIN.replace(*change)))
+
+
 def test_strings_and_comments_may_hold_any_character():
     files = edited(("  !$loki data", "  print *, 'a\xa0b' ! c\xa0d\n  !$loki data"))
     assert not assert_same(Scc(), files, dimensions=COLUMNS).warnings

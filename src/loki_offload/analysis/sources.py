@@ -11,6 +11,8 @@ from pathlib import Path
 from loki_offload.analysis.incremental.crew import Crew
 from loki_offload.analysis.incremental.tree_cache import TreeCache
 from loki_offload.analysis.store import Store
+from loki_offload.diagnostics import Location
+from loki_offload.fortran.reader import INVISIBLE
 from loki_offload.fortran.source import Source
 from loki_offload.fortran.statements import Entry
 from loki_offload.fortran.units import File
@@ -29,6 +31,8 @@ _PLAIN_COMMENT = re.compile(r"""!(?![$=])[^'"!\r\n]*+(?=[\r\n])""")  # with a qu
 _BETWEEN_WORDS = {code: " " for code in range(128) if not re.match(r"[\w$]", chr(code))}
 _AFTER_MARK = re.compile(r"^(?: {5}\S|\t\d)([\w$]+)", re.M)
 _ENTRY = re.compile(r"entry[ \t]+([\w$]+)")
+_GARBLED = re.compile(r"(?:subroutine|function|program|module)\s+([\w$]*[^\x00-\x7f\s][^\s(!&;]*)", re.I)
+_WITH_GARBLED = "garbled names"
 _EXTENSION = re.compile(r"extends\s*\(\s*([\w$]+)")
 
 # Such as ("defines", name), ("include", name, includer) or ("surface", path): a way in which one file leads to another.
@@ -163,6 +167,16 @@ class Sources:
         routines = (routine for file in self.defining(f"entry {name}") for routine in file.all_routines())
         return next((each for routine in routines for each in routine.find(Entry) if each.names[0] == name), None)
 
+    def lookalike(self, name: str) -> tuple[str, Location] | None:
+        """The character, and its place, in a definition that would be of this name if it were all ASCII."""
+        for source in (file.source for file in self.defining(_WITH_GARBLED)):
+            for found in _GARBLED.finditer(source.text):
+                pattern = "".join(re.escape(each) if each.isascii() else ".?" for each in found[1])
+                at = next((found.start(1) + at for at, each in enumerate(found[1]) if not each.isascii()), 0)
+                if re.fullmatch(pattern, name, re.I) and "!" not in source.text[source.line_start(at) : at]:
+                    return source.text[at], source.locate(at)
+        return None
+
     def find_include(self, name: str, includer: str) -> Path | None:
         """Where an included file is: beside its includer, in an include folder, or else in any source folder."""
         key = name, os.path.dirname(includer)  # noqa: PTH120
@@ -242,8 +256,10 @@ class Sources:
 
     def _names_in(self, source: Source) -> list[str]:
         text = source.text.lower()
+        garbled = [] if text.isascii() or not _GARBLED.search(text) else [_WITH_GARBLED]
+        text = text if text.isascii() else INVISIBLE.sub(" ", text)
         matches = (match for pattern in _DEFINITIONS for match in pattern.finditer(text))
         names = [match[1] for match in matches if not _is_in_comment_line(text, match.start(), source.fixed_form)]
         names += (f"extends {name}" for name in _EXTENSION.findall(text))
         names += (f"entry {name}" for name in _ENTRY.findall(text))
-        return list(dict.fromkeys(names))
+        return list(dict.fromkeys([*names, *garbled]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterator, Mapping, ValuesView
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,7 +14,7 @@ from loki_offload.analysis.calls.implicit_calls import FINALISATION
 from loki_offload.analysis.incremental.digest_cache import DigestCache
 from loki_offload.analysis.names.addresses import AddressedScopes, home_of, name_of, short_name
 from loki_offload.analysis.selection import Selection, listed
-from loki_offload.diagnostics import Diagnostic
+from loki_offload.diagnostics import Diagnostic, Location
 from loki_offload.fortran import Entry
 from loki_offload.fortran.units import Routine
 
@@ -149,7 +150,9 @@ class CallTree:
         misspelt = close != [name] and difflib.get_close_matches(name, close, 1, 0.85)
         if entry := self._scopes.sources.entry(name):
             message, way_out = _about_entry(entry)
-        severity: Literal["error", "warning"] = "error" if misspelt else "warning"
+        if lookalike := self._scopes.sources.lookalike(name):
+            message, way_out = _about_lookalike(name, *lookalike)
+        severity: Literal["error", "warning"] = "error" if misspelt or lookalike else "warning"
         self.diagnostics.append(Diagnostic("missing-routine", message, location, way_out, (), severity))
 
     def _defines(self, path: Path, name: str) -> bool:
@@ -168,12 +171,19 @@ class CallTree:
             message = f"no source defines `{name}` with these arguments"
             if entry := sources.entry(name):
                 message, way_out = _about_entry(entry)
+            if not defining and (lookalike := sources.lookalike(name)):
+                message, way_out = _about_lookalike(name, *lookalike)
             self.diagnostics.append(Diagnostic("missing-callee", message, place, way_out))
 
 
 def _about_entry(entry: Entry) -> tuple[str, str]:
     message = f"`{entry.names[0]}` is only an ENTRY, at {entry.location}, and those are not followed"
     return message, "make it a routine of its own"
+
+
+def _about_lookalike(name: str, character: str, place: Location) -> tuple[str, str]:
+    what = unicodedata.name(character, "character").lower()
+    return f"no source defines `{name}`: the name at {place} has a {what}, which is not ASCII", "type that name again"
 
 
 def _reached_by_name(seeds: list[str], edges: Mapping[str, list[Any]]) -> set[str]:
