@@ -8,6 +8,9 @@ from typing import Literal
 from loki_offload.passes import Context
 from loki_offload.transformations.offload import Transfer as Transfer
 
+# Under --multipipeline, the key in `selection.default` with the qualified names of the other modes' drivers.
+OTHER_DRIVERS = "drivers_of_other_modes"
+
 
 @dataclass(frozen=True)
 class OnDevice:

@@ -6,7 +6,7 @@ from typing import Literal, get_args, get_origin
 
 import pytest
 
-from loki_offload import Dimension, Offload, Scc, SccField
+from loki_offload import DataOffload, Dimension, Offload, Scc, SccField
 from loki_offload.passes import registry
 from loki_offload.scheduler.config.options import option_types
 from loki_offload.transformations.remove_calls import RemoveCalls
@@ -86,3 +86,7 @@ def test_a_kernel_goes_to_the_device_without_its_log():
     result = assert_same(Scc(intrinsic_names=("write(0",)), files, drivers, dimensions=dimensions)
     assert "!$acc parallel" in result.files["drivers.F90"]
     assert not result.run.stderr
+
+
+def test_a_pipeline_can_hand_its_scaling_options_on():
+    assert DataOffload(**Scc(queues=2, release=True).scaling_options).request == Scc(queues=2, release=True).request

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, fields
+from typing import Any, Literal
 
 from loki_offload.fortran import Edit, Routine
 from loki_offload.passes import Context, FileByFile
@@ -45,6 +45,9 @@ class Scalable(FileByFile):
         for option in ("resident_in", "self_contained"):
             names = getattr(self, option)
             object.__setattr__(self, option, (names,) if isinstance(names, str) else tuple(names))
+            for name in getattr(self, option):
+                if len(name.replace(",", " ").split()) != 1 or name != name.strip(" ,"):
+                    raise ValueError(f"`{option}` takes a list of names, as in [a, b], and {name!r} is not one name")
         if self.regions not in ("marked", "auto"):
             raise ValueError(f"`regions` must be `marked` or `auto`, not {self.regions!r}")
         if self.queue not in (None, "thread"):
@@ -63,6 +66,11 @@ class Scalable(FileByFile):
     @property
     def request(self) -> Request:
         return Request(self.queue, self.release, self.max_device_bytes, self.queues, self.devices)
+
+    @property
+    def scaling_options(self) -> dict[str, Any]:
+        """These options alone, for a pipeline to hand on to its data passes."""
+        return {each.name: getattr(self, each.name) for each in fields(Scalable)}
 
     def scale(self, driver: Routine, context: Context) -> None:
         """Have the options applied once later passes have added their directives too."""

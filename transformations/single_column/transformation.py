@@ -142,6 +142,12 @@ class SingleColumn(Transformation):
             raise ValueError("`message_bytes` must be from 1024 to 134217728")
         if not re.fullmatch(r"|[1-9]\d*|[a-z]\w*(%[a-z]\w*)*", str(self.vector_length), re.I | re.A):
             raise ValueError(f"`vector_length` must be a positive number or a variable, not {self.vector_length!r}")
+        if str(self.vector_length).isdecimal() and int(self.vector_length) >= 2**31:
+            raise ValueError(f"`vector_length` must fit a default integer, and {self.vector_length} does not")
+
+    def _options_for_one_routine(self) -> tuple[str, ...]:
+        own = ("collapse_loops", "column_private", "fuse_levels", "vector_length", "vector_loop")
+        return own if type(self) is SingleColumn else ()  # a named pipeline has one among its steps
 
     def chosen_directive(self) -> Model | None:
         return ("openacc" if self.directive == "openacc" else "openmp") if self.directive else None

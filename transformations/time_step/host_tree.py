@@ -9,13 +9,15 @@ from pathlib import Path
 
 from loki_offload.analysis import Invocation, callee_names, listed
 from loki_offload.diagnostics import Refusal
-from loki_offload.fortran import Routine, Statement, Unknown, add_use, jump_labels
+from loki_offload.fortran import Entry, Routine, Statement, Unknown, add_use, jump_labels
 from loki_offload.passes import Context
-from loki_offload.transformations.facts import HostHelper
+from loki_offload.transformations.facts import OTHER_DRIVERS, HostHelper
 from loki_offload.transformations.scaling.request import Request, request_for
 from loki_offload.transformations.time_step.device_work import DeviceWork
 from loki_offload.transformations.time_step.libraries import field_api_call, uses_only_arguments, uses_result
 from loki_offload.transformations.time_step.passing import is_bulk
+
+_OF_ANOTHER_MODE = "it is a driver of another mode"
 
 
 class Trait(Flag):
@@ -101,6 +103,8 @@ class HostTree:
         results = (self._project.scope(routine).symbols.get(routine.signature.result) for routine in call.routines)
         if uses_result(call) and any(result and "pointer" in result.attributes for result in results):
             return "its result is a pointer"
+        if any(self.routines[routine].obstacle == _OF_ANOTHER_MODE for routine in call.routines):
+            return _OF_ANOTHER_MODE
         if self._project.excludes(call) and not self._project.is_host_call(call):
             return "it is disabled or blocked"
         return next(filter(None, (self.routines[routine].obstacle for routine in call.routines)), "")
@@ -154,7 +158,10 @@ class HostTree:
         on_host = (call for call in summaries.invocations(routine) if call.reference.statement not in work.device_code)
         calls = [call for call in on_host if not self.is_helper(call, routine)]
         host = HostRoutine(routine, work, calls, obstacle=self._obstacle_in(routine, statements, work))
-        if work.sites and not work.is_device_routine:
+        if routine.qualified_name in self._project.selection.default.get(OTHER_DRIVERS, ()):
+            # Its pipeline may not have run yet. Its regions would then work on our copies, unknown to the table.
+            host.traits, host.obstacle = Trait.OFFLOADS, _OF_ANOTHER_MODE
+        elif work.sites and not work.is_device_routine:
             host.traits |= Trait.OFFLOADS
         if self._is_unclear(routine) or any(isinstance(statement, Unknown) for statement in statements):
             host.traits, host.unseen = host.traits | Trait.UNSEEN, routine.name
@@ -173,8 +180,12 @@ class HostTree:
             return "it is ignored, or device code calls it too"
         if routine.signature.prefixes & {"pure", "elemental", "simple"} and "impure" not in routine.signature.prefixes:
             return "it is pure"
-        if self._is_unclear(routine) or any(statement.mask.startswith("entry ") for statement in statements):
-            return "it has an ENTRY, a fault, or preprocessor branches that open constructs"
+        if fault := next(iter([*routine.problems, *self._project.summary(routine).problems]), None):
+            return f"at {fault.location}, {fault.message}"
+        if routine.irregular:
+            return "it has preprocessor branches that open constructs; pass --cpp"
+        if any(isinstance(statement, Entry) for statement in statements):
+            return "it has an ENTRY"
         if routine.source.path not in sources and routine.source.path in self._project.sources.edited:
             return "its file is compiled as it is, beside a renamed copy"
         if any(statement.source is not routine.source for statement in executed) or routine.source.path not in sources:

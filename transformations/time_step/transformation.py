@@ -15,6 +15,7 @@ from loki_offload.fortran import (
     Jump,
     Routine,
     Statement,
+    Use,
     builder,
     cased,
     compiled_when,
@@ -61,6 +62,7 @@ class KeepResident(Transformation):
     def _edits(self, context: Context) -> Iterator[Edit]:
         project = context.project
         tree = HostTree(self._roots(project), self.self_contained, context)
+        _check_untouched(tree)
         for root in tree.roots:
             _check_root(tree.routines[root], context)
         context.facts.add("", Consulted(tuple(map(str, tree.paths))))
@@ -110,11 +112,21 @@ class KeepResident(Transformation):
         return list(dict.fromkeys(found))
 
 
+def _check_untouched(tree: HostTree) -> None:
+    for routine in tree.routines:
+        if any(use.module == MODULE for use in routine.find(Use)):
+            message = f"`{routine.name}` already keeps data on the device, by another pipeline's `resident_in`"
+            way_out = "give `resident_in` to one pipeline only; the drivers of the others then move their own data"
+            raise routine.header.refusal("cannot-keep", message, way_out)
+
+
 def _check_root(host: HostRoutine, context: Context) -> None:
     header, name = host.routine.header, host.routine.name
     if not host.traits & Trait.OFFLOADS:
         message = f"`resident_in` names `{name}`, but no data region is in it or below it"
-        context.report(header.warning("no-region", message, "name a routine that calls the drivers"))
+        warning = header.warning("no-region", message, "name a routine that calls the drivers")
+        place = context.project.selection.locations.get(f"resident_in={name}")
+        context.report(replace(warning, location=place or warning.location))
     elif host.obstacle:
         message = f"data cannot stay on the device in `{name}`: {host.obstacle}"
         raise header.refusal("cannot-keep", message, "remove that cause, or name another routine under `resident_in`")

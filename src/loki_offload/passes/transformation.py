@@ -63,6 +63,10 @@ class Transformation:
         """Whether it only settles which code there is. At a pipeline's start, the calls that go need no source."""
         return False
 
+    def _options_for_one_routine(self) -> tuple[str, ...]:
+        """Of a pass that is made of steps: the options that those look up under its name for each routine."""
+        return ()
+
     def _title(self) -> str:
         """What timings and the progress bar call it."""
         return type(self).__name__

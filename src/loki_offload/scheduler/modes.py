@@ -25,6 +25,7 @@ from loki_offload.scheduler.needless_copies import EMPTY_COPY, needless_copies
 from loki_offload.scheduler.outcome import Outcome
 from loki_offload.scheduler.request import Request
 from loki_offload.scheduler.writing import Output, output_path
+from loki_offload.transformations.facts import OTHER_DRIVERS
 
 if TYPE_CHECKING:
     from loki_offload.scheduler.config import Configuration
@@ -141,6 +142,7 @@ def _shares(project: Project, configuration: Configuration) -> dict[str, _Share]
         # Another mode's driver is called as it is.
         blocked = [item.name for item in foreign if item.role == "driver"]
         default = {**selection.default, "mode": mode, "disable": [*selection.default.get("disable", ()), *blocked]}
+        default[OTHER_DRIVERS] = blocked
         own = frozenset(copied & {item.path for item in kernels[mode]})
         shares[mode] = _Share(replace(selection, routines=routines, default=default), own)
     return shares

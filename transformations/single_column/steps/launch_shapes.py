@@ -22,13 +22,28 @@ def shaped(launch: Launch, loop: Loop, code: DeviceCode) -> Launch:
     settings, width = code.settings_for(routine_of(loop)), _width(loop, code)
     length = launch.vector_length or settings.vector_length
     is_openmp = code.context.directive == "openmp"
-    if length == "auto":
+    if length.lower() == "auto":
         known = evaluated(width or "0", loop.header, code.project)
         # With a small THREAD_LIMIT, ifx gives wrong results if a column loop changes what its block has just read.
         length = width if not is_openmp and (known.terms or 0 < known.constant <= MOST_THREADS) else ""
+    elif length[:1].isalpha() and not launch.vector_length:
+        _check_length(length, loop, code)
     # `loop_bind` asks for a shape of its own.
     collapses = settings.collapse_loops and not (settings.loop_bind and is_openmp)
     return replace(launch, vector_length=length, columns=_columns(launch, loop, width, code) if collapses else ())
+
+
+def _check_length(length: str, loop: Loop, code: DeviceCode) -> None:
+    """Only a warning, as the name may be a macro of the build, or come from a module without source."""
+    symbol = code.project.lookup(length.lower().partition("%")[0], loop.header)
+    if isinstance(symbol, Symbol) and ("undeclared" not in symbol.attributes or "imported" in symbol.attributes):
+        if "%" in length or not (symbol.rank or (symbol.type and symbol.type.keyword != "integer")):
+            return
+    elif any(length.lower() in words(each.mask) for each in routine_of(loop).statements):
+        return  # implicitly typed
+    message = f"`vector_length` is `{length}`, and no integer scalar of that name is declared here"
+    way_out = "unless it is a macro, give a number, `auto`, or a variable of the driver"
+    code.context.report(loop.header.warning("bad-option", message, way_out))
 
 
 def _width(loop: Loop, code: DeviceCode) -> str:

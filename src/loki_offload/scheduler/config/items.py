@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from loki_offload.diagnostics import Diagnostic, Refusal, nearest, suggest
 from loki_offload.passes import Transformation, registry
+from loki_offload.passes.plug_in_code import is_built_in
 from loki_offload.passes.transformation import flattened
 from loki_offload.scheduler.config.options import Converter, option_types, table_of
 from loki_offload.scheduler.config.sections import IDLE_ITEM_KEYS, LOKI_ITEM_KEYS, ItemKeys
@@ -20,7 +22,7 @@ class Items:
     def __init__(
         self, pipelines: Iterable[Transformation], steps: Steps, converter: Converter, problems: list[Diagnostic]
     ) -> None:
-        self._running = [step for pipeline in pipelines for step, runs in flattened(pipeline) if runs]
+        self._running = [step for pipeline in pipelines for step in _taking_options(pipeline)]
         self._steps, self._converter, self._problems = steps, converter, problems
         self._hints = option_types(ItemKeys)
         self._warned: set[str] = set()
@@ -59,9 +61,16 @@ class Items:
             message = f"`{key}` is not a key that we read"
             way_out = f"unless a pass of yours reads it, {suggest(key, known) if close else 'remove it'}"
         else:
-            raise Refusal(unknown_key(key, value, known, owner))
+            raise Refusal(self._unknown(key, value, known, owner))
         self._warned.add(key)
         self._problems.append(Diagnostic("ignored-key", message, value.place, way_out, (), "warning"))
+
+    def _unknown(self, key: str, value: Value, known: list[str], owner: str) -> Diagnostic:
+        problem = unknown_key(key, value, known, owner)
+        for step in (each for each in reversed(self._running) if _is_for_users(each)):
+            if key in (step._options_for_one_routine() or option_types(type(step))):
+                return replace(problem, help=f"write it as `options: {{{type(step).__name__}: {{{key}: ...}}}}`")
+        return problem
 
     def _options(self, given: Value) -> dict[str, dict[str, Any]]:
         by_class: dict[str, dict[str, Any]] = {}
@@ -71,9 +80,19 @@ class Items:
                     changed = self._converter.build(type(step), options, name, base=step)
                     values = {key: getattr(changed, key) for key in options.table}
                     by_class.setdefault(type(step).__name__, {}).update(values)
+                    self._warn_of_idle(step, options)
             except Refusal as refusal:
                 self._problems += refusal.diagnostics
         return by_class
+
+    def _warn_of_idle(self, step: Transformation, options: Value) -> None:
+        own, name = step._options_for_one_routine(), type(step).__name__
+        for key, value in options.table.items() if own else ():
+            if key not in own and f"{name}.{key}" not in self._warned:
+                self._warned.add(f"{name}.{key}")
+                message = f"{name} has one `{key}` for all routines, so this has no effect"
+                way_out = f"give it to the step under `pipelines`; one routine can have its own {', '.join(own)}"
+                self._problems.append(Diagnostic("ignored-key", message, value.place, way_out, (), "warning"))
 
     def _passes_named(self, name: str, options: Value) -> list[Transformation]:
         """What runs under a step's or a class's name. A pass of another pipeline is not loaded to check it."""
@@ -82,7 +101,7 @@ class Items:
             return [step]
         if step is not None:
             message = f"the step `{name}` cannot take other options for one routine"
-            parts = {type(part).__name__ for part, runs in flattened(step) if runs and not _is_lokis(part)}
+            parts = {type(part).__name__ for part in _taking_options(step) if _is_for_users(part)}
             way_out = f"name one of its passes: {', '.join(sorted(parts))}" if parts else "use Loki's item keys"
             raise Refusal(Diagnostic("bad-option", message, options.place, way_out))
         found = [each for each in self._running if type(each).__name__ == REPLACED.get(name, name)]
@@ -90,6 +109,15 @@ class Items:
             known = [*self._steps.entries, *registry.names()]
             raise Refusal(Diagnostic("unknown-pass", f"no pass is named `{name}`", options.place, suggest(name, known)))
         return found
+
+
+def _taking_options(pipeline: Transformation) -> list[Transformation]:
+    return [step for step, runs in flattened(pipeline) if runs or step._options_for_one_routine()]
+
+
+def _is_for_users(step: Transformation) -> bool:
+    """Not one of the nameless steps that a pass is made of."""
+    return type(step).__name__ in registry.BUILT_IN or not (is_built_in(type(step)) or _is_lokis(step))
 
 
 def _is_lokis(step: Transformation) -> bool:
