@@ -6,7 +6,7 @@ BIN := .venv/bin
 UV ?= $(or $(shell command -v uv),build/uv/bin/uv)
 EXAMPLE := --mode offload --config examples/column_physics/fields.yaml --source examples/column_physics/src
 
-.PHONY: example verify-example gpu-kit test expected lint tools intel setup
+.PHONY: example verify-example gpu-kit test expected reference lint tools intel setup
 
 example: setup
 	$(BIN)/loki-transform convert $(EXAMPLE) --build build/example --diff
@@ -25,6 +25,12 @@ test: setup tools $(if $(filter no,$(INTEL)),,intel)
 # Writes the generated code that is kept beside its inputs anew.
 expected: setup
 	$(BIN)/pytest tests/example/test_expected_output.py --update-expected
+
+# Writes the parts of the manual that come from the code anew.
+reference: setup
+	rm -rf docs/reference
+	$(BIN)/loki-transform describe --write docs/reference
+	$(BIN)/loki-transform config schema -o docs/configuration.schema.json
 
 lint: setup
 	$(BIN)/ruff check .

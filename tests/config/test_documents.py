@@ -27,11 +27,10 @@ def test_the_example_pass_runs_from_the_example_configuration(work):
 
 
 def test_configuration_examples(work):
-    for text in blocks("configuration.md", "yaml"):
-        if not text.startswith("# kernels/"):
-            assert not work.load(text, mode="offload" if "pipelines" in text else "").warnings
+    for text in blocks("reference/configuration.md", "yaml"):
+        assert not work.load(text, mode="offload" if "pipelines" in text else "").warnings
 
 
 def test_the_published_schema_is_current(work):
     current = work.run("config", "schema").out == (DOCS / "configuration.schema.json").read_text()
-    assert current, "run `loki-transform config schema -o docs/configuration.schema.json`"
+    assert current, "run `make reference`"

@@ -77,4 +77,5 @@ def test_installed_tool_converts_the_example(origin, repository, tmp_path):
     options = ["--mode", "offload", "--config", EXAMPLE / "fields.yaml", "--source", EXAMPLE / "src", "--build", "out"]
     run(*tool, "convert", *options, cwd=tmp_path, env=environment)
     assert "!$acc data" in (tmp_path / "out" / "field_driver_mod.offload.F90").read_text()
+    assert "| `vector_loop` |" in run(*tool, "describe", "single-column", cwd=tmp_path, env=environment)
     assert Path(run(*tool, "--cmake-dir", cwd=tmp_path, env=environment).strip()).is_relative_to(site)

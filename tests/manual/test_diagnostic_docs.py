@@ -1,4 +1,4 @@
-"""The diagnostic codes in the source and those in docs/diagnostics/ are the same."""
+"""The diagnostic codes in the source and those in the reference are the same."""
 
 import ast
 import functools
@@ -7,6 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+PAGES = "src/loki_offload/reference/catalogue/diagnostics"
 CODE = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 
 
@@ -45,7 +46,7 @@ def raised_codes():
 def entries():
     """Each documented code with its text. One entry may have several codes in its heading."""
     found = []
-    for page in sorted((ROOT / "docs" / "diagnostics").glob("*.md")):
+    for page in sorted((ROOT / PAGES).glob("*.md")):
         for heading, text in re.findall(r"^### (`.*)\n((?:(?!#{1,3} ).*\n)*)", page.read_text(), re.M):
             found += [(code, text) for code in re.findall(r"`([a-z0-9-]+)`", heading)]
     return found
@@ -54,7 +55,7 @@ def entries():
 def test_every_code_is_documented():
     assert {"leaves-region", "results-differ"} <= raised_codes()
     missing = sorted(raised_codes() - {code for code, _ in entries()})
-    assert not missing, f"add a heading in docs/diagnostics/ for each of {' '.join(missing)}"
+    assert not missing, f"add a heading in {PAGES} for each of {' '.join(missing)}"
 
 
 def test_every_documented_code_exists():

@@ -1,4 +1,4 @@
-"""A seeded sample of the generated time loops; `tests/fuzz_time_loops.py` runs more."""
+"""A seeded sample of the generated time loops; `tests/fuzz/time_loops.py` runs more."""
 
 import re
 

@@ -27,8 +27,7 @@ def run(args: argparse.Namespace) -> int:
         texts = {topic: _GENERATED + reference.page(topic, parsers) for topic in topics}
         write_outputs([Output(args.write / f"{topic}.md", text.encode()) for topic, text in texts.items()])
         return 0
-    pages = {topic.removeprefix("passes/").removesuffix("/README"): topic for topic in topics}
-    pages["passes"] = pages.pop("README")
+    pages = {topic.removesuffix("/README").removeprefix("passes/"): topic for topic in topics if topic != "README"}
     entries = reference.diagnostics()
     if args.topic is None:
         print("\n".join(sorted(pages)))

@@ -24,17 +24,33 @@ def topics() -> dict[str, Path]:
 
 def page(topic: str, commands: Mapping[str, ArgumentParser]) -> str:
     makers: dict[str, Callable[..., str]] = {
+        "pages": _pages,
         "commands": partial(tables.commands, commands),
         "flags": partial(tables.flags, commands),
         "passes": tables.passes,
         "options": tables.options,
         "keys": tables.keys,
         "limits": tables.limits,
+        "suffixes": tables.suffixes,
+        "replaced": tables.replaced,
+        "aborts": tables.usual_aborts,
         "spellings": tables.spellings,
         "steps": tables.steps,
     }
     mark = re.compile(rf"^<!-- ({'|'.join(makers)})\b(.*)-->$", re.M)
     return mark.sub(lambda found: makers[found[1]](*found[2].split()), topics()[topic].read_text())
+
+
+def _pages() -> str:
+    """The titles, as links. Those of the passes stand under their index, and the diagnostics' index stands alone."""
+    lines = []
+    for topic, path in topics().items():
+        folder, _, name = topic.rpartition("/")
+        is_inner = bool(folder) and name != "README"
+        if topic != "README" and not (is_inner and folder == "diagnostics"):
+            title = path.read_text().partition("\n")[0].removeprefix("# ")
+            lines.append(f"{'  ' * is_inner}- [{title}]({topic}.md)")
+    return "\n".join(lines)
 
 
 def diagnostics() -> dict[str, str]:

@@ -15,7 +15,11 @@ from loki_offload.fortran import cpp_lines, expression_kinds, macros, preprocess
 from loki_offload.passes import registry
 from loki_offload.scheduler.config import files, sections, tree
 from loki_offload.scheduler.config.options import default_of, describe, option_docs, option_types
+from loki_offload.scheduler.config.steps import REPLACED
 from loki_offload.transformations.single_column import SingleColumn
+from loki_offload.transformations.single_column.levels import groups, small_callees, windows
+from loki_offload.transformations.single_column.messages import aborts, copies, replay
+from loki_offload.transformations.single_column.steps import launch_shapes
 
 Parsers = Mapping[str, argparse.ArgumentParser]
 _LIMITS = {
@@ -43,6 +47,16 @@ _LIMITS = {
         "Values in a file, with YAML aliases expanded": tree.MAX_VALUES,
         "Nesting of tables and lists": tree.MAX_DEPTH,
         "Depth of `extends`": files.MAX_EXTENDS,
+    },
+    "single-column": {
+        "Levels in a window": windows.WIDEST,
+        "Levels between the accesses of two loops that are fused": groups.LONGEST_LAG,
+        "Statements in a kernel that is inlined": small_callees.MOST_STATEMENTS,
+        "A constant size of a block that `vector_length: auto` takes": launch_shapes.MOST_THREADS,
+    },
+    "messages": {
+        "Characters in a status's text of assumed length": copies.LONGEST_TEXT,
+        "Bytes in a block's log under a memory budget, by default": replay.BYTES_IN_CHUNKS,
     },
 }
 
@@ -111,6 +125,23 @@ def _fields(kind: Any) -> Iterator[tuple[str, str, str, str]]:
 
 def limits(part: str) -> str:
     return _table(("Limit", "Value"), ((what, f"{value:,}") for what, value in _LIMITS[part].items()))
+
+
+def suffixes() -> str:
+    forms = {"Free": source.SUFFIXES - source.FIXED_SUFFIXES, "Fixed": source.FIXED_SUFFIXES}
+    return _table(("Form", "Suffixes"), ((form, _listed(found)) for form, found in forms.items()))
+
+
+def replaced() -> str:
+    return _listed(REPLACED)
+
+
+def usual_aborts() -> str:
+    return _listed(aborts.USUAL_ABORTS)
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(map(_code, sorted(names)))
 
 
 def spellings() -> str:

@@ -34,7 +34,7 @@ from .marks import mark
 from .output import flush_statement
 
 # These are taken to end the program if they have no source.
-_USUAL_ABORTS = ("abor1", "abor1fl", "abort", "endrun", "exit", "mpl_abort", "shr_sys_abort", "wrf_error_fatal")
+USUAL_ABORTS = ("abor1", "abor1fl", "abort", "endrun", "exit", "mpl_abort", "shr_sys_abort", "wrf_error_fatal")
 _ONLY_WITHIN_OTHERS = ("mpi_abort",)  # its arguments cannot be recorded, but a routine that ends in it never returns
 
 
@@ -158,7 +158,7 @@ def _never_returns(invocation: Invocation, code: DeviceCode, callers: tuple[Rout
     if invocation.indirect:
         return False
     if not invocation.routines:
-        return listed([invocation.name], (*_USUAL_ABORTS, *_ONLY_WITHIN_OTHERS, *code.settings.abort_routines))
+        return listed([invocation.name], (*USUAL_ABORTS, *_ONLY_WITHIN_OTHERS, *code.settings.abort_routines))
     return all(routine not in callers and _ends_program(routine, code, callers) for routine in invocation.routines)
 
 
