@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from column_kernels.cases import VARIANTS
+from column_kernels.level_forms import FORMS, MODULES
 from column_kernels.levels import SETTINGS, kernel
 from column_kernels.programs import KINDS, BuildFailure, build
 from loki_offload import Refusal, Scc, transform_text
@@ -64,36 +65,47 @@ _SIGNS = {
 
 
 def sources(seeds):
-    routines = "\n".join(map(kernel, seeds))
+    """In the place of a seed there may be the name of a form."""
+    routines = "\n".join(
+        FORMS[seed].replace("@", f"kernel_{seed}") if seed in FORMS else kernel(seed) for seed in seeds
+    )
     calls = "\n".join(_CALL.format(seed, number) for number, seed in enumerate(seeds, 1))
     return KINDS | {
+        "outer.F90": MODULES,
         "kernels.F90": f"module kernels\nuse kinds\nimplicit none\ncontains\n{routines}\nend module kernels\n",
         "drivers.F90": _DRIVER.format(calls=calls, count=len(seeds)),
     }
 
 
 def converted(seeds, **options):
-    directive, vector_loop = VARIANTS[seeds[0] // 25 % len(VARIANTS)]
-    return transform_text(Scc(directive=directive, vector_loop=vector_loop, **options), sources(seeds), ["driver"])
+    directive, vector_loop = VARIANTS[_number(seeds) // 25 % len(VARIANTS)]
+    options = {"directive": directive, "vector_loop": vector_loop, **options}
+    return transform_text(Scc(**options), sources(seeds), ["driver"])
 
 
-def check(seeds, counts):
+def _number(seeds):
+    return 0 if seeds[0] in FORMS else seeds[0]
+
+
+def check(seeds, counts, **options):
     """What is wrong, by seed. `counts` learns how many kernels were changed in which way."""
     try:
-        result = converted(seeds)
+        result = converted(seeds, **options)
         expected, found = (_results(sources(seeds) | files, seeds) for files in ({}, result.files))
     except (Refusal, BuildFailure, subprocess.CalledProcessError) as error:
         if len(seeds) == 1:
             return {seeds[0]: f"{error} {getattr(error, 'stderr', '')}"}
-        return check(seeds[: len(seeds) // 2], counts) | check(seeds[len(seeds) // 2 :], counts)
+        half = len(seeds) // 2
+        return check(seeds[:half], counts, **options) | check(seeds[half:], counts, **options)
     for text in re.split(r"end subroutine kernel_\d+\n", result.files["kernels.F90"]):
         counts.update(kind for kind, sign in _SIGNS.items() if re.search(sign, text))
     failures = {seed: "wrong result" for seed in seeds if expected[seed] != found[seed]}
     failures |= {seed: "it reads what it has not set" for seed in seeds if "7FF8000000" in "".join(expected[seed])}
     lines = sources(seeds)["kernels.F90"].splitlines()
     for warning in result.warnings:
-        seed = int(re.findall(r"subroutine kernel_(\d+)", " ".join(lines[: warning.location.line]))[-1])
-        if not converted([seed], fuse_levels=False).warnings:
+        rest = "\n".join(lines[warning.location.line - 1 :]) + "\n"
+        seed = next(seed for seed in seeds if f"end subroutine kernel_{seed}\n" in rest)
+        if not converted([seed], fuse_levels=False, **options).warnings:
             failures[seed] = f"a new warning: {warning.message}"
     return failures
 
@@ -102,7 +114,7 @@ def _results(files, seeds):
     runs = "\n".join(f"call run({levels}, {top}, {bottom}, .{flag}.)" for levels, top, bottom, flag in SETTINGS)
     files = dict(sorted(files.items(), key=lambda item: item[0] in ("kernels.F90", "drivers.F90")))
     # Checked subscripts take most of the time to compile.
-    flags = ["-fcheck=bounds"] * ("!$acc" in files["drivers.F90"] and seeds[0] % 500 < 25)
+    flags = ["-fcheck=bounds"] * ("!$acc" in files["drivers.F90"] and _number(seeds) % 500 < 25)
     flags += ["-fopenmp"] * ("!$omp" in files["drivers.F90"])
     with tempfile.TemporaryDirectory() as folder:
         program = build(files | {"main.F90": _MAIN.format(runs=runs, count=len(seeds))}, Path(folder), flags)

@@ -10,7 +10,7 @@ from random import Random
 SETTINGS = [(6, 2, 5, True), (5, 1, 5, False), (4, 4, 2, True), (1, 1, 1, False), (2, 0, 2, True), (0, 1, 0, False)]
 ARGUMENTS = "kidia, kfdia, klon, klev, ktop, kbot, ldflag, pt, pq, pr, ps"
 LEVELS = "-3:klev + 4"
-_DECLARATIONS = f"""\
+DECLARATIONS = f"""\
 integer, intent(in) :: kidia, kfdia, klon, klev, ktop, kbot
 logical, intent(in) :: ldflag
 real(wp), intent(in) :: pt(klon, {LEVELS})
@@ -63,7 +63,7 @@ def kernel(seed, name=None, depth=0):
     body = ["do jl = kidia, kfdia", *body, "end do"] if is_one_column else body
     arrays = draft.retired | draft.arrays
     shapes = (f"real(wp) :: {z}({form.replace('jl', 'klon').format(LEVELS, 2)})" for z, form in arrays.items())
-    lines = [f"subroutine {name}({ARGUMENTS})", _DECLARATIONS, *shapes, "zfac = 0.7_wp", *body]
+    lines = [f"subroutine {name}({ARGUMENTS})", DECLARATIONS, *shapes, "zfac = 0.7_wp", *body]
     return "\n".join([*draft.callees, *lines, f"end subroutine {name}"])
 
 
@@ -222,7 +222,7 @@ def _small_callee(draft):
     dummies = [f"p{array}" for array in used]
     for array in used:
         body = body.replace(f"{array}(", f"p{array}(")
-    lines = [_DECLARATIONS, *(f"real(wp) :: {dummy}(klon, {LEVELS})" for dummy in dummies), _header("jk", *loop)]
+    lines = [DECLARATIONS, *(f"real(wp) :: {dummy}(klon, {LEVELS})" for dummy in dummies), _header("jk", *loop)]
     lines += ["do jl = kidia, kfdia", body, "end do", "end do"]
     header = f"subroutine {name}({', '.join([ARGUMENTS, *dummies])})"
     draft.callees.append("\n".join([header, *lines, f"end subroutine {name}"]))

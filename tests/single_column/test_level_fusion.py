@@ -7,21 +7,13 @@ from dataclasses import replace
 import pytest
 
 from column_kernels.level_checking import check
+from column_kernels.level_forms import FORMS, columns, sweep
 from loki_offload import SingleColumn, api
 from loki_offload.analysis.selection import Selection
 from loki_offload.pipelines.scc import Scc
 from support import assert_same
 from support.columns import ARGUMENTS, around_kernels, kernel
 from support.transforming import transformed
-
-
-def sweep(body, bounds="1, klev", counter="jk"):
-    return f"do {counter} = {bounds}\ndo jl = kidia, kfdia\n{body}\nend do\nend do\n"
-
-
-def columns(body):
-    return f"do jl = kidia, kfdia\n{body}\nend do\n"
-
 
 Z = "real(wp) :: z(klon, klev + 1), y(klon, klev + 1), zs(klon), zt\ninteger :: jm, jlev, n"
 FILL, USE = sweep("z(jl, jk) = pt(jl, jk) + jk"), sweep("pq(jl, jk) = pq(jl, jk) + z(jl, jk)")
@@ -134,6 +126,11 @@ def test_generated_kernels_give_the_same_bits(first):
     counts = Counter()
     assert check(range(first, first + 25), counts) == {}
     assert counts["fused"] > 5 and counts["with windows"] > 2
+
+
+@pytest.mark.parametrize("shape", ["driver", "kernel"])
+def test_awkward_forms_give_the_same_bits(shape):
+    assert check(list(FORMS), Counter(), vector_loop=shape) == {}
 
 
 ELSEWHERE = """\

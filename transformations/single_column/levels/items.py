@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -31,6 +32,7 @@ from ..model.horizontal import is_falling, span_of
 from .kernel import Kernel, Size, may_stop, size_of
 
 _UNDERSTOOD = (Assignment, Call, Continue, Jump, If, Loop, Select, Where)
+_MAY_DIVIDE_BY_ZERO = re.compile(r"/(?!\s*[1-9])|\bmod")
 
 
 class Guard(NamedTuple):
@@ -170,7 +172,7 @@ class ItemReader:
         if not reordering.are_independent(Footprint(loop.header, bounds), item.footprint):
             return None
         footprint = Footprint(item.element, accesses, [*controls, *bounds], nest)
-        if len(nest) > 1 and not all(map(_is_always_there, bounds)):
+        if len(nest) > 1 and (_MAY_DIVIDE_BY_ZERO.search(loop.header.mask) or not all(map(_is_always_there, bounds))):
             return None
         if not (self._names_counter(footprint, counter.root) and self._keeps_to_columns(footprint)):
             return None

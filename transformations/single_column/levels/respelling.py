@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from functools import partial
 
@@ -16,6 +17,7 @@ from .groups import Group, Window
 from .kernel import Kernel
 
 _Level = tuple[str, Expr]  # the variable of a sweep, and what takes its place
+_NAME_AND_NUMBERS = re.compile(r"(\d+\+)?[a-z]\w*([+-]\d+)*")  # any other sum may have another type or kind
 
 
 def respelt(groups: list[Group], uses: Mapping[Symbol, list[Access]], kernel: Kernel) -> Iterator[Edit]:
@@ -42,7 +44,8 @@ def _shape(array: Symbol, window: Window) -> list[str]:
 
 def _reference(windows: Mapping[str, Window], level: _Level | None, kernel: Kernel, given: Reference) -> str | None:
     def operand(expression: Expression) -> str:
-        if level and (offset := (formula(expression.key) - formula(level[0])).value) is not None:
+        is_sum = level and _NAME_AND_NUMBERS.fullmatch(expression.key)
+        if level and is_sum and (offset := (formula(expression.key) - formula(level[0])).value) is not None:
             return str(level[1] + offset)
         return rewritten(expression, partial(_reference, windows, level, kernel))
 

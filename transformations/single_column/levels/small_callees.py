@@ -32,6 +32,8 @@ class Line(NamedTuple):
 
 
 class Declared(NamedTuple):
+    """A dummy has a `type` only if it is a number that is computed with."""
+
     name: str
     type: str
     bounds: tuple[tuple[str, str], ...]
@@ -71,7 +73,7 @@ def described(kernel: Kernel) -> SmallCallee | None:
         return None
     if scope.statement_functions or scope.storage or any(routine.find(Include)) or code.project.scopes.macros(routine):
         return None
-    if any(statement.conditions != routine.conditions for statement in routine.statements):
+    if any(line.conditions != routine.conditions or line.line.openmp_only for line in routine.statements):
         return None
     try:
         reader = _Reader(kernel)
@@ -81,7 +83,7 @@ def described(kernel: Kernel) -> SmallCallee | None:
     except (_NotUnderstood, Refusal):
         return None
     by_level = (array.name for array in reader.symbols if array.rank > 1 and is_by_level(array, kernel, statements))
-    texts = (*(text for line in lines for text in line.operands), *(local.type for local in own))
+    texts = (*(text for line in lines for text in line.operands), *(each.type for each in (*own, *dummies)))
     outer = {name for text in texts for name in names_in(text) if "$" in name} | reader.intrinsics
     return SmallCallee(lines, dummies, own, tuple(sorted(outer)), tuple(by_level))
 
@@ -91,6 +93,7 @@ class _Reader:
         self._kernel, self._project, self._routine = kernel, kernel.code.project, kernel.routine
         self.symbols: dict[Symbol, None] = {}
         self.intrinsics: set[str] = set()
+        self._computed_with: set[str] = set()
 
     def lines(self, elements: list[Element], margin: str = "") -> Iterator[Line]:
         for element in (element for element in elements if not is_remark(element)):
@@ -118,17 +121,23 @@ class _Reader:
             return Declared(symbol.spelling, portable_type(symbol, self._project), ())
         is_plain = symbol.attributes <= {"dummy", "dimension", "intent", "value"} and not symbol.varies
         is_text = symbol.type is None or symbol.type.keyword in ("character", "class", "macro")
-        is_changed = not symbol.rank and symbol.name in self._kernel.code.written(self._routine)
+        is_changed = (not symbol.rank or "value" in symbol.attributes) and symbol.name in self._kernel.code.written(
+            self._routine
+        )
         if not is_plain or is_text or is_changed or any(bound.key.endswith(("*", ":")) for bound in symbol.shape):
             raise _NotUnderstood
         ends = (declared_bounds(symbol, axis) for axis in range(symbol.rank))
         bounds = tuple((self._portable(low), self._portable(high)) for low, high in ends)
-        return Declared(symbol.name, "", bounds)
+        is_number = not symbol.rank and symbol.type and symbol.type.keyword not in ("logical", "type")
+        is_operand = is_number and symbol.name in self._computed_with
+        return Declared(symbol.name, portable_type(symbol, self._project) if is_operand else "", bounds)
 
     def _line(self, template: str, statement: Statement) -> Line:
         effects = self._project.effects(statement)
         if effects.unseen or self._kernel.calls(statement) or any(sign in statement.mask for sign in ("'", "[", "(/")):
             raise _NotUnderstood
+        if not (isinstance(statement.parent, Loop) and statement is statement.parent.header):
+            self._computed_with |= names_in(statement.mask)
         rest = statement.source.text[statement.end : statement.source.line_end(statement.end)].strip()
         comment = f" {_escaped(rest)}" if rest.startswith("!") else ""
         return Line(template + comment, tuple(map(self._operand, statement.expressions)))
@@ -138,13 +147,17 @@ class _Reader:
             meaning = self._project.lookup(name, expression.statement)
             if meaning is None and name in ELEMENTAL_FUNCTIONS:
                 self.intrinsics.add(name)
-            elif not isinstance(meaning, Symbol) or "undeclared" in meaning.attributes:
+            elif not isinstance(meaning, Symbol) or "undeclared" in meaning.attributes or self._is_reserved(meaning):
                 raise _NotUnderstood
             elif not home_module(meaning):
                 if meaning.owner is not self._routine or "parameter" in meaning.attributes:
                     raise _NotUnderstood
                 self.symbols[meaning] = None
         return self._portable(expression.code)
+
+    def _is_reserved(self, symbol: Symbol) -> bool:
+        """Whether the routine changes it, as only its own module may."""
+        return "protected" in symbol.attributes and symbol.name in self._kernel.code.written(self._routine)
 
     def _portable(self, text: str) -> str:
         return portable(text, self._routine.last, self._project)

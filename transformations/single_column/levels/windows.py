@@ -41,6 +41,8 @@ class WindowFinder:
         earlier, later = (list(_accesses(array, items)) for items in (before, after))
         if not {*(access for _, access in inside), *earlier, *later}.issuperset(self._uses[array]):
             return None
+        if any(map(_steers_loops, (*earlier, *later))):
+            return None
         moving = [(offsets(self._kernel.subscripts(access), sweep.loop), sweep) for sweep, access in inside]
         axes = set.intersection(*(set(own) for own, _ in moving)) - {self._kernel.column_axis(array)}
         if not axes or any(array in sweep.footprint.controls for sweep in sweeps):
@@ -108,6 +110,12 @@ def span_of(group: Group, sweeps: list[Sweep]) -> tuple[Expr, Expr]:
     """The lowest and highest level of the fused loop at which some of its sweeps run."""
     lows, highs = ([sweep.span[end] - group.shifts[sweep] for sweep in sweeps] for end in (0, 1))
     return applied("min", *lows), applied("max", *highs)
+
+
+def _steers_loops(access: Access) -> bool:
+    """Another group may write such a bound or test anew, as it stood."""
+    branch = access.statement.branch
+    return branch is not None and branch.header is access.statement and any(branch.construct.find(Loop))
 
 
 def _accesses(array: Symbol, items: list[Item]) -> Iterator[Access]:

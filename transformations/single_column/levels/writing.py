@@ -139,7 +139,12 @@ class RowWriter:
 
 
 def _is_one_sweep(entry: Entry) -> bool:
-    return isinstance(entry, Group) and [sweep.direction for sweep in entry.shifts] == [entry.direction]
+    """Whether it can stay as it is. Windows hold only if the loop over levels is the outermost of its nest."""
+    if not isinstance(entry, Group):
+        return False
+    return [(sweep.direction, sweep.loop) for sweep in entry.shifts] == [
+        (entry.direction, items_of([entry])[0].element)
+    ]
 
 
 def _uses(entry: Entry, array: Symbol) -> bool:

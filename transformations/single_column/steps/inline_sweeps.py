@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loki_offload.analysis import Symbol
-from loki_offload.fortran import Call, Edit, If, Literal, Loop, builder, replace_lines
+from loki_offload.fortran import Call, Edit, Expression, If, Literal, Loop, builder, replace_lines
 from loki_offload.fortran.moving import has_own_lines
 from loki_offload.fortran.words import bracketed, names_in, substituted
 from loki_offload.symbolic import Expr, formula
@@ -82,6 +82,8 @@ def _fits(site: Site, array: Symbol, kernel: Kernel) -> bool:
         return False
     if not all(isinstance(outer, If) or outer.is_unit for outer in call.ancestors()):
         return False
+    if call.conditions != kernel.routine.conditions:  # the modules that it brings may be there only on that condition
+        return False
     if sum(other.statement is call for other in code.sites[kernel.routine]) > 1 or code.project.scopes.macros(call):
         return False
     dummies = (dummy for dummy, actual in site.target.arguments.items() if actual.key == array.name)
@@ -130,14 +132,26 @@ def _form(text: str, site: Site, kernel: Kernel) -> Expr:
 
 def _inlined(site: Site, kernel: Kernel, additions: Additions) -> Edit:
     routine, (callee,) = kernel.routine, kernel.code.noted(SmallCallee, site.callee)
-    names = {dummy.name: bracketed(site.target.arguments[dummy.name].code) for dummy in callee.dummies}
-    names |= {local.name.lower(): _local(local, kernel, additions) for local in callee.locals}
+    names = {local.name.lower(): _local(local, kernel, additions) for local in callee.locals}
+    head = [f"! The body of {site.callee.name}"]
+    for dummy in callee.dummies:
+        actual = site.target.arguments[dummy.name]
+        names[dummy.name] = bracketed(actual.code)
+        # With a constant in its place, a compiler would reject `1/x` under a test of `x`, and round `y**n` otherwise.
+        if dummy.type and _is_constant(actual, kernel.code):
+            names[dummy.name] = _new_variable(dummy, kernel, additions)
+            head.append(builder.assignment(names[dummy.name], actual.code))
 
     def spelt(text: str) -> str:
         return substituted(text, lambda name: additions.spelt(routine, name) if "$" in name else names.get(name))
 
     lines = (template.format(*map(spelt, operands)) for template, operands in callee.lines)
-    return replace_lines(site.statement, [f"! The body of {site.callee.name}", *lines])
+    return replace_lines(site.statement, [*head, *lines])
+
+
+def _is_constant(actual: Expression, code: DeviceCode) -> bool:
+    meanings = (code.project.lookup(name, actual.statement) for name in names_in(actual.code))
+    return all(not isinstance(each, Symbol) or each.attributes & {"parameter", "imported"} for each in meanings)
 
 
 def _local(local: Declared, kernel: Kernel, additions: Additions) -> str:
@@ -155,6 +169,10 @@ def _local(local: Declared, kernel: Kernel, additions: Additions) -> str:
             and portable(own.type.code, routine.last, code.project).lower() == local.type.lower()
         ):
             return own.spelling
-    name = additions.name(routine, local.name)
-    additions.declare(routine, builder.declaration(additions.spelt(routine, local.type), name))
+    return _new_variable(local, kernel, additions)
+
+
+def _new_variable(like: Declared, kernel: Kernel, additions: Additions) -> str:
+    name = additions.name(kernel.routine, like.name)
+    additions.declare(kernel.routine, builder.declaration(additions.spelt(kernel.routine, like.type), name))
     return name
