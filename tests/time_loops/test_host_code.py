@@ -331,3 +331,44 @@ def test_a_routine_that_cannot_take_calls_is_refused():
 def test_a_budget_is_refused():
     with pytest.raises(ValueError, match="max_device_bytes"):
         Scc(resident_in=("run",), max_device_bytes="1GB")
+
+
+OUTSIDE = {
+    "outside.F90": """\
+module outside
+  integer, parameter :: wide = 8
+  character(*), parameter :: title = 'step'
+  real(8), pointer :: watched(:,:,:)
+  type pair
+    real(8) :: low, high
+  end type
+  interface half
+    module procedure halved
+  end interface
+contains
+  real(8) function halved(x)
+    real(8) :: x
+    halved = x / 2
+  end function
+  real(8) function clock()
+    clock = 3
+  end function
+end module
+"""
+}
+
+
+def test_names_from_a_module_without_source():
+    """Only the compiler can tell its constants, functions and types from its arrays."""
+    files = program(
+        module="real(8), target :: kept(nproma, nlev, nblk) = 1",
+        step="call driver(b, kept)\ncall look(n)",
+        routines="subroutine look(n)\nuse outside, only: wide, title, watched, pair, half, halved, clock\n"
+        "use iso_fortran_env, only: output_unit, real64\ninteger :: n\ntype(pair) :: p\nwatched => kept\n"
+        "if (n == 1) write(output_unit, *) title, title(1:2), real(n, wide), real(n, real64), 1.0_wide\n"
+        "if (n == 2) print *, half(1d0), halved(2d0), clock()\nif (n == 3) p = pair(1, 2)\n"
+        "if (n == 4) print *, watched(1,1,1)\nend subroutine",
+    )
+    check(KEEPING, files, OUTSIDE)
+    made = transformed(KEEPING, files).files["steps.F90"]
+    assert [name for name in ("wide", "output_unit", "real64") if f"loki_bytes({name})" in made] == ["wide"]

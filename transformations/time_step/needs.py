@@ -148,7 +148,7 @@ class Needs:
 
     def _parts(self, variable: Variable, deep: bool, around: tuple[object, ...]) -> Iterator[Variable]:
         data, leaf = self._sharing.of(variable), symbols_on(variable, self._project)[-1]
-        if not data or "parameter" in variable.root.attributes:
+        if not data or not variable.root.attributes.isdisjoint(("parameter", "standard")):
             return
         if leaf is None or not leaf.is_derived:
             yield variable

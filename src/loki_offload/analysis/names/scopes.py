@@ -31,6 +31,7 @@ _OVERLOADS = frozenset({"assignment(=)", *(f"operator({name})" for name in INTRI
 Subject = TypeVar("Subject", bound=Hashable)
 Result = TypeVar("Result")
 
+_WITHOUT_VARIABLES = ("iso_fortran_env", "iso_c_binding", "ieee_arithmetic", "ieee_exceptions", "ieee_features")
 _STANDARD_UNITS = {("iso_fortran_env", name) for name in ("input_unit", "output_unit", "error_unit")}
 
 
@@ -412,7 +413,8 @@ class Scopes:
 
     def imported(self, module: str, name: str, scope: Scope) -> Symbol:
         """The one symbol for a name from a module that is not among the sources."""
-        return self._imported.setdefault((module, name), Symbol(name, scope, {"undeclared", "imported"}))
+        attributes = {"undeclared", "imported", *(["standard"] if module in _WITHOUT_VARIABLES else [])}
+        return self._imported.setdefault((module, name), Symbol(name, scope, attributes))
 
     def included(self, include: Include, scope: Scope) -> File | None:
         """The file behind an include line, with its names looked up in `scope`."""
