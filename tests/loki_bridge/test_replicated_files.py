@@ -18,6 +18,14 @@ pipelines: {{gpu: [Step, Rename]}}
 """
 INLINE = "classname: InlineTransformation"
 MARKED = "!$loki inline\ncall shade(a)"
+UNMARK = """\
+from loki_offload import Transformation
+from loki_offload.fortran import Directive, remove
+
+class Unmark(Transformation):
+    def transform_driver(self, driver, context):
+        return map(remove, driver.find(Directive))
+"""
 
 
 def module(name, body, used=""):
@@ -32,6 +40,10 @@ def module(name, body, used=""):
         (MARKED, {"replicate": False, "entry": "deep: {replicate: true}"}, True, 6),
         (MARKED, {"entry": "shade: {seed_routine: true}"}, True, 6),
         (f"{MARKED}\ncall shade(a)", {}, True, 16),
+        ("!$LOKI inline\r\n!$loki other\r\ncall shade(a)", {}, False, 6),
+        ("!$LOKI INLINE\ncall shade(a)", {}, True, 6),
+        ("!$loki inline\n! why\ncall shade(a)", {}, True, 6),
+        ("!$loki inline\nif (a > 0) call shade(a)", {}, True, 6),
         (MARKED, {"step": f"{INLINE}, options: {{inline_marked: false}}"}, True, 6),
         ("call shade(a)", {"step": "classname: RemoveCodeTransformation, options: {call_names: [shade]}"}, True, 1),
     ],
@@ -60,3 +72,16 @@ def test_the_planned_files_make_a_program(calls, settings, planned, value, warm_
     modules = re.findall(r"^\s*module (\w+)", "".join(build.values()).lower(), re.MULTILINE)
     assert len(modules) == len(set(modules))
     assert int(run_fortran(build).stdout) == value
+
+
+def test_a_copy_that_the_plan_cannot_foresee_is_warned_of(warm_loki, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("shade_mod.F90").write_text(module("shade", "a = 2*a"))
+    Path("run.F90").write_text(module("run", MARKED, "shade"))
+    config = CONFIG.format(replicate=True, entry="", step=INLINE).replace("[Step, Rename]", "[Unmark, Step, Rename]")
+    Path("c.yaml").write_text(
+        config.replace("transformations:\n", "transformations:\n  Unmark: {module: unmark, path: .}\n")
+    )
+    Path("unmark.py").write_text(UNMARK)
+    assert main(["convert", "--mode", "gpu", "--config", "c.yaml", "--source", ".", "--build", "out"]) == 0
+    assert "shade_mod.F90: warning[loki-warning]: Loki has not inlined" in capsys.readouterr().err

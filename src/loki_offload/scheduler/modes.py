@@ -62,13 +62,14 @@ def run_modes(
     for mode, share in shares.items():
         pipeline = share.separated(configuration.pipelines.get(mode, Pipeline()), mode)
         try:
-            outcome = outcomes[mode] = run(pipeline, sources, share.selection, configuration.dimensions)
+            outcome = run(pipeline, sources, share.selection, configuration.dimensions)
         except Refusal as refusal:
             problems += refusal.diagnostics
             continue
         placings = files_to_write(outcome.before, configuration.writer.include_module_var_imports)
         fallback = Placing(False, next((each.lib for each in placings.values() if each.lib), None))
-        omitted, emptied = needless_copies(pipeline, outcome, placings, planning=bool(request.plan_file))
+        omitted, emptied, doubts = needless_copies(pipeline, outcome, placings, planning=bool(request.plan_file))
+        outcomes[mode] = replace(outcome, warnings=(*outcome.warnings, *doubts))
         for path in (each for each in dict.fromkeys([*placings, *outcome.files]) if each not in omitted):
             source = outcome.files.get(path) or outcome.after.sources.source(path)
             target = output_path(path, mode, request.build, configuration.writer.suffix)
