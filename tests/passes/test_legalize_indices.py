@@ -249,6 +249,8 @@ def test_a_second_run_changes_nothing():
     [
         "a(ishft(nx, 1)) = 5",
         "k = shiftl(1, nx); a(k) = 5",
+        "a(ior(ishft(nx, 1), ny)) = 5",
+        "a(ishft(1, -1 + nx)) = 5",
         "a(maxloc(a, 1)) = 5",
         "a(minloc(a, a > 0)) = 5",
         "k = findloc(a, 1.0, 1); a(k) = 5",

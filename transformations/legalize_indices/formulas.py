@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 from loki_offload.analysis import Symbol
@@ -155,7 +156,7 @@ class Formulas:
 
     def _shifted(self, reference: Reference) -> Computation:
         value, shift = argument_of(reference, 0, "i"), argument_of(reference, 1, "shift")
-        if value is None or shift is None or shift.key.startswith("-"):
+        if value is None or shift is None or re.fullmatch(r"-\w+", shift.key):
             return UNKNOWN
         return chain([self.of(value) or UNKNOWN, chain([literal(2), self.of(shift) or UNKNOWN], ["**"])], ["*"])
 

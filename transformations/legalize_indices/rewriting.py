@@ -188,6 +188,8 @@ class Rewriter:
         for argument in arguments:
             if argument not in changed and name in _ANY_KIND:
                 self._visit(argument, role if name == "int" else Role.OTHER)
+            elif name == "ior" and self._meanings.intrinsic(argument) in (*LEFT_SHIFTS, "ior"):
+                self._visit(argument, role)  # its bits are all in the result
             elif argument not in changed:
                 self._keep_kind(argument, f"an argument of `{name}`")
         if any(changed.values()) or (large and name in ("sum", "product")):
