@@ -1,5 +1,7 @@
 """`loki-transform describe`."""
 
+import pytest
+
 from loki_offload.cli import main
 
 
@@ -23,3 +25,19 @@ def test_every_listed_page_is_printed_with_its_tables_and_without_links(capsys):
 def test_a_near_miss(capsys):
     assert main(["describe", "leave-region"]) == 1
     assert "did you mean `leaves-region`?" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [("error[bad-option]:", "bad-option"), ("Bad_Option\xa0", "bad-option"), ("SingleColumn", "single-column")],
+)
+def test_a_name_as_it_is_pasted_or_typed(typed, name, capsys):
+    assert main(["describe", name]) == 0
+    plain = capsys.readouterr().out
+    assert (main(["describe", typed]), capsys.readouterr().out) == (0, plain)
+
+
+@pytest.mark.parametrize(("word", "page"), [("vector_length", "single-column"), ("survey", "commands")])
+def test_an_option_or_a_command_leads_to_its_pages(word, page, capsys):
+    assert main(["describe", word]) == 1
+    assert f"`{page}`" in capsys.readouterr().err

@@ -191,3 +191,9 @@ def test_no_loop_is_an_answer(survey):
 def test_bad_input_writes_nothing(survey, arguments, status, message):
     assert message in survey(*arguments, "-s", ".", status=status).err
     assert [each.name for each in Path().iterdir()] == ["model.F90"]
+
+
+def test_the_form_of_the_report_as_it_is_typed(survey):
+    assert survey("run", "-s", "model.F90", "-o", "Report.HTM", "-l", "error").err == ""
+    assert Path("Report.HTM").read_text().startswith("<!DOCTYPE html>")
+    assert survey("run", "-s", "model.F90", "--format", "JSON").out.startswith("{")

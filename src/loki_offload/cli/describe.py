@@ -8,7 +8,7 @@ from pathlib import Path
 
 from loki_offload import reference
 from loki_offload.cli.main import COMMANDS, parser_for, top_parser
-from loki_offload.diagnostics import Diagnostic, Refusal, suggest
+from loki_offload.diagnostics import Diagnostic, Refusal, nearest
 from loki_offload.scheduler.writing import Output, write_outputs
 
 _GENERATED = "<!-- Written by `make reference`, from the code and src/loki_offload/reference/catalogue. -->\n"
@@ -31,10 +31,22 @@ def run(args: argparse.Namespace) -> int:
     entries = reference.diagnostics()
     if args.topic is None:
         print("\n".join(sorted(pages)))
-    elif args.topic in entries or args.topic in pages:
-        text = entries.get(args.topic) or reference.page(pages[args.topic], parsers)
+    elif name := next((each for each in (*entries, *pages) if _letters(each) == _letters(args.topic)), None):
+        text = entries.get(name) or reference.page(pages[name], parsers)
         print(re.sub(r"\[([^\]]+)\]\([^)\s]+\)|<!--.*?-->\n", r"\1", text).rstrip())
     else:
         message = f"no message or page is named `{args.topic}`"
-        raise Refusal(Diagnostic("unknown-topic", message, None, suggest(args.topic, [*entries, *pages])))
+        word = re.compile(rf"`(loki-transform )?{re.escape(args.topic)}[`: ]", re.I)
+        counts = {name: len(word.findall(reference.page(topic, parsers))) for name, topic in pages.items()}
+        naming = sorted((name for name in pages if counts[name]), key=lambda name: ("/" in name, -counts[name]))
+        close = nearest(args.topic, [*entries, *pages])
+        way_out = f"did you mean `{close}`?" if close else "without a name, `describe` lists the pages"
+        if naming and args.topic.strip():
+            way_out = f"these pages tell of it: {', '.join(f'`{name}`' for name in naming[:5])}"
+        raise Refusal(Diagnostic("unknown-topic", message, None, way_out))
     return 0
+
+
+def _letters(topic: str) -> str:
+    """So that `error[bad-option]`, as a message has it, and `SingleColumn` are found."""
+    return re.sub(r"^.*\[|\].*$|[\s_`-]", "", topic.lower())

@@ -18,7 +18,8 @@ _FORMATS = ("table", "json", "html")
 
 def add_conversion_options(parser: argparse.ArgumentParser) -> None:
     """What to transform, and how."""
-    add = parser.add_argument_group("what to transform").add_argument
+    group = parser.add_argument_group("what to transform")
+    add = group.add_argument
     add("--config", "-c", type=Path, required=True, metavar="FILE", help="the configuration, in YAML or TOML")
     add("--mode", "-m", type=_mode, default="idem", help="the pipeline to apply (default: idem)")
     add("--source", "-s", "--path", type=Path, action="append", metavar="PATH", help="a file, or a folder to search")
@@ -26,8 +27,7 @@ def add_conversion_options(parser: argparse.ArgumentParser) -> None:
     add("--build", "-b", "--out-path", type=Path, metavar="DIR", help="where outputs go (default: beside each source)")
     add("--multipipeline", "-z", action="store_true", help="give each driver the pipeline that its `mode` names")
     add("--loki-python", metavar="PROGRAM", help="the Python under which Loki's passes run (default: this one)")
-    add("--log-level", "-l", type=_log_level, default=os.environ.get("LOKI_LOGGING") or "info", metavar="LEVEL",
-        help=f"{', '.join(LOG_LEVELS)} (default: $LOKI_LOGGING, or info)")  # fmt: skip
+    add_log_level(group)
 
     group = parser.add_argument_group("how to read it")
     add_reading_options(group)
@@ -35,6 +35,12 @@ def add_conversion_options(parser: argparse.ArgumentParser) -> None:
     add("--frontend", type=str.lower, choices=("fp", "ofp", "omni"), default="fp", help="only fp is available")
     add("--xmod", "-M", action="append", metavar="DIR", help="for OMNI; has no effect")
     add("--omni-include", action="append", metavar="DIR", help="for OMNI; has no effect")
+
+
+def add_log_level(group: argparse._ArgumentGroup) -> None:
+    default = os.environ.get("LOKI_LOGGING") or "info"
+    levels = f"{', '.join(LOG_LEVELS)} (default: $LOKI_LOGGING, or info)"
+    group.add_argument("--log-level", "-l", type=_log_level, default=default, metavar="LEVEL", help=levels)
 
 
 def add_reading_options(group: argparse._ArgumentGroup) -> None:
@@ -46,13 +52,13 @@ def add_reading_options(group: argparse._ArgumentGroup) -> None:
 
 def add_report_options(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
-    add("--format", choices=_FORMATS, help="default: by the suffix of --output, or else table")
+    add("--format", type=str.lower, choices=_FORMATS, help="default: by the suffix of --output, or else table")
     add("--output", "-o", type=Path, metavar="FILE", help="default: standard output")
 
 
 def report_format(args: argparse.Namespace) -> str:
     suffix = args.output.suffix.lower()[1:] if args.output else ""
-    return str(args.format or (suffix if suffix in _FORMATS else "table"))
+    return str(args.format or {"json": "json", "html": "html", "htm": "html"}.get(suffix, "table"))
 
 
 def add_build_options(parser: argparse.ArgumentParser) -> None:

@@ -11,7 +11,14 @@ import sys
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from loki_offload.cli.options import add_reading_options, add_report_options, inform, report_format, show_warnings
+from loki_offload.cli.options import (
+    add_log_level,
+    add_reading_options,
+    add_report_options,
+    inform,
+    report_format,
+    show_warnings,
+)
 from loki_offload.diagnostics import Diagnostic, Location
 from loki_offload.scheduler.request import Request
 from loki_offload.scheduler.writing import Output, check_outputs, write_outputs
@@ -33,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_report_options(group)
     group.add_argument("--write-config", type=Path, metavar="FILE", help="where it goes (default: ROUTINE.yaml)")
     group.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
-    parser.set_defaults(log_level="info")
+    add_log_level(group)
 
 
 def run(args: argparse.Namespace) -> int:
