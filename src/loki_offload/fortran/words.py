@@ -9,7 +9,10 @@ from functools import lru_cache
 from loki_offload.fortran.brackets import closing, items, outside
 from loki_offload.fortran.reader import masked
 
-__all__ = ["ALIAS_PREFIX", "INQUIRY", "arguments_of", "bracketed", "names_in", "substituted", "without_inquiries"]
+__all__ = [
+    "ALIAS_PREFIX", "INQUIRY", "arguments_of", "bracketed", "comparable", "names_in", "substituted",
+    "without_inquiries",
+]  # fmt: skip
 
 _STRING = r"'[^']*'|\"[^\"]*\""
 # The group holds a name. What comes before it skips strings, operators, components, numbers and keywords.

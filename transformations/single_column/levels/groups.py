@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from loki_offload.analysis import Symbol
-from loki_offload.analysis.dependence.reordering import Footprint, Reordering
+from loki_offload.analysis.dependence import Footprint, Reordering
 
 from .items import Item, Sweep
 

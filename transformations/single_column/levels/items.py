@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from loki_offload.analysis import Access, Symbol, formula_at, jump_target, jumps_out
-from loki_offload.analysis.dependence.reordering import CHANGING, Footprint, offsets
+from loki_offload.analysis.dependence import CHANGING, Footprint, offsets
 from loki_offload.fortran import (
     Assignment,
     Call,
     Construct,
+    Continue,
     Directive,
     Element,
     If,
@@ -24,7 +25,6 @@ from loki_offload.fortran import (
     builder,
 )
 from loki_offload.fortran.moving import gap_start, has_own_lines
-from loki_offload.fortran.statements import Continue
 from loki_offload.symbolic import Expr, formula
 
 from ..model.columns import Columns, Reduces

@@ -8,12 +8,10 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from loki_offload.analysis import Access, Symbol
-from loki_offload.analysis.dependence import Privatisation
-from loki_offload.analysis.dependence.reordering import Reordering, Subscripts
+from loki_offload.analysis.dependence import Privatisation, Reordering, Subscripts
 from loki_offload.fortran import Declaration, Element, Include, Jump, Routine, Statement, jump_labels
 from loki_offload.fortran.words import comparable
-from loki_offload.symbolic import formula
-from loki_offload.symbolic.expr import Term
+from loki_offload.symbolic import Term, formula
 
 from ..model.column_extents import horizontal_sizes
 from ..model.columns import privatisation_in

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from loki_offload.analysis import Symbol
-from loki_offload.analysis.dependence.reordering import Footprint
+from loki_offload.analysis.dependence import Footprint
 from loki_offload.fortran import Element, Loop, Statement
 
 from ..model.device_code import Site

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Symbol
-from loki_offload.analysis.dependence.reordering import offsets
+from loki_offload.analysis.dependence import offsets
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import Assignment, Element, Expression, If, Include, Loop, Statement, builder
 from loki_offload.fortran.moving import gap_start

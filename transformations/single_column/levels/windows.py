@@ -9,8 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from loki_offload.analysis import Access, Symbol
-from loki_offload.analysis.dependence import Iterations
-from loki_offload.analysis.dependence.reordering import offsets
+from loki_offload.analysis.dependence import Iterations, offsets
 from loki_offload.fortran import Loop
 from loki_offload.symbolic import Expr, applied
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 
 from loki_offload.analysis import Symbol
-from loki_offload.analysis.dependence.reordering import offsets
+from loki_offload.analysis.dependence import offsets
 from loki_offload.fortran import Declaration, Edit, Element, cased, insert_before, replace
 from loki_offload.fortran.moving import Rearrangement, has_own_lines
 from loki_offload.fortran.words import comparable

@@ -7,6 +7,7 @@ from loki_offload.analysis.dataflow.values import Values
 from loki_offload.analysis.dependence.privatisation import Iterations, Privatisation
 from loki_offload.analysis.dependence.question import Dependence, Partition, Verdict, can_run_in_parallel
 from loki_offload.analysis.dependence.reductions import reduction_operator, stored_constant
+from loki_offload.analysis.dependence.reordering import CHANGING, Footprint, Reordering, Subscripts, offsets
 from loki_offload.analysis.dependence.touches import (
     COLUMN,
     Touch,
@@ -17,7 +18,8 @@ from loki_offload.analysis.dependence.touches import (
 )
 
 __all__ = [
-    "COLUMN", "Assumptions", "Dependence", "Iterations", "Partition", "Privatisation", "Questions", "Touch", "Values",
-    "Verdict", "by_variable", "can_run_in_parallel", "common_constant", "common_operator", "common_pin",
-    "reduction_operator", "stored_constant", "switch_variable", "unknown",
+    "CHANGING", "COLUMN", "Assumptions", "Dependence", "Footprint", "Iterations", "Partition", "Privatisation",
+    "Questions", "Reordering", "Subscripts", "Touch", "Values", "Verdict", "by_variable", "can_run_in_parallel",
+    "common_constant", "common_operator", "common_pin", "offsets", "reduction_operator", "stored_constant",
+    "switch_variable", "unknown",
 ]  # fmt: skip
