@@ -57,6 +57,7 @@ end program main
 _SIGNS = {
     "fused": "! One loop over levels",
     "with windows": r"modulo\(",
+    "with boundaries": r"if \(\w+ == ",
     "sharing": "! From here on",
     "inlined": "! The body of",
     "lending": r"call .*ps, jl, (loki\w+, )*z\d",

@@ -362,6 +362,41 @@ FORMS = {
             "end if\nif (jk > 1) y(jl, jk) = 3"
         )
     ),
+    # Loops that may be split, and boundaries that may join
+    "split_neighbours": form(
+        columns("pr(jl, 0) = pt(jl, 1)\ndo jk = 1, klev\nz(jl, jk) = pr(kfdia + kidia - jl, 0)\nend do") + USE
+    ),
+    "split_species_meet": form(
+        f"do jm = 1, 2\n{sweep('z(jl, jk) = pr(jl, jk) + jm')}{sweep('pr(jl, jk) = z(jl, jk)/3')}end do\n{USE}"
+    ),
+    "split_counter_after": form(
+        columns("ps(jl) = 1\ndo jk = 1, klev\nz(jl, jk) = 1\nend do") + "jm = jl\n" + USE + columns("ps(jl) = jm")
+    ),
+    "split_bound_changes": form(
+        "jm = kfdia\ndo jl = kidia, jm\njm = 0\ndo jk = 1, klev\nz(jl, jk) = 1\nend do\nend do\n" + USE
+    ),
+    "split_cycle": form(FILL + columns("if (ps(jl) > 0.5) cycle\ndo jk = 1, klev\nz(jl, jk) = 1\nend do") + USE),
+    "split_own_levels": form(FILL + columns("jm = min(jl, klev)\ndo jk = 1, jm\nz(jl, jk) = 1\nend do") + USE),
+    "split_private_levels": form(
+        columns("do jk = 1, klev\ny(jk) = pt(jl, jk)\nend do\ndo jk = 1, klev\nz(jl, jk) = y(jk)\nend do") + USE,
+        work="real(wp) :: z(klon, klev), y(klev)",
+    ),
+    "split_under_test": form(
+        f"{FILL}if (ldflag) then\n"
+        + columns("ps(jl) = 1\ndo jk = 1, klev\nz(jl, jk) = ps(jl)\nend do")
+        + f"else\n{USE}end if\n{USE}"
+    ),
+    "boundary_level_changes": form("jm = 1\n" + WIDE + columns("z(jl, jm) = 1") + "jm = 0\n" + AHEAD),
+    "boundary_with_counter": form(WIDE + columns("do jk = 1, 2\nz(jl, 1) = z(jl, 1) + jk\nend do") + AHEAD),
+    "boundary_counter_between": form(
+        "jk = 5\n"
+        + columns("z(jl, klev + 1) = 1")
+        + columns("ps(jl) = z(jl, klev + 1)*jk")
+        + sweep("z(jl, jk) = 2", "0, klev")
+        + AHEAD
+    ),
+    "boundary_scalar": form(WIDE + "zt = 2\n" + columns("z(jl, 1) = zt") + "zt = 3\n" + AHEAD + columns("ps(jl) = zt")),
+    "boundary_read": form(WIDE + columns("ps(jl) = z(jl, 1)") + AHEAD + columns("pr(jl, 1) = z(jl, 0) + z(jl, klev)")),
     # Small callees
     "callee_divides_by_zero": form(
         call("0.0_wp") + USE, before=callee("pz(jl, jk) = 1\nif (pf > 0) pz(jl, jk) = 1/pf + log(pf)")

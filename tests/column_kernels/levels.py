@@ -35,6 +35,7 @@ class _Draft:
     known: list[set | None] = field(default_factory=lambda: [set() for _ in SETTINGS])
     retired: dict[str, str] = field(default_factory=dict)
     callees: list[str] = field(default_factory=list)
+    is_one_species: bool = False
 
     def maybe(self, chance):
         return self.random.random() < chance
@@ -73,6 +74,7 @@ def _ending(draft):
 
 def _pieces(draft, count, depth):
     weights = {_sweep: 14, _boundary: 4, _scalar: 1, _switch: 2, _iteration: 0.7, _call: 1.2, _small_callee: 1.5}
+    weights |= {_column_by_column: 3, _species_by_species: 3, _half_levels: 2}
     weights[_new_phase] = 1 + 25 * draft.contrary
     if depth:
         weights = {piece: weights[piece] for piece in (_sweep, _boundary, _scalar)}
@@ -152,18 +154,43 @@ def _sweep(draft, targets=None, bounds=(_LOWS, _HIGHS)):
         body = [line.replace("(jl", "(kidia:kfdia") for line in body]
     elif draft.maybe(0.02):
         body.append(f"if (pt(jl, {counter}) > 0.9_wp) ps(jl) = ps(jl) + 1")
-    outer = ["do jm = 1, 2"] * has_species
+    outer = ["do jm = 1, 2"] * (has_species and not draft.is_one_species)
     if not (draft.is_one_column or is_array_syntax):
         outer.append("do jl = kidia, kfdia")
     outer.insert(0 if draft.maybe(0.7) else random.randint(0, len(outer)), _header(counter, *loop))
     return ["! A sweep", *outer, *body, *["end do"] * len(outer)]
 
 
-def _boundary(draft):
-    level = draft.random.choice(["1", "1", "0", "klev", "klev + 1"])
-    statements = _statements(draft, 1, [*draft.arrays] * 2 + ["pq"], level, level, 1)
-    lines = [line for species in "12" for line in _spelt(draft, statements, f"({level})", species)]
+def _boundary(draft, levels=None, targets=None):
+    lines = []
+    for level in levels or draft.random.sample(["1", "1", "0", "klev", "klev + 1"], 1 + draft.maybe(0.3)):
+        statements = _statements(draft, 1, targets or [*draft.arrays] * 2 + ["pq"], level, level, 1)
+        lines += [line for species in "12" for line in _spelt(draft, statements, f"({level})", species)]
     return draft.for_columns(lines)
+
+
+def _half_levels(draft):
+    """Both ends of an array, before or after what lies between them."""
+    array = [draft.random.choice([*draft.arrays])]
+    steps = [lambda: _boundary(draft, ["1", "klev + 1"], array), lambda: _sweep(draft, array, (["2"], ["klev"]))]
+    return [line for step in draft.random.sample(steps, 2) for line in step()]
+
+
+def _column_by_column(draft):
+    if draft.is_one_column:
+        return []
+    draft.is_one_column = True
+    lines = _pieces(draft, draft.random.randint(2, 3), 1)
+    draft.is_one_column = False
+    return draft.for_columns(lines)
+
+
+def _species_by_species(draft):
+    targets = [array for array, form in draft.arrays.items() if "{1}" in form]
+    draft.is_one_species = True
+    lines = [line for _ in range(2 if targets else 0) for line in _sweep(draft, targets)]
+    draft.is_one_species = False
+    return ["do jm = 1, 2", *lines, "end do"] if lines else []
 
 
 def _scalar(draft):

@@ -15,7 +15,7 @@ from support import assert_same
 from support.columns import ARGUMENTS, around_kernels, kernel
 from support.transforming import transformed
 
-Z = "real(wp) :: z(klon, klev + 1), y(klon, klev + 1), zs(klon), zt\ninteger :: jm, jlev, n"
+Z = "real(wp) :: z(klon, klev + 1), y(klon, klev + 1), yw(klon, klev, 2), zs(klon), zt\ninteger :: jm, jlev, n"
 FILL, USE = sweep("z(jl, jk) = pt(jl, jk) + jk"), sweep("pq(jl, jk) = pq(jl, jk) + z(jl, jk)")
 MIRRORED = sweep("pq(jl, jk) = pq(jl, jk) + z(jl, klev + 1 - jk)")
 FLUX = sweep("z(jl, jk + 1) = 2*z(jl, jk) + pt(jl, jk)")
@@ -38,6 +38,25 @@ KERNELS = {
     "other_bounds": (FILL + sweep("pq(jl, jlev) = z(jl, jlev)*jlev", "2, klev - 1", "jlev"), 0),
     "ahead": (FILL + sweep("pq(jl, jk) = z(jl, jk + 1) - z(jl, jk - 1)", "2, klev - 1"), 0),
     "boundaries": (columns("z(jl, 1) = ps(jl)") + FLUX + USE + columns("ps(jl) = z(jl, klev + 1)"), 0),
+    "both_ends": (
+        sweep("z(jl, jk) = pt(jl, jk)", "2, klev")
+        + columns("z(jl, 1) = 1\nz(jl, klev + 1) = ps(jl)")
+        + sweep("pq(jl, jk) = z(jl, jk + 1) - z(jl, jk)"),
+        0,
+    ),
+    "end_from_total": (
+        sweep("z(jl, jk) = pt(jl, jk)\nps(jl) = ps(jl) + 1")
+        + columns("z(jl, 1) = ps(jl)")
+        + sweep("pq(jl, jk) = z(jl, jk)"),
+        1,
+    ),
+    "column_by_column": (columns("z(jl, 1) = 1\ndo jk = 1, klev\nz(jl, jk + 1) = z(jl, jk) + jk\nend do") + USE, 0),
+    "column_keeps_a_value": (columns("zt = ps(jl)\ndo jk = 1, klev\nz(jl, jk) = zt\nend do\nps(jl) = 1") + USE, 1),
+    "species_by_species": (
+        f"do jm = 1, 2\n{sweep('yw(jl, jk, jm) = jk')}{sweep('yw(jl, jk, jm) = yw(jl, jk, jm)*jm')}end do\n"
+        + sweep("pq(jl, jk) = yw(jl, jk, 1) - 2*yw(jl, jk, 2)"),
+        0,
+    ),
     "reversed": (FILL + sweep("ps(jl) = 2*ps(jl) + z(jl, jk)", "klev, 1, -1"), 0),
     "species_outside": (f"{FILL}do jm = 1, 3\n{sweep('z(jl, jk) = 2*z(jl, jk) + jm')}end do\n{USE}", 0),
     "in_between": (f"{FILL}zt = 3\n{sweep('pq(jl, jk) = z(jl, jk)*zt')}", 0),

@@ -31,6 +31,10 @@ class Group:
     shifts: dict[Sweep, int]
     windows: dict[Symbol, Window] = field(default_factory=dict)
 
+    @property
+    def counter(self) -> Symbol:
+        return next(sweep.counter for sweep in self.shifts if sweep.loop)
+
 
 Entry = Item | Group
 # The windows that a group allows, between the items before and after it.
@@ -63,7 +67,13 @@ class Grouping:
         return row
 
     def _with_group(self, first: Sweep, before: list[Entry], later: list[Entry]) -> list[Entry]:
-        if not any(array in part.accesses for e in (first, *later) for part in footprints(e) for array in self._arrays):
+        used = {array for entry in (first, *later) for part in footprints(entry) for array in part.accesses}
+        # An array that an earlier loop has gone through must keep all its levels.
+        swept = (item.footprint for item in items_of(before) if isinstance(item, Sweep) and item.loop)
+        candidates = used.intersection(self._arrays)
+        for part in swept:
+            candidates -= {array for array in candidates if self._reordering.goes_through(part, array)}
+        if not candidates:
             return []
         directions = [first.direction]
         is_opposed = any(isinstance(entry, Sweep) and entry.direction != first.direction for entry in later)
@@ -90,7 +100,8 @@ class Grouping:
                 (raised if self._passes(entry, list(lags)) else lowered).append(entry)
         raised, lowered = ([entry for entry in each if entry in later[:last]] for each in (raised, lowered))
         group, after = Group(direction, _shifts(lags, direction)), [*lowered, *later[last:]]
-        group.windows = self._find_windows(group, items_of([*before, *raised]), items_of(after))
+        if any(sweep.loop for sweep in lags):
+            group.windows = self._find_windows(group, items_of([*before, *raised]), items_of(after))
         return group, [*raised, group, *after]
 
     def _passes(self, entry: Entry, earlier: Sequence[Entry]) -> bool:
@@ -101,7 +112,8 @@ class Grouping:
 
     def _lags(self, sweep: Sweep, members: list[Sweep], direction: int) -> dict[Sweep, int] | None:
         """None if it cannot join them."""
-        counter, own = members[0].counter, sweep.counter
+        own = sweep.counter
+        counter = next((member.counter for member in members if member.loop and sweep.loop), own)
         if own is not counter and (counter in sweep.footprint.accesses or _type_of(own) != _type_of(counter)):
             return None
         if sweep.direction != direction and not self._reordering.can_be_reversed(sweep.footprint):

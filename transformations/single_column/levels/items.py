@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from loki_offload.analysis import Access, Symbol, formula_at, jump_target, jumps_out
@@ -51,15 +51,17 @@ class Guard(NamedTuple):
 class Item:
     """An element with the comments before it. Without a `footprint`, nothing may pass it.
 
-    An IF around sweeps is read as guards on its items. Their lines then take in its own, which are their `frame`.
+    An IF around sweeps is read as guards on its items, and a loop that can be split as being `around` each of its own.
+    Their lines then take in those of the construct, which are their `frame`.
     """
 
     element: Element
-    top: Element  # itself, or the outermost such IF
+    top: Element  # itself, or the outermost such construct
     guards: tuple[Guard, ...]
     start: int
     end: int
     footprint: Footprint | None
+    around: tuple[Loop, ...] = ()
     frame: list[Statement] = field(default_factory=list)
 
     @property
@@ -69,39 +71,52 @@ class Item:
 
 @dataclass(eq=False)
 class Sweep(Item):
-    """A loop over levels, perhaps within loops that it can go around."""
+    """A loop over levels, perhaps within loops that it can go around. Or a boundary, which works on one level."""
 
     footprint: Footprint
-    counter: Symbol = field(kw_only=True)
+    counter: Symbol = field(kw_only=True)  # a boundary has that of a loop beside it, and that one's direction
+    direction: int = field(kw_only=True)
     span: tuple[Expr, Expr] = field(kw_only=True)  # the lowest and highest level
 
     @property
-    def loop(self) -> Loop:
-        return self.footprint.nest[-1]
-
-    @property
-    def direction(self) -> int:
-        return -1 if is_falling(self.loop) else 1
+    def loop(self) -> Loop | None:
+        return self.footprint.nest[-1] if self.footprint.nest else None
 
 
 class ItemReader:
-    """Levels are what `size` counts, if it is given. The `dead` elements count as gone."""
+    """Levels are what `size` counts, if it is given. The `dead` elements count as gone.
 
-    def __init__(self, kernel: Kernel, size: Size | None, dead: Sequence[Element] = ()) -> None:
-        self._kernel, self._code, self._size = kernel, kernel.code, size
+    Loops are split, and boundaries become sweeps, only where they use one of the `wanted` arrays.
+    """
+
+    def __init__(
+        self, kernel: Kernel, size: Size | None, dead: Sequence[Element] = (), wanted: Collection[Symbol] = ()
+    ) -> None:
+        self._kernel, self._code, self._size, self._wanted = kernel, kernel.code, size, wanted
         self._dead = {inner for element in dead for inner in element.walk()}
 
-    def items(self, elements: list[Element], guards: tuple[Guard, ...] = (), top: Element | None = None) -> list[Item]:
+    def items(
+        self,
+        elements: list[Element],
+        guards: tuple[Guard, ...] = (),
+        top: Element | None = None,
+        around: tuple[Loop, ...] = (),
+    ) -> list[Item]:
         if not elements:
             return []
         source, start, found = elements[0].source, gap_start(elements[0]), list[Item]()
         for element in elements:
             if element not in self._dead and not is_remark(element):
                 end = source.next_line(element.end)
-                item = Item(element, top or element, guards, start, end, None)
-                found += self._as_guards(item) or [self._read(item)]
+                item = Item(element, top or element, guards, start, end, None, around)
+                found += self._as_guards(item) or self._split(self._read(item))
                 start = end
         return found
+
+    def with_boundaries(self, items: list[Item]) -> list[Item]:
+        """For a row of items that may all move."""
+        sweeps = [item for item in items if isinstance(item, Sweep)] if self._wanted else []
+        return [item if isinstance(item, Sweep) else self._as_boundary(item, sweeps) or item for item in items]
 
     def statements(self, element: Element) -> list[Statement]:
         statements = element.executed if isinstance(element, Construct) else [element.first]
@@ -110,10 +125,18 @@ class ItemReader:
     def _read(self, item: Item) -> Item:
         if not self._can_move(item.element):
             return item
-        accesses = self._kernel.accesses(self.statements(item.element))
-        controls = self._kernel.accesses([guard.header for guard in item.guards])
-        item.footprint = Footprint(item.element, accesses, controls)
+        accesses, controls = self._accesses(item)
+        item.footprint = Footprint(item.element, accesses, controls, around=item.around)
         return self._as_sweep(item, accesses, controls) or item
+
+    def _accesses(self, item: Item) -> tuple[list[Access], list[Access]]:
+        """Its own, and its controls."""
+        own = self._kernel.accesses([*(loop.header for loop in item.around), *self.statements(item.element)])
+        tests = self._kernel.accesses([guard.header for guard in item.guards])
+        return own, [*tests, *self._bounds(item.around)]
+
+    def _bounds(self, loops: Sequence[Loop]) -> list[Access]:
+        return [use for use in self._kernel.accesses([loop.header for loop in loops]) if use.mode not in CHANGING]
 
     def _can_move(self, element: Element) -> bool:
         is_inline = isinstance(element, Construct) and element.inline
@@ -132,7 +155,7 @@ class ItemReader:
     def _as_guards(self, item: Item) -> list[Item]:
         """The items of an IF that holds a sweep, and changes nothing that it tests."""
         choice = item.element
-        if not isinstance(choice, If) or choice.inline or not choice.footer or self._size is None:
+        if not isinstance(choice, If) or choice.inline or not choice.footer or self._size is None or item.around:
             return []
         headers = [branch.header for branch in choice.branches]
         if not all(map(has_own_lines, (*headers, choice.footer))) or any(map(self._kernel.calls, headers)):
@@ -156,13 +179,57 @@ class ItemReader:
         found[-1].frame.append(choice.footer)
         return found if any(isinstance(each, Sweep) for each in found) and all(e.footprint for e in found) else []
 
+    def _split(self, item: Item) -> list[Item]:
+        """The items within a loop over columns or species, if each can have that loop for itself. Or else the item."""
+        loop, whole, reordering = item.element, item.footprint, self._kernel.reordering
+        if isinstance(item, Sweep) or whole is None or whole.accesses.keys().isdisjoint(self._wanted):
+            return [item]
+        if not (isinstance(loop, Loop) and loop.control and loop.footer) or self._is_over_levels(loop):
+            return [item]
+        bounds = Footprint(loop.header, self._bounds([loop]))
+        if self._kernel.calls(loop.header) or not whole.written.isdisjoint(bounds.accesses) or bounds.aliased:
+            return [item]
+        found = self.items(loop.body, item.guards, item.top, (*item.around, loop))
+        parts = [each.footprint for each in found if each.footprint]
+        counter = self._code.project.resolve(loop.control[0])
+        if not (1 < len(parts) == len(found) and counter and reordering.is_scratch(counter.root, parts[0])):
+            return [item]
+        if not reordering.can_be_split(loop, parts):
+            return [item]
+        found[0].start, found[-1].end = item.start, item.end
+        found[0].frame.append(loop.header)
+        found[-1].frame.append(loop.footer)
+        return found
+
+    def _as_boundary(self, item: Item, sweeps: list[Sweep]) -> Sweep | None:
+        own = item.footprint
+        if own is None or not sweeps or any(sweep.counter in own.accesses for sweep in sweeps):
+            return None
+        for array in (array for array in own.accesses if array in self._wanted):
+            users = [sweep for sweep in sweeps if array in sweep.footprint.accesses]
+            if users and (level := self._level(own.accesses[array][0], users)) is not None:
+                footprint = Footprint(item.element, *self._accesses(item), around=item.around, level=level)
+                if self._keeps_to_columns(footprint, item):
+                    return _sweep(
+                        replace(item, footprint=footprint), users[0].counter, users[0].direction, level, level
+                    )
+        return None
+
+    def _level(self, access: Access, users: list[Sweep]) -> Expr | None:
+        """That of an access, if it is fixed, and near a bound that is worked out in any case."""
+        kernel, array, first = self._kernel, access.variable.root, users[0].footprint
+        axis = max(first.offsets(kernel.subscripts(first.accesses[array][0])), default=None)
+        level = None if axis is None else kernel.subscripts(access)[axis]
+        known = {(), self._size, *(end.terms for sweep in users if not sweep.guards for end in sweep.span)}
+        is_fixed = level is not None and level.terms in known and not self._code.varies(str(level), kernel.routine)
+        return level if is_fixed else None
+
     def _as_sweep(self, item: Item, accesses: list[Access], controls: list[Access]) -> Sweep | None:
         if not (nest := self._nest(item.element)) or not item.footprint:
             return None
         loop, reordering, project = nest[-1], self._kernel.reordering, self._code.project
         headers = [each.header for each in nest]
-        bounds = [access for access in self._kernel.accesses(headers) if access.mode not in CHANGING]
-        counter = project.resolve(loop.control[0])
+        bounds, counter = self._bounds(nest), project.resolve(loop.control[0])
         if not (counter and counter.root.type and loop.footer and has_own_lines(loop.header)):
             return None
         if not has_own_lines(loop.footer) or any(map(self._kernel.calls, headers)):
@@ -171,17 +238,17 @@ class ItemReader:
             return None
         if not reordering.are_independent(Footprint(loop.header, bounds), item.footprint):
             return None
-        footprint = Footprint(item.element, accesses, [*controls, *bounds], nest)
-        if len(nest) > 1 and (_MAY_DIVIDE_BY_ZERO.search(loop.header.mask) or not all(map(_is_always_there, bounds))):
+        footprint = Footprint(item.element, accesses, [*controls, *bounds], nest, item.around)
+        if len(footprint.loops) > 1 and (
+            _MAY_DIVIDE_BY_ZERO.search(loop.header.mask) or not all(map(_is_always_there, bounds))
+        ):
             return None
-        if not (self._names_counter(footprint, counter.root) and self._keeps_to_columns(footprint)):
+        if not (self._names_counter(footprint, counter.root) and self._keeps_to_columns(footprint, item)):
             return None
         if not (reordering.is_scratch(counter.root, footprint) and reordering.can_be_outermost(footprint)):
             return None
         low, high = (formula_at(end, loop, project.scopes) for end in span_of(loop))
-        return Sweep(
-            item.element, item.top, item.guards, item.start, item.end, footprint, counter=counter.root, span=(low, high)
-        )
+        return _sweep(replace(item, footprint=footprint), counter.root, -1 if is_falling(loop) else 1, low, high)
 
     def _nest(self, element: Element) -> list[Loop]:
         """The loops from an element inwards, to the first that is over levels."""
@@ -220,12 +287,12 @@ class ItemReader:
             use.designator and use.mode not in CHANGING and loop.holds(use.statement) for use in uses
         )
 
-    def _keeps_to_columns(self, sweep: Footprint) -> bool:
+    def _keeps_to_columns(self, sweep: Footprint, item: Item) -> bool:
         """If threads had to wait for each other in one part of a fused loop, they would in all parts."""
         kernel, horizontal = self._kernel, self._kernel.horizontal
-        if kernel.routine in horizontal.helpers or horizontal.loop_around(sweep.element):
+        if kernel.routine in horizontal.helpers or horizontal.loop_around(item.top):
             return True
-        inner = [loop for loop in horizontal.loops[kernel.routine] if sweep.element.holds(loop)]
+        inner = [loop for loop in horizontal.loops[kernel.routine] if sweep.element.holds(loop) or loop in item.around]
         if self._code.noted(Reduces, kernel.routine) and any(map(Columns(self._code).reductions, inner)):
             return False
         sites = (site for site in self._code.sites[kernel.routine] if sweep.element.holds(site.statement))
@@ -241,6 +308,10 @@ class ItemReader:
                 moved = offsets(kernel.subscripts(access), column) if column else {}
                 if any(moved.values()) or (not moved and not is_local and access.mode in CHANGING):
                     yield access
+
+
+def _sweep(item: Item, counter: Symbol, direction: int, low: Expr, high: Expr) -> Sweep:
+    return Sweep(**vars(item), counter=counter, direction=direction, span=(low, high))
 
 
 def is_remark(element: Element) -> bool:

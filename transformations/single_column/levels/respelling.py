@@ -25,9 +25,9 @@ def respelt(groups: list[Group], uses: Mapping[Symbol, list[Access]], kernel: Ke
     yield from reshape({array: _shape(array, window) for array, window in windows.items()})
     levels: dict[Statement, _Level | None] = {use.statement: None for array in windows for use in uses[array]}
     for group in groups:
-        counter = next(iter(group.shifts)).counter
+        counter = group.counter
         for sweep, shift in group.shifts.items():
-            if shift or sweep.counter is not counter:
+            if sweep.loop and (shift or sweep.counter is not counter):
                 statements = (use.statement for use in sweep.footprint.accesses[sweep.counter])
                 own = sweep.counter.name, formula(counter.spelling) + shift
                 levels |= {statement: own for statement in statements if statement is not sweep.loop.header}

@@ -42,7 +42,7 @@ class WindowFinder:
             return None
         if any(map(_steers_loops, (*earlier, *later))):
             return None
-        moving = [(offsets(self._kernel.subscripts(access), sweep.loop), sweep) for sweep, access in inside]
+        moving = [(sweep.footprint.offsets(self._kernel.subscripts(access)), sweep) for sweep, access in inside]
         axes = set.intersection(*(set(own) for own, _ in moving)) - {self._kernel.column_axis(array)}
         if not axes or any(array in sweep.footprint.controls for sweep in sweeps):
             return None
@@ -72,7 +72,7 @@ class WindowFinder:
 
     def _is_carried(self, array: Symbol, sweep: Sweep) -> bool:
         """Whether a value may last from one run of the fused loop to the next."""
-        for outer in (outer for outer in sweep.element.ancestors() if isinstance(outer, Loop)):
+        for outer in (outer for outer in sweep.top.ancestors() if isinstance(outer, Loop)):
             is_apart = outer.control and self._follows(array, outer)
             if not is_apart and self._kernel.privatisation.inflow(array, Iterations.of(outer)).carried:
                 return True
@@ -93,7 +93,7 @@ class WindowFinder:
 
     def _hides_scratch(self, group: Group, windows: Collection[Symbol]) -> bool:
         """Within a column loop, an array that one sweep sets for another must be seen to be set before it is read."""
-        column = self._kernel.horizontal.loop_around(next(iter(group.shifts)).element)
+        column = self._kernel.horizontal.loop_around(next(iter(group.shifts)).top)
         if column is None or len(group.shifts) == 1:
             return False
         for sweep in group.shifts:

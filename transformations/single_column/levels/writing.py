@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from loki_offload.analysis import Symbol
-from loki_offload.fortran import Edit, Element, builder, indent_body, remove
+from loki_offload.fortran import Edit, Element, Loop, builder, indent_body, remove
 from loki_offload.fortran.moving import Rearrangement
 from loki_offload.symbolic import Expr, applied, number
 
@@ -15,11 +15,11 @@ from .groups import Entry, Group, items_of
 from .items import Guard, Item, Sweep
 from .kernel import Kernel
 
-_Test = Guard | str
+_Test = Guard | str | Loop
 
 
 class RowWriter:
-    """Each IF stays open for as long as the next item needs it too."""
+    """Each IF, and each loop that has been split, stays open for as long as the next item needs it too."""
 
     def __init__(self, kernel: Kernel, additions: Additions) -> None:
         self._kernel, self._additions = kernel, additions
@@ -40,7 +40,8 @@ class RowWriter:
         entries = [entry for entry in row if items_of([entry])[0] in moving]
         whole = _still_whole(moving, entries, starts)
         frames = (remove(line) for item in moving if item.top not in whole for line in item.frame)
-        loops = (sweep.loop for entry in entries if isinstance(entry, Group) for sweep in entry.shifts)
+        groups = (entry for entry in entries if isinstance(entry, Group))
+        loops = (sweep.loop for group in groups for sweep in group.shifts if sweep.loop)
         opened = (edit for loop in loops for edit in (remove(loop.header), *indent_body(loop, -1), remove(loop.last)))
         self._text = Rearrangement(tops[0], moving[0].start, moving[-1].end, [*edits, *frames, *opened])
         for entry in entries:
@@ -49,8 +50,10 @@ class RowWriter:
                 self._write(line, tops[0])
             if isinstance(entry, Group):
                 self._fuse(entry)
+            elif entry.top in whole:
+                self._take(entry, (), 0)
             else:
-                self._take(entry, () if entry.top in whole else entry.guards, 0 if entry.top in whole else entry.depth)
+                self._take(entry, (*entry.guards, *entry.around), entry.depth)
         self._enter((), tops[-1])
         return self._text.edits()
 
@@ -66,7 +69,7 @@ class RowWriter:
 
     def _fuse(self, group: Group) -> None:
         sweeps = list(group.shifts)
-        first, counter = sweeps[0], sweeps[0].counter.spelling
+        first, counter = sweeps[0], group.counter.spelling
         depth = next(n for n in range(len(first.guards), -1, -1) if len({sweep.guards[:n] for sweep in sweeps}) == 1)
         common = first.guards[:depth]
         spans = {sweep: [end - shift for end in sweep.span] for sweep, shift in group.shifts.items()}
@@ -74,14 +77,15 @@ class RowWriter:
         self._enter(common, first.element)
         bounds = [self._spelt(end) for end in ends][:: group.direction]
         self._write("! One loop over levels, so that work arrays need only a few of them", first.element)
-        self._write(builder.do(counter, *bounds, *[-1] * (group.direction < 0)), first.loop)
+        self._write(builder.do(counter, *bounds, *[-1] * (group.direction < 0)), first.loop or first.element)
         self._open.append(None)
         for sweep, span in spans.items():
             limits = zip((" >= ", " <= "), span, ends, strict=True)
             tests = [builder.joined(sign, [counter, self._spelt(own)]) for sign, own, end in limits if own != end]
+            tests = tests if sweep.loop else [builder.joined(" == ", [counter, self._spelt(span[0])])]
             within = [builder.joined(" .and. ", tests)] if tests else []
-            self._take(sweep, [*common, None, *sweep.guards[depth:], *within], sweep.depth)
-        self._enter(common, sweeps[-1].loop.last)
+            self._take(sweep, [*common, None, *sweep.guards[depth:], *within, *sweep.around], sweep.depth)
+        self._enter(common, (sweeps[-1].loop or sweeps[-1].element).last)
 
     def _end(self, ends: dict[Sweep, Expr], side: int, common: tuple[Guard, ...]) -> Expr | str:
         """The least or greatest bound. One that is under a guard may have no value where that fails."""
@@ -127,11 +131,15 @@ class RowWriter:
                 self._write("else", origin)
                 self._open.append(tests[depth])
             else:
-                self._write(builder.end("if" if last else "do"), origin)
+                self._write(builder.end("if" if isinstance(last, Guard | str) else "do"), origin)
         for test in tests[len(self._open) :]:
-            assert test
-            place = test.header if isinstance(test, Guard) else origin
-            self._write(builder.if_then(test.text if isinstance(test, Guard) else test), place)
+            assert test is not None
+            if isinstance(test, Loop):
+                self._write(builder.do(*(each.code for each in test.control)), test.header)
+            elif isinstance(test, Guard):
+                self._write(builder.if_then(test.text), test.header)
+            else:
+                self._write(builder.if_then(test), origin)
             self._open.append(test)
 
     def _write(self, line: str, origin: Element) -> None:
@@ -142,9 +150,8 @@ def _is_one_sweep(entry: Entry) -> bool:
     """Whether it can stay as it is. Windows hold only if the loop over levels is the outermost of its nest."""
     if not isinstance(entry, Group):
         return False
-    return [(sweep.direction, sweep.loop) for sweep in entry.shifts] == [
-        (entry.direction, items_of([entry])[0].element)
-    ]
+    first, *others = entry.shifts
+    return not others and first.direction == entry.direction and len(first.footprint.loops) == 1
 
 
 def _uses(entry: Entry, array: Symbol) -> bool:

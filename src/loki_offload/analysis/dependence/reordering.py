@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import combinations
 from typing import NamedTuple
 
 from loki_offload.analysis.dependence.privatisation import Iterations, Privatisation
@@ -21,13 +22,21 @@ CHANGING = (Mode.WRITE | Mode.REPOINT | Mode.REALLOCATE).meeting()
 class Footprint:
     """The accesses of an element. `controls` are the reads that decide whether and how often it runs.
 
-    If it is a perfect `nest` of loops, the innermost of those is the one to fuse.
+    If it is a perfect `nest` of loops, the innermost of those is the one to fuse. With a `level`, it counts as a loop
+    that has only that turn. It may stand for its part of the loops `around` it, whose headers are then among the rest.
     """
 
     def __init__(
-        self, element: Element, accesses: Iterable[Access], controls: Sequence[Access] = (), nest: Sequence[Loop] = ()
+        self,
+        element: Element,
+        accesses: Iterable[Access],
+        controls: Sequence[Access] = (),
+        nest: Sequence[Loop] = (),
+        around: Sequence[Loop] = (),
+        level: Expr | None = None,
     ) -> None:
-        self.element, self.nest = element, nest
+        self.element, self.nest, self.level = element, nest, level
+        self.loops = (*around, *nest)
         accesses, controls = filter(_matters, accesses), list(filter(_matters, controls))
         self.controls = {access.variable.root for access in controls}
         self.accesses: dict[Symbol, list[Access]] = {}
@@ -36,6 +45,17 @@ class Footprint:
             self.accesses.setdefault(access.variable.root, []).append(access)
             if access.mode in CHANGING:
                 self.written.add(access.variable.root)
+
+    @property
+    def has_turns(self) -> bool:
+        return bool(self.nest) or self.level is not None
+
+    def offsets(self, subscripts: Subscripts) -> dict[int, int]:
+        """For the dimensions whose subscript is its turn plus a number, that number."""
+        if self.level is None:
+            return offsets(subscripts, self.nest[-1])
+        gaps = ((axis, (form - self.level).value) for axis, form in enumerate(subscripts) if form is not None)
+        return {axis: gap for axis, gap in gaps if gap is not None}
 
     @cached_property
     def aliased(self) -> dict[Variable, bool]:
@@ -76,14 +96,32 @@ class Reordering:
     def are_independent(self, first: Footprint, second: Footprint) -> bool:
         return self.distances(first, second) == frozenset()
 
+    def goes_through(self, loop: Footprint, root: Symbol) -> bool:
+        """Whether a subscript of that array moves on with each turn."""
+        return root in loop.accesses and any(loop.offsets(use.subscripts) for use in self._uses_of(loop, root))
+
     def can_be_reversed(self, loop: Footprint) -> bool:
-        return not _may_overlap(loop, loop) and not any(self._carried(loop))
+        return loop.level is not None or (not _may_overlap(loop, loop) and not any(self._carried(loop)))
+
+    def can_be_split(self, loop: Loop, parts: Sequence[Footprint]) -> bool:
+        """Whether each of the parts of a loop's body may have a loop of its own."""
+        counter = formula(loop.variable)
+        for first, second in combinations(parts, 2):
+            if _may_overlap(first, second):
+                return False
+            for root in [root for root in first.accesses if root in second.accesses]:
+                is_apart = root not in first.written | second.written or _is_pinned(
+                    self._uses_of(first, root) | self._uses_of(second, root), counter
+                )
+                if not (is_apart or (self.is_scratch(root, first) and self.is_scratch(root, second))):
+                    return False
+        return True
 
     def can_be_outermost(self, loop: Footprint) -> bool:
         """Whether the innermost loop of a nest may go around the others, whose bounds must not change within it."""
-        if len(loop.nest) == 1:
+        if len(loop.loops) == 1:
             return True
-        counters = [formula(outer.variable) for outer in loop.nest[:-1]]
+        counters = [formula(outer.variable) for outer in loop.loops[:-1]]
         return not _may_overlap(loop, loop) and all(
             _is_pinned(self._uses_of(loop, root), counter) for root in self._carried(loop) for counter in counters
         )
@@ -100,7 +138,7 @@ class Reordering:
         if root.is_derived or root.is_indirect or "target" in root.attributes or root.is_saved:
             return False
         flow = self._privatisation()
-        if counted := next((loop for loop in code.nest if loop.variable == root.name), None):
+        if counted := next((loop for loop in code.loops if loop.variable == root.name), None):
             return flow.read_after(root, Iterations.of(counted)) is None
         iterations = Iterations.of(code.nest[-1]) if code.nest else Iterations((code.element,))
         return flow.inflow(root, iterations).inherited is None and flow.read_after(root, iterations) is None
@@ -134,12 +172,12 @@ class Reordering:
 
     def _gaps(self, root: Symbol, first: Footprint, second: Footprint) -> set[int] | None:
         is_steering = root in first.controls or root in second.controls
-        if is_steering or not (first.nest and second.nest and (root.rank or root.is_derived)):
+        if is_steering or not (first.has_turns and second.has_turns and (root.rank or root.is_derived)):
             return None
         found = set()
-        others = [(use, offsets(use.subscripts, second.nest[-1])) for use in self._uses_of(second, root)]
+        others = [(use, second.offsets(use.subscripts)) for use in self._uses_of(second, root)]
         for use in self._uses_of(first, root):
-            own = offsets(use.subscripts, first.nest[-1])
+            own = first.offsets(use.subscripts)
             for other, theirs in others:
                 if (use.writes or other.writes) and use.variable.overlaps(other.variable):
                     if (axis := min(own.keys() & theirs.keys(), default=None)) is None:
