@@ -32,7 +32,7 @@ def complaint(text, fixed_form=False):
     SYMBOL_TABLES.clear()
     try:
         _parser()(reader)
-    except (FparserException, SystemExit) as error:
+    except (FparserException, SystemExit, RecursionError) as error:  # it recurses for each term of a sum
         return str(error) or "it gave up"
     return ""
 
