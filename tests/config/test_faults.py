@@ -56,6 +56,7 @@ FAULTS = [
     ("a.yaml", "default: {disable: [*%update_view]}", "config-syntax", "1:22", "quotes"),
     ("a.yaml", "default: {disable: [*_mod]}", "config-syntax", "1:21", "quotes"),
     ("a.yaml", "x-a: %dimensions.h%", "config-syntax", "1:6", "quotes"),
+    ("a.yaml", "```yaml\ndefault: {}\n```", "config-syntax", "1:1", "Markdown fence"),
     ("a.yaml", "default: {}\n---\nroutines: {}", "config-syntax", "3:1", "`---`"),
     ("a.toml", "[default]\nrole = kernel", "config-syntax", "2:8", "quotes"),
     ("a.yaml", b"\xff\xfea\x00b", "config-syntax", "1:1", "UTF-8"),

@@ -59,13 +59,24 @@ class Symbol:
         "variable",
     )  # fmt: skip
 
-    def __init__(self, name: str, scope: SymbolTable, attributes: set[str] | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        scope: SymbolTable,
+        attributes: set[str] | None = None,
+        entities: list[Entity] | None = None,
+        type: TypeSpec | None = None,
+        intent: str = "",
+        common: str | None = None,
+        rank: int = 0,
+    ) -> None:
         self.name, self.scope, self.owner = name, scope, scope.owner
-        self.attributes = attributes or set()
-        self.entities: list[Entity] = []
+        self.attributes, self.entities = attributes or set(), entities or []
+        self.intent, self.common, self.rank = intent, common, rank
         self.type: TypeSpec | None = None
-        self.common: str | None = None
-        self.intent, self.rank, self.is_derived = "", 0, False
+        self.is_derived = False
+        if type:
+            self.set_type(type)
         self.variable = tuple.__new__(Variable, (self, ()))  # the whole of it, made in half the usual time
 
     def __repr__(self) -> str:

@@ -56,7 +56,9 @@ class _Reader:
         if here.startswith("\t"):
             return Diagnostic("config-tab", "YAML does not allow a tab here", place, "indent with spaces")
         way_out = "check the indentation, brackets and quotes here and on the line before"
-        if re.match(r"[%*@`]", here) or "alias" in (error.context or ""):
+        if here.startswith("```"):
+            way_out = "take out the Markdown fence around the configuration"
+        elif re.match(r"[%*@`]", here) or "alias" in (error.context or ""):
             way_out = "put a value that starts with `%` or `*` in quotes"
         start = error.context_mark
         notes = (f"{error.context} at {self._locate(start)}",) if start and error.context else ()
