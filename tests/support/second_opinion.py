@@ -16,12 +16,18 @@ from loki_offload.fortran.source import SUFFIXES
 def assert_still_parses(before, after):
     """Both give paths. An output goes with the input of its stem, or else with all. Tells whether all were read."""
     old, new = ([Source.read(path) for path in paths if path.suffix.lower() in SUFFIXES] for paths in (before, after))
-    unread = [(each, said) for each in new if (said := complaint(each.text, each.fixed_form))]
+    unread = [(each, said) for each in new if (said := complaint(_in_2008(each), each.fixed_form))]
     for output, said in unread:
         inputs = [each for each in old if each.path.stem == output.path.name.partition(".")[0]] or old
         excused = any(complaint(each.text, each.fixed_form) for each in inputs)
         assert excused, f"fparser reads the input, but not {output.path}: {said}"
     return not unread
+
+
+def _in_2008(output):
+    """fparser lacks assumed type and rank, by which our run-time modules take the address of any data."""
+    is_runtime = output.path.name.startswith("loki_")
+    return output.text.replace("type(*)", "class(*)").replace("(..)", "(:)") if is_runtime else output.text
 
 
 @functools.cache
