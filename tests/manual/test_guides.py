@@ -19,6 +19,7 @@ GUIDES = ["README.md", *(f"docs/{name}.md" for name in ("tutorial", "porting", "
 @pytest.mark.parametrize("page", GUIDES)
 def test_a_guide(page, tmp_path, monkeypatch, capsys):
     require("gfortran")
+    monkeypatch.setenv("COLUMNS", "120")  # tables are cut to the terminal
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     blocks = re.findall(r"^```(\w*)\n(.*?)^```", (ROOT / page).read_text().replace("\\\n", ""), re.M | re.S)
     for language, text in blocks:
