@@ -22,6 +22,8 @@ transformations:
   Renamed: {classname: scc, options: {suffix: _gpu}}
 """
 UTILITY = "src/shared/limit0_mod.F90"
+# A use that fusion can neither drop nor shrink.
+MIRRORING = "ZFLUX(KIDIA:KFDIA,:) = PFLUX(KIDIA:KFDIA,:)\nPFLUX(KIDIA:KFDIA,:) = ZFLUX(KIDIA:KFDIA,KLEV+1:1:-1)"
 
 
 def main() -> int:
@@ -32,7 +34,7 @@ def main() -> int:
     edits = {
         "a leaf's arithmetic": (leaf, "*PAP(JL,JK)/RG", "*PAP(JL,JK)/RG/2"),
         "a shared utility's arithmetic": (UTILITY, ":), PLEAST)", ":), 2*PLEAST)"),
-        "a leaf's work arrays": (leaf, "END ASSOCIATE", "ZFLUX(KIDIA:KFDIA,:) = 0\nEND ASSOCIATE"),
+        "a leaf's work arrays": (leaf, "END ASSOCIATE", f"{MIRRORING}\nEND ASSOCIATE"),
     }
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch)
