@@ -29,7 +29,7 @@ contains
       end do
     end do
     do jl = kidia, kfdia
-      a(jl,1) = y(jl,2)
+      a(jl,1) = y(jl,ng)
     end do
   end subroutine
   subroutine driver(nproma, nlev, nblk, a)
@@ -106,7 +106,7 @@ def test_temporaries_that_are_not_kept(explained, mode, expected):
 def test_each_temporary_has_the_statement_that_keeps_it(explained):
     data = explained("scc")
     kept = {row["name"]: row["kept_by"]["text"] for row in data["temporaries"]}
-    assert kept == {"y": "a(jl,1) = y(jl,2)", "work": "if (is_on) call kernel(1, nproma, nproma, nlev, work(:,1:))"}
+    assert kept == {"y": "a(jl,1) = y(jl,ng)", "work": "if (is_on) call kernel(1, nproma, nproma, nlev, work(:,1:))"}
     assert data["temporary_bytes"] == 1824
 
 
@@ -115,5 +115,5 @@ def test_the_table_and_the_page_show_both(explained):
     assert re.search(r"grown \(tables\) +to device +copyin +168 ", table)
     assert re.search(r"y +once +672 +4 \* nproma \* \(ng \+ nlev\) \* nblk\n +kept at \S+:21: a", table)
     assert "On the device alone: 1824 bytes" in table
-    assert "<samp>a(jl,1) = y(jl,2)</samp>" in page
+    assert "<samp>a(jl,1) = y(jl,ng)</samp>" in page
     assert "array of tables" in page and "1.82 kB on the device alone" in page
