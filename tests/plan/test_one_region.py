@@ -8,7 +8,11 @@ from loki_offload import Scc, SccOpenmp
 from support import assert_same
 from support.columns import CALL, driver, kernel, program
 
-WORK = "do jk = 1, klev\nz(kidia:kfdia,jk) = pt(kidia:kfdia,jk) + jk\nend do\nps(kidia:kfdia) = z(kidia:kfdia,{})"
+# Both ends are read at once, so that fusion leaves the array whole.
+WORK = """do jk = 1, klev
+z(kidia:kfdia,jk) = pt(kidia:kfdia,jk) + jk
+end do
+ps(kidia:kfdia) = z(kidia:kfdia,{}) + z(kidia:kfdia,klev)"""
 KERNELS = [
     kernel("physics", WORK.format(2), "real(wp) :: z(klon, klev)"),
     kernel("deep", WORK.format(2) + "\nz(kidia:kfdia,depth) = 1", "real(wp) :: z(klon, depth)"),

@@ -21,7 +21,7 @@ do jk = 1, klev
   end do
 end do
 do jl = kidia, kfdia
-  ps(jl) = zfull(jl,1)
+  ps(jl) = zfull(jl,1) + zfull(jl,klev)
 end do
 """
 PHYSICS = {"physics": (BODY, "real(wp) :: zrow(klon), zfull(klon, klev)")}
@@ -61,7 +61,7 @@ def test_a_reduction_keeps_the_vector_loops_in_its_kernel():
 
 @pytest.mark.parametrize(("limit", "declared"), [(64, "z(40)"), (39, "z(klon, 40)")])
 def test_only_small_temporaries_live_in_the_thread(limit, declared):
-    bodies = {"physics": ("z = 1\nps = z(:,20)", "real(wp) :: z(klon, 40)")}
+    bodies = {"physics": ("z = 1\nps = z(:,20) + z(:,40)", "real(wp) :: z(klon, 40)")}
     drivers, kernels = generated(Scc(max_private_elements=limit), bodies)
     assert f"real(wp) :: {declared}" in kernels
     assert ("loki_tmp_z" in drivers) == ("klon" in declared)
