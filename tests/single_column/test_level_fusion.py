@@ -15,7 +15,9 @@ from support import assert_same
 from support.columns import ARGUMENTS, around_kernels, kernel
 from support.transforming import transformed
 
-Z = "real(wp) :: z(klon, klev + 1), y(klon, klev + 1), yw(klon, klev, 2), zs(klon), zt\ninteger :: jm, jlev, n"
+Z = """real(wp) :: z(klon, klev + 1), y(klon, klev + 1), zs(klon), zt
+real(wp) :: yw(klon, klev, 2)
+integer :: jm, jlev, n"""
 FILL, USE = sweep("z(jl, jk) = pt(jl, jk) + jk"), sweep("pq(jl, jk) = pq(jl, jk) + z(jl, jk)")
 MIRRORED = sweep("pq(jl, jk) = pq(jl, jk) + z(jl, klev + 1 - jk)")
 FLUX = sweep("z(jl, jk + 1) = 2*z(jl, jk) + pt(jl, jk)")
