@@ -68,10 +68,9 @@ class Grouping:
 
     def _with_group(self, first: Sweep, before: list[Entry], later: list[Entry]) -> list[Entry]:
         used = {array for entry in (first, *later) for part in footprints(entry) for array in part.accesses}
-        # An array that an earlier loop has gone through must keep all its levels.
-        swept = (item.footprint for item in items_of(before) if isinstance(item, Sweep) and item.loop)
         candidates = used.intersection(self._arrays)
-        for part in swept:
+        # An array that an earlier loop has gone through must keep all its levels.
+        for part in (part for entry in before for part in footprints(entry)):
             candidates -= {array for array in candidates if self._reordering.goes_through(part, array)}
         if not candidates:
             return []

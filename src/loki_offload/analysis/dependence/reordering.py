@@ -96,9 +96,10 @@ class Reordering:
     def are_independent(self, first: Footprint, second: Footprint) -> bool:
         return self.distances(first, second) == frozenset()
 
-    def goes_through(self, loop: Footprint, root: Symbol) -> bool:
-        """Whether a subscript of that array moves on with each turn."""
-        return root in loop.accesses and any(loop.offsets(use.subscripts) for use in self._uses_of(loop, root))
+    def goes_through(self, code: Footprint, root: Symbol) -> bool:
+        """Whether it is a loop, and a subscript of that array moves on with each turn."""
+        uses = self._uses_of(code, root) if code.nest and root in code.accesses else ()
+        return any(code.offsets(use.subscripts) for use in uses)
 
     def can_be_reversed(self, loop: Footprint) -> bool:
         return loop.level is not None or (not _may_overlap(loop, loop) and not any(self._carried(loop)))
@@ -153,7 +154,7 @@ class Reordering:
                 unbounded += [root] if gaps is None else []
                 found.update(gaps or ())
         # An array that follows the turns of a loop is hardly ever scratch, and costs much to ask about.
-        if any(root.rank and self._follows(root, code) for root in unbounded for code in (first, second)):
+        if any(root.rank and self.goes_through(code, root) for root in unbounded for code in (first, second)):
             return None
         if any(root not in code.written for root in unbounded for code in (first, second)):
             return None
@@ -166,9 +167,6 @@ class Reordering:
         gaps = {root: self._gaps(root, loop, loop) for root in loop.accesses if root in loop.written}
         yield from (root for root, own in gaps.items() if own is not None and any(own))
         yield from (root for root, own in gaps.items() if own is None and not self.is_scratch(root, loop))
-
-    def _follows(self, root: Symbol, code: Footprint) -> bool:
-        return bool(code.nest) and any(offsets(use.subscripts, code.nest[-1]) for use in self._uses_of(code, root))
 
     def _gaps(self, root: Symbol, first: Footprint, second: Footprint) -> set[int] | None:
         is_steering = root in first.controls or root in second.controls
