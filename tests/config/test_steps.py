@@ -1,5 +1,6 @@
 """Which pass a step selects, and how options reach it."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -226,3 +227,27 @@ class Over(Transformation):
 def test_a_dimension_is_named_in_any_case(work, step, spelling):
     work.write({"over.py": DIMENSIONED})
     assert step(f"module: over, path: ., classname: Over, options: {{along: '{spelling}'}}").along.name == "h"
+
+
+@pytest.mark.parametrize("differing", ["my_passes.py", "words.py"])
+def test_a_second_configuration_gets_the_modules_of_its_own_folder(work, differing):
+    plug_in = PLUG_IN.replace('"stamped"', '"one " + WORD').replace(
+        "import Path", "import Path\nfrom words import WORD"
+    )
+    files = {"my_passes.py": plug_in, "words.py": "WORD = 'one'"}
+    work.write({f"{folder}/{name}": text for folder in "ab" for name, text in files.items()})
+    work.write({f"b/{differing}": re.sub(r"\bone", "two", files[differing])})
+    loaded = [work.load(using(f"module: my_passes, classname: Stamp, path: {folder}")) for folder in "aba"]
+    texts = [each.pipelines["offload"].transformations[0].text for each in loaded]
+    assert texts == ["one one", "two one" if differing == "my_passes.py" else "one two", "one one"]
+
+
+@pytest.mark.parametrize("engine", ["native", "loki"])
+def test_two_modules_of_one_name_are_refused_unless_they_are_alike(work, engine):
+    entry = f"module: my_passes, classname: Stamp, engine: {engine}, path: "
+    config = using(f"{entry}a}}, Other: {{{entry}b").replace("[Step]", "[Step, Other]")
+    work.write({"a/my_passes.py": PLUG_IN, "b/my_passes.py": PLUG_IN})
+    assert len(work.load(config).pipelines["offload"].transformations) == 2
+    work.write({"b/my_passes.py": PLUG_IN.replace("stamped", "other")})
+    (error,) = work.errors(config)
+    assert (error.code, "different modules named `my_passes`" in error.message) == ("bad-plug-in", True)

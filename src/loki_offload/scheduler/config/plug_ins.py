@@ -34,7 +34,8 @@ class _LokiGuard:
 
 def import_plug_in(name: str, folder: Path | None, allow_loki: bool) -> ModuleType:
     """Raises NeedsLoki for a module of Loki passes, and otherwise whatever the module raises."""
-    import_from_source(name)
+    invalidate_caches()
+    import_from_source(name, folder)
     with _searching(folder):
         if not allow_loki:
             guard = _LokiGuard()
@@ -90,7 +91,6 @@ def _searching(folder: Path | None) -> Iterator[None]:
         return
     entry = str(folder.absolute())
     sys.path.insert(0, entry)
-    invalidate_caches()
     try:
         yield
     finally:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
 import traceback
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from loki_offload.diagnostics import Diagnostic, Location, Refusal, suggest
+from loki_offload.loki_bridge.child.fresh_code import file_in
 from loki_offload.passes import Transformation, registry
 from loki_offload.scheduler.config.options import Converter, option_types
 from loki_offload.scheduler.config.plug_ins import NeedsLoki, files_of, import_plug_in, is_pass
@@ -43,6 +45,7 @@ class Steps:
         self.built: dict[str, Transformation] = {}
         self.places: dict[str, Location] = {}  # of `option=` and `option=value`, for faults that only a run can find
         self._converter, self._problems = converter, problems
+        self._module_files: dict[str, Path] = {}
 
     def build(self, listed: Value) -> Transformation:
         """The pass for one element of a pipeline: a name, or a name with options. Raises a Refusal."""
@@ -73,6 +76,7 @@ class Steps:
         classname = keys.classname or name
         at_class = entry.table["classname"].location if keys.classname else entry.place
         stock = keys.module.partition(".")[0] == "loki"
+        self._refuse_namesake(keys, entry)
         if keys.engine == "loki":
             return self._loki_step(keys.module or "loki.transformations", classname, keys, entry, options)
         if stock and classname not in REPLACED and keys.engine is None:
@@ -95,6 +99,13 @@ class Steps:
         if isinstance(kind, Transformation):
             return self._converter.build(type(kind), options, name, base=kind)
         return self._converter.build(kind, self._without_idle(options, kind), name)
+
+    def _refuse_namesake(self, keys: StepKeys, entry: Value) -> None:
+        """Python holds one module for each name, so one step would run the other's code."""
+        file = file_in(_folder(keys, entry), keys.module) if keys.module else None
+        if file and not filecmp.cmp(first := self._module_files.setdefault(keys.module, file), file, shallow=False):
+            message = f"two steps take different modules named `{keys.module}`: {first} and {file}"
+            raise Refusal(entry.table["module"].error("bad-plug-in", message, "rename one of them"))
 
     def _import(
         self, name: str, classname: str, keys: StepKeys, entry: Value, at_class: Location
