@@ -17,6 +17,7 @@ real(wp), intent(in) :: pt(klon, {LEVELS})
 real(wp), intent(inout) :: pq(klon, {LEVELS}), pr(klon, {LEVELS}), ps(klon)
 integer :: jl, jk, jlev, jm, jiter
 real(wp) :: zt, zfac, zs(klon)"""
+_KINDS = ["", "", "(4)"]
 _LOWS = ["1"] * 9 + ["0", "2", "2", "ktop", "ktop + 1"]
 _HIGHS = ["klev"] * 9 + ["klev + 1", "klev - 1", "klev - 1", "kbot", "min(klev, 3)"]
 _WIDE = ["1", "0", "0", "-1"], ["klev", "klev + 1", "klev + 1"]
@@ -64,7 +65,8 @@ def kernel(seed, name=None, depth=0):
     body = ["do jl = kidia, kfdia", *body, "end do"] if is_one_column else body
     arrays = draft.retired | draft.arrays
     shapes = (f"real(wp) :: {z}({form.replace('jl', 'klon').format(LEVELS, 2)})" for z, form in arrays.items())
-    lines = [f"subroutine {name}({ARGUMENTS})", DECLARATIONS, *shapes, "zfac = 0.7_wp", *body]
+    declarations = DECLARATIONS.replace("jlev, jm, jiter", f"jm, jiter\ninteger{random.choice(_KINDS)} :: jlev")
+    lines = [f"subroutine {name}({ARGUMENTS})", declarations, *shapes, "zfac = 0.7_wp", *body]
     return "\n".join([*draft.callees, *lines, f"end subroutine {name}"])
 
 

@@ -106,6 +106,31 @@ def test_work_arrays_go_where_nothing_keeps_them(shape):
     assert {name: buffers(checked.files, name) for name in KERNELS} == {name: n for name, (_, n) in KERNELS.items()}
 
 
+ZEROED = "z(kidia:kfdia, :) = 0\n" + sweep("z(jl, jx) = pt(jl, jx)\npq(jl, jx) = z(jl, jx - 1)", "2, klev", "jx")
+INDEXED, COUNTED = (sweep(f"pq(jl, jx) = z(jl, jx){more}", counter="jx") for more in ("", "*jx"))
+# The type of `jx`, a kernel, and the counter of its one loop, if that leaves the driver no work array.
+COUNTERS = {
+    "array_syntax": ("integer", ZEROED, "jx"),
+    "array_syntax_and_kind": ("integer(kind=selected_int_kind(9))", ZEROED, "jx"),
+    "as_subscript": ("integer(4)", FILL + INDEXED, "jk"),
+    "short_subscript": ("integer(2)", FILL + INDEXED, "jk"),
+    "as_value": ("integer(4)", FILL.replace(" + jk", "") + COUNTED, "jx"),
+    "both_as_values": ("integer(4)", FILL + COUNTED, None),
+    "short_value": ("integer(2)", FILL.replace(" + jk", "") + COUNTED, None),
+    "long_subscript": ("integer(8)", FILL + INDEXED, None),
+    "in_a_call": ("integer(2)", FILL + INDEXED.replace("pq(jl, jx)", "pq(jl, min(jx, 9_2))"), None),
+}
+
+
+def test_counters_of_other_kinds_join_where_the_kind_has_no_say():
+    kernels = {name: (body, f"{Z}\n{kind} :: jx") for name, (kind, body, _) in COUNTERS.items()}
+    files = assert_same(Scc(), *around_kernels(kernels), emulate=True).files
+    for name, (_, _, counter) in COUNTERS.items():
+        text = files["kernels.F90"].partition(f"subroutine {name}(")[2].partition("end subroutine")[0]
+        fused = re.findall(r"! One loop over levels.*\s+do (\w+)", text)
+        assert (name, fused, buffers(files, name)) == (name, [counter] if counter else [], 0 if counter else 1)
+
+
 def test_comments_and_names_stay_but_hints_for_a_loop_go_with_it():
     body = f"! Fill it\n!DIR$ IVDEP\n{FILL}! Use it\n{USE.replace('jk)' + chr(10), 'jk)  ! the sum' + chr(10))}"
     text = transformed(Scc(), *around_kernels({"k": (body, Z)})).files["kernels.F90"]

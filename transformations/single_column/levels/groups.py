@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from loki_offload.analysis import Symbol
 from loki_offload.analysis.dependence import Footprint, Reordering
 
+from .counters import common_counter
 from .items import Item, Sweep
 
 LONGEST_LAG = 4
@@ -33,7 +34,9 @@ class Group:
 
     @property
     def counter(self) -> Symbol:
-        return next(sweep.counter for sweep in self.shifts if sweep.loop)
+        counter = common_counter(self.shifts)
+        assert counter
+        return counter
 
 
 Entry = Item | Group
@@ -111,9 +114,7 @@ class Grouping:
 
     def _lags(self, sweep: Sweep, members: list[Sweep], direction: int) -> dict[Sweep, int] | None:
         """None if it cannot join them."""
-        own = sweep.counter
-        counter = next((member.counter for member in members if member.loop and sweep.loop), own)
-        if own is not counter and (counter in sweep.footprint.accesses or _type_of(own) != _type_of(counter)):
+        if common_counter([*members, sweep]) is None:
             return None
         if sweep.direction != direction and not self._reordering.can_be_reversed(sweep.footprint):
             return None
@@ -149,7 +150,3 @@ def _shifts(lags: dict[Sweep, dict[Sweep, int]], direction: int) -> dict[Sweep, 
         limits = (delays[later] - own[sweep] for later, own in lags.items() if sweep in own)
         delays[sweep] = min([max(delays[sweep], base), *limits])
     return {sweep: direction * (base - delay) for sweep, delay in delays.items()}
-
-
-def _type_of(counter: Symbol) -> str:
-    return "".join(counter.type.code.lower().split()) if counter.type else ""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from loki_offload.analysis import Access, Symbol, formula_at, jump_target, jumps_out
@@ -16,9 +17,12 @@ from loki_offload.fortran import (
     Continue,
     Directive,
     Element,
+    Expression,
     If,
     Jump,
     Loop,
+    Operation,
+    Parenthesised,
     Select,
     Statement,
     Where,
@@ -81,6 +85,15 @@ class Sweep(Item):
     @property
     def loop(self) -> Loop | None:
         return self.footprint.nest[-1] if self.footprint.nest else None
+
+    @cached_property
+    def counts_only_subscripts(self) -> bool:
+        """If so, the kind of its counter makes no difference."""
+        accesses = self.footprint.accesses
+        steps = (step for uses in accesses.values() for use in uses if use.designator for step in use.designator.steps)
+        terms = {term for step in steps for subscript in step.subscripts or () for term in _terms(subscript)}
+        uses = (use for use in accesses[self.counter] if self.loop and use.statement is not self.loop.header)
+        return all(use.designator and use.designator.reference in terms for use in uses)
 
 
 class ItemReader:
@@ -318,6 +331,12 @@ def is_remark(element: Element) -> bool:
     """The pragmas that guide Loki, which mean nothing here."""
     is_ours = isinstance(element, Directive) and element.sentinel == "loki"
     return is_ours and element.first.mask.startswith(("loop", "end loop", "inline", "routine", "fuse", "fission"))
+
+
+def _terms(subscript: Expression) -> list[Expression]:
+    """The names, numbers and references in some arithmetic."""
+    is_arithmetic = isinstance(subscript, Operation | Parenthesised)
+    return [term for operand in subscript.operands for term in _terms(operand)] if is_arithmetic else [subscript]
 
 
 def _is_frame(element: Element) -> bool:

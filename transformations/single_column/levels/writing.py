@@ -73,7 +73,10 @@ class RowWriter:
         depth = next(n for n in range(len(first.guards), -1, -1) if len({sweep.guards[:n] for sweep in sweeps}) == 1)
         common = first.guards[:depth]
         spans = {sweep: [end - shift for end in sweep.span] for sweep, shift in group.shifts.items()}
-        ends = [self._end({sweep: span[side] for sweep, span in spans.items()}, side, common) for side in (0, 1)]
+        ends = [
+            self._end({sweep: span[side] for sweep, span in spans.items()}, side, common, group.counter)
+            for side in (0, 1)
+        ]
         self._enter(common, first.element)
         bounds = [self._spelt(end) for end in ends][:: group.direction]
         self._write("! One loop over levels, so that work arrays need only a few of them", first.element)
@@ -87,7 +90,7 @@ class RowWriter:
             self._take(sweep, [*common, None, *sweep.guards[depth:], *within, *sweep.around], sweep.depth)
         self._enter(common, (sweeps[-1].loop or sweeps[-1].element).last)
 
-    def _end(self, ends: dict[Sweep, Expr], side: int, common: tuple[Guard, ...]) -> Expr | str:
+    def _end(self, ends: dict[Sweep, Expr], side: int, common: tuple[Guard, ...], counter: Symbol) -> Expr | str:
         """The least or greatest bound. One that is under a guard may have no value where that fails."""
         kind, place = ("min", "max")[side], next(iter(ends)).element
         known = {(), *(end.terms for sweep, end in ends.items() if sweep.guards == common)}
@@ -96,7 +99,7 @@ class RowWriter:
         value = applied(kind, *others) if others else number(1 - side)
         if not guarded:
             return value
-        counter, routine = next(iter(ends)).counter, self._kernel.routine
+        routine = self._kernel.routine
         assert counter.type
         name = self._additions.name(routine, f"loki_{('lowest', 'highest')[side]}")
         self._additions.declare(routine, builder.declaration(counter.type.code, name))
