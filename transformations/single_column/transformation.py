@@ -83,7 +83,7 @@ _STAGES: tuple[tuple[type[Step], ...], ...] = (
 _CHANGING_CALLS = frozenset((DeferAborts, InlineSweeps, NameCalls, RecordMessages))
 # The stages, by their first steps, after which summaries still hold.
 _KEEPING_EFFECTS = (
-    KeepOnHost, ResolveAssociates, LowerArraysWithCalls, SpreadBlocks, ShareStorage, LocalAccumulators,
+    KeepOnHost, ResolveAssociates, LowerArraysWithCalls, SpreadBlocks, FuseLevels, ShareStorage, LocalAccumulators,
     SpreadColumns, CopySharedScalars, HoistTemporaries,
 )  # fmt: skip
 

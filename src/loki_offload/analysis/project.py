@@ -42,6 +42,12 @@ class Project:
         sources, whole = self.sources.view(), self.selection
         return Project(sources, NotingSelection({}, whole.default, whole.locations, whole, sources.asked), self)
 
+    def follow(self, whole: Project) -> None:
+        """Make a view that of changed code, in which all that it has looked up is as it was."""
+        self.sources.follow(whole.sources)
+        self.digests, self._linker = whole.digests, whole._linker
+        self.summaries.follow(whole.digests, whole._linker)
+
     def release(self) -> None:
         """End the use of a view, and free all that it has found out."""
         for graph in self._graphs.values():

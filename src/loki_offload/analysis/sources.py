@@ -229,6 +229,10 @@ class Sources:
         view._files, view.asked, view.whole, view.saw_everything = {}, {}, {}, False
         return view
 
+    def follow(self, changed: Sources) -> None:
+        """Make a view that of changed sources. None of the files that it has opened may be among the changes."""
+        self.edited, self._index = changed.edited, changed._index
+
     def release(self) -> None:
         """End the use of a view, and of all the nodes that it has given."""
         while self._files:

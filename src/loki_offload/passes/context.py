@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from loki_offload.analysis.calls.call_tree import CallTree
     from loki_offload.analysis.project import Project
     from loki_offload.fortran.units import Routine
+    from loki_offload.passes.task_contexts import TaskContexts
 
 
 class Step(Protocol):
@@ -51,17 +52,19 @@ class Context:
     notes: Facts = field(default_factory=lambda: Facts(distinct=True))  # facts for the step at hand alone
     keeps_effects: bool = field(default=False, init=False)  # for a step that learns this only as it goes: see Preserved
     _shared: dict[Hashable, object] = field(default_factory=dict, init=False, repr=False)
-    _on_moving_on: list[Callable[[], None]] = field(default_factory=list, init=False, repr=False)
+    _in_use: list[TaskContexts] = field(default_factory=list, init=False, repr=False)  # since the code last changed
+    _lasting: dict[str, TaskContexts] = field(default_factory=dict, init=False, repr=False)
     _reached: dict[Path, list[str]] | None = field(default=None, init=False, repr=False)
 
     def move_on(self, project: Project, keeps_reach: bool = False, frees: bool = True) -> None:
         """Go on with changed code. Unless it `frees` the analyses of the old, they are left to Python's collector."""
         tree = vars(self.project).get("call_tree")
         self._reached = (_with_roles(tree) if tree else self._reached) if keeps_reach else None
-        self.project, self._shared = project, {}
-        while self._on_moving_on and frees:
-            self._on_moving_on.pop()()
-        self._on_moving_on.clear()
+        is_alike = project.selection is self.project.selection
+        lasting = {key: each for key, each in self._lasting.items() if is_alike and each in self._in_use}
+        for each in dict.fromkeys([*self._in_use, *self._lasting.values()]):
+            each.move_on(project if each in lasting.values() else None, frees)
+        self.project, self._shared, self._in_use, self._lasting = project, {}, [], lasting
 
     def reached(self) -> dict[Path, list[str]]:
         """The addresses of the drivers and kernels by file. Those in edited files may be out of date."""

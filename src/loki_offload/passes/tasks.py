@@ -6,8 +6,7 @@ summaries and of facts is noted, and its result is used again while those questi
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -15,56 +14,18 @@ from typing import TYPE_CHECKING
 
 from loki_offload.analysis.incremental.answers import recall, remember, still_hold
 from loki_offload.analysis.incremental.crew import Job
-from loki_offload.analysis.incremental.tree_cache import SMALL_MODEL_CHARACTERS
 from loki_offload.analysis.sources import PARSED, Question, Sources
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran.edits import Edit
 from loki_offload.fortran.source import Source
 from loki_offload.hashing import fingerprint
-from loki_offload.passes.facts import TaskFacts
 from loki_offload.passes.plain_data import to_json
 from loki_offload.passes.plug_in_code import code_files, identity_of, is_built_in
+from loki_offload.passes.task_contexts import TaskContext, TaskContexts, Work
 from loki_offload.passes.task_records import Result, as_record, from_record
 
 if TYPE_CHECKING:
     from loki_offload.passes.context import Context
-
-_YOUNG_OBJECTS = 400_000
-Work = Callable[["Context"], Iterable[Edit] | None]
-
-
-class _TaskContext:
-    """The context in which the tasks on some files run."""
-
-    def __init__(self, outer: Context) -> None:
-        project = outer.project.view()
-        self.sources, self.has_served_plug_in = project.sources, False
-        self._facts, self._notes = TaskFacts(outer.facts, "facts"), TaskFacts(outer.notes, "notes")
-        self.group: tuple[object, str] = (
-            (),
-            "",
-        )  # what its last group of questions was made from, and its key
-        self._context = outer.for_task(project, self._facts, self._notes)
-
-    def run(self, work: Work) -> Result:
-        context = self._context
-        self._notes.asked.clear()
-        edits = list(work(context) or ())
-        if context.deferred or context.new_files:
-            raise TypeError("a task can neither defer a pass nor add a file; do that in `transform`")
-        diagnostics, context.diagnostics = context.diagnostics, []
-        return Result(edits, diagnostics, self._facts.take(), self._notes.take())
-
-    @property
-    def asked_of_passes(self) -> list[Question]:
-        return [*self._facts.asked, *self._notes.asked]
-
-    def release(self) -> None:
-        """Break the cycles among its analyses, so that they are freed at once. A plug-in may still hold its own."""
-        if not self.has_served_plug_in:
-            self._context.project.release()
-            for value in (*self._context._shared.values(), self._context):
-                getattr(value, "__dict__", {}).clear()
 
 
 class Tasks:
@@ -72,25 +33,32 @@ class Tasks:
 
     A task on `shared_files` finds the name tables and `shared` values of the earlier ones on the same files, or in a
     large model of the one just before it. Where such a value rests on notes, it must ask for them again.
+    With `lasting`, they also serve the next step with this name and options, as long as all that they rest on holds.
     """
 
-    def __init__(self, context: Context, name: str, options: object, shared_files: Collection[Path] = ()) -> None:
+    def __init__(
+        self,
+        context: Context,
+        name: str,
+        options: object,
+        shared_files: Collection[Path] = (),
+        *,
+        lasting: bool = False,
+    ) -> None:
         self._context, self._project, self._sources = context, context.project, context.project.sources
         configuration = (options, context.project.selection.default, context.dimensions, context.directive)
         self._prefix, self._owner = fingerprint(name, to_json(configuration)), type(options)
-        self._task_contexts: dict[tuple[Path, ...], _TaskContext] = {}
-        self._passing: tuple[Path, ...] = ()  # the files of the one context for which there is no room
         self._shares_work = bool(shared_files)
-        # Where only a small share of the files would fit, the memory is better left to their texts and records.
-        size = sum(len(self._sources.source(path).text) for path in shared_files)
-        self._room = SMALL_MODEL_CHARACTERS * min(1, 2 * SMALL_MODEL_CHARACTERS / (size or 1))
+        self._task_contexts = TaskContexts(sum(len(self._sources.source(path).text) for path in shared_files))
+        if lasting:
+            self._task_contexts = context._lasting.setdefault(self._prefix, self._task_contexts)
         self._summaries: dict[str, str] = {}
         self._groups: dict[str, bool] = {}  # whether all their questions get the answers that they did
         self._surveys: dict[str, tuple[list[Question], list[str], Result]] = {}
         self._named: set[str] = set()
         self._named_before = len(self._sources.store.named)
         if shared_files:
-            context._on_moving_on.append(self._release)
+            context._in_use.append(self._task_contexts)
 
     def run(self, given: object, paths: Sequence[Path], work: Work, *, reads_bodies: bool = False) -> list[Edit]:
         """The edits of `work`, which may depend on nothing but its context and the plain data in `given`.
@@ -145,11 +113,6 @@ class Tasks:
             raise Refusal(*causes)
         return edits
 
-    def _release(self) -> None:
-        self._surveys.clear()
-        while self._task_contexts:
-            self._task_contexts.popitem()[1].release()
-
     def _rehearse(self, job: Callable[[], object]) -> None:
         context = self._context
         reported = len(context.diagnostics)
@@ -157,7 +120,7 @@ class Tasks:
             with context.facts.on_trial(), context.notes.on_trial():
                 job()
         except BaseException:
-            self._task_contexts.clear()  # one of them was left half way
+            self._task_contexts.move_on(None, frees=False)  # one of them was left half way
             raise
         finally:
             del context.diagnostics[reported:]
@@ -171,36 +134,25 @@ class Tasks:
         is_plain = all(fact.survives_storing() for fact in (*result.facts, *result.notes))
         return sorted({*code, *self._named}) if code is not None and is_plain else None
 
-    def _task_context(self, paths: tuple[Path, ...]) -> _TaskContext:
+    def _task_context(self, paths: tuple[Path, ...]) -> TaskContext:
         if not self._shares_work:
-            return _TaskContext(self._context)
-        if paths not in self._task_contexts:
-            size = sum(len(self._sources.source(path).text) for path in paths)
-            if size <= self._room:
-                self._room -= size
-            else:
-                if passed := self._task_contexts.pop(self._passing, None):
-                    passed.release()
-                    if gc.get_count()[0] > _YOUNG_OBJECTS:  # a step over a large model leaves many small cycles
-                        gc.collect(0)
-                self._passing = paths
-            self._task_contexts[paths] = _TaskContext(self._context)
-        return self._task_contexts[paths]
+            return TaskContext(self._context, paths)
+        return self._task_contexts.get(paths, self._context, lambda group: bool(self._answer(("group", group))))
 
-    def _group(self, task_context: _TaskContext, paths: Sequence[Path], result: Result, reads_bodies: bool) -> str:
+    def _group(self, task_context: TaskContext, paths: Sequence[Path], result: Result, reads_bodies: bool) -> str:
         """The key of what a task has asked of the code. The tasks on a file mostly ask the same, so it is kept once."""
         view = task_context.sources
         # A message may name a line in any file that was looked at.
         edited = {edit.source: None for edit in result.edits}
         whole = view.parsed if reads_bodies or result.diagnostics else [*view.whole, *edited]
         others = [source for source in dict.fromkeys(whole) if source.path not in paths]
-        if task_context.group[0] != (state := (len(view.asked), others)):
+        if task_context.grouped != (state := (len(view.asked), others)):
             entries = [(self._answer(question), *question) for question in _questions(view, paths, others)]
-            task_context.group = state, fingerprint("\n".join(map("\t".join, entries)))
-            if not self._groups.get(task_context.group[1]):
-                self._sources.store.put(f"asked-{task_context.group[1]}", entries)
-                self._groups[task_context.group[1]] = True
-        return task_context.group[1]
+            task_context.grouped, task_context.group = state, fingerprint("\n".join(map("\t".join, entries)))
+            if not self._groups.get(task_context.group):
+                self._sources.store.put(f"asked-{task_context.group}", entries)
+                self._groups[task_context.group] = True
+        return task_context.group
 
     def _answer(self, question: Question) -> str:
         kind, context = question[0], self._context

@@ -28,7 +28,8 @@ class Sweeps:
 
     def __init__(self, context: Context, settings: Settings) -> None:
         self.context, self._settings, self.parts = context, settings, list(context.facts.find(Part))
-        self.tasks = Tasks(context, "SingleColumn", settings, [path for part in self.parts for path in part.paths])
+        paths = [path for part in self.parts for path in part.paths]
+        self.tasks = Tasks(context, "SingleColumn", settings, paths, lasting=True)
         self._levels = [list(level) for _, level in groupby(self.parts, lambda part: part.depth)]
         self._entries: dict[Path, list[str]] = {}
 
@@ -60,8 +61,9 @@ class Sweeps:
         entries = self._entries.get(part.paths[0], [])  # the routines that device code in other parts calls
 
         def work(context: Context) -> Iterator[Edit]:
-            # A part's entries are settled before its first task, as callers come first, so `roots` is always the same.
-            code = context.shared(DeviceCode, partial(DeviceCode, context, self._settings, *roots))
+            code = context.shared(
+                (DeviceCode, *map(tuple, roots)), partial(DeviceCode, context, self._settings, *roots)
+            )
             code.task_values.clear()
             try:
                 for each in works:

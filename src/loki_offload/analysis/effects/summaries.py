@@ -39,6 +39,10 @@ class Summaries:
         self._places: dict[Branch | None, tuple[Scope, Aliases | None]] = {}
         self._effects: dict[Statement, Effects] = {}
 
+    def follow(self, digests: DigestCache, linker: Linker) -> None:
+        """Take further summaries from changed code."""
+        self._digests, self._linker = digests, linker
+
     def statements(self, routine: Routine) -> Iterator[Statement]:
         """A routine's statements with those of included files. An include line stays if its file is missing."""
         self._scopes.sources.read_whole(routine.source)
