@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from loki_offload.analysis.incremental.tree_cache import SMALL_MODEL_CHARACTERS
 from loki_offload.fortran.edits import Edit
@@ -21,6 +21,14 @@ if TYPE_CHECKING:
 _YOUNG_OBJECTS = 400_000
 Work = Callable[["Context"], Iterable[Edit] | None]
 Paths = tuple[Path, ...]
+
+
+class Survey(NamedTuple):
+    """The result of a task that only leaves notes. Several steps need it, so it is kept as it is, and not as text."""
+
+    asked: list[Question]
+    answers: list[str]
+    result: Result
 
 
 class TaskContext:
@@ -79,6 +87,8 @@ class TaskContexts:
         self._kept: dict[Paths, TaskContext] = {}
         self._passing: dict[Paths, TaskContext] = {}  # the last one for which there was no room
         self._unchecked: set[Paths] = set()  # those from before the code last changed
+        self.surveys: dict[str, Survey] = {}  # by the names of their tasks
+        self.earlier_surveys: dict[str, Survey] = {}
 
     def get(self, paths: Paths, outer: Context, holds: Callable[[str], bool]) -> TaskContext:
         """`holds` tells whether a group of questions still gets the same answers."""
@@ -107,6 +117,7 @@ class TaskContexts:
         for each in (*ended, *self._passing.values()) if frees else ():
             each.release()
         self._passing, self._unchecked = {}, set(self._kept)
+        self.surveys, self.earlier_surveys = {}, self.surveys if project else {}
 
     def _take(self, paths: Paths) -> TaskContext:
         self._room += self._kept[paths].size

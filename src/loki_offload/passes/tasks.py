@@ -21,7 +21,7 @@ from loki_offload.fortran.source import Source
 from loki_offload.hashing import fingerprint
 from loki_offload.passes.plain_data import to_json
 from loki_offload.passes.plug_in_code import code_files, identity_of, is_built_in
-from loki_offload.passes.task_contexts import TaskContext, TaskContexts, Work
+from loki_offload.passes.task_contexts import Survey, TaskContext, TaskContexts, Work
 from loki_offload.passes.task_records import Result, as_record, from_record
 
 if TYPE_CHECKING:
@@ -54,7 +54,6 @@ class Tasks:
             self._task_contexts = context._lasting.setdefault(self._prefix, self._task_contexts)
         self._summaries: dict[str, str] = {}
         self._groups: dict[str, bool] = {}  # whether all their questions get the answers that they did
-        self._surveys: dict[str, tuple[list[Question], list[str], Result]] = {}
         self._named: set[str] = set()
         self._named_before = len(self._sources.store.named)
         if shared_files:
@@ -71,8 +70,10 @@ class Tasks:
         texts = (sources.source(path).fingerprint for path in paths)
         code = identity_of(work, self._owner) if is_plug_in else ()
         name = f"task-{fingerprint(self._prefix, to_json(given), *texts, *code)}"
-        if (known := self._surveys.get(name)) and list(map(self._answer, known[0])) == known[1]:
-            result = known[2]
+        surveys = self._task_contexts.surveys
+        known = surveys.get(name) or self._task_contexts.earlier_surveys.pop(name, None)
+        if known and all(self._answer(asked) == answer for asked, answer in zip(*known[:2], strict=True)):
+            surveys[name], result = known, known.result
         elif record := recall(sources.store, name, self._answer):
             result = from_record(record, sources)
         else:
@@ -87,7 +88,7 @@ class Tasks:
                 asked = [*task_context.asked_of_passes, ("group", group)]
                 answers = remember(sources.store, name, as_record(result), asked, self._answer, files)
                 if self._shares_work and not (is_plug_in or result.edits or result.facts or result.diagnostics):
-                    self._surveys[name] = asked, answers, result
+                    surveys[name] = Survey(asked, answers, result)
             if not self._shares_work:
                 task_context.release()
         for diagnostic in result.diagnostics:

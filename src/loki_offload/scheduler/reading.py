@@ -19,10 +19,11 @@ from loki_offload.scheduler.request import Request
 from loki_offload.stopwatch import Stopwatch
 
 # A macro may be a routine's name, and a file included first, or between routines, may hold whole ones.
+# Each line is found by the line end before it, which is many times faster than by `^`.
 _HIDES_ROUTINES = re.compile(
-    r"^[ \t]*\#[ \t]*define | (?:\A|^[ \t]*(?:contains|end[ \t]*(?:subroutine|function|module))\b.*\n)"
-    r"(?:[ \t]*(?:!.*|\#[ \t]*(?:if|el|en|un).*)?\r?\n)*+ [ \t]*\#[ \t]*include",
-    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+    r"\n[ \t]*+(?: \#[ \t]*define | (?:contains|end[ \t]*(?:subroutine|function|module))\b.*\n"
+    r"(?:[ \t]*(?:!.*|\#[ \t]*(?:if|el|en|un).*)?\r?\n)*+ [ \t]*\#[ \t]*include )",
+    re.IGNORECASE | re.VERBOSE,
 )
 
 
@@ -69,7 +70,8 @@ class _Preparer:
 
     def early(self, source: Source) -> Source:
         """Preprocess at once a file whose routines cannot be found otherwise. Its messages wait until it is used."""
-        if self._wanted(source.path) and "#" in source.text and _HIDES_ROUTINES.search(source.text):
+        may_hide = self._wanted(source.path) and "#" in source.text
+        if may_hide and _HIDES_ROUTINES.search(f"\ncontains\n{source.text}"):  # its start is between routines too
             warnings: list[Diagnostic] = []
             with suppress(Refusal):
                 source = self._preprocessed(source, warnings)
