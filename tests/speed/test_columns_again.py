@@ -2,14 +2,16 @@
 
 import gc
 import random
+from collections import Counter
 from typing import NamedTuple
 
 import pytest
 
+from column_kernels.level_forms import sweep
 from loki_offload.analysis.incremental import tree_cache
 from loki_offload.api import Result
 from loki_offload.fortran import File
-from loki_offload.passes import Transformation, tasks
+from loki_offload.passes import Transformation, task_contexts
 from loki_offload.pipelines.scc import Scc
 from loki_offload.transformations.single_column import SingleColumn
 from support import assert_same, refusal_of
@@ -229,10 +231,47 @@ def test_warm_equals_cold_through_a_series_of_edits(seed):
     assert sum(isinstance(each, Result) for each in outcomes) > 3
 
 
+FUSING = [
+    declaring("leaf", "real(wp) :: zw(klon, klev)"),
+    *(adding("leaf", sweep(line)) for line in ("zw(jl, jk) = pt(jl, jk)*gain", "pq(jl, jk) = zw(jl, jk)")),
+]
+
+
+def contexts_made(monkeypatch, files, lasting=True, **options):
+    """What a run gives, and how often it starts to analyse each file."""
+    made, start = Counter(), task_contexts.TaskContext.__init__
+
+    def counting(self, outer, paths):
+        made.update(path.stem for path in paths)
+        start(self, outer, paths)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(task_contexts.TaskContext, "__init__", counting)
+        if not lasting:
+            patch.setattr(task_contexts.TaskContext, "follow", lambda *_: False)
+        return Builds(Scc(**options)).build(files), made
+
+
+def test_a_step_that_edits_one_kernel_leaves_the_analyses_of_those_that_never_look_at_it(monkeypatch):
+    files = edited(model(), FUSING)
+    (_, without), (result, made) = (contexts_made(monkeypatch, files, fuse_levels=each) for each in (False, True))
+    assert "One loop over levels" in result.files["leaf.F90"]
+    assert (made["beside"], made["scale"]) == (without["beside"], without["scale"])
+
+
+@pytest.mark.parametrize("kind", [kind for kind, change in CHANGES.items() if change.code != "block-dependence"])
+def test_analyses_that_outlive_a_step_give_what_fresh_ones_do(kind, monkeypatch):
+    files = edited(model(), [*CHANGES[kind].before, *CHANGES[kind].edits])
+    files = files if "zw" in files["leaf.F90"] else edited(files, FUSING)
+    (kept, fewer), (fresh, more) = (contexts_made(monkeypatch, files, lasting) for lasting in (True, False))
+    assert kept == fresh
+    assert fewer.total() < more.total()
+
+
 def test_a_large_model_gives_the_same_without_keeping_its_trees(monkeypatch):
     files = edited(model(), [*WORK_ARRAY, reading("leaf", "gain"), *SCRATCH, *TOTAL])
     expected, alive = Builds(Scc()).build(files), []
-    for place in (tree_cache, tasks):
+    for place in (tree_cache, task_contexts):
         monkeypatch.setattr(place, "SMALL_MODEL_CHARACTERS", 0)
     monkeypatch.setattr(tree_cache, "_RECENT_FILES", 1)
 
