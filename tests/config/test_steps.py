@@ -242,12 +242,29 @@ def test_a_second_configuration_gets_the_modules_of_its_own_folder(work, differi
     assert texts == ["one one", "two one" if differing == "my_passes.py" else "one two", "one one"]
 
 
+WITH_HELPER = PLUG_IN.replace("import Path", "import Path\nfrom helpers import words")
+
+
 @pytest.mark.parametrize("engine", ["native", "loki"])
-def test_two_modules_of_one_name_are_refused_unless_they_are_alike(work, engine):
+@pytest.mark.parametrize("differing", ["my_passes", "helpers.words", "helpers.more"])
+def test_two_modules_of_one_name_are_refused_unless_they_are_alike(work, engine, differing):
     entry = f"module: my_passes, classname: Stamp, engine: {engine}, path: "
     config = using(f"{entry}a}}, Other: {{{entry}b").replace("[Step]", "[Step, Other]")
-    work.write({"a/my_passes.py": PLUG_IN, "b/my_passes.py": PLUG_IN})
-    assert len(work.load(config).pipelines["offload"].transformations) == 2
-    work.write({"b/my_passes.py": PLUG_IN.replace("stamped", "other")})
+    files = {"my_passes": WITH_HELPER, "helpers.words": "from .more import WORD", "helpers.more": "WORD = 1"}
+    places = {(folder, name): f"{folder}/{name.replace('.', '/')}.py" for folder in "ab" for name in files}
+    work.write({place: files[name] for (_, name), place in places.items()})
+    loaded = work.load(config)
+    assert len(loaded.pipelines["offload"].transformations) == 2
+    assert Path(places["b", differing]).absolute() in {each.absolute() for each in loaded.files}
+    work.write({places["b", differing]: f"{files[differing]}\nOTHER = 2"})
     (error,) = work.errors(config)
-    assert (error.code, "different modules named `my_passes`" in error.message) == ("bad-plug-in", True)
+    assert (error.code, f"different modules named `{differing}`" in error.message) == ("bad-plug-in", True)
+
+
+def test_a_namesake_that_no_step_imports_changes_nothing(work):
+    work.write({"a/mine.py": WITH_HELPER, "a/helpers.py": "words = 1", "b/theirs.py": PLUG_IN, "b/helpers.py": ""})
+    mine, theirs = "module: mine, classname: Stamp, path: a", "module: theirs, classname: Stamp, path: b"
+    config = using(f"{mine}}}, Again: {{{mine}}}, Other: {{{theirs}").replace("[Step]", "[Step, Other, Again]")
+    for _ in "first", "second":
+        first, _, last = work.load(config).pipelines["offload"].transformations
+        assert type(first) is type(last)

@@ -118,6 +118,10 @@ COUNTERS = {
     "both_as_values": ("integer(4)", FILL + COUNTED, None),
     "short_value": ("integer(2)", FILL.replace(" + jk", "") + COUNTED, None),
     "long_subscript": ("integer(8)", FILL + INDEXED, None),
+    "long_beside_array_syntax": ("integer(8)", ZEROED, "jx"),
+    "unknown_kind": ("integer(kind(1 + 1_8))", ZEROED, "jx"),
+    "unknown_subscript": ("integer(kind(1 + 1_8))", FILL + INDEXED, None),
+    "in_a_product": ("integer(4)", FILL + INDEXED.replace("pq(jl, jx)", "pq(jl, jx*klev/klev)"), None),
     "in_a_call": ("integer(2)", FILL + INDEXED.replace("pq(jl, jx)", "pq(jl, min(jx, 9_2))"), None),
 }
 

@@ -8,10 +8,10 @@ import pytest
 IN_TASKS = """
 from loki_offload.passes import tasks
 first = os.getpid()
-def run(self, work, run=tasks._TaskContext.run):
+def run(self, work, run=tasks.TaskContext.run):
     {}
     return run(self, work)
-tasks._TaskContext.run = run
+tasks.TaskContext.run = run
 """
 LOGS_TASKS = IN_TASKS.format("with open('tasks.log', 'a') as log: log.write(f'{os.getpid()}\\n')")
 DEPENDENCE = "DO JL=KIDIA+1,KFDIA\nPTENT(JL,1) = PTENT(JL-1,1)\nENDDO\nEND ASSOCIATE"

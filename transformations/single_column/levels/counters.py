@@ -8,6 +8,8 @@ from loki_offload.analysis import DEFAULT, Symbol, declared_type
 
 from .items import Sweep
 
+_SHORT = (1, 2)
+
 
 def common_counter(sweeps: Iterable[Sweep]) -> Symbol | None:
     """One of their own, and the user's rather than one that was made for array syntax. None if none will do."""
@@ -26,7 +28,7 @@ def _can_take(sweep: Sweep, counter: Symbol) -> bool:
     kind, own_kind = declared_type(counter).kind, declared_type(own).kind
     if _spelt_type(own) == _spelt_type(counter) or (kind is not None and kind == own_kind):
         return True
-    return kind in (DEFAULT, 4) and own_kind not in (8, 16) and sweep.counts_only_subscripts
+    return own_kind in (*_SHORT, 4, DEFAULT) and kind not in _SHORT and sweep.counts_only_subscripts
 
 
 def _spelt_type(counter: Symbol) -> str:

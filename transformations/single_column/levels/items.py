@@ -334,9 +334,10 @@ def is_remark(element: Element) -> bool:
 
 
 def _terms(subscript: Expression) -> list[Expression]:
-    """The names, numbers and references in some arithmetic."""
-    is_arithmetic = isinstance(subscript, Operation | Parenthesised)
-    return [term for operand in subscript.operands for term in _terms(operand)] if is_arithmetic else [subscript]
+    """Those of a sum. A product may overflow in one kind and not in another."""
+    is_sum = isinstance(subscript, Operation) and {"+", "-"}.issuperset(subscript.operators)
+    is_split = is_sum or isinstance(subscript, Parenthesised)
+    return [term for operand in subscript.operands for term in _terms(operand)] if is_split else [subscript]
 
 
 def _is_frame(element: Element) -> bool:

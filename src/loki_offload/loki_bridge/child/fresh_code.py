@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import sys
 import sysconfig
+from collections.abc import Collection
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType
@@ -19,33 +20,33 @@ _packages: set[str] = set()
 _loaded: dict[str, tuple[Path, bytes]] = {}
 
 
-def import_from_source(module: str, folder: Path | None = None) -> None:
-    """From now on, for the package of a module and for all that is not installed, which it may import later."""
+def import_from_source(module: str, folders: Collection[Path] = ()) -> None:
+    """From now on, for the package of a module and for all that is not installed, which it may import later.
+
+    What was loaded so far goes if it has been edited, or if one of the `folders` has another module of its name.
+    """
     package = module.partition(".")[0]
     if package in _OURS:
         return
     _packages.add(package)
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
-    if any(_is_outdated(name, folder) for name in _loaded):
+    if any(_is_outdated(name, folders) for name in _loaded):
         while _loaded:  # this process has made a run before
             sys.modules.pop(_loaded.popitem()[0], None)
 
 
-def file_in(folder: Path | None, module: str) -> Path | None:
+def file_in(folder: Path, module: str) -> Path | None:
     """The file of a module that a step's folder offers."""
-    if folder is None:
-        return None
     *packages, last = module.split(".")
     spec = PathFinder.find_spec(last, [str(folder.absolute().joinpath(*packages))])
     return Path(spec.origin) if spec and spec.origin else None
 
 
-def _is_outdated(module: str, folder: Path | None) -> bool:
-    """Whether its file was edited, or the folder has another module of that name."""
+def _is_outdated(module: str, folders: Collection[Path]) -> bool:
     path, text = _loaded[module]
-    offered = file_in(folder, module)
-    return (path.is_file() and path.read_bytes() != text) or bool(offered and offered.resolve() != path.resolve())
+    offered = filter(None, (file_in(folder, module) for folder in folders))
+    return (path.is_file() and path.read_bytes() != text) or any(each.resolve() != path.resolve() for each in offered)
 
 
 class _Finder:

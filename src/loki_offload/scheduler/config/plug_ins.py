@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module, invalidate_caches
 from pathlib import Path
@@ -32,10 +32,13 @@ class _LokiGuard:
             raise NeedsLoki
 
 
-def import_plug_in(name: str, folder: Path | None, allow_loki: bool) -> ModuleType:
-    """Raises NeedsLoki for a module of Loki passes, and otherwise whatever the module raises."""
+def import_plug_in(name: str, folder: Path | None, allow_loki: bool, new_folders: Collection[Path] = ()) -> ModuleType:
+    """Raises NeedsLoki for a module of Loki passes, and otherwise whatever the module raises.
+
+    The modules in `new_folders` take the place of those that an earlier configuration has loaded under their names.
+    """
     invalidate_caches()
-    import_from_source(name, folder)
+    import_from_source(name, new_folders)
     with _searching(folder):
         if not allow_loki:
             guard = _LokiGuard()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import filecmp
 import os
 import traceback
 from collections.abc import Callable
@@ -11,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from loki_offload.diagnostics import Diagnostic, Location, Refusal, suggest
-from loki_offload.loki_bridge.child.fresh_code import file_in
 from loki_offload.passes import Transformation, registry
+from loki_offload.scheduler.config.namesakes import Namesakes
 from loki_offload.scheduler.config.options import Converter, option_types
 from loki_offload.scheduler.config.plug_ins import NeedsLoki, files_of, import_plug_in, is_pass
 from loki_offload.scheduler.config.sections import IDLE_OPTIONS, StepKeys
@@ -45,7 +44,7 @@ class Steps:
         self.built: dict[str, Transformation] = {}
         self.places: dict[str, Location] = {}  # of `option=` and `option=value`, for faults that only a run can find
         self._converter, self._problems = converter, problems
-        self._module_files: dict[str, Path] = {}
+        self._namesakes, self._has_plug_in = Namesakes(), False
 
     def build(self, listed: Value) -> Transformation:
         """The pass for one element of a pipeline: a name, or a name with options. Raises a Refusal."""
@@ -101,18 +100,26 @@ class Steps:
         return self._converter.build(kind, self._without_idle(options, kind), name)
 
     def _refuse_namesake(self, keys: StepKeys, entry: Value) -> None:
-        """Python holds one module for each name, so one step would run the other's code."""
-        file = file_in(_folder(keys, entry), keys.module) if keys.module else None
-        if file and not filecmp.cmp(first := self._module_files.setdefault(keys.module, file), file, shallow=False):
-            message = f"two steps take different modules named `{keys.module}`: {first} and {file}"
+        folder = _folder(keys, entry)
+        if folder and keys.module and (clash := self._namesakes.clash(folder, keys.module)):
+            message = "two steps take different modules named `{}`: {} and {}".format(*clash)
             raise Refusal(entry.table["module"].error("bad-plug-in", message, "rename one of them"))
+        self.files += (each for each in self._namesakes.files if each not in self.files)
+
+    def _new_folders(self) -> list[Path]:
+        """Those that any step may mean, for the first plug-in alone: the later ones must find its modules loaded."""
+        paths = [] if self._has_plug_in else [entry.table.get("path") for entry in self.entries.values()]
+        self._has_plug_in = True
+        texts = [(path.location.path.parent, path.text) for path in paths if path and path.text]
+        return [folder for home, text in texts for folder in (home / text, Path(text))]
 
     def _import(
         self, name: str, classname: str, keys: StepKeys, entry: Value, at_class: Location
     ) -> Transformation | type[Transformation]:
         folder = _folder(keys, entry)
         try:
-            module = import_plug_in(name, folder, allow_loki=keys.engine == "native")
+            new_folders = [] if name.startswith("loki_offload.") else self._new_folders()
+            module = import_plug_in(name, folder, keys.engine == "native", new_folders)
         except (Exception, SystemExit) as error:
             place = entry.table["module"].location if keys.module else entry.place
             raise Refusal(_import_failure(name, error, place)) from None
