@@ -3,6 +3,7 @@
 A kernel is run in thought for each setting while it is drawn, so that it reads only what it has set.
 """
 
+import re
 from dataclasses import dataclass, field
 from random import Random
 
@@ -65,7 +66,7 @@ def kernel(seed, name=None, depth=0):
     body = ["do jl = kidia, kfdia", *body, "end do"] if is_one_column else body
     arrays = draft.retired | draft.arrays
     shapes = (f"real(wp) :: {z}({form.replace('jl', 'klon').format(LEVELS, 2)})" for z, form in arrays.items())
-    declarations = DECLARATIONS.replace("jlev, jm, jiter", f"jm, jiter\ninteger{random.choice(_KINDS)} :: jlev")
+    declarations = DECLARATIONS.replace("jlev, jm, jiter", f"jm, jiter, ik\ninteger{random.choice(_KINDS)} :: jlev")
     lines = [f"subroutine {name}({ARGUMENTS})", declarations, *shapes, "zfac = 0.7_wp", *body]
     return "\n".join([*draft.callees, *lines, f"end subroutine {name}"])
 
@@ -151,7 +152,11 @@ def _sweep(draft, targets=None, bounds=(_LOWS, _HIGHS)):
     statements = _statements(draft, random.randint(1, 2), targets or [*draft.arrays] * 3 + ["pq", "pr"], *loop)
     has_species = any("{1}" in draft.arrays.get(target[0], "") for target, _, _ in statements)
     is_array_syntax = not draft.is_one_column and draft.maybe(0.1)
-    body = list(_spelt(draft, statements, counter, "jm" if has_species else "1", not is_array_syntax))
+    level = counter if draft.maybe(0.85) else "ik"
+    body = list(_spelt(draft, statements, level, "jm" if has_species else "1", not is_array_syntax))
+    if level != counter:
+        lag = random.randint(0, 1)
+        body = [f"ik = {counter} - {lag}", *(re.sub(r"\bik\b", f"(ik + {lag})", line) for line in body)]
     if is_array_syntax:
         body = [line.replace("(jl", "(kidia:kfdia") for line in body]
     elif draft.maybe(0.02):

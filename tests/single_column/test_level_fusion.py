@@ -39,6 +39,15 @@ KERNELS = {
     "plain": (FILL + USE, 0),
     "other_bounds": (FILL + sweep("pq(jl, jlev) = z(jl, jlev)*jlev", "2, klev - 1", "jlev"), 0),
     "ahead": (FILL + sweep("pq(jl, jk) = z(jl, jk + 1) - z(jl, jk - 1)", "2, klev - 1"), 0),
+    "through_a_variable": (FILL + sweep("n = jk - 1\npq(jl, jk) = z(jl, n + 2) - z(jl, n)", "2, klev - 1"), 0),
+    "variable_for_all_columns": (f"{FILL}do jk = 2, klev\nn = jk - 1\n{columns('pq(jl, jk) = z(jl, n)')}end do", 0),
+    "variable_set_again": (FILL + sweep("n = jk\nif (pt(jl, jk) > 0) n = 1\npq(jl, jk) = z(jl, n)"), 1),
+    "variable_from_last_turn": (
+        f"{FILL}n = klev\ndo jk = 1, klev\n{columns('pq(jl, jk) = z(jl, n)')}n = jk\nend do",
+        1,
+    ),
+    "variable_mirrored": (FILL + sweep("n = klev + 1 - jk\npq(jl, jk) = z(jl, n)"), 1),
+    "step_with_a_kind": (FILL + sweep("ps(jl) = 2*ps(jl) + z(jl, jk)", "klev, 1, -1_4"), 0),
     "boundaries": (columns("z(jl, 1) = ps(jl)") + FLUX + USE + columns("ps(jl) = z(jl, klev + 1)"), 0),
     "both_ends": (
         sweep("z(jl, jk) = pt(jl, jk)", "2, klev")

@@ -32,7 +32,7 @@ from loki_offload.fortran.moving import gap_start, has_own_lines
 from loki_offload.symbolic import Expr, formula
 
 from ..model.columns import Columns, Reduces
-from ..model.horizontal import is_falling, span_of
+from ..model.horizontal import direction_of, span_of
 from .kernel import Kernel, Size, may_stop, size_of
 
 _UNDERSTOOD = (Assignment, Call, Continue, Jump, If, Loop, Select, Where)
@@ -261,7 +261,7 @@ class ItemReader:
         if not (reordering.is_scratch(counter.root, footprint) and reordering.can_be_outermost(footprint)):
             return None
         low, high = (formula_at(end, loop, project.scopes) for end in span_of(loop))
-        return _sweep(replace(item, footprint=footprint), counter.root, -1 if is_falling(loop) else 1, low, high)
+        return _sweep(replace(item, footprint=footprint), counter.root, direction_of(loop), low, high)
 
     def _nest(self, element: Element) -> list[Loop]:
         """The loops from an element inwards, to the first that is over levels."""
@@ -277,9 +277,7 @@ class ItemReader:
         return []
 
     def _is_over_levels(self, loop: Loop) -> bool:
-        if (loop.step and loop.step.key not in ("1", "-1")) or loop in self._kernel.horizontal.loops[
-            self._kernel.routine
-        ]:
+        if not direction_of(loop) or loop in self._kernel.horizontal.loops[self._kernel.routine]:
             return False
         if self._size and any(formula(end).terms == self._size for end in span_of(loop)):
             return True

@@ -9,17 +9,18 @@ from functools import cached_property
 
 from loki_offload.analysis import Access, Symbol
 from loki_offload.analysis.dependence import Privatisation, Reordering, Subscripts
-from loki_offload.fortran import Declaration, Element, Include, Jump, Routine, Statement, jump_labels
+from loki_offload.fortran import Assignment, Declaration, Element, Include, Jump, Loop, Routine, Statement, jump_labels
 from loki_offload.fortran.words import comparable
-from loki_offload.symbolic import Term, formula
+from loki_offload.symbolic import Expr, Term, formula
 
 from ..model.column_extents import horizontal_sizes
 from ..model.columns import privatisation_in
 from ..model.device_code import DeviceCode
 from ..model.frames import is_automatic, is_small
 from ..model.horizontal import Horizontal
+from ..model.last_change import last_changes
 from ..model.shapes import declared_bounds, single_subscripts
-from ..model.skimming import words
+from ..model.skimming import assigned_name, words
 from ..notes import plain_data
 
 Size = tuple[Term, ...]  # of a dimension, give or take a number
@@ -44,6 +45,7 @@ class Kernel:
         self.routine, self.code = routine, code
         self.reordering = Reordering(lambda: self.privatisation, self.subscripts)
         self._subscripts: dict[tuple[Symbol, str], Subscripts] = {}
+        self._indirect: set[tuple[Symbol, str]] = set()  # those whose value depends on the place
 
     @cached_property
     def horizontal(self) -> Horizontal:
@@ -123,10 +125,43 @@ class Kernel:
             return ()
         key = access.variable.root, designator.reference.key
         if key not in self._subscripts:
-            self._subscripts[key] = tuple(single_subscripts(designator, self.code.project))
+            forms = self._subscripts[key] = tuple(single_subscripts(designator, self.code.project))
+            if any(form and form.terms in self._assigned_indices for form in forms):
+                self._indirect.add(key)
         is_passed = access.dummy.rank if access.dummy else call and not call.intrinsic
         is_element = is_passed and self.code.project.rank(designator.reference) in (0, None)
-        return () if is_element or self._is_declarative(access.statement) else self._subscripts[key]
+        if is_element or self._is_declarative(access.statement):
+            return ()
+        forms = self._subscripts[key]
+        return (
+            tuple(form and self._by_counter(form, access.statement) for form in forms)
+            if key in self._indirect
+            else forms
+        )
+
+    def _by_counter(self, form: Expr, place: Statement) -> Expr:
+        """After `ik = jk - 1` in a loop over `jk`, the subscript `ik` is `jk - 1`."""
+        name = self._assigned_indices.get(form.terms)
+        value = last_changes(self.routine, self.code).value(name, place) if name else None
+        loops = (outer for outer in place.ancestors() if isinstance(outer, Loop) and outer.control)
+        others = (
+            loop for loop in loops if loop not in self.horizontal.loops[self.routine] and place is not loop.header
+        )
+        return (
+            value + form.constant
+            if value and any(formula(each.variable).terms == value.terms for each in others)
+            else form
+        )
+
+    @cached_property
+    def _assigned_indices(self) -> dict[tuple[Term, ...], str]:
+        """The plain integers that assignments set, by their formulas."""
+        statements = (line for line in self.code.statements(self.routine) if type(line) is Assignment)
+        symbols = map(
+            self.code.project.scope(self.routine).symbols.get, filter(None, set(map(assigned_name, statements)))
+        )
+        integers = (each for each in symbols if each and each.type and each.type.keyword == "integer" and not each.rank)
+        return {formula(each.name).terms: each.name for each in integers if self.is_plain(each)}
 
     def accesses(self, statements: list[Statement]) -> list[Access]:
         return [access for statement in statements for access in self.code.accesses(statement)]

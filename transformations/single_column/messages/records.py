@@ -9,7 +9,7 @@ from loki_offload.fortran import Assignment, Edit, Expression, InputOutput, Loop
 
 from ..editing.additions import Additions
 from ..model.device_code import DeviceCode
-from ..model.horizontal import is_falling
+from ..model.horizontal import direction_of
 from . import marks
 from .output import output_of, postfix
 from .runtime import Runtime
@@ -42,7 +42,7 @@ class Records:
 
     def of_column(self, loop: Loop) -> str:
         column = builder.text_of(self._plain_integer(loop.control[0]))
-        return self.call("start_column", self.cursor, f"-{column}" if is_falling(loop) else column)
+        return self.call("start_column", self.cursor, f"-{column}" if direction_of(loop) < 0 else column)
 
     def of_output(self, statement: InputOutput) -> list[str]:
         output = output_of(statement, self._project)

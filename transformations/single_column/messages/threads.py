@@ -11,7 +11,7 @@ from loki_offload.transformations.syntax import squeezed
 from ..editing.additions import Additions
 from ..editing.references import rewrite_all
 from ..model.device_code import Body, DeviceCode, routine_of, statements_in
-from ..model.horizontal import is_falling
+from ..model.horizontal import direction_of
 from ..model.sections import Section
 from . import marks
 from .copies import likeness_of, unset_status
@@ -92,4 +92,4 @@ class ThreadOutcomes:
 
 def next_loop(loop: Loop, index: str) -> str:
     """Before what is left of a column loop. The host puts messages in the original's order by counting these."""
-    return marks.mark(marks.NEXT_LOOP, f"-{index}" if is_falling(loop) else index)
+    return marks.mark(marks.NEXT_LOOP, f"-{index}" if direction_of(loop) < 0 else index)

@@ -17,7 +17,7 @@ from loki_offload.transformations.syntax import squeezed
 
 from ..notes import plain_data
 from .device_code import Body, DeviceCode, Site, routine_of
-from .horizontal import span_of
+from .horizontal import direction_of, span_of
 from .last_change import assignments_to, last_changes
 from .shapes import declared_bounds, ranges
 
@@ -209,8 +209,7 @@ class Gathers:
         value = (self._changes.value(key, store) if key.isidentifier() else None) or formula(key)
         if name := list_picked(str(value), loop.variable):
             bounds = [formula(end) for end in span_of(loop)]
-            is_plain = not loop.step or loop.step.key in ("1", "-1")
-            if not is_plain or code.varies(" ".join([name, *span_of(loop)]), source):
+            if not direction_of(loop) or code.varies(" ".join([name, *span_of(loop)]), source):
                 return False
             entries = self.entries(name, source)
             return bool(entries and not entries.lists and self.covers(entries, bounds[0], bounds[1], source))

@@ -20,6 +20,7 @@ from .device_code import Body, DeviceCode, statements_in
 from .shapes import Axis, Bounds, axes
 from .skimming import assigned_name
 
+_UNIT_STEP = re.compile(r"([-+]?1)(?:_[\w$]+)?")
 _NUMBERED = re.compile(r"_\d+$")
 # What shows that a loop runs over columns, weakest first. Of nested loops, the one with the best evidence is taken.
 _NOTHING, _SHIFTED_SUBSCRIPT, _SUBSCRIPT, _BOUND = range(4)
@@ -186,11 +187,11 @@ def _control(header: str) -> tuple[str, str, str]:
     start, _, rest = header.partition("=")
     first, last, step, *_ = (*map(squeezed, arguments_of(f"do({rest})", "do")), "1", "1", "1")
     variable = _NUMBERED.sub("", re.sub(r"^(?:.*:)?\s*do[\s\d,]*", "", start).strip())
-    return (variable, last, first) if step == "1" else (variable, first, last) if step == "-1" else (variable, "", "")
+    return (variable, *{1: (last, first), -1: (first, last)}.get(_direction(step), ("", "")))
 
 
 def _last(loop: Loop) -> Expression:
-    return loop.lower if is_falling(loop) else loop.upper
+    return loop.lower if direction_of(loop) < 0 else loop.upper
 
 
 def note_helpers(code: DeviceCode) -> None:
@@ -201,8 +202,13 @@ def note_helpers(code: DeviceCode) -> None:
 def span_of(loop: Loop) -> Bounds:
     """The lowest and highest value of the variable of a loop that goes up or down in ones."""
     bounds = loop.lower.code, loop.upper.code
-    return Bounds(*(bounds[::-1] if is_falling(loop) else bounds))
+    return Bounds(*(bounds[::-1] if direction_of(loop) < 0 else bounds))
 
 
-def is_falling(loop: Loop) -> bool:
-    return loop.step is not None and loop.step.key == "-1"
+def direction_of(loop: Loop) -> int:
+    """1 or -1 for a loop that goes up or down in ones, and otherwise 0."""
+    return _direction(loop.step.key) if loop.step else 1
+
+
+def _direction(step: str) -> int:
+    return int(found[1]) if (found := _UNIT_STEP.fullmatch(step)) else 0

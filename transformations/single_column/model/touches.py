@@ -23,7 +23,7 @@ from loki_offload.symbolic import Expr, formula, renamed
 from ..notes import plain_data
 from .association import ArgumentAssociation
 from .device_code import DeviceCode, Site, routine_of, start_of, statements_in
-from .horizontal import Horizontal, span_of
+from .horizontal import Horizontal, direction_of, span_of
 from .shapes import single_subscripts
 from .translation import in_caller, on_entry
 
@@ -307,7 +307,7 @@ def _loop_over_first_dimension(touch: Touch) -> Loop | None:
     first = touch.subscripts[0] if touch.subscripts else None
     loops = (outer for outer in touch.statement.ancestors() if isinstance(outer, Loop) and outer.control)
     found = next((loop for loop in loops if first and loop.variable in first.names), None)
-    is_plain = found and found.header is not touch.statement and (not found.step or found.step.key in ("1", "-1"))
+    is_plain = found and found.header is not touch.statement and direction_of(found)
     return found if is_plain else None
 
 
