@@ -268,3 +268,11 @@ def test_a_namesake_that_no_step_imports_changes_nothing(work):
     for _ in "first", "second":
         first, _, last = work.load(config).pipelines["offload"].transformations
         assert type(first) is type(last)
+
+
+def test_options_for_one_routine_do_not_reach_another_class_of_that_name(work):
+    work.write({"mine.py": PLUG_IN, "theirs.py": PLUG_IN})
+    entry = "classname: Stamp, path: ., module: "
+    config = using(f"{entry}mine}}, Other: {{{entry}theirs").replace("[Step]", "[Step, Other]")
+    (error,) = work.errors(config.replace("role: driver", "role: driver, options: {Step: {text: own}}"))
+    assert (error.code, "both named `Stamp`" in error.message) == ("bad-option", True)

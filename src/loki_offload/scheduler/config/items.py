@@ -77,6 +77,7 @@ class Items:
         for name, options in table_of(given, "`options`").items():
             try:
                 for step in self._passes_named(name, options):
+                    self._refuse_namesake(step, options)
                     changed = self._converter.build(type(step), options, name, base=step)
                     values = {key: getattr(changed, key) for key in options.table}
                     by_class.setdefault(type(step).__name__, {}).update(values)
@@ -84,6 +85,14 @@ class Items:
             except Refusal as refusal:
                 self._problems += refusal.diagnostics
         return by_class
+
+    def _refuse_namesake(self, step: Transformation, options: Value) -> None:
+        """A pass finds a routine's options by the name of its class."""
+        kind = type(step)
+        others = (type(each) for each in self._running if type(each) is not kind and _is_for_users(each))
+        if other := next((each for each in others if each.__name__ == kind.__name__), None):
+            message = f"the passes from `{kind.__module__}` and `{other.__module__}` are both named `{kind.__name__}`"
+            raise Refusal(Diagnostic("bad-option", message, options.place, "rename one of the two classes"))
 
     def _warn_of_idle(self, step: Transformation, options: Value) -> None:
         own, name = step._options_for_one_routine(), type(step).__name__
