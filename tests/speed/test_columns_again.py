@@ -11,7 +11,7 @@ from column_kernels.level_forms import sweep
 from loki_offload.analysis.incremental import tree_cache
 from loki_offload.api import Result
 from loki_offload.fortran import File
-from loki_offload.passes import Transformation, task_contexts
+from loki_offload.passes import Transformation, held_edits, task_contexts
 from loki_offload.pipelines.scc import Scc
 from loki_offload.transformations.single_column import SingleColumn
 from support import assert_same, refusal_of
@@ -269,11 +269,13 @@ def test_analyses_that_outlive_a_step_give_what_fresh_ones_do(kind, monkeypatch)
 
 
 def test_a_large_model_gives_the_same_without_keeping_its_trees(monkeypatch):
-    files = edited(model(), [*WORK_ARRAY, reading("leaf", "gain"), *SCRATCH, *TOTAL])
+    files = edited(model(), [*FUSING, *SCRATCH, *TOTAL, *OPEN_SWITCH])
     expected, alive = Builds(Scc()).build(files), []
     for place in (tree_cache, task_contexts):
         monkeypatch.setattr(place, "SMALL_MODEL_CHARACTERS", 0)
     monkeypatch.setattr(tree_cache, "_RECENT_FILES", 1)
+    for limit in "_MOST_PLAIN", "_WORTH_COMPRESSING":
+        monkeypatch.setattr(held_edits, limit, 0)
 
     class Count(Transformation):
         def transform(self, context):

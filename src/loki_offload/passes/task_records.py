@@ -25,24 +25,24 @@ class Result:
 def as_record(result: Result) -> dict[str, Any]:
     edits: dict[Source, list[Any]] = {}
     for edit in result.edits:
-        edits.setdefault(edit.source, []).append(_packed(edit))
+        edits.setdefault(edit.source, []).append(packed(edit))
     return {
-        "edits": {str(source.path): packed for source, packed in edits.items()},
+        "edits": {str(source.path): own for source, own in edits.items()},
         "diagnostics": [to_json(each) for each in result.diagnostics],
         "facts": [each.record() for each in result.facts],
         "notes": [each.record() for each in result.notes],
     }
 
 
-def _packed(edit: Edit) -> list[Any]:
-    needs = list(map(_packed, edit.needs))
+def packed(edit: Edit) -> list[Any]:
+    needs = list(map(packed, edit.needs))
     return [edit.start, edit.end, edit.text, edit.order, needs, edit.origin, edit.verbatim, edit.shift, edit.moved]
 
 
 def from_record(record: dict[str, Any], sources: Sources) -> Result:
     edits: list[Edit] = []
-    for path, packed in record["edits"].items():
-        edits += _unpacked(packed, sources.source(sources.path(path)))
+    for path, own in record["edits"].items():
+        edits += unpacked(own, sources.source(sources.path(path)))
     return Result(
         edits,
         [from_plain(json.loads(each), Diagnostic) for each in record["diagnostics"]],
@@ -51,8 +51,8 @@ def from_record(record: dict[str, Any], sources: Sources) -> Result:
     )
 
 
-def _unpacked(packed: list[Any], source: Source) -> tuple[Edit, ...]:
+def unpacked(edits: list[Any], source: Source) -> tuple[Edit, ...]:
     return tuple(
-        Edit(source, start, end, text, order, _unpacked(needs, source) if needs else (), at, kept, shift, None, moved)
-        for start, end, text, order, needs, at, kept, shift, moved in packed
+        Edit(source, start, end, text, order, unpacked(needs, source) if needs else (), at, kept, shift, None, moved)
+        for start, end, text, order, needs, at, kept, shift, moved in edits
     )

@@ -6,7 +6,7 @@ summaries and of facts is noted, and its result is used again while those questi
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -102,17 +102,19 @@ class Tasks:
 
         Under `-j` they are shared out first. That is in vain for one that needs the facts or notes of another.
         """
+        return list(self.as_they_come(jobs))
+
+    def as_they_come(self, jobs: Sequence[tuple[Path, Callable[[], list[Edit]]]]) -> Iterator[Edit]:
+        """The same, but a job runs only when its edits are asked for, so that they need not all be held."""
         self._sources.crew.share([Job(path, partial(self._rehearse, job)) for path, job in jobs])
-        edits: list[Edit] = []
         causes: list[Diagnostic] = []
         for _, job in jobs:
             try:
-                edits += job()
+                yield from job()
             except Refusal as refusal:  # the other files may have causes of their own
                 causes += refusal.diagnostics
         if causes:
             raise Refusal(*causes)
-        return edits
 
     def _rehearse(self, job: Callable[[], object]) -> None:
         context = self._context

@@ -21,6 +21,7 @@ from loki_offload.fortran.edits import Edit, apply_edits
 from loki_offload.fortran.source import Source
 from loki_offload.loki_bridge.step import staged
 from loki_offload.passes.context import Context, Dimension, Model
+from loki_offload.passes.held_edits import HeldEdits
 from loki_offload.passes.plug_in_code import is_built_in
 from loki_offload.passes.transformation import Preserved, Transformation
 from loki_offload.scheduler.outcome import Outcome
@@ -112,21 +113,18 @@ def _with_deferred(step: Transformation, context: Context) -> Iterator[Transform
 def _run_step(step: Transformation, context: Context, release: bool) -> bool:
     """Tells whether the code has changed."""
     project, known_files = context.project, dict(context.new_files)
-    by_source: dict[Source, list[Edit]] = {}
     changes = {}
     context.notes.clear()
     context.keeps_effects = False
     try:
-        for edit in step.transform(context):
-            by_source.setdefault(edit.source, []).append(edit)
+        held = HeldEdits(step.transform(context))
         _report_guesses(context)
         refuse_on_errors(context.diagnostics)
-        for source, edits in by_source.items():
+        for source, edits in held.take():
             edited = apply_edits(source, edits)
             if edited.text != source.text:
                 _check_writable(source, edits[0], project.sources)
                 changes[source.path] = edited
-            edits.clear()  # so that the next file's text can have their memory
     except Refusal as refusal:
         raise Refusal(*context.diagnostics, *refusal.diagnostics) from None
     for path, text in context.new_files.items():

@@ -68,13 +68,14 @@ class Stage(Transformation):
     def transform(self, context: Context) -> Iterable[Edit]:
         members = [step for step in self.members if step.is_due(context)]
         if not members:
-            return ()
+            return
         sweeps = context.shared(repr(self.settings), partial(Sweeps, context, self.settings))
         works = [step.edit for step in members]
-        if not any(step.needs_notes for step in members):
-            return [*sweeps.start(*works), *publish(context, sweeps.tasks)]
-        sweeps.start(*dict.fromkeys(each for step in members for each in step.surveys))
-        for step in members:
-            step.prepare(sweeps)
-        leads = [each for step in members for each in step.leads]
-        return [*sweeps.upwards(leads, works), *publish(context, sweeps.tasks)]
+        if any(step.needs_notes for step in members):
+            sweeps.start(*dict.fromkeys(each for step in members for each in step.surveys))
+            for step in members:
+                step.prepare(sweeps)
+            yield from sweeps.rising_edits([each for step in members for each in step.leads], works)
+        else:
+            yield from sweeps.start(*works)
+        yield from publish(context, sweeps.tasks)

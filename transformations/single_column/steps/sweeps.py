@@ -40,7 +40,7 @@ class Sweeps:
         """
         if self._entries:
             return self.downwards(*works)
-        edits = []
+        edits: list[Edit] = []
         for level in self._levels:
             for part in level:
                 called = (address for address in part.routines if self.context.notes.has(Called, address))
@@ -50,10 +50,14 @@ class Sweeps:
 
     def downwards(self, *works: Work) -> list[Edit]:
         """Callers first."""
-        return self._sweep(self._levels, [works])
+        return list(self._sweep(self._levels, [works]))
 
     def upwards(self, *tasks: Sequence[Work]) -> list[Edit]:
         """Callees first, with one task after the other on each part."""
+        return list(self.rising_edits(*tasks))
+
+    def rising_edits(self, *tasks: Sequence[Work]) -> Iterator[Edit]:
+        """The same, with each part's work done only when its edits are asked for."""
         return self._sweep([level[::-1] for level in reversed(self._levels)], tasks)
 
     def run(self, part: Part, works: Sequence[Callable[..., Iterable[Edit] | None]], *given: object) -> list[Edit]:
@@ -76,12 +80,10 @@ class Sweeps:
         roots = list(map(str, part.paths)), part.drivers, entries
         return self.tasks.run((list(map(_name, works)), roots, given), part.paths, work)
 
-    def _sweep(self, levels: list[list[Part]], tasks: Sequence[Sequence[Work]]) -> list[Edit]:
-        edits = []
+    def _sweep(self, levels: list[list[Part]], tasks: Sequence[Sequence[Work]]) -> Iterator[Edit]:
         for level in levels if any(tasks) else ():
             parts = (part for part in level if part.drivers or self._entries[part.paths[0]])
-            edits += self.tasks.side_by_side([(part.paths[0], partial(self._visit, part, tasks)) for part in parts])
-        return edits
+            yield from self.tasks.as_they_come([(part.paths[0], partial(self._visit, part, tasks)) for part in parts])
 
     def _visit(self, part: Part, tasks: Sequence[Sequence[Work]]) -> list[Edit]:
         sources = [self.context.project.sources.source(path) for path in part.paths]
