@@ -14,13 +14,18 @@ if TYPE_CHECKING:
     from loki_offload.analysis.calls.call_tree import CallTree
     from loki_offload.analysis.project import Project
     from loki_offload.fortran.units import Routine
-    from loki_offload.passes.task_contexts import TaskContexts
 
 
 class Step(Protocol):
     """A pass, as far as its context is concerned: a dataclass of options."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
+
+
+class _Analyses(Protocol):
+    """Those that the tasks of a pass leave for each other."""
+
+    def move_on(self, project: Project | None, frees: bool) -> None: ...
 
 
 F = TypeVar("F")
@@ -52,8 +57,8 @@ class Context:
     notes: Facts = field(default_factory=lambda: Facts(distinct=True))  # facts for the step at hand alone
     keeps_effects: bool = field(default=False, init=False)  # for a step that learns this only as it goes: see Preserved
     _shared: dict[Hashable, object] = field(default_factory=dict, init=False, repr=False)
-    _in_use: list[TaskContexts] = field(default_factory=list, init=False, repr=False)  # since the code last changed
-    _lasting: dict[str, TaskContexts] = field(default_factory=dict, init=False, repr=False)
+    _in_use: list[_Analyses] = field(default_factory=list, init=False, repr=False)  # since the code last changed
+    _lasting: dict[str, _Analyses] = field(default_factory=dict, init=False, repr=False)
     _reached: dict[Path, list[str]] | None = field(default=None, init=False, repr=False)
 
     def move_on(self, project: Project, keeps_reach: bool = False, frees: bool = True) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from loki_offload.analysis.incremental.answers import recall, remember, still_hold
 from loki_offload.analysis.incremental.crew import Job
@@ -51,7 +51,7 @@ class Tasks:
         self._shares_work = bool(shared_files)
         self._task_contexts = TaskContexts(sum(len(self._sources.source(path).text) for path in shared_files))
         if lasting:
-            self._task_contexts = context._lasting.setdefault(self._prefix, self._task_contexts)
+            self._task_contexts = cast("TaskContexts", context._lasting.setdefault(self._prefix, self._task_contexts))
         self._summaries: dict[str, str] = {}
         self._groups: dict[str, bool] = {}  # whether all their questions get the answers that they did
         self._named: set[str] = set()
