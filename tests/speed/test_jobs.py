@@ -113,6 +113,15 @@ def test_a_signal_ends_the_workers_and_the_tokens_go_back(model, jobserver, numb
     assert jobserver.tokens() == b"ab"
 
 
+def test_a_signal_that_does_not_break_the_wait_still_ends_the_run(model):
+    # Like a signal just before the wait, this only notes that the handler is due.
+    hook = "import _thread, threading; signal.signal(2, signal.default_int_handler)\n"
+    hook += "timer = threading.Timer(1, _thread.interrupt_main)\n"
+    hook += "os.register_at_fork(after_in_parent=lambda: timer.ident or timer.start())"
+    run = model.spawn("-j", "2", before=hook + in_workers("time.sleep(150)"))
+    assert run.returncode == 128 + signal.SIGINT
+
+
 def make(model, recipes, *flags, first=""):
     Path("Makefile").write_text(first + "".join(f"{name}:\n\t{recipe}\n" for name, recipe in recipes.items()))
     run = subprocess.run(["make", *flags], capture_output=True, text=True, env=model.environment, timeout=120)

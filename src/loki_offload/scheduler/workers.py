@@ -14,6 +14,7 @@ from loki_offload.scheduler.jobserver import ENDING_SIGNALS, Slots, signals_held
 
 MOST_TASKS = 256  # a task's number is one byte
 _END = b"\0"
+_LONGEST_WAIT = 0.2  # seconds; Python handles a signal that comes just before a wait only after it
 
 
 def fan_out(tasks: int, work: Callable[[int], bytes], take: Callable[[bytes], None], slots: Slots) -> int:
@@ -51,12 +52,12 @@ class _Pool:
         return bool(self._running)
 
     def results(self) -> Iterator[bytes]:
-        """Wait until a worker has something to tell, or a slot comes free."""
+        """Wait until a worker has something to tell, or a slot comes free, but not for long."""
         with selectors.DefaultSelector() as selector:
             wanted = [self._slots.reader] if self._slots.reader is not None and self.started < self._most else []
             for pipe in (*self._running, *wanted):
                 selector.register(pipe, selectors.EVENT_READ)
-            ready = [key.fd for key, _ in selector.select() if key.fd in self._running]
+            ready = [key.fd for key, _ in selector.select(_LONGEST_WAIT) if key.fd in self._running]
         for pipe in ready:
             data, received = os.read(pipe, 1 << 20), self._running[pipe][1]
             received += data
