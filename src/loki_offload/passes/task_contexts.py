@@ -13,6 +13,7 @@ from loki_offload.passes.facts import TaskFacts
 from loki_offload.passes.task_records import Result
 
 if TYPE_CHECKING:
+    from loki_offload.analysis.incremental.answers import Answered
     from loki_offload.analysis.project import Project
     from loki_offload.analysis.sources import Question
     from loki_offload.fortran.source import Source
@@ -26,8 +27,7 @@ Paths = tuple[Path, ...]
 class Survey(NamedTuple):
     """The result of a task that only leaves notes. Several steps need it, so it is kept as it is, and not as text."""
 
-    asked: list[Question]
-    answers: list[str]
+    answered: list[Answered]
     result: Result
 
 

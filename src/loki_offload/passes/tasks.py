@@ -72,7 +72,7 @@ class Tasks:
         name = f"task-{fingerprint(self._prefix, to_json(given), *texts, *code)}"
         surveys = self._task_contexts.surveys
         known = surveys.get(name) or self._task_contexts.earlier_surveys.pop(name, None)
-        if known and all(self._answer(asked) == answer for asked, answer in zip(*known[:2], strict=True)):
+        if known and still_hold(known.answered, self._answer):
             surveys[name], result = known, known.result
         elif record := recall(sources.store, name, self._answer):
             result = from_record(record, sources)
@@ -86,9 +86,9 @@ class Tasks:
             if files is not None and _can_be_kept(result, task_context.sources):
                 group = self._group(task_context, paths, result, reads_bodies or is_plug_in)
                 asked = [*task_context.asked_of_passes, ("group", group)]
-                answers = remember(sources.store, name, as_record(result), asked, self._answer, files)
+                answered = remember(sources.store, name, as_record(result), asked, self._answer, files)
                 if self._shares_work and not (is_plug_in or result.edits or result.facts or result.diagnostics):
-                    surveys[name] = Survey(asked, answers, result)
+                    surveys[name] = Survey(answered, result)
             if not self._shares_work:
                 task_context.release()
         for diagnostic in result.diagnostics:

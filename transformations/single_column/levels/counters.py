@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from loki_offload.analysis import DEFAULT, Symbol, declared_type
+from loki_offload.transformations.syntax import squeezed
 
 from .items import Sweep
 
@@ -32,4 +33,4 @@ def _can_take(sweep: Sweep, counter: Symbol) -> bool:
 
 
 def _spelt_type(counter: Symbol) -> str:
-    return "".join(counter.type.code.lower().split()) if counter.type else ""
+    return squeezed(counter.type.code) if counter.type else ""

@@ -133,25 +133,20 @@ class Kernel:
         if is_element or self._is_declarative(access.statement):
             return ()
         forms = self._subscripts[key]
-        return (
-            tuple(form and self._by_counter(form, access.statement) for form in forms)
-            if key in self._indirect
-            else forms
-        )
+        if key not in self._indirect:
+            return forms
+        return tuple(form and self._by_counter(form, access.statement) for form in forms)
 
     def _by_counter(self, form: Expr, place: Statement) -> Expr:
         """After `ik = jk - 1` in a loop over `jk`, the subscript `ik` is `jk - 1`."""
         name = self._assigned_indices.get(form.terms)
         value = last_changes(self.routine, self.code).value(name, place) if name else None
+        if value is None:
+            return form
         loops = (outer for outer in place.ancestors() if isinstance(outer, Loop) and outer.control)
-        others = (
-            loop for loop in loops if loop not in self.horizontal.loops[self.routine] and place is not loop.header
-        )
-        return (
-            value + form.constant
-            if value and any(formula(each.variable).terms == value.terms for each in others)
-            else form
-        )
+        columns = self.horizontal.loops[self.routine]
+        counters = (formula(loop.variable).terms for loop in loops if loop not in columns and place is not loop.header)
+        return value + form.constant if value.terms in counters else form
 
     @cached_property
     def _assigned_indices(self) -> dict[tuple[Term, ...], str]:

@@ -69,13 +69,13 @@ class RowWriter:
 
     def _fuse(self, group: Group) -> None:
         sweeps = list(group.shifts)
-        first, counter = sweeps[0], group.counter.spelling
+        first, variable = sweeps[0], group.counter
+        counter = variable.spelling
         depth = next(n for n in range(len(first.guards), -1, -1) if len({sweep.guards[:n] for sweep in sweeps}) == 1)
         common = first.guards[:depth]
         spans = {sweep: [end - shift for end in sweep.span] for sweep, shift in group.shifts.items()}
         ends = [
-            self._end({sweep: span[side] for sweep, span in spans.items()}, side, common, group.counter)
-            for side in (0, 1)
+            self._end({sweep: span[side] for sweep, span in spans.items()}, side, common, variable) for side in (0, 1)
         ]
         self._enter(common, first.element)
         bounds = [self._spelt(end) for end in ends][:: group.direction]

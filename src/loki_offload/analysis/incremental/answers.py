@@ -6,7 +6,7 @@ A record of work lists the questions that it put to `Sources`, in order, each wi
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,6 +26,7 @@ from loki_offload.hashing import fingerprint
 _INTRINSIC_TYPES = (*NUMBER_TYPES, "character")
 _EXECUTABLE = frozenset((Assignment, If, Loop))
 Answer = Callable[[Question], str]
+Answered = tuple[str, ...]  # an answer, followed by its question
 
 
 def recall(store: Store, name: str, answer: Answer) -> Any:
@@ -40,22 +41,21 @@ def recall(store: Store, name: str, answer: Answer) -> Any:
             return record["result"]
 
 
-def still_hold(entries: Iterable[list[str]], answer: Answer) -> bool:
+def still_hold(entries: Iterable[Sequence[str]], answer: Answer) -> bool:
     """Each entry is an earlier answer, followed by its question."""
     return all(answer(tuple(entry[1:])) == entry[0] for entry in entries)
 
 
 def remember(
     store: Store, name: str, result: Any, asked: list[Question], answer: Answer, files: Iterable[str] = ()
-) -> list[str]:
-    """Keep a result, in the place of a version that this run has had no use for. Gives the answers."""
-    version, answers = 0, list(map(answer, asked))
+) -> list[Answered]:
+    """Keep a result, in the place of a version that this run has had no use for. Gives what must `still_hold`."""
+    version, entries = 0, [(answer(question), *question) for question in asked]
     while (key := f"{name}-{version}") in store.claimed:
         version += 1
     store.claimed.add(key)
-    entries = [(given, *question) for given, question in zip(answers, asked, strict=True)]
     store.put(key, {"asked": entries, "result": result}, files)
-    return answers
+    return entries
 
 
 class Surface(NamedTuple):

@@ -37,7 +37,8 @@ def import_plug_in(name: str, folder: Path | None, allow_loki: bool, new_folders
 
     The modules in `new_folders` take the place of those that an earlier configuration has loaded under their names.
     """
-    invalidate_caches()
+    if folder or new_folders:
+        invalidate_caches()
     import_from_source(name, new_folders)
     with _searching(folder):
         if not allow_loki:
