@@ -268,8 +268,9 @@ def test_analyses_that_outlive_a_step_give_what_fresh_ones_do(kind, monkeypatch)
     assert fewer.total() < more.total()
 
 
-def test_a_large_model_gives_the_same_without_keeping_its_trees(monkeypatch):
-    files = edited(model(), [*FUSING, *SCRATCH, *TOTAL, *OPEN_SWITCH])
+@pytest.mark.parametrize("edits", [[*WORK_ARRAY, reading("leaf", "gain")], [*FUSING, *OPEN_SWITCH]])
+def test_a_large_model_gives_the_same_without_keeping_its_trees(monkeypatch, edits):
+    files = edited(model(), [*edits, *SCRATCH, *TOTAL])
     expected, alive = Builds(Scc()).build(files), []
     for place in (tree_cache, task_contexts):
         monkeypatch.setattr(place, "SMALL_MODEL_CHARACTERS", 0)
