@@ -45,7 +45,7 @@ from .steps.resolve_associates import ResolveAssociates
 from .steps.separate_kernels import RememberKernels, SeparateKernels
 from .steps.share_storage import ShareStorage
 from .steps.siblings import LiftSiblings
-from .steps.spread_blocks import SpreadBlocks
+from .steps.spread_blocks import SpreadBlocks, SpreadPlainBlocks
 from .steps.spread_columns import SpreadColumns
 from .steps.string_cases import StringCasesAsIfs
 from .steps.string_results import FindStringResults, PassStringResults
@@ -68,6 +68,7 @@ _STAGES: tuple[tuple[type[Step], ...], ...] = (
     (PassStringResults,),
     (CheckVariables, StringsAsArrays),
     # The proofs, and the loops that they allow.
+    (SpreadPlainBlocks,),
     (SpreadBlocks,),
     (FuseLevels,),
     (ShareStorage,),
@@ -83,8 +84,8 @@ _STAGES: tuple[tuple[type[Step], ...], ...] = (
 _CHANGING_CALLS = frozenset((DeferAborts, InlineSweeps, NameCalls, RecordMessages))
 # The stages, by their first steps, after which summaries still hold.
 _KEEPING_EFFECTS = (
-    KeepOnHost, ResolveAssociates, LowerArraysWithCalls, SpreadBlocks, FuseLevels, ShareStorage, LocalAccumulators,
-    SpreadColumns, CopySharedScalars, HoistTemporaries,
+    KeepOnHost, ResolveAssociates, LowerArraysWithCalls, SpreadPlainBlocks, SpreadBlocks, FuseLevels, ShareStorage,
+    LocalAccumulators, SpreadColumns, CopySharedScalars, HoistTemporaries,
 )  # fmt: skip
 
 

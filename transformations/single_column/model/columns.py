@@ -36,7 +36,7 @@ class Reduces:
 
 
 class Columns:
-    """It needs the notes of `note_helpers` and `note_touches`."""
+    """It needs the notes of `note_helpers`, and of `note_touches` on the callees of what it is asked about."""
 
     def __init__(self, code: DeviceCode) -> None:
         self.code = code
@@ -45,7 +45,7 @@ class Columns:
 
     def reductions(self, loop: Loop) -> dict[Variable, list[Touch]]:
         """What all the columns of a loop fold values into."""
-        groups = self.touches.by_variable(loop.body).items()
+        groups = self.touches.by_variable(loop.body).items() if self.touches.may_fold(loop) else ()
         folded = self._through_lists({variable: group for variable, group in groups if common_operator(group)})
         return {variable: group for variable, group in folded.items() if all(t.column_axis is None for t in group)}
 

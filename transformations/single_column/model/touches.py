@@ -49,9 +49,11 @@ class _Exports:
 
 
 class Touches:
-    def __init__(self, code: DeviceCode) -> None:
+    """Unless it `follows_calls`, a callee touches all that it is given, and no notes on it are needed."""
+
+    def __init__(self, code: DeviceCode, follows_calls: bool = True) -> None:
         self._code, self._horizontal = code, Horizontal.of(code)
-        self._sites = {site.invocation.reference: site for site in code.all_sites}
+        self._sites = {site.invocation.reference: site for site in code.all_sites if follows_calls}
         self._names_at = code.project.scopes.names_at
         self._own: dict[Statement, list[Touch]] = {}
         # These rest on no note, so later tasks can use them too.
@@ -80,6 +82,14 @@ class Touches:
                     self._without_calls[statement, loop] = found
             self._own[statement] = found
         return found
+
+    def may_fold(self, loop: Loop) -> bool:
+        """False if the writes in a column loop show that it has no reduction. That spares a look at all its reads."""
+        for statement in statements_in(loop.body):
+            for write in [access for access in self._code.accesses(statement) if access.mode in _WRITING]:
+                if write.invocation or any(touch.operator for touch in self._direct(write, statement, loop)):
+                    return True
+        return False
 
     def _made_by(self, statement: Statement, accesses: list[Access], loop: Loop | None) -> list[Touch]:
         """A scalar that is only an operand has one touch, however often it is named."""
@@ -279,6 +289,12 @@ class Touches:
 def note_touches(code: DeviceCode) -> None:
     """Tell callers what the kernels do to their dummies."""
     for kernel in code.kernels:
+        Touches.of_part(code).exports(kernel)
+
+
+def note_touches_of_helpers(code: DeviceCode) -> None:
+    """The same for those that are called for one column, which is enough for questions on single column loops."""
+    for kernel in (kernel for kernel in code.kernels if kernel in Horizontal.of(code).helpers):
         Touches.of_part(code).exports(kernel)
 
 

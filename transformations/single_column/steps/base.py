@@ -18,7 +18,7 @@ from ..model.columns import note_reductions
 from ..model.device_code import DeviceCode
 from ..model.horizontal import note_helpers
 from ..model.settings import Settings
-from ..model.touches import note_touches
+from ..model.touches import note_touches_of_helpers
 from .sweeps import Sweeps, Work
 
 
@@ -48,7 +48,7 @@ class ColumnStep(Step):
     """These mostly find the same code, so that the tasks which prepare for the first serve the others too."""
 
     surveys = (note_helpers, note_index_types, note_uses)
-    leads = (note_touches, note_status_texts, note_reductions)
+    leads: ClassVar[tuple[Work, ...]] = (note_touches_of_helpers, note_status_texts, note_reductions)
 
 
 @dataclass(frozen=True)

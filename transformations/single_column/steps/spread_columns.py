@@ -29,11 +29,13 @@ from ..editing.clauses import by_operator, check_declared, clause_text
 from ..editing.indices import ColumnIndices
 from ..editing.launches import privatise
 from ..editing.signatures import add_arguments, add_dummies, demote_prefix
+from ..messages.statuses import note_status_texts
 from ..messages.threads import ThreadOutcomes, next_loop
 from ..model.columns import Columns
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.sections import Section, Sections
 from ..model.shapes import Bounds, declared_bounds, evaluated
+from ..model.touches import note_touches
 from ..notes import plain_data
 from .base import ColumnStep
 from .temporaries import Temporaries
@@ -49,6 +51,8 @@ class OneColumn:
 
 class SpreadColumns(ColumnStep):
     """Make each section one vector loop, and each kernel that is one section a routine for a single column."""
+
+    leads = (note_touches, note_status_texts)
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         columns, additions = Columns(code), Additions(code.context)
