@@ -6,6 +6,7 @@ from bisect import bisect
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate
+from operator import attrgetter
 
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran.margins import margin_changes
@@ -85,7 +86,7 @@ def _splice(source: Source, edits: list[Edit]) -> tuple[Source, list[Span], list
     touched, shifts = [], []
     position = length = 0
     previous, earlier = None, source.as_origin()
-    for edit in sorted(edits, key=lambda edit: (edit.start, edit.end, edit.order)):
+    for edit in sorted(edits, key=attrgetter("start", "end", "order")):
         if edit.shift and not edit.text and edit.start == edit.end < position:
             shifts.append((length, edit.shift))
             continue

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from operator import attrgetter
 
 from loki_offload.fortran.edits import Edit
 from loki_offload.fortran.nodes import Element, Statement
 from loki_offload.fortran.style import indent_step, indentation, laid_out
 
+_START = attrgetter("start")
 _REST_OF_LINE = re.compile(r"[ \t]*[!\r\n]")
 _HINT = re.compile(r"^(?:[ \t]*!|[c*])(?:(?:dir|dec|gcc|nec|pgi)\$|ocl ).*\n", re.I | re.M)
 
@@ -47,7 +50,8 @@ class Rearrangement:
         self._margin, self._step = indentation(near), indent_step(near)
         given = list(edits)
         given += dict.fromkeys(need for edit in given for need in edit.needs)
-        self._outside = [replace(edit, needs=()) for edit in given if not start <= edit.start < end]
+        outside = (edit for edit in given if not start <= edit.start < end)
+        self._outside = [replace(edit, needs=()) if edit.needs else edit for edit in outside]
         inside = (edit for edit in given if start <= edit.start < end)
         self._inside = sorted(inside, key=lambda edit: (edit.start, edit.end, edit.order))
         self._pieces: list[Edit] = []
@@ -59,10 +63,12 @@ class Rearrangement:
     def take(self, start: int, end: int, levels: int = 0) -> None:
         """Go on with some of the old lines, moved sideways."""
         with self._shifted(levels * len(self._step.expandtabs())):
-            for edit in (edit for edit in self._inside if start <= edit.start < end):
+            first, stop = (bisect_left(self._inside, place, key=_START) for place in (start, end))
+            for edit in self._inside[first:stop]:
                 self._copy(start, edit.start)
                 origin = edit.start if edit.origin is None else edit.origin
-                self._pieces.append(replace(edit, start=self._start, end=self._start, order=0, needs=(), origin=origin))
+                rest = origin, edit.verbatim, edit.shift, edit.copied_from, edit.moved
+                self._pieces.append(Edit(self._source, self._start, self._start, edit.text, 0, (), *rest))
                 start = max(start, edit.end)
             self._copy(start, end)
 

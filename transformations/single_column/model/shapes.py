@@ -100,8 +100,20 @@ def single_subscripts(designator: Designator, project: Project) -> list[Expr | N
     """The subscript of each dimension, or None where that picks several elements."""
     if not designator.exact:
         return [None] * len(axes(designator))
-    given = (None if axis.is_range else axis.subscript for axis in axes(designator))
-    return [formula(index.key) if index and _is_scalar(index, project) else None for index in given]
+    first = designator.steps[0]
+    is_plain_array = len(designator.steps) == 1 and first.symbol and first.symbol.rank
+    given = first.subscripts if is_plain_array and first.subscripts else [axis.subscript for axis in axes(designator)]
+    return [_single(subscript, project) if subscript else None for subscript in given]
+
+
+def _single(subscript: Expression, project: Project) -> Expr | None:
+    """The same few subscripts come again and again."""
+    key, scalars = subscript.key, project.scopes.names_at(subscript.statement).single_subscripts
+    if key not in scalars:
+        if isinstance(subscript, Range) or not _is_scalar(subscript, project):
+            return None
+        scalars.add(key)
+    return formula(key)
 
 
 def _is_scalar(subscript: Expression, project: Project) -> bool:

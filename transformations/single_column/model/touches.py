@@ -87,7 +87,7 @@ class Touches:
         """False if the writes in a column loop show that it has no reduction. That spares a look at all its reads."""
         for statement in statements_in(loop.body):
             for write in [access for access in self._code.accesses(statement) if access.mode in _WRITING]:
-                if write.invocation or any(touch.operator for touch in self._direct(write, statement, loop)):
+                if write.invocation or (not _is_at_counter(write, loop) and self._operator(write)):
                     return True
         return False
 
@@ -308,6 +308,12 @@ def _explicit_bounds(symbol: Symbol) -> str | None:
     text = entities[0].declaration.code[slice(*entities[0].shape_span or ())] if entities else ""
     is_open = symbol.is_indirect or "*" in text or text.rstrip().endswith((":", ".."))
     return None if is_open or len(entities) > 1 else text
+
+
+def _is_at_counter(access: Access, loop: Loop) -> bool:
+    """Whether the first subscript of an array is the variable of a loop."""
+    first = access.designator.steps[0] if access.designator and access.designator.exact else None
+    return bool(first and first.subscripts and access.variable.root.rank and first.subscripts[0].key == loop.variable)
 
 
 def _unlike(touches: list[Touch]) -> list[Touch]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from loki_offload.analysis.calls import implicit_calls
 from loki_offload.analysis.calls.invocations import Invocation, Target, expression_types, invocation_of, operator_call
 from loki_offload.analysis.effects.access import Access, Mode, Summary
+from loki_offload.analysis.effects.arithmetic import arithmetic_effects
 from loki_offload.analysis.effects.implicit import may_reallocate, on_entry
 from loki_offload.analysis.names import intrinsics
 from loki_offload.analysis.names.derived_types import components
@@ -16,7 +17,7 @@ from loki_offload.analysis.names.scopes import Scopes
 from loki_offload.analysis.names.symbols import Association, Procedure, Symbol, Variable
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran.constructs import AssociateHeader, End, Header, LoopHeader
-from loki_offload.fortran.expressions import Keyword, Literal, Operation, Parenthesised, Reference
+from loki_offload.fortran.expressions import Keyword, Operation, Reference
 from loki_offload.fortran.lazy import cached_property
 from loki_offload.fortran.nodes import Construct, Expression, Statement
 from loki_offload.fortran.operations import Application
@@ -35,7 +36,6 @@ from loki_offload.fortran.units import Routine, TypeDefinition
 
 _WRITING = Mode.WRITE.meeting()
 _READ, _WRITE = Mode.READ, Mode.WRITE  # members of an enumeration are slow to look up
-_new = tuple.__new__  # makes a named tuple in half the time
 _LOOP_CONTROL = re.compile(r"\w+=(?!=)")
 _READ_SPECIFIERS = frozenset({"fmt", "file", "rec", "advance", "status", "form", "access", "action", "source", "mold"})
 
@@ -49,13 +49,11 @@ class Effects:
     def __init__(self, statement: Statement, scopes: Scopes, summarise: Callable[[Routine], Summary]) -> None:
         self.statement, self._scopes, self._summarise = statement, scopes, summarise
         self.distinct: list[Access] = []  # the accesses, less the reads of an index that a subscript has read already
-        self._indices: dict[str, Access] = {}
-        self._repeated: list[tuple[int, Reference]] = []
+        self._repeated: Sequence[tuple[int, Reference, Symbol]] = ()
         self.invocations: list[Invocation] = []
         self.host_only: Statement | None = None
         self.unseen: Statement | None = None
         self.problems: list[Diagnostic] = []
-        self._read: dict[Expression, None] = {}  # the values that the specifics of a generic need not each read again
         owner = None if type(statement) is Assignment else implicit_calls.entered_at(statement)
         if not statement.executable and not owner:
             return
@@ -63,7 +61,10 @@ class Effects:
             return
         if type(statement) is End and not implicit_calls.finalisation(statement, scopes):
             return
-        self._meanings = scopes.names_at(statement).meanings
+        if not owner and (plain := arithmetic_effects(statement, scopes)):
+            self.distinct, self.invocations, self._repeated = plain.accesses, plain.invocations, plain.repeated
+            return
+        self._read: dict[Expression, None] = {}  # the values that the specifics of a generic need not each read again
         self._overloaded = bool(owner) or implicit_calls.may_be_overloaded(statement.mask, statement, scopes)
         try:
             statement.expressions  # noqa: B018
@@ -82,9 +83,9 @@ class Effects:
     @cached_property
     def accesses(self) -> list[Access]:
         found = list(self.distinct)
-        for place, index in reversed(self._repeated):
-            variable = self._indices[index.name].variable
-            found.insert(place, Access(variable, _READ, self.statement, _plain(index, variable.root)))
+        for place, index, symbol in reversed(self._repeated):
+            designator = Designator(index, (Step(index.name, symbol, None, index, index.parts[0]),), None)
+            found.insert(place, Access(symbol.variable, _READ, self.statement, designator))
         return found
 
     def assume_the_worst(self, text: str) -> None:
@@ -215,25 +216,6 @@ class Effects:
         return pointers and any(not each.isdisjoint(("pointer", "target")) for each in on_path)
 
     def _use(self, expression: Expression, mode: Mode, invocation: Invocation | None = None) -> None:
-        # The commonest cases by far come first: a variable or an element of one, a number, and arithmetic.
-        statement, kind = self.statement, type(expression)
-        if type(expression) is Reference and len(expression.parts) == 1 and type(statement) is not Call:
-            name, _, _, _, subscripts = expression.parts[0]
-            symbol = self._meanings.get(name)
-            if type(symbol) is Symbol and (symbol.rank or subscripts is None) and not symbol.is_derived:
-                self.distinct.append(Access(symbol.variable, mode, statement, _plain(expression, symbol), invocation))
-                if subscripts:
-                    self._read_subscripts(subscripts)
-                return
-        elif kind is Literal:
-            return
-        elif kind is Operation and not self._overloaded and type(statement) is not InputOutput:
-            for operand in expression.operands:
-                self._use(operand, _READ)
-            return
-        elif kind is Parenthesised and not self._overloaded and type(statement) is not InputOutput:
-            self._use(expression.operands[0], _READ)
-            return
         if isinstance(expression, Keyword):
             expression = expression.value
         if self._overloaded and isinstance(expression, Operation):
@@ -259,19 +241,6 @@ class Effects:
         for operand in expression.operands:
             self._use(operand, Mode.READ)
 
-    def _read_subscripts(self, subscripts: tuple[Expression, ...]) -> None:
-        distinct, indices = self.distinct, self._indices
-        for index in subscripts:
-            if type(index) is not Reference or index.operands or len(index.parts) > 1:
-                self._use(index, _READ)
-            elif (name := index.parts[0].name) in indices:
-                self._repeated.append((len(distinct), index))
-            else:
-                symbol = self._meanings.get(name)
-                self._use(index, _READ)
-                if type(symbol) is Symbol and not symbol.is_derived and index.parts[0].arguments is None:
-                    indices[name] = distinct[-1]
-
     def _invoke(self, invocation: Invocation) -> None:
         self.invocations.append(invocation)
         if invocation.intrinsic:
@@ -293,7 +262,7 @@ class Effects:
         is_call, name = invocation.is_call, invocation.name
         if is_call:
             self.host_only = self.statement
-        if is_declared := self._meanings.get(name, True) is not None:
+        if is_declared := self._scopes.lookup(name, self.statement) is not None:
             self._expand(name, set())
         for index, argument in enumerate(invocation.arguments):
             mode = _READ
@@ -344,9 +313,3 @@ class Effects:
             if variable.root.scope.owner is not routine or variable.root.is_global:
                 self.distinct.append(Access(variable, mode, self.statement, None, invocation))
         return summary
-
-
-def _plain(reference: Reference, symbol: Symbol) -> Designator:
-    """For a variable of intrinsic type, or an element of one."""
-    part = reference.parts[0]
-    return Designator(reference, (_new(Step, (part[0], symbol, part[4], reference, part)),), None)

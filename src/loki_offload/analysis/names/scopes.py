@@ -310,11 +310,12 @@ def _merged(first: Meaning | None, second: Meaning | None) -> Meaning | None:
 class Names:
     """What has been found out about the words in a stretch of code, so that most statements need only a glance."""
 
-    __slots__ = ("meanings", "not_arrays", "not_calling", "not_objects")
+    __slots__ = ("meanings", "not_arrays", "not_calling", "not_objects", "single_subscripts")
 
     def __init__(self) -> None:
         self.meanings: dict[str, Meaning | None] = {}
         self.not_arrays: set[str] = set()  # paths to scalars
+        self.single_subscripts: set[str] = set()  # the keys of those that pick one element
         self.not_calling: set[str] = set()  # arrays and intrinsic functions
         self.not_objects: set[str] = set()  # paths such as `a%b` to data of intrinsic type, and intrinsic operators
 
