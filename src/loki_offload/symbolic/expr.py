@@ -57,6 +57,8 @@ class Expr(NamedTuple):
         return _new(Expr, (tuple([(monomial, -n) for monomial, n in self.terms]), -self.constant))
 
     def __sub__(self, other: Expr | int) -> Expr:
+        if isinstance(other, Expr) and self.terms == other.terms:
+            return _new(Expr, ((), self.constant - other.constant))
         return self + -other
 
     def __mul__(self, other: Expr | int) -> Expr:  # type: ignore[override]

@@ -11,7 +11,7 @@ from loki_offload.fortran import Edit, Expression, Reference, Statement, builder
 from loki_offload.fortran.words import bracketed
 from loki_offload.symbolic import Expr, formula
 
-from ..editing.references import rewrite_all, rewritten, with_operands
+from ..editing.references import Rewrite, rewrite_all, rewritten, with_operands
 from ..editing.signatures import reshape
 from .groups import Group, Window
 from .kernel import Kernel
@@ -32,8 +32,22 @@ def respelt(groups: list[Group], uses: Mapping[Symbol, list[Access]], kernel: Ke
                 own = sweep.counter.name, formula(counter.spelling) + shift
                 levels |= {statement: own for statement in statements if statement is not sweep.loop.header}
     by_name = {array.name: window for array, window in windows.items()}
+    spellers = {level: _remembering(partial(_reference, by_name, level, kernel), kernel) for level in levels.values()}
     for statement, level in levels.items():
-        yield from rewrite_all([statement], partial(_reference, by_name, level, kernel))
+        yield from rewrite_all([statement], spellers[level])
+
+
+def _remembering(rewrite: Rewrite, kernel: Kernel) -> Rewrite:
+    """A sweep names the same few elements again and again."""
+    known: dict[object, str | None] = {}
+    names_at = kernel.code.project.scopes.names_at
+
+    def remembered(reference: Reference) -> str | None:
+        if (key := (reference.code, names_at(reference.statement))) not in known:
+            known[key] = rewrite(reference)
+        return known[key]
+
+    return remembered
 
 
 def _shape(array: Symbol, window: Window) -> list[str]:

@@ -175,6 +175,12 @@ class Temporaries:
         texts = {mask[span[0] : span[1]] for mask, span in spans if span}
         return words(" ".join([*texts, *{each.type.code.lower() for each in symbols if each.type}]))
 
+    @cached_property
+    def _names_to_rewrite(self) -> set[str]:
+        """It holds once all sections are planned."""
+        inquiries = (prefix + name for prefix in ("", ALIAS_PREFIX) for name in ("size", "lbound", "ubound"))
+        return {*inquiries, *(symbol.name for symbol in (*self._shapes, *self._widened))}
+
     def _bounds_asked(self, call: Reference) -> str | None:
         """LBOUND and UBOUND must ask the whole array, as a section for one column would count from 1."""
         if call.name.removeprefix(ALIAS_PREFIX) not in ("lbound", "ubound"):
@@ -198,6 +204,8 @@ class Temporaries:
         return f"[{', '.join(bounds)}]"
 
     def _rewritten(self, reference: Reference) -> str | None:
+        if reference.name not in self._names_to_rewrite:
+            return None
         asked = INQUIRY.fullmatch(reference.key)
         if asked and asked[3] and any(each.name == asked[2] for each in self._shapes):
             return reference.code

@@ -88,12 +88,14 @@ def invocation_of(reference: Reference, scopes: Scopes) -> Invocation | None:
     attributes = meaning.attributes if meaning else set()
     if "dummy" in attributes or "pointer" in attributes:
         return Invocation(reference, indirect=True)
+    is_standard = "external" not in attributes and last.name in (
+        intrinsics.SUBROUTINES if is_call else intrinsics.FUNCTIONS
+    )
+    if is_standard and not is_call:
+        return Invocation(reference, intrinsic=True)
     routines = [] if "imported" in attributes else external_routines(last.name, scopes)
-    standard = last.name in (intrinsics.SUBROUTINES if is_call else intrinsics.FUNCTIONS)
-    if "external" not in attributes and (
-        (standard and not (is_call and routines))
-        or (last.name.startswith(intrinsics.RUNTIME_PREFIXES) and not routines)
-    ):
+    is_of_runtime = "external" not in attributes and last.name.startswith(intrinsics.RUNTIME_PREFIXES)
+    if (is_standard or is_of_runtime) and not routines:
         return Invocation(reference, intrinsic=True)
     if "result" in attributes and meaning and isinstance(meaning.owner, Routine):
         routines = [meaning.owner]

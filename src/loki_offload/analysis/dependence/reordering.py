@@ -17,6 +17,7 @@ from loki_offload.symbolic import Expr, formula
 
 Subscripts = tuple[Expr | None, ...]  # None where that is a range or is not known
 CHANGING = (Mode.WRITE | Mode.REPOINT | Mode.REALLOCATE).meeting()
+_INQUIRE = Mode.INQUIRE  # members of an enumeration are slow to look up
 
 
 class Footprint:
@@ -36,7 +37,7 @@ class Footprint:
         level: Expr | None = None,
     ) -> None:
         self.element, self.nest, self.level = element, nest, level
-        self.loops = (*around, *nest)
+        self.loops, self.has_turns = (*around, *nest), bool(nest) or level is not None
         accesses, controls = filter(_matters, accesses), list(filter(_matters, controls))
         self.controls = {access.variable.root for access in controls}
         self.accesses: dict[Symbol, list[Access]] = {}
@@ -45,10 +46,6 @@ class Footprint:
             self.accesses.setdefault(access.variable.root, []).append(access)
             if access.mode in CHANGING:
                 self.written.add(access.variable.root)
-
-    @property
-    def has_turns(self) -> bool:
-        return bool(self.nest) or self.level is not None
 
     def offsets(self, subscripts: Subscripts) -> dict[int, int]:
         """For the dimensions whose subscript is its turn plus a number, that number."""
@@ -81,7 +78,7 @@ class Reordering:
     def __init__(self, privatisation: Callable[[], Privatisation], subscripts: Callable[[Access], Subscripts]) -> None:
         self._privatisation, self._subscripts = privatisation, subscripts
         self._scratch: dict[tuple[Footprint, Symbol], bool] = {}
-        self._uses: dict[tuple[Footprint, Symbol], set[_Use]] = {}
+        self._uses: dict[tuple[Footprint, Symbol], dict[_Use, dict[int, int]]] = {}
         self._distances: dict[tuple[Footprint, Footprint], frozenset[int] | None] = {}
 
     def distances(self, first: Footprint, second: Footprint) -> frozenset[int] | None:
@@ -98,8 +95,7 @@ class Reordering:
 
     def goes_through(self, code: Footprint, root: Symbol) -> bool:
         """Whether it is a loop, and a subscript of that array moves on with each turn."""
-        uses = self._uses_of(code, root) if code.nest and root in code.accesses else ()
-        return any(code.offsets(use.subscripts) for use in uses)
+        return bool(code.nest) and root in code.accesses and any(self._uses_of(code, root).values())
 
     def can_be_reversed(self, loop: Footprint) -> bool:
         return loop.level is not None or (not _may_overlap(loop, loop) and not any(self._carried(loop)))
@@ -173,9 +169,8 @@ class Reordering:
         if is_steering or not (first.has_turns and second.has_turns and (root.rank or root.is_derived)):
             return None
         found = set()
-        others = [(use, second.offsets(use.subscripts)) for use in self._uses_of(second, root)]
-        for use in self._uses_of(first, root):
-            own = first.offsets(use.subscripts)
+        others = self._uses_of(second, root).items()
+        for use, own in self._uses_of(first, root).items():
             for other, theirs in others:
                 if (use.writes or other.writes) and use.variable.overlaps(other.variable):
                     if (axis := min(own.keys() & theirs.keys(), default=None)) is None:
@@ -183,10 +178,12 @@ class Reordering:
                     found.add(own[axis] - theirs[axis])
         return found
 
-    def _uses_of(self, code: Footprint, root: Symbol) -> set[_Use]:
+    def _uses_of(self, code: Footprint, root: Symbol) -> dict[_Use, dict[int, int]]:
+        """The distinct ones, each with its offsets from the turn."""
         if (code, root) not in self._uses:
             accesses = code.accesses[root]
-            self._uses[code, root] = {_Use(a.variable, a.mode in CHANGING, self._subscripts(a)) for a in accesses}
+            uses = {_Use(access.variable, access.mode in CHANGING, self._subscripts(access)) for access in accesses}
+            self._uses[code, root] = {use: code.offsets(use.subscripts) if code.has_turns else {} for use in uses}
         return self._uses[code, root]
 
 
@@ -198,10 +195,10 @@ def offsets(subscripts: Subscripts, loop: Loop) -> dict[int, int]:
 
 def _matters(access: Access) -> bool:
     """The bounds of a plain array never change."""
-    return access.mode != Mode.INQUIRE or access.variable.root.is_indirect or bool(access.variable.members)
+    return access.mode is not _INQUIRE or access.variable.root.is_indirect or bool(access.variable.members)
 
 
-def _is_pinned(uses: set[_Use], counter: Expr) -> bool:
+def _is_pinned(uses: Iterable[_Use], counter: Expr) -> bool:
     axes = [{axis for axis, form in enumerate(use.subscripts) if form == counter} for use in uses]
     return bool(set.intersection(*axes))
 
