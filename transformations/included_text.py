@@ -10,12 +10,13 @@ from pathlib import Path
 from loki_offload.analysis import Project
 from loki_offload.fortran import Edit, Source, apply_edits
 from loki_offload.passes import Context, Transformation
+from loki_offload.transformations.notes import plain_data
 
 _KEYWORD = re.compile(r"""include(?<!#include)[ \t]*['"]""")  # a plain word is much the fastest to search for
 _LINE = re.compile(r"""^[ \t]*include[ \t]*(['"])(.+?)\1[ \t]*(?:![^\r\n]*)?(?:\r?\n|\Z)""", re.I | re.M)
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Expanded:
     """The fact that some text stands for an INCLUDE line of a file."""
 

@@ -18,13 +18,14 @@ from loki_offload.analysis import (
     type_of,
 )
 from loki_offload.fortran import Associate, Expression, PointerAssignment, Range, Statement
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.variables import place_of
 
 _INDIRECT = ("pointer", "allocatable")
 _MOST_ITEMS = 20_000
 
 
-@dataclass(frozen=True)
+@plain_data
 class Link:
     """One name on the way to an item. `element` is the fixed subscript of an array of objects, if it has one."""
 

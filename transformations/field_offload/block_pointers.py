@@ -32,11 +32,12 @@ from loki_offload.fortran.words import ALIAS_PREFIX
 from loki_offload.passes import Context, FileByFile
 from loki_offload.transformations.field_offload.rewriting import DeviceView
 from loki_offload.transformations.intrinsic_aliases import with_aliases
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.offload import Plan
 from loki_offload.transformations.syntax import directives_before, listed, squeezed
 
 
-@dataclass(frozen=True)
+@plain_data
 class BlockPointer:
     """The fact that the driver has declared a pointer to pass in the place of a section, for dummies of one name."""
 

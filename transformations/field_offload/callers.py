@@ -14,6 +14,7 @@ from loki_offload.fortran import Call, Edit, Interface, Routine, Statement, Unit
 from loki_offload.fortran.words import names_in
 from loki_offload.passes import Context, Tasks, Transformation
 from loki_offload.transformations.field_offload.later_uses import LaterUse, LaterUses
+from loki_offload.transformations.notes import plain_data
 
 _PRIVATE = re.compile(r"private\s*\(", re.I)
 
@@ -25,14 +26,14 @@ class _Options(Protocol):
     def pays_for_views(self) -> bool: ...
 
 
-@dataclass(frozen=True)
+@plain_data
 class ViewsAfter:
     """For a driver, the first thing that may need its views restored, if there is any."""
 
     use: LaterUse | None
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Caller:
     """A note on a routine's name."""
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from loki_offload.analysis import Project, Scope, Symbol
 from loki_offload.fortran import Element, Module, Routine, builder, compiled_when
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.runtime_modules import top_unit
 
 _NAME = re.compile(r"(?<![\w.])[a-z]\w*\b(?!\s*[=(])")
 _LIBRARY_TYPE = re.compile(r"field_(\d[a-z]{2})")
 
 
-@dataclass(frozen=True)
+@plain_data
 class Spelling:
     """One declaration of a type, for the builds in which the preprocessor test `compiled` holds."""
 
@@ -23,7 +23,7 @@ class Spelling:
     uses: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@plain_data
 class FieldType:
     """`tag` ends the names of the routines for it. Without `blocked`, a slab for each thread is no fault."""
 

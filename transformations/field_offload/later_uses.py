@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
 
 from loki_offload.analysis import Access, Flow, Invocation, Mode, Project, Symbol, Variable, holds_pointers
 from loki_offload.diagnostics import Location
 from loki_offload.fortran import Allocation, Call, Include, PointerAssignment, Routine, Statement, Unknown
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.syntax import plain
 from loki_offload.transformations.variables import attributes_on, symbols_on
 
@@ -23,7 +23,7 @@ _FIELD_API = re.compile(
 _FIELD_TYPE = re.compile(r"field_\d[a-z]{2}(_wrapper|_owner)?")
 
 
-@dataclass(frozen=True)
+@plain_data
 class LaterUse:
     """A statement that needs a driver's views restored or, unless it `is_certain`, leads to code without source."""
 

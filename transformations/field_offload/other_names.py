@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from loki_offload.analysis import Access, Mode, Project, Symbol, Variable, statements_anywhere
 from loki_offload.fortran import Edit, Element, Module, Statement, compiled_when
 from loki_offload.passes import Context, Tasks
 from loki_offload.transformations.field_offload.driver import DriverVariables
 from loki_offload.transformations.field_offload.region import RegionOffload
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.syntax import STATUS_TESTS
 from loki_offload.transformations.variables import place_of, symbols_on
 
@@ -18,7 +18,7 @@ _TO_ANYTHING = r"\b{0}\b[^=]*=>(?!\s*null\s*\()|=>.*\b{0}\b|\bcall\b.*[(,=]\s*{0
 _TO_A_FIELD = r"(?:get_host_data_\w+|field_new)\s*\(.*\b{0}\b|\b{0}\b[^=]*=>.*(?:get_view|get_host_data_)"
 
 
-@dataclass(frozen=True)
+@plain_data
 class OtherName:
     """An array whose address the runtime compares with those of the fields. `label` is for messages."""
 
@@ -29,7 +29,7 @@ class OtherName:
     compiled: str
 
 
-@dataclass(frozen=True)
+@plain_data
 class PrivateName:
     """A note that a driver needs a private variable of the module at an address."""
 

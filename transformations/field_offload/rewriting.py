@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from loki_offload.analysis import Invocation, branches_around, condition_of
 from loki_offload.fortran import (
@@ -21,10 +20,11 @@ from loki_offload.fortran import (
 from loki_offload.fortran.words import bracketed
 from loki_offload.symbolic import formula
 from loki_offload.transformations.field_offload.views import ViewUse
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.syntax import squeezed
 
 
-@dataclass(frozen=True)
+@plain_data
 class DeviceView:
     """A view as a part of a device pointer, in the driver's words."""
 

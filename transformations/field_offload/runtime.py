@@ -13,6 +13,7 @@ from loki_offload.fortran import Edit, Element, Routine, add_use, builder, inser
 from loki_offload.passes import Context, Preserved, Tasks, Transformation
 from loki_offload.transformations.facts import KeepsFields, disable_host_helpers
 from loki_offload.transformations.field_offload.field_types import FieldType, Spelling
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.offload import Plan, Region
 from loki_offload.transformations.runtime_modules import module_name, name_of, start_of, top_unit
 from loki_offload.transformations.scaling.request import request_for
@@ -37,7 +38,7 @@ _TYPE_GUARD = re.compile(r"class is (?:class|type) *\(")
 _FLAG = re.compile(r" !\? (not )?(\w+)$")
 
 
-@dataclass(frozen=True)
+@plain_data
 class RuntimeName:
     """A name that a driver takes from the runtime, with the preprocessor tests under which it is needed."""
 

@@ -8,6 +8,7 @@ from loki_offload.analysis import Access, Designator, Flow, Mode, Project, Symbo
 from loki_offload.fortran import AssociateHeader, Expression, Range, Reference, Statement, builder
 from loki_offload.transformations import offload
 from loki_offload.transformations.members.references import for_allocatable_dummies
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.offload import Placed
 from loki_offload.transformations.syntax import STATUS_TESTS, plain
 from loki_offload.transformations.variables import symbols_on
@@ -28,7 +29,7 @@ class Link:
         return bool(self.symbol.rank) and not self.element
 
 
-@dataclass(frozen=True)
+@plain_data
 class StandIn:
     """A pointer to the last of the links or, with an `inquiry`, the answer of that intrinsic about it.
 

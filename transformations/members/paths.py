@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
+
+from loki_offload.transformations.notes import plain_data
 
 # `guarded` is data that the driver may name while an object on the way is missing. `remainder` is such an object,
 # passed for the sake of the other members behind it. `status` tells whether an object is there.
@@ -12,7 +14,7 @@ Role = Literal["data", "guarded", "remainder", "status"]
 Allocatables = Literal["kept", "pointers", "left"]  # see `PassMembers.allocatables`
 
 
-@dataclass(frozen=True)
+@plain_data
 class Link:
     """A dummy or a component. The type and shape of a component are in portable words."""
 
@@ -29,7 +31,7 @@ class Link:
         return self.name + self.element
 
 
-@dataclass(frozen=True)
+@plain_data
 class Member:
     """The first link is the dummy."""
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from loki_offload.analysis import Project, home_of, mentioning_anywhere, short_name, statements_anywhere
 from loki_offload.fortran import Expression, Routine, Statement
 from loki_offload.passes import Context, Tasks
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.relinking.text import mentions
 from loki_offload.transformations.twinning import only_passes_it_on
 
@@ -18,13 +18,13 @@ from .paths import Link, Member
 from .references import CallSite, References, Rules
 
 
-@dataclass(frozen=True)
+@plain_data
 class Dummy:
     routine: str  # its address
     name: str
 
 
-@dataclass(frozen=True)
+@plain_data
 class Argument:
     """What a call gives a dummy of derived type. With an `owner`, `links` lead to it from a dummy of the caller."""
 
@@ -36,7 +36,7 @@ class Argument:
     offset: int
 
 
-@dataclass(frozen=True)
+@plain_data
 class Site:
     """`caller` is the outermost routine around the call, and `offset` is where the call names its callee."""
 
@@ -47,7 +47,7 @@ class Site:
     arguments: tuple[Argument, ...]
 
 
-@dataclass(frozen=True)
+@plain_data
 class Object:
     """A dummy that could be taken apart, with the members that its routine names and a place for each."""
 
@@ -56,13 +56,13 @@ class Object:
     uses: tuple[tuple[Member, str], ...]
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Found:
     objects: tuple[Object, ...]
     sites: tuple[Site, ...]
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Named:
     """A note of the offsets at which the file in the subject names a routine. Included files have -1.
 

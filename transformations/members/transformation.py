@@ -10,11 +10,12 @@ from typing import ClassVar
 from loki_offload.analysis import Designator, Project
 from loki_offload.fortran import Call, Edit, Expression, Routine
 from loki_offload.passes import Context, Tasks, Transformation
+from loki_offload.transformations.notes import plain_data
 
 from .paths import Allocatables
 
 
-@dataclass(frozen=True)
+@plain_data
 class KeptWhole:
     """The fact that a part of an argument still reaches a kernel as an object, and the place that needs it so."""
 
@@ -22,7 +23,7 @@ class KeptWhole:
     place: str
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Chosen:
     """A note of where the arguments to take apart start in a driver's file."""
 

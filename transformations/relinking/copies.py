@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import (
@@ -25,6 +25,7 @@ from loki_offload.fortran import (
     under,
 )
 from loki_offload.passes import Context
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.relinking.callers import relink
 from loki_offload.transformations.relinking.moves import Move
 from loki_offload.transformations.relinking.references import Relinking
@@ -32,7 +33,7 @@ from loki_offload.transformations.relinking.text import mentions, spelt_like, wi
 from loki_offload.transformations.relinking.variants import Variant, is_access_list, plan_variant
 
 
-@dataclass(frozen=True)
+@plain_data
 class Copy:
     """How a file is renamed: see `plan_variant`."""
 
@@ -41,7 +42,7 @@ class Copy:
     wanted: list[str]
 
 
-@dataclass(frozen=True)
+@plain_data
 class Renaming:
     """All that the task on a file is given. Units go by their addresses."""
 

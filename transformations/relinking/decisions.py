@@ -6,12 +6,12 @@ Each is a note of its own, so that a task is done again only when one that it ha
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import TypeVar
 
 from loki_offload.analysis import name_of, short_name
 from loki_offload.fortran import Module, Routine, TypeDefinition, Use
 from loki_offload.passes import Context
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.relinking.moves import Move
 from loki_offload.transformations.relinking.outlines import Import
 from loki_offload.transformations.relinking.survey import Survey, module_of
@@ -19,27 +19,27 @@ from loki_offload.transformations.relinking.survey import Survey, module_of
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@plain_data
 class _MovedName:
     external: str  # the address of the moved routine of this name that is in no module, if there is one
 
 
-@dataclass(frozen=True)
+@plain_data
 class _RenamedModule:
     name: str
 
 
-@dataclass(frozen=True)
+@plain_data
 class _KeepsOriginal:
     pass
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Exposed:
     pass
 
 
-@dataclass(frozen=True)
+@plain_data
 class InterfaceBlock:
     """How to call a moved routine that stays external."""
 

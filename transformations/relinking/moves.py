@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from loki_offload.analysis import MAX_NAME_LENGTH, name_of
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.relinking.survey import Survey
 
 
-@dataclass(frozen=True)
+@plain_data
 class Move:
     """The new home and name of a routine, in lower case. An external routine has no module."""
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import NamedTuple
 
 from loki_offload.analysis import Project, with_included
 from loki_offload.fortran import File, Module, Routine, Unit, Use
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.relinking.text import statements_in, words_of
 
 
@@ -23,7 +24,7 @@ class Import(NamedTuple):
         return cls(use.module, use.only, tuple(use.names.items()))
 
 
-@dataclass(frozen=True)
+@plain_data
 class Outline:
     """A file, module or routine, with those directly in it as `parts`. The other fields leave the parts out.
 

@@ -22,6 +22,7 @@ from loki_offload.fortran import (
     Unit,
     Use,
 )
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.relinking.text import statements_in, words_of
 
 
@@ -37,7 +38,7 @@ class Variant:
     obstacle: tuple[Node, str] | None = None
 
 
-@dataclass(frozen=True)
+@plain_data
 class Prospect:
     """What is settled of a variant whatever other files want of it. Modules go by their addresses."""
 

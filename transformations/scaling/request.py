@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 
 from loki_offload.fortran import Routine
 from loki_offload.passes import Context
+from loki_offload.transformations.notes import plain_data
 
 
-@dataclass(frozen=True)
+@plain_data
 class Request:
     queue: str | None = None
     release: bool = False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from loki_offload.analysis import Flow, Project, jump_target, parallel_around
 from loki_offload.fortran import (
@@ -23,6 +23,7 @@ from loki_offload.fortran import (
     Where,
 )
 from loki_offload.fortran.words import names_in
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.syntax import directives_before
 from loki_offload.transformations.time_step.needs import Need, weakened
 
@@ -34,7 +35,7 @@ _STRENGTH = {"reads": 1, "writes": 2, "takes": 3}
 WRAPPING = ("passes", "gets_view", "pause", "pause_all")
 
 
-@dataclass(frozen=True)
+@plain_data
 class Anchored:
     """A need with the elements that it goes before and, if it pauses, after. That may be the first test of an IF."""
 

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
 
 from loki_offload.diagnostics import Location
+from loki_offload.transformations.notes import plain_data
 
 # The qualified name of a driver, and what its regions call some data, in lower case and without blanks.
 DriverData = tuple[str, str]
 
 
-@dataclass(frozen=True)
+@plain_data
 class Consulted:
     """The files whose host code decides which files change, and so what a plan lists. It has no subject."""
 
     paths: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@plain_data
 class Kept:
     """Data that stays on the device. It is `name` in the outermost routine that has it, and `used_as` in the drivers.
 
@@ -30,7 +30,7 @@ class Kept:
     ends_at: Location | None = None
 
 
-@dataclass(frozen=True)
+@plain_data
 class NotKept:
     """Data that each region moves as it would without the option."""
 
@@ -39,7 +39,7 @@ class NotKept:
     at: Location
 
 
-@dataclass(frozen=True)
+@plain_data
 class HostUse:
     """A host statement before which data is brought down or outdated, if it shares memory with any of `may_be`.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from loki_offload.analysis import (
@@ -34,6 +34,7 @@ from loki_offload.fortran import (
     Select,
     Statement,
 )
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.time_step.host_tree import HostRoutine, HostTree, Trait
 from loki_offload.transformations.time_step.libraries import field_api_call, uses_result
 from loki_offload.transformations.time_step.passing import (
@@ -54,7 +55,7 @@ _COPYING_CLAUSES = ("firstprivate", "lastprivate", "reduction", "copyin", "copyp
 _MOST_PARTS = 400
 
 
-@dataclass(frozen=True)
+@plain_data
 class Need:
     """Without a `place`, it concerns all data."""
 

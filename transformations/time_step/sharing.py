@@ -18,6 +18,7 @@ from loki_offload.analysis import (
 )
 from loki_offload.diagnostics import Location
 from loki_offload.fortran import Block, Call, Expression, Routine, Statement, TypeDefinition
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.offload import Mapping
 from loki_offload.transformations.syntax import plain, squeezed
 from loki_offload.transformations.time_step.host_tree import HostRoutine, HostTree, Trait
@@ -54,7 +55,7 @@ class Datum:
         return _keyword(leaf) in self.keywords and bool(leaf.rank or "pointer" in leaf.attributes)
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Binding:
     dummy: Symbol
     actual: Designator | None

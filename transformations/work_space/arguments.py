@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from loki_offload.analysis import Project, Symbol
 from loki_offload.fortran import Call, Expression, Range, Reference
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.syntax import plain
 
 
-@dataclass(frozen=True)
+@plain_data
 class Respelling:
     """What an argument needs for that."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from loki_offload.fortran import (
     Allocation,
@@ -24,6 +23,7 @@ from loki_offload.passes import Context
 from loki_offload.symbolic import formula
 from loki_offload.transformations.facts import HostHelper
 from loki_offload.transformations.intrinsic_aliases import with_aliases
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.offload import Plan
 from loki_offload.transformations.scaling.runtime import Additions
 from loki_offload.transformations.syntax import squeezed
@@ -33,7 +33,7 @@ from loki_offload.transformations.work_space.arguments import Respelling, respel
 _PLAIN_TYPES = ("real", "integer", "logical", "complex", "doubleprecision", "doublecomplex")
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Life:
     """The statements about one buffer."""
 

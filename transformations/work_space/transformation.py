@@ -10,11 +10,12 @@ from pathlib import Path
 from loki_offload.fortran import Edit, Element, insert_before
 from loki_offload.passes import Context, Preserved, Tasks, Transformation
 from loki_offload.transformations.facts import disable_host_helpers
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.offload import Buffer, Plan
 from loki_offload.transformations.offload.emission import marked_files
 
 
-@dataclass(frozen=True)
+@plain_data
 class Kept:
     """A buffer of a driver whose device memory outlasts the call."""
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cache, cached_property
 
 from loki_offload.analysis import Symbol
 from loki_offload.fortran import Loop
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.syntax import squeezed
 
 from ..model.device_code import Body, DeviceCode, routine_of, statements_in
@@ -16,7 +16,7 @@ from ..model.translation import portable_type
 from .additions import Additions
 
 
-@dataclass(frozen=True)
+@plain_data
 class _IndexType:
     text: str
 

@@ -11,9 +11,9 @@ from loki_offload.analysis import home_of, mentioning_anywhere, name_of, stateme
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import Declaration, Edit, Module, Statement, builder, cased, declare, insert_after, replace
 from loki_offload.passes import Context, Tasks
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.relinking.text import without
 
-from ..notes import plain_data
 from .clashes import shadowing_at
 
 

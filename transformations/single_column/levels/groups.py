@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from loki_offload.analysis import Symbol
 from loki_offload.analysis.dependence import Footprint, Reordering
+from loki_offload.transformations.notes import plain_data
 
 from .counters import common_counter
 from .items import Item, Sweep
@@ -15,7 +16,7 @@ LONGEST_LAG = 4
 _MOST_TRIED = 200  # items after the first sweep
 
 
-@dataclass(frozen=True)
+@plain_data
 class Window:
     """Of one dimension, an array needs only so many neighbouring values at a time."""
 

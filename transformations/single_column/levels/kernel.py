@@ -12,6 +12,7 @@ from loki_offload.analysis.dependence import Privatisation, Reordering, Subscrip
 from loki_offload.fortran import Assignment, Declaration, Element, Include, Jump, Loop, Routine, Statement, jump_labels
 from loki_offload.fortran.words import comparable
 from loki_offload.symbolic import Expr, Term, formula
+from loki_offload.transformations.notes import plain_data
 
 from ..model.column_extents import horizontal_sizes
 from ..model.columns import privatisation_in
@@ -21,7 +22,6 @@ from ..model.horizontal import Horizontal
 from ..model.last_change import last_changes
 from ..model.shapes import declared_bounds, single_subscripts
 from ..model.skimming import assigned_name, words
-from ..notes import plain_data
 
 Size = tuple[Term, ...]  # of a dimension, give or take a number
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from loki_offload.analysis import Symbol
 from loki_offload.analysis.dependence import Footprint
 from loki_offload.fortran import Element, Loop, Statement
+from loki_offload.transformations.notes import plain_data
 
 from ..model.device_code import Site
-from ..notes import plain_data
 from .items import Item, ItemReader, is_remark
 from .kernel import Kernel
 

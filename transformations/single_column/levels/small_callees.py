@@ -12,10 +12,10 @@ from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import Assignment, Element, Expression, If, Include, Loop, Statement, builder
 from loki_offload.fortran.moving import gap_start
 from loki_offload.fortran.words import names_in
+from loki_offload.transformations.notes import plain_data
 
 from ..model.shapes import declared_bounds
 from ..model.translation import home_module, portable, portable_type
-from ..notes import plain_data
 from .items import is_remark
 from .kernel import Kernel
 

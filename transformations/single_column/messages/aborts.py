@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import chain
 
 from loki_offload.analysis import DEFAULT, DOUBLE, Invocation, Mode, Project, Symbol, listed
@@ -21,6 +20,7 @@ from loki_offload.fortran import (
     replace_lines,
 )
 from loki_offload.passes import fingerprint
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.syntax import plain
 
 from ..editing.additions import Additions
@@ -38,7 +38,7 @@ USUAL_ABORTS = ("abor1", "abor1fl", "abort", "endrun", "exit", "mpl_abort", "shr
 _ONLY_WITHIN_OTHERS = ("mpi_abort",)  # its arguments cannot be recorded, but a routine that ends in it never returns
 
 
-@dataclass(frozen=True)
+@plain_data
 class Value:
     """A recorded argument. Its kind is in portable words, and empty for the default."""
 
@@ -47,7 +47,7 @@ class Value:
     kind: str
 
 
-@dataclass(frozen=True)
+@plain_data
 class Abort:
     """A fact on the key of a mark: what the host is to run. A `callee` is in portable words, and a STOP has none."""
 
@@ -57,7 +57,7 @@ class Abort:
     values: tuple[Value, ...]
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Runs:
     """A note that a routine is still called on the device."""
 

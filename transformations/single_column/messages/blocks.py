@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import takewhile
 
 from loki_offload.analysis import Designator, Mode, Variable, jump_target, jumps_out
 from loki_offload.analysis.dependence import Iterations, common_constant
 from loki_offload.fortran import Assignment, Edit, Loop, builder, insert_after, insert_before, replace_lines
 from loki_offload.transformations.field_api import existence_tests
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.offload import Region
 from loki_offload.transformations.syntax import squeezed
 
@@ -30,7 +30,7 @@ from .copies import likeness_of, unset_status
 from .statuses import AlsoStatus, Statuses, has_one_target, note_status_texts, one_scalar
 
 
-@dataclass(frozen=True)
+@plain_data
 class _MayShare:
     """A note that a block loop needs to know what its kernels do to some scalars."""
 

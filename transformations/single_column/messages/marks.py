@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from loki_offload.fortran import Expression, InputOutput, Keyword, Statement, builder
 from loki_offload.passes import Context
+from loki_offload.transformations.notes import plain_data
 
 NEXT_LOOP = "next_loop"  # a thread comes to what was a loop over columns
 FAILURE = "failure"  # it hands in the number of its jump, its statuses and its texts
@@ -14,7 +13,7 @@ CHOICE = "choice"  # the gang goes on, with the first of those
 LEAVE = "leave"  # the original would not run the later blocks
 
 
-@dataclass(frozen=True)
+@plain_data
 class HasMessages:
     """The fact that some device code has output, a STOP or marks."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from loki_offload.analysis import Project
 from loki_offload.diagnostics import Refusal
@@ -21,12 +20,13 @@ from loki_offload.fortran import (
     Routine,
 )
 from loki_offload.fortran.brackets import closing
+from loki_offload.transformations.notes import plain_data
 
 _ON_TEXT = ("trim", "adjustl", "adjustr")
 _RECORDED = ("integer", "real", "complex", "logical", "character", "")
 
 
-@dataclass(frozen=True)
+@plain_data
 class Output:
     """Without a `unit` it goes to standard output. The `format` is Fortran for a string, with `*` for list-directed."""
 

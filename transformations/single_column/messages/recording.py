@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import groupby
 
 from loki_offload.analysis import jump_target
@@ -25,6 +24,7 @@ from loki_offload.fortran import (
     replace,
     replace_lines,
 )
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.syntax import directives_before
 
 from ..editing.additions import Additions
@@ -40,7 +40,7 @@ from .runtime import Runtime
 from .texts import HANDLE_LENGTH, Texts
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Logs:
     """A note that a kernel takes a log and a cursor, with the keys of the aborts that it may come to."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from operator import eq, ge, gt, lt, ne
 
@@ -23,6 +22,7 @@ from loki_offload.fortran import (
     Statement,
     jump_labels,
 )
+from loki_offload.transformations.notes import plain_data
 
 from ..model.device_code import Body, DeviceCode, routine_of, statements_in
 from .texts import Texts, is_blank, note_texts
@@ -41,7 +41,7 @@ _COMPARISONS = {
 }
 
 
-@dataclass(frozen=True)
+@plain_data
 class AlsoStatus:
     """The fact that a new variable of a routine stands for an error status."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 
 from loki_offload.analysis import Access, Designator, Mode, Symbol, Variable
@@ -22,6 +21,7 @@ from loki_offload.fortran import (
     Routine,
     Statement,
 )
+from loki_offload.transformations.notes import plain_data
 
 from ..model.characters import character_length
 from ..model.device_code import Body, DeviceCode, Site, is_vector_loop
@@ -34,7 +34,7 @@ _RESULT = ""
 _EQUALITIES = ("==", "/=", ".eq.", ".ne.")
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Strings:
     """A note on the dummies of a kernel, and on its result."""
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from loki_offload.analysis import Mode
 from loki_offload.fortran import Loop, jump_labels
+from loki_offload.transformations.notes import plain_data
 
-from ..notes import plain_data
 from .device_code import DeviceCode, Site, routine_of
 from .translation import Actual, actual_for
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 from loki_offload.analysis import Designator, Symbol
 from loki_offload.fortran import Assignment, Expression, Literal, Loop, Operation, Range, Reference, Routine
 from loki_offload.fortran.words import ALIAS_PREFIX, names_in
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.syntax import plain
 
-from ..notes import plain_data
 from .device_code import Body, DeviceCode, Site, routine_of
 from .shapes import Axis, axes, ranges
 from .skimming import words

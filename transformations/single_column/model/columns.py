@@ -19,9 +19,9 @@ from loki_offload.analysis.dependence import (
 )
 from loki_offload.fortran import Call, Element, Loop, Routine
 from loki_offload.symbolic import Expr, formula
+from loki_offload.transformations.notes import plain_data
 
 from ..messages.outcomes import ColumnVerdict, with_outcomes
-from ..notes import plain_data
 from .device_code import Body, DeviceCode, routine_of
 from .horizontal import Horizontal
 from .shapes import evaluated

@@ -8,8 +8,8 @@ from loki_offload.analysis import Designator, Mode, Symbol, Variable
 from loki_offload.fortran import Assignment, Call, Range, Reference, Routine
 from loki_offload.fortran.words import names_in
 from loki_offload.transformations.facts import ContiguousBlocks
+from loki_offload.transformations.notes import plain_data
 
-from ..notes import plain_data
 from .device_code import DeviceCode
 from .shapes import Axis, axes, is_assumed_shape, ranges
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import dropwhile
 from operator import attrgetter
@@ -14,6 +14,7 @@ from loki_offload.analysis import Access, Invocation, Mode, Symbol, Target, home
 from loki_offload.fortran import Assignment, Associate, Construct, Directive, Element, Include, Loop, Routine, Statement
 from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.passes import Context
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.syntax import directives_before
 
 from .outline import Member
@@ -42,7 +43,7 @@ class Site(NamedTuple):
         return self.target.routine
 
 
-@dataclass(frozen=True)
+@plain_data
 class Called:
     """A note that device code in another part calls a routine."""
 

@@ -7,8 +7,8 @@ import re
 from loki_offload.analysis import Mode
 from loki_offload.fortran import Loop
 from loki_offload.fortran.words import without_inquiries
+from loki_offload.transformations.notes import plain_data
 
-from ..notes import plain_data
 from .device_code import DeviceCode, routine_of
 from .relevance import only_for_drivers
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from loki_offload.analysis import Symbol
+from loki_offload.transformations.notes import plain_data
 
-from ..notes import plain_data
 from .characters import has_run_time_length
 from .device_code import DeviceCode
 from .shapes import element_count

@@ -12,10 +12,10 @@ from loki_offload.analysis import Designator, Symbol, Variable, jumps_out
 from loki_offload.fortran import Assignment, Element, Expression, Jump, Loop, Reference, Routine, Statement
 from loki_offload.fortran.words import arguments_of, names_in
 from loki_offload.symbolic import Expr, formula
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.offload import Plan
 from loki_offload.transformations.syntax import squeezed
 
-from ..notes import plain_data
 from .device_code import Body, DeviceCode, Site, routine_of
 from .horizontal import direction_of, span_of
 from .last_change import assignments_to, last_changes

@@ -5,8 +5,8 @@ from __future__ import annotations
 from loki_offload.analysis import Symbol
 from loki_offload.fortran import Expression, Range, Routine
 from loki_offload.fortran.words import names_in
+from loki_offload.transformations.notes import plain_data
 
-from ..notes import plain_data
 from .device_code import DeviceCode
 
 

@@ -12,9 +12,9 @@ from functools import lru_cache
 from loki_offload.analysis import Variable
 from loki_offload.fortran import Branch, Element, Expression, Loop, Reference
 from loki_offload.fortran.words import arguments_of, names_in
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.syntax import squeezed
 
-from ..notes import plain_data
 from .column_extents import MAYBE, SURELY, ColumnExtents, horizontal_sizes
 from .device_code import Body, DeviceCode, statements_in
 from .shapes import Axis, Bounds, axes

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from loki_offload.fortran import Edit
 from loki_offload.passes import Context, Transformation
-
-from ..notes import plain_data
+from loki_offload.transformations.notes import plain_data
 
 
 @plain_data

@@ -10,8 +10,8 @@ from collections.abc import Collection
 from loki_offload.analysis import Mode, Symbol
 from loki_offload.analysis.dependence import Iterations, Privatisation, Touch, Verdict, by_variable, can_run_in_parallel
 from loki_offload.fortran import Loop
+from loki_offload.transformations.notes import plain_data
 
-from ..notes import plain_data
 from .blocks import ByBlock
 from .columns import questions_for
 from .device_code import DeviceCode, routine_of

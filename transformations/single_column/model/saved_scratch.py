@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from loki_offload.analysis.dependence import Iterations
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Routine
+from loki_offload.transformations.notes import plain_data
 
-from ..notes import plain_data
 from .columns import privatisation_in
 from .device_code import Body, DeviceCode
 

@@ -13,6 +13,7 @@ from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran import Call, Construct, Element, InputOutput, Jump, Loop, Routine, Statement, jump_labels
 from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import Expr, applied
+from loki_offload.transformations.notes import plain_data
 
 from ..messages.outcomes import ColumnVerdict
 from .call_forms import CallForm
@@ -65,14 +66,14 @@ class Section:
         return any(each.holds(element) for each in self.elements)
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Plan:
     """A note that a kernel has work for the threads. It has a span if it takes its column as an argument."""
 
     span: Bounds | None
 
 
-@dataclass(frozen=True)
+@plain_data
 class _Reports:
     """A note that a kernel, or one that it calls, has output or aborts."""
 

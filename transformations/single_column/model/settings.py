@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from loki_offload.passes import Context, Dimension
+from loki_offload.transformations.notes import plain_data
 
 Shape = Literal["driver", "kernel"]
 
@@ -16,7 +17,7 @@ _USUAL = {
 }
 
 
-@dataclass(frozen=True)
+@plain_data
 class Settings:
     vector_loop: Shape = "driver"
     horizontal: Dimension | None = None

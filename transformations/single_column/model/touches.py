@@ -19,8 +19,8 @@ from loki_offload.analysis.dependence import (
 from loki_offload.fortran import Assignment, Element, Loop, Reference, Routine, Statement
 from loki_offload.fortran.words import substituted
 from loki_offload.symbolic import Expr, formula, renamed
+from loki_offload.transformations.notes import plain_data
 
-from ..notes import plain_data
 from .association import ArgumentAssociation
 from .device_code import DeviceCode, Site, routine_of, start_of, statements_in
 from .horizontal import Horizontal, direction_of, span_of

@@ -7,6 +7,7 @@ from functools import partial
 
 from loki_offload.analysis import Symbol
 from loki_offload.fortran import Declaration, Edit, Loop, Reference, Routine, builder, insert_before
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.syntax import directives_before
 
 from ..editing.additions import Additions
@@ -16,7 +17,6 @@ from ..model.guarded_bounds import guarded_variables
 from ..model.relevance import only_with
 from ..model.skimming import words
 from ..model.translation import portable_type
-from ..notes import plain_data
 from .base import Step
 from .outer_variables import MayBeMissing
 

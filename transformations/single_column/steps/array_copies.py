@@ -19,6 +19,7 @@ from loki_offload.fortran import (
     replace,
 )
 from loki_offload.fortran.words import names_in
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.syntax import squeezed
 
 from ..editing.additions import Additions
@@ -42,7 +43,6 @@ from ..model.frames import is_small
 from ..model.shapes import Axis, axes, is_assumed_shape, ranges
 from ..model.skimming import may_have_arrays
 from ..model.translation import passed_as_pointer
-from ..notes import plain_data
 from .base import Step
 from .declared_extents import DeclaredExtents
 from .extent_tests import ExtentTests, WholeArgument

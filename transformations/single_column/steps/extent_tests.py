@@ -17,6 +17,7 @@ from loki_offload.analysis import FUNCTIONS, INQUIRIES, Designator, Symbol, is_h
 from loki_offload.fortran import Edit, Element, Expression, Loop, Reference, Routine, builder, insert_before, parse_text
 from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import ALWAYS, Expr, entails, formula, where
+from loki_offload.transformations.notes import plain_data
 
 from ..editing.additions import Additions
 from ..messages.marks import expect_messages
@@ -26,7 +27,6 @@ from ..model.path_conditions import is_always_reached
 from ..model.preconditions import Preconditions
 from ..model.shapes import axes, declared_bounds, evaluated, ranges
 from ..model.translation import expanded, in_caller, on_entry, portable
-from ..notes import plain_data
 
 _PURPOSE = "! Arrays that may be strided are passed in place, so they must have the extents that the kernels declare"
 

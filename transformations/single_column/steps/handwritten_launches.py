@@ -11,9 +11,9 @@ from pathlib import Path
 from loki_offload.fortran import Directive, Edit, Element, Loop, Routine, declare
 from loki_offload.passes import Context, Tasks, Transformation
 from loki_offload.transformations.facts import HostOriginal
+from loki_offload.transformations.notes import plain_data
 
 from ..model.device_code import statements_in
-from ..notes import plain_data
 
 _COMPUTE = re.compile(r"(end\s*)?(?:kernels|parallel|serial)\b(\s*loop)?")
 

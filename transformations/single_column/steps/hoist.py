@@ -12,6 +12,7 @@ from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Edit, Loop, Routine, Statement, builder, cased, replace
 from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import formula
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.offload import KeptBy
 
 from ..editing.additions import Additions
@@ -26,7 +27,6 @@ from ..model.horizontal import span_of
 from ..model.path_conditions import fixed_on_entry, path_conditions
 from ..model.shapes import Bounds
 from ..model.translation import in_caller, on_entry
-from ..notes import plain_data
 from ..sizing.rooms import Rooms
 from ..sizing.upper_bounds import at_most
 from .base import Step

@@ -9,6 +9,7 @@ from loki_offload.fortran import Call, Edit, Expression, If, Literal, Loop, buil
 from loki_offload.fortran.moving import has_own_lines
 from loki_offload.fortran.words import bracketed, names_in, substituted
 from loki_offload.symbolic import Expr, formula
+from loki_offload.transformations.notes import plain_data
 
 from ..editing.additions import Additions
 from ..levels.kernel import Kernel
@@ -16,7 +17,6 @@ from ..levels.small_callees import Declared, SmallCallee, described, is_by_level
 from ..model.device_code import DeviceCode, Site
 from ..model.shapes import declared_bounds
 from ..model.translation import home_module, portable
-from ..notes import plain_data
 from .base import Step
 
 

@@ -25,6 +25,7 @@ from loki_offload.fortran import (
     remove,
     under,
 )
+from loki_offload.transformations.notes import plain_data
 
 from ..model.columns import privatisation_of_blocks
 from ..model.device_code import DeviceCode, launch
@@ -32,7 +33,6 @@ from ..model.device_writes import is_written_on_device, note_writes
 from ..model.horizontal import note_helpers
 from ..model.relevance import only_for_drivers
 from ..model.touches import Touches, note_touches
-from ..notes import plain_data
 from .base import Step
 from .sweeps import Sweeps
 

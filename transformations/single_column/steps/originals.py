@@ -9,11 +9,11 @@ from loki_offload.analysis import name_of
 from loki_offload.fortran import Edit, Routine, Source, read_lines
 from loki_offload.passes import Context, Transformation
 from loki_offload.transformations.facts import HostOriginal, Unabridged
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.twinning import lines_of
 
 from ..model.outline import Member
 from ..model.skimming import words
-from ..notes import plain_data
 from .handwritten_launches import note_handwritten
 
 

@@ -15,6 +15,7 @@ from loki_offload.fortran import (
     builder,
 )
 from loki_offload.fortran.words import names_in
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.syntax import plain
 
 from ..editing.additions import Additions
@@ -28,7 +29,6 @@ from ..model.device_writes import Written, note_writes
 from ..model.module_directives import directives_naming
 from ..model.outer_names import is_outer, outer_variables
 from ..model.translation import home_module, portable, portable_type
-from ..notes import plain_data
 from .base import Step
 from .constant_tables import local_tables
 from .launch_copies import LaunchCopies

@@ -11,6 +11,7 @@ from functools import cache
 
 from loki_offload.analysis import NUMBER_TYPES, Symbol
 from loki_offload.fortran import Edit, Loop, Module, Routine, builder, insert_before
+from loki_offload.transformations.notes import plain_data
 
 from ..editing.additions import Additions
 from ..editing.imports import without_imports
@@ -20,7 +21,6 @@ from ..model.device_writes import is_written_on_device
 from ..model.first_action import first_action
 from ..model.outer_names import in_bounds_and_lengths, outer_variables
 from ..model.translation import portable_type
-from ..notes import plain_data
 
 _FEWEST_MEMBERS = 4  # with fewer, the type is longer than the arguments that it saves
 _LONGEST_MODULE_NAME = 50  # leaves room for the name of the type

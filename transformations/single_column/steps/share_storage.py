@@ -9,6 +9,7 @@ from loki_offload.analysis.dependence import offsets
 from loki_offload.fortran import Declaration, Edit, Element, cased, insert_before, replace
 from loki_offload.fortran.moving import Rearrangement, has_own_lines
 from loki_offload.fortran.words import comparable
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.relinking.text import without
 
 from ..editing.additions import Additions
@@ -17,7 +18,6 @@ from ..levels.kernel import Kernel
 from ..levels.lifetimes import IdleAtCall, Lifetime, lifetime, place_among_calls, postponed, time_of
 from ..model.device_code import DeviceCode, Site
 from ..model.guarded_bounds import GuardedBounds
-from ..notes import plain_data
 from .base import ColumnStep
 
 _LONGEST_NAME = 40

@@ -34,12 +34,12 @@ from loki_offload.fortran import (
 )
 from loki_offload.passes import Context, Tasks, Transformation
 from loki_offload.transformations.facts import HostOriginal
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.relinking.text import mentions, statements_in
 from loki_offload.transformations.twinning import lines_of, renamed
 
 from ..editing.host_names import HostNames, TiedToHost
 from ..model.device_code import DeviceCode, routine_of
-from ..notes import plain_data
 
 
 @plain_data

@@ -11,6 +11,7 @@ from loki_offload.analysis.dependence import Iterations, Privatisation, Touch, V
 from loki_offload.fortran import Edit, Loop, builder, insert_after
 from loki_offload.fortran.builder import subscripted
 from loki_offload.passes import Context
+from loki_offload.transformations.notes import plain_data
 
 from ..editing.additions import Additions
 from ..editing.buffers import block_number, buffer_name
@@ -28,7 +29,6 @@ from ..model.reports import between_blocks
 from ..model.shapes import ranges
 from ..model.stale_padding import with_stale_padding
 from ..model.touches import Touches, note_touches
-from ..notes import plain_data
 from .base import ColumnStep, Step
 from .block_tests import partition_tests, stop_before
 from .slices import Slices, allocation_test

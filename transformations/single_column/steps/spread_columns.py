@@ -23,6 +23,7 @@ from loki_offload.fortran import (
     replace,
     replace_lines,
 )
+from loki_offload.transformations.notes import plain_data
 
 from ..editing.additions import Additions
 from ..editing.clauses import by_operator, check_declared, clause_text
@@ -36,7 +37,6 @@ from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.sections import Section, Sections
 from ..model.shapes import Bounds, declared_bounds, evaluated
 from ..model.touches import note_touches
-from ..notes import plain_data
 from .base import ColumnStep
 from .temporaries import Temporaries
 

@@ -27,6 +27,7 @@ from loki_offload.fortran import (
 from loki_offload.fortran.brackets import closing
 from loki_offload.fortran.words import names_in
 from loki_offload.passes import Context
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.relinking.text import mentions, statements_in
 
 from ..editing.additions import Additions
@@ -34,7 +35,6 @@ from ..editing.signatures import add_dummies, demote_prefix
 from ..model.characters import character_length, character_type, has_default_kind
 from ..model.device_code import Body, DeviceCode, Site, routine_of, start_of
 from ..model.relevance import only_with
-from ..notes import plain_data
 from ..sizing.string_lengths import longest, longest_result, result_of
 from ..sizing.upper_bounds import at_most
 from .base import Step

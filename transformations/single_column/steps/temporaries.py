@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property, partial
 
 from loki_offload.analysis import Symbol, holds_pointers
 from loki_offload.analysis.dependence import COLUMN
 from loki_offload.fortran import Edit, Element, Keyword, Reference, Routine, builder
 from loki_offload.fortran.words import ALIAS_PREFIX, INQUIRY
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.relinking.text import words_of
 from loki_offload.transformations.syntax import plain
 
@@ -26,14 +26,14 @@ from ..model.skimming import words
 from ..model.translation import on_entry
 
 
-@dataclass(frozen=True)
+@plain_data
 class OverColumns:
     """The fact that an array of a kernel has gained a last dimension, over the columns of its block."""
 
     name: str
 
 
-@dataclass(frozen=True)
+@plain_data
 class ColumnSubscripts:
     """The fact that each thread of a kernel always has its column in one subscript of each of some local arrays."""
 

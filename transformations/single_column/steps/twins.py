@@ -9,12 +9,12 @@ from pathlib import Path
 from loki_offload.analysis import NameMaker, home_of, mentioning_anywhere, statements_anywhere
 from loki_offload.fortran import File, Module, Routine
 from loki_offload.transformations.facts import Unabridged
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.relinking.text import mentions
 from loki_offload.transformations.twinning import BINDING, only_passes_it_on
 
 from ..model.device_code import DeviceCode
 from ..model.outline import Part
-from ..notes import plain_data
 from .sweeps import Sweeps
 
 

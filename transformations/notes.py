@@ -1,4 +1,4 @@
-"""The small values that steps leave for each other."""
+"""The small values that passes and their steps leave for each other."""
 
 from __future__ import annotations
 
