@@ -70,12 +70,11 @@ class Arithmetic:
                 self.accesses.append(Access(symbol.variable, mode, self._statement, designator, call))
                 if subscripts:
                     self._read_subscripts(subscripts)
-            elif type(expression) is Operation and _OPERATORS.issuperset(expression.operators):
-                self._use(expression.operands, _READ)
-            elif type(expression) in (Parenthesised, Range):
-                self._use(expression.operands, _READ)
             elif type(expression) is not Literal:
-                raise _Declined
+                is_intrinsic = type(expression) is Operation and _OPERATORS.issuperset(expression.operators)
+                if not (is_intrinsic or type(expression) in (Parenthesised, Range)):
+                    raise _Declined
+                self._use(expression.operands, _READ)
 
     def _use_member_or_function(self, reference: Reference, mode: Mode, call: Invocation | None) -> None:
         name = reference.name
