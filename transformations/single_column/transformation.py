@@ -33,9 +33,11 @@ from .steps.ieee import ReplaceIeeeCalls
 from .steps.import_intrinsics import ImportIntrinsics
 from .steps.in_place import AssignInPlace
 from .steps.inline_sweeps import InlineSweeps
+from .steps.inner_names import UniqueInnerNames
 from .steps.keep_on_host import KeepOnHost
 from .steps.launch import CompleteLaunches, CompleteLaunchesFirst
 from .steps.loop_binding import BindLoops
+from .steps.loop_bounds import HoldBlockBounds, HoldColumnBounds
 from .steps.mark_blocks import MarkBlockLoops
 from .steps.named_calls import NameCalls
 from .steps.originals import RestoreHostCallees
@@ -55,6 +57,8 @@ from .steps.strings import StringsAsArrays
 _STAGES: tuple[tuple[type[Step], ...], ...] = (
     # What goes to the device, and whether it can.
     (RememberKernels, DeferAborts),
+    (UniqueInnerNames,),
+    (HoldBlockBounds,),
     (InlineSweeps,),
     (ShareOutcomes,),
     (KeepOnHost,),
@@ -68,6 +72,7 @@ _STAGES: tuple[tuple[type[Step], ...], ...] = (
     (PassStringResults,),
     (CheckVariables, StringsAsArrays),
     # The proofs, and the loops that they allow.
+    (HoldColumnBounds,),
     (SpreadPlainBlocks,),
     (SpreadBlocks,),
     (FuseLevels,),
@@ -84,8 +89,9 @@ _STAGES: tuple[tuple[type[Step], ...], ...] = (
 _CHANGING_CALLS = frozenset((DeferAborts, InlineSweeps, NameCalls, RecordMessages))
 # The stages, by their first steps, after which summaries still hold.
 _KEEPING_EFFECTS = (
-    KeepOnHost, ResolveAssociates, LowerArraysWithCalls, SpreadPlainBlocks, SpreadBlocks, FuseLevels, ShareStorage,
-    LocalAccumulators, SpreadColumns, CopySharedScalars, HoistTemporaries,
+    UniqueInnerNames, HoldBlockBounds, KeepOnHost, ResolveAssociates, LowerArraysWithCalls, HoldColumnBounds,
+    SpreadPlainBlocks, SpreadBlocks, FuseLevels, ShareStorage, LocalAccumulators, SpreadColumns, CopySharedScalars,
+    HoistTemporaries,
 )  # fmt: skip
 
 

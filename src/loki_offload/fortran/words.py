@@ -39,6 +39,11 @@ def names_in(text: str) -> frozenset[str]:
     return frozenset(filter(None, _NAME.findall(text.lower())))
 
 
+def name_places(mask: str, name: str) -> list[int]:
+    """Where one of the names that `names_in` would give starts."""
+    return [found.start() for found in _NAME.finditer(mask) if found[1] == name]
+
+
 def operator_name(text: str) -> str:
     """The one spelling of a lower-case operator: `==` for `.eq.`."""
     text = text.replace(" ", "")

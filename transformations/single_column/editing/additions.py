@@ -124,6 +124,9 @@ class Additions:
             if home and home.holds(routine):
                 message = f"`{name}` is hidden here by another use of the name, and a kernel needs the module's"
                 raise routine.header.refusal("hidden-name", message, "rename one of the two")
+            if self._project.scope(routine).symbol(module):
+                message = f"a kernel needs `{name}` of module `{module}`, whose name a variable has here"
+                raise routine.header.refusal("hidden-name", message, "rename the variable")
             local = self._imported[routine, module, name] = self.name(routine, name, home)
             self._imports.setdefault(routine, {}).setdefault(module, []).append((local, name))
             if home and not self._project.scope(home).exports(name):

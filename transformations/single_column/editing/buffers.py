@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
-from loki_offload.analysis import Mode, Symbol, intrinsic_call, jumps_out
+from loki_offload.analysis import Mode, Procedure, Symbol, Variable, intrinsic_call, jumps_out
 from loki_offload.fortran import (
     Assignment,
     Edit,
@@ -22,11 +23,13 @@ from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.symbolic import formula
 from loki_offload.transformations.offload import Buffer, Launch, Region
 from loki_offload.transformations.syntax import directives_before
+from loki_offload.transformations.variables import symbols_along
 
 from ..model.device_code import DeviceCode, launch, routine_of, statements_in
 from .additions import Additions
 from .launches import plan_of, whole
 
+_PATH = re.compile(r"[a-z][\w$%]*")
 _MOST_IN_A_STATEMENT = 100  # well within the standard's limit on continuation lines
 
 
@@ -143,7 +146,33 @@ def _changes(elements: list[Element], sizes: str, place: Element, code: DeviceCo
     symbols = (code.project.lookup(name, place) for element in elements for name in asked & code.written(element))
     movable = {symbol for symbol in symbols if isinstance(symbol, Symbol) and (symbol.is_indirect or symbol.is_derived)}
     accesses = code.project.accesses(*elements) if movable else ()
-    return code.varies(sizes, *elements) or any(a.variable.root in movable and a.mode & Mode.REPOINT for a in accesses)
+    if code.varies(sizes, *elements) or any(a.variable.root in movable and a.mode & Mode.REPOINT for a in accesses):
+        return True
+    return _may_change_unnamed(elements, sizes, place, code)
+
+
+def _may_change_unnamed(elements: list[Element], sizes: str, place: Element, code: DeviceCode) -> bool:
+    """Through a function, or through a pointer that may have been aimed anywhere."""
+    values = without_inquiries(sizes).lower().replace(" ", "")
+    if any(isinstance(code.project.lookup(name, place), Procedure) for name in names_in(values)):
+        return True
+    paths = (
+        (code.project.lookup(name, place), members) for name, *members in (p.split("%") for p in _PATH.findall(values))
+    )
+    read = [_reach(Variable(root, tuple(members)), code) for root, members in paths if isinstance(root, Symbol)]
+    if not any(read):
+        return False
+    changed = {access.variable for access in code.project.accesses(*elements) if access.mode & Mode.WRITE}
+    written = [_reach(variable, code) for variable in changed]
+    return any(own and other and "pointer" in own | other for own in read for other in written)
+
+
+def _reach(variable: Variable, code: DeviceCode) -> set[str]:
+    """Which of POINTER and TARGET lie on the way to what may hold an integer."""
+    *way, last = symbols_along(variable.root, list(variable.members), code.project)
+    if last and last.type and last.type.keyword in ("real", "doubleprecision", "logical", "complex", "character"):
+        return set()
+    return {"pointer", "target"}.intersection(a for symbol in (*way, last) if symbol for a in symbol.attributes)
 
 
 def _is_shared_out(loop: Loop) -> bool:

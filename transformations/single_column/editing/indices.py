@@ -64,7 +64,10 @@ class ColumnIndices:
         """Whether a variable is used within its own loops alone, so that another loop may take it too."""
         routine = routine_of(body)
         loops = [loop for loop in routine.find(Loop) if assigned_name(loop.header) == name]
-        return set(statements_in(list(loops))).issuperset(self._code.naming(routine, [name]))
+        within, code = set(statements_in(list(loops))), self._code
+        calls = (site.statement for site in code.sites[body] if routine.routines and site.statement not in within)
+        is_read_by_callee = any(use.variable.root.name == name for call in calls for use in code.accesses(call))
+        return not is_read_by_callee and within.issuperset(code.naming(routine, [name]))
 
 
 def _type(symbol: Symbol | None, code: DeviceCode) -> str:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from loki_offload.analysis import Designator
 from loki_offload.fortran import Edit, Expression, Reference, Statement, cased, replace
 from loki_offload.fortran.builder import subscripted as subscripted
+from loki_offload.fortran.words import ALIAS_PREFIX
+from loki_offload.transformations.syntax import STATUS_TESTS, plain
 
 from ..model.shapes import Axis, axes
 
@@ -37,6 +39,17 @@ def rewrite_all(statements: Iterable[Statement], rewrite: Rewrite) -> Iterator[E
                 pending += expression.operands
             elif text != expression.code:
                 yield replace(expression, cased(statement, text))
+
+
+def rename_values(statements: Iterable[Statement], names: Mapping[str, str]) -> Iterator[Edit]:
+    """Put variables in the place of some scalars, given by their keys. Whether one is there is still asked of itself."""
+
+    def renamed(reference: Reference) -> str | None:
+        is_test = reference.name.removeprefix(ALIAS_PREFIX) in STATUS_TESTS.values()
+        is_asked = is_test and any(plain(operand).key in names for operand in reference.operands)
+        return reference.code if is_asked else names.get(reference.key)
+
+    return rewrite_all(statements, renamed)
 
 
 def with_first_part(reference: Reference, text: str, rewrite: Rewrite) -> str:

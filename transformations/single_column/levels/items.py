@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from loki_offload.analysis import Access, Symbol, formula_at, jump_target, jumps_out
-from loki_offload.analysis.dependence import CHANGING, Footprint, offsets
+from loki_offload.analysis.dependence import CHANGING, Footprint, Iterations, offsets
 from loki_offload.fortran import (
     Assignment,
     Call,
@@ -260,8 +260,15 @@ class ItemReader:
             return None
         if not (reordering.is_scratch(counter.root, footprint) and reordering.can_be_outermost(footprint)):
             return None
+        if item.top is not item.element and not self._is_unset_around(counter.root, item.top):
+            return None
         low, high = (formula_at(end, loop, project.scopes) for end in span_of(loop))
         return _sweep(replace(item, footprint=footprint), counter.root, direction_of(loop), low, high)
+
+    def _is_unset_around(self, counter: Symbol, top: Element) -> bool:
+        """A fused loop may count with it even where an IF or a loop would have kept this one from running."""
+        flow, whole = self._kernel.privatisation, Iterations((top,))
+        return flow.inflow(counter, whole).inherited is None and flow.read_after(counter, whole) is None
 
     def _nest(self, element: Element) -> list[Loop]:
         """The loops from an element inwards, to the first that is over levels."""

@@ -67,9 +67,11 @@ def _reference(windows: Mapping[str, Window], level: _Level | None, kernel: Kern
         return bracketed(str(level[1]))
     if (window := windows.get(given.name)) is None:
         return with_operands(given, operand) if level and given.operands else None
-    subscripts = list(map(operand, given.operands))
+    first = given.parts[0]
+    subscripts = list(map(operand, first.arguments or ()))
     place = intrinsic_call(
         given.statement, kernel.code.project.scopes, "modulo", subscripts[window.axis], window.levels
     )
     subscripts[window.axis : window.axis + 1] = [place] * (window.levels > 1)
-    return builder.subscripted(given.statement.code[given.begin : given.parts[0].name_stop], subscripts)
+    code = given.statement.code
+    return builder.subscripted(code[given.begin : first.name_stop], subscripts) + code[first.stop : given.stop]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Symbol
+from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Symbol, types_within
 from loki_offload.analysis.dependence import offsets
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import Assignment, Element, Expression, If, Include, Loop, Statement, builder
@@ -15,6 +15,7 @@ from loki_offload.fortran.words import names_in
 from loki_offload.transformations.notes import plain_data
 
 from ..model.shapes import declared_bounds
+from ..model.skimming import words
 from ..model.translation import home_module, portable, portable_type
 from .items import is_remark
 from .kernel import Kernel
@@ -124,7 +125,14 @@ class _Reader:
         is_changed = (not symbol.rank or "value" in symbol.attributes) and symbol.name in self._kernel.code.written(
             self._routine
         )
-        if not is_plain or is_text or is_changed or any(bound.key.endswith(("*", ":")) for bound in symbol.shape):
+        is_reset = symbol.is_derived and symbol.intent == "out"
+        if (
+            not is_plain
+            or is_text
+            or is_changed
+            or is_reset
+            or any(bound.key.endswith(("*", ":")) for bound in symbol.shape)
+        ):
             raise _NotUnderstood
         ends = (declared_bounds(symbol, axis) for axis in range(symbol.rank))
         bounds = tuple((self._portable(low), self._portable(high)) for low, high in ends)
@@ -156,7 +164,9 @@ class _Reader:
         return self._portable(expression.code)
 
     def _is_reserved(self, symbol: Symbol) -> bool:
-        """Whether the routine changes it, as only its own module may."""
+        """Whether the routine may do with it what only its own module can: name a private part, or change it."""
+        if any("private" in words(line.mask) for inner in types_within(symbol) for line in inner.statements):
+            return True
         return "protected" in symbol.attributes and symbol.name in self._kernel.code.written(self._routine)
 
     def _portable(self, text: str) -> str:

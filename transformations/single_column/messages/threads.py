@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loki_offload.analysis import Designator, intrinsic_name, jumps_out
-from loki_offload.fortran import Edit, Loop, Reference, builder, insert_before, replace_lines
+from loki_offload.fortran import Edit, Loop, builder, insert_before, replace_lines
 from loki_offload.transformations.syntax import squeezed
 
 from ..editing.additions import Additions
-from ..editing.references import rewrite_all
+from ..editing.references import rename_values
 from ..model.device_code import Body, DeviceCode, routine_of, statements_in
 from ..model.horizontal import direction_of
 from ..model.sections import Section
@@ -48,10 +48,7 @@ class ThreadOutcomes:
             else:
                 yield insert_before(jump, test)
         if self.renamed:
-            yield from rewrite_all(statements_in(self._section.elements), self._copy_of)
-
-    def _copy_of(self, reference: Reference) -> str | None:
-        return self.renamed.get(reference.key)
+            yield from rename_values(statements_in(self._section.elements), self.renamed)
 
     def _variable(self, scalar: Designator, suffix: str, own_type: str) -> str:
         stem = "_".join(step.name for step in scalar.steps)

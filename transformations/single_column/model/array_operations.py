@@ -87,8 +87,12 @@ class ArrayOperations:
         if not isinstance(call, Reference) or call.name not in _REDUCTIONS or not self._is_intrinsic(call):
             return None
         operator, dummies = _REDUCTIONS[call.name]
-        if dummies is _OF_NUMBERS and len(call.operands) == 2 and self.shape(call.operands[1]):
-            dummies = ("array", "mask")
+        if dummies is _OF_NUMBERS and len(call.operands) == 2 and not isinstance(call.operands[1], Keyword):
+            category = self._project.type(call.operands[1]).category
+            if category == "logical" or self.shape(call.operands[1]):
+                dummies = ("array", "mask")
+            elif not category and not isinstance(call.operands[1], Literal):
+                raise NotElemental
         given = _by_dummy(call, dummies)
         dim = given.pop("dim", None)
         mask = None if call.name in ("any", "all") else given.pop("mask", None)
@@ -152,7 +156,7 @@ class ArrayOperations:
             case Transposition(matrix):
                 return self.shape(matrix)[::-1]
         call = self._project.invocation(expression) if isinstance(expression, Reference) else None
-        if call and _is_elemental(call):
+        if call and is_elemental(call):
             return self._of_elemental(call)
         if call and any("elemental" in target.routine.signature.prefixes for target in call.targets):
             if self.joint(call.arguments):
@@ -226,7 +230,7 @@ class ArrayOperations:
         return call is not None and call.intrinsic and not is_own
 
 
-def _is_elemental(call: Invocation) -> bool:
+def is_elemental(call: Invocation) -> bool:
     if call.targets:
         return all("elemental" in target.routine.signature.prefixes for target in call.targets)
     return call.intrinsic and call.name in ELEMENTAL_FUNCTIONS

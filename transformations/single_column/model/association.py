@@ -6,6 +6,7 @@ from functools import reduce
 from operator import mul
 
 from loki_offload.analysis import Designator, Symbol
+from loki_offload.fortran import Loop
 from loki_offload.symbolic import Expr, TooComplex, formula, number, single
 
 from .column_extents import horizontal_sizes
@@ -14,7 +15,7 @@ from .horizontal import Horizontal
 from .shapes import Axis, axes, declared_bounds, evaluated, is_assumed_shape, ranges, single_subscripts
 from .translation import expanded, in_caller, portable
 
-_LAYOUT = "layout$"
+_LAYOUT, _UNTESTED = "layout$", "overrun$"
 
 
 class ArgumentAssociation:
@@ -31,6 +32,7 @@ class ArgumentAssociation:
         self._lowers = [self._in_caller(declared_bounds(dummy, axis).lower) for axis in range(dummy.rank)]
         self._matched, self._layout = min(dummy.rank, len(self._places)), number(0)
         self.is_exact = True  # whether the extents show which elements the dummy lies over
+        self.needs_first_extent = False  # its first subscripts match only if the first extents turn out to be equal
         if any(form is None and not axis.is_range for form, axis in zip(self._given, self._axes, strict=True)):
             self._matched, self._given = 0, [None] * len(self._given)  # a vector subscript
         elif dummy.rank and not (dummy.is_indirect or is_assumed_shape(dummy)):
@@ -69,14 +71,24 @@ class ArgumentAssociation:
         self._matched = dummy.rank if is_exact else min(max(agreeing, 1), len(self._places))
         starts = [f"({self._axes[place].bounds.lower})" for place in self._places]
         strides = [self._axes[place].stride for place in self._places]
-        layout = formula(f"{_LAYOUT}({','.join([*map(str, extents[:1] * (dummy.rank > 1)), *starts, *strides])})")
+        key = ",".join([*map(str, extents[:1] * (dummy.rank > 1)), *starts, *strides])
+        # Only the calls in a block loop itself get tests that the dummy for an element keeps to its block.
+        layout = formula(f"{_LAYOUT if isinstance(site.caller, Loop) else _UNTESTED}({key})")
         if not is_exact and not agreeing:
-            self._layout = layout
+            self.needs_first_extent = is_element and dummy.rank > 1 and not self._has_first_extent(extents[0])
+            can_be_tested = isinstance(site.caller, Loop) and len(self._places) >= dummy.rank
+            may_overrun = self.needs_first_extent and not can_be_tested
+            self._layout = formula(f"{_UNTESTED if may_overrun else _LAYOUT}({key})")
             self._matched *= dummy.rank == 1 or extents[0] is not None
         reached = dummy.rank if is_exact else self._dimensions_reached(extents, room)
         for count, place in enumerate(self._places if is_element else ()):
             form = self._given[place]
             self._given[place] = None if count < reached or form is None else form if is_exact else form + layout
+
+    def _has_first_extent(self, extent: Expr | None) -> bool:
+        """Whether a step in the second subscript of the dummy is one in that of the array."""
+        first = self._axes[self._places[0]] if len(self._places) >= self._dummy.rank else None
+        return bool(first and extent and self._are_equal(extent, first.declared.extent))
 
     def _room(self, axis: Axis) -> Expr:
         """The number of elements from the first that is taken on."""

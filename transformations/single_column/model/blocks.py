@@ -50,12 +50,17 @@ class ByBlock:
         self._step = values.of(loop.step) if loop.step else number(1)
         self.tests: dict[WidthTest | IndexTest, None] = {}
         self.axes: dict[Variable, int] = {}
+        self._by_key: dict[Hashable, list[Touch]] = {}
+        self._alike: dict[int, list[Touch]] = {}  # for the identity of a touch, those that it stands for
 
     def key(self, touch: Touch) -> Hashable:
         reaches = (self._reach(touch, axis) for axis in range(len(touch.subscripts)))
-        return tuple(
+        key = tuple(
             reach and tuple(self.value(end, touch) for end in (reach.lower, *reach.uppers)) for reach in reaches
         )
+        self._alike[id(touch)] = alike = self._by_key.setdefault((touch.variable, touch.writes, key), [])
+        alike.append(touch)
+        return key
 
     def follows_iteration(self, touch: Touch) -> bool:
         return False
@@ -88,8 +93,18 @@ class ByBlock:
         if stride == number(0) or not all(map(self._is_steady, (stride, rest, gap))):
             return None
         stride = number(abs(stride.constant)) if stride.value else stride
-        tests = self._fits(write, first, gap, stride), self._fits(other, second, -gap, stride)
+        tests = self._all_fit(write, axis, gap, stride), self._all_fit(other, axis, -gap, stride)
         return None if tests[0] is None or tests[1] is None else tests[0] + tests[1]
+
+    def _all_fit(self, touch: Touch, axis: int, lead: Expr, stride: Expr) -> list[WidthTest] | None:
+        """What is proved for a touch holds for those with its key, but each needs its own test."""
+        tests: list[WidthTest] = []
+        for alike in [touch, *(other for other in self._alike.get(id(touch), ()) if other is not touch)]:
+            reach = self._reach(alike, axis)
+            if not (own := reach and self._fits(alike, reach, lead, stride)):
+                return None if own is None else tests
+            tests += own
+        return tests
 
     def _fits(self, touch: Touch, reach: _Reach, lead: Expr, stride: Expr) -> list[WidthTest] | None:
         """What it takes for a reach to end within a stride from the start of another, which it leads by so much."""

@@ -25,7 +25,7 @@ from ..messages.outcomes import ColumnVerdict, with_outcomes
 from .device_code import Body, DeviceCode, routine_of
 from .horizontal import Horizontal
 from .shapes import evaluated
-from .touches import Touches
+from .touches import SOME_COLUMN, Touches
 
 _WRITING = Mode.WRITE.meeting()
 
@@ -111,7 +111,7 @@ class _ByColumn:
         return self._is_one_call and all(dummies) and (dummies[0] is dummies[1] or not shifted)
 
     def follows_iteration(self, touch: Touch) -> bool:
-        return touch.column_axis is not None
+        return touch.column_axis is not None or SOME_COLUMN in touch.subscripts
 
     def _take_separate_ranges(self, write: Touch, other: Touch, axis: int) -> bool:
         """As `z(i)` and `z(n + i)` do, for `i` from 1 to `n`."""

@@ -65,6 +65,7 @@ class DeviceCode:
         self.sites: dict[Body, list[Site]] = {}
         self.task_values: dict[object, object] = {}
         self.address = cache(self.project.scopes.address)
+        self._readers = cache(self._functions_reading)
         self._accesses: dict[Statement, list[Access]] = {}
         self._plain: set[Statement] = set()  # in kernels, the statements that call nothing
         self._index: dict[Body, dict[str, list[Statement]]] = {}
@@ -229,10 +230,31 @@ class DeviceCode:
         return not (is_aliased or in_internal or self.project.scopes.macros(routine.header))
 
     def written(self, element: Element) -> frozenset[str]:
-        """The names of the variables that may change in a statement, construct or routine."""
+        """The names of the variables that may change in a statement, construct or routine.
+
+        With them come those of the statement functions that read one.
+        """
         if (found := self._written.get(element)) is None:
-            found = self._written[element] = frozenset(self._written_by(statements_in([element])))
+            found = frozenset(self._written_by(statements_in([element])))
+            if found and self._has_statement_functions:
+                readers = self._readers(element if isinstance(element, Routine) else element.enclosing(Routine))
+                found = found.union(*(readers[name] for name in readers.keys() & found))
+            self._written[element] = found
         return found
+
+    def _functions_reading(self, routine: Routine | None) -> dict[str, set[str]]:
+        """For each name, the statement functions whose values rest on it."""
+        needs: dict[str, frozenset[str]] = {}
+        for scope in reversed(list(self.project.scope(routine).chain())) if routine else ():
+            for name, definition in scope.statement_functions.items():
+                head, _, value = definition.mask.partition("=")
+                own = words(value) - words(head)
+                needs[name] = own.union(*(needs[used] for used in own if used in needs))
+        readers: dict[str, set[str]] = {}
+        for function, names in needs.items():
+            for name in names:
+                readers.setdefault(name, set()).add(function)
+        return readers
 
     def _written_by(self, statements: list[Statement]) -> set[str]:
         names, plain, lookup = set[str](), self._plain, self.project.scopes.lookup

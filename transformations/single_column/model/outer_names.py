@@ -11,6 +11,7 @@ from loki_offload.fortran.words import names_in
 
 from .characters import character_length
 from .device_code import DeviceCode
+from .shapes import ranges
 from .skimming import words
 
 
@@ -33,12 +34,39 @@ def outer_symbols(kernel: Routine, code: DeviceCode) -> dict[str, Symbol]:
                 symbol = scopes.lookup(name, statement)
                 if isinstance(symbol, Symbol) and not kernel.holds(symbol.owner):
                     found.setdefault(name, symbol)
+        for array in sequences_of_host(kernel, code):
+            found |= _in_bounds_of(array, kernel, code)
         return found
 
     return code.context.shared((outer_symbols, kernel), find)
 
 
+def sequences_of_host(kernel: Routine, code: DeviceCode) -> list[Symbol]:
+    """The arrays of its host that it hands on from an element on. For that they must keep an explicit shape."""
+    found = []
+    for site in code.sites[kernel] if isinstance(kernel.parent, Routine) else ():
+        dummies = code.project.scope(site.callee).symbols
+        given = (code.project.resolve(actual) for name, actual in site.target.arguments.items() if dummies[name].rank)
+        found += [
+            each.root for each in given if each and each.root.rank and each.symbol is each.root and not ranges(each)
+        ]
+    return [array for array in dict.fromkeys(found) if array.owner is kernel.parent and not array.is_indirect]
+
+
+def _in_bounds_of(array: Symbol, kernel: Routine, code: DeviceCode) -> dict[str, Symbol]:
+    found = {}
+    for bound in array.shape:
+        for name in sorted(names_in(bound.key)):
+            symbol = array.scope.lookup(name)
+            if code.project.scope(kernel).lookup(name) is not symbol:
+                message = f"`{name}` gives the bounds of `{array.name}`, but `{kernel.name}` declares it again"
+                raise bound.refusal("hidden-name", message, "rename one of the two")
+            found |= {name: symbol} if isinstance(symbol, Symbol) else {}
+    return found
+
+
 def in_bounds_and_lengths(kernel: Routine, code: DeviceCode) -> Iterator[str]:
+    yield from (name for array in sequences_of_host(kernel, code) for name in _in_bounds_of(array, kernel, code))
     for statement in code.project.summaries.statements(kernel):
         yield from _values_in(statement, code) if isinstance(statement, Declaration) else ()
 

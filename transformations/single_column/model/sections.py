@@ -5,22 +5,35 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby, takewhile
+from itertools import chain, dropwhile, groupby
 
 from loki_offload.analysis import Symbol, Variable, formula_at, jumps_out, spelt
 from loki_offload.analysis.dependence import Dependence, Verdict, common_pin
 from loki_offload.diagnostics import Diagnostic, Refusal
-from loki_offload.fortran import Call, Construct, Element, InputOutput, Jump, Loop, Routine, Statement, jump_labels
+from loki_offload.fortran import (
+    Block,
+    Call,
+    Construct,
+    Element,
+    InputOutput,
+    Jump,
+    Loop,
+    Routine,
+    Statement,
+    jump_labels,
+)
 from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import Expr, applied
 from loki_offload.transformations.notes import plain_data
+from loki_offload.transformations.syntax import squeezed
 
-from ..messages.outcomes import ColumnVerdict
+from ..messages.outcomes import ColumnVerdict, Outcomes
 from .call_forms import CallForm
 from .columns import Columns
 from .device_code import Body, DeviceCode, routine_of
 from .frames import is_small, is_work_array
 from .horizontal import span_of
+from .preconditions import Preconditions
 from .reports import across_columns, on_one_thread, unset_by_switches
 from .shapes import Bounds
 from .translation import in_caller, on_entry, with_actuals
@@ -90,6 +103,7 @@ class Sections:
         self.per_column: dict[Routine, Section] = {}
         self.per_block: dict[Body, list[Section]] = {}
         self._work: dict[Element, Bounds] = {}
+        self._risks_of: dict[Bounds, list[str]] = {}  # for the body that is being planned
         self._barriers: set[Element] = set()
         self._serial: set[Element] = set()
         self._outputs: set[Element] = set()
@@ -130,6 +144,7 @@ class Sections:
     def _plan(self, body: Body) -> None:
         code, elements = self._code, self._code.elements(body)
         obstacles: dict[Loop, list[Dependence]] = {}
+        self._risks_of.clear()
         for loop in self._columns.horizontal.loops[body]:
             self._work[loop] = span_of(loop)
             verdict = self._columns.of_loop(loop, body)
@@ -206,7 +221,7 @@ class Sections:
                     raise self._overlapping_arguments(element, body)
                 elif isinstance(element, Construct) and element not in self._work:
                     for branch in element.branches:
-                        yield from self._partition(branch.body, body)
+                        yield from self._partition(list(dropwhile(_declares, branch.body)), body)
 
     def _stretches(self, run: list[Element], busy: list[Element], body: Body) -> list[list[Element]]:
         """Longest first. A block loop gains nothing from merging work on different columns."""
@@ -251,6 +266,11 @@ class Sections:
         verdict = columns.of_kernel(body) if whole and isinstance(body, Routine) else columns.of_section(elements, body)
         if verdict.dependences or not (whole or self._has_room(verdict, elements, hull, body)):
             return None
+        flags = (
+            flag for loop in work if isinstance(loop, Loop) for flag, _ in columns.of_loop(loop, body).outcomes.flags
+        )
+        if any(flag.root in verdict.private for flag in flags):
+            return None  # each column would see only its own setting
         narrower = {part: span if ends[span] != widest else None for part, span in work.items()}
         return Section(elements, hull, narrower, verdict, reporting)
 
@@ -276,17 +296,26 @@ class Sections:
         """Whether the bounds of the column loops can be worked out before the section starts."""
         if any(self._code.varies(" ".join(span), *elements) for span in set(work.values())):
             return False
-        holder = elements[0].parent
-        for element, span in work.items():
-            around = takewhile(lambda outer: outer is not holder, element.ancestors())
-            if not all(isinstance(outer, Loop) for outer in around) and self._may_be_absent(" ".join(span), element):
-                return False
-        return True
+        risks = {element: self._risks(span, element) for element, span in work.items()}
+        taken = {
+            risk
+            for element in work
+            if risks[element] and _is_always_reached(element, elements)
+            for risk in risks[element]
+        }
+        if not taken.issuperset(chain.from_iterable(risks.values())):
+            return False
+        first, lookup = elements[0], self._code.project.lookup
+        inner = (element for element in work if element.enclosing(Block) is not first.enclosing(Block))
+        names = ((name, element) for element in inner for name in names_in(" ".join(work[element])))
+        return all(lookup(name, element) is lookup(name, first) for name, element in names)
 
-    def _may_be_absent(self, text: str, place: Element) -> bool:
-        meanings = (self._code.project.lookup(name, place) for name in names_in(text))
-        symbols = [meaning for meaning in meanings if isinstance(meaning, Symbol)]
-        return ("(" in text and "%" in text) or any(s.is_indirect or "optional" in s.attributes for s in symbols)
+    def _risks(self, span: Bounds, place: Element) -> list[str]:
+        """What must hold for some bounds to be evaluated at all."""
+        if span not in self._risks_of:
+            preconditions = Preconditions(place, self._code.project)
+            self._risks_of[span] = [squeezed(test) for end in span for test in preconditions.of(end)]
+        return self._risks_of[span]
 
     def _fills_locals(self, work: Element, elements: list[Element], body: Body) -> bool:
         """Whether a loop over the full width only fills temporaries, whose spare columns nothing will read."""
@@ -294,8 +323,10 @@ class Sections:
             return False
         if not isinstance(body, Routine) or any(isinstance(inner, Call | Jump) for inner in work.walk()):
             return False
-        written = self._columns.of_loop(work, body).partitioned
-        return all(self.is_confined(variable.root, elements, body) for variable in written)
+        verdict = self._columns.of_loop(work, body)
+        if verdict.outcomes != Outcomes() or not self._outputs.isdisjoint(work.walk()):
+            return False
+        return all(self.is_confined(variable.root, elements, body) for variable in verdict.partitioned)
 
     def _has_room(self, verdict: Verdict, elements: list[Element], span: Bounds, body: Body) -> bool:
         return next(self._too_large(verdict, elements, span, body), None) is None
@@ -317,6 +348,17 @@ class Sections:
                 self.is_named_only_in(symbol, elements, body) or _has_plain_copies(symbol, body, self._code)
             ):
                 yield symbol
+
+
+def _declares(element: Element) -> bool:
+    """Whether it belongs to the specification part of a BLOCK, if all before it do."""
+    return isinstance(element.parent, Block) and not element.first.executable
+
+
+def _is_always_reached(work: Element, elements: list[Element]) -> bool:
+    """From the start of some elements. Even a loop around it may have no turns."""
+    jumps = (jump for element in elements for jump in element.find(Jump) if jump.start < work.start)
+    return work in elements and work.conditions == elements[0].conditions and not any(jumps)
 
 
 def _has_plain_copies(symbol: Symbol, body: Body, code: DeviceCode) -> bool:

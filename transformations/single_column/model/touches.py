@@ -29,6 +29,8 @@ from .translation import in_caller, on_entry
 
 _WRITING, _USING = Mode.WRITE.meeting(), Mode.UPDATE.meeting()
 _new = tuple.__new__  # makes a named tuple in half the time
+# Follows the subscripts of an array that a callee shares out among columns in a way that they cannot tell.
+SOME_COLUMN = formula(f"some$({COLUMN})")
 _Subscripts = tuple[Expr | None, ...]
 
 
@@ -223,6 +225,8 @@ class Touches:
                 index = self._associations[key].subscripts([self._in_caller(text, site) for text in export.subscripts])
                 if exports.is_helper:
                     index, columns = tuple(form and _for_one_column(form, columns) for form in index), None
+                elif _names_column(export.subscripts) and not any(form and COLUMN in form.names for form in index):
+                    index = (*index, SOME_COLUMN)
                 self._restated[place] = index, columns
             (index, columns), variable = self._restated[place], actual.variable / export.members
             inner = partial(_behind, self._code, site.callee, dummy.name, count)
@@ -314,6 +318,10 @@ def _is_at_counter(access: Access, loop: Loop) -> bool:
     """Whether the first subscript of an array is the variable of a loop."""
     first = access.designator.steps[0] if access.designator and access.designator.exact else None
     return bool(first and first.subscripts and access.variable.root.rank and first.subscripts[0].key == loop.variable)
+
+
+def _names_column(subscripts: tuple[str | None, ...]) -> bool:
+    return any(text and COLUMN in text for text in subscripts)
 
 
 def _unlike(touches: list[Touch]) -> list[Touch]:

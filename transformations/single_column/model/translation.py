@@ -108,6 +108,16 @@ def portable_type(symbol: Symbol, project: Project) -> str:
     raise place.refusal("local-type", message, "declare it once, with a type and kind that a module provides")
 
 
+def index_type(name: str, place: Element, project: Project) -> str:
+    """The same for the counter of a loop, which need not be declared."""
+    symbol = project.lookup(name, place)
+    if isinstance(symbol, Symbol) and symbol.type:
+        return portable_type(symbol, project)
+    if project.scopes.around(place).has_default_typing:
+        return "integer"
+    return builder.subscripted("integer", [intrinsic_call(place, project.scopes, "kind", name)])
+
+
 def _standard_kind(name: str) -> str | None:
     """These may have come by a USE without ONLY, which leaves no symbol."""
     module = next((module for module, pattern in _STANDARD_KINDS.items() if re.fullmatch(pattern, name)), None)

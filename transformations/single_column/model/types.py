@@ -15,7 +15,7 @@ from loki_offload.analysis import (
     intrinsic_call,
     kind_named,
 )
-from loki_offload.fortran import Expression, Literal, Operation, Parenthesised, Reference, Statement, builder
+from loki_offload.fortran import Block, Expression, Literal, Operation, Parenthesised, Reference, Statement, builder
 from loki_offload.fortran.words import names_in
 
 from .translation import home_module, portable
@@ -73,7 +73,7 @@ def _spelt(kind: Kind, value: Expression, project: Project) -> str | None:
     for name, place in _kind_names(value, project):
         symbol = project.lookup(name, place)
         if isinstance(symbol, Symbol) and kind_named(name, project.scopes.around(place)) == kind:
-            if home_module(symbol):
+            if home_module(symbol) or isinstance(symbol.owner, Block):
                 return portable(name, place, project)
             if project.lookup(name, value.statement) is symbol:
                 return name

@@ -256,11 +256,13 @@ class EntryValues:
         if reference.name not in code.written(element) or not isinstance(root, Symbol):
             return []
         read = self._surely_apart(Variable(root, tuple(part.name for part in reference.parts[1:])))
+        suspects = [statement for statement in statements_in([element]) if reference.name in code.written(statement)]
+        if root.name in root.scope.statement_functions:
+            return suspects
         return [
             statement
-            for statement in statements_in([element])
-            if reference.name in code.written(statement)
-            and any(read.overlaps(self._surely_apart(written)) for written in self._written_by(statement))
+            for statement in suspects
+            if any(read.overlaps(self._surely_apart(written)) for written in self._written_by(statement))
         ]
 
     def _written_by(self, statement: Statement) -> Iterator[Variable]:

@@ -86,7 +86,7 @@ class _Candidate:
                 return None
             declared.append(Bounds(lower, upper))
         array = LocalArray(symbol, requests, declared, varying, statuses(symbol, kernel, code.project))
-        if any(self._may_allocate(access, array) for access in self._uses):
+        if any(self._may_allocate(access, array) or _may_be_absent(access, array) for access in self._uses):
             return None
         is_fit = (not varying or self._can_be_longer(array)) and (not symbol.is_saved or self._hides_bounds(array))
         return array if is_fit else None
@@ -114,7 +114,9 @@ class _Candidate:
             return False
         if any(len(allocated.parts) > 1 for allocated in self._allocations):
             return False
+        labels = (line for line in self._code.statements(self._kernel) if line.label is not None)
         is_repeated = len(statements) > 1 or statements[0].enclosing(Loop) is not None
+        is_repeated = is_repeated or any(line.start <= statements[0].start for line in labels)
         if symbol.is_derived and is_repeated and not all("source" in options_of(line) for line in statements):
             return False  # each ALLOCATE would give it its default values anew
         for statement in self._in_internal_routines:
@@ -232,6 +234,13 @@ class _Candidate:
             if (use.dummy and use.dummy.rank) or (is_open and not (is_fill and use.mode & Mode.WRITE)):
                 return False
         return True
+
+
+def _may_be_absent(access: Access, array: LocalArray) -> bool:
+    """An OPTIONAL dummy is absent while the array is not allocated."""
+    is_whole = access.designator is not None and access.designator.reference.is_name
+    is_optional = access.dummy is not None and "optional" in access.dummy.attributes
+    return is_whole and is_optional and False in array.statuses.get(access.statement, ())
 
 
 def _bounds(given: Expression) -> Bounds:

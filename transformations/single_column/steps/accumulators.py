@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 from loki_offload.analysis import jumps_out
 from loki_offload.analysis.dependence import Touch, common_operator
-from loki_offload.fortran import Assignment, Edit, Loop, Routine, builder, insert_after, insert_before, replace
+from loki_offload.fortran import Assignment, Edit, Loop, builder, insert_after, insert_before, replace
 from loki_offload.fortran.words import names_in
 
 from ..editing.additions import Additions
-from ..editing.references import rewrite_all
+from ..editing.references import rename_values
 from ..model.columns import Columns, Reduces
-from ..model.device_code import DeviceCode, routine_of, statements_in
+from ..model.device_code import Body, DeviceCode, routine_of, statements_in
 from ..model.folding import folded, identity
 from ..model.preconditions import Preconditions
 from ..model.translation import portable_type
@@ -26,16 +26,18 @@ class LocalAccumulators(ColumnStep):
         columns, additions = Columns(code), Additions(code.context)
         for body in (each for each in code.bodies if code.noted(Reduces, routine_of(each))):
             for loop in columns.horizontal.loops[body]:
-                yield from _accumulated(loop, columns, additions, routine_of(body))
+                yield from _accumulated(loop, columns, additions, body)
         yield from additions.edits()
 
 
-def _accumulated(loop: Loop, columns: Columns, additions: Additions, routine: Routine) -> Iterator[Edit]:
-    code = columns.code
+def _accumulated(loop: Loop, columns: Columns, additions: Additions, body: Body) -> Iterator[Edit]:
+    code, routine = columns.code, routine_of(body)
     if any(jumps_out([loop])):
         return  # they would pass by the statement that hands the total on
     totals: dict[str, str] = {}
     inner = _levels_within(loop, columns)
+    if inner and any(dependence.cause != "reduction" for dependence in columns.of_loop(loop, body).dependences):
+        inner = None
     if inner:
         # With the levels outside, each element is folded into by one loop over columns.
         yield replace(loop.header, inner.header.code)
@@ -65,7 +67,7 @@ def _accumulated(loop: Loop, columns: Columns, additions: Additions, routine: Ro
         changed = builder.expression({".false.": "{}", ".true.": ".not. {}"}.get(start, "{} /= {}"), total, start)
         yield insert_before(folding, [builder.assignment(total, start)])
         yield insert_after(folding, builder.only_if([changed], [folded(operator, reference.code, total, loop, scopes)]))
-    yield from rewrite_all(statements_in(loop.body) if totals else (), lambda reference: totals.get(reference.key))
+    yield from rename_values(statements_in(loop.body) if totals else (), totals)
 
 
 def _takes_any_scalar(touch: Touch) -> bool:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 
 from loki_offload.analysis import Symbol
-from loki_offload.fortran import Declaration, Edit, Loop, Reference, Routine, builder, insert_before
+from loki_offload.fortran import Declaration, Edit, Loop, Routine, builder, insert_before
 from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.syntax import directives_before
 
 from ..editing.additions import Additions
-from ..editing.references import rewrite_all
+from ..editing.references import rename_values
 from ..model.device_code import DeviceCode, is_gang_level, is_vector_loop, statements_in
 from ..model.guarded_bounds import guarded_variables
 from ..model.relevance import only_with
@@ -75,12 +74,8 @@ class CopySharedScalars(Step):
                 }
                 lines = [builder.assignment(copy, name) for name, copy in copies.items()]
                 yield insert_before(next(directives_before(loop)), lines)
-                yield from rewrite_all(statements_in([loop]), partial(_copy_of, copies))
+                yield from rename_values(statements_in([loop]), copies)
         yield from additions.edits()
-
-
-def _copy_of(copies: dict[str, str], reference: Reference) -> str | None:
-    return copies.get(reference.key)
 
 
 def _may_be_missing(kernel: Routine, code: DeviceCode) -> set[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Designator, Symbol
+from loki_offload.analysis import Designator, Symbol
 from loki_offload.fortran import (
     Edit,
     Expression,
@@ -26,6 +26,7 @@ from ..editing.additions import Additions
 from ..editing.block_pointers import BlockPointers
 from ..editing.references import respelt, rewrite_all, rewritten
 from ..editing.signatures import reshape
+from ..model.array_operations import is_elemental
 from ..model.association import has_tested_extents
 from ..model.contiguity import (
     Given,
@@ -221,10 +222,9 @@ def _shaping(actual: Expression, code: DeviceCode) -> Designator | None:
     """An array in an argument whose ranges give the shape of the whole."""
     if section := code.project.resolve(actual):
         return section if len(ranges(section)) == code.project.type(actual).rank else None
-    is_elemental = isinstance(actual, Operation | Parenthesised) or (
-        isinstance(actual, Reference) and actual.name in ELEMENTAL_FUNCTIONS
-    )
-    found = (_shaping(operand, code) for operand in actual.operands if is_elemental)
+    call = code.project.invocation(actual) if isinstance(actual, Reference) else None
+    keeps_shape = is_elemental(call) if call else isinstance(actual, Operation | Parenthesised)
+    found = (_shaping(operand, code) for operand in actual.operands if keeps_shape)
     return next((array for array in found if array and ranges(array)), None)
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from loki_offload.analysis import ELEMENTAL_FUNCTIONS, Access, Mode
+from loki_offload.analysis import Access, Mode
 from loki_offload.fortran import (
     Assignment,
     Call,
@@ -31,7 +31,7 @@ from loki_offload.transformations.syntax import plain
 from ..editing.additions import Additions
 from ..editing.indices import ColumnIndices, note_index_types
 from ..editing.references import rewrite_all, rewritten
-from ..model.array_operations import Extent, NotElemental
+from ..model.array_operations import Extent, NotElemental, is_elemental
 from ..model.device_code import Body, DeviceCode, statements_in
 from ..model.horizontal import Horizontal, note_helpers
 from ..model.shapes import axes, single_subscripts
@@ -106,6 +106,10 @@ def _lowered(statement: Statement, elements: Elements, code: DeviceCode) -> Iter
     accesses = (access for statement in statements for access in code.accesses(statement))
     if any(access.mode & Mode.WRITE and access.invocation and not access.invocation.is_call for access in accesses):
         raise NotElemental  # a loop would repeat what the function does
+    calls = (call for statement in statements for call in code.project.effects(statement).invocations)
+    callees = (callee for call in calls if not (call.is_call or is_elemental(call)) for callee in call.routines)
+    if any(code.project.summary(callee).host_only for callee in callees):
+        raise NotElemental  # or what it prints
     expressions = [expression for statement in statements for expression in statement.expressions]
     shape = elements.arrays.joint(expressions) if masks or isinstance(statement, Assignment | Call) else []
     if shape:
@@ -274,8 +278,8 @@ def _is_rearranged(access: Access, code: DeviceCode) -> bool:
     if any(code.project.rank(each) != 0 for each in reference.operands if isinstance(each, Reference)):
         return True
     for outer in (each for whole in access.statement.expressions for each in whole.find(Reference)):
-        if outer is not reference and outer.holds(reference) and outer.name not in ELEMENTAL_FUNCTIONS:
+        if outer is not reference and outer.holds(reference):
             call = code.project.invocation(outer)
-            if not (call and call.targets and "elemental" in call.targets[0].routine.signature.prefixes):
+            if not (call and is_elemental(call)):
                 return True
     return False

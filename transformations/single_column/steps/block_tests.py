@@ -42,7 +42,9 @@ def partition_tests(
             dummy = code.project.scope(site.callee).symbols[name]
             actual = code.project.resolve(given) if dummy.rank else None
             if actual and actual.variable in verdict.partitioned and not ranges(actual):
-                yield from _ends_within_block(site, dummy, actual, partition.axes[actual.variable], extents, code)
+                yield from _ends_within_block(
+                    site, dummy, actual, partition.axes[actual.variable], extents, code, additions
+                )
     yield from extents.edits()
 
 
@@ -83,16 +85,30 @@ def _all_differ(lookup: Assignment, loop: Loop, code: DeviceCode, additions: Add
 
 
 def _ends_within_block(
-    site: Site, dummy: Symbol, element: Designator, block_axis: int, extents: ExtentTests, code: DeviceCode
+    site: Site,
+    dummy: Symbol,
+    element: Designator,
+    block_axis: int,
+    extents: ExtentTests,
+    code: DeviceCode,
+    additions: Additions,
 ) -> Iterator[Edit]:
     """The dummy takes the elements in storage order, so it may run on into those of the next block."""
     within = [axis for axis in axes(element)[:block_axis] if axis.step == len(element.steps) - 1]
     is_blocked_array = block_axis < len(axes(element)) and axes(element)[block_axis].step == len(element.steps) - 1
-    if not is_blocked_array or len(within) < dummy.rank or dummy.shape[-1].key.endswith(("*", ":", "..")):
-        return
-    if ArgumentAssociation(element, dummy, site, code).is_exact:
+    if not is_blocked_array or (association := ArgumentAssociation(element, dummy, site, code)).is_exact:
         return
     place, project = dummy.entities[0].declaration, code.project
+    if not within and association.needs_first_extent:
+        first = in_caller(portable(str(declared_bounds(dummy, 0).extent), place, project), site, project)
+        assert first
+        differs = builder.joined(
+            " /= ", [additions.spelt(routine_of(site.caller), first), axes(element)[block_axis].declared.extent]
+        )
+        message = f"loki-offload: {dummy.name} of {site.callee.name} must have the first extent of {element.variable}"
+        yield stop_before(site.statement, differs, message, code)
+    if len(within) < dummy.rank or dummy.shape[-1].key.endswith(("*", ":", "..")):
+        return
     own = (portable(str(declared_bounds(dummy, axis).extent), place, project) for axis in range(dummy.rank))
     wanted = [in_caller(extent, site, project) for extent in own]
     stride, offset = number(1), number(0)

@@ -31,8 +31,10 @@ from ..messages.output import output_of
 from ..messages.statuses import way_out_of_jump
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.saved_scratch import kept_values
+from ..model.skimming import words
 from ..model.translation import home_module
 from .base import Step
+from .check_classes import dynamic_types
 from .named_calls import specific_name
 
 _PREPROCESS = "pass --cpp with your -D and -I flags"
@@ -46,7 +48,7 @@ class CheckDeviceCode(Step):
 
     def edit(self, code: DeviceCode) -> Iterable[Edit]:
         for body in reversed(code.bodies):
-            problems = list(_structure(body, code))
+            problems = [*_structure(body, code), *_imports_of_blocks(body, code), *dynamic_types(body, code)]
             unusual = (statement for statement in code.statements(body) if type(statement) is not Assignment)
             problems += [each for statement in unusual for each in _statement(statement, code)]
             problems += [each for invocation in code.invocations(body) for each in _call(invocation, body, code)]
@@ -99,6 +101,21 @@ def _structure(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
             functions = project.scope(routine).statement_functions.values()
             if any(each.executable and each not in functions for each in file.statements):
                 yield statement.error("hidden-code", "this included file has executable statements", _PREPROCESS)
+
+
+def _imports_of_blocks(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
+    """Variables go to the device under the names that the routine has for them."""
+    project = code.project
+    for block, use in ((block, use) for block in body.find(Block) for use in project.scope(block).uses):
+        module = project.scopes.module(use.module, use)
+        for name in sorted({name for line in block.executed for name in words(line.mask)}):
+            symbol, outside = project.scope(block).lookup(name), project.lookup(name, routine_of(body).last)
+            is_listed = name in use.names or (not use.only and module and project.scope(module).lookup(name) is symbol)
+            is_variable = isinstance(symbol, Symbol) and symbol.attributes.isdisjoint(("parameter", "undeclared"))
+            is_clear = outside is symbol and isinstance(body, Loop)
+            if symbol and is_listed and not is_clear and (is_variable or outside not in (None, symbol)):
+                message = f"a BLOCK in device code cannot import `{name}` for itself"
+                yield use.error("hidden-name", message, "move the USE to the routine, under a name that is free there")
 
 
 def _unsteady_bounds(kernel: Routine, code: DeviceCode) -> Iterator[Diagnostic]:

@@ -33,7 +33,7 @@ from ..model.device_code import Body, DeviceCode, routine_of, statements_in
 from ..model.relevance import only_with
 from ..model.shapes import single_subscripts
 from ..model.skimming import assigned_name, words
-from ..model.translation import portable_type
+from ..model.translation import index_type
 from .base import Step
 
 _OPENING = re.compile(r"(?:do[\s,]*concurrent|forall)\s*\(")
@@ -64,6 +64,12 @@ class ExpandConcurrentLoops(Step):
             }
             yield from _Expansion(body, controls, code, additions).edits() if controls else ()
         yield from additions.edits()
+
+
+def concurrent_indices(construct: Construct) -> list[str]:
+    """Those of a FORALL or DO CONCURRENT."""
+    control = _control(construct)
+    return list(control.spellings) if control else []
 
 
 class _Expansion:
@@ -109,17 +115,12 @@ class _Expansion:
 
     def _variable(self, name: str, construct: Construct, control: _Control) -> str:
         routine, symbol = self._routine, self._code.project.lookup(name, construct)
-        is_declared = isinstance(symbol, Symbol) and symbol.type is not None
         is_local = symbol is None or (isinstance(symbol, Symbol) and symbol.is_local_to(routine))
         if not control.type and is_local and self._only_counts(name, construct):
             return control.spellings[name]
-        declared = (
-            portable_type(symbol, self._code.project) if is_declared and isinstance(symbol, Symbol) else "integer"
-        )
         new = self._additions.name(routine, name)
-        self._additions.declare(
-            routine, builder.declaration(control.type or self._additions.spelt(routine, declared), new)
-        )
+        own_type = control.type or self._additions.spelt(routine, index_type(name, construct, self._code.project))
+        self._additions.declare(routine, builder.declaration(own_type, new))
         return new
 
     def _only_counts(self, name: str, construct: Construct) -> bool:

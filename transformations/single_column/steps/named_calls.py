@@ -11,6 +11,7 @@ from loki_offload.fortran import Edit, Forall, Module, Statement, Where, cased, 
 from ..editing.additions import Additions
 from ..model.device_code import DeviceCode, Site, routine_of
 from .base import Step
+from .check_classes import is_abstract
 
 
 class _Splice(NamedTuple):
@@ -113,9 +114,11 @@ def _parent_parts(site: Site, code: DeviceCode) -> Iterator[_Splice]:
     for name, actual in site.target.arguments.items():
         dummy = project.scope(site.callee).symbols[name]
         wanted = type_of(dummy) if dummy.type and dummy.type.keyword == "class" else None
-        given = project.resolve(actual) if wanted and "abstract" not in wanted.header.mask.partition("::")[0] else None
-        if wanted and given and given.type and wanted in lineage(given.type, project.scopes)[1:]:
-            yield _Splice(actual.stop, actual.stop, -1, cased(site.statement, f"%{wanted.name}"))
+        given = project.resolve(actual) if wanted and not is_abstract(wanted) else None
+        family = lineage(given.type, project.scopes) if given and given.type else []
+        if wanted in family[1:]:
+            child = family[family.index(wanted) - 1]  # which may know its parent by another name
+            yield _Splice(actual.stop, actual.stop, -1, cased(site.statement, f"%{child.extends}"))
 
 
 def _changes_its_value(assignment: Invocation, code: DeviceCode) -> bool:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from loki_offload.analysis import Designator, Mode, Symbol, Variable
 from loki_offload.fortran import (
+    Associate,
+    Block,
     Edit,
     Module,
     Range,
@@ -24,10 +26,10 @@ from ..editing.references import subscripted
 from ..editing.signatures import add_arguments, add_dummies, check_called_with_scalars, demote_prefix
 from ..model.borrowing import is_borrowed
 from ..model.characters import character_length, character_type
-from ..model.device_code import DeviceCode, routine_of
+from ..model.device_code import DeviceCode, Site, routine_of
 from ..model.device_writes import Written, note_writes
 from ..model.module_directives import directives_naming
-from ..model.outer_names import is_outer, outer_variables
+from ..model.outer_names import is_outer, outer_variables, sequences_of_host
 from ..model.translation import home_module, portable, portable_type
 from .base import Step
 from .constant_tables import local_tables
@@ -35,6 +37,7 @@ from .launch_copies import LaunchCopies
 from .scalar_groups import ScalarGroups, note_scalars
 from .sweeps import Sweeps
 
+_IN_A_KIND = re.compile(r"\b(?:kind|len|precision|range)\s*\(([^()]*)")
 _STATUS_INQUIRY = re.compile(r"\b(allocated|associated)\b")
 
 
@@ -145,6 +148,7 @@ class PassOuterVariables(Step):
                     else:
                         copy = copies and copies.name_for(symbol, site.statement)
                         actuals[dummy.name] = copy or additions.spelt(routine, _portable_name(symbol))
+                _check_in_sight(list(actuals.values()), site, code)
                 yield from add_arguments(site, actuals | groups.actuals(site))
             if isinstance(body, Routine):
                 yield from add_dummies(body, [*own, *groups.dummies(body)])
@@ -156,10 +160,34 @@ class PassOuterVariables(Step):
         yield from additions.edits()
 
 
+def _check_in_sight(names: list[str], site: Site, code: DeviceCode) -> None:
+    """The constructs around a block loop are host code, and keep their names."""
+    for outer in (outer for outer in site.caller.ancestors() if isinstance(outer, Block | Associate)):
+        own = outer.selectors if isinstance(outer, Associate) else code.project.scope(outer).symbols
+        for name in (name for name in names if name.lower() in own):
+            message = f"`{name}` is hidden here by another use of the name, and a kernel needs the module's"
+            raise outer.header.refusal("hidden-name", message, "rename one of the two")
+
+
+def _check_types_do_without(names: Collection[str], kernel: Routine) -> None:
+    """These statements come before a dummy can be declared."""
+    prefix = kernel.header.mask[: kernel.signature.name_node.begin]
+    rules = [
+        (line, line.mask) for line in kernel.statements if not line.executable and line.mask.startswith("implicit")
+    ]
+    for statement, text in [(kernel.header, prefix), *rules]:
+        for name in sorted(names_in(" ".join(_IN_A_KIND.findall(text))).intersection(names)):
+            message = f"`{name}` becomes an argument on the device, so it cannot give a kind here"
+            raise statement.refusal("device-cannot-run", message, "use a named constant for the kind")
+
+
 def _take_as_dummies(kernel: Routine, own: dict[str, Symbol], code: DeviceCode, additions: Additions) -> Iterator[Edit]:
-    must_be_definable = _given_to_definable_dummies(kernel, code) if own else set()
+    if not own:
+        return
+    _check_types_do_without(own, kernel)
+    must_be_definable, explicit = _given_to_definable_dummies(kernel, code), sequences_of_host(kernel, code)
     intents = {symbol: _intent(symbol, kernel, symbol in must_be_definable, code) for symbol in own.values()}
-    for name, symbol in own.items():
+    for name, symbol in sorted(own.items(), key=lambda pair: pair[1] in explicit):
         attributes = _kept_attributes(symbol, code) + [f"intent({intents[symbol]})"] * bool(intents[symbol])
         additions.declare(kernel, _declaration(name, symbol, attributes, kernel, code, additions), first=True)
         address = code.project.scopes.variable_address(Variable(symbol), kernel)
@@ -212,24 +240,27 @@ def _type(symbol: Symbol, kernel: Routine, code: DeviceCode, additions: Addition
 def _declaration(
     name: str, symbol: Symbol, attributes: list[str], kernel: Routine, code: DeviceCode, additions: Additions
 ) -> str:
-    place = symbol.entities[0]
-    if symbol.varies or len(place.declaration.conditions) > len(symbol.owner.conditions):
+    place = symbol.entities[0].declaration if symbol.entities else symbol.owner.header
+    if symbol.varies or len(place.conditions) > len(symbol.owner.conditions):
         message = f"a kernel uses `{symbol.name}`, whose declaration depends on the preprocessor"
-        raise place.node.refusal("hidden-code", message, "pass --cpp with your -D and -I flags")
+        raise symbol.entities[0].node.refusal("hidden-code", message, "pass --cpp with your -D and -I flags")
     length = character_length(symbol)
     if not _is_constant(length, symbol, code) or (length == ":" and {"allocatable", "pointer"}.isdisjoint(attributes)):
         length = "*"
     if length == "*":
-        own_type = additions.spelt(kernel, portable(character_type(symbol, length), place.declaration, code.project))
+        own_type = additions.spelt(kernel, portable(character_type(symbol, length), place, code.project))
     else:
         own_type = _type(symbol, kernel, code, additions)
-    shape = (additions.spelt(kernel, _bounds(symbol, number, code)) for number in range(symbol.rank))
+    if symbol in sequences_of_host(kernel, code):
+        shape = [bound.code for bound in symbol.shape]
+    else:
+        shape = [additions.spelt(kernel, _bounds(symbol, number, code)) for number in range(symbol.rank)]
     return builder.declaration([own_type, *attributes], builder.subscripted(name, shape))
 
 
 def _is_constant(text: str, symbol: Symbol, code: DeviceCode) -> bool:
     """Of a part of a variable's declaration."""
-    meanings = (code.project.lookup(name, symbol.entities[0].declaration) for name in names_in(text))
+    meanings = (symbol.scope.lookup(name) for name in names_in(text))
     return all(isinstance(meaning, Symbol) and "parameter" in meaning.attributes for meaning in meanings)
 
 

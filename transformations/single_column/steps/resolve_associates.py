@@ -32,7 +32,9 @@ from ..model.array_operations import ArrayOperations, NotElemental
 from ..model.device_code import DeviceCode
 from ..model.relevance import only_with
 from ..model.shapes import Axis, axes
+from ..model.skimming import words
 from .base import Step
+from .concurrent_loops import concurrent_indices
 from .plain_associates import has_plain_associates
 
 
@@ -52,7 +54,7 @@ class ResolveAssociates(Step):
                 holders = Holders(body, code, additions)
                 holding = [each for each in inner if resolver.hold_values(each, holders)]
                 holders.declare()
-                gone = [each for each in inner if not each.name and all(map(resolver.is_steady, _associations(each)))]
+                gone = [each for each in inner if resolver.can_go(each)]
                 ends = [end for each in gone for end in (each.header, each.last)]
                 for construct in holding:
                     yield from resolver.evaluations(construct, construct in gone)
@@ -64,6 +66,10 @@ class ResolveAssociates(Step):
                 statements = [body.header, *code.naming(body, names)]
                 yield from rewrite_all((each for each in statements if each not in ends), resolver.text)
         yield from additions.edits()
+
+
+def may_stay(construct: Associate, code: DeviceCode) -> bool:
+    return not _Resolver(code).can_go(construct)
 
 
 class _Resolver:
@@ -95,6 +101,12 @@ class _Resolver:
     def _has_arrays(self, selector: Expression) -> bool:
         return any(self._project.rank(each) for each in selector.find(Reference) if self._project.resolve(each))
 
+    def can_go(self, construct: Associate) -> bool:
+        """The declarations of a BLOCK within it keep their names."""
+        declared = (line for line in construct.find(Statement) if not line.executable and not line.line.kind)
+        is_needed = construct.name or any(not words(line.mask).isdisjoint(construct.selectors) for line in declared)
+        return not is_needed and all(map(self.is_steady, _associations(construct)))
+
     def is_steady(self, association: Association) -> bool:
         """Whether the selector means throughout the construct what it meant at the start."""
         selector = association.selector
@@ -103,9 +115,8 @@ class _Resolver:
         parts = selector.operands if self._project.resolve(selector) else (selector,)
         for reference in (each for part in parts for each in part.find(Reference)):
             designator, call = self._project.resolve(reference), self._project.invocation(reference)
-            if (call and not call.intrinsic) or (
-                designator and designator.root.name in self._code.written(association.construct)
-            ):
+            name = designator.root.name if designator else reference.name
+            if (call and not call.intrinsic) or name in self._code.written(association.construct):
                 return False
         return True
 
@@ -192,12 +203,12 @@ class _Resolver:
         )
 
     def _is_hidden(self, selector: Expression, use: Reference) -> bool:
-        """Whether a BLOCK between the two gives one of the selector's names another meaning."""
-        pairs = (
-            (self._project.lookup(each.name, selector.statement), self._project.lookup(each.name, use.statement))
-            for each in selector.find(Reference)
-        )
-        return any(isinstance(here, Symbol) and here is not there for there, here in pairs)
+        """Whether a construct between the two gives one of the selector's names another meaning."""
+        names, lookup = {each.name for each in selector.find(Reference)}, self._project.lookup
+        between = (outer for outer in use.statement.ancestors() if not outer.holds(selector.statement))
+        pairs = ((lookup(name, selector.statement), lookup(name, use.statement)) for name in names)
+        is_declared = any(isinstance(here, Symbol) and here is not there for there, here in pairs)
+        return is_declared or any(not names.isdisjoint(concurrent_indices(outer)) for outer in between)
 
 
 def _is_assigned(reference: Reference) -> bool:

@@ -25,6 +25,7 @@ from loki_offload.transformations.twinning import renamed, with_original
 from ..editing.additions import Additions
 from ..model.device_code import DeviceCode, Site, routine_of
 from .base import Step
+from .check_classes import is_abstract
 from .originals import keep_original, remember
 from .scalar_groups import unpack_scalars
 from .siblings import note_sibling_calls
@@ -125,7 +126,7 @@ def _without_polymorphism(kernel: Routine, code: DeviceCode) -> Iterator[Edit]:
     """A CLASS dummy brings a table of host addresses, for which the device has no use."""
     for symbol in (code.project.scope(kernel).symbols[name] for name in kernel.dummies):
         definition = type_of(symbol)
-        if definition and "abstract" not in definition.header.mask.partition("::")[0] and not symbol.is_indirect:
+        if definition and not is_abstract(definition) and not symbol.is_indirect:
             for statement in (
                 each.declaration for each in symbol.entities if each.declaration.mask.startswith("class")
             ):

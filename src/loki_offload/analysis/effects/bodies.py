@@ -99,7 +99,8 @@ def seen_by_caller(access: Access, routine: Routine) -> Access | None:
         return None
     # INTENT(IN) settles what an unseen callee leaves open; a write that can be seen counts regardless.
     guessed = access.dummy is None and access.mode == Mode.UPDATE
-    if ("value" in root.attributes or (guessed and _is_constant(root))) and access.mode & Mode.WRITE:
+    is_copy = "value" in root.attributes and root.owner is routine
+    if (is_copy or (guessed and _is_constant(root))) and access.mode & Mode.WRITE:
         return replace(access, mode=access.mode & ~Mode.WRITE | Mode.READ)
     return access
 

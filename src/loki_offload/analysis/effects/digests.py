@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 from loki_offload.analysis.calls.callee_names import callee_names
-from loki_offload.analysis.calls.implicit_calls import entered_at, invocations_in
+from loki_offload.analysis.calls.implicit_calls import invocations_in
 from loki_offload.analysis.calls.invocations import Invocation, Target
 from loki_offload.analysis.effects.access import Access, Summary
 from loki_offload.analysis.effects.aliases import Aliases
@@ -175,5 +175,5 @@ class _Digester:
 
 def _telltale(function: Invocation) -> str:
     """Its name, or "" if that is not in the statement, or may give way to that of the routine behind it."""
-    is_unnamed = function.implicit or function.object or entered_at(function.reference.statement)
+    is_unnamed = function.implicit or function.object or not function.reference.statement.executable
     return "" if is_unnamed or any(routine.name != function.name for routine in function.routines) else function.name

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from loki_offload.analysis.names.derived_types import bindings, component, extensions, lineage, type_of
@@ -89,7 +90,7 @@ def resolve(reference: Reference, scopes: Scopes) -> Designator | None:
         member = component(definition, part.name, scopes) if definition else None
         if definition and member is None:
             family = lineage(definition, scopes)
-            if parent := next((each for each in family[1:] if each.name == part.name), None):
+            if parent := next((older for child, older in pairwise(family) if child.extends == part.name), None):
                 definition = parent
                 continue
             if (
