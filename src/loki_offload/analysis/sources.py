@@ -34,6 +34,7 @@ _ENTRY = re.compile(r"entry[ \t]+([\w$]+)")
 _GARBLED = re.compile(r"(?:subroutine|function|program|module)\s+([\w$]*[^\x00-\x7f\s][^\s(!&;]*)", re.I)
 _WITH_GARBLED = "garbled names"
 _EXTENSION = re.compile(r"extends\s*\(\s*([\w$]+)")
+_RENAME = re.compile(r"\b([\w$]++)[\s&]*+=>[\s&]*+([\w$]+)")
 
 # Such as ("defines", name), ("include", name, includer) or ("surface", path): a way in which one file leads to another.
 Question = tuple[str, ...]
@@ -264,6 +265,8 @@ class Sources:
         text = text if text.isascii() else INVISIBLE.sub(" ", text)
         matches = (match for pattern in _DEFINITIONS for match in pattern.finditer(text))
         names = [match[1] for match in matches if not _is_in_comment_line(text, match.start(), source.fixed_form)]
-        names += (f"extends {name}" for name in _EXTENSION.findall(text))
+        parents = _EXTENSION.findall(text)
+        parents += [remote for local, remote in _RENAME.findall(text) if local in parents] if parents else ()
+        names += (f"extends {name}" for name in parents)
         names += (f"entry {name}" for name in _ENTRY.findall(text))
         return list(dict.fromkeys([*names, *garbled]))

@@ -156,10 +156,9 @@ def _may_change_unnamed(elements: list[Element], sizes: str, place: Element, cod
     values = without_inquiries(sizes).lower().replace(" ", "")
     if any(isinstance(code.project.lookup(name, place), Procedure) for name in names_in(values)):
         return True
-    paths = (
-        (code.project.lookup(name, place), members) for name, *members in (p.split("%") for p in _PATH.findall(values))
-    )
-    read = [_reach(Variable(root, tuple(members)), code) for root, members in paths if isinstance(root, Symbol)]
+    paths = (path.split("%") for path in _PATH.findall(values))
+    parts = ((code.project.lookup(name, place), tuple(members)) for name, *members in paths)
+    read = [_reach(Variable(root, members), code) for root, members in parts if isinstance(root, Symbol)]
     if not any(read):
         return False
     changed = {access.variable for access in code.project.accesses(*elements) if access.mode & Mode.WRITE}

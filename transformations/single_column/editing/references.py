@@ -42,7 +42,7 @@ def rewrite_all(statements: Iterable[Statement], rewrite: Rewrite) -> Iterator[E
 
 
 def rename_values(statements: Iterable[Statement], names: Mapping[str, str]) -> Iterator[Edit]:
-    """Put variables in the place of some scalars, given by their keys. Whether one is there is still asked of itself."""
+    """Put variables in the place of some scalars, given by their keys, but not in tests such as PRESENT."""
 
     def renamed(reference: Reference) -> str | None:
         is_test = reference.name.removeprefix(ALIAS_PREFIX) in STATUS_TESTS.values()

@@ -35,7 +35,7 @@ def outer_symbols(kernel: Routine, code: DeviceCode) -> dict[str, Symbol]:
                 if isinstance(symbol, Symbol) and not kernel.holds(symbol.owner):
                     found.setdefault(name, symbol)
         for array in sequences_of_host(kernel, code):
-            found |= _in_bounds_of(array, kernel, code)
+            found = _in_bounds_of(array, kernel, code) | found  # first, as they are declared in this order
         return found
 
     return code.context.shared((outer_symbols, kernel), find)
@@ -43,18 +43,17 @@ def outer_symbols(kernel: Routine, code: DeviceCode) -> dict[str, Symbol]:
 
 def sequences_of_host(kernel: Routine, code: DeviceCode) -> list[Symbol]:
     """The arrays of its host that it hands on from an element on. For that they must keep an explicit shape."""
-    found = []
+    found: list[Symbol] = []
     for site in code.sites[kernel] if isinstance(kernel.parent, Routine) else ():
         dummies = code.project.scope(site.callee).symbols
         given = (code.project.resolve(actual) for name, actual in site.target.arguments.items() if dummies[name].rank)
-        found += [
-            each.root for each in given if each and each.root.rank and each.symbol is each.root and not ranges(each)
-        ]
+        elements = (each for each in given if each and each.symbol is each.root and not ranges(each))
+        found += (element.root for element in elements if element.root.rank)
     return [array for array in dict.fromkeys(found) if array.owner is kernel.parent and not array.is_indirect]
 
 
 def _in_bounds_of(array: Symbol, kernel: Routine, code: DeviceCode) -> dict[str, Symbol]:
-    found = {}
+    found: dict[str, Symbol] = {}
     for bound in array.shape:
         for name in sorted(names_in(bound.key)):
             symbol = array.scope.lookup(name)

@@ -80,7 +80,9 @@ def _has_other_edits(statements: list[Statement], body: Body, code: DeviceCode) 
     masks = (outer for statement in statements for outer in statement.ancestors() if isinstance(outer, Where))
     lowered = {*statements, *statements_in(list(masks))}
     tables = tables_of(body, code) if lowered else ()
-    calls = (site.statement for site in code.sites[body])
+    calls = [site.statement for site in code.sites[body]]
+    if lowered and not all(call.executable for call in calls):
+        return True  # a loop may repeat the function in a declared bound
     return not lowered.isdisjoint(calls) or not lowered.isdisjoint(code.naming(body, tables) if tables else ())
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loki_offload.analysis import Symbol, lineage, type_of
+from loki_offload.analysis import Symbol, lineage, type_of, types_within
 from loki_offload.diagnostics import Diagnostic
-from loki_offload.fortran import Reference, TypeDefinition
+from loki_offload.fortran import Loop, Reference, TypeDefinition
 
 from ..model.device_code import Body, DeviceCode, Site
 
@@ -39,7 +39,11 @@ def _extended_arguments(site: Site, code: DeviceCode) -> Iterator[Diagnostic]:
         if not (wanted and given and given.definition):
             continue
         is_extended = wanted in lineage(given.definition, project.scopes)[1:]
-        if is_extended and dummy.intent == "out":
+        others = types_within(dummy) if given.polymorphic and isinstance(site.caller, Loop) else ()
+        may_be_extended = any(wanted in lineage(other, project.scopes)[1:] for other in others)
+        if may_be_extended and given.rank and not (dummy.is_indirect or is_abstract(wanted)):
+            cause, way_out = "it needs the declared type of", "select the type in the driver, and pass an array of that"
+        elif (is_extended or may_be_extended) and dummy.intent == "out":
             cause, way_out = "INTENT(OUT) would reset only a part of", "make it INTENT(INOUT), and set the members"
         elif is_extended and is_abstract(wanted) and not given.polymorphic:
             cause, way_out = "a device cannot tell the type of", f"declare the dummy as `{given.definition.name}`"
@@ -47,7 +51,7 @@ def _extended_arguments(site: Site, code: DeviceCode) -> Iterator[Diagnostic]:
             cause, way_out = "it cannot be given just a part of", "assign the value to a variable, and pass that"
         else:
             continue
-        message = f"`{name}` of `{site.callee.name}` is polymorphic, and {cause} this object of an extended type"
+        message = f"`{name}` of `{site.callee.name}` is polymorphic, and {cause} this object if its type is extended"
         yield actual.error("device-cannot-run", message, way_out)
 
 

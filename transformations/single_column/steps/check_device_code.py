@@ -106,7 +106,8 @@ def _structure(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
 def _imports_of_blocks(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
     """Variables go to the device under the names that the routine has for them."""
     project = code.project
-    for block, use in ((block, use) for block in body.find(Block) for use in project.scope(block).uses):
+    imports = ((block, use) for block in body.find(Block) for use in project.scope(block).uses)
+    for block, use in imports:
         module = project.scopes.module(use.module, use)
         for name in sorted({name for line in block.executed for name in words(line.mask)}):
             symbol, outside = project.scope(block).lookup(name), project.lookup(name, routine_of(body).last)

@@ -172,10 +172,8 @@ def _check_in_sight(names: list[str], site: Site, code: DeviceCode) -> None:
 def _check_types_do_without(names: Collection[str], kernel: Routine) -> None:
     """These statements come before a dummy can be declared."""
     prefix = kernel.header.mask[: kernel.signature.name_node.begin]
-    rules = [
-        (line, line.mask) for line in kernel.statements if not line.executable and line.mask.startswith("implicit")
-    ]
-    for statement, text in [(kernel.header, prefix), *rules]:
+    rules = (line for line in kernel.statements if not line.executable and line.mask.startswith("implicit"))
+    for statement, text in [(kernel.header, prefix), *((rule, rule.mask) for rule in rules)]:
         for name in sorted(names_in(" ".join(_IN_A_KIND.findall(text))).intersection(names)):
             message = f"`{name}` becomes an argument on the device, so it cannot give a kind here"
             raise statement.refusal("device-cannot-run", message, "use a named constant for the kind")
@@ -185,9 +183,9 @@ def _take_as_dummies(kernel: Routine, own: dict[str, Symbol], code: DeviceCode, 
     if not own:
         return
     _check_types_do_without(own, kernel)
-    must_be_definable, explicit = _given_to_definable_dummies(kernel, code), sequences_of_host(kernel, code)
+    must_be_definable = _given_to_definable_dummies(kernel, code)
     intents = {symbol: _intent(symbol, kernel, symbol in must_be_definable, code) for symbol in own.values()}
-    for name, symbol in sorted(own.items(), key=lambda pair: pair[1] in explicit):
+    for name, symbol in own.items():
         attributes = _kept_attributes(symbol, code) + [f"intent({intents[symbol]})"] * bool(intents[symbol])
         additions.declare(kernel, _declaration(name, symbol, attributes, kernel, code, additions), first=True)
         address = code.project.scopes.variable_address(Variable(symbol), kernel)
