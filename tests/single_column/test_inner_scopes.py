@@ -71,6 +71,7 @@ CASES = {
             )
         ),
     ),
+    "hides_bound": (in_block("integer :: klev", "klev = 2", "pq = klev"),),
     "kept_association": (
         "doubled: associate (gravity => 2 * gravity)\n"
         + over_columns("ps(jl) = weight(pt(jl,1)) + gravity")

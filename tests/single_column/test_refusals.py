@@ -108,7 +108,6 @@ IN_KERNELS = {
     ),
     "elemental_with_a_table": ("device-cannot-run", "scaled", COLUMNS("pq(jl,:) = reshape(scaled(pt(jl,:)), [klev])")),
     "exit": ("column-dependence", "exit", COLUMNS("if (pt(jl,1) > 3) exit\nps(jl) = 1")),
-    "bound_hidden": ("device-cannot-run", "pt(klon, klev)", "block\ninteger :: klev\nklev = 2\npq = klev\nend block"),
     "bound_changed": ("device-cannot-run", "p(n)", "jk = 3\ncall shrink(jk, ps)"),
     "index_with_a_value": ("device-cannot-run", "forall", "jk = 2\nforall (jk = 1:klev) pq(:,jk) = 1\nps = jk"),
     "read": ("device-io", "read", COLUMNS("read *, ps(jl)")),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, dropwhile, groupby
+from itertools import dropwhile, groupby
 
 from loki_offload.analysis import Symbol, Variable, formula_at, jumps_out, spelt
 from loki_offload.analysis.dependence import Dependence, Verdict, common_pin
@@ -296,15 +296,11 @@ class Sections:
         """Whether the bounds of the column loops can be worked out before the section starts."""
         if any(self._code.varies(" ".join(span), *elements) for span in set(work.values())):
             return False
-        risks = {element: self._risks(span, element) for element, span in work.items()}
-        taken = {
-            risk
-            for element in work
-            if risks[element] and _is_always_reached(element, elements)
-            for risk in risks[element]
-        }
-        if not taken.issuperset(chain.from_iterable(risks.values())):
-            return False
+        if risks := {risk for element, span in work.items() for risk in self._risks(span, element)}:
+            loops = {loop: span_of(loop) for loop in elements if isinstance(loop, Loop) and loop.control}
+            reached = (pair for pair in (loops | work).items() if _is_always_reached(pair[0], elements))
+            if not risks <= {risk for element, span in reached for risk in self._risks(span, element)}:
+                return False
         first, lookup = elements[0], self._code.project.lookup
         inner = (element for element in work if element.enclosing(Block) is not first.enclosing(Block))
         names = ((name, element) for element in inner for name in names_in(" ".join(work[element])))

@@ -126,10 +126,9 @@ def _unsteady_bounds(kernel: Routine, code: DeviceCode) -> Iterator[Diagnostic]:
     texts = {e.declaration.mask[slice(*e.shape_span)] for array in arrays for e in array.entities if e.shape_span}
     used = (symbols[name] for name in names_in(",".join(sorted(texts))) if name in symbols)
     changed = {symbol.name for symbol in used if not symbol.is_derived and _may_change(symbol, kernel, code)}
-    changed.update(name for block in kernel.find(Block) for name in code.project.scope(block).symbols)
     for bound in (bound for array in arrays for bound in array.shape) if changed else ():
         for name in sorted(names_in(without_inquiries(bound.key)) & changed):
-            message = f"`{name}` gives the bounds of an array, but the kernel changes it or declares it again"
+            message = f"`{name}` gives the bounds of an array, but the kernel changes it"
             yield bound.error("device-cannot-run", message, "use another variable for the new value")
 
 
