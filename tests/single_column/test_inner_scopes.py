@@ -43,6 +43,19 @@ def in_block(*lines):
 
 
 CASES = {
+    "constant_in_a_type": (
+        in_block(
+            "integer, parameter :: count = 2\ntype :: pair\nreal(wp) :: a(count) = count, count = 1\nend type",
+            "type(pair) :: z",
+            over_columns("ps(jl) = sum(z%a) + z%count + count"),
+        ),
+    ),
+    "implied_do_of_data": (
+        in_block(
+            "integer :: jk\nreal(wp), save :: table(3)\ndata (table(jk), jk = 1, 3) / 1, 2, 4 /",
+            over_columns("do jk = 1, 3\nps(jl) = ps(jl) + table(jk)\nend do"),
+        ),
+    ),
     "own_counter": (in_block("integer :: jl", over_columns("pq(jl,1) = ps(jl) + pt(jl,1)")),),
     "own_counter_later": (
         over_columns("ps(jl) = 1") + "\n" + in_block("integer :: jl", over_columns("pq(jl,1) = ps(jl)")),

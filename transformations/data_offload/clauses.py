@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -38,7 +38,11 @@ class ClauseSelector:
         self._storage: dict[Variable, Storage] = {}
 
     def narrowed(
-        self, mappings: Iterable[MappedItem], items: Iterable[Item], body: Sequence[Element]
+        self,
+        mappings: Iterable[MappedItem],
+        items: Iterable[Item],
+        body: Sequence[Element],
+        has_name_on_host: Callable[[MappedItem], bool] = lambda _: False,
     ) -> list[MappedItem]:
         """`in` becomes `create` if no value is used, and `inout` becomes `out` if no old value is."""
         arrays: dict[Storage, list[Item]] = {}
@@ -55,6 +59,7 @@ class ClauseSelector:
             classes = list(filter(self.storage(mapping.item.variable).may_overlap, arrays))
             name = mapping.item.text.lower()
             has_alias = any(other.text.lower() != name for storage in classes for other in arrays[storage])
+            has_alias = has_alias or (mapping.clause == "inout" and has_name_on_host(mapping))
             narrowed.append(self._narrowed(mapping, has_alias, max(map(levels.__getitem__, classes), default=-1), body))
         return narrowed
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from loki_offload.analysis import (
     Access,
     Mode,
+    NameMaker,
     Placement,
     Project,
     Region,
@@ -26,6 +28,7 @@ from loki_offload.fortran import (
     insert_before,
 )
 from loki_offload.transformations.data_offload.mapping import MappedItem
+from loki_offload.transformations.data_offload.other_names import OtherNames
 from loki_offload.transformations.offload import Mapping, Plan, Update
 from loki_offload.transformations.variables import place_of, symbols_along
 
@@ -35,19 +38,27 @@ _INDIRECT = ("pointer", "allocatable")
 class HostCode:
     """Updates go around the largest piece of pure host code, so that a host loop does not copy in every turn."""
 
-    def __init__(self, region: Region, project: Project, placement: Placement, mappings: list[MappedItem]) -> None:
-        self._region, self._project, self._placement = region, project, placement
-        self._device_code = [each for each in region.statements if each.executable and placement.on_device(each)]
-        self.touches: dict[Element, dict[MappedItem, list[Access]]] = {}
-        for statement in region.statements:
-            if statement.executable and not placement.on_device(statement):
-                for mapping in mappings:
-                    if accesses := self._accesses(statement, mapping):
-                        piece = self.touches.setdefault(self._piece(statement), {})
-                        piece.setdefault(mapping, []).extend(accesses)
+    def __init__(self, region: Region, project: Project, placement: Placement, other_names: OtherNames) -> None:
+        self._region, self._project, self._other_names = region, project, other_names
+        executed = [statement for statement in region.statements if statement.executable]
+        self._device_code = [statement for statement in executed if placement.on_device(statement)]
+        self._statements = [statement for statement in executed if not placement.on_device(statement)]
 
-    def updates(self, plan: Plan) -> Iterator[Edit]:
-        for piece, touched in self.touches.items():
+    def has_other_name_for(self, mapping: MappedItem) -> bool:
+        """If so, no proof that goes by its own name has seen all the reads of its old values."""
+        return any(any(self._by_other_names(access, mapping)) for access in self._uses)
+
+    def assignments_in_place(self, mappings: list[MappedItem]) -> Iterator[Edit]:
+        symbols = ((mapping.item.variable, mapping.item.symbol) for mapping in mappings)
+        movable = {variable for variable, symbol in symbols if symbol and "allocatable" in symbol.attributes}
+        for access in self._uses:
+            if access.mode & Mode.REALLOCATE and access.variable in movable:
+                from .reallocation import in_place  # few drivers need it
+
+                yield in_place(access, NameMaker(self._region.routine, self._project), self._project)
+
+    def updates(self, mappings: list[MappedItem], plan: Plan) -> Iterator[Edit]:
+        for piece, touched in self._touches(mappings).items():
             before: list[Mapping] = []
             after: list[Mapping] = []
             for mapping, accesses in touched.items():
@@ -66,10 +77,23 @@ class HostCode:
             yield insert_before(_with_directives(whole, -1), plan.add_update(Update(tuple(before))))
             yield insert_after(_with_directives(whole, 1), plan.add_update(Update(tuple(after))))
 
+    @cached_property
+    def _uses(self) -> list[Access]:
+        return [access for access in self._project.accesses(*self._statements) if access.mode & Mode.UPDATE]
+
+    def _touches(self, mappings: list[MappedItem]) -> dict[Element, dict[MappedItem, list[Access]]]:
+        found: dict[Element, dict[MappedItem, list[Access]]] = {}
+        for statement in self._statements:
+            for mapping in mappings:
+                if accesses := self._accesses(statement, mapping):
+                    found.setdefault(self._piece(statement), {}).setdefault(mapping, []).extend(accesses)
+        return found
+
     def _accesses(self, statement: Statement, mapping: MappedItem) -> list[Access]:
         effects, item = self._project.effects(statement), mapping.item
-        used = (each for each in effects.accesses if each.mode & Mode.UPDATE)
-        found = [each for each in used if self._reaches(each, mapping) or self._may_point_into(each, mapping)]
+        found: list[Access] = []
+        for access in (access for access in effects.accesses if access.mode & Mode.UPDATE):
+            found += [access] if self._reaches(access, mapping) else self._by_other_names(access, mapping)
         if effects.unseen and item.variable.root.is_global and item.symbol and not item.symbol.is_derived:
             found.append(Access(item.variable, Mode.UPDATE, statement))
         return found
@@ -85,15 +109,10 @@ class HostCode:
         members = symbols_along(mapping.item.symbol, names, self._project)[1:]
         return not any(member and member.is_indirect for member in members)
 
-    def _may_point_into(self, access: Access, mapping: MappedItem) -> bool:
-        """Whether an access is through a pointer that was aimed outside the driver, perhaps at a copied array."""
-        pointer, array = access.variable.root, mapping.item.symbol
-        if "pointer" not in pointer.attributes or not pointer.rank or pointer.is_local_to(self._region.routine):
-            return False
-        if mapping.clause not in ("in", "inout", "out") or not array or array.is_derived or pointer.is_derived:
-            return False
-        has_address = not array.attributes.isdisjoint(("pointer", "target"))
-        return has_address and not mapping.item.variable.root.is_local_to(self._region.routine)
+    def _by_other_names(self, access: Access, mapping: MappedItem) -> Iterator[Access]:
+        is_copied = mapping.clause in ("in", "inout", "out")
+        uses = self._other_names.as_uses_of(mapping.item.variable, access) if is_copied else ()
+        return (use for use in uses if self._reaches(use, mapping))
 
     def _updated_parts(self, mapping: MappedItem, accesses: list[Access]) -> list[Mapping]:
         """What to name in an update. An object that holds addresses is updated member by member, or not at all."""

@@ -34,6 +34,7 @@ from loki_offload.transformations.data_offload.clauses import ClauseSelector
 from loki_offload.transformations.data_offload.host_code import HostCode
 from loki_offload.transformations.data_offload.items import Item, Items
 from loki_offload.transformations.data_offload.mapping import Counters, MappedItem, Mapper, mark_strided
+from loki_offload.transformations.data_offload.other_names import OtherNames
 from loki_offload.transformations.data_offload.reporting import resident_transfer, transfer, warnings
 from loki_offload.transformations.data_offload.resident_data import ResidentData
 from loki_offload.transformations.facts import HostHelper, OnDevice, ShapeOnly
@@ -109,6 +110,7 @@ class DataOffload(Scalable):
         keeps_data = self.residency and not request.release and not request.streams
         helpers = {helper.name for helper in context.facts.find(HostHelper, driver)}
         residencies = ResidentData(mappings, placements, selector, helpers).residencies() if keeps_data else []
+        other_names = OtherNames(driver, selector)
         for region in regions:
             resident = {
                 m.text.lower(): (m, residency)
@@ -118,7 +120,10 @@ class DataOffload(Scalable):
             }
             items = [each.item for each in mappings[region]]
             moved = [each for each in mappings[region] if each.text.lower() not in resident]
-            moved = selector.narrowed(moved, items, region.body)
+            host_code = HostCode(region, project, placements[region], other_names)
+            moved = selector.narrowed(moved, items, region.body, host_code.has_other_name_for)
+            yield from host_code.assignments_in_place(moved)
+            yield from host_code.updates([each for each in moved if each.clause != "create"], plan)
             present = [replace(each, clause="present") for each in mappings[region] if each.text.lower() in resident]
             yield from self._mapped(region, placements[region], moved, present, plan, context)
             facts = [transfer(each, region) for each in moved if each.item.variable.root.name not in made]
@@ -137,8 +142,6 @@ class DataOffload(Scalable):
         plan: Plan,
         context: Context,
     ) -> Iterator[Edit]:
-        with_values = [each for each in moved if each.clause != "create"]
-        yield from HostCode(region, context.project, placement, with_values).updates(plan)
         # What hangs from a present object is present with it, and need not be reached to say so.
         named = (each for each in moved + present if not (each.reached.guards and each.clause == "present"))
         opening, closing = plan.add_region(offload.Region(tuple(mapping.planned for mapping in named)))

@@ -63,7 +63,7 @@ class Remapping:
         if not stand_in.array:
             yield new
             return
-        text, loops = variables.each_element(stand_in)
+        text, loops = (variables.one_element if is_update else variables.each_element)(stand_in)
         guards = (Guard(variables.intrinsic("allocated", name)), *loops)
         if not is_update:
             table = replace(new, overwritten_if="", level=0, strided_name="")

@@ -20,9 +20,9 @@ from .stand_ins import Link, StandIn
 
 
 class _Action(NamedTuple):
-    """A statement with the tests and loops around it. A plain line among those must have run before it."""
+    """A statement with what leads to it."""
 
-    around: tuple[Guard | str, ...]
+    around: tuple[Guard, ...]
     line: str
 
 
@@ -33,6 +33,7 @@ class Variables:
         self.builds, self._driver, self._additions, self._project = builds, driver, additions, project
         self.intrinsic = partial(additions.intrinsic, driver)
         self._addresses: dict[Symbol, tuple[str, str]] = {}  # a pointer to the object, and the function that gives it
+        self._plain_pointers: dict[StandIn, str] = {}
         self._defined: set[str] = set()  # the types for arrays of pointers
         self.names = {stand_in: additions.name(driver, _wish(stand_in)) for stand_in in builds}
         for build, stand_ins in self._by_build(builds):
@@ -50,6 +51,18 @@ class Variables:
         name = self.names[stand_in]
         loops = self._loops(name, stand_in.array.symbol.rank if stand_in.array else 0)
         return self.text(stand_in, [loop.counter for loop in loops]), loops
+
+    def one_element(self, stand_in: StandIn) -> tuple[str, tuple[Guard, ...]]:
+        """The same through a plain pointer, as gfortran 12 crashes on an update of an array in an element."""
+        (text, loops), member = self.each_element(stand_in), stand_in.links[-1].symbol
+        if stand_in not in self._plain_pointers:
+            name = self._plain_pointers[stand_in] = self._additions.name(self._driver, f"{self.names[stand_in]}_one")
+            pointer = builder.declaration(self._pointer_to(member), builder.subscripted(name, [":"] * member.rank))
+            for line in under(self.builds[stand_in], [pointer]):
+                self._additions.declare(self._driver, line)
+        name = self._plain_pointers[stand_in]
+        aiming = Guard(builder.pointer_assignment(name, text), is_statement=True)
+        return name, (*loops, Guard(self.intrinsic("associated", text)), aiming)
 
     def setting(self, stand_ins: Sequence[StandIn]) -> list[str]:
         lines = ["! The device gets these members on their own, as OpenMP compilers cannot all map their objects"]
@@ -126,7 +139,7 @@ class Variables:
             name = self.names[stand_in]
             if stand_in.array:
                 yield builder.guarded(self.intrinsic("allocated", name), builder.deallocate(name))
-            elif any(isinstance(step, Guard) for step in next(self._actions(stand_in)).around):
+            elif any(not step.is_statement for step in next(self._actions(stand_in)).around):
                 if stand_in.inquiry:
                     yield builder.assignment(name, ".false." if _is_status(stand_in) else 0)
                 else:
@@ -134,7 +147,7 @@ class Variables:
         yield from [builder.reference("nullify", unset)] if unset else ()
 
     def _actions(self, stand_in: StandIn) -> Iterator[_Action]:
-        name, around, counters, path = self.names[stand_in], list[Guard | str](), list[str](), ""
+        name, around, counters, path = self.names[stand_in], list[Guard](), list[str](), ""
         *outer, member = stand_in.links
         for link in outer:
             text = path + link.spelling
@@ -147,7 +160,8 @@ class Variables:
             text = builder.subscripted(text, counters) if link.is_whole_array else text + link.element
             if not path and link.symbol in self._addresses:
                 pointer, function = self._addresses[link.symbol]
-                around.append(builder.pointer_assignment(pointer, builder.reference(function, [text])))
+                aiming = builder.pointer_assignment(pointer, builder.reference(function, [text]))
+                around.append(Guard(aiming, is_statement=True))
                 text = pointer
             path = f"{text}%"
         text, tests = path + member.spelling, self._tests(member, path + member.spelling)
@@ -189,5 +203,5 @@ def _nested(actions: Sequence[_Action]) -> list[str]:
             lines += (action.line for action in group)
             continue
         inner = _nested([_Action(action.around[1:], action.line) for action in group])
-        lines += within([first[0]], inner) if isinstance(first[0], Guard) else [first[0], *inner]
+        lines += within(first, inner)
     return lines

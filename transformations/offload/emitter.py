@@ -100,7 +100,8 @@ def one_at_a_time(lines: Sequence[str]) -> list[str]:
 def within(guards: Sequence[Guard], lines: list[str]) -> list[str]:
     for guard in reversed(guards if lines else ()):
         looped = [f"do {guard.counter} = {guard.text}", *indented(lines), "end do"]
-        lines = looped if guard.counter else guarded([guard.text], lines)
+        inner = [guard.text, *lines] if guard.is_statement else guarded([guard.text], lines)
+        lines = looped if guard.counter else inner
     return lines
 
 

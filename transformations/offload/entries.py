@@ -18,6 +18,7 @@ class Guard:
 
     text: str  # the test, or the bounds
     counter: str = ""
+    is_statement: bool = False  # neither test nor loop: it must have run
 
 
 @dataclass(frozen=True)

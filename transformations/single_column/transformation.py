@@ -11,7 +11,7 @@ from loki_offload.passes import Dimension, Model, Preserved, Transformation
 from loki_offload.transformations.included_text import ExpandIncludes, RestoreIncludes
 from loki_offload.transformations.work_space import ExpectWorkSpace
 
-from .messages.aborts import DeferAborts
+from .messages.aborts import CheckAborts, DeferAborts
 from .messages.blocks import ShareOutcomes
 from .messages.steps import KeepReplayOnHost, RecordMessages
 from .model.outline import FindParts
@@ -62,7 +62,7 @@ _STAGES: tuple[tuple[type[Step], ...], ...] = (
     (InlineSweeps,),
     (ShareOutcomes,),
     (KeepOnHost,),
-    (DropDirectives, ReplaceIeeeCalls),
+    (DropDirectives, ReplaceIeeeCalls, CheckAborts),
     (ResolveAssociates,),
     (ExpandConcurrentLoops, AutomaticArrays),
     (CheckDeviceCode, NameCalls, AssignInPlace, SetDefaultValues, FindStringResults),

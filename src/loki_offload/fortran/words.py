@@ -44,6 +44,20 @@ def name_places(mask: str, name: str) -> list[int]:
     return [found.start() for found in _NAME.finditer(mask) if found[1] == name]
 
 
+def implied_counters(mask: str) -> list[re.Match[str]]:
+    """The counters of the implied DOs of a DATA statement, each as the first group."""
+    return list(re.finditer(r",\s*(\w+)\s*=", mask)) if re.match(r"data\b", mask) else []
+
+
+def initialised_names(mask: str) -> frozenset[str]:
+    """The names in a DATA statement, but for those that only count its implied DOs."""
+
+    def only_counts(name: str) -> bool:
+        return all(mask.count("(", 0, place) > mask.count(")", 0, place) for place in name_places(mask, name))
+
+    return names_in(mask[len("data") :]) - set(filter(only_counts, (found[1] for found in implied_counters(mask))))
+
+
 def operator_name(text: str) -> str:
     """The one spelling of a lower-case operator: `==` for `.eq.`."""
     text = text.replace(" ", "")

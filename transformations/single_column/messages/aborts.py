@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import chain
 
-from loki_offload.analysis import DEFAULT, DOUBLE, Invocation, Mode, Project, Symbol, listed
+from loki_offload.analysis import DEFAULT, DOUBLE, Invocation, Mode, Project, Symbol, Variable, listed
+from loki_offload.diagnostics import Location
 from loki_offload.fortran import (
     Call,
     Edit,
@@ -19,12 +20,13 @@ from loki_offload.fortran import (
     builder,
     replace_lines,
 )
-from loki_offload.passes import fingerprint
+from loki_offload.passes import Context, fingerprint
 from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.syntax import plain
 
 from ..editing.additions import Additions
 from ..model.device_code import Body, DeviceCode, routine_of
+from ..model.relevance import only_for_drivers
 from ..model.translation import home_module
 from ..model.types import is_real_array
 from ..steps.base import Step
@@ -62,6 +64,15 @@ class _Runs:
     """A note that a routine is still called on the device."""
 
 
+@plain_data
+class _ReadOnHost:
+    """A fact on an outside variable: a deferred call reads it, or these members of it."""
+
+    members: tuple[str, ...]
+    callee: str
+    call: Location
+
+
 class DeferAborts(Step):
     """The host calls the abort routine itself, so that it may use files, MPI or anything else."""
 
@@ -76,6 +87,33 @@ class DeferAborts(Step):
                     code.note(site.callee, _Runs())
                 yield from chain.from_iterable(deferred.values())
         yield from additions.edits()
+
+
+class CheckAborts(Step):
+    """The host makes the call after the launch, so it has neither the values of that moment nor the device's copy."""
+
+    needs_notes = False
+
+    def is_due(self, context: Context) -> bool:
+        return any(context.facts.find(_ReadOnHost))
+
+    @only_for_drivers
+    def edit(self, code: DeviceCode) -> tuple[()]:
+        writes = (access for access in code.project.accesses(*code.block_loops) if access.mode & Mode.WRITE)
+        for access in (access for access in writes if access.variable.root.is_global):
+            root = access.variable.root
+            for read in code.context.facts.find(_ReadOnHost, _storage_of(root)):
+                if root.common is not None or access.variable.overlaps(Variable(root, read.members)):
+                    message = f"the device changes `{access.variable}`, which `{read.callee}` would read on the host"
+                    way_out = f"pass the values that `{read.callee}` needs as scalar arguments"
+                    raise access.statement.refusal(
+                        "device-cannot-run", message, way_out, f"it is called at {read.call}"
+                    )
+        return ()
+
+
+def _storage_of(outside: Symbol) -> str:
+    return f"{home_module(outside)}${outside.name}" if outside.common is None else f"/{outside.common}/"
 
 
 def _deferred(body: Body, code: DeviceCode, additions: Additions) -> Iterator[tuple[Statement, list[Edit]]]:
@@ -113,6 +151,9 @@ def abort_of(statement: Statement, code: DeviceCode) -> tuple[str, list[Expressi
     invocation = code.project.invocation(statement.callee) if isinstance(statement, Call) else None
     for routine in invocation.routines if invocation else ():
         call_on_host(code.address(routine), code.context)
+        for (root, members), mode in code.project.summary(routine).modes.items():
+            if mode & Mode.READ and root.is_global and "parameter" not in root.attributes:
+                code.context.facts.add(_storage_of(root), _ReadOnHost(members, routine.name, statement.location))
     return key, list(map(plain, recorded))
 
 

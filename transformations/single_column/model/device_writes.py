@@ -42,6 +42,16 @@ def is_written_on_device(name: str, code: DeviceCode) -> bool:
     return bool(code.noted(Written, name))
 
 
+def is_stale_member(member: Variable, loop: Loop, code: DeviceCode) -> bool:
+    """Whether another block loop of the driver writes it, be it in a kernel or through a pointer."""
+    others = (other for other in code.block_loops if other is not loop and routine_of(other) is routine_of(loop))
+    for other in (other for other in others if is_written_on_device(member.root.name, code)):
+        written = (access.variable for access in code.project.accesses(other) if access.mode & Mode.WRITE)
+        if any(map(member.overlaps, (*written, *_aliases_written(other, code)))):
+            return True
+    return False
+
+
 def is_stale_on_host(size: str, loop: Loop, code: DeviceCode) -> bool:
     """Whether it rests on an element or member that a block loop of the driver writes. Scalars come back at once."""
     named, driver = set(re.findall(r"\w+", without_inquiries(size).lower())), routine_of(loop)

@@ -11,6 +11,7 @@ from loki_offload.analysis import (
     Designator,
     Flow,
     Mode,
+    Project,
     has_deferred_type,
     holds_allocatables,
     intrinsic_call,
@@ -39,7 +40,7 @@ def keeps_allocation(assignment: Assignment, target: Designator, allocated: Refe
     symbol = target.symbol
     if symbol is None or has_deferred_type(symbol) or holds_allocatables(symbol):
         return False
-    operands = list(conforming(assignment.value, code))
+    operands = list(conforming(assignment.value, code.project))
     if any(operand.reference.key == target.reference.key for operand in operands):
         return True
     if not symbol.rank:
@@ -71,7 +72,7 @@ def allocates_if(assignment: Assignment, target: Designator, code: DeviceCode) -
     tests = [builder.expression(".not. {}", call("allocated", array))]
     if not symbol.rank:
         return tests
-    shaping = (operand for operand in conforming(assignment.value, code) if len(ranges(operand)) == symbol.rank)
+    shaping = (operand for operand in conforming(assignment.value, code.project) if len(ranges(operand)) == symbol.rank)
     operand = next((operand for operand in shaping if "optional" not in operand.root.attributes), None)
     if operand is None:
         return []
@@ -119,7 +120,7 @@ def _given_by(move: Access, code: DeviceCode) -> list[Expr]:
     """The extents, if the statement shows them."""
     if move.designator and isinstance(move.statement, Allocation):
         return _allocated_extents(move.designator.reference, code) if move.designator.steps[-1].subscripts else []
-    operands = conforming(move.statement.value, code) if isinstance(move.statement, Assignment) else ()
+    operands = conforming(move.statement.value, code.project) if isinstance(move.statement, Assignment) else ()
     return next(filter(None, (_extents(operand, code) for operand in operands)), [])
 
 
@@ -131,21 +132,21 @@ def _are_unlike(given: Expr, wanted: Expr, code: DeviceCode) -> bool:
     return bool((given - wanted).value) or is_placeholder or all(not names.isdisjoint(sizes) for sizes in dimensions)
 
 
-def conforming(value: Expression, code: DeviceCode) -> Iterator[Designator]:
+def conforming(value: Expression, project: Project) -> Iterator[Designator]:
     """The variables in a value that have its shape, unless they are scalars."""
-    if designator := code.project.resolve(value):
-        rank = code.project.type(value).rank
+    if designator := project.resolve(value):
+        rank = project.type(value).rank
         yield from [designator] if rank == len(ranges(designator)) else ()  # no vector subscripts
         return
-    call = code.project.invocation(value) if isinstance(value, Reference) else None
+    call = project.invocation(value) if isinstance(value, Reference) else None
     if call and not call.intrinsic:
         is_elemental = bool(call.targets) and all("elemental" in t.routine.signature.prefixes for t in call.targets)
     elif isinstance(value, Operation):
-        is_elemental = not any(each.implicit for each in code.project.effects(value.statement).invocations)
+        is_elemental = not any(each.implicit for each in project.effects(value.statement).invocations)
     else:
         is_elemental = call.name in ELEMENTAL_FUNCTIONS if call else isinstance(value, Parenthesised)
     for operand in value.operands if is_elemental else ():
-        yield from conforming(operand, code)
+        yield from conforming(operand, project)
 
 
 def _extents(array: Designator, code: DeviceCode) -> list[Expr]:

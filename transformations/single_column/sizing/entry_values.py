@@ -80,7 +80,7 @@ class EntryValues:
         def stand_in(reference: Reference) -> str | None:
             call = self._code.project.invocation(reference)
             if call and call.intrinsic and call.name in _POSITIONS:
-                for array in conforming(reference.operands[0], self._code):
+                for array in conforming(reference.operands[0], self._code.project):
                     if extents := [self._at_least_0(axis.extent) for axis in ranges(array)]:
                         return self._some("0", builder.joined("*", extents))
             return self._unknown() if call and (not call.intrinsic or call.name in _POSITIONS) else None

@@ -131,7 +131,7 @@ class _Candidate:
         options = options_of(allocated.statement)
         if not (model := options.get("source") or options.get("mold")):
             return []
-        for array in conforming(model, self._code):
+        for array in conforming(model, self._code.project):
             if len(taken := ranges(array)) == self._symbol.rank:
                 is_whole = array.reference is model and all(axis.subscript is None for axis in taken)
                 is_array = is_whole and all(axis.step == len(array.steps) - 1 for axis in taken)

@@ -17,12 +17,13 @@ from loki_offload.fortran import (
     Reference,
     SelectType,
     Statement,
+    TypeDefinition,
     builder,
     cased,
     replace,
 )
 from loki_offload.fortran.expressions import Constructor
-from loki_offload.fortran.words import name_places
+from loki_offload.fortran.words import implied_counters, name_places
 
 from ..editing.additions import Additions
 from ..model.device_code import Body, DeviceCode, routine_of
@@ -82,7 +83,7 @@ class _Renaming:
             header = construct.header
             self._put(header, header.mask.rindex(name, 0, construct.selectors[name].begin), name, new)
         for statement in (line for line in construct.find(Statement) if name in line.mask and not line.line.kind):
-            meaning = self._project.lookup(name, statement)
+            meaning = self._project.lookup(name, statement.enclosing(TypeDefinition) or statement)
             owner = meaning.construct if isinstance(meaning, Association) else getattr(meaning, "owner", None)
             for place in _places_in(statement, name) if owner is construct else ():
                 self._put(statement, place, name, new)
@@ -135,4 +136,7 @@ def _places_in(statement: Statement, name: str) -> set[int]:
     entities = statement.entities if isinstance(statement, Declaration) else []
     start = entities[0].span[0] if entities else 1
     within = {place for place in places if place >= start or mask.count("(", 0, place) > mask.count(")", 0, place)}
-    return within | {entity.span[0] for entity in entities if entity.name == name}
+    declared = {entity.span[0] for entity in entities if entity.name == name}
+    if statement.enclosing(TypeDefinition):
+        return within - declared
+    return within | declared | {counter.start(1) for counter in implied_counters(mask) if counter[1] == name}

@@ -29,7 +29,7 @@ from loki_offload.transformations.notes import plain_data
 
 from ..model.columns import privatisation_of_blocks
 from ..model.device_code import DeviceCode, launch
-from ..model.device_writes import is_written_on_device, note_writes
+from ..model.device_writes import is_stale_member, is_written_on_device, note_writes
 from ..model.horizontal import note_helpers
 from ..model.relevance import only_for_drivers
 from ..model.touches import Touches, note_touches
@@ -163,11 +163,13 @@ class _Replay:
         if any(access.mode & Mode.WRITE and self._only_folds(access.variable.root) for access in effects.accesses):
             return False  # the device has counted it already
         needed = [each.header for around in statement.ancestors() if self._is_inner(around) for each in around.branches]
-        for access in effects.accesses if computes else (each for each in effects.accesses if each.designator):
-            symbol = access.variable.root
-            if access.mode & Mode.READ and symbol.rank and self._is_device_data(symbol, statement):
+        accesses = (access for access in effects.accesses if computes or access.designator)
+        for variable in (access.variable for access in accesses if access.mode & Mode.READ):
+            if variable.root.rank and self._is_device_data(variable.root, statement):
                 return False
-            needed += self._writers.get(symbol, []) if access.mode & Mode.READ else []
+            if variable.members and is_stale_member(variable, self._loop, self._code):
+                return False
+            needed += self._writers.get(variable.root, [])
         return all(self._keep(each) for each in needed)
 
     def _is_device_data(self, symbol: Symbol, statement: Statement) -> bool:

@@ -19,7 +19,7 @@ from loki_offload.fortran.nodes import Branch, Construct, Element, Statement
 from loki_offload.fortran.operations import INTRINSIC_OPERATORS
 from loki_offload.fortran.statements import Assignment, Call, Include, Unknown
 from loki_offload.fortran.units import File, Interface, Module, Routine, TypeDefinition
-from loki_offload.fortran.words import generic_name, names_in
+from loki_offload.fortran.words import generic_name, initialised_names
 
 Meaning = Symbol | Procedure | TypeDefinition | Association
 NAMING_CONSTRUCTS = (Associate, Block)
@@ -92,7 +92,7 @@ class Scope:
     @cached_property
     def in_data_statements(self) -> frozenset[str]:
         masks = (statement.mask for statement in self._specifications)
-        return frozenset().union(*(names_in(mask[len("data") :]) for mask in masks if re.match(r"data\b", mask)))
+        return frozenset().union(*(initialised_names(mask) for mask in masks if re.match(r"data\b", mask)))
 
     @cached_property
     def has_default_typing(self) -> bool:
