@@ -7,10 +7,18 @@ from collections.abc import Sequence
 from loki_offload.analysis import Access, Mode, Project, Symbol, Variable, components, holds_pointers, type_of
 from loki_offload.fortran import Reference, Statement
 
+_SPELLINGS = {"doubleprecision": "real", "doublecomplex": "complex"}
+
 
 def place_of(access: Access) -> Reference | Statement:
     """Where a message about an access points: at the reference, or at the statement if that does not name it."""
     return access.designator.reference if access.designator else access.statement
+
+
+def keyword_of(symbol: Symbol) -> str:
+    """The first word of its type, in one spelling."""
+    word = symbol.type.keyword.replace(" ", "") if symbol.type else symbol.implicit_keyword
+    return _SPELLINGS.get(word, word)
 
 
 def symbols_along(start: Symbol | None, members: Sequence[str], project: Project) -> list[Symbol | None]:

@@ -16,11 +16,19 @@ end type
 type :: setting
   real(wp) :: gain = 2
 end type
+type, extends(setting) :: table
+  real(wp) :: cells(6,5) = 1
+end type
+type(table), target :: tables(2)
+class(setting), pointer :: chosen => null()
+real(wp), pointer :: cells(:,:) => null()
+integer, pointer :: marks(:) => null()
 type(state), target :: shared
 real(wp), allocatable, target :: store(:,:)
 real(wp), allocatable :: weights(:)
 real(wp), pointer :: window(:,:) => null()
-integer :: flags(5) = 0, strikes = 0
+integer, target :: flags(5) = 0
+integer :: strikes = 0
 logical :: is_ending = .false.
 """
 HELPERS = """
@@ -39,6 +47,15 @@ function the_store() result(pointer)
   real(wp), pointer :: pointer(:,:)
   pointer => store
 end function
+subroutine double(n)
+  integer, intent(in) :: n
+  if (n < 0) print *, 'no size'
+  weights = 2 * weights
+end subroutine
+subroutine note(n)
+  integer, intent(in) :: n
+  print *, flags(n)
+end subroutine
 subroutine resize(n)
   integer, intent(in) :: n
   if (n < 0) print *, 'no size'
@@ -49,6 +66,9 @@ SETUP = """
 if (allocated(store)) deallocate(store)
 allocate(store(nproma, nblk), source=1.0_wp)
 window => store
+chosen => tables(2)
+cells => tables(2)%cells
+marks => flags
 shared%view => store
 shared%gain = [1, 1]
 shared%last = [(0, i = 1, nblk)]
@@ -98,6 +118,27 @@ ALIASES = {
         "type(state) :: states(9)\ndo jk = 1, 9\nstates(jk)%gain = [1, 2]\nend do",
         "total = states(2)%gain(1)\nstates(1)%gain = [7, 8]" + SECOND_LOOP.format("ps(1,ibl) = states(ibl)%gain(2)"),
     ),
+    "into_an_object": (ADD.format("tables(2)%cells"), "", "total = sum(cells)"),
+    "parent_type": (
+        "ps(1:icend,ibl) = tables(2)%gain",
+        "",
+        "chosen%gain = 7" + SECOND_LOOP.format("ps(1,ibl) = tables(2)%gain"),
+    ),
+    "through_two_pointers": (
+        ADD.format("p"),
+        f"{POINTER}, q(:,:)\n{WORK}\nwork = 1\ncall aim(q, work)\np => q",
+        "total = sum(work)",
+    ),
+    "in_a_forall": (
+        "ps(1:icend,ibl) = states(2)%gain(2)",
+        "type(state) :: states(2)\nstates(1)%gain = [1, 2]\nstates(2)%gain = [1, 2]",
+        "forall (jl = 1:2) states(jl)%gain = [3, jl + 4]" + SECOND_LOOP.format("ps(1,ibl) = states(2)%gain(2)"),
+    ),
+    "doubled_by_a_callee": (
+        "ps(1,ibl) = weights(2)",
+        "",
+        "call double(2)" + SECOND_LOOP.format("ps(2,ibl) = weights(1)"),
+    ),
     "same_shape": (
         "ps(1:icend,ibl) = weights(2) + shared%gain(1)",
         "",
@@ -124,11 +165,20 @@ def test_results(directive, toolchain, name):
     assert_same(Scc(directive=directive), files, drivers, toolchains=[toolchain], emulate=True)
 
 
-def test_a_pointer_that_an_internal_routine_aims():
-    internal = "contains\nsubroutine choose()\np => store\nend subroutine"
-    text = driver(
-        "driver", ON_STORE, declarations=f"{POINTER}\ncall choose()", after="total = sum(p)", epilogue=internal
-    )
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {
+            "declarations": f"{POINTER}\ncall choose()",
+            "after": "total = sum(p)",
+            "epilogue": "contains\nsubroutine choose()\np => store\nend subroutine",
+        },
+        {"declarations": "associate (v => the_store())", "after": "total = sum(v)", "epilogue": "end associate"},
+        {"declarations": "real(wp), target :: t\nt = 0", "before": "do while (t < 2)\nt = t + 1", "after": "end do"},
+    ],
+)
+def test_what_stands_around_the_region(parts):
+    text = driver("driver", ADD.format("window"), **parts)
     files = program([HELPERS], {"driver": text}, module=MODULE, uses="use kernels", setup=SETUP)
     assert_same(Scc(), files, emulate=True)
 
@@ -151,18 +201,21 @@ def test_other_memory_needs_no_update(declarations, after):
 
 @pytest.mark.parametrize(
     ("statement", "name"),
-    [("weights = [1, 2, 3]", "weights"), ("shared%gain = [1, 2, 3]", "shared%gain")],
+    [("weights = [1, 2, 3]", "weights"), ("shared%gain = [1, 2, 3]", "shared%gain"), ("p%gain = [1, 2, 3]", "p%gain")],
 )
 def test_a_new_allocation_of_mapped_data_stops_the_program(statement, name):
     body = "ps(1:icend,ibl) = weights(2) + shared%gain(2)"
-    files, drivers = files_of({"driver": (body, "", statement + SECOND_LOOP.format(body))})
+    files, drivers = files_of(
+        {"driver": (body, "type(state), pointer :: p\np => the_state()", statement + SECOND_LOOP.format(body))}
+    )
     run = run_fortran(transformed(Scc(), files, drivers).files, PLAIN, check=False)
     assert run.status
     assert f"{name} must be allocated with the shape" in run.stderr
 
 
-def test_a_callee_that_may_allocate_mapped_data_is_refused():
-    files, drivers = files_of({"driver": ("ps(1,ibl) = weights(2)", "", "call resize(2)")})
+@pytest.mark.parametrize("statement", ["call resize(2)", "own = [1, 2]" + SECOND_LOOP.format("ps(1,ibl) = own(1)")])
+def test_an_allocation_that_cannot_be_kept_in_place_is_refused(statement):
+    files, drivers = files_of({"driver": ("ps(1,ibl) = weights(2)", "real(wp), allocatable :: own(:)", statement)})
     assert refusal_of(Scc(), files, drivers).code == "moves-in-region"
 
 
@@ -176,6 +229,7 @@ def abort(text, before=""):
     [
         ("shared%last(ibl) = icend", abort("shared%last")),
         ("flags(ibl) = icend", abort("flags")),
+        ("flags(ibl) = icend", abort("marks")),
         ("strikes = strikes + 1", abort("strikes")),
         ("call strike()", abort("strikes", "strikes = strikes + 1")),
     ],
@@ -199,3 +253,8 @@ def test_the_host_cannot_repeat_what_rests_on_a_member_that_the_device_writes(se
     after = SECOND_LOOP.format(second) + "total = jk"
     files, drivers = files_of({"driver": (MARK, "jk = 0", after)})
     assert refusal_of(Scc(), files, drivers).code == "block-dependence"
+
+
+def test_a_disabled_routine_cannot_read_what_the_device_writes():
+    files, drivers = files_of({"driver": (f"{ON_STORE}\nflags(ibl) = icend\ncall note(ibl)", "", "")})
+    assert refusal_of(Scc(), files, drivers, disable=["note"]).code == "host-call"

@@ -9,7 +9,6 @@ from functools import cached_property
 from loki_offload.analysis import (
     Access,
     Mode,
-    NameMaker,
     Placement,
     Project,
     Region,
@@ -49,13 +48,13 @@ class HostCode:
         return any(any(self._by_other_names(access, mapping)) for access in self._uses)
 
     def assignments_in_place(self, mappings: list[MappedItem]) -> Iterator[Edit]:
-        symbols = ((mapping.item.variable, mapping.item.symbol) for mapping in mappings)
-        movable = {variable for variable, symbol in symbols if symbol and "allocatable" in symbol.attributes}
-        for access in self._uses:
-            if access.mode & Mode.REALLOCATE and access.variable in movable:
+        movable = [each for each in mappings if each.item.symbol and "allocatable" in each.item.symbol.attributes]
+        for access in (access for access in self._uses if access.mode & Mode.REALLOCATE):
+            uses = ((mapping, use) for mapping in movable for use in (access, *self._by_other_names(access, mapping)))
+            if any(use.variable == mapping.item.variable for mapping, use in uses):
                 from .reallocation import in_place  # few drivers need it
 
-                yield in_place(access, NameMaker(self._region.routine, self._project), self._project)
+                yield from in_place(access, self._region.routine, self._project)
 
     def updates(self, mappings: list[MappedItem], plan: Plan) -> Iterator[Edit]:
         for piece, touched in self._touches(mappings).items():
@@ -79,20 +78,25 @@ class HostCode:
 
     @cached_property
     def _uses(self) -> list[Access]:
-        return [access for access in self._project.accesses(*self._statements) if access.mode & Mode.UPDATE]
+        return [access for statement in self._statements for access in self._uses_in(statement)]
+
+    def _uses_in(self, statement: Statement) -> list[Access]:
+        accesses = (*self._project.effects(statement).accesses, *self._other_names.through_results(statement))
+        return [access for access in accesses if access.mode & Mode.UPDATE]
 
     def _touches(self, mappings: list[MappedItem]) -> dict[Element, dict[MappedItem, list[Access]]]:
         found: dict[Element, dict[MappedItem, list[Access]]] = {}
         for statement in self._statements:
+            uses = self._uses_in(statement)
             for mapping in mappings:
-                if accesses := self._accesses(statement, mapping):
+                if accesses := self._accesses(statement, uses, mapping):
                     found.setdefault(self._piece(statement), {}).setdefault(mapping, []).extend(accesses)
         return found
 
-    def _accesses(self, statement: Statement, mapping: MappedItem) -> list[Access]:
+    def _accesses(self, statement: Statement, uses: list[Access], mapping: MappedItem) -> list[Access]:
         effects, item = self._project.effects(statement), mapping.item
         found: list[Access] = []
-        for access in (access for access in effects.accesses if access.mode & Mode.UPDATE):
+        for access in uses:
             found += [access] if self._reaches(access, mapping) else self._by_other_names(access, mapping)
         if effects.unseen and item.variable.root.is_global and item.symbol and not item.symbol.is_derived:
             found.append(Access(item.variable, Mode.UPDATE, statement))

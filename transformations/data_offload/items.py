@@ -64,6 +64,8 @@ class Items:
         self._items: dict[str, Item] = {}
         accesses = project.accesses(*region.body)
         self._repointing = [access for access in accesses if access.mode & Mode.REPOINT]
+        writes = (access for access in reversed(accesses) if access.mode & Mode.WRITE and not access.invocation)
+        self._assigned = {access.variable.root: access for access in writes}
         on_device = {statement for statement in region.statements if placement.on_device(statement)}
         for access in accesses:
             if access.statement in on_device and self._is_device_data(access):
@@ -115,7 +117,7 @@ class Items:
     def _add(self, access: Access) -> None:
         links = self._links(access)
         change = next((each for each in self._repointing if each.variable.holds(access.variable)), None)
-        change = change or (access if self._is_first_allocation(access) else None)
+        change = change or self._first_allocation(access.variable.root)
         if links is None or (change and self._is_followed_pointer(change.variable)):
             return
         if change:
@@ -126,14 +128,14 @@ class Items:
         is_part = holder and holder.type and "complex" in holder.type.keyword  # %RE or %IM
         self._add_path(links[:-1] if is_part else links, access)
 
-    def _is_first_allocation(self, access: Access) -> bool:
-        """Whether an assignment allocates a local array, as nothing outside the region does."""
-        root, routine = access.variable.root, self._region.routine
-        assigns = access.mode & Mode.WRITE and access.invocation is None
-        if "allocatable" not in root.attributes or not root.is_local_to(routine) or not assigns:
-            return False
+    def _first_allocation(self, root: Symbol) -> Access | None:
+        """The assignment that allocates a local array, as nothing outside the region does."""
+        routine = self._region.routine
+        if "allocatable" not in root.attributes or not root.is_local_to(routine) or root not in self._assigned:
+            return None
         outside = self._project.accesses(*(each for each in routine.statements if not self._region.holds(each)))
-        return not any(each.variable.root is root and each.mode & (Mode.WRITE | Mode.REPOINT) for each in outside)
+        exists = any(each.variable.root is root and each.mode & (Mode.WRITE | Mode.REPOINT) for each in outside)
+        return None if exists else self._assigned[root]
 
     def _is_followed_pointer(self, variable: Variable) -> bool:
         """Whether the region only aims a local pointer at other variables, which are mapped in its place."""

@@ -24,11 +24,10 @@ from loki_offload.transformations.syntax import plain, squeezed
 from loki_offload.transformations.time_step.host_tree import HostRoutine, HostTree, Trait
 from loki_offload.transformations.time_step.passing import is_always_copied, is_bulk
 from loki_offload.transformations.time_step.runtime import HIGHEST_RANK
-from loki_offload.transformations.variables import attributes_on, symbols_on
+from loki_offload.transformations.variables import attributes_on, keyword_of, symbols_on
 
 _LONGEST_PATH = 8
 _ADDRESSED = ("pointer", "target")
-_SPELLINGS = {"doubleprecision": "real", "doublecomplex": "complex"}
 
 
 @dataclass(eq=False)
@@ -50,9 +49,9 @@ class Datum:
 
     def may_lie_in(self, leaf: Symbol | None) -> bool:
         """Whether a variable or member of this type may share its memory. An object may, through its members."""
-        if leaf is None or not _keyword(leaf) or leaf.is_derived or leaf.owner in self.types:
+        if leaf is None or not keyword_of(leaf) or leaf.is_derived or leaf.owner in self.types:
             return True
-        return _keyword(leaf) in self.keywords and bool(leaf.rank or "pointer" in leaf.attributes)
+        return keyword_of(leaf) in self.keywords and bool(leaf.rank or "pointer" in leaf.attributes)
 
 
 @plain_data
@@ -135,7 +134,9 @@ class Sharing:
         of_users = {squeezed(transfer.name) for transfer in work.plan.transfers}
         for name in work.field_pointers:
             if symbol := self._project.scope(routine).symbols.get(name):
-                datum = Datum(routine, name, frozenset([_keyword(symbol)]), frozenset(), is_field=True, is_shared=True)
+                datum = Datum(
+                    routine, name, frozenset([keyword_of(symbol)]), frozenset(), is_field=True, is_shared=True
+                )
                 self._addressed.add(self.data.setdefault((routine, name), datum))
         for mapping in (mapping for region in work.regions for mapping in region.entry.mappings):
             variable, name = self.variable_of(mapping, routine), squeezed(mapping.text)
@@ -146,7 +147,7 @@ class Sharing:
                 types = frozenset(types_within(leaf))
                 members = (member for kind in types for member in components(kind, self._project.scopes).values())
                 arrays = (part for part in (leaf, *members) if not part.is_derived)
-                datum = self.data[routine, name] = Datum(routine, name, frozenset(map(_keyword, arrays)), types)
+                datum = self.data[routine, name] = Datum(routine, name, frozenset(map(keyword_of, arrays)), types)
                 self._own(variable, {datum})
 
     def _bindings(self, call: Invocation) -> Iterator[_Binding]:
@@ -269,13 +270,8 @@ def _unfit_owner(root: Symbol) -> str:
 
 def _can_be_kept(leaf: Symbol) -> bool:
     """gfortran does not tell the table the length of a string."""
-    if leaf.rank > HIGHEST_RANK or _keyword(leaf) in ("", "character", "class"):
+    if leaf.rank > HIGHEST_RANK or keyword_of(leaf) in ("", "character", "class"):
         return False
     if leaf.is_derived:
         return type_of(leaf) is not None and not holds_pointers(leaf, ("pointer", "allocatable"))
     return leaf.rank > 0 and not any(bound.key == ".." for bound in leaf.shape)
-
-
-def _keyword(symbol: Symbol) -> str:
-    word = squeezed(symbol.type.keyword) if symbol.type else symbol.implicit_keyword
-    return _SPELLINGS.get(word, word)

@@ -31,6 +31,11 @@ _INQUIRY_OF_MEMBER = re.compile(  # of one of an array of objects
     rf"(?<![\w$%])(?:{ALIAS_PREFIX})?(size|lbound|ubound)\s*\([\w$% ]+(\([^():]*\))\s*%[\w$% ]+(?:,\s*\d+\s*)?\)",
     re.I,
 )
+_TYPE_INQUIRY = re.compile(
+    rf"(?<![\w$%])(?:{ALIAS_PREFIX})?(?:bit_size|digits|epsilon|huge|kind|m..exponent|precision|radix|range|tiny)"
+    r"\s*\(\s*(?:[xi]\s*=\s*)?[a-z][\w$%]*\s*\)",
+    re.I,
+)
 
 
 @lru_cache(maxsize=16384)
@@ -78,6 +83,11 @@ def without_inquiries(text: str, is_hidden: Callable[[str], bool] = lambda _: Fa
     if "%" in text:
         text = _INQUIRY_OF_MEMBER.sub(lambda at: at[0] if is_own(at) else at[2], text)
     return INQUIRY.sub(lambda at: at[0] if is_own(at) else "0", text)
+
+
+def without_type_inquiries(mask: str) -> str:
+    """Those such as `kind(n)` need neither the value nor the shape of a variable."""
+    return _TYPE_INQUIRY.sub("0", mask)
 
 
 def substituted(text: str, value_of: Callable[[str], str | None]) -> str:

@@ -22,6 +22,7 @@ from loki_offload.fortran import (
 )
 from loki_offload.transformations.relinking.text import without
 
+from ..model.declared_uses import named_in_declarations, shapes_in_declarations
 from ..model.device_code import DeviceCode
 from ..model.first_action import first_action
 from ..model.saved_scratch import WasSaved
@@ -42,6 +43,8 @@ class Allocations:
         self._flags: dict[str, str] = {}
 
     def edits(self) -> Iterator[Edit]:
+        if not shapes_in_declarations(self._kernel).isdisjoint(self._arrays):
+            return  # the allocation is then refused
         flags, edits = 0, self._in_statements()
         while flags < len(self._flags):  # each allocation must set them
             flags, edits = len(self._flags), self._in_statements()
@@ -89,6 +92,7 @@ class Allocations:
 
     def _declarations(self) -> Iterator[Edit]:
         symbols = [array.symbol for array in self._arrays.values()]
+        asked_about = named_in_declarations(self._kernel) if symbols else frozenset()
         for declaration in dict.fromkeys(entity.declaration for symbol in symbols for entity in symbol.entities):
             taken = [index for index, entity in enumerate(declaration.entities) if entity.name in self._arrays]
             yield from without(declaration, [entity.node for entity in declaration.entities], taken)
@@ -100,6 +104,9 @@ class Allocations:
             shape = (upper if lower == "1" else builder.triplet(lower, upper) for lower, upper in declared)
             entity = builder.subscripted(symbol.spelling, [self._additions.spelt(self._kernel, end) for end in shape])
             kept = [symbol.type.code, *symbol.attributes & {"target"}]
+            if symbol.name in asked_about:  # its type must come before that, and its bounds may need what comes later
+                yield insert_before(symbol.entities[0].declaration, [builder.declaration(kept, symbol.spelling)])
+                kept = ["dimension"]
             self._additions.declare(self._kernel, builder.declaration(kept, entity))
 
     def _lines(self, statement: Allocation) -> list[str]:

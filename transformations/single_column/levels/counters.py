@@ -22,6 +22,8 @@ def common_counter(sweeps: Iterable[Sweep]) -> Symbol | None:
 
 def _can_take(sweep: Sweep, counter: Symbol) -> bool:
     own = sweep.counter
+    if declared_type(own).kind in _SHORT and not sweep.counts_only_subscripts:
+        return False  # a shift would make a default integer of it
     if own is counter:
         return True
     if counter in sweep.footprint.accesses:

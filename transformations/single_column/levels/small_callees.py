@@ -144,8 +144,10 @@ class _Reader:
         effects = self._project.effects(statement)
         if effects.unseen or self._kernel.calls(statement) or any(sign in statement.mask for sign in ("'", "[", "(/")):
             raise _NotUnderstood
-        if not (isinstance(statement.parent, Loop) and statement is statement.parent.header):
-            self._computed_with |= names_in(statement.mask)
+        loop = statement.parent if isinstance(statement.parent, Loop) and statement is statement.parent.header else None
+        for expression in statement.expressions:
+            is_plain_bound = loop and expression is not loop.step and not any(sign in expression.key for sign in "/(*")
+            self._computed_with |= set() if is_plain_bound else names_in(expression.key)
         rest = statement.source.text[statement.end : statement.source.line_end(statement.end)].strip()
         comment = f" {_escaped(rest)}" if rest.startswith("!") else ""
         return Line(template + comment, tuple(map(self._operand, statement.expressions)))

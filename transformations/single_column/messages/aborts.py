@@ -23,6 +23,7 @@ from loki_offload.fortran import (
 from loki_offload.passes import Context, fingerprint
 from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.syntax import plain
+from loki_offload.transformations.variables import attributes_on, keyword_of, symbols_on
 
 from ..editing.additions import Additions
 from ..model.device_code import Body, DeviceCode, routine_of
@@ -66,9 +67,11 @@ class _Runs:
 
 @plain_data
 class _ReadOnHost:
-    """A fact on an outside variable: a deferred call reads it, or these members of it."""
+    """A deferred call reads an outside variable, or these members of it."""
 
+    storage: str
     members: tuple[str, ...]
+    address: tuple[str, str]  # see `_address_of`
     callee: str
     call: Location
 
@@ -95,21 +98,33 @@ class CheckAborts(Step):
     needs_notes = False
 
     def is_due(self, context: Context) -> bool:
-        return any(context.facts.find(_ReadOnHost))
+        return context.facts.has(_ReadOnHost, "")
 
     @only_for_drivers
     def edit(self, code: DeviceCode) -> tuple[()]:
+        reads = list(code.context.facts.find(_ReadOnHost, ""))
         writes = (access for access in code.project.accesses(*code.block_loops) if access.mode & Mode.WRITE)
-        for access in (access for access in writes if access.variable.root.is_global):
-            root = access.variable.root
-            for read in code.context.facts.find(_ReadOnHost, _storage_of(root)):
-                if root.common is not None or access.variable.overlaps(Variable(root, read.members)):
-                    message = f"the device changes `{access.variable}`, which `{read.callee}` would read on the host"
-                    way_out = f"pass the values that `{read.callee}` needs as scalar arguments"
-                    raise access.statement.refusal(
-                        "device-cannot-run", message, way_out, f"it is called at {read.call}"
-                    )
+        for access in writes:
+            if read := next((read for read in reads if _may_see(read, access.variable, code.project)), None):
+                message = f"the device changes `{access.variable}`, which `{read.callee}` may read on the host"
+                way_out = f"pass the values that `{read.callee}` needs as scalar arguments"
+                raise access.statement.refusal("device-cannot-run", message, way_out, f"it is called at {read.call}")
         return ()
+
+
+def _may_see(read: _ReadOnHost, written: Variable, project: Project) -> bool:
+    root, (attribute, keyword) = written.root, _address_of(written, project)
+    if root.is_global and _storage_of(root) == read.storage:
+        return root.common is not None or written.overlaps(Variable(root, read.members))
+    attributes = {attribute, read.address[0]}
+    return keyword == read.address[1] and "pointer" in attributes and "" not in attributes
+
+
+def _address_of(variable: Variable, project: Project) -> tuple[str, str]:
+    """Whether it is a `pointer`, a `target` or neither, and its type."""
+    attributes, symbol = attributes_on(variable, project), symbols_on(variable, project)[-1]
+    attribute = next((word for word in ("pointer", "target") if word in attributes), "")
+    return (attribute, keyword_of(symbol)) if symbol and "imported" not in symbol.attributes else ("", "")
 
 
 def _storage_of(outside: Symbol) -> str:
@@ -151,9 +166,10 @@ def abort_of(statement: Statement, code: DeviceCode) -> tuple[str, list[Expressi
     invocation = code.project.invocation(statement.callee) if isinstance(statement, Call) else None
     for routine in invocation.routines if invocation else ():
         call_on_host(code.address(routine), code.context)
-        for (root, members), mode in code.project.summary(routine).modes.items():
-            if mode & Mode.READ and root.is_global and "parameter" not in root.attributes:
-                code.context.facts.add(_storage_of(root), _ReadOnHost(members, routine.name, statement.location))
+        for variable, mode in code.project.summary(routine).modes.items():
+            if mode & Mode.READ and variable.root.is_global and "parameter" not in variable.root.attributes:
+                what = _storage_of(variable.root), variable.members, _address_of(variable, code.project)
+                code.context.facts.add("", _ReadOnHost(*what, routine.name, statement.location))
     return key, list(map(plain, recorded))
 
 

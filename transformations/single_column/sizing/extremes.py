@@ -8,7 +8,7 @@ from functools import partial
 
 from loki_offload.analysis import Symbol, formula_at, intrinsic_name, spelt
 from loki_offload.fortran import Routine, Statement
-from loki_offload.fortran.words import INQUIRY, arguments_of, names_in
+from loki_offload.fortran.words import INQUIRY, arguments_of, names_in, without_type_inquiries
 from loki_offload.symbolic import Atom, Expr, TooComplex, applied, number, single
 
 from ..model.device_code import Body, DeviceCode
@@ -46,7 +46,8 @@ class Extremes:
 
     def _is_undefined(self, value: str) -> bool:
         """No valid program takes a way on which a local has not been set."""
-        body, symbols = self._body, (self._code.project.lookup(name, self._statement) for name in names_in(value))
+        body, read = self._body, names_in(without_type_inquiries(value))
+        symbols = (self._code.project.lookup(name, self._statement) for name in read)
         return isinstance(body, Routine) and not INEXACT.search(value) and any(
             isinstance(symbol, Symbol)
             and symbol.is_local_to(body)

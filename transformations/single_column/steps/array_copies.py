@@ -38,6 +38,7 @@ from ..model.contiguity import (
     spelt_out_axes,
     start_that_ifx_misses,
 )
+from ..model.declared_uses import shapes_in_declarations
 from ..model.device_code import DeviceCode, Site, is_gang_level, is_vector_loop, routine_of
 from ..model.device_writes import note_writes
 from ..model.frames import is_small
@@ -70,6 +71,7 @@ def _note_arguments(code: DeviceCode) -> None:
         if isinstance(body, Routine) and code.noted(Given, body):
             for dummy in (code.project.scope(body).symbols[name] for name in body.dummies):
                 if needs_descriptor(dummy, given_for(dummy, code)):
+                    _check_declarations(dummy, body)
                     loose.append(dummy)
                     code.note(body, _Loose(dummy.name))
         for site in code.sites[body]:
@@ -83,6 +85,12 @@ def _note_arguments(code: DeviceCode) -> None:
                 section = code.project.resolve(actual)
                 if section is None or layout_of(section, code).may_be_strided:
                     code.note(site.callee, Given(dummy.name, may_be_strided=True, has_its_rank=True))
+
+
+def _check_declarations(dummy: Symbol, kernel: Routine) -> None:
+    if dummy.name in shapes_in_declarations(kernel, but_for_bounds=True):
+        message = f"`{dummy.spelling}` may be given a strided array, and a length or constant rests on its shape"
+        raise kernel.header.refusal("array-copy", message, "use its declared bounds there")
 
 
 class AvoidArrayCopies(Step):

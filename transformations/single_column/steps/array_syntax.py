@@ -215,12 +215,17 @@ def _add_lines(element: Element, offsets: Offsets, elements: Elements, lines: li
     elif isinstance(element, Where):
         branches = []
         for branch in element.branches:
-            mask, inner = next(iter(branch.header.expressions), None), list[str]()
+            mask, inner, ahead = next(iter(branch.header.expressions), None), list[str](), len(lines)
             if mask and not elements.keeps_rank(mask, offsets):
                 raise NotElemental
             branches.append((mask and elements.text(mask, offsets, lines), inner))
             for masked in branch.body:
+                before = len(inner)
                 _add_lines(masked, offsets, elements, inner)
+                if None in offsets and isinstance(masked, Assignment) and len(inner) > before + 1:
+                    raise NotElemental  # a WHERE can hold no loop
+            if None in offsets and len(lines) > ahead and (len(branches) > 1 or isinstance(element.parent, Where)):
+                raise NotElemental  # nor can the loop for a later mask go ahead of what that reads
         lines += builder.where_construct(*branches) if None in offsets else builder.if_construct(*branches)
     elif element.first.executable or isinstance(element, Include):
         raise NotElemental

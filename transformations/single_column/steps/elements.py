@@ -18,7 +18,7 @@ from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.folding import folded, identity
 from ..model.horizontal import Horizontal
 from ..model.rearrangements import MatrixProduct, Shift, Transposition
-from ..model.shapes import Axis, axes
+from ..model.shapes import Axis, axes, evaluated
 from ..model.types import common_type
 
 Offsets = list[Expr | None]  # how far from its start each dimension is taken; None leaves it a range
@@ -191,7 +191,9 @@ class Elements:
         before, after, count = offsets[: shift.dim], offsets[shift.dim + 1 :], extent[0].extent
         moved, place = own + formula(self.text(shift.shift, before + after, lines)), shift.array.statement
         if shift.is_circular:
-            moved = formula(intrinsic_call(place, self._project.scopes, "modulo", moved, count))
+            known = evaluated(str(count).lower(), place, self._project).value
+            period = count if known is None or known > 0 else 1  # a compiler rejects 0 even in a loop without turns
+            moved = formula(intrinsic_call(place, self._project.scopes, "modulo", moved, period))
             return builder.expression("({})", self.text(shift.array, [*before, moved, *after], lines))
         result, inside = self.holders.new("eoshift", shift.array, []), list[str]()
         zero = ".false." if self._project.type(shift.array).category == "logical" else "0"

@@ -107,6 +107,9 @@ def _stands_for(dummy: Declared, site: Site, kernel: Kernel) -> bool:
     code, actual = kernel.code, site.target.arguments.get(dummy.name)
     if actual is None or isinstance(actual, Literal):
         return actual is not None and not dummy.bounds
+    given = code.project.resolve(actual)
+    if given and "parameter" in given.root.attributes and (dummy.bounds or given.type):
+        return False  # only a number gets a variable in the place of a constant
     if not dummy.bounds:
         is_value = code.project.resolve(actual) or code.project.type(actual).category == "integer"
         return bool(is_value) and "(" not in actual.key and not code.varies(actual.code, site.statement)

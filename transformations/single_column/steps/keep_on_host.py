@@ -163,6 +163,9 @@ class _Replay:
         if any(access.mode & Mode.WRITE and self._only_folds(access.variable.root) for access in effects.accesses):
             return False  # the device has counted it already
         needed = [each.header for around in statement.ancestors() if self._is_inner(around) for each in around.branches]
+        unnamed = (access for access in effects.accesses if access.mode & Mode.READ and not access.designator)
+        if not computes and any(access.variable.root in self._writers for access in unnamed):
+            return False  # the callee itself reads what the device writes
         accesses = (access for access in effects.accesses if computes or access.designator)
         for variable in (access.variable for access in accesses if access.mode & Mode.READ):
             if variable.root.rank and self._is_device_data(variable.root, statement):

@@ -110,7 +110,8 @@ class ScalarGroups:
             if type_name in self._code.project.scope(routine).symbols:
                 message = f"`{type_name}` is the name of the type that takes the scalars of `{module}` to the device"
                 raise routine.header.refusal("hidden-name", message, "rename the variable")
-            objects[module] = self._additions.name(routine, f"loki_{module}")
+            wish = f"loki_{module}_values" if module.endswith("_type") else f"loki_{module}"  # unlike any type
+            objects[module] = self._additions.name(routine, wish)
             components = _declarations(self._members(module), routine, self._additions)
             specifiers = [builder.reference("type", [type_name]), *["intent(in)"] * is_dummy]
             for line in (

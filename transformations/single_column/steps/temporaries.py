@@ -18,11 +18,11 @@ from ..editing.references import rewrite_all, rewritten, subscripted, with_first
 from ..editing.signatures import reshape
 from ..levels.lifetimes import IdleAtCall
 from ..model.columns import Columns
+from ..model.declared_uses import shapes_in_declarations
 from ..model.device_code import Body, routine_of
 from ..model.frames import is_automatic, is_small
 from ..model.sections import Section, Sections
 from ..model.shapes import axes
-from ..model.skimming import words
 from ..model.translation import on_entry
 
 
@@ -43,7 +43,7 @@ class ColumnSubscripts:
 class Temporaries:
     """A small array loses its horizontal dimension. A private one that is too large for a thread's frame gains one.
 
-    If other code uses that too, it stays as it is, and a section gets a stand-in with the further dimension.
+    If other code or a declaration uses that too, it stays, and a section gets a stand-in with the further dimension.
     """
 
     def __init__(self, body: Body, index: str, columns: Columns, sections: Sections, additions: Additions) -> None:
@@ -99,7 +99,10 @@ class Temporaries:
 
     def _widen(self, symbol: Symbol, span: str, section: Section, kernel: Routine) -> str:
         shape = [*(each.code for each in symbol.shape), span]
-        if kernel in self._sections.per_column or self._sections.is_named_only_in(symbol, section.elements, kernel):
+        is_own = kernel in self._sections.per_column or self._sections.is_named_only_in(
+            symbol, section.elements, kernel
+        )
+        if is_own and symbol.name not in self._in_declarations:
             self._shapes[symbol], name = shape, symbol.spelling
         elif (name := self._stand_ins.get((symbol, span), "")) == "":
             assert symbol.type
@@ -153,7 +156,7 @@ class Temporaries:
             starts_sequence = access.dummy and access.dummy.rank and not any(each.is_range for each in found)
             if not found or found[axis].is_range or starts_sequence:
                 return False
-        return not self._in_declarations(symbol)
+        return symbol.name not in self._in_declarations
 
     def _unused(self, kernel: Routine) -> list[Symbol]:
         """The arrays that nothing uses, which would still be allocated on every call."""
@@ -162,18 +165,12 @@ class Temporaries:
         symbols = code.project.scope(kernel).symbols.values()
         arrays = [symbol for symbol in symbols if symbol not in accessed and is_automatic(symbol, code)]
         used = words_of(line for line in code.project.summaries.statements(kernel) if line.executable) if arrays else ()
-        return [symbol for symbol in arrays if symbol.name not in used and not self._in_declarations(symbol)]
-
-    def _in_declarations(self, symbol: Symbol) -> bool:
-        return symbol.name in self._declaring
+        return [symbol for symbol in arrays if symbol.name not in used and symbol.name not in self._in_declarations]
 
     @cached_property
-    def _declaring(self) -> frozenset[str]:
-        """The names that bounds and types are given by."""
-        symbols = self._code.project.scope(routine_of(self._body)).symbols.values()
-        spans = ((each.declaration.mask, each.shape_span) for symbol in symbols for each in symbol.entities)
-        texts = {mask[span[0] : span[1]] for mask, span in spans if span}
-        return words(" ".join([*texts, *{each.type.code.lower() for each in symbols if each.type}]))
+    def _in_declarations(self) -> frozenset[str]:
+        """The arrays whose shapes must stay."""
+        return shapes_in_declarations(routine_of(self._body))
 
     @cached_property
     def _names_to_rewrite(self) -> set[str]:

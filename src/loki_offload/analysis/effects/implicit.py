@@ -12,7 +12,7 @@ from loki_offload.analysis.names.designators import Designator, resolve
 from loki_offload.analysis.names.scopes import Scopes
 from loki_offload.analysis.names.specifications import specification_spans
 from loki_offload.analysis.names.symbols import Association, Symbol, Variable
-from loki_offload.fortran.constructs import Where
+from loki_offload.fortran.constructs import Forall, Where
 from loki_offload.fortran.expressions import Reference
 from loki_offload.fortran.nodes import Construct
 from loki_offload.fortran.statements import Assignment
@@ -54,7 +54,7 @@ def may_reallocate(assignment: Assignment, target: Designator, scopes: Scopes) -
         return False
     if symbol.is_derived and holds_allocatables(symbol):
         return True
-    if not is_whole_allocatable(target) or isinstance(assignment.parent, Where):
+    if not is_whole_allocatable(target) or isinstance(assignment.parent, Where | Forall):
         return False
     is_fixed_array = symbol.rank and not has_deferred_type(symbol)
     return not is_fixed_array or expression_types(scopes).of(assignment.value).rank != 0

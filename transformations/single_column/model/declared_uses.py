@@ -1,0 +1,41 @@
+"""Which variables the declarations of a routine ask about, so that a step may not declare them otherwise."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from loki_offload.fortran import Declaration, Routine, Specification, Statement, TypeDefinition
+from loki_offload.fortran.brackets import closing
+from loki_offload.fortran.words import without_type_inquiries
+
+from .skimming import words
+
+
+def named_in_declarations(routine: Routine) -> frozenset[str]:
+    """In a bound, a length, a kind or the value of a constant."""
+    return words(" ".join(text for line in _specifications(routine) for text in _in_brackets(line.mask)))
+
+
+def shapes_in_declarations(routine: Routine, but_for_bounds: bool = False) -> frozenset[str]:
+    """The same for more than their type. `but_for_bounds` leaves out those of the routine's own variables."""
+    texts: list[str] = []
+    for line in _specifications(routine):
+        mask, is_own = line.mask, isinstance(line, Declaration) and line.parent is routine
+        for entity in line.entities if but_for_bounds and is_own and isinstance(line, Declaration) else ():
+            start, end = entity.shape_span or (0, 0)
+            mask = mask[:start] + " " * (end - start) + mask[end:]
+        texts += _in_brackets(without_type_inquiries(mask))
+    return words(" ".join(texts))
+
+
+def _specifications(routine: Routine) -> list[Statement]:
+    types = (element for element in routine.body if isinstance(element, TypeDefinition))
+    lines = (*routine.statements, *(member for definition in types for member in definition.find(Declaration)))
+    return [line for line in lines if isinstance(line, Specification) and line is not routine.header]
+
+
+def _in_brackets(mask: str) -> Iterator[str]:
+    end = 0
+    while (start := mask.find("(", end)) >= 0:
+        end = closing(mask, start)
+        yield mask[start:end]
