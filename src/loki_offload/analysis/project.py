@@ -19,7 +19,7 @@ from loki_offload.analysis.names.scopes import Meaning, Scope
 from loki_offload.analysis.names.types import Type
 from loki_offload.analysis.selection import NotingSelection, Selection, listed
 from loki_offload.analysis.sources import Sources
-from loki_offload.fortran.expressions import Reference
+from loki_offload.fortran.expressions import Keyword, Range, Reference
 from loki_offload.fortran.nodes import Construct, Element, Expression, Statement
 from loki_offload.fortran.units import Routine
 
@@ -76,7 +76,9 @@ class Project:
         return resolve(expression, self.scopes) if isinstance(expression, Reference) else None
 
     def rank(self, expression: Expression) -> int | None:
-        return rank_of(expression, self.scopes)
+        """None if it is not known."""
+        rank = rank_of(expression, self.scopes)
+        return self.type(expression).rank if rank is None and not isinstance(expression, Range | Keyword) else rank
 
     def type(self, expression: Expression) -> Type:
         """Its type, kind and rank, as far as they are known."""

@@ -22,6 +22,7 @@ from loki_offload.fortran import (
 )
 from loki_offload.transformations.relinking.text import without
 
+from ..model.characters import whole_type
 from ..model.declared_uses import named_in_declarations, shapes_in_declarations
 from ..model.device_code import DeviceCode
 from ..model.first_action import first_action
@@ -97,13 +98,12 @@ class Allocations:
             taken = [index for index, entity in enumerate(declaration.entities) if entity.name in self._arrays]
             yield from without(declaration, [entity.node for entity in declaration.entities], taken)
         for symbol in symbols:
-            assert symbol.type
             if symbol.is_saved:
                 self._code.context.facts.add(self._kernel, WasSaved(symbol.name))
             declared = self._arrays[symbol.name].declared
             shape = (upper if lower == "1" else builder.triplet(lower, upper) for lower, upper in declared)
             entity = builder.subscripted(symbol.spelling, [self._additions.spelt(self._kernel, end) for end in shape])
-            kept = [symbol.type.code, *symbol.attributes & {"target"}]
+            kept = [whole_type(symbol), *symbol.attributes & {"target"}]
             if symbol.name in asked_about:  # its type must come before that, and its bounds may need what comes later
                 yield insert_before(symbol.entities[0].declaration, [builder.declaration(kept, symbol.spelling)])
                 kept = ["dimension"]

@@ -38,7 +38,8 @@ class HostNames:
         self._seen: set[str] = set()
         statements = list(statements_in(routine))
         words = words_of(statements)
-        for name in sorted({place.key for statement in statements for place in mentions(statement, words)}):
+        kinds = {name for statement in statements for name in names_in(statement.mask)} - words  # of literals
+        for name in sorted({place.key for statement in statements for place in mentions(statement, words)} | kinds):
             if not self._gives(self._own, name):
                 self._take(name)
 
@@ -125,7 +126,7 @@ class HostNames:
 
     def _remote(self, use: Use, name: str) -> str:
         """The module's word for a name that a USE statement brings in."""
-        if name in use.names or use.only or name in use.names.values():
+        if name in use.names or use.only or self._project.scopes.around(use).renames(use.module, name):
             return use.names.get(name, "")
         module = self._project.scopes.module(use.module, use)
         scope = module and self._project.scope(module)

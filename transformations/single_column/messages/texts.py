@@ -62,6 +62,7 @@ class Texts:
         self.deferred_arguments: list[Expression] = []
         self._arguments: list[Expression] = []
         self._sized: set[Symbol] = set()
+        self._ends: dict[Symbol, str] = {}  # of the part that is filled
         self._misused: list[Expression] = []
         self._as_text: set[Expression] = set()
         self._assignments: dict[Assignment, tuple[Symbol, list[Expression | str]]] = {}
@@ -115,6 +116,8 @@ class Texts:
         elif isinstance(statement, Assignment) and (target := self._whole(statement.target)):
             self._assignments[statement] = target, postfix(statement.value, self._project)
             self._as_text.update([statement.target, *self._operands(statement.value)])
+            if self._end_of(statement.target):  # the rest of an earlier text would go with its handle
+                self.needed.setdefault(target, statement.target)
         for whole in statement.expressions if strings else ():
             self._as_text.update(part for test in whole.find(Operation) for part in self._tested_for_blanks(test))
         for site in sites:
@@ -176,6 +179,8 @@ class Texts:
     def _fill(self, target: Expression, place: Node) -> None:
         if symbol := self._whole(target):
             self.filled.setdefault(symbol, place)
+            if self._ends.setdefault(symbol, self._end_of(target)) != self._end_of(target):
+                self._misused.append(target)
         else:
             self._misused.append(target)
 
@@ -186,10 +191,28 @@ class Texts:
             for assignment, (target, steps) in self._assignments.items():
                 if any(self._has_handle(step) for step in steps if not isinstance(step, str)):
                     self.filled.setdefault(target, assignment)
-                    self.deferred.update([assignment] if len(steps) > 1 else ())
+                    self.deferred.update([assignment] if len(steps) > 1 or self._cuts_short(assignment) else ())
             for taken in self._taken if any(map(self._has_handle, self._offered)) else ():
                 if symbol := self._whole(taken):
                     self.filled.setdefault(symbol, taken)
+
+    def _cuts_short(self, copy: Assignment) -> bool:
+        """Whether it may lose characters that the same handle would bring back in a longer string."""
+        target, source = self._assignments[copy][0], self._whole(copy.value)
+        if source is None or self._project.rank(copy.target):
+            return False
+        if self._end_of(copy.value):
+            return True
+        own, other = (constant_length(string, self._code) for string in (target, source))
+        if own is not None and other is not None:
+            return own < other
+        return any(self._whole(later.value) is target for later in self._assignments)
+
+    def _end_of(self, string: Expression) -> str:
+        """Where a substring ends, if that may be before its variable does."""
+        found = self._project.resolve(string)
+        ends = (part.upper for part in (_substring(found) if found else ()) if isinstance(part, Range))
+        return next((end.key for end in ends if end and found and end.key != f"len({found.root.name})"), "")
 
     def _spread_needs(self) -> None:
         """The need for characters goes against the copies."""
@@ -219,7 +242,7 @@ class Texts:
         return [step for step in postfix(value, self._project) if not isinstance(step, str)]
 
     def _tested_for_blanks(self, test: Operation) -> list[Expression]:
-        """A handle is no more blank than the text that it stands for."""
+        """A blank text gets no handle."""
         if len(test.operands) < 2:
             return []
         first, second = test.operands[:2]
@@ -233,11 +256,13 @@ class Texts:
         string = self._project.resolve(value)
         if not (string and _is_string(string) and len(string.steps) == 1):
             return None
-        for part in string.reference.substring if string.root.rank else string.reference.operands:
+        for part in _substring(string):
             if not isinstance(part, Range) or (part.lower and part.lower.key != "1"):
                 return None
-            if part.upper and part.upper.key.isdecimal() and int(part.upper.key) < HANDLE_LENGTH:
-                return None
+            if part.upper and part.upper.key != f"len({string.root.name})":
+                end = evaluated(part.upper.key, value.statement, self._project).value
+                if end is None or end < HANDLE_LENGTH:
+                    return None
         return string.root
 
 
@@ -258,6 +283,10 @@ def is_shorter(string: Symbol, length: int, code: DeviceCode) -> bool:
 
 def is_blank(value: Expression) -> bool:
     return isinstance(value, Literal) and value.code[0] in "'\"" and not value.code[1:-1].strip()
+
+
+def _substring(string: Designator) -> tuple[Expression, ...]:
+    return string.reference.substring if string.root.rank else string.reference.operands
 
 
 def _takes_any_length(dummy: Symbol) -> bool:

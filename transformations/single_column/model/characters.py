@@ -37,6 +37,13 @@ def character_type(symbol: Symbol, length: str = "") -> str:
     return f"character({', '.join(f'{name}={value}' for name, value in parameters.items())})"
 
 
+def whole_type(symbol: Symbol) -> str:
+    """Its type as declared, with a length that follows its name."""
+    assert symbol.type
+    own_lengths = (outside(entity.declaration.mask, "*", *entity.span) >= 0 for entity in symbol.entities)
+    return character_type(symbol) if symbol.type.keyword == "character" and any(own_lengths) else symbol.type.code
+
+
 def _parameters(symbol: Symbol) -> dict[str, str]:
     assert symbol.type
     found, selector = {"len": "1"}, symbol.type.code[len("character") :].strip()

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from loki_offload.analysis import Symbol
-from loki_offload.fortran import Declaration, Routine, Statement
+from loki_offload.fortran import Construct, Declaration, Routine, Statement
 from loki_offload.fortran.words import names_in
 
 from .characters import character_length
@@ -25,7 +25,7 @@ def outer_symbols(kernel: Routine, code: DeviceCode) -> dict[str, Symbol]:
 
     def find() -> dict[str, Symbol]:
         found: dict[str, Symbol] = {}
-        scopes, own = code.project.scopes, code.project.scope(kernel).symbols
+        scopes, own = code.project.scopes, {*code.project.scope(kernel).symbols, *_construct_names(kernel)}
         seen = defaultdict[object, set[str]](lambda: set(own))
         for statement in code.project.summaries.statements(kernel):
             names, known = _values_in(statement, code), seen[scopes.names_at(statement)]
@@ -39,6 +39,10 @@ def outer_symbols(kernel: Routine, code: DeviceCode) -> dict[str, Symbol]:
         return found
 
     return code.context.shared((outer_symbols, kernel), find)
+
+
+def _construct_names(kernel: Routine) -> Iterator[str]:
+    return (construct.name for construct in kernel.find(Construct) if construct.name and not construct.is_unit)
 
 
 def sequences_of_host(kernel: Routine, code: DeviceCode) -> list[Symbol]:

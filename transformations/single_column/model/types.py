@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from loki_offload.analysis import (
+    ASSIGNMENT,
     DEFAULT,
     DOUBLE,
     KIND_POSITIONS,
@@ -14,8 +15,22 @@ from loki_offload.analysis import (
     declared_type,
     intrinsic_call,
     kind_named,
+    lineage,
+    routines_behind,
+    type_of,
+    types_within,
 )
-from loki_offload.fortran import Block, Expression, Literal, Operation, Parenthesised, Reference, Statement, builder
+from loki_offload.fortran import (
+    Binding,
+    Block,
+    Expression,
+    Literal,
+    Operation,
+    Parenthesised,
+    Reference,
+    Statement,
+    builder,
+)
 from loki_offload.fortran.words import names_in
 
 from .translation import home_module, portable
@@ -94,3 +109,14 @@ def _kind_names(value: Expression, project: Project) -> Iterator[tuple[str, Stat
 
 def is_real_array(symbol: Symbol) -> bool:
     return bool(symbol.rank and symbol.type and symbol.type.keyword in ("real", "doubleprecision"))
+
+
+def has_defined_assignment(symbol: Symbol, place: Statement, project: Project) -> bool:
+    """Whether new code that copies an object would call a routine of the user's."""
+    types = types_within(symbol)
+    bindings = (binding for inner in types for part in lineage(inner, project.scopes) for binding in part.find(Binding))
+    if any("assignment" in binding.mask for binding in bindings):
+        return True
+    routines = routines_behind(project.lookup(ASSIGNMENT, place), project.scopes) if types else ()
+    taken = (type_of(project.scope(routine).symbols[routine.dummies[0]]) for routine in routines)
+    return any(definition in lineage(types[0], project.scopes) for definition in taken)

@@ -28,6 +28,7 @@ from ..editing.references import respelt, rewrite_all, rewritten
 from ..editing.signatures import reshape
 from ..model.array_operations import is_elemental
 from ..model.association import has_tested_extents
+from ..model.characters import whole_type
 from ..model.contiguity import (
     Given,
     Layout,
@@ -216,7 +217,7 @@ def _has_rank_of(dummy: Symbol, actual: Expression, loose: list[Symbol], code: D
     if given.category == "character" and not (dummy.type and "*" in dummy.type.code.partition("(")[2]):
         if not (section and section.symbol and section.symbol.type and dummy.type):
             return False
-        if squeezed(section.symbol.type.code) != squeezed(dummy.type.code):
+        if squeezed(whole_type(section.symbol)) != squeezed(whole_type(dummy)):
             return False
     if given.rank:
         shaped = _shaping(actual, code)

@@ -16,6 +16,7 @@ from loki_offload.fortran import (
     Include,
     Loop,
     Preprocessor,
+    Range,
     Reference,
     Statement,
     Where,
@@ -268,7 +269,7 @@ def _overlaps(statements: list[Statement], ahead: list[Reference], code: DeviceC
         for other in counted
         if other is not write
         and other.variable.overlaps(write.variable)
-        and (_pattern(other) != _pattern(write) or _is_rearranged(other, code))
+        and (_pattern(other) != _pattern(write) or _is_rearranged(other, code) or _has_vector_subscript(write, code))
     ]
 
 
@@ -277,12 +278,19 @@ def _pattern(access: Access) -> list[object]:
     return [(axis.bounds.key[0], axis.stride) if axis.is_range else None for axis in found]
 
 
+def _has_vector_subscript(access: Access, code: DeviceCode) -> bool:
+    """A name of unknown rank counts."""
+    operands = access.designator.reference.operands if access.designator else ()
+    ranks = ((each, code.project.rank(each)) for each in operands if not isinstance(each, Range))
+    return any(rank or (rank is None and isinstance(subscript, Reference)) for subscript, rank in ranks)
+
+
 def _is_rearranged(access: Access, code: DeviceCode) -> bool:
     """Whether an array is an argument of SUM, SPREAD or the like, is a subscript, or has an array as one."""
     if access.designator is None:
         return True
     reference = access.designator.reference
-    if any(code.project.rank(each) != 0 for each in reference.operands if isinstance(each, Reference)):
+    if _has_vector_subscript(access, code):
         return True
     for outer in (each for whole in access.statement.expressions for each in whole.find(Reference)):
         if outer is not reference and outer.holds(reference):

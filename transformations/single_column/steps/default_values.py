@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loki_offload.analysis import ASSIGNMENT, Symbol, holds_pointers, types_within
-from loki_offload.fortran import Binding, Edit, Routine, builder, insert_before
+from loki_offload.analysis import Symbol, holds_pointers
+from loki_offload.fortran import Edit, Routine, builder, insert_before
 
 from ..editing.additions import Additions
 from ..model.device_code import DeviceCode
 from ..model.first_action import first_action
 from ..model.frames import SetOnEntry, is_small, is_work_array
 from ..model.relevance import only_with
+from ..model.types import has_defined_assignment
 from .base import Step
 
 
@@ -36,9 +37,8 @@ def _needs_values(array: Symbol, kernel: Routine, code: DeviceCode) -> bool:
         return False
     uses = code.uses(kernel, array.name)
     may_move = uses and (not is_small(array, code) or any(use.dummy for use in uses))
-    bindings = (binding for inner in types_within(array) for binding in inner.find(Binding))
-    has_own_assignment = code.project.lookup(ASSIGNMENT, kernel.last) or any("assignment" in b.mask for b in bindings)
-    return bool(may_move) and holds_pointers(array, ("save",)) and not has_own_assignment
+    is_plain = may_move and not has_defined_assignment(array, kernel.last, code.project)
+    return bool(is_plain) and holds_pointers(array, ("save",))
 
 
 def _assignment(array: Symbol, kernel: Routine, code: DeviceCode, additions: Additions) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loki_offload.analysis import Project, Symbol, intrinsic_name
+from loki_offload.analysis import Mode, Project, Symbol, intrinsic_name
 from loki_offload.fortran import (
     Call,
     Edit,
@@ -105,7 +105,9 @@ def _value(reference: Reference, names: dict[str, str], project: Project) -> str
         return intrinsic("isnan", x)
     if name == "ieee_unordered" and len(given) == 2 and names.keys().isdisjoint(names_in(given[1].key)):
         return f"({builder.joined(cased(reference.statement, ' .or. '), (intrinsic('isnan', each) for each in given))})"
-    if name == "ieee_is_finite":
+    accesses = project.effects(reference.statement).accesses
+    changing = (access.invocation for access in accesses if access.invocation and access.mode & Mode.WRITE)
+    if name == "ieee_is_finite" and not any(x.holds(call.reference) for call in changing):  # it is repeated
         template = cased(reference.statement, "({} <= {} .and. .not. {})")
         return builder.expression(template, intrinsic("abs", x), intrinsic("huge", x), intrinsic("isnan", x))
     is_nan = name == "ieee_value" and names.get(given[-1].key) == "ieee_quiet_nan"

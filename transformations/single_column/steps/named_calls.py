@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from loki_offload.analysis import ASSIGNMENT, Invocation, Mode, Procedure, lineage, routines_behind, type_of
+from loki_offload.analysis import ASSIGNMENT, FUNCTIONS, Invocation, Mode, Procedure, lineage, routines_behind, type_of
 from loki_offload.fortran import Edit, Forall, Module, Statement, Where, cased, replace
 
 from ..editing.additions import Additions
@@ -75,7 +75,25 @@ def specific_name(site: Site, code: DeviceCode) -> str | None:
 
 def _is_generic(call: Invocation, code: DeviceCode) -> bool:
     meaning = None if call.object else code.project.lookup(call.name, call.reference.statement)
-    return isinstance(meaning, Procedure) and len(meaning.specifics) > 1
+    return isinstance(meaning, Procedure) and (len(meaning.specifics) > 1 or _overloads(call, code))
+
+
+def _overloads(call: Invocation, code: DeviceCode) -> bool:
+    """Whether it goes by a generic name that is also that of a type or an intrinsic."""
+    scope = code.project.scopes.around(call.reference.statement)
+    if call.object or call.implicit or not (call.name in FUNCTIONS or scope.derived_type(call.name)):
+        return False
+    return isinstance(meaning := scope.lookup(call.name), Procedure) and bool(meaning.specifics)
+
+
+def check_overloads(code: DeviceCode) -> None:
+    """True calls have been named. Any other was a constructor or an intrinsic before its routine gained dummies."""
+    for site in code.all_sites:
+        call = site.invocation
+        if _overloads(call, code) and call.name != site.callee.name and specific_name(site, code):
+            message = f"`{site.callee.name}` needs further arguments on the device, and this would then call it"
+            way_out = f"pass `{site.callee.name}` the outer variables that it uses, or give its generic another name"
+            raise call.reference.refusal("hidden-name", message, way_out)
 
 
 def _restated(call: Invocation, name: str, code: DeviceCode) -> Iterator[_Splice]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator
 
-from loki_offload.analysis import Designator, Mode, Symbol, Variable
+from loki_offload.analysis import FUNCTIONS, Designator, Mode, Symbol, Variable
 from loki_offload.fortran import (
     Associate,
     Block,
@@ -128,7 +128,9 @@ class PassOuterVariables(Step):
             own = outer_variables(body, code) if isinstance(body, Routine) else {}
             for name in [name for name, symbol in own.items() if is_borrowed(symbol, routine, code)]:
                 symbol = own.pop(name)
-                shape = (additions.spelt(routine, _bounds(symbol, number, code)) for number in range(symbol.rank))
+                shape = (
+                    additions.spelt(routine, _bounds(symbol, number, routine, code)) for number in range(symbol.rank)
+                )
                 spelt = _type(symbol, routine, code, additions)
                 additions.declare(routine, builder.declaration(spelt, subscripted(name, shape)))
             copies = None if isinstance(body, Routine) else LaunchCopies(body, code, additions)
@@ -243,7 +245,9 @@ def _declaration(
         message = f"a kernel uses `{symbol.name}`, whose declaration depends on the preprocessor"
         raise symbol.entities[0].node.refusal("hidden-code", message, "pass --cpp with your -D and -I flags")
     length = character_length(symbol)
-    if not _is_constant(length, symbol, code) or (length == ":" and {"allocatable", "pointer"}.isdisjoint(attributes)):
+    if not _is_constant(length, symbol, kernel, code) or (
+        length == ":" and {"allocatable", "pointer"}.isdisjoint(attributes)
+    ):
         length = "*"
     if length == "*":
         own_type = additions.spelt(kernel, portable(character_type(symbol, length), place, code.project))
@@ -252,22 +256,27 @@ def _declaration(
     if symbol in sequences_of_host(kernel, code):
         shape = [bound.code for bound in symbol.shape]
     else:
-        shape = [additions.spelt(kernel, _bounds(symbol, number, code)) for number in range(symbol.rank)]
+        shape = [additions.spelt(kernel, _bounds(symbol, number, kernel, code)) for number in range(symbol.rank)]
     return builder.declaration([own_type, *attributes], builder.subscripted(name, shape))
 
 
-def _is_constant(text: str, symbol: Symbol, code: DeviceCode) -> bool:
-    """Of a part of a variable's declaration."""
-    meanings = (symbol.scope.lookup(name) for name in names_in(text))
-    return all(isinstance(meaning, Symbol) and "parameter" in meaning.attributes for meaning in meanings)
+def _is_constant(text: str, symbol: Symbol, kernel: Routine, code: DeviceCode) -> bool:
+    """Of a part of a variable's declaration, which a kernel is to repeat."""
+
+    def is_fixed(name: str) -> bool:
+        if (meaning := symbol.scope.lookup(name)) is None:
+            return name in FUNCTIONS and code.project.lookup(name, kernel.last) is None
+        return isinstance(meaning, Symbol) and "parameter" in meaning.attributes
+
+    return all(map(is_fixed, names_in(text)))
 
 
-def _bounds(symbol: Symbol, number: int, code: DeviceCode) -> str:
+def _bounds(symbol: Symbol, number: int, kernel: Routine, code: DeviceCode) -> str:
     """Constant bounds are repeated. Any others come with the argument."""
     bound = symbol.shape[number]
     lower = bound.lower.code if isinstance(bound, Range) and bound.lower else ""
-    if not (isinstance(symbol.owner, Module) or _is_constant(lower, symbol, code)) or bound.key.endswith("*"):
+    if not (isinstance(symbol.owner, Module) or _is_constant(lower, symbol, kernel, code)) or bound.key.endswith("*"):
         message = f"an internal kernel uses `{symbol.name}`, whose bounds it cannot repeat"
         raise bound.refusal("device-cannot-run", message, "pass it as an argument")
-    is_fixed = all(_is_constant(other.code, symbol, code) for other in symbol.shape)
+    is_fixed = all(_is_constant(other.code, symbol, kernel, code) for other in symbol.shape)
     return portable(bound.code if is_fixed else builder.triplet(lower), symbol.entities[0].declaration, code.project)

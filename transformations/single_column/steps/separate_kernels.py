@@ -26,6 +26,7 @@ from ..editing.additions import Additions
 from ..model.device_code import DeviceCode, Site, routine_of
 from .base import Step
 from .check_classes import is_abstract
+from .named_calls import check_overloads
 from .originals import keep_original, remember
 from .scalar_groups import unpack_scalars
 from .siblings import note_sibling_calls
@@ -58,6 +59,7 @@ class SeparateKernels(Step):
 
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         _check_order_of_files(code)
+        check_overloads(code)
         additions = Additions(code.context)
         edits = [edit for kernel in code.kernels for edit in _without_polymorphism(kernel, code)]
         edits += (edit for kernel in code.kernels for edit in unpack_scalars(kernel, code, additions))

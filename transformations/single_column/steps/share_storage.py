@@ -16,6 +16,7 @@ from ..editing.additions import Additions
 from ..levels.items import ItemReader
 from ..levels.kernel import Kernel
 from ..levels.lifetimes import IdleAtCall, Lifetime, lifetime, place_among_calls, postponed, time_of
+from ..model.characters import whole_type
 from ..model.device_code import DeviceCode, Site
 from ..model.guarded_bounds import GuardedBounds
 from .base import ColumnStep
@@ -90,7 +91,7 @@ def _chains(lives: dict[Symbol, Lifetime], kernel: Kernel) -> list[list[Symbol]]
     for array in sorted(lives, key=lambda array: lives[array]):
         assert array.type
         kind = (
-            comparable(array.type.code),
+            comparable(whole_type(array)),
             *(bound.key for bound in array.shape),
             array.entities[0].declaration.conditions,
         )

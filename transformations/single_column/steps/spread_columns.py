@@ -32,11 +32,13 @@ from ..editing.launches import privatise
 from ..editing.signatures import add_arguments, add_dummies, demote_prefix
 from ..messages.statuses import note_status_texts
 from ..messages.threads import ThreadOutcomes, next_loop
+from ..model.characters import whole_type
 from ..model.columns import Columns
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.sections import Section, Sections
 from ..model.shapes import Bounds, declared_bounds, evaluated
 from ..model.touches import note_touches
+from ..model.types import has_defined_assignment
 from .base import ColumnStep
 from .temporaries import Temporaries
 
@@ -79,6 +81,7 @@ class SpreadColumns(ColumnStep):
             saved: list[str] = []
             for section in sections.per_block.get(body, ()):
                 private = temporaries.plan(section)
+                _check_copies(section, code)
                 # A vector loop takes no FIRSTPRIVATE clause, so each turn makes the copy itself.
                 inherited = (symbol for symbol in section.verdict.firstprivate if symbol.spelling in private)
                 copies = {symbol: _copy_of(symbol, routine_of(body), additions, code) for symbol in inherited}
@@ -140,10 +143,18 @@ def _vector_loop(
     yield from (start, *_for_one_column(section, body, index, additions, code), *end)
 
 
+def _check_copies(section: Section, code: DeviceCode) -> None:
+    place = section.elements[0].first
+    for symbol in section.verdict.firstprivate:
+        if symbol.is_derived and has_defined_assignment(symbol, place, code.project):
+            message = f"each column needs a copy of `{symbol.spelling}`, and its type defines its own assignment"
+            raise place.refusal("device-cannot-run", message, "set all of it within the loop over columns")
+
+
 def _copy_of(symbol: Symbol, routine: Routine, additions: Additions, code: DeviceCode) -> str:
     extents = (declared_bounds(symbol, axis).extent for axis in range(symbol.rank))
     shape = [str(evaluated(str(extent), symbol.entities[0].declaration, code.project)) for extent in extents]
-    own_type = symbol.type.code if symbol.type else "integer" if symbol.name[0] in "ijklmn" else "real"
+    own_type = whole_type(symbol) if symbol.type else "integer" if symbol.name[0] in "ijklmn" else "real"
     return additions.variable(routine, f"loki_{symbol.name}_before", own_type, shape=shape)
 
 

@@ -11,6 +11,7 @@ from loki_offload.fortran import (
     Expression,
     Forall,
     If,
+    InputOutput,
     Keyword,
     Loop,
     Reference,
@@ -25,6 +26,7 @@ from loki_offload.fortran import (
     replace_lines,
 )
 from loki_offload.fortran.brackets import closing
+from loki_offload.fortran.expressions import Constructor
 from loki_offload.fortran.words import names_in
 from loki_offload.passes import Context
 from loki_offload.transformations.notes import plain_data
@@ -144,6 +146,9 @@ class _Calls:
         is_while = is_header and isinstance(construct, Loop) and not construct.control
         is_masked = any(isinstance(each, Where | Forall) for each in statement.ancestors())
         is_stated = statement in self._code.statements(self._body)
+        lists = (part for whole in statement.expressions for part in whole.find(Constructor))
+        loops = [part for part in lists if InputOutput.implied_loop(part)]
+        is_masked = is_masked or any(loop.holds(site.invocation.reference) for loop in loops for site in self._sites)
         if is_masked or not is_stated or (is_else_if and construct.name):
             message = "a string of run-time length comes from a function here, and a device has no stack for that"
             raise statement.refusal("cannot-hoist", message, "assign it to a variable in a statement of its own")

@@ -17,6 +17,7 @@ from ..editing.additions import Additions
 from ..editing.references import rewrite_all, rewritten, subscripted, with_first_part
 from ..editing.signatures import reshape
 from ..levels.lifetimes import IdleAtCall
+from ..model.characters import whole_type
 from ..model.columns import Columns
 from ..model.declared_uses import shapes_in_declarations
 from ..model.device_code import Body, routine_of
@@ -105,9 +106,8 @@ class Temporaries:
         if is_own and symbol.name not in self._in_declarations:
             self._shapes[symbol], name = shape, symbol.spelling
         elif (name := self._stand_ins.get((symbol, span), "")) == "":
-            assert symbol.type
             name = self._stand_ins[symbol, span] = self._additions.name(kernel, f"loki_{symbol.name}_own")
-            self._additions.declare(kernel, builder.declaration(symbol.type.code, subscripted(name, shape)))
+            self._additions.declare(kernel, builder.declaration(whole_type(symbol), subscripted(name, shape)))
         self._code.context.facts.add(kernel, OverColumns(name.lower()))
         return name
 

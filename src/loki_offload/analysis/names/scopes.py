@@ -186,6 +186,10 @@ class Scope:
             return "public" in symbol.attributes
         return self._visibility.get(name, self._visibility.get("", True))
 
+    def renames(self, module: str, name: str) -> bool:
+        """Whether any of its USE statements lists a name, which one without ONLY then does not bring."""
+        return any(use.module == module and name in use.names.values() for use in self.uses)
+
     def _interface_of(self, routine: Routine) -> Routine | None:
         """What declares the dummies of a `MODULE PROCEDURE` body."""
         for scope in self.host.chain() if routine.signature.kind == "procedure" and self.host else ():
@@ -205,7 +209,7 @@ class Scope:
             found = _merged(found, own)
             for use in reversed(scope.uses) if own is None or isinstance(own, Procedure) else ():
                 remote = use.names.get(local)
-                if remote is None and (use.only or local in use.names.values()):
+                if remote is None and (use.only or scope.renames(use.module, local)):
                     continue
                 module = self.scopes.module(use.module, use)
                 if module is None and (remote or (use.module, local) in _STANDARD_UNITS) and not types_only:
