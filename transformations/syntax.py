@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from loki_offload.fortran import Directive, Element, Expression, Keyword
 
@@ -37,3 +37,11 @@ def listed(names: Sequence[str]) -> list[str]:
     """Lists that are short enough for one statement each."""
     starts = range(0, len(names), _NAMES_IN_A_STATEMENT)
     return [", ".join(names[start : start + _NAMES_IN_A_STATEMENT]) for start in starts]
+
+
+def with_operands(expression: Expression, text_of: Callable[[Expression], str]) -> str:
+    code, text, position = expression.statement.code, "", expression.begin
+    for operand in expression.operands:
+        text += code[position : operand.begin] + text_of(operand)
+        position = operand.stop
+    return text + code[position : expression.stop]

@@ -10,7 +10,8 @@ from loki_offload.fortran import Edit, Expression, Reference, compiled_when, ins
 from loki_offload.passes import Context
 from loki_offload.transformations.intrinsic_aliases import with_imports
 from loki_offload.transformations.single_column.editing.additions import Additions
-from loki_offload.transformations.single_column.editing.references import rewrite_all, rewritten, with_operands
+from loki_offload.transformations.single_column.editing.references import rewrite_all, rewritten
+from loki_offload.transformations.syntax import with_operands
 
 from .mappings import Remapping
 from .objects import MappedObjects, mapped_whole

@@ -10,8 +10,8 @@ from loki_offload.fortran.brackets import closing, items, outside
 from loki_offload.fortran.reader import masked
 
 __all__ = [
-    "ALIAS_PREFIX", "INQUIRY", "arguments_of", "bracketed", "comparable", "names_in", "substituted",
-    "without_inquiries",
+    "ALIAS_PREFIX", "INQUIRY", "arguments_of", "bracketed", "comparable", "implied_counters", "name_places", "names_in",
+    "substituted", "without_inquiries", "without_type_inquiries",
 ]  # fmt: skip
 
 _STRING = r"'[^']*'|\"[^\"]*\""

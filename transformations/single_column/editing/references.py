@@ -8,7 +8,7 @@ from loki_offload.analysis import Designator
 from loki_offload.fortran import Edit, Expression, Reference, Statement, cased, replace
 from loki_offload.fortran.builder import subscripted as subscripted
 from loki_offload.fortran.words import ALIAS_PREFIX
-from loki_offload.transformations.syntax import STATUS_TESTS, plain
+from loki_offload.transformations.syntax import STATUS_TESTS, plain, with_operands
 
 from ..model.shapes import Axis, axes
 
@@ -19,14 +19,6 @@ def rewritten(expression: Expression, rewrite: Rewrite) -> str:
     """The text of an expression with its outermost references replaced by what `rewrite` gives, unless None."""
     text = rewrite(expression) if isinstance(expression, Reference) else None
     return with_operands(expression, lambda each: rewritten(each, rewrite)) if text is None else text
-
-
-def with_operands(expression: Expression, text_of: Callable[[Expression], str]) -> str:
-    code, text, position = expression.statement.code, "", expression.begin
-    for operand in expression.operands:
-        text += code[position : operand.begin] + text_of(operand)
-        position = operand.stop
-    return text + code[position : expression.stop]
 
 
 def rewrite_all(statements: Iterable[Statement], rewrite: Rewrite) -> Iterator[Edit]:

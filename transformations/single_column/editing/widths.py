@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from loki_offload.analysis import intrinsic_call
 from loki_offload.fortran import Edit, Element, Expression, Loop, Range, Statement, builder, insert_before, parse_text
 from loki_offload.symbolic import Expr, formula
-from loki_offload.transformations.syntax import directives_before
+from loki_offload.transformations.syntax import directives_before, with_operands
 
 from ..messages.marks import expect_messages
 from ..model.device_code import Body, DeviceCode, Site, is_vector_loop, routine_of, start_of
@@ -15,7 +15,6 @@ from ..model.shapes import axes, declared_bounds, ranges
 from ..model.translation import in_caller
 from ..sizing.upper_bounds import at_most
 from .additions import Additions
-from .references import with_operands
 
 _TOO_WIDE = "loki-offload: a block has more than {room} columns"
 _NO_ROOM = "loki-offload: the work arrays have no room for {count} > {room}"

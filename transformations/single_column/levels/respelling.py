@@ -10,8 +10,9 @@ from loki_offload.analysis import Access, Symbol, intrinsic_call
 from loki_offload.fortran import Edit, Expression, Reference, Statement, builder
 from loki_offload.fortran.words import bracketed
 from loki_offload.symbolic import Expr, formula
+from loki_offload.transformations.syntax import with_operands
 
-from ..editing.references import Rewrite, rewrite_all, rewritten, with_operands
+from ..editing.references import Rewrite, rewrite_all, rewritten
 from ..editing.signatures import reshape
 from .groups import Group, Window
 from .kernel import Kernel

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from loki_offload.analysis import Designator, Mode, Variable, jump_target, jumps_out
 from loki_offload.analysis.dependence import Iterations, common_constant
-from loki_offload.fortran import Assignment, Edit, Loop, builder, insert_after, insert_before, replace_lines
+from loki_offload.fortran import Assignment, Edit, Element, Loop, builder, insert_after, insert_before, replace_lines
 from loki_offload.transformations.field_api import existence_tests
 from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.offload import Region
@@ -27,7 +27,7 @@ from ..steps.base import Step
 from ..steps.sweeps import Sweeps
 from . import marks
 from .copies import likeness_of, unset_status
-from .statuses import AlsoStatus, Statuses, has_one_target, note_status_texts, one_scalar
+from .statuses import AlsoStatus, Statuses, has_one_target, note_status_texts, one_scalar, sets_whole
 
 
 @plain_data
@@ -171,12 +171,20 @@ class _Sharing:
         if not copies:
             return []
         taken = {name: builder.assignment(scalar.reference, f"{name}({block})") for name, scalar in copies.items()}
-        body = [builder.guarded(f"{name}({block}) /= {name}(0)", line) for name, line in taken.items()]
+        body = [
+            line if self._is_always_set(copies[name]) else builder.guarded(f"{name}({block}) /= {name}(0)", line)
+            for name, line in taken.items()
+        ]
         if failed:
             of_failure = (line for name, line in taken.items() if self._goes_with_failure(copies[name]))
             body += builder.if_construct((builder.joined(" .or. ", failed), [*of_failure, "exit"]))
         last = self._additions.intrinsic(self._driver, "ubound", next(iter(copies)), 1)
         return ["! The first block that failed decides"] * bool(failed) + builder.do_loop(block, [1, last], body)
+
+    def _is_always_set(self, scalar: Designator) -> bool:
+        """Whether it is a text of which the last block's counts, even if that is the old one again."""
+        uses = (use for use in self._code.uses(self._loop, scalar.root.name) if use.variable == scalar.variable)
+        return self._statuses.is_text(scalar) and any(sets_whole(use, self._loop) for use in uses)
 
     def _goes_with_failure(self, scalar: Designator) -> bool:
         return self._statuses.is_status(scalar) or self._statuses.is_text(scalar)
@@ -184,7 +192,12 @@ class _Sharing:
     def _indices_at_exit(self, left: str) -> list[str]:
         """Later code may ask which block it was."""
         loop, code = self._loop, self._code
-        steps = list(takewhile(self._is_index_step, loop.body))
+        steps, unset = list[Element](), code.written(loop) - {loop.variable}
+        for step in takewhile(self._is_index_step, loop.body):
+            read = {access.variable.root.name for access in code.accesses(step.first) if access.mode & Mode.READ}
+            if unset.isdisjoint(read):  # or it is a sum, which the device has made already
+                steps.append(step)
+                unset -= code.written(step)
         indices = map(code.project.resolve, [loop.control[0], *(step.first.expressions[0] for step in steps)])
         if not left or not (self._further or any(index and self._is_read_later(index) for index in indices)):
             return []

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from operator import eq, ge, gt, lt, ne
 
-from loki_offload.analysis import Designator, Mode, Symbol, constant_value
+from loki_offload.analysis import Access, Designator, Mode, Symbol, constant_value
 from loki_offload.analysis.dependence import Touch
 from loki_offload.fortran import (
     Assignment,
@@ -25,6 +25,7 @@ from loki_offload.fortran import (
 from loki_offload.transformations.notes import plain_data
 
 from ..model.device_code import Body, DeviceCode, routine_of, statements_in
+from ..model.path_conditions import is_always_reached
 from .texts import Texts, is_blank, note_texts
 
 _COMPARISONS = {
@@ -79,6 +80,9 @@ class Statuses:
             return False
         branches = (branch for element in elements for construct in element.find(If) for branch in construct.branches)
         failing = {_guard(branch) for branch in branches if self._is_about_status(branch)}
+        reads = (touch for touch in touches if not touch.writes and not touch.access.dummy)
+        if not all(_is_guarded(touch.statement, failing) or _is_set_before(touch, touches) for touch in reads):
+            return False  # it may show what an earlier turn has left
         return all(self._goes_with_status(touch.statement, failing) for touch in touches if touch.writes)
 
     def _is_about_status(self, branch: Branch) -> bool:
@@ -91,9 +95,7 @@ class Statuses:
         if isinstance(statement, Assignment) and is_blank(statement.value):
             return True
         beside = (other for other in statement.branch.body if isinstance(other, Statement)) if statement.branch else ()
-        around = (element.branch for element in (statement, *statement.ancestors()))
-        is_guarded = any(branch and _guard(branch) in failing for branch in around)
-        return is_guarded or any(map(self._set_by, (statement, *beside)))
+        return _is_guarded(statement, failing) or any(map(self._set_by, (statement, *beside)))
 
     def on_failure(self, jump: Statement) -> str | None:
         """None unless a status is set for the jump. Then empty, or that status if only a run can tell its value."""
@@ -146,6 +148,23 @@ class Statuses:
         return (
             constant_value(symbol) if isinstance(symbol, Symbol) else int(key) if re.fullmatch(r"-?\d+", key) else None
         )
+
+
+def sets_whole(access: Access, loop: Loop) -> bool:
+    """Whether each turn of a loop gives a scalar a new value here."""
+    is_whole = access.designator and (access.dummy.intent == "out" if access.dummy else not access.invocation)
+    return bool(access.mode & Mode.WRITE and is_whole) and is_always_reached(access.statement, loop)
+
+
+def _is_set_before(read: Touch, touches: Sequence[Touch]) -> bool:
+    earlier = (touch for touch in touches if touch.statement.start < read.statement.start)
+    loops = ((touch, touch.statement.enclosing(Loop)) for touch in earlier)
+    return any(loop and loop.holds(read.statement) and sets_whole(touch.access, loop) for touch, loop in loops)
+
+
+def _is_guarded(statement: Statement, guards: set[str | Statement]) -> bool:
+    around = (element.branch for element in (statement, *statement.ancestors()))
+    return any(branch and _guard(branch) in guards for branch in around)
 
 
 def _guard(branch: Branch) -> str | Statement:

@@ -21,6 +21,7 @@ from loki_offload.fortran import (
     Routine,
     Statement,
 )
+from loki_offload.fortran.words import names_in
 from loki_offload.transformations.notes import plain_data
 
 from ..model.characters import character_length
@@ -212,7 +213,7 @@ class Texts:
         """Where a substring ends, if that may be before its variable does."""
         found = self._project.resolve(string)
         ends = (part.upper for part in (_substring(found) if found else ()) if isinstance(part, Range))
-        return next((end.key for end in ends if end and found and end.key != f"len({found.root.name})"), "")
+        return next((end.key for end in ends if end and found and not _is_own_length(end, found)), "")
 
     def _spread_needs(self) -> None:
         """The need for characters goes against the copies."""
@@ -259,7 +260,7 @@ class Texts:
         for part in _substring(string):
             if not isinstance(part, Range) or (part.lower and part.lower.key != "1"):
                 return None
-            if part.upper and part.upper.key != f"len({string.root.name})":
+            if part.upper and not _is_own_length(part.upper, string):
                 end = evaluated(part.upper.key, value.statement, self._project).value
                 if end is None or end < HANDLE_LENGTH:
                     return None
@@ -287,6 +288,11 @@ def is_blank(value: Expression) -> bool:
 
 def _substring(string: Designator) -> tuple[Expression, ...]:
     return string.reference.substring if string.root.rank else string.reference.operands
+
+
+def _is_own_length(end: Expression, string: Designator) -> bool:
+    """A generated string with room to spare has a generated variable for the length of the one that it stands for."""
+    return end.key == f"len({string.root.name})" or any(name.startswith("loki_") for name in names_in(end.key))
 
 
 def _takes_any_length(dummy: Symbol) -> bool:

@@ -130,7 +130,8 @@ class ByBlock:
         atom = self._moving_atom(subscript)
         if atom and atom.kind == "div":  # as in `(jkglo - 1)/nproma`, where the first column is not 1
             slope, rest = atom.operands[0].split(self._counter.turn) or (number(0), subscript)
-            return slope == atom.operands[1] == self._step and self._is_steady(rest)
+            # Division rounds towards zero, so dividends on both sides of that would share a result.
+            return slope == atom.operands[1] == self._step and self._is_steady(rest) and (rest.value or 0) >= 0
         return False
 
     def _lookup(self, subscript: Expr, written: Expr) -> Assignment | None:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from loki_offload.fortran import Declaration, Routine, Specification, Statement, TypeDefinition
 from loki_offload.fortran.brackets import closing
-from loki_offload.fortran.words import without_type_inquiries
+from loki_offload.fortran.words import names_in, without_type_inquiries
 
-from .skimming import words
+_INTENT = re.compile(r"\bintent\s*\([^)]*\)")
 
 
 def named_in_declarations(routine: Routine) -> frozenset[str]:
     """In a bound, a length, a kind or the value of a constant."""
-    return words(" ".join(text for line in _specifications(routine) for text in _in_brackets(line.mask)))
+    return names_in(" ".join(text for line in _specifications(routine) for text in _in_brackets(line.mask)))
 
 
 def shapes_in_declarations(routine: Routine, but_for_bounds: bool = False) -> frozenset[str]:
@@ -25,7 +26,7 @@ def shapes_in_declarations(routine: Routine, but_for_bounds: bool = False) -> fr
             start, end = entity.shape_span or (0, 0)
             mask = mask[:start] + " " * (end - start) + mask[end:]
         texts += _in_brackets(without_type_inquiries(mask))
-    return words(" ".join(texts))
+    return names_in(" ".join(texts))
 
 
 def _specifications(routine: Routine) -> list[Statement]:
@@ -35,7 +36,7 @@ def _specifications(routine: Routine) -> list[Statement]:
 
 
 def _in_brackets(mask: str) -> Iterator[str]:
-    end = 0
+    mask, end = _INTENT.sub("", mask), 0
     while (start := mask.find("(", end)) >= 0:
         end = closing(mask, start)
         yield mask[start:end]

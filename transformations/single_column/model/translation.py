@@ -29,17 +29,21 @@ from loki_offload.fortran import (
     Expression,
     Module,
     Range,
+    Reference,
     Routine,
     TypeDefinition,
     builder,
+    parse_text,
 )
 from loki_offload.fortran.words import INQUIRY, bracketed, names_in, substituted, without_inquiries
 from loki_offload.passes import Context
+from loki_offload.symbolic import formula
 from loki_offload.transformations.facts import PassedAsPointer
+from loki_offload.transformations.syntax import with_operands
 
 from .characters import character_length, character_type
 from .device_code import Body, DeviceCode, Site
-from .shapes import declared_bounds, is_assumed_shape, ranges
+from .shapes import axes, declared_bounds, is_assumed_shape, ranges
 
 _INTRINSIC = ELEMENTAL_FUNCTIONS | INQUIRIES | {"selected_real_kind", "selected_int_kind"}
 _LENGTH = re.compile(r"(?<![\w$%])len\s*\(\s*(\w+)\s*\)", re.I)
@@ -140,6 +144,8 @@ class Actual(NamedTuple):
     extents: tuple[str, ...]  # those that it gives a dummy of assumed shape, if it has that rank
     length: str = ""  # that which it gives a string of assumed length, if a declaration or substring tells
     bounds_of: str | None = None  # for a section: the array whose bounds a pointer dummy gets, or "" if it starts at 1
+    bounds: tuple[tuple[str, str], ...] = ()  # for a whole array: each lower bound and extent
+    is_cut: bool = False  # the dummy may be only the start of this string
 
 
 Actuals = Callable[[str], Actual | None]
@@ -161,7 +167,10 @@ def actual_for(site: Site, project: Project, dummy: str, context: Context | None
         kinds = {fact.keeps_bounds for fact in passed_as_pointer(designator, symbol, context)} or {False}
         bounds_of = None if len(kinds) > 1 else designator.root.name if True in kinds else ""
         return Actual(given.code, True, True, extents, length, bounds_of)
-    return Actual(given.code, True, is_section, extents, length)
+    whole = axes(designator) if symbol.rank and not (is_section or symbol.is_indirect) else []
+    bounds = tuple((axis.declared.lower, str(axis.declared.extent)) for axis in whole)
+    is_cut = character_length(symbol) not in ("", "*", ":") and character_length(symbol) != _length_of(designator)
+    return Actual(given.code, True, is_section, extents, length, bounds=bounds, is_cut=is_cut)
 
 
 def passed_as_pointer(section: Designator, dummy: Symbol, context: Context) -> list[PassedAsPointer]:
@@ -210,18 +219,55 @@ def with_actuals(text: str, callee: Routine, actuals: Actuals, project: Project,
         answers.append(actual.length)
         return f"answer${len(answers) - 1}"
 
+    def shifted(part: Expression) -> str:
+        """A dummy counts its elements from its own lower bounds."""
+        array = symbols.get(part.name) if isinstance(part, Reference) and part.parts[0].arguments else None
+        actual = actuals(array.name) if array and array.rank else None
+        if not (array and actual and actual.bounds):
+            return with_operands(part, shifted)
+        offsets = _offsets(array, actual, lambda own: with_actuals(own, callee, actuals, project, spell), project)
+        by_subscript = dict(zip(part.operands, offsets, strict=False))
+
+        def moved(subscript: Expression, offset: str | None = "0") -> str:
+            if (offset := by_subscript.get(subscript, offset)) == "0":
+                return shifted(subscript)
+            if isinstance(subscript, Range):
+                return with_operands(subscript, lambda end: moved(end, "0" if end is subscript.step else offset))
+            answers.append(offset)
+            return f"{shifted(subscript)} + answer${len(answers) - 1}"
+
+        return with_operands(part, moved)
+
     text = _LENGTH.sub(length_given, INQUIRY.sub(answered, text))
+    if "(" in text and any(symbols[name].rank for name in names_in(text) if name in callee.dummies):
+        text = shifted(parse_text(text))
     values = {f"answer${number}": each for number, each in enumerate(answers)}
     for name in names_in(text):
         if actual := actuals(name):
             has_parts = symbols[name].rank or symbols[name].is_derived  # only those of a variable can be named
             is_unnamed = (has_parts and not actual.is_data) or (symbols[name].rank and actual.has_subscripts)
-            values[name] = None if is_unnamed else actual.code
+            values[name] = None if is_unnamed or actual.is_cut else actual.code
         elif "$" not in name and (name not in _INTRINSIC or is_hidden(name, callee, project.scopes)):
             return None
         elif "$" not in name:
             values[name] = spell(name)
     return None if None in values.values() else substituted(text, values.get)
+
+
+def _offsets(
+    dummy: Symbol, actual: Actual, restated: Callable[[str], str | None], project: Project
+) -> list[str | None]:
+    """What to add to each subscript of a dummy for that of a whole array. None if their extents differ."""
+    offsets: list[str | None] = []
+    for number, (lower, extent) in enumerate(actual.bounds if len(actual.bounds) == dummy.rank else ()):
+        own, place = declared_bounds(dummy, number), dummy.entities[0].declaration
+        if number < dummy.rank - 1 and not is_assumed_shape(dummy):
+            width = restated(portable(str(own.extent), place, project))
+            if width is None or formula(width.lower()) != formula(extent.lower()):
+                return [None] * dummy.rank
+        start = restated(portable(own.lower, place, project))
+        offsets.append(start and str(formula(lower) - formula(start)))
+    return offsets or [None] * dummy.rank
 
 
 def on_entry(text: str, body: Body, code: DeviceCode) -> str | None:

@@ -9,10 +9,11 @@ from loki_offload.analysis import INQUIRIES, Designator, Mode, intrinsic_call
 from loki_offload.fortran import Expression, Keyword, Operation, Parenthesised, Range, Reference, builder
 from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.symbolic import Expr, formula
+from loki_offload.transformations.syntax import with_operands
 
 from ..editing.additions import Additions
 from ..editing.held_values import Holders
-from ..editing.references import respelt, rewritten, with_operands
+from ..editing.references import respelt, rewritten
 from ..model.array_operations import ArrayOperations, Extent, NotElemental, Reduction
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.folding import folded, identity

@@ -23,7 +23,7 @@ from ..editing.additions import Additions
 from ..messages.marks import expect_messages
 from ..model.device_code import DeviceCode, Site, is_vector_loop, launch, start_of
 from ..model.device_writes import is_written_on_device
-from ..model.path_conditions import is_always_reached
+from ..model.path_conditions import fixed_on_entry, is_always_reached, path_conditions
 from ..model.preconditions import Preconditions
 from ..model.shapes import axes, declared_bounds, evaluated, ranges
 from ..model.translation import expanded, in_caller, on_entry, portable
@@ -53,14 +53,14 @@ class _Demand:
     room: str
     may_be_more: bool = False
     is_there: bool = True  # whether the call surely uses the variables in these
+    when: tuple[str, ...] = ()  # some of the conditions on the way to the call, outermost first
 
     def restated(self, restate: Callable[[str], str | None]) -> _Demand | None:
         given, wanted, size, room = map(restate, (self.given, self.wanted, self.size, self.room))
-        return (
-            replace(self, given=given, wanted=wanted, size=size, room=room)
-            if given and wanted and size and room
-            else None
-        )
+        if not (given and wanted and size and room):
+            return None
+        when = tuple(filter(None, map(restate, self.when)))
+        return replace(self, given=given, wanted=wanted, size=size, room=room, when=when)
 
     @property
     def text(self) -> str:
@@ -84,8 +84,10 @@ class ExtentTests:
             if absent.isdisjoint(names_in(inherited.text)):
                 demands.append(inherited.restated(restate) or self._refuse(inherited.dummy, site))
         is_sure = bool(demands) and _always_runs(site)
+        way = path_conditions(site.statement, site.caller, self._code) if demands and not is_sure else []
         for demand in dict.fromkeys(demands):
-            yield from self._settle(replace(demand, is_there=demand.is_there and is_sure), site)
+            when = fixed_on_entry([*way, *demand.when], site.caller, self._code)
+            yield from self._settle(replace(demand, is_there=demand.is_there and is_sure, when=when), site)
 
     def of_element(self, site: Site, dummy: Symbol, room: str, size: str) -> Iterator[Edit]:
         """For a dummy of `size` elements that a block loop gives an element, from which on there is so much room."""
@@ -139,7 +141,8 @@ class ExtentTests:
 
     def _settle(self, demand: _Demand, site: Site) -> Iterator[Edit]:
         code, caller = self._code, site.caller
-        values = demand.restated(lambda text: str(formula(expanded(text, caller, code)))) or demand
+        simpler = replace(demand, when=()).restated(lambda text: str(formula(expanded(text, caller, code))))
+        values = replace(simpler or demand, when=demand.when)
         given, wanted = (self._value(text, site) for text in (values.given, values.wanted))
         if (excess := (given - wanted).value) is not None:
             if excess < 0 or (excess > 0 and not demand.may_be_more):
@@ -196,7 +199,9 @@ class ExtentTests:
 
     def _conditions(self, demand: _Demand, place: Element) -> list[str]:
         texts = () if demand.is_there else (demand.given, demand.wanted, demand.size, demand.room)
-        tests = [test for text in texts for test in Preconditions(place, self._code.project).of(text)]
+        needed = Preconditions(place, self._code.project).of
+        tests = [test for condition in demand.when for test in (*needed(condition), condition)]
+        tests += (test for text in texts for test in needed(text))
         size = formula(demand.size)
         return [*dict.fromkeys(tests), *([_positive(size)] if (size.value or 0) < 1 else [])]
 

@@ -9,6 +9,7 @@ from loki_offload.fortran import (
     Associate,
     Block,
     Construct,
+    Constructor,
     Declaration,
     Edit,
     Expression,
@@ -22,7 +23,6 @@ from loki_offload.fortran import (
     cased,
     replace,
 )
-from loki_offload.fortran.expressions import Constructor
 from loki_offload.fortran.words import implied_counters, name_places
 
 from ..editing.additions import Additions

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from loki_offload.analysis import Symbol, is_hidden
 from loki_offload.fortran import (
+    Constructor,
     Edit,
     Expression,
     Forall,
@@ -26,7 +27,6 @@ from loki_offload.fortran import (
     replace_lines,
 )
 from loki_offload.fortran.brackets import closing
-from loki_offload.fortran.expressions import Constructor
 from loki_offload.fortran.words import names_in
 from loki_offload.passes import Context
 from loki_offload.transformations.notes import plain_data
