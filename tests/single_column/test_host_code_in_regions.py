@@ -237,7 +237,7 @@ def abort(text, before=""):
 def test_an_abort_routine_cannot_read_what_the_device_writes(write, routine):
     helpers = routine + "subroutine strike()\nstrikes = strikes + 1\nend subroutine\n"
     files, drivers = files_of({"driver": (f"{ON_STORE}\n{write}\nif (ibl == 9) call give_up()", "", "")}, helpers)
-    assert refusal_of(Scc(), files, drivers).code == "device-cannot-run"
+    assert refusal_of(Scc(), files, drivers).code == "block-dependence"
 
 
 def test_an_abort_routine_keeps_its_own_state():

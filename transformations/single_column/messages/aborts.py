@@ -108,7 +108,7 @@ class CheckAborts(Step):
             if read := next((read for read in reads if _may_see(read, access.variable, code.project)), None):
                 message = f"the device changes `{access.variable}`, which `{read.callee}` may read on the host"
                 way_out = f"pass the values that `{read.callee}` needs as scalar arguments"
-                raise access.statement.refusal("device-cannot-run", message, way_out, f"it is called at {read.call}")
+                raise access.statement.refusal("block-dependence", message, way_out, f"it is called at {read.call}")
         return ()
 
 

@@ -82,7 +82,10 @@ class _Renaming:
         if isinstance(construct, Associate):
             header = construct.header
             self._put(header, header.mask.rindex(name, 0, construct.selectors[name].begin), name, new)
-        for statement in (line for line in construct.find(Statement) if name in line.mask and not line.line.kind):
+        members = (member for definition in construct.find(TypeDefinition) for member in definition.find(Declaration))
+        for statement in (
+            line for line in (*construct.find(Statement), *members) if name in line.mask and not line.line.kind
+        ):
             meaning = self._project.lookup(name, statement.enclosing(TypeDefinition) or statement)
             owner = meaning.construct if isinstance(meaning, Association) else getattr(meaning, "owner", None)
             for place in _places_in(statement, name) if owner is construct else ():
@@ -137,6 +140,6 @@ def _places_in(statement: Statement, name: str) -> set[int]:
     start = entities[0].span[0] if entities else 1
     within = {place for place in places if place >= start or mask.count("(", 0, place) > mask.count(")", 0, place)}
     declared = {entity.span[0] for entity in entities if entity.name == name}
-    if statement.enclosing(TypeDefinition):
+    if isinstance(statement.parent, TypeDefinition):
         return within - declared
     return within | declared | {counter.start(1) for counter in implied_counters(mask) if counter[1] == name}
