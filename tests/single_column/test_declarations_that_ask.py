@@ -74,6 +74,11 @@ CASES = {
         + LEVELS("jk", "1, klev", "pq(jl,jk) = jk"),
         "integer :: n",
     ),
+    "letters_of_other_statements": (
+        COLUMNS("allocate(out(klev), a(2))\nout = 1\na = 2\nps(jl) = sum(out) + a(2)\ndeallocate(out, a)"),
+        "real(wp), allocatable :: out(:), a(:)\n10 format(a)",
+        "implicit real(wp) (a-h)",
+    ),
     "inlined_step_of_zero": through_work("call every(kidia, kfdia, klon, klev, z, .false., 0)"),
     "inlined_constant_object": through_work("call relax(kidia, kfdia, klon, klev, z, switched_off)"),
     "short_counter": (

@@ -8,7 +8,14 @@ from support.columns import CALL, driver, kernel, program
 
 COLUMNS = "do jl = kidia, kfdia\n{}\nend do\n".format
 SIZES = "integer, intent(in) :: kidia, kfdia, klon\ninteger :: jl\nreal(wp), intent(inout) :: p(klon)"
-MODULE = "character(8) :: scheme = 'kess_old'\nlogical :: has_chemistry = .false.\ninteger :: species = 1, bins = 7"
+MODULE = """
+type :: scheme_type
+  integer :: counts(0:2)
+end type
+character(8) :: scheme = 'kess_old'
+logical :: has_chemistry = .false.
+integer :: species = 1, bins = 7
+"""
 HELPERS = f"""
 subroutine work(kidia, kfdia, klon, n, p)
 {SIZES}
@@ -70,6 +77,16 @@ DRIVERS = {
     ),
     "start_of_a_string": (GIVEN("by_name", "bins, scheme"), "", ""),
     "switched_off": (GIVEN("chemistry", "nlev, z(:,:,:,ibl)"), "real(wp) :: z(nproma,nlev,2,nblk)\nz = 3", ""),
+    "switched_off_by_a_real": (
+        "if (total > 1.5_wp) " + GIVEN("chemistry", "nlev, z(:,:,:,ibl)") + "\n" + GIVEN("work", 1),
+        "real(wp) :: z(nproma,nlev,2,nblk)\nz = 3",
+        "",
+    ),
+    "table_of_an_object": (
+        GIVEN("from_one", "own(2)%counts"),
+        "type(scheme_type) :: own(2)\nown(2)%counts = [1, 7, 1]",
+        "",
+    ),
     "sum_before_an_exit": (f"points = points + icend\n{CHECK}{LEAVE}", STATUS, "total = points"),
     "cleared_text": (CHECK, STATUS, "print *, status, text"),
     "carried_text": (f"call carries{CALL}", "", ""),

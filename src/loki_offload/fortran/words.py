@@ -33,7 +33,7 @@ _INQUIRY_OF_MEMBER = re.compile(  # of one of an array of objects
 )
 _TYPE_INQUIRY = re.compile(
     rf"(?<![\w$%])(?:{ALIAS_PREFIX})?(?:bit_size|digits|epsilon|huge|kind|m..exponent|precision|radix|range|tiny)"
-    r"\s*\(\s*(?:[xi]\s*=\s*)?[a-z][\w$%]*\s*\)",
+    r"\s*\(\s*(?:[xi]\s*=\s*)?[a-z][\w$%]*\s*(\([^()]*\)\s*)?\)",
     re.I,
 )
 
@@ -85,9 +85,9 @@ def without_inquiries(text: str, is_hidden: Callable[[str], bool] = lambda _: Fa
     return INQUIRY.sub(lambda at: at[0] if is_own(at) else "0", text)
 
 
-def without_type_inquiries(mask: str) -> str:
-    """Those such as `kind(n)` need neither the value nor the shape of a variable."""
-    return _TYPE_INQUIRY.sub("0", mask)
+def without_type_inquiries(mask: str, of_elements: bool = True) -> str:
+    """Those such as `kind(n)` need neither the value nor the shape of a variable. One of an element needs its rank."""
+    return _TYPE_INQUIRY.sub(lambda found: found[0] if found[1] and not of_elements else "0", mask)
 
 
 def substituted(text: str, value_of: Callable[[str], str | None]) -> str:

@@ -105,7 +105,8 @@ class Allocations:
             entity = builder.subscripted(symbol.spelling, [self._additions.spelt(self._kernel, end) for end in shape])
             kept = [whole_type(symbol), *symbol.attributes & {"target"}]
             if symbol.name in asked_about:  # its type must come before that, and its bounds may need what comes later
-                yield insert_before(symbol.entities[0].declaration, [builder.declaration(kept, symbol.spelling)])
+                typed = next(entity.declaration for entity in symbol.entities if entity.declaration.type)
+                yield insert_before(typed, [builder.declaration(kept, symbol.spelling)])
                 kept = ["dimension"]
             self._additions.declare(self._kernel, builder.declaration(kept, entity))
 

@@ -117,14 +117,17 @@ def _may_see(read: _ReadOnHost, written: Variable, project: Project) -> bool:
     if root.is_global and _storage_of(root) == read.storage:
         return root.common is not None or written.overlaps(Variable(root, read.members))
     attributes = {attribute, read.address[0]}
-    return keyword == read.address[1] and "pointer" in attributes and "" not in attributes
+    is_same_member = "member" in attributes and read.members[-1:] == written.members[-1:]
+    return keyword == read.address[1] and "" not in attributes and ("pointer" in attributes or is_same_member)
 
 
 def _address_of(variable: Variable, project: Project) -> tuple[str, str]:
-    """Whether it is a `pointer`, a `target` or neither, and its type."""
+    """Whether it is a `pointer`, a `member` of what one shows, a `target` or none of these, and its type."""
     attributes, symbol = attributes_on(variable, project), symbols_on(variable, project)[-1]
-    attribute = next((word for word in ("pointer", "target") if word in attributes), "")
-    return (attribute, keyword_of(symbol)) if symbol and "imported" not in symbol.attributes else ("", "")
+    if not symbol or "imported" in symbol.attributes or attributes.isdisjoint(("pointer", "target")):
+        return "", ""
+    attribute = "pointer" if "pointer" in symbol.attributes else "member" if "pointer" in attributes else "target"
+    return attribute, keyword_of(symbol)
 
 
 def _storage_of(outside: Symbol) -> str:

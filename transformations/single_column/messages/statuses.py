@@ -81,15 +81,29 @@ class Statuses:
         branches = (branch for element in elements for construct in element.find(If) for branch in construct.branches)
         failing = {_guard(branch) for branch in branches if self._is_about_status(branch)}
         reads = (touch for touch in touches if not touch.writes and not touch.access.dummy)
+        reads = (touch for touch in reads if not self._follows_a_test(touch.statement))
         if not all(_is_guarded(touch.statement, failing) or _is_set_before(touch, touches) for touch in reads):
             return False  # it may show what an earlier turn has left
         return all(self._goes_with_status(touch.statement, failing) for touch in touches if touch.writes)
 
+    def _follows_a_test(self, statement: Statement) -> bool:
+        """As after `if (status == 0) cycle`."""
+        body = statement.branch.body if statement.branch else []
+        tests = (test for test in body if isinstance(test, If) and test.end <= statement.start and test.body)
+        return any(
+            isinstance(test.body[-1], Jump)
+            and self._tests_status(test.header)
+            and not self._shows_failure(test.header.expressions[0])
+            for test in tests
+        )
+
+    def _tests_status(self, header: Statement) -> bool:
+        return any(self.is_status(access.designator) for access in self._code.accesses(header) if access.designator)
+
     def _is_about_status(self, branch: Branch) -> bool:
         """Whether it tests a status, or sets one other than in a loop of its own."""
         own = (element for element in branch.body if not isinstance(element, Loop))
-        tested = (access.designator for access in self._code.accesses(branch.header) if access.designator)
-        return any(map(self.is_status, tested)) or any(map(self._set_by, own))
+        return self._tests_status(branch.header) or any(map(self._set_by, own))
 
     def _goes_with_status(self, statement: Statement, failing: set[str | Statement]) -> bool:
         if isinstance(statement, Assignment) and is_blank(statement.value):

@@ -243,7 +243,7 @@ class Texts:
         return [step for step in postfix(value, self._project) if not isinstance(step, str)]
 
     def _tested_for_blanks(self, test: Operation) -> list[Expression]:
-        """A blank text gets no handle."""
+        """A text that is made of blank strings gets no handle."""
         if len(test.operands) < 2:
             return []
         first, second = test.operands[:2]

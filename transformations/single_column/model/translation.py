@@ -43,7 +43,7 @@ from loki_offload.transformations.syntax import with_operands
 
 from .characters import character_length, character_type
 from .device_code import Body, DeviceCode, Site
-from .shapes import axes, declared_bounds, is_assumed_shape, ranges
+from .shapes import Axis, axes, declared_bounds, evaluated, is_assumed_shape, ranges
 
 _INTRINSIC = ELEMENTAL_FUNCTIONS | INQUIRIES | {"selected_real_kind", "selected_int_kind"}
 _LENGTH = re.compile(r"(?<![\w$%])len\s*\(\s*(\w+)\s*\)", re.I)
@@ -145,6 +145,7 @@ class Actual(NamedTuple):
     length: str = ""  # that which it gives a string of assumed length, if a declaration or substring tells
     bounds_of: str | None = None  # for a section: the array whose bounds a pointer dummy gets, or "" if it starts at 1
     bounds: tuple[tuple[str, str], ...] = ()  # for a whole array: each lower bound and extent
+    portable: Callable[[str], str] = str  # for the caller's text
     is_cut: bool = False  # the dummy may be only the start of this string
 
 
@@ -167,10 +168,29 @@ def actual_for(site: Site, project: Project, dummy: str, context: Context | None
         kinds = {fact.keeps_bounds for fact in passed_as_pointer(designator, symbol, context)} or {False}
         bounds_of = None if len(kinds) > 1 else designator.root.name if True in kinds else ""
         return Actual(given.code, True, True, extents, length, bounds_of)
+    last = len(designator.steps) - 1
+    is_section = is_section or any(axis.step < last for axis in ranges(designator))
     whole = axes(designator) if symbol.rank and not (is_section or symbol.is_indirect) else []
-    bounds = tuple((axis.declared.lower, str(axis.declared.extent)) for axis in whole)
-    is_cut = character_length(symbol) not in ("", "*", ":") and character_length(symbol) != _length_of(designator)
-    return Actual(given.code, True, is_section, extents, length, bounds=bounds, is_cut=is_cut)
+    bounds = tuple((axis.declared.lower, _extent_of(axis, project)) for axis in whole if axis.step == last)
+    in_portable_words = partial(portable, place=site.statement, project=project)
+    is_cut = _may_be_cut(symbol, designator, project)
+    return Actual(given.code, True, is_section, extents, length, None, bounds, in_portable_words, is_cut)
+
+
+def _extent_of(axis: Axis, project: Project) -> str:
+    """That of a module's array or of a member is a constant, unless it is allocated."""
+    array = axis.symbol
+    if array and array.rank and not array.is_indirect and isinstance(array.owner, Module | TypeDefinition):
+        return portable(str(declared_bounds(array, axis.number).extent), array.entities[0].declaration, project)
+    return str(axis.declared.extent)
+
+
+def _may_be_cut(dummy: Symbol, string: Designator, project: Project) -> bool:
+    own, given = character_length(dummy), _length_of(string)
+    if own in ("", "*", ":"):
+        return False
+    length = evaluated(own, dummy.entities[0].declaration, project).value
+    return length is None or not given or length != evaluated(given, string.reference.statement, project).value
 
 
 def passed_as_pointer(section: Designator, dummy: Symbol, context: Context) -> list[PassedAsPointer]:
@@ -214,9 +234,10 @@ def with_actuals(text: str, callee: Routine, actuals: Actuals, project: Project,
 
     def length_given(asked: re.Match[str]) -> str:
         actual = actuals(asked[1].lower())
-        if not (actual and actual.length) or is_hidden("len", callee, project.scopes):
+        if not (actual and (actual.length or actual.is_cut)) or is_hidden("len", callee, project.scopes):
             return asked[0]
-        answers.append(actual.length)
+        declared = portable(character_length(symbols[asked[1].lower()]), callee.last, project)
+        answers.append(actual.length or with_actuals(declared, callee, actuals, project, spell))
         return f"answer${len(answers) - 1}"
 
     def shifted(part: Expression) -> str:
@@ -263,7 +284,7 @@ def _offsets(
         own, place = declared_bounds(dummy, number), dummy.entities[0].declaration
         if number < dummy.rank - 1 and not is_assumed_shape(dummy):
             width = restated(portable(str(own.extent), place, project))
-            if width is None or formula(width.lower()) != formula(extent.lower()):
+            if width is None or len({formula(actual.portable(text).lower()) for text in (width, extent)}) > 1:
                 return [None] * dummy.rank
         start = restated(portable(own.lower, place, project))
         offsets.append(start and str(formula(lower) - formula(start)))

@@ -24,7 +24,7 @@ from ..messages.marks import expect_messages
 from ..model.device_code import DeviceCode, Site, is_vector_loop, launch, start_of
 from ..model.device_writes import is_written_on_device
 from ..model.path_conditions import fixed_on_entry, is_always_reached, path_conditions
-from ..model.preconditions import Preconditions
+from ..model.preconditions import Preconditions, parse_portable
 from ..model.shapes import axes, declared_bounds, evaluated, ranges
 from ..model.translation import expanded, in_caller, on_entry, portable
 
@@ -103,7 +103,7 @@ class ExtentTests:
     def edits(self) -> Iterator[Edit]:
         for loop, demands in self._on_host.items():
             tests = self._tests(list(demands), loop)
-            if any(loop.variable in names_in(demand.text) for demand in demands):
+            if any(loop.variable in names_in(" ".join((demand.text, *demand.when))) for demand in demands):
                 lines = builder.do_loop(loop.control[0], loop.control[1:], tests)
             else:
                 turns = builder.expression("({} - {} + {step})/{step}", loop.upper, loop.lower, step=loop.step or 1)
@@ -154,7 +154,8 @@ class ExtentTests:
         if not demand.may_be_more and _are_multiples(given, wanted):
             self._refuse(demand.dummy, site)
         if isinstance(caller, Loop) and self._is_known_on_host(values, caller):
-            self._on_host.setdefault(caller, {})[values] = None
+            when = (test for test in values.when if self._has_same_value_on_host(parse_portable(test), caller))
+            self._on_host.setdefault(caller, {})[replace(values, when=tuple(when))] = None
         else:
             yield self._on_device(demand, site)
 

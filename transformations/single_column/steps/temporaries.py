@@ -24,7 +24,7 @@ from ..model.device_code import Body, routine_of
 from ..model.frames import is_automatic, is_small
 from ..model.sections import Section, Sections
 from ..model.shapes import axes
-from ..model.translation import on_entry
+from ..model.translation import on_entry, portable_type
 
 
 @plain_data
@@ -107,7 +107,8 @@ class Temporaries:
             self._shapes[symbol], name = shape, symbol.spelling
         elif (name := self._stand_ins.get((symbol, span), "")) == "":
             name = self._stand_ins[symbol, span] = self._additions.name(kernel, f"loki_{symbol.name}_own")
-            self._additions.declare(kernel, builder.declaration(whole_type(symbol), subscripted(name, shape)))
+            own_type = whole_type(symbol) if symbol.type else portable_type(symbol, self._code.project)  # which refuses
+            self._additions.declare(kernel, builder.declaration(own_type, subscripted(name, shape)))
         self._code.context.facts.add(kernel, OverColumns(name.lower()))
         return name
 
