@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from loki_offload.analysis import Access, Mode, Project, Symbol, Variable, components, holds_pointers, type_of
 from loki_offload.fortran import Reference, Statement
+from loki_offload.transformations.syntax import squeezed
 
 _SPELLINGS = {"doubleprecision": "real", "doublecomplex": "complex"}
 
@@ -17,7 +18,7 @@ def place_of(access: Access) -> Reference | Statement:
 
 def keyword_of(symbol: Symbol) -> str:
     """The first word of its type, in one spelling."""
-    word = symbol.type.keyword.replace(" ", "") if symbol.type else symbol.implicit_keyword
+    word = squeezed(symbol.type.keyword) if symbol.type else symbol.implicit_keyword
     return _SPELLINGS.get(word, word)
 
 

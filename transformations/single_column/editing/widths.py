@@ -10,9 +10,9 @@ from loki_offload.symbolic import Expr, formula
 from loki_offload.transformations.syntax import directives_before, with_operands
 
 from ..messages.marks import expect_messages
+from ..model.actuals import in_caller
 from ..model.device_code import Body, DeviceCode, Site, is_vector_loop, routine_of, start_of
 from ..model.shapes import axes, declared_bounds, ranges
-from ..model.translation import in_caller
 from ..sizing.upper_bounds import at_most
 from .additions import Additions
 

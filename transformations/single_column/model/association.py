@@ -9,11 +9,12 @@ from loki_offload.analysis import Designator, Symbol
 from loki_offload.fortran import Loop
 from loki_offload.symbolic import Expr, TooComplex, formula, number, single
 
+from .actuals import in_caller
 from .column_extents import horizontal_sizes
 from .device_code import DeviceCode, Site
 from .horizontal import Horizontal
 from .shapes import Axis, axes, declared_bounds, evaluated, is_assumed_shape, ranges, single_subscripts
-from .translation import expanded, in_caller, portable
+from .translation import expanded, portable
 
 _LAYOUT, _UNTESTED = "layout$", "overrun$"
 

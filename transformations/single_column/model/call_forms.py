@@ -6,8 +6,8 @@ from loki_offload.analysis import Mode
 from loki_offload.fortran import Loop, jump_labels
 from loki_offload.transformations.notes import plain_data
 
+from .actuals import Actual, actual_for
 from .device_code import DeviceCode, Site, routine_of
-from .translation import Actual, actual_for
 
 
 @plain_data
@@ -24,8 +24,12 @@ def note_uses(code: DeviceCode) -> None:
     for site in code.all_sites:
         shape = code.settings_for(routine_of(site.caller)).vector_loop if isinstance(site.caller, Loop) else ""
         given = ((name, actual_for(site, code.project, name)) for name in site.callee.dummies)
-        blanks = {name: each._replace(code="x", extents=("x",) * len(each.extents)) for name, each in given if each}
+        blanks = {name: _blank(each) for name, each in given if each}
         code.note(site.callee, CallForm(shape != "kernel" and _can_be_repeated(site, code), blanks))
+
+
+def _blank(actual: Actual) -> Actual:
+    return actual._replace(code="x", extents=("x",) * len(actual.extents), bounds=(("x", "x"),) * len(actual.bounds))
 
 
 def _note_lists(code: DeviceCode) -> None:

@@ -28,6 +28,7 @@ from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.syntax import squeezed
 
 from ..messages.outcomes import ColumnVerdict, Outcomes
+from .actuals import in_caller, with_actuals
 from .call_forms import CallForm
 from .columns import Columns
 from .device_code import Body, DeviceCode, routine_of
@@ -36,7 +37,7 @@ from .horizontal import span_of
 from .preconditions import Preconditions
 from .reports import across_columns, on_one_thread, unset_by_switches
 from .shapes import Bounds
-from .translation import in_caller, on_entry, with_actuals
+from .translation import on_entry
 
 
 @dataclass

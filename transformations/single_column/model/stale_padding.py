@@ -10,10 +10,11 @@ from loki_offload.fortran import Assignment, Call, If, Loop, Statement
 from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import ALWAYS, Expr, TooComplex, entails, formula, where
 
+from .actuals import in_caller
 from .blocks import ByBlock
 from .columns import Columns
 from .device_code import Body, Site, statements_in
-from .translation import in_caller, on_entry
+from .translation import on_entry
 from .types import is_real_array
 
 _Span = tuple[Expr, Expr]

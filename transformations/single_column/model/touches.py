@@ -21,11 +21,12 @@ from loki_offload.fortran.words import substituted
 from loki_offload.symbolic import Expr, formula, renamed
 from loki_offload.transformations.notes import plain_data
 
+from .actuals import in_caller
 from .association import ArgumentAssociation
 from .device_code import DeviceCode, Site, routine_of, start_of, statements_in
 from .horizontal import Horizontal, direction_of, span_of
 from .shapes import single_subscripts
-from .translation import in_caller, on_entry
+from .translation import on_entry
 
 _WRITING, _USING = Mode.WRITE.meeting(), Mode.UPDATE.meeting()
 _new = tuple.__new__  # makes a named tuple in half the time

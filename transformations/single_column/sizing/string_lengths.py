@@ -9,9 +9,10 @@ from loki_offload.fortran import Expression, Literal, Operation, Parenthesised, 
 from loki_offload.fortran.words import bracketed, names_in, substituted
 from loki_offload.symbolic import Expr, formula
 
+from ..model.actuals import in_caller
 from ..model.characters import character_length
 from ..model.device_code import Body, DeviceCode, Site
-from ..model.translation import in_caller, portable
+from ..model.translation import portable
 
 _ASKS_LENGTH = re.compile(r"(?<![\w$%])len(?:_trim)?\s*\(\s*(?:(\w+)|(?:trim|adjust[lr])\s*\(\s*(\w+)\s*\))\s*\)")
 _NO_LONGER = ("trim", "adjustl", "adjustr")

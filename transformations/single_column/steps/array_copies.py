@@ -26,6 +26,7 @@ from ..editing.additions import Additions
 from ..editing.block_pointers import BlockPointers
 from ..editing.references import respelt, rewrite_all, rewritten
 from ..editing.signatures import reshape
+from ..model.actuals import passed_as_pointer
 from ..model.array_operations import is_elemental
 from ..model.association import has_tested_extents
 from ..model.characters import whole_type
@@ -45,7 +46,6 @@ from ..model.device_writes import note_writes
 from ..model.frames import is_small
 from ..model.shapes import Axis, axes, is_assumed_shape, ranges
 from ..model.skimming import may_have_arrays
-from ..model.translation import passed_as_pointer
 from .base import Step
 from .declared_extents import DeclaredExtents
 from .extent_tests import ExtentTests, WholeArgument

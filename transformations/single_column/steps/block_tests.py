@@ -12,6 +12,7 @@ from loki_offload.symbolic import formula, number
 
 from ..editing.additions import Additions
 from ..messages.marks import expect_messages
+from ..model.actuals import in_caller
 from ..model.association import ArgumentAssociation
 from ..model.blocks import ByBlock, WidthTest
 from ..model.columns import Columns
@@ -19,7 +20,7 @@ from ..model.device_code import DeviceCode, Site, launch, routine_of, start_of
 from ..model.device_writes import is_written_on_device
 from ..model.path_conditions import is_always_reached
 from ..model.shapes import axes, declared_bounds, ranges
-from ..model.translation import in_caller, portable
+from ..model.translation import portable
 from .extent_tests import ExtentTests
 
 

@@ -21,12 +21,13 @@ from loki_offload.transformations.notes import plain_data
 
 from ..editing.additions import Additions
 from ..messages.marks import expect_messages
+from ..model.actuals import in_caller
 from ..model.device_code import DeviceCode, Site, is_vector_loop, launch, start_of
 from ..model.device_writes import is_written_on_device
 from ..model.path_conditions import fixed_on_entry, is_always_reached, path_conditions
 from ..model.preconditions import Preconditions, parse_portable
 from ..model.shapes import axes, declared_bounds, evaluated, ranges
-from ..model.translation import expanded, in_caller, on_entry, portable
+from ..model.translation import expanded, on_entry, portable
 
 _PURPOSE = "! Arrays that may be strided are passed in place, so they must have the extents that the kernels declare"
 

@@ -20,13 +20,14 @@ from ..editing.buffers import allocate_around, block_number_at, buffer_name, for
 from ..editing.signatures import add_arguments, add_dummies, check_called_with_scalars, demote_prefix
 from ..editing.sizes import Sizes, is_size_of_grid, long_integer, product
 from ..levels.keepers import keeper
+from ..model.actuals import in_caller
 from ..model.device_code import Body, DeviceCode, Site, is_vector_loop, routine_of
 from ..model.device_writes import note_writes
 from ..model.guarded_bounds import GuardedBounds, guarded_bounds, guarded_variables
 from ..model.horizontal import span_of
 from ..model.path_conditions import fixed_on_entry, path_conditions
 from ..model.shapes import Bounds
-from ..model.translation import in_caller, on_entry
+from ..model.translation import on_entry
 from ..sizing.rooms import Rooms
 from ..sizing.upper_bounds import at_most
 from .base import Step
