@@ -1,5 +1,6 @@
 """The commands in the guides run on the bundled examples, and print what the guides show."""
 
+import os
 import re
 import shlex
 import shutil
@@ -47,5 +48,7 @@ def test_the_makefile_converts_again_only_after_a_change(tmp_path):
     assert [converts(), converts()] == [True, False]
     (folder / "generated" / "moist_mod.offload.F90").unlink()
     assert [converts(), converts()] == [True, False]
-    (folder / "src" / "moist_mod.F90").touch()
+    # File times move in ticks, and an idle `make` can end within the stamp's.
+    later = (folder / "offload.stamp").stat().st_mtime + 1
+    os.utime(folder / "src" / "moist_mod.F90", (later, later))
     assert converts()
