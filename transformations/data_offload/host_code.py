@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 
 from loki_offload.analysis import (
     Access,
@@ -41,7 +40,9 @@ class HostCode:
         self._region, self._project, self._other_names = region, project, other_names
         executed = [statement for statement in region.statements if statement.executable]
         self._device_code = [statement for statement in executed if placement.on_device(statement)]
-        self._statements = [statement for statement in executed if not placement.on_device(statement)]
+        on_host = (statement for statement in executed if not placement.on_device(statement))
+        self._uses_by_statement = {statement: self._uses_in(statement) for statement in on_host}
+        self._uses = [access for uses in self._uses_by_statement.values() for access in uses]
 
     def has_other_name_for(self, mapping: MappedItem) -> bool:
         """If so, no proof that goes by its own name has seen all the reads of its old values."""
@@ -76,18 +77,13 @@ class HostCode:
             yield insert_before(_with_directives(whole, -1), plan.add_update(Update(tuple(before))))
             yield insert_after(_with_directives(whole, 1), plan.add_update(Update(tuple(after))))
 
-    @cached_property
-    def _uses(self) -> list[Access]:
-        return [access for statement in self._statements for access in self._uses_in(statement)]
-
     def _uses_in(self, statement: Statement) -> list[Access]:
         accesses = (*self._project.effects(statement).accesses, *self._other_names.through_results(statement))
         return [access for access in accesses if access.mode & Mode.UPDATE]
 
     def _touches(self, mappings: list[MappedItem]) -> dict[Element, dict[MappedItem, list[Access]]]:
         found: dict[Element, dict[MappedItem, list[Access]]] = {}
-        for statement in self._statements:
-            uses = self._uses_in(statement)
+        for statement, uses in self._uses_by_statement.items():
             for mapping in mappings:
                 if accesses := self._accesses(statement, uses, mapping):
                     found.setdefault(self._piece(statement), {}).setdefault(mapping, []).extend(accesses)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from loki_offload.analysis import (
     Access,
@@ -133,9 +134,13 @@ class Items:
         routine = self._region.routine
         if "allocatable" not in root.attributes or not root.is_local_to(routine) or root not in self._assigned:
             return None
-        outside = self._project.accesses(*(each for each in routine.statements if not self._region.holds(each)))
-        exists = any(each.variable.root is root and each.mode & (Mode.WRITE | Mode.REPOINT) for each in outside)
-        return None if exists else self._assigned[root]
+        return None if root in self._changed_outside else self._assigned[root]
+
+    @cached_property
+    def _changed_outside(self) -> set[Symbol]:
+        statements = (each for each in self._region.routine.statements if not self._region.holds(each))
+        accesses = self._project.accesses(*statements)
+        return {access.variable.root for access in accesses if access.mode & (Mode.WRITE | Mode.REPOINT)}
 
     def _is_followed_pointer(self, variable: Variable) -> bool:
         """Whether the region only aims a local pointer at other variables, which are mapped in its place."""

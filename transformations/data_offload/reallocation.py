@@ -7,7 +7,7 @@ from functools import partial
 
 from loki_offload.analysis import Access, Mode, NameMaker, Project, has_deferred_type, intrinsic_call
 from loki_offload.fortran import Assignment, Edit, Routine, builder, insert_before, replace, replace_lines
-from loki_offload.transformations.single_column.model.reallocation import conforming
+from loki_offload.transformations.single_column.model.reallocation import conforming, has_own_shape
 
 
 def in_place(access: Access, driver: Routine, project: Project) -> Iterator[Edit]:
@@ -54,4 +54,4 @@ def _surely_fits(access: Access, project: Project, callers: tuple[Routine, ...])
         )
     if not (isinstance(statement, Assignment) and target and target.symbol) or has_deferred_type(target.symbol):
         return False
-    return any(operand.reference.key == target.reference.key for operand in conforming(statement.value, project))
+    return has_own_shape(statement, project)

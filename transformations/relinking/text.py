@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from loki_offload.fortran import Assignment, Edit, Expression, PointerAssignment, Routine, Statement, Unit, remove
+from loki_offload.fortran.brackets import is_in_brackets
 
 # Members and keyword arguments are matched too, so that they can be told from free names.
 _NAME = re.compile(r"(%\s*)?(?<![\w$])([a-z_][\w$]*)")
@@ -50,10 +51,10 @@ def mentions(statement: Statement, names: Collection[str]) -> Iterator[Expressio
     """The places where a statement has one of the names, other than as a member or an argument keyword."""
     mask = _parted(statement)
     for found in _NAME.finditer(mask):
-        if found.group(2) in names and not found.group(1):
-            in_brackets = mask.count("(", 0, found.start()) > mask.count(")", 0, found.start())
-            if not (in_brackets and _KEYWORD_VALUE.match(mask, found.end())):
-                yield statement.fragment(*found.span(2))
+        if found.group(2) not in names or found.group(1):
+            continue
+        if not (is_in_brackets(mask, found.start()) and _KEYWORD_VALUE.match(mask, found.end())):
+            yield statement.fragment(*found.span(2))
 
 
 def without(statement: Statement, items: Sequence[Expression], dropped: Collection[int]) -> Iterator[Edit]:

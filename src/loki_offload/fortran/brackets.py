@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-__all__ = ["closing", "items", "outside"]
+__all__ = ["closing", "is_in_brackets", "items", "outside"]
 
 _BRACKET = re.compile(r"[(\[)\]]")
 _BRACKET_OR_COMMA = re.compile(r"[(\[)\],]")
@@ -24,6 +24,11 @@ def closing(mask: str, opening: int) -> int:
         if not depth:
             return found.start()
     return len(mask)
+
+
+def is_in_brackets(mask: str, place: int) -> bool:
+    """Whether a round bracket is open there."""
+    return mask.count("(", 0, place) > mask.count(")", 0, place)
 
 
 def trimmed(mask: str, start: int, end: int) -> Span:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-from loki_offload.fortran.brackets import closing, items, outside
+from loki_offload.fortran.brackets import closing, is_in_brackets, items, outside
 from loki_offload.fortran.reader import masked
 
 __all__ = [
@@ -58,7 +58,7 @@ def initialised_names(mask: str) -> frozenset[str]:
     """The names in a DATA statement, but for those that only count its implied DOs."""
 
     def only_counts(name: str) -> bool:
-        return all(mask.count("(", 0, place) > mask.count(")", 0, place) for place in name_places(mask, name))
+        return all(is_in_brackets(mask, place) for place in name_places(mask, name))
 
     return names_in(mask[len("data") :]) - set(filter(only_counts, (found[1] for found in implied_counters(mask))))
 

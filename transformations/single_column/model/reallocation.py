@@ -40,9 +40,9 @@ def keeps_allocation(assignment: Assignment, target: Designator, allocated: Refe
     symbol = target.symbol
     if symbol is None or has_deferred_type(symbol) or holds_allocatables(symbol):
         return False
-    operands = list(conforming(assignment.value, code.project))
-    if any(operand.reference.key == target.reference.key for operand in operands):
+    if has_own_shape(assignment, code.project):
         return True
+    operands = list(conforming(assignment.value, code.project))
     if not symbol.rank:
         return allocated is not None
     known = [_extents(target, code), allocated and _allocated_extents(allocated, code)]
@@ -59,6 +59,11 @@ def keeps_allocation(assignment: Assignment, target: Designator, allocated: Refe
     wanted = spelt_out(_allocated_extents(allocated, code))
     is_steady = code.written(kernel).isdisjoint(names_in(" ".join(map(str, wanted))))
     return is_steady and any(spelt_out(_extents(operand, code)) == wanted for operand in operands)
+
+
+def has_own_shape(assignment: Assignment, project: Project) -> bool:
+    """Whether the value conforms to the target itself, as in `z = 2*z`."""
+    return any(operand.reference.key == assignment.target.key for operand in conforming(assignment.value, project))
 
 
 def allocates_if(assignment: Assignment, target: Designator, code: DeviceCode) -> list[str]:

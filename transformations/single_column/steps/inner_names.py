@@ -23,6 +23,7 @@ from loki_offload.fortran import (
     cased,
     replace,
 )
+from loki_offload.fortran.brackets import is_in_brackets
 from loki_offload.fortran.words import implied_counters, name_places
 
 from ..editing.additions import Additions
@@ -138,7 +139,7 @@ def _places_in(statement: Statement, name: str) -> set[int]:
         return named | {place for place in places if any(whole.begin <= place < whole.stop for whole in wholes)}
     entities = statement.entities if isinstance(statement, Declaration) else []
     start = entities[0].span[0] if entities else 1
-    within = {place for place in places if place >= start or mask.count("(", 0, place) > mask.count(")", 0, place)}
+    within = {place for place in places if place >= start or is_in_brackets(mask, place)}
     declared = {entity.span[0] for entity in entities if entity.name == name}
     if isinstance(statement.parent, TypeDefinition):
         return within - declared
