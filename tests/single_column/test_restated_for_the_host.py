@@ -32,6 +32,11 @@ subroutine from_one(kidia, kfdia, klon, counts, p)
 integer, intent(in) :: counts(:)
 call work(kidia, kfdia, klon, counts(2), p)
 end subroutine
+subroutine with_a_margin(kidia, kfdia, klon, counts, p)
+{SIZES}
+integer, intent(in) :: counts(:)
+call work(kidia, kfdia, klon, nint(1.5_wp * counts(2)), p)
+end subroutine
 subroutine by_name(kidia, kfdia, klon, n, name, p)
 {SIZES}
 integer, intent(in) :: n
@@ -75,6 +80,7 @@ DRIVERS = {
         "integer, allocatable :: counts(:)\nallocate(counts(0:2))\ncounts(:) = [1, 7, 1]",
         "",
     ),
+    "literal_with_a_kind": (GIVEN("with_a_margin", "counts"), "integer :: counts(0:2)\ncounts = [1, 7, 1]", ""),
     "start_of_a_string": (GIVEN("by_name", "bins, scheme"), "", ""),
     "switched_off": (GIVEN("chemistry", "nlev, z(:,:,:,ibl)"), "real(wp) :: z(nproma,nlev,2,nblk)\nz = 3", ""),
     "switched_off_by_a_real": (

@@ -93,6 +93,7 @@ def _respelt(text: str) -> str:
     text = re.sub(r"(?<=[(,])(\s*)[*&](?=\s*\d+\s*[,)])", r"\1 ", text)  # alternate returns
     text = re.sub(r"\b[boz](?=')|<<<.*>>>", lambda found: " " * len(found.group()), text)  # masked digits; CUDA
     text = re.sub(r"(?<=[(,=])(\s*)%(val|ref)(?=\s*\()", r"\1    ", text)
+    text = re.sub(r"(?<=[\d.]_)[\w$]+", lambda kind: kind[0].replace("$", "_"), text)  # as in `0.5_module$kind`
     for start, end in items(text):  # the triplets of FORALL and DO CONCURRENT
         if (index := re.match(r"[\w$]+\s*=(?!=)", text[start:end])) and outside(text, ":", start, end) >= 0:
             text = f"{text[: start + index.end() - 1]},{text[start + index.end() :]}"

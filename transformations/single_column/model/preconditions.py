@@ -26,7 +26,7 @@ class Preconditions:
 
         Each may be made once those before it hold.
         """
-        return list(dict.fromkeys(self._tests(parse_portable(text))))
+        return list(dict.fromkeys(self._tests(parse_text(text))))
 
     def before_all(self, conditions: Iterable[str]) -> Iterator[str]:
         """Each condition after its own tests, unless a failed test would not settle it.
@@ -98,8 +98,3 @@ class Preconditions:
             return True
         is_list = isinstance(expression, Range) or expression.key.startswith(("[", "(/"))
         return not is_list and all(map(self._is_scalar, expression.operands))
-
-
-def parse_portable(text: str) -> Expression:
-    """Without the kinds of its literals, as one that is marked with its module cannot be read."""
-    return parse_text(re.sub(r"(?<![\w$])([\d.]+(?:[ed][-+]?\d+)?|\.\w+\.)_\w+\$\w+", r"\1", text, flags=re.I))

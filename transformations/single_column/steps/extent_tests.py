@@ -25,7 +25,7 @@ from ..model.actuals import in_caller
 from ..model.device_code import DeviceCode, Site, is_vector_loop, launch, start_of
 from ..model.device_writes import is_written_on_device
 from ..model.path_conditions import fixed_on_entry, is_always_reached, path_conditions
-from ..model.preconditions import Preconditions, parse_portable
+from ..model.preconditions import Preconditions
 from ..model.shapes import axes, declared_bounds, evaluated, ranges
 from ..model.translation import expanded, on_entry, portable
 
@@ -155,7 +155,7 @@ class ExtentTests:
         if not demand.may_be_more and _are_multiples(given, wanted):
             self._refuse(demand.dummy, site)
         if isinstance(caller, Loop) and self._is_known_on_host(values, caller):
-            when = (test for test in values.when if self._has_same_value_on_host(parse_portable(test), caller))
+            when = (test for test in values.when if self._has_same_value_on_host(parse_text(test), caller))
             self._on_host.setdefault(caller, {})[replace(values, when=tuple(when))] = None
         else:
             yield self._on_device(demand, site)
