@@ -1,9 +1,11 @@
 """Sizes, tests and statuses that the host works out for the device come out as they would in the kernels."""
 
+import re
+
 import pytest
 
 from loki_offload.pipelines.scc import Scc
-from support import PLAIN, assert_same, refusal_of
+from support import PLAIN, assert_same, refusal_of, transformed
 from support.columns import CALL, driver, kernel, program
 
 COLUMNS = "do jl = kidia, kfdia\n{}\nend do\n".format
@@ -139,3 +141,17 @@ def test_results(monkeypatch):
 )
 def test_what_passes_between_blocks_is_refused(parts):
     assert refusal_of(SCC, *files_of({"driver": parts})).code == "block-dependence"
+
+
+def test_a_shifted_subscript_is_simplified():
+    text = transformed(SCC, *files_of({"driver": DRIVERS["dummy_from_zero"]})).files["drivers.F90"]
+    assert set(re.findall(r"(?<!:: )counts\((.*?)\)", text)) == {"2"}
+
+
+def test_a_falling_dividend_that_passes_zero_is_refused():
+    body = "z((jkglo-2)/(-6)) = 2 * z((jkglo-2)/(-6))\n" + GIVEN("work", 1)
+    files, drivers = files_of({"driver": (body, "real(wp) :: z(-5:5)\nz = 1", "")})
+    files["drivers.F90"] = files["drivers.F90"].replace("jkglo = 1, ngptot, nproma", "jkglo = 5, -7, -6")
+    files["drivers.F90"] = files["drivers.F90"].replace("(jkglo - 1) / nproma + 1", "(5 - jkglo) / 6 + 1")
+    error = refusal_of(SCC, files, drivers)
+    assert (error.code, "`z`" in error.message) == ("block-dependence", True)

@@ -28,7 +28,7 @@ from loki_offload.fortran import (
 )
 from loki_offload.fortran.words import INQUIRY, bracketed, names_in, substituted
 from loki_offload.passes import Context
-from loki_offload.symbolic import formula
+from loki_offload.symbolic import formula, simplified
 from loki_offload.transformations.facts import PassedAsPointer
 from loki_offload.transformations.syntax import with_operands
 
@@ -158,6 +158,8 @@ def with_actuals(text: str, callee: Routine, actuals: Actuals, project: Project,
                 return shifted(subscript)
             if isinstance(subscript, Range):
                 return with_operands(subscript, lambda end: moved(end, "0" if end is subscript.step else offset))
+            if offset and not names_in(offset):
+                return simplified(builder.expression("{} + {}", shifted(subscript), offset))
             answers.append(offset)
             return f"{shifted(subscript)} + answer${len(answers) - 1}"
 

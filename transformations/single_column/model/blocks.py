@@ -131,7 +131,8 @@ class ByBlock:
         if atom and atom.kind == "div":  # as in `(jkglo - 1)/nproma`, where the first column is not 1
             slope, rest = atom.operands[0].split(self._counter.turn) or (number(0), subscript)
             # Division rounds towards zero, so dividends on both sides of that would share a result.
-            return slope == atom.operands[1] == self._step and self._is_steady(rest) and (rest.value or 0) >= 0
+            nears_zero = (rest.value or 0) * (self._step.value or 1) < 0
+            return slope == atom.operands[1] == self._step and self._is_steady(rest) and not nears_zero
         return False
 
     def _lookup(self, subscript: Expr, written: Expr) -> Assignment | None:
