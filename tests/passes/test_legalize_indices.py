@@ -259,3 +259,119 @@ def test_a_second_run_changes_nothing():
 def test_a_shift_or_search_that_makes_an_offset_is_warned_of(body):
     assert [each.split(" of ")[0] for each in checked(program(body))[1]] == ["this can exceed the 32 bits"]
     assert not checked(program(body), bounds={"nx": 20, "a": 99})[1]
+
+
+WIDE_K = "k = nx * ny; a(k) = 0\n"
+WIDE_L, LISTS = "allocate(l(2)); l = nx * ny; a(l(1)) = 0\n", "integer, allocatable :: l(:), l2(:)"
+INTERFACES = """\
+type box
+  integer :: n
+end type box
+interface show
+  module procedure show_4, show_8
+end interface
+interface assignment(=)
+  module procedure unbox
+end interface
+interface operator(*)
+  module procedure times
+end interface"""
+HELPERS = """\
+subroutine show_4(m)
+  integer, intent(in) :: m
+  print *, 4, m
+end subroutine show_4
+subroutine show_8(m)
+  integer(8), intent(in) :: m
+  print *, 8, m
+end subroutine show_8
+subroutine unbox(m, x)
+  integer, intent(out) :: m
+  type(box), intent(in) :: x
+  m = x%n
+end subroutine unbox
+integer function times(m, x)
+  integer, intent(in) :: m
+  type(box), intent(in) :: x
+  times = m * x%n
+end function times
+integer function at(kj, kn)
+  integer, intent(in) :: kj, kn
+  at = kj * kn
+end function at
+subroutine reset(x)
+  class(*), intent(inout) :: x
+  select type (x)
+  type is (integer)
+    x = 3
+  end select
+end subroutine reset
+subroutine ask(m)
+  integer, intent(in), optional :: m
+  print *, present(m)
+end subroutine ask
+subroutine label(n)
+  integer, intent(in) :: n
+  character(len=iand(n, 15)) :: s
+  print *, len(s), n
+end subroutine label"""
+IMPLICIT = "subroutine old(m)\nimplicit integer (i-n)\nm = 3\nend subroutine old"
+KIND_MATTERS = {
+    "allocated": (f"{WIDE_L}print *, allocated(l), rank(l)", LISTS),
+    "source": (f"{WIDE_K}allocate(l(2), source=k); kout = l(1)", LISTS),
+    "allocated-from-source": ("allocate(l(2), source=0); l(1) = nx * ny; a(l(1)) = 0", LISTS),
+    "mold": (f"{WIDE_L}allocate(l2, mold=l)", LISTS),
+    "empty-minval": (f"{WIDE_L}kout = minval(l, mask=l < 0)", LISTS),
+    "unallocated-is-absent": ("call ask(m); m = nx * ny; a(m) = 1", "integer, allocatable :: m"),
+    "operand-of-any-intrinsic": (f"{WIDE_K}call show(k + index('ab', 'b')); kout = max(k - iachar('a'), 1)", ""),
+    "operand-of-unknown-kind": (f"{WIDE_K}call show(k + m)", "integer(kind(nx)) :: m = 1"),
+    "narrowed-by-the-user": ("call show(int(n8) + 1)", "integer(8) :: n8 = 5"),
+    "short-operand": (f"{WIDE_K}call show(ks + k)", "integer(2) :: ks = 1"),
+    "eight-is-no-kind": (f"{WIDE_K}kout = min(k, iand(nx, 8))", ""),
+    "wide-already": (f"{WIDE_K}call show(k + iand(n8, 3_8))", "integer(8) :: n8 = 5"),
+    "any-type": (f"{WIDE_K}call reset(k); kout = k", ""),
+    "implicit-dummy": (f"{WIDE_K}call old(k); kout = k", ""),
+    "defined-assignment": (f"{WIDE_K}k = box(3); kout = k", ""),
+    "defined-operator": (f"{WIDE_K}kout = k * box(3)", ""),
+    "statement-function": (f"{WIDE_K}a(1) = f(2)", "real :: f\nf(k) = k + 1.0"),
+    "associated-result": ("a(at(2, nx)) = 0\nassociate (m => at(1, 2))\ncall show(m)\nend associate", ""),
+    "associated-input": (
+        f"{WIDE_K}open(9, status='scratch', form='unformatted'); write(9) 7, 8; rewind(9)\n"
+        "associate (m => k)\nread(9) m, kout\nend associate",
+        "",
+    ),
+    "call-in-a-macro": ("a(at(2, nx)) = 0\n#define FIRST at(1, 1)\ncall show(FIRST)", ""),
+    "substring": (f"{WIDE_K}print *, s(1)(:iand(k, 7))", "character(9) :: s(1) = 'abcdefghi'"),
+    "length": ("a(1) = 0; call label(size(a))", ""),
+    "allocated-length": (f"{WIDE_K}allocate(character(iand(k, 7)) :: s)", "character(:), allocatable :: s"),
+    "inquiry-in-a-constant": (f"{WIDE_K}kout = bits", "integer, parameter :: bits = bit_size(k)"),
+    "hidden-int": ("int = 2; a(nx * ny) = int", "integer :: int"),
+}
+
+
+@pytest.mark.parametrize("case", KIND_MATTERS)
+def test_the_program_keeps_its_results_where_a_kind_matters(case):
+    files = program(*KIND_MATTERS[case], others=HELPERS, outside=IMPLICIT)
+    files["driver.F90"] = files["driver.F90"].replace("integer :: nshared", INTERFACES)
+    checked(files)
+
+
+def test_a_stop_code_has_the_default_kind():
+    assert "stop int(k)" in checked(program(f"{WIDE_K}if (k < 0) stop k"))[0]
+
+
+def test_a_kind_that_only_some_builds_import_is_imported_again():
+    files, some_builds = (
+        program("a(nx * ny) = 0"),
+        "\n#ifdef A\nuse iso_fortran_env, only: int64\n#endif\nimplicit none",
+    )
+    files["driver.F90"] = files["driver.F90"].replace("implicit none", some_builds)
+    checked(files)
+
+
+@pytest.mark.parametrize("loop", ["do concurrent (k = 1:nx * ny)\na(k) = 2\nend do", "forall (k = 1:nx * ny) a(k) = 2"])
+def test_a_concurrent_index_is_widened_with_its_bounds(loop):
+    text, warnings = checked(program(loop))
+    assert "integer(kind=int64) :: k" in text
+    assert "1:nx * int(ny, int64)" in text
+    assert not warnings

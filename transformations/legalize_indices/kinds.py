@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable
 
 from loki_offload.analysis import Symbol
-from loki_offload.fortran import Specification
 from loki_offload.transformations.syntax import squeezed
 
 # For kinds that come from a module that is not among the sources. Any other is taken to be narrow, which is safe.
@@ -23,7 +22,8 @@ _DIGITS_OF_32_BITS = 9
 def is_integer(symbol: Symbol) -> bool:
     if symbol.type:
         return symbol.type.keyword == "integer"
-    return symbol.name[0] in "ijklmn" and "imported" not in symbol.attributes and _has_default_typing(symbol)
+    # Under an IMPLICIT rule it has a kind that `kind_of` cannot tell.
+    return symbol.implicit_keyword == "integer" and symbol.scope.has_default_typing
 
 
 def kind_of(symbol: Symbol) -> str:
@@ -52,12 +52,3 @@ def is_wide_kind(kind: str, lookup: Callable[[str], object]) -> bool:
 
 def is_wide(symbol: Symbol) -> bool:
     return is_wide_kind(kind_of(symbol), symbol.scope.lookup)
-
-
-def _has_default_typing(symbol: Symbol) -> bool:
-    for scope in symbol.scope.chain():
-        if any(isinstance(each, Specification) and each.mask.startswith("implicit") for each in scope.owner.body):
-            return False
-        if not symbol.entities and any(not use.only for use in scope.uses):
-            return False
-    return True

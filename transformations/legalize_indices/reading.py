@@ -24,7 +24,6 @@ from loki_offload.transformations.legalize_indices.kinds import is_integer, is_w
 from loki_offload.transformations.legalize_indices.magnitudes import UNKNOWN, Place
 from loki_offload.transformations.legalize_indices.meanings import Meanings, home_of
 from loki_offload.transformations.legalize_indices.uses import Uses
-from loki_offload.transformations.syntax import plain
 
 
 class Reading:
@@ -69,9 +68,9 @@ class Reading:
             )
         bounds = (Sink(Place(UNKNOWN, role_of_bound(shape)), self._terms(each)) for each, shape in uses.shapes.items())
         kind_dependent: dict[str, str] = {}
-        for call in filter(fixed_kinds.depends_on_kind, uses.invocations):
-            for variable in filter(None, map(self.meanings.integer, map(plain, call.arguments))):
-                kind_dependent.setdefault(self._key(variable), call.name)
+        for argument, callee_name in fixed_kinds.kind_dependent_arguments(uses, self._project):
+            if variable := self.meanings.integer(argument):
+                kind_dependent.setdefault(self._key(variable), callee_name)
         calls = [(call, callee) for call in uses.invocations for callee in call.routines]
         mentions = Counter(address(callee) for call, callee in calls if not callee.holds(call.reference))
         mentions[address(routine)] += sum(fixed_kinds.mentions(each, routine.name) for each in routine.statements)

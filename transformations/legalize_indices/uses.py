@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import NamedTuple
 
 from loki_offload.analysis import Designator, Invocation, Mode, Symbol
@@ -11,8 +12,10 @@ from loki_offload.fortran import (
     Assignment,
     Declaration,
     Expression,
+    Forall,
     Loop,
     PointerAssignment,
+    Range,
     Reference,
     Routine,
     Statement,
@@ -26,7 +29,7 @@ class Binding(NamedTuple):
 
     dummy: Symbol
     actual: Expression
-    written: bool
+    written: bool  # or for another reason, it must be the variable itself
 
 
 class Uses:
@@ -60,9 +63,9 @@ class Uses:
                     self.set_otherwise.add(access.variable.root)
         if isinstance(statement, Assignment):
             self._define(statement.target, statement.value)
-        elif isinstance(loop, Loop) and loop.header is statement:
-            for bound in loop.control[1:3]:
-                self._define(loop.control[0], bound)
+        for counter, bounds in counters_of(statement):
+            for bound in bounds[:2]:
+                self._define(counter, bound)
         for expression in self.expressions[statement]:
             for reference in expression.find(Reference):
                 if not reference.is_name or statement.executable:
@@ -85,9 +88,33 @@ class Uses:
             symbols, summary = self._project.scope(target.routine).symbols, self._project.summary(target.routine)
             written = {variable.root for variable, mode in summary.modes.items() if mode & Mode.WRITE}
             for name, actual in target.arguments.items():
-                if is_integer(dummy := symbols[name]):
-                    self.bindings.append(Binding(dummy, actual, dummy in written or "out" in dummy.intent))
-                    self.dummies_of.setdefault(actual, []).append(dummy)
+                dummy, variable = symbols[name], self._meanings.symbol(actual)
+                # An optional dummy is absent if its argument is not allocated, which a converted value cannot say.
+                may_be_missing = variable is not None and "allocatable" in variable.attributes
+                asks = may_be_missing and not dummy.attributes.isdisjoint(("optional", "allocatable"))
+                self._bind(dummy, actual, dummy in written or "out" in dummy.intent or asks)
+        function = self._meanings.symbol(reference)
+        definition = function.scope.statement_functions.get(function.name) if function else None
+        if definition and definition.target is not reference:
+            # The dummies of a statement function have the types of the variables of their names.
+            for dummy_name, actual in zip(definition.target.operands, invocation.arguments, strict=False):
+                if variable := self._meanings.symbol(dummy_name):
+                    self._bind(variable, actual, False)
+
+    def _bind(self, dummy: Symbol, actual: Expression, written: bool) -> None:
+        if is_integer(dummy):
+            self.bindings.append(Binding(dummy, actual, written))
+            self.dummies_of.setdefault(actual, []).append(dummy)
+
+
+def counters_of(statement: Statement) -> list[tuple[Expression, tuple[Expression, ...]]]:
+    """The variable of a DO, or the indices of a DO CONCURRENT or FORALL, each with its bounds and step."""
+    loop = statement.parent
+    if not isinstance(loop, Loop | Forall) or loop.header is not statement:
+        return []
+    if isinstance(loop, Loop) and loop.control:
+        return [(loop.control[0], loop.control[1:])]
+    return [(index, given.operands) for index, given in pairwise(statement.expressions) if isinstance(given, Range)]
 
 
 def _shapes_in(statement: Statement) -> list[tuple[Expression, ...]]:

@@ -12,6 +12,7 @@ from loki_offload.analysis import mentioning_anywhere, statements_anywhere
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Edit
 from loki_offload.passes import Context, Tasks
+from loki_offload.transformations.intrinsic_aliases import with_imports
 from loki_offload.transformations.legalize_indices.declarations import redeclare
 from loki_offload.transformations.legalize_indices.fixed_kinds import mentions
 from loki_offload.transformations.legalize_indices.flows import FileFlows, Variable
@@ -91,7 +92,7 @@ def _count_mentions(tasks: Tasks, context: Context, names: set[str]) -> Counter[
 def _count_in(path: Path, names: list[str], context: Context) -> None:
     file = context.project.sources.file(path)
     found = statements_anywhere(file, context.project.scopes)
-    statements = [each for each in found if each.source is file.source or each.executable]
+    statements = [each for each in found if each.source is file.source or each.executable or each.line.kind]
     context.notes.add(str(path), _Mentions({name: sum(mentions(each, name) for each in statements) for name in names}))
 
 
@@ -103,7 +104,7 @@ def _rewrite(roles: _Roles, share: Share, context: Context) -> Iterator[Edit]:
     for routine, uses in file.uses.items():
         rewriter = Rewriter(routine, file)
         edits = [*rewriter.edits(), *(redeclare(routine, widened[routine], rewriter.kind) if widened[routine] else ())]
-        yield from [*rewriter.import_kind(), *edits] if edits else ()
+        yield from with_imports([*rewriter.import_kind(), *edits], routine, context.project) if edits else ()
         message = "cannot read this, so its arithmetic is not widened"
         way_out = "correct it; if it relies on the preprocessor, pass --cpp"
         unreadable = [statement.warning("index-overflow", message, way_out) for statement in uses.unreadable]
