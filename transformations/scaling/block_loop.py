@@ -5,19 +5,9 @@ from __future__ import annotations
 import re
 from itertools import takewhile
 
-from loki_offload.analysis import Access, Flow, Mode, Project, Variable, jumps_out
-from loki_offload.fortran import (
-    Assignment,
-    Associate,
-    Block,
-    Directive,
-    Element,
-    Expression,
-    Jump,
-    Loop,
-    Reference,
-    Statement,
-)
+from loki_offload.analysis import Access, Flow, Project, Promises, jumps_out
+from loki_offload.analysis.dependence import Assumptions, Iterations, Privatisation, Questions
+from loki_offload.fortran import Associate, Block, Directive, Element, Expression, Jump, Loop, Statement
 from loki_offload.transformations.offload import Plan
 from loki_offload.transformations.offload.handwritten import is_asynchronous
 
@@ -31,7 +21,7 @@ _COMBINED = re.compile(r"[a-z\s]*\b(do|loop|distribute)\b")
 class BlockLoop:
     def __init__(self, loop: Loop, plan: Plan, project: Project) -> None:
         driver = plan.driver
-        self.loop, self.driver, self.project, self._flow = loop, driver, project, Flow(driver, project)
+        self.loop, self.driver, self.project, self.flow = loop, driver, project, Flow(driver, project)
         assert loop.branch
         siblings = loop.branch.body
         position = siblings.index(loop)
@@ -68,45 +58,19 @@ class BlockLoop:
             way_out = "set `remove_openmp`, or put the directive straight before the loop"
             raise self._refusal(team, "this construct shares it out", way_out)
 
-    def index_steps(self, index: Expression) -> list[Assignment] | None:
-        """The loop's statements that an index needs, or None unless the host can work it out for any iteration."""
-        steps: list[Assignment] = []
-        varies, pending = False, [index]
-        while pending:
-            expression = pending.pop()
-            for reference in expression.find(Reference):
-                designator, call = self.project.resolve(reference), self.project.invocation(reference)
-                if call and not call.intrinsic:
-                    return None
-                if reference.is_name and reference.name == self.loop.variable:
-                    varies = True
-                elif designator and (writes := self._writes(designator.variable)):
-                    step = writes[0]
-                    if len(writes) > 1 or not isinstance(step, Assignment) or not self._defines(step, reference):
-                        return None
-                    steps.append(step)
-                    pending.append(step.value)
-                elif (designator or not call) and not self._flow.means_the_same(reference, self.loop.header):
-                    return None
-        return sorted(set(steps), key=lambda step: step.start) if varies else None
-
     def always_runs(self, statement: Statement) -> bool:
         branches = (each for each in statement.ancestors() if self.loop.holds(each) and each is not self.loop)
         skips = any(isinstance(each, Jump) and each.start < statement.start for each in self.statements)
         return not skips and all(type(each) in (Associate, Block) for each in branches)
 
-    def _writes(self, variable: Variable) -> list[Statement]:
-        changes = Mode.WRITE | Mode.REPOINT
-        return list(
-            {each.statement: 0 for each in self.accesses if each.mode & changes and each.variable.overlaps(variable)}
-        )
-
-    def _defines(self, step: Assignment, use: Reference) -> bool:
-        plain = step.parent is self.loop and step.conditions == self.loop.conditions and step.target.is_name
-        # The loops that copy blocks set it too, so no iteration may see the value of the one before.
-        earlier = (each for each in self.accesses if each.statement.start < step.start)
-        plain = plain and not any(each.variable.root.name == step.target.name for each in earlier)
-        return plain and self.project.rank(step.target) == 0 and self._flow.dominates(step, use.statement)
+    def is_read_after(self, name: Expression) -> bool:
+        """Whether the value that the loop leaves in a variable may be used."""
+        designator = self.project.resolve(name)
+        if designator is None:
+            return True
+        questions = Questions(self.project, Promises(), lambda _: Promises(), Assumptions())
+        values = Privatisation(self.driver, [designator.root], [], questions)
+        return values.read_after(designator.root, Iterations.of(self.loop)) is not None
 
     def _team_around(self) -> Directive | None:
         """A parallel construct of the user's that starts earlier than the loop's own directives and holds it."""

@@ -9,7 +9,7 @@ from loki_offload.transformations.field_api import guarded
 from loki_offload.transformations.offload import Mapping
 from loki_offload.transformations.offload.entries import Clause
 from loki_offload.transformations.scaling.block_loop import BlockLoop
-from loki_offload.transformations.scaling.cuts import Cut, inquiry_around
+from loki_offload.transformations.scaling.cuts import Cut, has_one_type, inquiry_around
 from loki_offload.transformations.scaling.runtime import STREAM, Additions
 from loki_offload.transformations.syntax import STATUS_TESTS
 
@@ -25,6 +25,11 @@ class Buffer:
         declared = compiled_when(places, loop.driver.conditions)
         self.name = additions.variable(f"loki_chunk_{stem}", self._spec(), cut.symbol.rank, declared, key=cut)
         self.exists = additions.variable(f"loki_has_{stem}", "logical", key=(cut, "exists")) if cut.tests else ""
+        # An optional pointer or allocatable can be present and yet not exist.
+        asks = len(cut.tests) > 1 and any(
+            getattr(inquiry_around(each), "name", "") == "present" for each in cut.inquiries
+        )
+        self._is_present = additions.variable(f"loki_given_{stem}", "logical", key=(cut, "present")) if asks else ""
         self._dimensions = [number for number in range(1, cut.symbol.rank + 1) if number != cut.dimension + 1]
 
     def slots(self, subscript: str) -> str:
@@ -36,19 +41,14 @@ class Buffer:
             self.name, clause, (self.name.lower(),), compiled=self.compiled, shares_memory=False, section=section
         )
 
-    def count(self, stream: str, check_target: bool) -> list[str]:
+    def count(self, stream: str) -> list[str]:
         text, kind = self.cut.text, self._kind
         extents = ", ".join(f"size({text},{number},{kind})" for number in self._dimensions) or f"1_{kind}"
         count = self._additions.imported(STREAM, "loki_count_block")
         lines = [f"call {count}({stream}, storage_size({text},{kind}), [{extents}])"]
-        if check_target and "pointer" in self.cut.symbol.attributes:
-            corner = ",".join(f"lbound({text},{number},{kind})" for number in range(1, self.cut.symbol.rank + 1))
-            address = f"{self._additions.imported('iso_c_binding', 'c_loc', 'loki_address')}({text}({corner}))"
-            check = self._additions.imported(STREAM, "loki_check_target")
-            written = ".true." if self.cut.written else ".false."
-            lines.append(f"if (size({text},kind={kind}) > 0) call {check}({stream}, {address}, {written})")
         if self.exists:
             lines = [f"{self.exists} = .false.", *guarded(self.cut.tests, [f"{self.exists} = .true.", *lines])]
+        lines += [f"{self._is_present} = present({text})"] if self._is_present else []
         return under(self.compiled, lines)
 
     def allocate(self, slots: str) -> list[str]:
@@ -89,14 +89,15 @@ class Buffer:
         for reference in (each for each in self.cut.inquiries if not any(index.holds(each) for index in indices)):
             inquiry = inquiry_around(reference)
             if inquiry and inquiry.name in STATUS_TESTS.values():
-                yield replace(inquiry, cased(reference.statement, self.exists))
+                flag = self._is_present if inquiry.name == "present" else ""
+                yield replace(inquiry, cased(reference.statement, flag or self.exists))
             else:
                 yield replace(reference, cased(reference.statement, self.name))
 
     def _spec(self) -> str:
         symbol = self.cut.symbol
         assert symbol.type
-        own = symbol.owner is self._loop.driver
+        own = has_one_type(symbol, self._loop.driver)
         spec = (
             symbol.type.code
             if own

@@ -65,6 +65,8 @@ class Chunks:
             if buffer.cut.index.key != loop.variable:
                 check = self.call("loki_check_block", f"int({buffer.cut.index.code}, {self.kind})")
                 lines += under(buffer.compiled, self._over_iterations([buffer], [check]))
+        if self._loop.is_read_after(loop.control[0]):
+            lines.append(f"{self._variable} = {self._first}")  # as a loop leaves it that has no iteration, and no chunk
         return lines
 
     def queued(self) -> Around:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from loki_offload.analysis import NUMBER_TYPES, Access, Designator, Mode, Project, Symbol, Variable
+from loki_offload.analysis import NUMBER_TYPES, Access, Designator, Mode, Project, Symbol, Variable, declared_type
 from loki_offload.fortran import (
     Assignment,
     Directive,
@@ -20,7 +19,9 @@ from loki_offload.fortran import (
 )
 from loki_offload.transformations.field_api import existence_tests
 from loki_offload.transformations.scaling.block_loop import BlockLoop
+from loki_offload.transformations.scaling.indices import Indices
 from loki_offload.transformations.scaling.mappings import Mapped, Mappings
+from loki_offload.transformations.syntax import squeezed
 
 _STRING = re.compile(r"character(\((len=)?\d+\)|\*\d+)", re.I)
 
@@ -116,7 +117,7 @@ class Cuts:
 
     def _check_mapping(self, variable: Variable, symbol: Symbol, item: Mapped) -> None:
         is_plain = symbol.type and (symbol.type.keyword in NUMBER_TYPES or self._has_literal_length(symbol))
-        if not is_plain or symbol.varies or symbol.common is not None:
+        if not (is_plain and declared_type(symbol).category) or symbol.varies or symbol.common is not None:
             raise Uncut(item.place, "it is not a plain array of numbers, logicals or strings of a literal length")
         if any(
             not any(region.holds(each.place) or region.opening is each.place for region in self._mappings.regions)
@@ -142,8 +143,9 @@ class Cuts:
 
     def _has_literal_length(self, symbol: Symbol) -> bool:
         """Whether it is a string of the driver whose type alone declares another like it."""
-        is_own = symbol.owner is self._driver and not any("*" in entity.node.key for entity in symbol.entities)
-        return bool(is_own and symbol.type and _STRING.fullmatch(symbol.type.code.replace(" ", "")))
+        return bool(
+            has_one_type(symbol, self._driver) and symbol.type and _STRING.fullmatch(symbol.type.code.replace(" ", ""))
+        )
 
     def _is_tested_upload(self, item: Mapped) -> bool:
         """Once the plan has been emitted for a plug-in, that is a directive of its own, which the region undoes."""
@@ -203,13 +205,16 @@ class Cuts:
             raise Uncut(reference, "the loop uses the whole array", _is_table(access))
         if self._project.lookup(designator.root.name, self._driver.header) is not designator.root:
             raise Uncut(reference, "it is declared in a BLOCK")
+        indices = Indices(loop)
+        if not loop.flow.can_name(designator, loop.loop.header) or indices.is_rebound(loop.loop.variable, reference):
+            raise Uncut(reference, "its name, or that of the loop's variable, has been given to something else here")
         for dimension, index in reversed(list(enumerate(subscripts))):
-            steps = None if isinstance(index, Range) or self._project.rank(index) else loop.index_steps(index)
+            steps = None if isinstance(index, Range) or self._project.rank(index) else indices.steps(index)
             if steps is None:
                 continue
             cut = Cut(designator, dimension, index, steps)
-            arrays = list(self._arrays_in([index, *(step.value for step in steps)]))
-            if any(map(self.written_on_device, arrays)) or (arrays and not loop.always_runs(access.statement)):
+            values = [index, *(step.value for step in steps)]
+            if any(map(indices.may_fail, values)) or not self._can_read(values, access, loop):
                 raise Uncut(index, "the host cannot be sure to read this index")
             if cut.symbol.shape[-1].key.endswith("*") and not (
                 dimension == len(subscripts) - 1 and loop.always_runs(access.statement)
@@ -221,11 +226,21 @@ class Cuts:
             return cut
         raise Uncut(reference, "no subscript here picks one block for each iteration")
 
-    def _arrays_in(self, expressions: list[Expression]) -> Iterator[Variable]:
-        for reference in (each for expression in expressions for each in expression.find(Reference)):
-            designator = self._project.resolve(reference)
-            if designator and any(step.subscripts for step in designator.steps):
-                yield designator.variable
+    def _can_read(self, values: list[Expression], access: Access, loop: BlockLoop) -> bool:
+        """Whether the host has the data that an index is made of, and may read it in every iteration."""
+        made_here = {loop.loop.variable, *(value.statement.expressions[0].key for value in values[1:])}
+        for read in self._project.accesses(*(value.statement for value in values)):
+            designator = read.designator
+            if not (designator and read.mode & Mode.READ and any(each.holds(designator.reference) for each in values)):
+                continue
+            is_element = any(step.subscripts for step in designator.steps)
+            if is_element and not loop.always_runs(access.statement):
+                return False
+            is_mapped = any(item.variable and item.variable.overlaps(read.variable) for item in self._mappings.items)
+            may_be_stale = is_element or (is_mapped and designator.reference.key not in made_here)
+            if may_be_stale and self.written_on_device(read.variable):
+                return False
+        return True
 
     def _set_directions(self, variable: Variable, cuts: dict[BlockLoop, list[Cut]]) -> None:
         """`out` and `create` spare a copy only if one run of one loop is all that happens to the array."""
@@ -239,6 +254,13 @@ class Cuts:
             for cut in found:
                 cut.to_device = not (scratch or (once and clauses <= {"out", "create"} and not is_needed))
                 cut.to_host = cut.written and not scratch
+
+
+def has_one_type(symbol: Symbol, driver: Routine) -> bool:
+    """Whether the driver declares it, with the same type in every build and no length of the entity's own."""
+    types = {squeezed(each.declaration.type.code) for each in symbol.entities if each.declaration.type}
+    has_length = any(re.search(r"\*\d+$|\*\(", entity.node.key) for entity in symbol.entities)
+    return symbol.owner is driver and len(types) == 1 and not has_length
 
 
 def inquiry_around(reference: Reference) -> Reference | None:

@@ -3,7 +3,7 @@
 !
 ! A lane is one queue of one device. It owns `chunk_size` slots of every buffer, and a slot holds one block.
 module loki_block_stream
-  use, intrinsic :: iso_c_binding, only: c_associated, c_ptr
+  use, intrinsic :: iso_c_binding, only: c_intptr_t, c_ptr
   use, intrinsic :: iso_fortran_env, only: error_unit, loki_i8 => int64
   use loki_device_pool, only: loki_pool_current, loki_pool_select, loki_pool_size, loki_thread_number
   implicit none
@@ -14,6 +14,12 @@ module loki_block_stream
   ! Compilers put array descriptors and scalar arguments on the device too.
   integer(kind=loki_i8), parameter :: spare_per_array = 256, spare_per_loop = 1024
 
+  ! The addresses of the first and last element of an array. It is dense if all between them is its own.
+  type :: target_type
+    integer(kind=c_intptr_t) :: ends(2)
+    logical :: dense, cut, written
+  end type target_type
+
   type, public :: loki_stream_type
     integer :: devices = 0, lanes = 0
     integer(kind=loki_i8) :: chunks = 0, slots = 0
@@ -22,8 +28,7 @@ module loki_block_stream
     integer(kind=loki_i8), private :: first = 0, step = 1, turns = 0, chunk_size = 0, checked = 0
     integer(kind=loki_i8), private :: block_bytes = 0, resident_bytes = 0, spare_bytes = spare_per_loop
     integer(kind=loki_i8), allocatable, private :: blocks(:)
-    type(c_ptr), allocatable, private :: targets(:)
-    logical, allocatable, private :: written(:)
+    type(target_type), allocatable, private :: targets(:)
   end type loki_stream_type
 
 contains
@@ -36,7 +41,7 @@ contains
     stream%step = step
     stream%turns = max((last - first + step) / step, 0_loki_i8)
     stream%place = place
-    allocate(stream%targets(0), stream%written(0))
+    allocate(stream%targets(0))
   end subroutine loki_open_stream
 
   ! One block of an array that is cut.
@@ -55,19 +60,28 @@ contains
     stream%spare_bytes = stream%spare_bytes + spare_per_array
   end subroutine loki_count_resident
 
-  ! Two pointers to one array would get a buffer each, and neither would see what is written to the other.
-  subroutine loki_check_target(stream, address, written)
+  ! What is written to the buffer of a cut array would not be seen under another name for its memory, nor the reverse.
+  subroutine loki_check_target(stream, first, last, bits, elements, cut, written)
     type(loki_stream_type), intent(inout) :: stream
-    type(c_ptr), intent(in) :: address
-    logical, intent(in) :: written
+    type(c_ptr), intent(in) :: first, last
+    integer(kind=loki_i8), intent(in) :: bits, elements
+    logical, intent(in) :: cut, written
+    type(target_type) :: new
     integer :: i
+
+    new%ends = [transfer(first, 0_c_intptr_t), transfer(last, 0_c_intptr_t)]
+    new%dense = new%ends(2) - new%ends(1) == (elements - 1) * (bits / 8)
+    new%cut = cut
+    new%written = written
     do i = 1, size(stream%targets)
-      if (c_associated(address, stream%targets(i)) .and. (written .or. stream%written(i))) then
-        call fail(stream, 'the loop writes an array that it reaches through two pointers')
-      end if
+      associate (old => stream%targets(i))
+        if (.not. ((cut .or. old%cut) .and. (written .or. old%written))) cycle
+        if (holds_an_end(old, new) .or. holds_an_end(new, old)) then
+          call fail(stream, 'the loop writes an array that it reaches by two names')
+        end if
+      end associate
     end do
-    stream%targets = [stream%targets, address]
-    stream%written = [stream%written, written]
+    stream%targets = [stream%targets, new]
   end subroutine loki_check_target
 
   ! Takes the block of each iteration in turn. Two iterations that write one block would each get a copy of it.
@@ -180,6 +194,13 @@ contains
       blocks_within = max(blocks_within, 1_loki_i8)
     end if
   end function blocks_within
+
+  ! Strided arrays may lie among each other's elements without sharing one, so only their ends are surely theirs.
+  pure logical function holds_an_end(outer, inner)
+    type(target_type), intent(in) :: outer, inner
+    holds_an_end = any(inner%ends == outer%ends(1) .or. inner%ends == outer%ends(2))
+    if (outer%dense) holds_an_end = any(inner%ends >= outer%ends(1) .and. inner%ends <= outer%ends(2))
+  end function holds_an_end
 
   pure integer(kind=loki_i8) function rounded_up(dividend, divisor)
     integer(kind=loki_i8), intent(in) :: dividend, divisor

@@ -3,6 +3,7 @@
 ! Devices are numbered from 0. Without any, the pool has size 0 and selecting does nothing.
 ! Every procedure opens the pool if it is closed, and any thread may call them.
 module loki_device_pool
+  use, intrinsic :: iso_c_binding, only: c_int  ! what the runtimes take, also where the default integer is wider
 #if defined(_OPENACC)
   use openacc
 #endif
@@ -102,7 +103,7 @@ contains
   ! Counts from 0 through all levels of nested OpenMP teams.
   integer function loki_thread_number()
 #if defined(_OPENMP)
-    integer :: level
+    integer(kind=c_int) :: level
 #endif
     loki_thread_number = 0
 #if defined(_OPENMP)
@@ -131,9 +132,9 @@ contains
   subroutine set_device(device)
     integer, intent(in) :: device
 #if defined(_OPENACC)
-    call acc_set_device_num(device, acc_get_device_type())
+    call acc_set_device_num(int(device, c_int), acc_get_device_type())
 #elif defined(_OPENMP)
-    call omp_set_default_device(device)
+    call omp_set_default_device(int(device, c_int))
 #endif
   end subroutine set_device
 
@@ -145,7 +146,7 @@ contains
     if (device == 0) call acc_shutdown(acc_get_device_type())
 #elif defined(_OPENMP)
     integer :: refused  ! a runtime that cannot pause a device keeps it, which does no harm
-    refused = omp_pause_resource(omp_pause_soft, device)
+    refused = omp_pause_resource(omp_pause_soft, int(device, c_int))
 #endif
   end subroutine pause_device
 

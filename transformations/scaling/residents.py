@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loki_offload.analysis import Mode
+from loki_offload.analysis import Mode, intrinsic_name
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.transformations.field_api import guarded
 from loki_offload.transformations.offload import Mapping, Region, Update
@@ -23,28 +23,40 @@ class Residents:
         first: dict[str, Mapped] = {}
         for item in (each for each in self._held if each.allocates):
             first.setdefault(item.key, item)
-        self._resident = list(first.values())
+        self.items = list(first.values())
 
     @property
     def written(self) -> bool:
         return any(map(self._is_written, self._held))
 
     def counted(self, chunks: Chunks) -> Iterator[str]:
-        for item in self._resident:
-            sizes = (f"{inquiry}({item.text},{chunks.kind})" for inquiry in ("storage_size", "shape"))
-            count = chunks.call("loki_count_resident", *sizes)
-            yield from item.repeated(guarded(_own_tests(item), [count]), self._loop.loop)
+        shape = intrinsic_name("shape", self._loop.driver, self._loop.project.scopes)
+        for item in self.items:
+            sizes = (f"{inquiry}({item.text},{chunks.kind})" for inquiry in ("storage_size", shape))
+            yield from self.with_item(item, [chunks.call("loki_count_resident", *sizes)])
+
+    def with_item(self, item: Mapped, lines: list[str]) -> list[str]:
+        """Lines for just before the loop, which run wherever an item is mapped and exists."""
+        return self._repeated(item, guarded(_own_tests(item), lines))
+
+    def _repeated(self, item: Mapped, lines: list[str]) -> list[str]:
+        loop, name = self._loop.loop, item.mapping.path[0] if item.mapping.path else ""
+        meaning = self._loop.project.lookup(name, loop.header)
+        if meaning is not self._loop.project.lookup(name, item.place):
+            message = f"`{name}` is on the device, but at the block loop that name stands for something else"
+            raise loop.header.refusal("cannot-stream", message, "choose another name in the ASSOCIATE or BLOCK")
+        return item.repeated(lines, loop)
 
     def on_this_device(self) -> Around:
         """What the loop's own directive would move for each chunk is moved once."""
         launch = self._loop.launch
-        own = tuple(item.mapping for item in self._resident if launch and item.place is launch.opening)
+        own = tuple(item.mapping for item in self.items if launch and item.place is launch.opening)
         return Around(*self._mappings.plan.add_region(Region(own))) if own else Around()
 
     def on_each_device(self) -> Around:
         enter: list[str] = []
         leave: list[str] = []
-        for item in filter(self._is_used, self._resident):
+        for item in filter(self._is_used, self.items):
             enter += self._again(item, "unstructured-data", "in")
             leave[:0] = self._again(item, "exit unstructured-data", "delete")
         # Module data that is declared for the device has a copy on each, which needs the same updates.
@@ -56,7 +68,7 @@ class Residents:
 
     def _again(self, item: Mapped, kind: UpdateKind, clause: Clause) -> list[str]:
         mapping = Mapping(item.mapping.text, clause, item.mapping.path, section=item.mapping.section)
-        return item.repeated(self._mappings.plan.add_update(Update((mapping,), kind)), self._loop.loop)
+        return self._repeated(item, self._mappings.plan.add_update(Update((mapping,), kind)))
 
     def check_split(self) -> None:
         loop = self._loop
@@ -65,7 +77,7 @@ class Residents:
             raise loop.launch.opening.refusal(
                 "cannot-split", message, "store a value for each block, and reduce after the loop"
             )
-        resident = {each.variable for each in self._resident}
+        resident = {each.variable for each in self.items}
         for item in filter(self._is_used, self._held):
             if item.variable not in resident:
                 message = f"`{item.text}` is promised to be present, but that holds for one device at most"
@@ -92,7 +104,7 @@ class Residents:
         )
 
     def warnings(self) -> Iterator[Diagnostic]:
-        for item in self._resident:
+        for item in self.items:
             reason = self._cuts.uncut.get(item.variable) if item.variable else None
             if reason and not reason.expected:
                 message = (

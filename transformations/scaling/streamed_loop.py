@@ -14,6 +14,7 @@ from loki_offload.transformations.scaling.buffers import Buffer
 from loki_offload.transformations.scaling.chunks import Around, Chunks
 from loki_offload.transformations.scaling.cuts import Cut, Cuts
 from loki_offload.transformations.scaling.mappings import Mappings
+from loki_offload.transformations.scaling.overlaps import overlap_tests
 from loki_offload.transformations.scaling.request import Request
 from loki_offload.transformations.scaling.residents import Residents
 from loki_offload.transformations.scaling.runtime import Additions
@@ -22,7 +23,7 @@ from loki_offload.transformations.scaling.runtime import Additions
 class StreamedLoop:
     def __init__(self, loop: BlockLoop, mappings: Mappings, cuts: Cuts, request: Request, additions: Additions) -> None:
         self._loop, self._mappings, self._cuts, self._request = loop, mappings, cuts, request
-        self._split = request.devices == "all"
+        self._additions, self._split = additions, request.devices == "all"
         self._buffers = [Buffer(cut, _users_name(cut, mappings.plan), loop, additions) for cut in cuts.of[loop]]
         self._chunks = Chunks(loop, self._buffers, mappings.plan, additions)
         self._residents = Residents(loop, mappings, cuts, self._split)
@@ -63,9 +64,8 @@ class StreamedLoop:
         chunks, request, kind = self._chunks, self._request, self._chunks.kind
         place = self._loop.loop.location
         lines = chunks.opening(f"{place.path.name}:{place.line}".replace("'", "''"))
-        pointers = [each.cut for each in self._buffers if "pointer" in each.cut.symbol.attributes]
-        may_alias = len({each.text for each in pointers}) > 1 and any(each.written for each in pointers)
-        lines += [line for each in self._buffers for line in each.count(chunks.stream, may_alias)]
+        lines += [line for each in self._buffers for line in each.count(chunks.stream)]
+        lines += overlap_tests(self._buffers, self._residents, self._cuts, chunks, self._additions, self._loop.project)
         options = [f"queues={request.queues}"]
         if request.max_device_bytes is not None:
             lines += self._residents.counted(chunks)
