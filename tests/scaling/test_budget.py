@@ -164,6 +164,11 @@ def test_a_budget_is_worked_out_in_64_bits():
     assert_same(offload(max_device_bytes="nproma * 1024**3 + 0.5 * max(nlev, 1)"), program(), flags=("-ftrapv",))
 
 
+def test_so_are_the_arguments_of_min_and_max():
+    budget = "min(8 * 1024**3, max(nproma, a2=nlev * 1024**3))"
+    assert_same(offload(max_device_bytes=budget), program(), flags=("-ftrapv", "-std=f2018"))
+
+
 def test_two_iterations_that_write_one_block_stop_the_program():
     files = program(on_host("do j = 1, nblk", f"ibl = (j + 1) / 2\n{CALL}"))
     assert "two iterations write block 1" in stop_message(offload(**SMALL), files)

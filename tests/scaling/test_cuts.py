@@ -80,6 +80,12 @@ def test_an_array_whose_name_an_associate_has_taken_is_not_cut():
     assert_same(offload(queues=2), program(region, declarations="real(8) :: w(nproma, nblk)", before="w = 3"))
 
 
+def test_an_associate_may_give_an_array_its_own_name():
+    assert not assert_same(
+        offload(**BUDGET), program(f"associate (pq => pq, table => table)\n{on_host()}\nend associate")
+    ).warnings
+
+
 def test_resident_data_is_counted_where_shape_is_a_variable():
     files = program(on_host(body=f"{CALL}\npq(1,1,ibl) = shape(1)"), "integer :: shape(2)", before="shape = 3")
     assert_same(offload(**BUDGET), files)

@@ -95,6 +95,10 @@ def test_a_process_takes_the_device_of_its_local_rank(tmp_path):
     assert 'MPI_LOCALRANKID is "two"' in wrong.stderr
 
 
+def test_the_device_is_chosen_after_a_macro_that_declares():
+    assert_same(offload(devices="rank"), program(declarations="\n#define DECLARE_TIMER real :: timer\nDECLARE_TIMER"))
+
+
 def test_each_thread_takes_its_own_device():
     call = "call driver(nproma, nlev, 5, table, pt(:,:,5*j+1:), pq(:,:,5*j+1:))"
     main = f"!$omp parallel do num_threads(4)\ndo j = 0, 3\n{call}\nend do"

@@ -50,7 +50,7 @@ def _is_valid(text: str) -> bool:
     if amount is None or isinstance(amount, Keyword) or not all(map(_is_arithmetic, amount.find(Expression))):
         return False
     value = evaluated(computation(amount.code), {})
-    return value is None or value > 0
+    return value is None or 0 < value < 2**63
 
 
 def _is_arithmetic(part: Expression) -> bool:

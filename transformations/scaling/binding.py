@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from loki_offload.fortran import Call, Directive, Edit, Element, Preprocessor, Routine, insert_after
+from loki_offload.fortran import Call, Directive, Edit, Element, Preprocessor, Routine, Unknown, insert_after
 from loki_offload.passes import Context, FileByFile
 from loki_offload.transformations.facts import OnDevice
 from loki_offload.transformations.scaling.request import request_for
@@ -54,7 +54,8 @@ def on_entry(driver: Routine, context: Context, lines: list[str]) -> Edit:
     anchor: Element = driver.header
     pending = False
     for element in driver.body:
-        if element.first.executable and element not in functions:
+        # A statement that cannot be read may be a macro for a declaration.
+        if element.first.executable and element not in functions and not isinstance(element, Unknown):
             break
         acts = isinstance(element, Directive) and not _DECLARES.match(element.mask)
         pending = pending or not (acts or isinstance(element, Preprocessor))

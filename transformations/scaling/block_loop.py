@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from itertools import takewhile
 
-from loki_offload.analysis import Access, Flow, Project, Promises, jumps_out
+from loki_offload.analysis import Access, Association, Flow, Project, Promises, Symbol, jumps_out
 from loki_offload.analysis.dependence import Assumptions, Iterations, Privatisation, Questions
 from loki_offload.fortran import Associate, Block, Directive, Element, Expression, Jump, Loop, Statement
 from loki_offload.transformations.offload import Plan
 from loki_offload.transformations.offload.handwritten import is_asynchronous
+from loki_offload.transformations.syntax import STATUS_TESTS
 
 _LOOP_DIRECTIVE = re.compile(
     r"(end\s*)?(parallel|kernels|serial|teams|distribute|loop|do|simd|target(?!\s*(data|update|enter|exit)))"
@@ -62,6 +63,13 @@ class BlockLoop:
         branches = (each for each in statement.ancestors() if self.loop.holds(each) and each is not self.loop)
         skips = any(isinstance(each, Jump) and each.start < statement.start for each in self.statements)
         return not skips and all(type(each) in (Associate, Block) for each in branches)
+
+    def only_renames(self, variable: Symbol) -> bool:
+        """Whether an ASSOCIATE around the loop gives a plain variable its own name again."""
+        meaning = self.project.lookup(variable.name, self.loop.header)
+        selected = self.project.resolve(meaning.selector) if isinstance(meaning, Association) else None
+        is_whole = selected is not None and selected.root is variable and selected.spelt(2).lower() == variable.name
+        return is_whole and variable.attributes.isdisjoint(STATUS_TESTS)
 
     def is_read_after(self, name: Expression) -> bool:
         """Whether the value that the loop leaves in a variable may be used."""

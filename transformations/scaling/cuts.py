@@ -206,7 +206,8 @@ class Cuts:
         if self._project.lookup(designator.root.name, self._driver.header) is not designator.root:
             raise Uncut(reference, "it is declared in a BLOCK")
         indices = Indices(loop)
-        if not loop.flow.can_name(designator, loop.loop.header) or indices.is_rebound(loop.loop.variable, reference):
+        has_name = loop.flow.can_name(designator, loop.loop.header) or loop.only_renames(designator.root)
+        if not has_name or indices.is_rebound(loop.loop.variable, reference):
             raise Uncut(reference, "its name, or that of the loop's variable, has been given to something else here")
         for dimension, index in reversed(list(enumerate(subscripts))):
             steps = None if isinstance(index, Range) or self._project.rank(index) else indices.steps(index)

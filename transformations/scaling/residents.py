@@ -41,8 +41,8 @@ class Residents:
 
     def _repeated(self, item: Mapped, lines: list[str]) -> list[str]:
         loop, name = self._loop.loop, item.mapping.path[0] if item.mapping.path else ""
-        meaning = self._loop.project.lookup(name, loop.header)
-        if meaning is not self._loop.project.lookup(name, item.place):
+        here, there = (self._loop.project.lookup(name, place) for place in (loop.header, item.place))
+        if here is not there and not (item.variable and self._loop.only_renames(item.variable.root)):
             message = f"`{name}` is on the device, but at the block loop that name stands for something else"
             raise loop.header.refusal("cannot-stream", message, "choose another name in the ASSOCIATE or BLOCK")
         return item.repeated(lines, loop)

@@ -18,6 +18,7 @@ __all__ = ["Computation", "call", "chain", "computation", "extent", "literal", "
 
 T = TypeVar("T")
 _INQUIRIES = ("size", "lbound", "ubound")
+_EXTREMES = ("min", "max")
 _PRIMARY = max(PRECEDENCE.values()) + 1
 
 
@@ -118,17 +119,26 @@ def extent(lower: Computation, upper: Computation) -> Computation:
 
 
 def widened(value: Computation, kind: str) -> Computation:
-    """With all its arithmetic done in an integer kind, or in reals where it was. Arguments keep their kinds."""
+    """With all its arithmetic done in an integer kind, or in reals where it was.
+
+    Arguments keep their kinds, but for those of MIN and MAX.
+    """
+    if value.kind == "call" and value.text.lower() in _EXTREMES:
+        return value._replace(operands=tuple(_made_wide(widened(operand, kind), kind) for operand in value.operands))
     if value.kind == "number" and not value.text:
         return literal(value.number, kind)
-    if value.kind == "unary":
+    if value.kind in ("unary", "keyword"):
         return value._replace(operands=(widened(value.operands[0], kind),))
     if value.kind != "chain":
         return value
     first, *others = (widened(operand, kind) for operand in value.operands)
-    if _is_narrow(first, kind) and _is_narrow(others[0], kind):
-        first = chain([literal(1, kind), first], "*")
-    return value._replace(operands=(first, *others))
+    return value._replace(operands=(_made_wide(first, kind) if _is_narrow(others[0], kind) else first, *others))
+
+
+def _made_wide(value: Computation, kind: str) -> Computation:
+    if value.kind == "keyword":
+        return value._replace(operands=(_made_wide(value.operands[0], kind),))
+    return chain([literal(1, kind), value], "*") if _is_narrow(value, kind) else value
 
 
 def _is_narrow(value: Computation, kind: str) -> bool:
