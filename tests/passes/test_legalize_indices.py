@@ -360,12 +360,10 @@ def test_a_stop_code_has_the_default_kind():
     assert "stop int(k)" in checked(program(f"{WIDE_K}if (k < 0) stop k"))[0]
 
 
-def test_a_kind_that_only_some_builds_import_is_imported_again():
-    files, some_builds = (
-        program("a(nx * ny) = 0"),
-        "\n#ifdef A\nuse iso_fortran_env, only: int64\n#endif\nimplicit none",
-    )
-    files["driver.F90"] = files["driver.F90"].replace("implicit none", some_builds)
+@pytest.mark.parametrize("some_builds", ["#ifdef A\n{}\n#endif", "!$ {}"])
+def test_a_kind_that_only_some_builds_import_is_imported_again(some_builds):
+    files, imported = program("a(nx * ny) = 0"), some_builds.format("use iso_fortran_env, only: int64")
+    files["driver.F90"] = files["driver.F90"].replace("implicit none", f"\n{imported}\nimplicit none")
     checked(files)
 
 

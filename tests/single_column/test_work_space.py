@@ -151,3 +151,8 @@ def test_fixed_form_without_a_preprocessor(directive):
     files["others.f"] = re.sub(r"(?m)^(.{40,70},) (?=.{3})", r"\1\n     &", text)
     toolchains = (PLAIN, OPENACC if directive == "openacc" else OPENMP)
     assert_same(Scc(directive=directive), files, DRIVERS, toolchains=toolchains)
+
+
+def test_what_the_driver_imports_only_with_openmp_is_imported_again():
+    own = driver("first", f"call scheme{CALL}", uses="!$ use iso_c_binding, only: c_f_pointer")
+    assert_same(Scc(), program([SCHEME], {"first": own}), ["first"])

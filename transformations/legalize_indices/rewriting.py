@@ -77,7 +77,9 @@ class Rewriter:
         uses = (
             use for scope in self._project.scope(self._routine).chain() for use in scope.uses if "int64" in use.names
         )
-        is_in_every_build = [set(use.conditions) <= set(self._routine.conditions) for use in uses] or [True]
+        is_in_every_build = [
+            set(use.conditions) <= set(self._routine.conditions) and not use.line.openmp_only for use in uses
+        ] or [True]
         imported = isinstance(known, Symbol) and "imported" in known.attributes and any(is_in_every_build)
         return cased(self._routine, "int64" if imported else NameMaker(self._routine, self._project)("int64"))
 

@@ -33,6 +33,7 @@ class Additions:
                 and use.names.get(name) == name
                 and use.conditions == self._driver.conditions
                 and use.parent is self._driver
+                and not use.line.openmp_only
             ):
                 return name
         names = self._imports.setdefault(module, {})
