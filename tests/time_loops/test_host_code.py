@@ -50,6 +50,8 @@ program main
 end program
 """
 ARRAY = "(nproma, nlev, nblk)"
+KEPT = f"real(8), target :: kept{ARRAY} = 1\n"
+SHOWING = "type showing\nreal(8), pointer :: v(:,:,:) => null()\nend type\n"
 KEEPING = Offload(resident_in=("run",))
 FORMS = {
     "internal_routine": {
@@ -216,6 +218,45 @@ FORMS = {
         "step": "print *, outer(1,1,1)",
         "main": "call model(a, outer)",
     },
+    "condition_after_one_with_a_driver": {
+        "routines": f"logical function failed(x, y)\nreal(8) :: x{ARRAY}, y{ARRAY}\ncall driver(x, y)\n"
+        "failed = .false.\nend function",
+        "step": "if (failed(a, b)) then\nstop\nelse if (mod(b(1,1,1), 2d0) > 0) then\nprint *, n\nend if",
+    },
+    "store_through_a_copied_object": {
+        "module": KEPT + SHOWING,
+        "routines": "subroutine nudge(o)\ntype(showing) :: o, own\nown = o\nown%v(1,1,1) = 7\nend subroutine",
+        "declared": "type(showing) :: o",
+        "step": "o%v => kept\ncall driver(b, kept)\ncall nudge(o)\ncall driver(kept, b)",
+    },
+    "name_for_a_pointer_function": {
+        "module": KEPT,
+        "routines": "function shown()\nreal(8), pointer :: shown(:,:,:)\nshown => kept\nend function",
+        "step": "associate (z => shown())\ncall driver(b, kept)\nprint *, z(1,1,1)\nend associate",
+    },
+    "pointer_saved_before_the_loop": {
+        "routines": "subroutine watch(x)\nreal(8), target, optional :: x(:,:,:)\n"
+        "real(8), pointer :: p(:,:,:) => null()\nif (present(x)) p => x\n"
+        "if (associated(p)) print *, p(1,1,1)\nend subroutine",
+        "module": KEPT,
+        "step": "call driver(b, kept)\ncall watch()",
+        "main": "call watch(kept)\ncall run(a, b)",
+    },
+    "scalar_member_changed_after_a_driver": {
+        "module": "type(tuning_type) :: tuning",
+        "routines": f"subroutine tune(y)\nreal(8) :: y{ARRAY}\ninteger :: ibl\n!$loki data\ndo ibl = 1, nblk\n"
+        "call tuned(1, nproma, nproma, nlev, tuning, y(:,:,ibl))\nend do\n!$loki end data\nend subroutine\n"
+        f"subroutine adapt(y, weight)\nreal(8) :: y{ARRAY}, weight\ncall tune(y)\nweight = weight + 1\nend subroutine",
+        "step": "call adapt(b, tuning%weight)\ncall tune(b)",
+    },
+    "pointer_that_is_unset_while_its_flag_is_off": {
+        "module": KEPT + SHOWING + "type scheme\nlogical :: on\ntype(showing), pointer :: p\nend type",
+        "routines": "subroutine clear(o, i)\ntype(scheme) :: o\ninteger :: i\nif (o%on) o%p%v(i,1,1) = 0\n"
+        "end subroutine",
+        "declared": "type(scheme) :: o\ninteger(8) :: junk(2) = 64",
+        "step": "o = transfer(junk, o)\no%on = .false.\ncall driver(b, kept)\n"
+        "do i = 1, 2\nif (o%on) o%p%v(i,1,1) = 0\nend do\ncall driver(b, kept)\ndo i = 1, 2\ncall clear(o, i)\nend do",
+    },
     "nested_roots": {
         "routines": f"subroutine inner(x, y)\nreal(8) :: x{ARRAY}, y{ARRAY}\ncall driver(x, y)\nend subroutine",
         "step": "call inner(b, a)\nprint *, a(1,1,1)",
@@ -230,10 +271,11 @@ def program(**parts):
 
 def check(pipeline, files, unseen=None, spoil=lambda text: text):
     """Gives the warnings."""
-    result, flags = transformed(pipeline, files), ["-std=legacy", "-ffree-line-length-none"]
+    drivers = ("driver", "tune") if "subroutine tune(" in files["steps.F90"] else ("driver",)
+    result, flags = transformed(pipeline, files, drivers), ["-std=legacy", "-ffree-line-length-none"]
     made = {name: spoil(text) for name, text in result.files.items()} | (unseen or {})
     extra = {name: text for name, text in (unseen or {}).items() if text not in files.values()}
-    run = run_emulated(made, disable=["loki_residency"], flags=flags)["memory"]
+    run = run_emulated(made, drivers, disable=["loki_residency"], flags=flags)["memory"]
     assert run.stdout == run_fortran(files | extra, flags=flags).stdout, run.stderr + made["steps.F90"]
     return result.warnings
 
@@ -267,6 +309,14 @@ subroutine mpi_wait()
   use in_flight
   buffer(1) = 77
 end subroutine
+subroutine mpi_recv_init(v)
+  use in_flight
+  real(8), target :: v(36)
+  buffer => v
+end subroutine
+subroutine mpi_start()
+  call mpi_wait()
+end subroutine
 subroutine mpi_bcast(v)
   real(8) :: v(36)
   v(2) = v(3)
@@ -277,6 +327,10 @@ end subroutine
 
 def test_a_message_may_arrive_after_a_driver_has_used_its_buffer():
     check(KEEPING, program(step="call mpi_irecv(a)\ncall driver(a, b)\ncall mpi_wait()"), MPI)
+
+
+def test_a_persistent_request_uses_a_buffer_that_was_named_before():
+    check(KEEPING, program(step="if (n == 1) call mpi_recv_init(a)\ncall driver(b, a)\ncall mpi_start()"), MPI)
 
 
 def test_a_blocking_call_concerns_only_its_arguments():

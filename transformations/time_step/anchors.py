@@ -80,6 +80,10 @@ class Anchors:
             if is_evaluated_again and parent in self._working and need.action not in WRAPPING:
                 turns = [jump for jump in parent.find(Jump) if jump.keyword == "cycle" and jump_target(jump) is parent]
                 yield from (Anchored(need, turn, turn) for turn in (*turns, parent.last))
+            elif self._follows_device_work(element, parent):
+                cause = "an earlier condition of this IF uses the device"
+                way_out = "assign that condition to a variable first"
+                need = replace(need, action="pause_all", place=None, cause=cause, way_out=way_out)
             elif is_evaluated_again or element is not parent.header or isinstance(parent, Where | Forall):
                 need = self._forced(need, parent) if is_evaluated_again or _is_sealed(parent) else weakened(need)
             element = parent
@@ -100,6 +104,10 @@ class Anchors:
             need, first, last = self._outside(need, team, first, last)
         has_climbed = element is not start or need.statement is not element.first or isinstance(first, Directive)
         yield Anchored(need, first, last, has_climbed)
+
+    def _follows_device_work(self, header: Header, construct: Construct) -> bool:
+        """No call can stand between two conditions of one IF."""
+        return any(branch.header.start < header.start and branch.header in self._sites for branch in construct.branches)
 
     def _can_test(self, construct: If) -> bool:
         """Whether its first condition can go into a variable beforehand, so that a pause ends before any branch."""
@@ -153,6 +161,8 @@ class Anchors:
     def _holds_over(self, need: Need, outer: Construct) -> bool:
         if need.place is None:
             return True
+        if not need.place.can_be_named(outer, self._flow, self._project) and _is_under_a_test(need.statement, outer):
+            return False
         key = need.place.text.lower(), outer
         if key not in self._holding or need.place.links[0].symbol is None:
             self._holding[key] = need.place.holds_over(outer.executed, outer, self._flow, self._project)
@@ -197,6 +207,14 @@ def _for_all(need: Need) -> Need:
     if need.action in WRAPPING:
         return replace(need, action="pause" if need.action in ("pause", "gets_view") else "pause_all", place=None)
     return replace(need, action="takes", place=None)
+
+
+def _is_under_a_test(statement: Statement, outer: Construct) -> bool:
+    """Whether a branch or a jump within a construct may spare one of its statements."""
+    around = (each for each in statement.ancestors() if each is outer or outer.holds(each))
+    return any(isinstance(each, If | Select) for each in around) or any(
+        jump.start < statement.start for jump in outer.find(Jump)
+    )
 
 
 def _ends_with(outer: Construct, element: Element) -> bool:

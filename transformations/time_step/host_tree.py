@@ -7,14 +7,19 @@ from dataclasses import dataclass, field
 from enum import Flag, auto
 from pathlib import Path
 
-from loki_offload.analysis import Invocation, callee_names, listed
+from loki_offload.analysis import Invocation, callee_names, holds_pointers, listed
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import Entry, Routine, Statement, Unknown, add_use, jump_labels
 from loki_offload.passes import Context
 from loki_offload.transformations.facts import OTHER_DRIVERS, HostHelper
 from loki_offload.transformations.scaling.request import Request, request_for
 from loki_offload.transformations.time_step.device_work import DeviceWork
-from loki_offload.transformations.time_step.libraries import field_api_call, uses_only_arguments, uses_result
+from loki_offload.transformations.time_step.libraries import (
+    field_api_call,
+    gives_pointer,
+    uses_only_arguments,
+    uses_result,
+)
 from loki_offload.transformations.time_step.passing import is_bulk
 
 _OF_ANOTHER_MODE = "it is a driver of another mode"
@@ -26,7 +31,7 @@ class Trait(Flag):
     NONE = 0
     OFFLOADS = auto()
     UNSEEN = auto()  # calls code without source
-    AIMS = auto()  # gets pointers from FIELD API or from C addresses
+    AIMS = auto()  # gets pointers from FIELD API, from C addresses or from an earlier call
 
 
 @dataclass(eq=False)
@@ -100,8 +105,7 @@ class HostTree:
             return "it is not called by its name"
         if len(call.routines) < len(call.targets):
             return "it has no source"
-        results = (self._project.scope(routine).symbols.get(routine.signature.result) for routine in call.routines)
-        if uses_result(call) and any(result and "pointer" in result.attributes for result in results):
+        if uses_result(call) and gives_pointer(call, self._project):
             return "its result is a pointer"
         if any(self.routines[routine].obstacle == _OF_ANOTHER_MODE for routine in call.routines):
             return _OF_ANOTHER_MODE
@@ -167,7 +171,15 @@ class HostTree:
             host.traits, host.unseen = host.traits | Trait.UNSEEN, routine.name
         if any("c_f_pointer" in statement.mask for statement in statements if statement.executable):
             host.traits |= Trait.AIMS
+        if self._saves_pointers(routine):
+            host.traits |= Trait.AIMS
         return host
+
+    def _saves_pointers(self, routine: Routine) -> bool:
+        """No summary shows what is reached through those."""
+        symbols = self._project.scope(routine).symbols.values()
+        saved = (symbol for symbol in symbols if symbol.is_local_to(routine) and symbol.is_saved)
+        return any("pointer" in symbol.attributes or holds_pointers(symbol) for symbol in saved)
 
     def _is_unclear(self, routine: Routine) -> bool:
         return bool(routine.irregular or routine.problems or self._project.summary(routine).problems)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Literal
 
-from loki_offload.analysis import Invocation
+from loki_offload.analysis import Invocation, Project
 from loki_offload.fortran import PointerAssignment
 
 FieldApiCall = Literal["views", "harmless", "moves"]
@@ -18,7 +18,9 @@ _FIELD_API: dict[FieldApiCall, re.Pattern[str]] = {
     "moves": re.compile(r"%(sync_device_\w+|\w+_device_data)|%?s?get_device_data_\w+|field_(delete|resize)"),
 }
 # They start or finish a transfer of a buffer that another call has named, or leave one under way.
-_MPI_OUT_OF_SIGHT = re.compile(r"mpi_(start|wait|test|win_|file_|request_|barrier|finalize|i(?!nit)|r?put|r?get$)")
+_MPI_OUT_OF_SIGHT = re.compile(r"mpi_(wait|test|file_|request_|barrier|finalize|i(?!nit)|r?put|r?get$)")
+# Their buffers were named by another call, which may have come before the time loop.
+_MPI_ANY_BUFFER = re.compile(r"mpi_(start|win_)")
 _FIELD_TYPE = re.compile(r"field_\d[a-z]{2}")
 
 
@@ -38,11 +40,22 @@ def uses_result(call: Invocation) -> bool:
     return not (call.is_call or (isinstance(statement, PointerAssignment) and statement.target is call.reference))
 
 
+def gives_pointer(call: Invocation, project: Project) -> bool:
+    routines = (target.routine for target in call.targets)
+    results = (project.scope(routine).symbols.get(routine.signature.result) for routine in routines)
+    return call.name == "get_view" or any(result and "pointer" in result.attributes for result in results)
+
+
 def is_field_type(name: str) -> bool:
     return _FIELD_TYPE.match(name) is not None
 
 
+def uses_any_buffer(call: Invocation) -> bool:
+    """Whether MPI may reach an array that is no argument, target or module array."""
+    return call.name.startswith("mpi_") and bool(_MPI_ANY_BUFFER.match(call.name) or "mpi_bottom" in call.reference.key)
+
+
 def uses_only_arguments(call: Invocation) -> bool:
     if call.name.startswith("mpi_"):
-        return not _MPI_OUT_OF_SIGHT.match(call.name) and "mpi_bottom" not in call.reference.key
+        return not (_MPI_OUT_OF_SIGHT.match(call.name) or uses_any_buffer(call))
     return call.name == "dr_hook" or call.name.startswith(("omp_get_", "omp_in_", "omp_set_num_threads", "ieee_"))

@@ -24,6 +24,7 @@ from loki_offload.directives import clauses_of
 from loki_offload.fortran import (
     Allocation,
     Assignment,
+    AssociateHeader,
     Call,
     Directive,
     If,
@@ -36,7 +37,7 @@ from loki_offload.fortran import (
 )
 from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.time_step.host_tree import HostRoutine, HostTree, Trait
-from loki_offload.transformations.time_step.libraries import field_api_call, uses_result
+from loki_offload.transformations.time_step.libraries import field_api_call, gives_pointer, uses_result
 from loki_offload.transformations.time_step.passing import (
     has_assumed_size,
     is_always_copied,
@@ -105,9 +106,19 @@ class Needs:
             functions += [call] if self.opened[known:] and not call.is_call else []
         if functions:
             needs = self._with_opened_functions(needs, functions)
+        if isinstance(statement, AssociateHeader):
+            needs += self._of_selectors(statement, calls, host)
         if effects.unseen is statement and not effects.invocations:
             needs.append(Need(statement, "pause_all", None, self._all, "this statement is not understood"))
         return needs
+
+    def _of_selectors(self, header: AssociateHeader, calls: list[Invocation], host: HostRoutine) -> Iterator[Need]:
+        """A name for what a function points at stands for no variable, so its uses in the construct are not seen."""
+        selecting = (call for call in calls if call.reference in header.expressions)
+        call = next((call for call in selecting if gives_pointer(call, self._project)), None)
+        if call and self._shared and header.parent and any(map(header.parent.holds, self._tree.sites(host.routine))):
+            cause = f"`{call.name}` may point at kept data, which this construct uses by another name"
+            yield Need(header, "pause", None, self._shared, cause, "aim a pointer at its result instead")
 
     def _with_opened_functions(self, needs: list[Need], functions: list[Invocation]) -> list[Need]:
         """They run once the needs are met and before the statement stores: they may want old values or send them up."""
@@ -234,7 +245,9 @@ class Needs:
         for access in (access for access in accesses if access.mode & Mode.UPDATE):
             action: Action = "writes" if access.mode & Mode.WRITE else "reads"
             action = "takes" if access.mode & (Mode.REPOINT | Mode.REALLOCATE) else action
-            yield from self.on(access.variable, access.designator, statement, action, deep=True)
+            needs = self.on(access.variable, access.designator, statement, action, deep=True)
+            # A callee that reads a whole object may copy it, and store through the pointers of its copy.
+            yield from (replace(need, action="writes") if _is_shown(need, access) else need for need in needs)
 
     def _is_worth_opening(self, call: Invocation, closed: list[Need]) -> bool:
         """Within a loop on the host, one look at the table before the loop is cheaper than one in each call."""
@@ -311,6 +324,13 @@ class Needs:
                 and "pointer" not in symbol.attributes
             ):
                 yield from self.on(Variable(symbol), None, directive, "writes")
+
+
+def _is_shown(need: Need, access: Access) -> bool:
+    """Whether a need to read concerns what a pointer member of an object shows."""
+    links = need.place.links if need.place and need.action == "reads" else ()
+    inner = len(need.place.variable.members) - len(access.variable.members) if need.place else 0
+    return inner > 0 and any(link.symbol and "pointer" in link.symbol.attributes for link in links[-inner:])
 
 
 def _is_whole(target: Designator) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from loki_offload.analysis import Association, Designator, Flow, Mode, Project, Symbol, Variable
-from loki_offload.fortran import Element, Expression, Module, Range, Reference, Statement, builder
+from loki_offload.fortran import Element, Expression, Module, Range, Reference, Routine, Statement, builder
 from loki_offload.transformations.syntax import STATUS_TESTS
 from loki_offload.transformations.time_step.passing import has_assumed_size
 from loki_offload.transformations.time_step.runtime import HIGHEST_RANK
@@ -26,6 +26,14 @@ class Link(NamedTuple):
     @property
     def is_indirect(self) -> bool:
         return self.symbol is not None and self.symbol.is_indirect
+
+    @property
+    def may_be_undefined(self) -> bool:
+        """Whether it is a pointer that does not start out null, so that ASSOCIATED proves nothing."""
+        symbol = self.symbol
+        if symbol is None or "pointer" not in symbol.attributes or symbol.is_global or symbol.is_saved:
+            return False
+        return "dummy" not in symbol.attributes and not any(entity.initial_span for entity in symbol.entities)
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,21 @@ class Place:
                     yield builder.expression("{0} <= {1} .and. {1} <= {2}", lower, index, upper)
                 path = builder.subscripted(path, link.subscripts)
             path += "%"
+
+    def can_be_named(self, start: Element, flow: Flow, project: Project) -> bool:
+        """Whether the pointers on the way are surely set or null at `start`. The last one is never followed."""
+        routine, root = start.enclosing(Routine), self.variable.root
+        assert routine
+        for depth, link in enumerate(self.links[:-1]):
+            if link.may_be_undefined:
+                pointer = Variable(root, self.variable.members[:depth])
+                naming = (line for line in routine.statements if line.start < start.start and root.name in line.mask)
+                accesses = (access for access in project.accesses(*naming) if access.variable == pointer)
+                if not flow.jointly_dominate(
+                    (each.statement for each in accesses if each.mode & Mode.REPOINT), start.first
+                ):
+                    return False
+        return True
 
     def holds_over(self, statements: Sequence[Statement], start: Element, flow: Flow, project: Project) -> bool:
         """Whether it is the same memory at `start` and throughout some statements."""
@@ -89,6 +112,8 @@ def place_of(variable: Variable, designator: Designator | None, statement: State
     *holders, last = links[: end + 1]
     if end < start or not all(_is_one_object(link, project) for link in holders) or not _is_whole(last):
         return None
+    if any(link.may_be_undefined for link in holders[len(links) - len(members) :]):
+        return None  # only the callee knows when it is in use
     text = "%".join([*(builder.subscripted(link.spelling, link.subscripts or ()) for link in holders), last.spelling])
     return Place(text, (*holders, last), variable, statement)
 

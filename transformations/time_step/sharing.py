@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from loki_offload.analysis import (
     Designator,
     Invocation,
+    Mode,
     Project,
     Symbol,
     Variable,
@@ -22,6 +23,7 @@ from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.offload import Mapping
 from loki_offload.transformations.syntax import plain, squeezed
 from loki_offload.transformations.time_step.host_tree import HostRoutine, HostTree, Trait
+from loki_offload.transformations.time_step.libraries import uses_any_buffer
 from loki_offload.transformations.time_step.passing import is_always_copied, is_bulk
 from loki_offload.transformations.time_step.runtime import HIGHEST_RANK
 from loki_offload.transformations.variables import attributes_on, keyword_of, symbols_on
@@ -51,7 +53,9 @@ class Datum:
         """Whether a variable or member of this type may share its memory. An object may, through its members."""
         if leaf is None or not keyword_of(leaf) or leaf.is_derived or leaf.owner in self.types:
             return True
-        return keyword_of(leaf) in self.keywords and bool(leaf.rank or "pointer" in leaf.attributes)
+        return keyword_of(leaf) in self.keywords and bool(
+            leaf.rank or not leaf.attributes.isdisjoint(("pointer", "dummy"))
+        )
 
 
 @plain_data
@@ -156,9 +160,16 @@ class Sharing:
             host = self._tree.routines.get(target.routine)
             for name, given in target.arguments.items() if host or not is_inside else ():
                 dummy, actual = self._project.scope(target.routine).symbols[name], self._project.resolve(given)
+                offloads = not host or bool(host.traits & Trait.OFFLOADS)
                 if is_bulk(dummy):
                     is_copy = is_inside and is_always_copied(dummy, actual, self._project)
-                    yield _Binding(dummy, actual, given, not host or bool(host.traits & Trait.OFFLOADS), is_copy)
+                    yield _Binding(dummy, actual, given, offloads, is_copy)
+                elif offloads and self._may_change(dummy, target.routine):
+                    yield _Binding(dummy, actual, given, False, False)
+
+    def _may_change(self, scalar: Symbol, callee: Routine) -> bool:
+        """The caller sees to a scalar only before the call, and a driver below may send its object up after that."""
+        return "target" in scalar.attributes or bool(self._project.summary(callee).mode(Variable(scalar)) & Mode.WRITE)
 
     def _bind(self, binding: _Binding) -> bool:
         dummy, actual, changed = binding.dummy, binding.actual, False
@@ -248,6 +259,7 @@ class Sharing:
             if self._tree.traits(call) & Trait.UNSEEN and self._tree.obstacle(call):
                 given = filter(None, (call.object, *(self._project.resolve(plain(a)) for a in call.arguments)))
                 shared.update(*(self._of(designator.variable) for designator in given))
+                shared.update(self.data.values() if uses_any_buffer(call) else ())
         for datum in shared:
             datum.is_shared = True
 
