@@ -188,7 +188,7 @@ class Anchors:
         end = later.first.start if top is later.first else top.end
         between = [s for s in self._routine.statements if earlier.first.start <= s.start < end]
         labelled = (s for s in (*between, later.first.first) if s.label is not None and s is not earlier.first.first)
-        if any(statement in self._sites for statement in between) or any(labelled):
+        if any(statement in self._sites for statement in between) or any(labelled) or _leaves_threads(between):
             return False
         return (
             other.place is None
@@ -220,6 +220,18 @@ def _is_under_a_test(statement: Statement, outer: Construct) -> bool:
 def _ends_with(outer: Construct, element: Element) -> bool:
     """Whether it is a labelled DO whose last statement is that of the element."""
     return isinstance(outer, Loop) and outer.footer is None and outer.last is element.last
+
+
+def _leaves_threads(statements: Sequence[Statement]) -> bool:
+    """Whether an OpenMP construct ends that began before them. Other threads, or other copies, may come after it."""
+    begun: set[str] = set()
+    for directive in (each for each in statements if isinstance(each, Directive) and each.sentinel == "omp"):
+        first, *others = re.findall(r"[a-z]+", directive.mask) or [""]
+        ended = "sections" if first == "section" else first.removeprefix("end") or "".join(others[:1])
+        if first.startswith(("end", "section")) and first != "sections" and ended not in begun:
+            return True
+        begun.update([first, *others[:1]])
+    return False
 
 
 def _team_without(name: str, element: Element) -> Directive | None:
