@@ -1,11 +1,12 @@
-"""The text of FIELD API calls, for any pass that needs them. All work with versions 0.3.4 to 0.3.9."""
+"""The calls of FIELD API, for any pass that needs them. All work with versions 0.3.4 to 0.3.9."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Literal
 
-from loki_offload.analysis import Designator
+from loki_offload.analysis import Designator, Invocation, Project, Symbol
 from loki_offload.transformations.syntax import STATUS_TESTS, indented
 
 __all__ = [
@@ -14,9 +15,14 @@ __all__ = [
     "get_dims",
     "get_host_data",
     "guarded",
+    "is_field",
+    "is_namesake",
     "reject_thread_buffer",
     "sync_host",
 ]
+
+_LIBRARY_TYPE = re.compile(r"field_(\d[a-z]{2}|basic)")
+_LIBRARY_MODULE = re.compile(r"field_\w*module#")
 
 
 def get_device_data(field: str, pointer: str, access: Literal["rdonly", "rdwr", "wronly"]) -> str:
@@ -39,6 +45,21 @@ def reject_thread_buffer(field: str) -> str:
     """A run-time check, as no declaration tells whether a field has a slab for each block or for each thread."""
     name = field.replace("'", "''")
     return f"if ({field}%thread_buffer) error stop '{name} needs PERSISTENT=.TRUE.'"
+
+
+def is_field(symbol: Symbol | None) -> bool:
+    """Whether it is declared with one of the library's types."""
+    return bool(symbol and symbol.is_derived and symbol.type and _LIBRARY_TYPE.match(symbol.type.name))
+
+
+def is_namesake(call: Invocation, project: Project) -> bool:
+    """For a call with a name from FIELD API: whether it is the user's own code, which takes no field."""
+    dummies = (project.scope(routine).symbols.get(name) for routine in call.routines for name in routine.dummies)
+    is_in_library = any(
+        _LIBRARY_MODULE.match(routine.qualified_name) or routine.source.path not in project.sources.originals
+        for routine in call.routines  # in a file that is included for each rank, macros hide the types
+    )
+    return bool(call.routines) and not (is_in_library or any(map(is_field, dummies)))
 
 
 def existence_tests(designator: Designator, length: int) -> list[str]:

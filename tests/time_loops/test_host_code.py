@@ -257,6 +257,10 @@ FORMS = {
         "step": "o = transfer(junk, o)\no%on = .false.\ncall driver(b, kept)\n"
         "do i = 1, 2\nif (o%on) o%p%v(i,1,1) = 0\nend do\ncall driver(b, kept)\ndo i = 1, 2\ncall clear(o, i)\nend do",
     },
+    "cray_pointer": {
+        "declared": "real(8) :: flat(36)\npointer (address, flat)",
+        "step": "address = loc(b)\ncall driver(a, b)\nprint *, flat(2)",
+    },
     "nested_roots": {
         "routines": f"subroutine inner(x, y)\nreal(8) :: x{ARRAY}, y{ARRAY}\ncall driver(x, y)\nend subroutine",
         "step": "call inner(b, a)\nprint *, a(1,1,1)",
@@ -272,7 +276,7 @@ def program(**parts):
 def check(pipeline, files, unseen=None, spoil=lambda text: text):
     """Gives the warnings."""
     drivers = ("driver", "tune") if "subroutine tune(" in files["steps.F90"] else ("driver",)
-    result, flags = transformed(pipeline, files, drivers), ["-std=legacy", "-ffree-line-length-none"]
+    result, flags = transformed(pipeline, files, drivers), ["-std=legacy", "-ffree-line-length-none", "-fcray-pointer"]
     made = {name: spoil(text) for name, text in result.files.items()} | (unseen or {})
     extra = {name: text for name, text in (unseen or {}).items() if text not in files.values()}
     run = run_emulated(made, drivers, disable=["loki_residency"], flags=flags)["memory"]
@@ -293,6 +297,20 @@ def test_the_emulated_device_shows_a_dropped_update_across_routines():
     check(KEEPING, files)
     with pytest.raises(AssertionError):
         check(KEEPING, files, spoil=lambda text: text.replace("call loki_host_reads(loki_bytes(x))", ""))
+
+
+TEAMS = {
+    "master": "!$omp parallel\n!$omp master\n{0}\n!$omp end master\n{1}\n!$omp end parallel",
+    "sections": "!$omp parallel sections\n!$omp section\n{0}\n!$omp section\n{1}\n!$omp end parallel sections",
+    "private": "!$omp parallel private(b)\nb = 0\n!$omp end parallel\n{1}",
+}
+
+
+@pytest.mark.parametrize("team", TEAMS.values(), ids=TEAMS)
+def test_a_download_by_one_thread_or_of_its_own_copy_serves_no_other(team):
+    """A run would show the race only now and then."""
+    files = program(declared="real(8) :: r(2)", step=team.format("r(1) = b(1,1,1)", "r(2) = b(2,1,1)"))
+    assert "call loki_host_reads(loki_bytes(b))\nr(2) =" in transformed(KEEPING, files).files["steps.F90"]
 
 
 MPI = {

@@ -14,6 +14,7 @@ from loki_offload.fortran import Call, Edit, Interface, Routine, Statement, Unit
 from loki_offload.fortran.words import names_in
 from loki_offload.passes import Context, Tasks, Transformation
 from loki_offload.transformations.field_offload.later_uses import LaterUse, LaterUses
+from loki_offload.transformations.field_offload.wrapped import note_wrapped
 from loki_offload.transformations.notes import plain_data
 
 _PRIVATE = re.compile(r"private\s*\(", re.I)
@@ -49,6 +50,7 @@ class FindViewUsers(Transformation):
 
     def transform(self, context: Context) -> Iterable[Edit]:
         context.facts.forget(ViewsAfter)
+        note_wrapped(context)
         search = _Search(Tasks(context, "FindViewUsers", self), context)
         for item in context.project.call_tree.items.values():
             if item.role == "driver" and context.options_for(self.options, item.name).pays_for_views:
@@ -91,7 +93,7 @@ class _Search:
 def _in_driver(address: str, is_thorough: bool, context: Context) -> None:
     driver = context.project.scopes.routine(address)
     ends = [region.closing for region in data_regions(driver, context.project)]
-    _note(LaterUses(context.project).after(driver, ends), address, is_thorough, context)
+    _note(LaterUses(context).after(driver, ends), address, is_thorough, context)
 
 
 def _in_callers(path: Path, name: str, is_thorough: bool, context: Context) -> None:
@@ -105,7 +107,7 @@ def _in_callers(path: Path, name: str, is_thorough: bool, context: Context) -> N
             calls.setdefault(routine, []).append(statement)
         else:  # it may be called by another name
             context.notes.add(name, LaterUse(statement.location, False))
-    uses = LaterUses(context.project)
+    uses = LaterUses(context)
     for routine, ends in calls.items():
         is_main = routine.signature.kind == "program"
         context.notes.add(name, _Caller("" if is_main else routine.name, isinstance(routine.parent, Routine)))

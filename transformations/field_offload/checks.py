@@ -10,7 +10,7 @@ from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Call, Directive, Expression, PointerAssignment, Range, Reference, Statement
 from loki_offload.transformations.field_offload.views import RegionViews, ViewUse
 from loki_offload.transformations.syntax import plain, squeezed
-from loki_offload.transformations.variables import place_of, symbols_on
+from loki_offload.transformations.variables import attributes_on, keyword_of, place_of, symbols_on
 
 _TIE = re.compile(r"get_host_data_|get_view|field_new")
 
@@ -111,11 +111,25 @@ def _check_settings(views: RegionViews) -> Iterator[Diagnostic]:
                 )
             else:
                 variable = need if isinstance(need, Variable) else group / need
-                name, is_fixed = str(variable), not any(change.variable.overlaps(variable) for change in changes)
+                name, is_fixed = str(variable), not any(_may_change(change, variable, views) for change in changes)
             if not is_fixed:
                 message = f"what `{use.designator.variable}` shows depends on `{name}`, which may change in the region"
                 yield use.reference.error("unclear-view", message, "set that before the region", region.note)
                 break
+
+
+def _may_change(change: Access, setting: Variable, views: RegionViews) -> bool:
+    """Also through a pointer that may show it, or through a target that it may show."""
+    if change.variable.overlaps(setting):
+        return True
+    both = change.variable, setting
+    attributes = [attributes_on(variable, views.project) & {"pointer", "target"} for variable in both]
+    one, other = (symbols_on(variable, views.project)[-1] for variable in both)
+    is_alike = bool(
+        one and other and "pointer" in one.attributes | other.attributes and keyword_of(one) == keyword_of(other)
+    )
+    is_view = change.variable in views.views
+    return bool(change.mode & Mode.WRITE) and all(attributes) and is_alike and not is_view
 
 
 def _check_host_pointers(views: RegionViews, by_directives: bool) -> Iterator[Diagnostic]:
@@ -173,7 +187,7 @@ def _check_use(use: ViewUse, views: RegionViews, placement: Placement) -> Iterat
         )
     if use.mode & Mode.UPDATE and not placement.on_device(reference.statement):
         yield _on_host(use.accesses[0])
-    if not region.holds(use.named_at.statement) and (use.source.blocked or use.named_at.parts[-1].arguments):
+    if not region.holds(use.named_at.statement) and (use.source.blocked or _is_section_from_outside(use, views)):
         message = "this name is tied to host memory before the region starts"
         way_out = "associate the group instead, or move the ASSOCIATE into the block loop"
         yield reference.error("hidden-view", message, way_out, f"it is given at {use.named_at.location}")
@@ -187,6 +201,11 @@ def _check_use(use: ViewUse, views: RegionViews, placement: Placement) -> Iterat
         if contiguous and access.dummy and access.dummy.rank and views.project.rank(reference) == 0:
             message = "an element of a device pointer cannot stand for an array, as that pointer is not CONTIGUOUS"
             yield reference.error("element-as-array", message, "pass an array section")
+
+
+def _is_section_from_outside(use: ViewUse, views: RegionViews) -> bool:
+    """Whether an ASSOCIATE around the region has taken a section of it."""
+    return use.section is not None and not views.region.holds(use.section.statement)
 
 
 def _private_member(use: ViewUse, views: RegionViews) -> Symbol | None:

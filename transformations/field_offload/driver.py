@@ -49,6 +49,12 @@ class DriverVariables:
         self.add(name, f"type({self.from_runtime(type_name, [user])}) :: {name}", [user])
         return name
 
+    def counter(self, depth: int, user: Element) -> str:
+        """For the loops that stand before a region, so many levels deep."""
+        name = self.named(f"counter {depth}", f"loki_i{depth + 1}")
+        self.add(name, f"integer :: {name}", [user])
+        return name
+
     def declarations(self) -> Iterator[Edit]:
         """Variables of one type share a statement."""
         by_build: dict[str, dict[str, list[str]]] = {}

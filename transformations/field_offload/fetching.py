@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import Literal
 
 from loki_offload.analysis import Project, Variable
-from loki_offload.fortran import Element, cased, under
+from loki_offload.fortran import Element, builder, cased, under
 from loki_offload.transformations.field_api import guarded
 from loki_offload.transformations.field_offload.driver import DriverVariables
 from loki_offload.transformations.field_offload.field_types import FieldType, field_type
-from loki_offload.transformations.field_offload.other_names import OtherName
+from loki_offload.transformations.field_offload.other_names import OtherName, Sweep
 from loki_offload.transformations.field_offload.pointers import FieldPointer
 from loki_offload.transformations.offload import FieldCall, Mapping, Plan, Region
 from loki_offload.transformations.syntax import listed, squeezed
@@ -160,8 +160,10 @@ class Fetcher:
         for other in self._others:
             text, access = other.text, self._access("inout" if other.written else "in")
             arguments = self._fields, text, self._quoted(other.label), f"storage_size({text})", access
-            call = f"call {self._name('loki_beside')}({', '.join(arguments)})"
-            lines += under(other.compiled, guarded(other.guards, [call]))
+            noting = [f"call {self._name('loki_on_host' if other.on_host else 'loki_beside')}({', '.join(arguments)})"]
+            for step in reversed(other.around):
+                noting = guarded([step], noting) if isinstance(step, str) else _swept(step, noting)
+            lines += under(other.compiled, noting)
         return lines
 
     def _upload(self) -> list[str]:
@@ -230,6 +232,11 @@ def given_back(pointers: Sequence[FieldPointer], host_sync: HostSync, plan: Plan
 def by_build(pointers: Sequence[FieldPointer], lines: Callable[[FieldPointer], list[str]]) -> list[str]:
     groups = _grouped(pointers, lambda pointer: pointer.compiled).items()
     return [line for test, group in groups for line in under(test, [text for p in group for text in lines(p)])]
+
+
+def _swept(loop: Sweep, lines: list[str]) -> list[str]:
+    bounds = (f"{bound}({loop.array},{loop.dimension})" for bound in ("lbound", "ubound"))
+    return builder.do_loop(loop.counter, bounds, lines)
 
 
 def _freed(pointer: FieldPointer) -> list[str]:

@@ -11,6 +11,7 @@ from loki_offload.fortran import Block, Directive, Element, Statement
 from loki_offload.transformations import field_api
 from loki_offload.transformations.field_offload.region import RegionOffload
 from loki_offload.transformations.field_offload.views import Update
+from loki_offload.transformations.field_offload.wrapped import is_wrapped
 from loki_offload.transformations.residency import Residency, may_be_resident, residencies
 from loki_offload.transformations.variables import may_be_shared, symbols_on
 
@@ -136,7 +137,8 @@ class Holds:
     def _may_reach_a_field(self, access: Access) -> bool:
         symbol = symbols_on(access.variable, self._project)[-1]
         is_view = bool(access.variable.members and symbol and symbol.rank and "pointer" in symbol.attributes)
-        return is_view or may_be_shared(access, self._project)
+        is_unmarked = bool(access.mode & Mode.UPDATE) and is_wrapped(access.variable, self._offloads[0].context)
+        return is_view or is_unmarked or may_be_shared(access, self._project)
 
     def _is_to_another_field(self, held: Variable | None, access: Access) -> bool:
         """Whether host code names a field itself, and no region uses that one as part of the held group."""

@@ -35,7 +35,12 @@ class BlockIndices:
         start = latest and (latest.call if flow.dominates(latest.call, anchor) else self._reached_from(latest))
         if latest and start and flow.dominates(start, anchor):
             on_the_way = [between for between in flow.between(start, statement) if between is not latest.call]
-            if not any(each.call in on_the_way for each in updates) and not self._is_replaced(use, on_the_way):
+            others = (each for each in views.updates if each not in views.removed and each.call in on_the_way)
+            moving = [
+                *updates,
+                *(each for each in others if self._may_move(each, use, {squeezed(self.given_to(latest))})),
+            ]
+            if not any(each.call in on_the_way for each in moving) and not self._is_replaced(use, on_the_way):
                 index = latest.index
                 if index is None:
                     return self._by_fallback(use)
@@ -83,17 +88,21 @@ class BlockIndices:
 
     def _check_other_names(self, use: ViewUse, own: list[Update]) -> None:
         """Refuses an update for another block of what may be the same group: a pointer to it, or another element."""
-        views, variable = self._views, use.designator.variable
-        aliases = views.project.summaries.aliases(views.region.routine)
-        names = {variable, *aliases.targets(variable)}
+        views = self._views
         blocks = {squeezed(self.given_to(each)) for each in own if each in views.removed} or {self._fallback.lower()}
         for other in views.removed:
-            if other in own or blocks == {squeezed(self.given_to(other))} or _picks_another(other, use):
-                continue
-            if any(not names.isdisjoint([view, *aliases.targets(view)]) for view in other.views):
+            if other not in own and self._may_move(other, use, blocks):
                 message = f"`{other.text}` may be the group of this view too, and is updated for another block"
                 note = f"that update is at {other.call.location}"
                 raise use.reference.refusal("unknown-block", message, "give the group one name in the region", note)
+
+    def _may_move(self, update: Update, use: ViewUse, blocks: set[str]) -> bool:
+        """Whether the update of a group by another name may point a view at none of some blocks."""
+        if blocks == {squeezed(self.given_to(update))} or _picks_another(update, use):
+            return False
+        aliases, variable = self._views.project.summaries.aliases(self._views.region.routine), use.designator.variable
+        names = {variable, *aliases.targets(variable)}
+        return any(not names.isdisjoint([view, *aliases.targets(view)]) for view in update.views)
 
     def recorder(self, update: Update) -> str:
         """The variable that holds the latest index of a group. Every update of that group then sets it."""

@@ -1,21 +1,37 @@
-"""Finds the pointers and targets through which device code may reach the host memory of a field."""
+"""Finds the pointers and targets through which the code of a region may reach the host memory of a field."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from loki_offload.analysis import Access, Mode, Project, Symbol, Variable, statements_anywhere
-from loki_offload.fortran import Edit, Element, Module, Statement, compiled_when
+from loki_offload.fortran import Edit, Element, Loop, Module, Statement, builder, compiled_when
 from loki_offload.passes import Context, Tasks
+from loki_offload.transformations.field_api import is_field
 from loki_offload.transformations.field_offload.driver import DriverVariables
 from loki_offload.transformations.field_offload.region import RegionOffload
+from loki_offload.transformations.field_offload.runtime import has_library_members
+from loki_offload.transformations.field_offload.wrapped import is_wrapped
 from loki_offload.transformations.notes import plain_data
+from loki_offload.transformations.scaling.request import request_for
 from loki_offload.transformations.syntax import STATUS_TESTS
+from loki_offload.transformations.time_step.passing import has_assumed_size
 from loki_offload.transformations.variables import place_of, symbols_on
 
 _TO_ANYTHING = r"\b{0}\b[^=]*=>(?!\s*null\s*\()|=>.*\b{0}\b|\bcall\b.*[(,=]\s*{0}\b"
+_TO_HOST = re.compile("get_host_data_|sync_host_")
 _TO_A_FIELD = r"(?:get_host_data_\w+|field_new)\s*\(.*\b{0}\b|\b{0}\b[^=]*=>.*(?:get_view|get_host_data_)"
+
+
+@plain_data
+class Sweep:
+    """A loop over one dimension of an array of objects."""
+
+    counter: str
+    array: str
+    dimension: int
 
 
 @plain_data
@@ -25,8 +41,9 @@ class OtherName:
     text: str
     label: str
     written: bool
-    guards: tuple[str, ...]
+    around: tuple[str | Sweep, ...]  # the tests and loops on the way to it, outermost first
     compiled: str
+    on_host: bool = False  # then nothing can keep the two alike, and the runtime stops
 
 
 @plain_data
@@ -42,34 +59,83 @@ def other_names(offloads: Sequence[RegionOffload], start: Element, variables: Dr
     pointers = [pointer for offload in offloads for pointer in offload.pointers.values() if not pointer.shape_only]
     elements = {pointer.alias_class[1] for pointer in pointers}
     found: dict[Variable, list[Access]] = {}
+    on_host: dict[Variable, list[Access]] = {}
     for offload in offloads if pointers else ():
         for access in _candidates(offload, elements):
-            found.setdefault(access.variable, []).append(access)
-    modes = (access.mode for accesses in found.values() for access in accesses)
-    if not any(pointer.written for pointer in pointers) and not any(mode & Mode.WRITE for mode in modes):
-        return []
-    return [name for accesses in found.values() if (name := _named(accesses, start, variables, offloads[0]))]
+            if offload.placement.on_device(access.statement):
+                found.setdefault(access.variable, []).append(access)
+            elif clash := _as_it_clashes(access, offload, start):
+                on_host.setdefault(access.variable, []).append(clash)
+    names = []
+    for by_variable in (found, on_host):
+        modes = (access.mode for accesses in by_variable.values() for access in accesses)
+        if any(pointer.written for pointer in pointers) or any(mode & Mode.WRITE for mode in modes):
+            is_host = by_variable is on_host
+            names += [_named(accesses, start, variables, offloads[0], is_host) for accesses in by_variable.values()]
+    return list(filter(None, names))
+
+
+def _as_it_clashes(access: Access, offload: RegionOffload, start: Element) -> Access | None:
+    """Host code misses what the device has written before it. A store is missed by what follows, or else undone."""
+    region, statement = offload.region, access.statement
+    if request_for(region.routine, offload.context).streams:
+        return None  # each block loop brings its fields back
+    loops = [outer for outer in region.around(statement) if isinstance(outer, Loop)]
+    uses = [use for use in offload.views.uses if use.mode & Mode.UPDATE]
+    repeated = [use for use in uses if loops and loops[-1].holds(use.reference.statement)]
+    is_followed = bool(repeated) or any(use.reference.start > statement.start for use in uses)
+    earlier = (use for use in uses if use.reference.start < statement.start or use in repeated)
+    is_stale = start is not region.opening or any(use.mode & Mode.WRITE for use in earlier)
+    is_fetch = any(map(is_field, symbols_on(access.variable, offload.views.project)))
+    if is_fetch and not (is_followed or offload.by_directives):
+        return None  # FIELD API brings it back
+    if access.mode & Mode.WRITE and not (is_fetch and "_rdonly" in statement.mask):
+        return access if is_followed else replace(access, mode=Mode.READ)
+    return replace(access, mode=Mode.READ) if is_stale else None
 
 
 def _candidates(offload: RegionOffload, elements: set[str]) -> Iterator[Access]:
     views = offload.views
-    repointed = [access.variable for access in views.other_accesses if access.mode & Mode.REPOINT]
+    repointed = [access.variable for access in views.other_accesses if _may_repoint(access)]
     for access in (access for access in views.other_accesses if access.mode & Mode.UPDATE):
         root = access.variable.root
         if not (root.rank or access.variable.members) or views.region.holds(root.owner):
             continue
         *holders, array = symbols_on(access.variable, views.project)
+        if is_field(array) and _fetches_to_host(access, offload):
+            yield access
         if not (array and array.rank and array.type and array.type.keyword.replace("doub", "real")[:4] in elements):
             continue
         is_alias = not access.designator and "pointer" in root.attributes and root.is_local_to(views.region.routine)
         if (
-            all(holder and not holder.rank for holder in holders)
-            and _may_be_shared(root, [*filter(None, holders), array])
-            and offload.placement.on_device(access.statement)
+            all(holder and not has_assumed_size(holder) for holder in holders)
+            and (_may_be_shared(root, [*filter(None, holders), array]) or is_wrapped(access.variable, offload.context))
+            and not any(holder and holder.rank for holder in holders[_last_indirect([*holders, array]) :])
             and not any(variable.holds(access.variable) for variable in repointed)
             and not (is_alias or any(views.overlapping(access.variable)))
         ):
             yield access
+
+
+def _may_repoint(access: Access) -> bool:
+    is_fetched = access.invocation and "get_host_data" in access.invocation.name and not access.invocation.targets
+    symbol = access.designator.symbol if access.designator else None
+    return bool(access.mode & Mode.REPOINT or (is_fetched and not is_field(symbol)))
+
+
+def _fetches_to_host(access: Access, offload: RegionOffload) -> bool:
+    """For a field that has a name of its own, but may be one of those on the device."""
+    is_fetch = access.invocation and _TO_HOST.search(access.invocation.name) and access.designator
+    return (
+        bool(is_fetch)
+        and not offload.placement.on_device(access.statement)
+        and has_library_members(offload.views.project)
+    )
+
+
+def _last_indirect(path: Sequence[Symbol | None]) -> int:
+    """Past the last pointer or allocatable, an array of objects scatters its members, which no field then wraps."""
+    return max((place for place, symbol in enumerate(path) if symbol and symbol.is_indirect), default=0)
 
 
 def _may_be_shared(root: Symbol, path: list[Symbol]) -> bool:
@@ -81,7 +147,7 @@ def _may_be_shared(root: Symbol, path: list[Symbol]) -> bool:
 
 
 def _named(
-    accesses: list[Access], start: Element, variables: DriverVariables, offload: RegionOffload
+    accesses: list[Access], start: Element, variables: DriverVariables, offload: RegionOffload, on_host: bool
 ) -> OtherName | None:
     variable, project = accesses[0].variable, offload.views.project
     root, path = variable.root, list(filter(None, symbols_on(variable, project)))
@@ -96,15 +162,20 @@ def _named(
         offload.context.notes.add("", PrivateName(project.scopes.address(root.owner), root.name))
     statements = [access.statement for access in accesses]
     names = [root.name if is_visible else variables.from_module(root, statements), *variable.members]
-    guards = tuple(
-        f"{test}({'%'.join(names[:count])})"
-        for count, symbol in enumerate(path, 1)
-        for attribute, test in STATUS_TESTS.items()
-        if attribute in symbol.attributes
-    )
+    text, around, counters = "", list[str | Sweep](), 0
+    for name, symbol in zip(names, path, strict=True):
+        text += f"%{name}" if text else name
+        around += (f"{test}({text})" for attribute, test in STATUS_TESTS.items() if attribute in symbol.attributes)
+        if symbol.rank and symbol.is_derived:
+            own = [variables.counter(counters + place, start) for place in range(symbol.rank)]
+            around += (Sweep(counter, text, dimension) for dimension, counter in enumerate(own, 1))
+            text, counters = builder.subscripted(text, own), counters + symbol.rank
+    if is_field(path[-1]):
+        text += "%ptr"
+        around.append(f"associated({text})")
     compiled = compiled_when((statement.conditions for statement in statements), start.conditions)
     written = any(access.mode & Mode.WRITE for access in accesses)
-    return OtherName("%".join(names), str(variable), written, guards, compiled)
+    return OtherName(text, str(variable), written, tuple(around), compiled, on_host)
 
 
 def _tie(array: Symbol, form: str, project: Project) -> Statement | None:

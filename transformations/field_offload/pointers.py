@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from loki_offload.analysis import Mode, Project, Proof, Symbol, Variable, branches_around, condition_of
+from loki_offload.analysis import Designator, Mode, Project, Proof, Symbol, Variable, branches_around, condition_of
 from loki_offload.fortran import (
     Element,
     Expression,
     If,
     Jump,
+    Loop,
     Reference,
     Routine,
     Select,
@@ -179,14 +180,40 @@ def _needed_for(condition: Expression, views: RegionViews) -> list[str] | None:
     references, tests = list(condition.find(Reference)), []
     asked = {each.operands[0] for each in references if each.name in STATUS_TESTS.values() and each.operands}
     for designator in filter(None, map(views.project.resolve, references)):
-        if any(step.subscripts for step in designator.steps):
+        *holders, last = designator.steps
+        if any(step.subscripts for step in holders):
             return None
         tests += field_api.existence_tests(designator, len(designator.steps) - (designator.reference in asked))
+        if last.subscripts:
+            if (bounds := _within_bounds(designator, views)) is None:
+                return None
+            tests += bounds
     # Where the condition makes such tests itself, it may well hold without them.
     return None if (tests and asked) or re.search(r"/(?!=)|mod", condition.key) else list(dict.fromkeys(tests))
 
 
+def _within_bounds(element: Designator, views: RegionViews) -> list[str] | None:
+    """A loop around a condition may run no turn, as for a list of no tracers, and its arrays are then empty."""
+    array, subscripts = element.symbol, element.steps[-1].subscripts or ()
+    if array is None or len(subscripts) != array.rank or not array.shape or array.shape[-1].key.endswith("*"):
+        return None
+    if not all(index.key.isdecimal() or (isinstance(index, Reference) and index.is_name) for index in subscripts):
+        return None
+    if any(views.project.type(index).rank != 0 for index in subscripts):
+        return None
+    used = filter(None, map(views.project.resolve, subscripts))
+    tests = [test for index in used for test in field_api.existence_tests(index, len(index.steps))]
+    name = element.spelt(len(element.steps), last_subscripts=False)
+    numbered = enumerate(subscripts, 1)
+    return tests + [f"lbound({name},{n}) <= {at.code} .and. {at.code} <= ubound({name},{n})" for n, at in numbered]
+
+
 def _may_be_skipped(header: Statement, views: RegionViews) -> bool:
     earlier = (each for each in views.region.statements if each.start < header.start)
-    in_a_case = any(isinstance(each, Select) for each in views.region.around(header))
-    return in_a_case or any(isinstance(each, Jump) or jump_labels(each) for each in earlier)
+    around = views.region.around(header)
+    is_in_inner_loop = sum(isinstance(each, Loop) for each in around) > 1
+    return (
+        is_in_inner_loop
+        or any(isinstance(each, Select) for each in around)
+        or any(isinstance(each, Jump) or jump_labels(each) for each in earlier)
+    )

@@ -36,7 +36,7 @@ class Redirector:
             yield from rewrite(use, view, index)
             return
         place = place_for(use.reference)
-        if use.lends_bounds:
+        if use.is_taken_whole:
             name = self._block_pointer(use, pointer)
             yield insert_before(place, aiming_lines({name: view.aiming(name, index)}))
             yield replace(use.reference, cased(statement, name))

@@ -14,6 +14,7 @@ from loki_offload.fortran import (
     Directive,
     Edit,
     Expression,
+    Loop,
     Statement,
     append,
     cased,
@@ -151,13 +152,31 @@ class RegionOffload:
             self.sharing.setdefault(directive, {}).setdefault(clause, []).append(name)
 
     def _marks_on_block_loops(self) -> Iterator[Edit]:
-        """Without its updates, a block loop that calls no kernel could be taken for host code."""
+        """Without its updates, a block loop could be taken for host code, or a loop within it for the block loop."""
         removed = {update.call for update in self.views.removed}
         for loop in self.placement.block_loops:
             calls = {call for call in loop.find(Call) if call not in removed}
             takes_view = any(use.reference.statement in calls for use in self.views.uses)
-            if not takes_view and any(loop.holds(call) for call in removed):
+            if any(map(loop.holds, removed)) and (not takes_view or self._leaves_views_on_host(loop, calls)):
                 yield insert_before(loop, [neutral("driver-loop")])
+
+    def _leaves_views_on_host(self, loop: Loop, calls: set[Call]) -> bool:
+        """Whether views are used beside an inner loop with calls, such as one over levels or tracers.
+
+        A time loop that updates one group for all the blocks within it may stay on the host. DataOffload updates
+        what is used there, if device code uses it too.
+        """
+        inner = [each for each in loop.find(Loop) if each is not loop and any(map(each.holds, calls))]
+        uses = [use for use in self.views.uses if use.mode & Mode.UPDATE and loop.holds(use.reference.statement)]
+        beside = [use for use in uses if not any(each.holds(use.reference.statement) for each in inner)]
+        if not inner or any(use.reference.statement in calls for use in beside):
+            return False
+        updates = [update for update in self.views.removed if loop.holds(update.call)]
+        is_time_loop = any(each.holds(update.call) for each in inner for update in updates) or all(
+            update.index and self.views.flow.is_steady(update.index, loop.find(Statement)) for update in updates
+        )
+        within = {use.designator.variable for use in uses if use not in beside}
+        return any(not is_time_loop or use.designator.variable not in within for use in beside)
 
     def _register(self, pointer: FieldPointer) -> None:
         driver = self.region.routine

@@ -112,7 +112,7 @@ def update_call(update: Update, index: str) -> str:
     through_parent = "" if parent == update.group.steps[-1].name else through_parent
     given = []
     for argument in update.call.arguments:
-        keyword = argument.code[: plain(argument).begin - argument.begin] if update.further else ""
+        keyword = argument.code[: plain(argument).begin - argument.begin] if update.needs_keywords else ""
         given.append(keyword + (index if plain(argument) is update.index else plain(argument).code))
     return f"call {update.text}{through_parent}%update_view({', '.join(given)})"
 

@@ -61,7 +61,7 @@ def rewrite(use: ViewUse, view: DeviceView, index: str) -> Iterator[Edit]:
     """`index` is empty if the view is the whole field. See `needs_pointer` for where the result is not enough."""
     reference, statement = use.reference, use.reference.statement
     last, name = reference.parts[-1], cased(statement, view.pointer)
-    if use.named_at is not reference and use.named_at.parts[-1].arguments is not None:
+    if use.section:
         return  # the selector is a section, and is rewritten in its own right
     call = use.accesses[0].invocation
     if last.arguments is not None or not index:
@@ -82,10 +82,10 @@ def rewrite(use: ViewUse, view: DeviceView, index: str) -> Iterator[Edit]:
 
 def needs_pointer(use: ViewUse) -> bool:
     """Whether it shows that a section starts at 1, cannot be null and is no pointer."""
-    if use.reference.parts[-1].arguments is not None or use.named_at.parts[-1].arguments is not None:
+    if use.reference.parts[-1].arguments is not None or use.section:
         return False
     attributes = {attribute for access in use.accesses if access.dummy for attribute in access.dummy.attributes}
-    if use.lends_bounds or "pointer" in attributes:
+    if use.is_taken_whole or "pointer" in attributes:
         return True
     tests = [f"associated({squeezed(use.reference.code)})"]
     tests += [] if use.source.flags else [f"associated({squeezed(use.field_text)})"]

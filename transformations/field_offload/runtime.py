@@ -28,10 +28,11 @@ _SECTIONS = {
     "loki_bound": ("bound",),
     "loki_write_only": ("access",),
     "loki_beside": ("beside",),
+    "loki_on_host": ("beside", "on_host", "mapping"),
     "loki_upload": ("mapping", "access"),
 }
 _FOR_EACH_TYPE = ("ready", "stays", "apart", "fetch", "shape", "bound")
-_FOR_ALL_TYPES = ("access", "stacks", "beside", "shared", "mapping", "joining", "moving")
+_FOR_ALL_TYPES = ("access", "stacks", "beside", "on_host", "shared", "mapping", "joining", "moving")
 # What FIELD API 0.3.4 to 0.3.9 have, and a stand-in among the sources may lack.
 LIBRARY_MEMBERS = ("field_basic_module", "get_status", "set_status", "set_device_dirty", "ptr")
 _TYPE_GUARD = re.compile(r"class is (?:class|type) *\(")
@@ -80,6 +81,11 @@ class AddFieldRuntime(Transformation):
 
     def _knows_the_plan(self) -> bool:
         return True
+
+
+def has_library_members(project: Project) -> bool:
+    """A stand-in for FIELD API may lack PTR and the status, by which the runtimes know a field."""
+    return not project.sources.defining("field_module") or all(map(project.sources.has_word, LIBRARY_MEMBERS))
 
 
 def expect_runtime(context: Context) -> None:

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from loki_offload.analysis import (
     Access,
+    Association,
     Designator,
     Flow,
     Mode,
@@ -18,7 +19,18 @@ from loki_offload.analysis import (
     ViewSource,
     type_of,
 )
-from loki_offload.fortran import Allocation, Assignment, Call, Expression, Keyword, Reference, Statement, Where
+from loki_offload.fortran import (
+    Allocation,
+    Assignment,
+    Call,
+    Expression,
+    Keyword,
+    PointerAssignment,
+    Range,
+    Reference,
+    Statement,
+    Where,
+)
 from loki_offload.transformations.field_offload.listing import ListedGroups
 from loki_offload.transformations.members import KeptWhole
 from loki_offload.transformations.syntax import plain, squeezed
@@ -32,6 +44,7 @@ class Update:
     group: Designator
     index: Expression | None
     layout: dict[tuple[str, ...], ViewSource]
+    needs_keywords: bool  # as the block is not its only argument, or not its first dummy
 
     @cached_property
     def views(self) -> set[Variable]:
@@ -59,7 +72,8 @@ class ViewUse:
     source: ViewSource
     depth: int  # how many steps lead to the group
     accesses: list[Access] = field(default_factory=list)
-    lends_bounds: bool = False  # to an array that the statement allocates
+    section: Reference | None = None  # for an ASSOCIATE name, the first selector that gives the view subscripts
+    is_taken_whole: bool = False  # it lends its bounds to an array that the statement allocates, or is remapped
 
     @property
     def reference(self) -> Reference:
@@ -155,7 +169,10 @@ class RegionViews:
         group = self._groups.updated_by(call)
         if group is None:
             return None
-        update = Update(call, group, self._groups.block_of(call), self._groups.layout_after(call, group))
+        groups = self._groups
+        update = Update(
+            call, group, groups.block_of(call), groups.layout_after(call, group), groups.needs_keywords(call)
+        )
         if update.further and self.region.holds(call) and not self._groups.has_body(call):
             message = "what this further argument asks for would be lost with the call"
             way_out = "add the source of UPDATE_VIEW, or do that in a statement of its own"
@@ -181,7 +198,14 @@ class RegionViews:
                 group = replace(designator, steps=designator.steps[:depth], type=type_of(symbol))
                 if source := self._groups.layout_of(group).get(members[depth - 1 :]):
                     source = self._as_updated(designator.variable, depth) or source
-                    return ViewUse(designator, source, depth, lends_bounds=self._lends_bounds(designator.reference))
+                    reference = designator.reference
+                    return ViewUse(
+                        designator,
+                        source,
+                        depth,
+                        section=self._section_behind(reference),
+                        is_taken_whole=self._is_taken_whole(reference),
+                    )
         return None
 
     def _as_updated(self, view: Variable, depth: int) -> ViewSource | None:
@@ -201,8 +225,18 @@ class RegionViews:
             self._sources[view, depth] = found
         return self._sources[view, depth]
 
-    def _lends_bounds(self, reference: Reference) -> bool:
+    def _section_behind(self, reference: Reference) -> Reference | None:
+        meaning = self.project.lookup(reference.name, reference.statement) if len(reference.parts) == 1 else None
+        if not (isinstance(meaning, Association) and isinstance(meaning.selector, Reference)):
+            return None
+        own = meaning.selector if meaning.selector.parts[-1].arguments is not None else None
+        return self._section_behind(meaning.selector) or own
+
+    def _is_taken_whole(self, reference: Reference) -> bool:
         statement = reference.statement
+        if isinstance(statement, PointerAssignment):  # a section of a device pointer is not known to be contiguous
+            bounds = statement.pointer.parts[-1].arguments or ()
+            return statement.target is reference and any(isinstance(each, Range) and each.upper for each in bounds)
         if isinstance(statement, Allocation):
             return any(isinstance(each, Keyword) and each.value is reference for each in statement.expressions)
         if (

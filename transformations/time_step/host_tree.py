@@ -72,11 +72,11 @@ class HostTree:
         return [path for path in found if path in self._project.sources.originals]
 
     def callees(self, call: Invocation) -> list[Routine]:
-        return [] if call.intrinsic or field_api_call(call) else call.routines
+        return [] if call.intrinsic or field_api_call(call, self._project) else call.routines
 
     def traits(self, call: Invocation) -> Trait:
         """Those of the callees, less what the user has promised."""
-        if field_api_call(call):
+        if field_api_call(call, self._project):
             return Trait.AIMS
         if call.intrinsic:
             return Trait.AIMS if call.name == "c_f_pointer" else Trait.NONE

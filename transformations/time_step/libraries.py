@@ -7,6 +7,7 @@ from typing import Literal
 
 from loki_offload.analysis import Invocation, Project
 from loki_offload.fortran import PointerAssignment
+from loki_offload.transformations.field_api import is_namesake
 
 FieldApiCall = Literal["views", "harmless", "moves"]
 _FIELD_API: dict[FieldApiCall, re.Pattern[str]] = {
@@ -24,14 +25,14 @@ _MPI_ANY_BUFFER = re.compile(r"mpi_(start|win_)")
 _FIELD_TYPE = re.compile(r"field_\d[a-z]{2}")
 
 
-def field_api_call(call: Invocation) -> FieldApiCall | None:
+def field_api_call(call: Invocation, project: Project) -> FieldApiCall | None:
     """A group may have methods of the same names as a field's, which are the user's code."""
     name = f"%{call.name}" if len(call.reference.parts) > 1 else call.name
     kind = next((kind for kind, pattern in _FIELD_API.items() if pattern.fullmatch(name)), None)
     declared = call.object.symbol.type if call.object and call.object.symbol else None
     if kind and call.name != "update_view" and declared and not is_field_type(declared.name):
         return None if call.routines else "moves"
-    return kind
+    return None if kind and call.object is None and is_namesake(call, project) else kind
 
 
 def uses_result(call: Invocation) -> bool:

@@ -35,6 +35,7 @@ from loki_offload.fortran import (
     Select,
     Statement,
 )
+from loki_offload.transformations.field_api import is_field
 from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.time_step.host_tree import HostRoutine, HostTree, Trait
 from loki_offload.transformations.time_step.libraries import field_api_call, gives_pointer, uses_result
@@ -46,7 +47,12 @@ from loki_offload.transformations.time_step.passing import (
 )
 from loki_offload.transformations.time_step.places import Place, place_of
 from loki_offload.transformations.time_step.sharing import Datum, Sharing
-from loki_offload.transformations.time_step.views import field_memories, fields_behind, fills_with_zeroes
+from loki_offload.transformations.time_step.views import (
+    field_asked_for_view,
+    field_memories,
+    fields_behind,
+    fills_with_zeroes,
+)
 from loki_offload.transformations.variables import attributes_on, symbols_on
 
 # `pause` takes the shared data and `pause_all` all of it, and nothing new is kept until the statement is done.
@@ -190,9 +196,22 @@ class Needs:
         aimed = statement.expressions if isinstance(statement, PointerAssignment) else ()
         for access in accesses:
             designator = access.designator
+            if designator and (field := field_asked_for_view(designator, self._project)):
+                uses_values = (
+                    designator.reference not in aimed or len(designator.reference.parts[-1].arguments or ()) > 1
+                )
+                yield from self._of_views(statement, "get_view", field, [()], uses_values)
+                continue
             if (designator.reference in aimed) if designator else (access.variable in shown):
                 continue
-            if action := self._action(access):
+            action = self._action(access)
+            if (
+                action == "frees"
+                and self._has_field_api_transfers
+                and is_field(symbols_on(access.variable, self._project)[-1])
+            ):
+                yield Need(statement, "takes", None, self._fields)  # the table still owes it a sync
+            elif action:
                 yield from self.on(access.variable, designator, statement, action)
 
     def _is_left_to_callers(self, array: Symbol) -> bool:
@@ -221,7 +240,7 @@ class Needs:
 
     def _of_call(self, call: Invocation, accesses: list[Access]) -> Iterator[Need]:
         statement, traits = call.reference.statement, self._tree.traits(call)
-        if kind := field_api_call(call):
+        if kind := field_api_call(call, self._project):
             yield from self._of_field_api(call, kind, accesses)
             return
         obstacle = self._tree.obstacle(call)
@@ -301,15 +320,25 @@ class Needs:
         statement = call.reference.statement
         scalars = [access for access in accesses if access.designator and access.dummy and not is_bulk(access.dummy)]
         yield from self._by_summary(statement, scalars)
-        if not self._shared or (kind == "harmless" and not uses_result(call)):
+        if self._shared and (kind != "harmless" or uses_result(call)):
+            paths = fields_behind(call, self._groups) if kind == "views" else None
+            uses_values = uses_result(call) or fills_with_zeroes(call)
+            yield from self._of_views(statement, call.name, call.object, paths, uses_values)
+
+    def _of_views(
+        self,
+        statement: Statement,
+        callee: str,
+        group: Designator | None,
+        paths: list[tuple[str, ...]] | None,
+        uses_values: bool,
+    ) -> Iterator[Need]:
+        """`paths` lead from the group to the fields, if those are known."""
+        if not self._shared or (paths and not (uses_values or self._has_field_api_transfers)):
             return
-        paths = fields_behind(call, self._groups) if kind == "views" else None
-        uses_values = uses_result(call) or fills_with_zeroes(call)
-        if paths and not (uses_values or self._has_field_api_transfers):
-            return
-        places = field_memories(call, paths, self._project) if paths else None
+        places = field_memories(group, paths, statement, self._project) if paths else None
         if places is None:
-            yield Need(statement, "pause", None, self._shared, f"`{call.name}` may use any field")
+            yield Need(statement, "pause", None, self._shared, f"`{callee}` may use any field")
         elif uses_values:
             yield from (Need(statement, "writes", place, self._shared) for place in places)
         else:

@@ -21,7 +21,7 @@ from loki_offload.fortran import (
 )
 from loki_offload.passes import Context
 from loki_offload.transformations.facts import HostHelper, KeepsFields
-from loki_offload.transformations.field_offload.runtime import RuntimeName
+from loki_offload.transformations.field_offload.runtime import RuntimeName, has_library_members
 from loki_offload.transformations.offload import Mapping, Placed, Region
 from loki_offload.transformations.offload.emitter import call_statement, within
 from loki_offload.transformations.offload.marks import key_of
@@ -30,7 +30,6 @@ from loki_offload.transformations.time_step.device_work import DeviceWork
 from loki_offload.transformations.time_step.needs import Need, Needs
 from loki_offload.transformations.time_step.runtime import Table
 from loki_offload.transformations.time_step.sharing import Sharing
-from loki_offload.transformations.time_step.views import has_library_members
 from loki_offload.transformations.variables import symbols_on
 
 

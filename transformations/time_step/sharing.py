@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -9,7 +10,6 @@ from loki_offload.analysis import (
     Designator,
     Invocation,
     Mode,
-    Project,
     Symbol,
     Variable,
     components,
@@ -18,7 +18,9 @@ from loki_offload.analysis import (
     types_within,
 )
 from loki_offload.diagnostics import Location
-from loki_offload.fortran import Block, Call, Expression, Routine, Statement, TypeDefinition
+from loki_offload.fortran import Assignment, Block, Call, Expression, Reference, Routine, Statement, TypeDefinition
+from loki_offload.passes import Context
+from loki_offload.transformations.field_offload.wrapped import is_wrapped
 from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.offload import Mapping
 from loki_offload.transformations.syntax import plain, squeezed
@@ -28,6 +30,7 @@ from loki_offload.transformations.time_step.passing import is_always_copied, is_
 from loki_offload.transformations.time_step.runtime import HIGHEST_RANK
 from loki_offload.transformations.variables import attributes_on, keyword_of, symbols_on
 
+_LOC = re.compile(r"\bloc\s*\(")
 _LONGEST_PATH = 8
 _ADDRESSED = ("pointer", "target")
 
@@ -74,8 +77,8 @@ _Table = dict[Symbol, dict[tuple[str, ...], set[Datum]]]
 class Sharing:
     """Flow does not count: a variable shares with all that any call or any pointer could make it share with."""
 
-    def __init__(self, tree: HostTree, project: Project) -> None:
-        self._tree, self._project = tree, project
+    def __init__(self, tree: HostTree, context: Context) -> None:
+        self._tree, self._context, self._project = tree, context, context.project
         self.data: dict[tuple[Routine, str], Datum] = {}
         self._owners: _Table = {}  # from the drivers upwards
         self._reach: _Table = {}  # those, and from there downwards
@@ -110,7 +113,7 @@ class Sharing:
         found, offloads = [], self._tree.routines[routine].traits & Trait.OFFLOADS
         for symbol in self._project.scope(routine).symbols.values():
             if symbol.is_local_to(routine) and not symbol.is_saved and "parameter" not in symbol.attributes:
-                is_owner = symbol in self._owners or bool(offloads and "target" in symbol.attributes)
+                is_owner = symbol in self._owners or bool(offloads and self._is_target(symbol))
                 found += [Variable(symbol)] if is_owner and "pointer" not in symbol.attributes else []
         return found
 
@@ -131,7 +134,11 @@ class Sharing:
         return {datum for datum in found if datum.may_lie_in(leaf)}
 
     def _has_address(self, variable: Variable) -> bool:
-        return not attributes_on(variable, self._project).isdisjoint(_ADDRESSED)
+        is_marked = not attributes_on(variable, self._project).isdisjoint(_ADDRESSED)
+        return is_marked or is_wrapped(variable, self._context)
+
+    def _is_target(self, symbol: Symbol) -> bool:
+        return "target" in symbol.attributes or is_wrapped(Variable(symbol), self._context)
 
     def _seed(self, host: HostRoutine) -> None:
         work, routine = host.work, host.routine
@@ -243,8 +250,11 @@ class Sharing:
         for host in self._tree.routines.values():
             blocks = host.routine.find(Block) if host.traits & Trait.OFFLOADS else ()
             symbols = (symbol for block in blocks for symbol in self._project.scope(block).symbols.values())
-            for symbol in (symbol for symbol in symbols if "target" in symbol.attributes):
+            for symbol in (symbol for symbol in symbols if self._is_target(symbol)):
                 _rule_out(self._of(Variable(symbol)), f"it may be `{symbol.name}` of a BLOCK", symbol.owner.location)
+            for argument in _arguments_of_loc(host.routine):
+                if given := self._project.resolve(argument):
+                    _rule_out(self._of(given.variable), "LOC takes its address", argument.location)
 
     def _mark_shared(self, calls: Iterable[Invocation]) -> None:
         shared = set(self._addressed)
@@ -267,6 +277,13 @@ class Sharing:
 def _rule_out(data: Iterable[Datum], reason: str, place: Location) -> None:
     for datum in data:
         datum.obstacle = datum.obstacle or (reason, place)
+
+
+def _arguments_of_loc(routine: Routine) -> Iterator[Expression]:
+    """What a Cray pointer then shows is an array like any other to the analyses."""
+    statements = (each for each in routine.find(Assignment) if _LOC.search(each.mask))
+    references = (reference for each in statements for reference in each.value.find(Reference))
+    return (operand for reference in references if reference.name == "loc" for operand in reference.operands)
 
 
 def _unfit_owner(root: Symbol) -> str:

@@ -69,7 +69,7 @@ class KeepResident(Transformation):
         roots = [root for root in tree.roots if tree.routines[root].traits & Trait.OFFLOADS]
         if not roots:
             return
-        sharing = Sharing(tree, project)
+        sharing = Sharing(tree, context)
         needs = Needs(tree, sharing, FieldGroups(project, self._prefix_of), project)
         anchored: dict[Routine, list[Anchored]] = {}
         pending = list(roots)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from loki_offload.analysis import FieldGroups, Invocation, Project, Symbol, components, type_of
+from loki_offload.analysis import Designator, FieldGroups, Invocation, Project, Symbol, components, type_of
 from loki_offload.diagnostics import Refusal
-from loki_offload.transformations.field_offload.runtime import LIBRARY_MEMBERS
+from loki_offload.fortran import Statement
+from loki_offload.transformations.field_offload.runtime import has_library_members
 from loki_offload.transformations.time_step.libraries import is_field_type
 from loki_offload.transformations.time_step.places import Link, Place, place_of
 from loki_offload.transformations.variables import symbols_on
@@ -28,19 +29,24 @@ def fields_behind(call: Invocation, groups: FieldGroups) -> list[tuple[str, ...]
         return None
 
 
-def has_library_members(project: Project) -> bool:
-    """A stand-in for FIELD API may lack PTR and the status, by which the table keeps a field."""
-    return not project.sources.defining("field_module") or all(map(project.sources.has_word, LIBRARY_MEMBERS))
+def field_asked_for_view(designator: Designator, project: Project) -> Designator | None:
+    """Where the type of a field has no source, its GET_VIEW looks like an array."""
+    reference = designator.reference
+    if designator.symbol is not None or len(reference.parts) < 2 or reference.parts[-1].name != "get_view":
+        return None
+    return project.resolve(reference.prefix(len(reference.parts) - 1))
 
 
-def field_memories(call: Invocation, paths: list[tuple[str, ...]], project: Project) -> list[Place] | None:
+def field_memories(
+    group: Designator | None, paths: list[tuple[str, ...]], statement: Statement, project: Project
+) -> list[Place] | None:
     """The public PTR of each field, unless one cannot be named."""
-    group, places = call.object, []
+    places = []
     if group is None or not has_library_members(project):
         return None
     for path in paths:
         field = symbols_on(group.variable / path, project)[-1]
-        place = place_of(group.variable / path, group, call.reference.statement, project)
+        place = place_of(group.variable / path, group, statement, project)
         if not (field and field.type and is_field_type(field.type.name) and place and place.links[-1].symbol is field):
             return None
         definition = type_of(field)

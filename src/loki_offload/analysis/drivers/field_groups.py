@@ -12,6 +12,7 @@ from loki_offload.analysis.names.derived_types import bindings, components, exte
 from loki_offload.analysis.names.designators import Designator
 from loki_offload.analysis.names.symbols import Procedure, Symbol
 from loki_offload.analysis.project import Project
+from loki_offload.fortran.expressions import Keyword
 from loki_offload.fortran.nodes import Expression
 from loki_offload.fortran.statements import Call
 from loki_offload.fortran.units import Routine, TypeDefinition
@@ -68,6 +69,16 @@ class FieldGroups:
     def block_of(self, update: Call) -> Expression | None:
         """The argument of a call of UPDATE_VIEW that is the block."""
         return block_argument(update, self._project)
+
+    def needs_keywords(self, update: Call) -> bool:
+        """Whether the arguments of a call of UPDATE_VIEW may mean something else without their keywords."""
+        if len(update.arguments) != 1 or not isinstance(given := update.arguments[0], Keyword):
+            return True
+        target = target_of(update, self._project)
+        if target is None:
+            return given.name != "block_index"
+        passed = {name for name, actual in target.arguments.items() if actual.begin == update.callee.begin}
+        return given.name != next((name for name in target.routine.dummies if name not in passed), "")
 
     def _updates(self, definition: TypeDefinition) -> list[tuple[Routine, str]]:
         """The available routines behind the binding, each with the dummy that takes the group."""

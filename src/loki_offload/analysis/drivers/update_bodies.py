@@ -87,6 +87,14 @@ class BodyReader:
         for path, statement in self._flagged:  # nothing says that it is null while its flag is off
             if path not in self._nullified and self._layout[path].flags:
                 self._layout[path] = replace(self._layout[path], obstacle=statement)
+        for path, statement in self._pointed_at.items():  # a field is fetched before the calls would have changed it
+            behind = (view for view, source in self._layout.items() if source.field[: len(path)] == path)
+            self._layout.update({view: replace(self._layout[view], obstacle=statement) for view in behind})
+
+    def _is_block(self, index: Expression) -> bool:
+        given = self._project.resolve(index)
+        is_dummy = given is not None and given.root.owner is self._routine and given.root.name == self._index
+        return is_dummy and isinstance(index, Reference) and index.is_name
 
     def _never_set(self, view: Designator, statement: PointerAssignment) -> None:
         path = view.variable.members
@@ -126,7 +134,7 @@ class BodyReader:
             field = self._member(target.prefix(len(target.parts) - 1))
             if field is None:
                 return unclear
-            is_block = index and index.key == self._index and _picks(field) == _picks(view)
+            is_block = index and self._is_block(index) and _picks(field) == _picks(view)
             return ViewSource(field.variable.members, nullable=False, obstacle=None if is_block else statement)
         other = self._project.resolve(target)
         known = self._known(other, statement) if other else None
@@ -173,7 +181,7 @@ class BodyReader:
                 arguments[name] = value
         for path, source in self._layout_of(group, arguments if call.arguments[1:] else None).items():
             inner = source.within(group.variable.members)
-            is_block = (index.key if index else "") == self._index
+            is_block = self._is_block(index) if index else not self._index
             inner = inner if is_block else replace(inner, obstacle=call)
             self._note(group.variable.members + path, inner, call, _last_symbol(group, path))
 
