@@ -155,6 +155,10 @@ AFTER_THE_DRIVER = {
         "setup": "m%v = host(:,:,:,1)\nshown => m%v\ncall field_new(st%f_t, data=shown, persistent=.true.)",
         "step": "call nudge(m)",
     },
+    "pointer_given_to_a_routine": {
+        "routines": "subroutine nudge(x)\nreal(jprb) :: x(:,:,:)\nx = x + 1\nend subroutine",
+        "step": "block\nreal(jprb), pointer :: p(:,:,:)\np => host(:,:,:,1)\ncall nudge(p)\nend block",
+    },
     "pointer_to_an_element": {
         "module": "real(jprb), pointer :: corner",
         "setup": "corner => host(1,1,1,1)",
@@ -205,6 +209,17 @@ def test_a_loop_over_levels_with_a_call_is_not_the_block_loop(pipeline):
     )
     dimensions = {"horizontal": Dimension(indices=("jl",), sizes=("np",))}
     assert_same(pipeline, files, emulate=True, dimensions=dimensions)
+
+
+@pytest.mark.parametrize(
+    ("index", "call"), [("ibl", "call cpu_time(other%t(1,1))\nother%t(1,1) = 3"), ("1", "call reset(other%t)")]
+)
+def test_a_block_loop_stays_one_if_its_calls_launch_nothing(index, call):
+    files = program(
+        routines="subroutine reset(x)\nreal(jprb) :: x(:,:)\nprint *, x(1,1)\nx = 2\nend subroutine",
+        end=f"do ibl = 1, nb\ncall other%update_view({index})\n{call}\nend do",
+    )
+    assert_same(BY_DIRECTIVES, files, emulate=True)
 
 
 ON_THE_HOST = {

@@ -104,7 +104,11 @@ class LaterUses:
         """Array dummies of a routine that was `entered` are judged at its call, and objects in the callee."""
         for access in self._project.effects(statement).accesses:
             call, variable = access.invocation, access.variable
-            if call and not call.intrinsic and (_is_field_api(call, self._project) or not access.designator):
+            if (
+                call
+                and not call.intrinsic
+                and (_is_field_api(call, self._project) or not (access.designator or access.dummy))
+            ):
                 continue
             *holders, symbol = symbols_on(variable, self._project)
             is_written = bool(access.mode & Mode.WRITE)

@@ -8,22 +8,20 @@ from functools import cached_property
 
 from loki_offload.analysis import Designator, Mode, Placement, Symbol, Variable, parallel_around
 from loki_offload.diagnostics import Refusal
-from loki_offload.directives import clauses_of, neutral
+from loki_offload.directives import clauses_of
 from loki_offload.fortran import (
-    Call,
     Directive,
     Edit,
     Expression,
-    Loop,
     Statement,
     append,
     cased,
-    insert_before,
     remove,
     replace,
 )
 from loki_offload.passes import Context
 from loki_offload.transformations.facts import ContiguousBlocks, OnDevice, ShapeOnly
+from loki_offload.transformations.field_offload.block_loops import marks_on_block_loops
 from loki_offload.transformations.field_offload.checks import check_region
 from loki_offload.transformations.field_offload.driver import DriverVariables
 from loki_offload.transformations.field_offload.indices import BlockIndices
@@ -77,7 +75,7 @@ class RegionOffload:
             pointer.is_stored_to = bool(restoring and restoring.only_outdates)
             self._register(pointer)
         self.answers |= self._redirector.settings()
-        yield from self._marks_on_block_loops()
+        yield from marks_on_block_loops(self.views, self.placement, self.by_directives)
         yield from self._without_status_tests(gone)
         for directive, clauses in self.sharing.items():
             text = "".join(f" {clause}({', '.join(dict.fromkeys(names))})" for clause, names in clauses.items())
@@ -150,33 +148,6 @@ class RegionOffload:
             or any(each.name == "default" and each.argument.lower() != "shared" for each in clauses_of(directive))
         ):
             self.sharing.setdefault(directive, {}).setdefault(clause, []).append(name)
-
-    def _marks_on_block_loops(self) -> Iterator[Edit]:
-        """Without its updates, a block loop could be taken for host code, or a loop within it for the block loop."""
-        removed = {update.call for update in self.views.removed}
-        for loop in self.placement.block_loops:
-            calls = {call for call in loop.find(Call) if call not in removed}
-            takes_view = any(use.reference.statement in calls for use in self.views.uses)
-            if any(map(loop.holds, removed)) and (not takes_view or self._leaves_views_on_host(loop, calls)):
-                yield insert_before(loop, [neutral("driver-loop")])
-
-    def _leaves_views_on_host(self, loop: Loop, calls: set[Call]) -> bool:
-        """Whether views are used beside an inner loop with calls, such as one over levels or tracers.
-
-        A time loop that updates one group for all the blocks within it may stay on the host. DataOffload updates
-        what is used there, if device code uses it too.
-        """
-        inner = [each for each in loop.find(Loop) if each is not loop and any(map(each.holds, calls))]
-        uses = [use for use in self.views.uses if use.mode & Mode.UPDATE and loop.holds(use.reference.statement)]
-        beside = [use for use in uses if not any(each.holds(use.reference.statement) for each in inner)]
-        if not inner or any(use.reference.statement in calls for use in beside):
-            return False
-        updates = [update for update in self.views.removed if loop.holds(update.call)]
-        is_time_loop = any(each.holds(update.call) for each in inner for update in updates) or all(
-            update.index and self.views.flow.is_steady(update.index, loop.find(Statement)) for update in updates
-        )
-        within = {use.designator.variable for use in uses if use not in beside}
-        return any(not is_time_loop or use.designator.variable not in within for use in beside)
 
     def _register(self, pointer: FieldPointer) -> None:
         driver = self.region.routine
