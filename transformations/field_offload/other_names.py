@@ -102,15 +102,15 @@ def _candidates(offload: RegionOffload, elements: set[str]) -> Iterator[Access]:
         if not (root.rank or access.variable.members) or views.region.holds(root.owner):
             continue
         *holders, array = symbols_on(access.variable, views.project)
+        if array is None or not _can_be_named(holders, array, is_wrapped(access.variable, offload.context)):
+            continue
         if is_field(array) and _fetches_to_host(access, offload):
             yield access
-        if not (array and array.rank and array.type and array.type.keyword.replace("doub", "real")[:4] in elements):
+        if not (array.rank and array.type and array.type.keyword.replace("doub", "real")[:4] in elements):
             continue
         is_alias = not access.designator and "pointer" in root.attributes and root.is_local_to(views.region.routine)
         if (
-            all(holder and not has_assumed_size(holder) for holder in holders)
-            and (_may_be_shared(root, [*filter(None, holders), array]) or is_wrapped(access.variable, offload.context))
-            and not any(holder and holder.rank for holder in holders[_last_indirect([*holders, array]) :])
+            (_may_be_shared(root, [*filter(None, holders), array]) or is_wrapped(access.variable, offload.context))
             and not any(variable.holds(access.variable) for variable in repointed)
             and not (is_alias or any(views.overlapping(access.variable)))
         ):
@@ -133,9 +133,15 @@ def _fetches_to_host(access: Access, offload: RegionOffload) -> bool:
     )
 
 
-def _last_indirect(path: Sequence[Symbol | None]) -> int:
-    """Past the last pointer or allocatable, an array of objects scatters its members, which no field then wraps."""
-    return max((place for place, symbol in enumerate(path) if symbol and symbol.is_indirect), default=0)
+def _can_be_named(holders: Sequence[Symbol | None], array: Symbol, is_data: bool) -> bool:
+    """All of an array of objects is tested, so the pointers of the elements that are not in use must be null."""
+    known = [holder for holder in holders if holder and not has_assumed_size(holder)]
+    first = next((place for place, holder in enumerate(known) if holder.rank), None)
+    if first is None or len(known) < len(holders):
+        return len(known) == len(holders)
+    pointers = (member for member in (*known[first + 1 :], array) if "pointer" in member.attributes)
+    start_null = all(entity.initial_span for member in pointers for entity in member.entities)
+    return start_null and ("pointer" in array.attributes or (is_data and array.is_indirect))
 
 
 def _may_be_shared(root: Symbol, path: list[Symbol]) -> bool:
