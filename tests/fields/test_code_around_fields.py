@@ -131,6 +131,20 @@ IN_THE_DRIVER = {
         "work": WORK + "call other%update_view(ibl)\ndo k = 1, tracers\nif (active(1)) call kernel(st%t, other%q)\n"
         "if (6 / tracers > 1) call kernel(st%t, other%t)\nend do",
     },
+    "flag_that_a_pointer_shows": {
+        "module": "integer, target :: count = 0\ninteger, pointer :: shown",
+        "setup": "shown => count",
+        "start": "count = 0\ndo k = 1, 2",
+        "work": "call other%update_view(ibl)\nif (shown > 0) call kernel(st%t, other%q)",
+        "end": "count = 1\nend do",
+    },
+    "block_that_a_pointer_shows": {
+        "before": "integer, target :: j\ninteger, pointer :: shown\nshown => j\nj = 1",
+        "start": "do j = 1, 2",
+        "index": "shown",
+        "end": "end do",
+        "step": "print *, st%q",
+    },
     "pointer_in_an_array_of_objects": {
         "module": f"type entry\n{SHOWN}\nend type\ntype(entry) :: table(2)",
         "setup": "table(2)%shown => host(:,:,:,2)",

@@ -20,6 +20,7 @@ from loki_offload.fortran import Assignment, Element, Loop, Reference, Routine, 
 from loki_offload.fortran.words import substituted
 from loki_offload.symbolic import Expr, formula, renamed
 from loki_offload.transformations.notes import plain_data
+from loki_offload.transformations.variables import attributes_on
 
 from .actuals import in_caller
 from .association import ArgumentAssociation
@@ -270,11 +271,7 @@ class Touches:
             touches = [*chain.from_iterable(map(self.of, self._code.statements(kernel))), *self.on_entry(kernel)]
             for touch in touches if kernel in self._horizontal.helpers else _unlike(touches):
                 root = touch.variable.root
-                if (
-                    root.owner is kernel
-                    and "dummy" in root.attributes
-                    and not (touch.writes and "value" in root.attributes)
-                ):
+                if root.owner is kernel and "dummy" in root.attributes and not _changes_own_copy(touch, self._code):
                     loop = _loop_over_first_dimension(touch) if kernel in self._horizontal.helpers else None
                     touch = self._in_column(touch, loop) if loop else touch
                     for form in {*touch.subscripts, *(touch.columns or ())} - settled.keys():
@@ -306,6 +303,11 @@ def note_touches_of_helpers(code: DeviceCode) -> None:
 def _behind(code: DeviceCode, kernel: Routine, dummy: str, count: int) -> Touch:
     """The touch in a kernel that one of its exports stands for."""
     return Touches.of_part(code if code.is_own(kernel) else code.from_inside(kernel))._distinct(kernel)[dummy][count]
+
+
+def _changes_own_copy(touch: Touch, code: DeviceCode) -> bool:
+    is_copy = touch.writes and "value" in touch.variable.root.attributes
+    return is_copy and "pointer" not in attributes_on(touch.variable, code.project)
 
 
 def _explicit_bounds(symbol: Symbol) -> str | None:

@@ -10,8 +10,9 @@ from operator import attrgetter
 
 from loki_offload.analysis.dataflow.graph import ControlFlowGraph, Node
 from loki_offload.analysis.dataflow.paths import RepeatedTests, reached_without
+from loki_offload.analysis.dataflow.variables import type_keyword
 from loki_offload.analysis.effects.access import Access, Mode
-from loki_offload.analysis.names.derived_types import type_of
+from loki_offload.analysis.names.derived_types import symbols_on_path, type_of
 from loki_offload.analysis.names.designators import Designator
 from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.analysis.project import Project
@@ -79,6 +80,10 @@ class Flow:
         if needs is None or any(self._is_volatile(need, change) for need, change in needs.items()):
             return False
         is_global = any(variable.root.is_global and "parameter" not in variable.root.attributes for variable in needs)
+        shared = [need for need, change in needs.items() if change & Mode.WRITE and _has_address(need)]
+        aliases = self._project.summaries.aliases(self._routine) if shared else None
+        for target in (target for need in shared for target in aliases.targets(need)) if aliases else ():
+            needs[target] = needs.get(target, Mode.NONE) | Mode.WRITE
         for statement in statements if needs else ():
             if statement in self._harmless:
                 continue
@@ -90,6 +95,9 @@ class Flow:
                 for access in changes.get(need.root, ()):
                     if access.mode & change and access.variable.overlaps(need):
                         return False
+            writes = (access.variable for own in changes.values() for access in own if access.mode & Mode.WRITE)
+            if shared and any(_may_show(a, b) or _may_show(b, a) for a in writes for b in shared):
+                return False
         return True
 
     def means_the_same(self, expression: Expression, place: Statement) -> bool:
@@ -178,6 +186,17 @@ class Flow:
                     moves = Mode.REPOINT | Mode.REALLOCATE
                     inquired[call.arguments[0]] = Mode.NONE if call.name == "present" else moves
         return needs
+
+
+def _has_address(variable: Variable) -> bool:
+    return any(each and not each.attributes.isdisjoint(("pointer", "target")) for each in symbols_on_path(variable))
+
+
+def _may_show(pointer: Variable, target: Variable) -> bool:
+    """Whether it is a pointer to a scalar of the target's type, which any code may have aimed."""
+    own, other = symbols_on_path(pointer)[-1], symbols_on_path(target)[-1]
+    is_scalar = own and "pointer" in own.attributes and not (own.rank or own.is_derived)
+    return bool(is_scalar) and type_keyword(own) == type_keyword(other) and _has_address(target)
 
 
 def _reachable(start: Node, barrier: Node, neighbours: Callable[[Node], list[Node]]) -> set[Node]:

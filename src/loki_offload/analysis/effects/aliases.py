@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from loki_offload.analysis.effects.access import Access, Mode
+from loki_offload.analysis.effects.copies import copied_pointers
+from loki_offload.analysis.names.derived_types import holds_pointers
 from loki_offload.analysis.names.designators import resolve
 from loki_offload.analysis.names.scopes import Scopes
 from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.diagnostics import Refusal
+from loki_offload.fortran.constructs import Block
 from loki_offload.fortran.expressions import Reference
-from loki_offload.fortran.statements import PointerAssignment
+from loki_offload.fortran.statements import Allocation, Assignment, PointerAssignment
 from loki_offload.fortran.units import Routine
 
 LONGEST_PATH = 8  # ends the chase through linked lists
 
 
 class Aliases:
-    """Follows pointer assignments, EQUIVALENCE and NAMELIST."""
+    """Follows pointer assignments, local copies of objects with pointers, EQUIVALENCE and NAMELIST."""
 
     def __init__(self, routine: Routine, scopes: Scopes) -> None:
         self.links: list[tuple[Variable, Variable]] = []
@@ -29,6 +34,8 @@ class Aliases:
             ends = [resolve(each, scopes) if isinstance(each, Reference) else None for each in (pointer, target)]
             if ends[0] and ends[1]:
                 self.links.append((ends[0].variable, ends[1].variable))
+        self._copied = dict.fromkeys(_local_copies(routine, scopes))
+        self.links += self._copied
         for scope in scopes.of(routine).chain():
             for storage in scope.storage:
                 for group, entities in storage.groups if storage.keyword != "common" else ():
@@ -40,12 +47,13 @@ class Aliases:
         for link in self.links:
             self._by_root.setdefault(link[0].root, []).append(link)
 
-    def targets(self, variable: Variable) -> list[Variable]:
-        """The other variables that a use of this one may touch."""
+    def targets(self, variable: Variable, is_copying: bool = False) -> list[Variable]:
+        """The other variables that a use of this one may touch. One that `is_copying` an object reaches no target."""
         found = [variable]
         for current in found:
             for pointer, target in self._by_root.get(current.root, ()):
-                if pointer.overlaps(current):
+                is_passed_over = is_copying and (pointer, target) in self._copied and not pointer.holds(current)
+                if pointer.overlaps(current) and not is_passed_over:
                     reached = target / current.members[len(pointer.members) :]
                     if reached not in found and len(reached.members) <= LONGEST_PATH:
                         found.append(reached)
@@ -56,4 +64,15 @@ class Aliases:
         mode = access.mode & Mode.UPDATE if access.variable.root in self._by_root else Mode.NONE
         if not mode or (access.mode & Mode.REPOINT and access.statement.mask.startswith(("nullify", "allocate"))):
             return []
-        return [replace(access, variable=each, mode=mode, designator=None) for each in self.targets(access.variable)]
+        is_copying = isinstance(access.statement, Assignment | Allocation) and not access.invocation
+        targets = self.targets(access.variable, is_copying and access.designator is not None)
+        return [replace(access, variable=each, mode=mode, designator=None) for each in targets]
+
+
+def _local_copies(routine: Routine, scopes: Scopes) -> Iterator[tuple[Variable, Variable]]:
+    symbols = (symbol for owner in (routine, *routine.find(Block)) for symbol in scopes.of(owner).made.values())
+    if not any(symbol.is_derived and symbol.is_local_to(routine) and holds_pointers(symbol) for symbol in symbols):
+        return
+    for statement in (*routine.find(Assignment), *routine.find(Allocation)):
+        with suppress(Refusal):  # its effects count all that it names as read and written
+            yield from [(each.copy, each.original) for each in copied_pointers(statement, scopes) if each.is_local]

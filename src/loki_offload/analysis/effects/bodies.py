@@ -10,8 +10,9 @@ from loki_offload.analysis.calls.implicit_calls import invocations_in, may_be_ov
 from loki_offload.analysis.calls.invocations import Invocation, may_call
 from loki_offload.analysis.effects.access import Access, Mode, Summary
 from loki_offload.analysis.effects.aliases import Aliases
+from loki_offload.analysis.effects.copies import is_behind_pointer
 from loki_offload.analysis.effects.statements import Effects
-from loki_offload.analysis.names.derived_types import holds_pointers
+from loki_offload.analysis.names.derived_types import holds_pointers, symbols_on_path
 from loki_offload.analysis.names.scopes import Scope, Scopes, per_scopes
 from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.diagnostics import Diagnostic, Refusal
@@ -99,7 +100,7 @@ def seen_by_caller(access: Access, routine: Routine) -> Access | None:
         return None
     # INTENT(IN) settles what an unseen callee leaves open; a write that can be seen counts regardless.
     guessed = access.dummy is None and access.mode == Mode.UPDATE
-    is_copy = "value" in root.attributes and root.owner is routine
+    is_copy = "value" in root.attributes and root.owner is routine and not _may_reach_target(access)
     if (is_copy or (guessed and _is_constant(root))) and access.mode & Mode.WRITE:
         return replace(access, mode=access.mode & ~Mode.WRITE | Mode.READ)
     return access
@@ -110,7 +111,7 @@ def declared_accesses(routine: Routine, scopes: Scopes) -> list[Access]:
     accesses = []
     for name in routine.dummies:
         dummy = scopes.of(routine).symbols[name]
-        mode = Mode.READ if _is_constant(dummy) or "value" in dummy.attributes else Mode.UPDATE
+        mode = Mode.READ if _is_constant(dummy) or is_own_copy(dummy) else Mode.UPDATE
         if dummy.is_indirect and dummy.intent != "in":
             mode |= Mode.REPOINT
         statement = dummy.entities[0].declaration if dummy.entities else routine.header
@@ -137,6 +138,17 @@ def faults_of(routine: Routine, statements: list[Statement]) -> list[Diagnostic]
 def is_unclear(routine: Routine, statements: list[Statement]) -> bool:
     """Whether the routine may do more than its statements show."""
     return bool(routine.irregular or routine.header.line.spliced or faults_of(routine, statements))
+
+
+def is_own_copy(dummy: Symbol) -> bool:
+    """Whether the caller sees no store to it. VALUE copies the pointers of an object, and not their targets."""
+    return "value" in dummy.attributes and not holds_pointers(dummy)
+
+
+def _may_reach_target(access: Access) -> bool:
+    last = symbols_on_path(access.variable)[-1]
+    is_handed_on = access.mode & Mode.READ and (last is None or holds_pointers(last))
+    return bool(is_handed_on) or is_behind_pointer(access.variable)
 
 
 def _is_constant(symbol: Symbol) -> bool:

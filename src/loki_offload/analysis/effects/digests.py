@@ -14,6 +14,7 @@ from loki_offload.analysis.effects.aliases import Aliases
 from loki_offload.analysis.effects.bodies import (
     declared_accesses,
     faults_of,
+    is_own_copy,
     is_unclear,
     seen_by_caller,
     statements_of,
@@ -103,7 +104,7 @@ class _Digester:
         if aliases.links:
             digest["aliases"] = [[self._address(end) for end in link] for link in aliases.links]
         symbols = scopes.of(routine).symbols
-        if by_value := [name for name in routine.dummies if "value" in symbols[name].attributes]:
+        if by_value := [name for name in routine.dummies if is_own_copy(symbols[name])]:
             digest["by_value"] = by_value
         quick = QuickScan(scopes, macros)
         for index, statement in enumerate(statements):

@@ -9,6 +9,7 @@ from loki_offload.analysis.calls import implicit_calls
 from loki_offload.analysis.calls.invocations import Invocation, Target, expression_types, invocation_of, operator_call
 from loki_offload.analysis.effects.access import Access, Mode, Summary
 from loki_offload.analysis.effects.arithmetic import arithmetic_effects
+from loki_offload.analysis.effects.copies import copied_pointers
 from loki_offload.analysis.effects.implicit import may_reallocate, on_entry
 from loki_offload.analysis.names import intrinsics
 from loki_offload.analysis.names.derived_types import components
@@ -77,6 +78,7 @@ class Effects:
             self.assume_the_worst(statement.mask)
         else:
             self._take(statement)
+            self._lose_sight_of_targets()
             if self._overloaded or isinstance(statement, (End, Jump)):
                 self._finalise()
 
@@ -128,6 +130,11 @@ class Effects:
             elif isinstance(expression, Keyword) and isinstance(statement, InputOutput | Allocation):
                 mode = Mode.READ if expression.name in _READ_SPECIFIERS else Mode.UPDATE
             self._use(expression, mode)
+
+    def _lose_sight_of_targets(self) -> None:
+        """A pointer in a local copy of an object is followed as an alias, as one that is assigned to would be."""
+        copied = copied_pointers(self.statement, self._scopes)
+        self.distinct += [Access(each.original, Mode.UPDATE, self.statement) for each in copied if not each.is_local]
 
     def _enter(self, owner: Construct) -> None:
         self.distinct += [Access(variable, mode, self.statement) for variable, mode in on_entry(owner, self._scopes)]

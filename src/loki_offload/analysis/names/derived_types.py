@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loki_offload.analysis.names.scopes import Scopes, per_scopes
-from loki_offload.analysis.names.symbols import Symbol
+from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.fortran.declarations import Binding
 from loki_offload.fortran.units import Module, Routine, TypeDefinition
 
@@ -38,6 +38,15 @@ def component(definition: TypeDefinition, name: str, scopes: Scopes) -> Symbol |
         return own
     tables = (scopes.of(each).symbols for each in lineage(definition, scopes))
     return next((table[name] for table in tables if name in table), None)
+
+
+def symbols_on_path(variable: Variable) -> list[Symbol | None]:
+    """Its root, then each of its components; None from where a type is not available."""
+    path: list[Symbol | None] = [variable.root]
+    for name in variable.members:
+        definition = type_of(path[-1]) if path[-1] else None
+        path.append(component(definition, name, variable.root.scope.scopes) if definition else None)
+    return path
 
 
 def extensions(definition: TypeDefinition, scopes: Scopes) -> list[TypeDefinition]:
