@@ -356,6 +356,11 @@ REFUSED = {
         "region-in-parallel",
         "!$loki data",
     ),
+    "inside_concurrent": (
+        f"do concurrent (ibl = 1:nblk)\n{region('pq(1,1,ibl) = 0')}\nend do",
+        "region-in-pure",
+        "do concurrent (ibl = 1:nblk)",
+    ),
     "macro_hides_view": (
         block_loop(f"{UPDATE}\nHUMIDITY = 0", before="#define HUMIDITY st%q"),
         "hidden-code",

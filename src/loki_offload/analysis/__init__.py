@@ -10,7 +10,7 @@ from loki_offload.analysis.dataflow.graph import Test
 from loki_offload.analysis.drivers.field_groups import FieldGroups
 from loki_offload.analysis.drivers.openmp import openmp_directives, parallel_around
 from loki_offload.analysis.drivers.placement import Placement
-from loki_offload.analysis.drivers.regions import Region, data_regions
+from loki_offload.analysis.drivers.regions import Region, data_regions, pure_surroundings
 from loki_offload.analysis.drivers.view_sources import ViewSource
 from loki_offload.analysis.effects.access import Access, Mode
 from loki_offload.analysis.effects.bodies import with_included
@@ -48,6 +48,7 @@ __all__ = [
     "callee_names", "components", "condition_of", "constant_value", "data_regions", "declared_type", "formula_at",
     "has_deferred_type", "holds_allocatables", "holds_pointers", "home_of", "intrinsic_call", "intrinsic_name",
     "invocations_in", "is_hidden", "jump_target", "jumps_out", "kind_named", "lineage", "listed", "mentioning_anywhere",
-    "name_of", "openmp_directives", "parallel_around", "routines_behind", "short_name", "spelt", "statements_anywhere",
+    "name_of", "openmp_directives", "parallel_around", "pure_surroundings",
+    "routines_behind", "short_name", "spelt", "statements_anywhere",
     "type_of", "types_within", "with_included",
 ]  # fmt: skip

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from loki_offload.analysis import NameMaker, Placement, Region, data_regions, openmp_directives
+from loki_offload.analysis import NameMaker, Placement, Region, data_regions, openmp_directives, pure_surroundings
 from loki_offload.directives import neutral
 from loki_offload.fortran import (
     Call,
@@ -52,6 +52,8 @@ class MarkBlockLoops(FileByFile):
             lone += [each for each in outside if placement.on_device(each)]
             yield from map(remove, openmp_directives(region))
         for loop in [] if regions else loops_without_region(driver, context.project):
+            for error in pure_surroundings(loop, "block-loop-form"):
+                context.report(error)
             loops.append(loop)
             yield from map(remove, _worksharing(loop))
         for loop in loops:

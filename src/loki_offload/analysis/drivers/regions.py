@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,13 +11,14 @@ from loki_offload.analysis.effects.bodies import macro_text
 from loki_offload.analysis.names.symbols import Association, Symbol
 from loki_offload.analysis.project import Project
 from loki_offload.diagnostics import Diagnostic, Refusal, refuse_on_errors
-from loki_offload.fortran import Entry
+from loki_offload.fortran import Entry, Loop
 from loki_offload.fortran.jumps import jumps_out
 from loki_offload.fortran.nodes import Construct, Element, Statement
 from loki_offload.fortran.statements import NAME, Directive, Include, Jump, Unknown, jump_labels
 from loki_offload.fortran.units import Routine
 
 _PREPROCESS = "pass --cpp with your -D and -I flags"
+_CONCURRENT = re.compile(r"[^(]*concurrent\s*\(")
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +72,21 @@ def data_regions(routine: Routine, project: Project) -> list[Region]:
     if routine.problems and (regions or len(errors) > len(routine.problems)):
         raise Refusal(*routine.problems)
     for region in regions:
+        errors += pure_surroundings(region.opening, "region-in-pure")
         errors += _unreadable(region, project)
         errors += _jumps_across(region)
     refuse_on_errors(errors[len(routine.problems) :])
     return regions
+
+
+def pure_surroundings(element: Element, code: str) -> Iterator[Diagnostic]:
+    """An error with this code for each routine or loop around an element in which no data may move."""
+    for outer in element.ancestors():
+        prefixes = outer.signature.prefixes if isinstance(outer, Routine) else set()
+        if prefixes & {"pure", "elemental", "simple"} and "impure" not in prefixes:
+            yield outer.header.error(code, "a pure routine cannot move data", "declare it impure")
+        elif isinstance(outer, Loop) and not outer.control and _CONCURRENT.match(outer.header.mask):
+            yield outer.header.error(code, "DO CONCURRENT cannot move data", "make it a counted DO")
 
 
 def _tests(statement: Statement) -> list[str]:

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from loki_offload.analysis import Invocation, Item, Project, listed, parallel_around
+from loki_offload.analysis import Invocation, Item, Project, listed, parallel_around, pure_surroundings
 from loki_offload.diagnostics import Diagnostic, Refusal
-from loki_offload.fortran import Directive, Element, Loop, Routine
+from loki_offload.fortran import Directive, Element
 from loki_offload.scheduler.regions.option import is_auto_for
 from loki_offload.scheduler.regions.stretches import LoopTest, Stretch, lead_of, marked_stretches, sharing_of, stretches
 from loki_offload.scheduler.regions.threads import work_of_single_threads
@@ -110,13 +110,8 @@ class Search:
             return team.error(form, "it is within an OpenMP construct that cannot be dropped", "move it out")
         if not self.project.sources.is_current(routine.source):
             return stretch.head.error("hidden-code", "it is in an included file", "pass --cpp, or write its text out")
-        for unit in (routine, *routine.ancestors()):
-            prefixes = unit.signature.prefixes if isinstance(unit, Routine) else set()
-            if prefixes & {"pure", "elemental", "simple"} and "impure" not in prefixes:
-                return unit.header.error(form, "a pure routine cannot move data", "declare it impure")
-        for outer in stretch.body[0].ancestors():
-            if isinstance(outer, Loop) and not outer.control and "concurrent" in outer.header.mask:
-                return outer.header.error(form, "DO CONCURRENT cannot move data", "make it a counted DO")
+        if obstacle := next(pure_surroundings(stretch.body[0], form), None):
+            return obstacle
         for loop in stretch.loops:
             if directive := next(filter(_offloads, (*lead_of(loop), *loop.find(Directive))), None):
                 return directive.error(form, "it has offload directives of its own", "remove them, or leave it to them")
