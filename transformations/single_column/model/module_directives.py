@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from loki_offload.analysis import Symbol
-from loki_offload.fortran import Directive, Module
+from loki_offload.fortran import Directive, Module, Routine
 
 from .skimming import words
 
@@ -14,4 +14,7 @@ def directives_naming(symbol: Symbol) -> list[Directive]:
 
 
 def threadprivate_directive(symbol: Symbol) -> Directive | None:
-    return next((line for line in directives_naming(symbol) if line.starts_with("omp", "threadprivate")), None)
+    is_saved_local = isinstance(symbol.owner, Routine) and symbol.is_saved
+    own = (line for line in symbol.owner.body if isinstance(line, Directive) and symbol.name in words(line.mask))
+    directives = own if is_saved_local else directives_naming(symbol)
+    return next((line for line in directives if line.starts_with("omp", "threadprivate")), None)

@@ -48,20 +48,30 @@ class LaunchCopies:
         yield insert_after(closing, [builder.guarded(self._is_allocated(n), builder.deallocate(n)) for n in held])
 
     def _needs_copy(self, symbol: Symbol, place: Node) -> bool:
-        if not isinstance(symbol.owner, Module):
-            return bool(symbol.scope.storage) and self._is_scratch_in_namelist(symbol)
         if not threadprivate_directive(symbol):
-            return False
+            is_stored = bool(symbol.scope.storage) and not isinstance(symbol.owner, Module)
+            return is_stored and self._is_scratch_in_namelist(symbol) and not self._is_in_function(symbol)
         is_written = is_written_on_device(symbol.name, self._code)
         if self._code.context.directive == "openacc":
             # Where no copy can stand for it, it is an ordinary variable, as in any build without OpenMP.
             shares_targets = "pointer" not in symbol.attributes and holds_pointers(symbol, ("pointer",))
-            return not (is_written or shares_targets)
+            return isinstance(symbol.owner, Module) and not (is_written or shares_targets)
         if is_written:
             _refuse(symbol, place, "a device has no copy of it for each host thread to write")
         if symbol.rank or symbol.is_derived:
             _refuse(symbol, place, "OpenMP lets no data region map it")
+        if self._is_in_function(symbol):
+            _refuse(symbol, place, "a statement function cannot read the copy that the device gets")
         return True
+
+    def _is_in_function(self, symbol: Symbol) -> bool:
+        """Whether the loop reads it through a statement function, which host code may use too."""
+        return any(
+            use.designator and use.designator.reference.statement is not statement
+            for statement in self._code.statements(self._loop)
+            for use in self._code.accesses(statement)
+            if use.variable.root is symbol
+        )
 
     def _is_scratch_in_namelist(self, symbol: Symbol) -> bool:
         groups = [storage.keyword for storage in symbol.scope.storage if symbol.name in words(storage.mask)]
