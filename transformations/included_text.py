@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loki_offload.analysis import Project
-from loki_offload.fortran import Edit, Source, apply_edits
+from loki_offload.fortran import Edit, Source, apply_edits, read_lines
 from loki_offload.passes import Context, Transformation
 from loki_offload.transformations.notes import plain_data
 
@@ -65,11 +65,21 @@ def _places(text: str, source: Source) -> list[tuple[int, int]]:
     return [found.span() for found in re.finditer("^" + "".join(patterns), source.text, re.M)]
 
 
+def _names_macro(included: Source, includer: Path, project: Project) -> bool:
+    """The preprocessor does not see the text behind an INCLUDE, but would once that stands in its place."""
+    source = project.sources.source(includer)
+    if "define" not in source.text or not (macros := project.sources.file(includer).macros):
+        return False
+    lines = read_lines(Source(included.path, included.text, source.fixed_form))
+    names = (line.code[slice(*word.span())] for line in lines for word in re.finditer(r"\w+", line.mask))
+    return not macros.keys().isdisjoint(names)
+
+
 def _expansions(source: Source, project: Project, around: tuple[Path, ...]) -> Iterator[Edit]:
-    """A file that is missing, or that includes itself, is left to the checks of the passes."""
+    """A file that is missing, that includes itself or that macros would change is left to the checks of the passes."""
     for line in _LINE.finditer(source.text) if _KEYWORD.search(source.text.lower()) else ():
         path = project.sources.find_include(line[2], str(source.locate(line.start()).path))
-        if path and path not in around:
+        if path and path not in around and not _names_macro(project.sources.source(path), around[0], project):
             included = project.sources.source(path)
             if inner := list(_expansions(included, project, (*around, path))):
                 included = apply_edits(included, inner)

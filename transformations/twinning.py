@@ -5,9 +5,24 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from loki_offload.fortran import Declaration, Edit, File, Routine, Statement, Unit, Use, append, builder, cased, replace
+from loki_offload.fortran import (
+    Declaration,
+    Edit,
+    File,
+    Routine,
+    Statement,
+    Unit,
+    Use,
+    append,
+    apply_edits,
+    builder,
+    cased,
+    compiled_when,
+    replace,
+)
 
 BINDING = re.compile(r"\s*\bbind\s*\([^)]*\)")  # its callers may be in C
+_MACRO_SETTING = re.compile(r"^[ \t]*#[ \t]*(?:define|undef)[ \t]+(\w+)", re.M)
 
 
 def only_passes_it_on(statement: Statement, name: str) -> bool:
@@ -22,7 +37,15 @@ def lines_of(routine: Routine) -> tuple[int, int]:
     return routine.source.line_start(routine.start), routine.source.line_end(routine.end)
 
 
+def check_one_header(routine: Routine) -> None:
+    """Of several in preprocessor branches, only the first could be changed."""
+    for conditional in (line for line in routine.irregular if line.start < routine.start):
+        message = f"`{routine.name}` has a header in each branch of this conditional, and that must change"
+        raise conditional.refusal("conditional-structure", message, "pass --cpp with your -D and -I flags")
+
+
 def renamed(kernel: Routine, name: str) -> Iterator[Edit]:
+    check_one_header(kernel)
     header, signature = kernel.header, kernel.signature
     yield replace(signature.name_node, cased(kernel, name))
     if binding := BINDING.search(header.mask):
@@ -54,7 +77,7 @@ def with_original(
     opening = cased(kernel, f"{margin}{first}{newline}{margin}contains{newline}")
     closing = cased(kernel, f"{newline}{margin}{last}{newline * 2}")
     users = (_outermost(caller) for caller in callers if caller.source is source)
-    places[kernel] = min([start, *(places.get(user, source.line_start(user.start)) for user in users)])
+    places[kernel] = min([start, *(_place_before(user, kernel, places) for user in users)])
     if places[kernel] == start:
         return [
             *edits,
@@ -64,11 +87,32 @@ def with_original(
         ]
     # A module must come before its users, so here the twin is the one that is written anew.
     own = [each for each in edits if each.source is source and start <= each.start <= end]
-    text = source.text[start:end]
-    for edit in sorted(dict.fromkeys(own), key=lambda each: (each.start, each.end, each.order))[::-1]:
-        text = text[: edit.start - start] + edit.text + text[edit.end - start :]
-    twin = Edit(source, places[kernel], places[kernel], opening + text + closing, order - 400, origin=kernel.start)
-    return [*(each for each in edits if each not in own), twin, Edit(source, start, end, original, verbatim=True)]
+    edited = apply_edits(source, dict.fromkeys(own)).text
+    text, place = edited[start : end + len(edited) - len(source.text)], places[kernel]
+    _check_macros(kernel, place)
+    if test := compiled_when([[branch for branch in kernel.conditions if branch.conditional >= place]]):
+        opening, closing = f"#if {test}{newline}{opening}", f"{closing.rstrip()}{newline}#endif{newline * 2}"
+    parts = (opening, False), (text, True), (closing, False)
+    twin = (Edit(source, place, place, part, order - 400, origin=kernel.start, verbatim=kept) for part, kept in parts)
+    return [*(each for each in edits if each not in own), *twin, Edit(source, start, end, original, verbatim=True)]
+
+
+def _place_before(user: Unit, kernel: Routine, places: dict[Unit, int]) -> int:
+    """Outside the preprocessor branches that the kernel is not in, as other builds may need it too."""
+    if user.start > kernel.start and user not in places:
+        return user.start
+    own = (branch.conditional for branch in user.conditions if branch not in kernel.conditions)
+    return user.source.line_start(min([places.get(user, user.start), *own]))
+
+
+def _check_macros(kernel: Routine, place: int) -> None:
+    passed = _MACRO_SETTING.findall(kernel.source.text, place, kernel.start)
+    text = " ".join([kernel.text, *(branch.test for branch in kernel.conditions)])
+    for macro in (macro for macro in passed if re.search(rf"\b{macro}\b", text)):
+        message = (
+            f"the device's version of `{kernel.name}` must come before its callers, where `{macro}` is not set yet"
+        )
+        raise kernel.header.refusal("hidden-code", message, f"set `{macro}` at the top of the file, or pass --cpp")
 
 
 def _outermost(routine: Routine) -> Unit:

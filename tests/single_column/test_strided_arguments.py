@@ -99,6 +99,14 @@ subroutine counts(p, extra)
   if (present(extra)) p = p + size(extra)
 end subroutine
 """
+SHORTER = """
+subroutine shorter(m, n, p, extra)
+  integer, intent(in) :: m, n
+  real(wp), intent(inout) :: p
+  real(wp), intent(in), optional :: extra(m, n)
+  call counts(p, extra)
+end subroutine
+"""
 OBJECTS = """
 type(holder) :: blocks(nblk)
 do ibl = 1, nblk
@@ -125,4 +133,7 @@ def test_extents_are_tested_as_early_as_they_are_known():
     assert on_the_device.index("call loki_abort") < on_the_device.index("!$acc end parallel")
     assert "error stop" not in optional
     files["drivers.F90"] = files["drivers.F90"].replace("1:3:2", "1:5:2")
+    assert_same(Scc(), files, ["optional"])
+    files["kernels.F90"] = files["kernels.F90"].replace("call counts(p, extra)", "call shorter(m, n - 1, p, extra)")
+    files["kernels.F90"] = files["kernels.F90"].replace("subroutine counts(", f"{SHORTER}subroutine counts(")
     assert refusal_of(Scc(), files, list(drivers)).code == "array-copy"

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from loki_offload.analysis import Symbol, intrinsic_name
 from loki_offload.fortran import Element
 
+from ..model.builds import PREPROCESS, tests_around
+
 
 def by_operator(reductions: Mapping[Symbol, str], place: Element) -> dict[str, list[str]]:
     """A clause names MAX and the like as the code around it does."""
@@ -23,10 +25,10 @@ def clause_text(clauses: Mapping[str, Iterable[str]], reductions: Mapping[str, I
     return "".join(f" {start}{text})" for start, names in lists if (text := ", ".join(dict.fromkeys(names))))
 
 
-def check_declared(symbols: Iterable[Symbol], place: Element) -> None:
+def check_declared(symbols: Iterable[Symbol], place: Element, role: str = "private") -> None:
     """Refuse to list a variable that some builds do not declare."""
-    tests = {each.test for each in place.conditions}
-    for symbol in (each for each in symbols if len(each.entities) == 1):
-        if any(each.test not in tests for each in symbol.entities[0].declaration.conditions):
-            message = f"`{symbol.spelling}` must be private, but its declaration depends on the preprocessor"
-            raise symbol.entities[0].node.refusal("hidden-code", message, "pass --cpp with your -D and -I flags")
+    for symbol in symbols:
+        builds = {tests_around(entity.declaration) for entity in symbol.entities}
+        if len(builds) == 1 and not builds.pop() <= tests_around(place):
+            message = f"`{symbol.spelling}` must be {role}, but its declaration depends on the preprocessor"
+            raise symbol.entities[0].node.refusal("hidden-code", message, PREPROCESS)

@@ -20,12 +20,15 @@ from loki_offload.fortran import (
 )
 from loki_offload.fortran.brackets import outside
 from loki_offload.transformations.relinking.text import without
+from loki_offload.transformations.twinning import check_one_header
 
 from ..model.device_code import Site
 
 
 def add_dummies(routine: Routine, names: list[str]) -> Iterator[Edit]:
     signature, text = routine.signature, cased(routine, ", ".join(names))
+    if names:
+        check_one_header(routine)
     if names and signature.arguments:
         yield append(signature.arguments[-1], f", {text}")
     elif names:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from loki_offload.fortran import Loop, Routine, builder
+from loki_offload.fortran import Loop, Routine, Statement, builder, under
 from loki_offload.symbolic import formula
 
+from ..model.builds import build_test
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.device_writes import is_written_on_device
 from ..model.preconditions import Preconditions
@@ -29,16 +30,32 @@ class Sizes:
         shares: Mapping[str, int],
         bounds: Mapping[str, str],
         array: str,
+        calls: Sequence[Statement],
     ) -> str:
         """The elements for one block: just one if the conditions fail, or if the extents cannot be evaluated.
 
-        Each variable in `shares` gets the product of that many extents, and each in `bounds` its formula.
+        Each variable in `shares` gets the product of that many extents, and each in `bounds` its formula. A build
+        without any of the `calls` need not have, or set, what those rest on.
         """
+        is_plain = is_size_of_grid(extents, self._loop, self._code) and not any("$" in text for text in extents)
+        build = "" if is_plain and not bounds else build_test(calls, self._loop)
+        with self._additions.only_for(calls if build else [self._loop]):
+            return self._of(extents, conditions, shares, bounds, array, build)
+
+    def _of(
+        self,
+        extents: Sequence[str],
+        conditions: Sequence[str],
+        shares: Mapping[str, int],
+        bounds: Mapping[str, str],
+        array: str,
+        build: str,
+    ) -> str:
         driver, additions = self._driver, self._additions
         size, tests = product(extents, driver, additions), self._tests([*extents, *bounds.values()], conditions)
-        if not (tests or shares or bounds):
+        if not (tests or shares or bounds or build):
             return size
-        key = size, *tests, *shares, *bounds
+        key = size, build, *tests, *shares, *bounds
         if key not in self._variables:
             name = self._variables[key] = additions.name(driver, f"loki_size_{array}")
             additions.declare(driver, builder.declaration(long_integer(driver, additions), name, *shares))
@@ -46,9 +63,10 @@ class Sizes:
             values |= {bound: additions.spelt(driver, text) for bound, text in bounds.items()}
             if bounds:
                 additions.declare(driver, builder.declaration("integer", *bounds))
-            if tests:
+            if tests or build:
                 self.lines += [builder.assignment(name, 1), *(builder.assignment(other, 0) for other in values)]
-            self.lines += builder.only_if(tests, (builder.assignment(*pair) for pair in {name: size, **values}.items()))
+            settings = (builder.assignment(*pair) for pair in {name: size, **values}.items())
+            self.lines += under(build, builder.only_if(tests, settings))
         return self._variables[key]
 
     def _tests(self, extents: Sequence[str], conditions: Sequence[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from loki_offload.fortran import Directive, Element, Preprocessor, Routine
+from loki_offload.fortran import Assignment, Directive, Element, Preprocessor, Routine
 
 from .device_code import DeviceCode
 
@@ -10,6 +10,9 @@ from .device_code import DeviceCode
 def first_action(kernel: Routine, code: DeviceCode) -> Element | None:
     """Where statements go that every build runs first, unless a preprocessor branch has declarations and actions."""
     actions = code.elements(kernel)
+    functions = code.project.scope(kernel).statement_functions
+    if actions and isinstance(actions[0], Assignment) and actions[0].target.name in functions:
+        return None  # another branch has the definition that counts
     place = kernel.body.index(actions[0]) if actions else 0
     while place and (_belongs_to_next(before := kernel.body[place - 1]) or _is_conditional(kernel.body[place], kernel)):
         if not isinstance(before, Directive | Preprocessor):

@@ -36,6 +36,16 @@ def path_conditions(statement: Statement, body: Body, code: DeviceCode) -> list[
     return found
 
 
+def earlier_tests(element: Element, code: DeviceCode) -> list[str]:
+    """What must hold before its construct for an ELSE IF to be reached, as far as it can be asked twice."""
+    construct, branch = element.parent, element.branch
+    if not (isinstance(construct, If) and branch and branch.header is element):
+        return []
+    earlier = (other.header for other in construct.branches[: construct.branches.index(branch)])
+    is_plain = all(call.intrinsic for header in earlier for call in code.project.effects(header).invocations)
+    return list(_of_branch(element)) if is_plain else []
+
+
 def is_always_reached(element: Element, body: Body) -> bool:
     around = (construct for construct in element.ancestors() if construct is not body and body.holds(construct))
     jumps = (jump for jump in body.find(Jump) if jump.start < element.start and "stop" not in jump.keyword)

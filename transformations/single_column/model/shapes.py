@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
-from loki_offload.analysis import Designator, Project, Symbol, constant_value, formula_at, intrinsic_name
+from loki_offload.analysis import (
+    Designator,
+    Project,
+    Symbol,
+    constant_value,
+    formula_at,
+    intrinsic_call,
+    intrinsic_name,
+)
 from loki_offload.fortran import Element, Expression, Range, Reference, Routine, builder
 from loki_offload.fortran.words import names_in, substituted
 from loki_offload.symbolic import Expr, formula
+
+from .meanings import meanings
 
 
 class Bounds(NamedTuple):
@@ -138,6 +149,21 @@ def inquired_bounds(symbol: Symbol, number: int, place: Element) -> Bounds:
     return _inquired(symbol.spelling, number, "", place, symbol)
 
 
+def bound_by_inquiry(function: str, declared: Bounds, place: Element, project: Project) -> str:
+    """What LBOUND or UBOUND gives for a dimension. An empty one goes from 1 to 0, whatever its declaration says."""
+    bound, if_empty = (declared.lower, 1) if function == "lbound" else (declared.upper, 0)
+    if (extent := evaluated(str(declared.extent), place, project).value) is not None:
+        return bound if extent > 0 else str(if_empty)
+    call = partial(intrinsic_call, place, project.scopes)
+    if (function, declared.lower) == ("lbound", "1"):
+        return bound
+    if function == "ubound" and declared.lower in ("0", "1"):
+        return call("max", 0, bound)
+    has_elements = builder.joined(" >= ", [declared.upper, declared.lower])
+    of_its_kind = if_empty if bound.isdecimal() else builder.expression("{} + 0*{}", if_empty, bound)
+    return call("merge", bound, of_its_kind, has_elements)
+
+
 def is_assumed_shape(symbol: Symbol) -> bool:
     first = symbol.shape[0] if symbol.rank else None
     return isinstance(first, Range) and first.upper is None and not symbol.is_indirect
@@ -149,7 +175,7 @@ def evaluated(text: str, place: Element, project: Project) -> Expr:
     def value_of(name: str) -> str | None:
         symbol = project.lookup(name, place)
         value = constant_value(symbol) if isinstance(symbol, Symbol) else None
-        return None if value is None else str(value)
+        return None if value is None or len(meanings(name, place, project)) > 1 else str(value)
 
     return formula_at(substituted(text, value_of), place, project.scopes)
 

@@ -27,13 +27,18 @@ from loki_offload.fortran import (
 )
 from loki_offload.fortran.words import names_in, substituted, without_inquiries
 
+from .builds import macros_at
 from .characters import character_type
 from .device_code import Body, DeviceCode
+from .implicit_types import implicit_type
+from .meanings import common_source, meanings
 
+MACRO = "loki_macro"  # in the place of a module, for a name that its own file defines as a macro
 _STANDARD_KINDS = {
     "iso_fortran_env": r"(int|real)(8|16|32|64|128)",
     "iso_c_binding": r"c_(bool|char|double|float|int|long|long_long|short|size_t|int\d+_t|(float|double)_complex)",
 }
+_LONGER_WORD = re.compile(r"(integer|real|logical|complex|character)\w+\s*(,.*)?::")  # a macro such as REAL_B
 _LONGEST_CHAIN = 60  # of definitions that build on each other
 _LONG_FORMULA, _LONGEST_FORMULA = 80, 600  # characters
 
@@ -44,6 +49,9 @@ def portable(text: str, place: Element, project: Project) -> str:
 
     def value_of(place: Element, depth: int, name: str) -> str | None:
         meaning = project.lookup(name, place)
+        if isinstance(meaning, Symbol | TypeDefinition) and len(meanings(name, place, project)) > 1:
+            source = common_source(name, place, project)
+            return source and "$".join(source)
         if isinstance(meaning, TypeDefinition) and isinstance(meaning.parent, Module):
             return f"{meaning.parent.name}${meaning.name}"
         if not isinstance(meaning, Symbol):
@@ -79,20 +87,40 @@ def _shortened(value: str, is_integer: bool, place: Element, project: Project) -
 
 def portable_type(symbol: Symbol, project: Project) -> str:
     """The type of a variable, in words that any routine can take over."""
-    typed = next((entity.declaration for entity in symbol.entities if entity.declaration.type), symbol.owner.last)
+    if spelt := _declared_type(symbol, project) if symbol.type else _implicit_type(symbol, project):
+        return spelt
     place = symbol.entities[0].node if symbol.entities else symbol.owner.header
-    types = {entity.declaration.type for entity in symbol.entities} - {None}
-    if symbol.type and len(types) < 2 and symbol.type.keyword != "macro":
-        definition = type_of(symbol)  # its name may be that of a generic constructor too
-        if definition and isinstance(definition.parent, Module) and symbol.type.code.count("(") == 1:
-            return f"{symbol.type.keyword}({definition.parent.name}${definition.name})"
-        is_string = symbol.type.keyword == "character"
-        keyword, bracket, rest = (character_type(symbol) if is_string else symbol.type.code).partition("(")
-        rest = portable(bracket + rest, typed, project)
-        if not any("$" not in name and project.lookup(name, typed) for name in names_in(rest)):
-            return keyword.lower() + substituted(rest, _standard_kind)
     message = f"the type of `{symbol.spelling}` cannot be written outside its routine or module"
     raise place.refusal("local-type", message, "declare it once, with a type and kind that a module provides")
+
+
+def _declared_type(symbol: Symbol, project: Project) -> str | None:
+    assert symbol.type
+    typed = next((entity.declaration for entity in symbol.entities if entity.declaration.type), symbol.owner.last)
+    types = {entity.declaration.type for entity in symbol.entities} - {None}
+    if len(types) > 1 or symbol.type.keyword == "macro" or _LONGER_WORD.match(typed.mask):
+        return None
+    definition = type_of(symbol)  # its name may be that of a generic constructor too
+    is_plain = symbol.type.code.count("(") == 1 and definition and len(meanings(symbol.type.name, typed, project)) < 2
+    if is_plain and definition and isinstance(definition.parent, Module):
+        return f"{symbol.type.keyword}({definition.parent.name}${definition.name})"
+    is_string = symbol.type.keyword == "character"
+    return _type_at(character_type(symbol) if is_string else symbol.type.code, typed, project)
+
+
+def _implicit_type(symbol: Symbol, project: Project) -> str | None:
+    rule = implicit_type(symbol, project)
+    return _type_at(*rule, project) if rule else None
+
+
+def _type_at(text: str, place: Element, project: Project) -> str | None:
+    keyword, bracket, rest = text.partition("(")
+    rest = portable(bracket + rest, place, project)
+    own = [name for name in names_in(rest) if "$" not in name]
+    if any(project.lookup(name, place) for name in own):
+        return None
+    macros = {name.lower(): f"{MACRO}${name.lower()}" for name in macros_at(place, project)} if own else {}
+    return keyword.lower() + substituted(rest, lambda name: macros.get(name) or _standard_kind(name))
 
 
 def index_type(name: str, place: Element, project: Project) -> str:
@@ -127,8 +155,8 @@ def on_entry(text: str, body: Body, code: DeviceCode) -> str | None:
 def outside_body(text: str, body: Body, code: DeviceCode) -> str | None:
     """A formula in portable words, unless it rests on a kernel's locals."""
     text = portable(text, body.last, code.project)
-    meanings = (code.project.lookup(name, body.last) for name in names_in(without_inquiries(text)))
-    is_local = (isinstance(meaning, Symbol) and "dummy" not in meaning.attributes for meaning in meanings)
+    found = (code.project.lookup(name, body.last) for name in names_in(without_inquiries(text)))
+    is_local = (isinstance(meaning, Symbol) and "dummy" not in meaning.attributes for meaning in found)
     return None if isinstance(body, Routine) and any(is_local) else text
 
 
@@ -139,8 +167,8 @@ def calls_in_kernel(text: str, body: Body, code: DeviceCode) -> bool:
 
 def reads_arrays_in_kernel(text: str, body: Body, code: DeviceCode) -> bool:
     """Whether it rests on the values in an array dummy, which a caller can restate only if it passes a whole array."""
-    meanings = _applied_in_kernel(text, body, code)
-    return any(isinstance(meaning, Symbol) and meaning.rank and "dummy" in meaning.attributes for meaning in meanings)
+    found = _applied_in_kernel(text, body, code)
+    return any(isinstance(meaning, Symbol) and meaning.rank and "dummy" in meaning.attributes for meaning in found)
 
 
 def _applied_in_kernel(text: str, body: Body, code: DeviceCode) -> list[object]:

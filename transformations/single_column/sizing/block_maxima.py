@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from loki_offload.analysis import ELEMENTAL_FUNCTIONS, INQUIRIES, Symbol, is_hidden
-from loki_offload.fortran import Loop, Reference, Statement, builder, parse_text
+from loki_offload.fortran import Loop, Reference, Statement, builder, parse_text, under
 from loki_offload.fortran.words import ALIAS_PREFIX, substituted, without_inquiries
 from loki_offload.transformations.variables import symbols_along
 
 from ..editing.additions import Additions
+from ..model.builds import build_test
 from ..model.device_code import DeviceCode, routine_of
 from ..model.device_writes import is_stale_on_host, is_written_on_device
 from ..model.preconditions import Preconditions
@@ -23,6 +24,7 @@ class BlockMaxima:
         self._loop, self._driver, self._code, self._additions = loop, routine_of(loop), code, additions
         self._preconditions = Preconditions(loop, code.project)
         self._variables: dict[tuple[Case, ...], str] = {}
+        self._statements: dict[str, list[Statement]] = {}  # by variable
 
     def of(self, text: str, statement: Statement) -> str | None:
         """A variable for the greatest value of a formula at a statement, if the host has all that it rests on."""
@@ -36,6 +38,7 @@ class BlockMaxima:
         if (key := tuple(cases)) not in self._variables:
             name = self._variables[key] = self._additions.name(self._driver, "loki_most")
             self._additions.declare(self._driver, builder.declaration("integer", name))
+        self._statements.setdefault(self._variables[key], []).append(statement)
         return self._variables[key]
 
     @property
@@ -50,9 +53,11 @@ class BlockMaxima:
 
         body = []
         for cases, name in self._variables.items():
+            build = build_test(self._statements[name], loop)
             for value, tests in cases:
-                greater = additions.intrinsic(driver, "max", name, additions.intrinsic(driver, "int", spelt(value)))
-                body += builder.only_if([*map(spelt, tests)], [builder.assignment(name, greater)])
+                with additions.only_for(self._statements[name] if build else [loop]):
+                    greater = additions.intrinsic(driver, "max", name, additions.intrinsic(driver, "int", spelt(value)))
+                    body += under(build, builder.only_if([*map(spelt, tests)], [builder.assignment(name, greater)]))
         starts = (builder.assignment(name, 0) for name in self._variables.values())
         return [*starts, *builder.do_loop(block, loop.control[1:], body)]
 

@@ -19,6 +19,7 @@ from loki_offload.fortran import (
     replace,
 )
 from loki_offload.fortran.words import names_in
+from loki_offload.symbolic import formula
 from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.syntax import squeezed
 
@@ -26,7 +27,7 @@ from ..editing.additions import Additions
 from ..editing.block_pointers import BlockPointers
 from ..editing.references import respelt, rewrite_all, rewritten
 from ..editing.signatures import reshape
-from ..model.actuals import passed_as_pointer
+from ..model.actuals import in_caller, passed_as_pointer
 from ..model.array_operations import is_elemental
 from ..model.association import has_tested_extents
 from ..model.characters import whole_type
@@ -44,8 +45,9 @@ from ..model.declared_uses import shapes_in_declarations
 from ..model.device_code import DeviceCode, Site, is_gang_level, is_vector_loop, routine_of
 from ..model.device_writes import note_writes
 from ..model.frames import is_small
-from ..model.shapes import Axis, axes, is_assumed_shape, ranges
+from ..model.shapes import Axis, axes, declared_bounds, is_assumed_shape, ranges
 from ..model.skimming import may_have_arrays
+from ..model.translation import portable
 from .base import Step
 from .declared_extents import DeclaredExtents
 from .extent_tests import ExtentTests, WholeArgument
@@ -109,10 +111,13 @@ class AvoidArrayCopies(Step):
         yield from reshape({dummy: declared.open_shape(dummy) for dummy in loose})
         for site in code.all_sites:
             arguments = dict(_opened(site, code))
-            yield from tests.of_call(site, arguments | dict(_taken_to_agree(site, code)))
+            lengths = dict(_lengths_to_cut_to(site, arguments, code, additions))
+            yield from tests.of_call(site, arguments | dict(_taken_to_agree(site, code)), lengths)
             for dummy, actual in arguments.items():
                 if code.project.type(actual.reference).rank == 0:
-                    texts[actual.reference] = _section_from(actual, dummy.rank, declared)
+                    texts[actual.reference] = _section_from(actual, dummy.rank, declared, lengths.get(dummy))
+                elif dummy in lengths:
+                    texts[actual.reference] = declared.cut(actual, lengths[dummy])
             texts |= {actual: actual.code for actual in _passed_on_whole(site, loose, code)}
             texts |= _shown_contiguous(site, blocks, declared, code)
         statements = [actual.statement for actual in texts]
@@ -169,10 +174,40 @@ def _in_declarations(kernel: Routine, names: set[str], declared: DeclaredExtents
         yield replace(bound, cased(kernel, rewritten(bound, declared.text)))
 
 
-def _section_from(element: Designator, rank: int, declared: DeclaredExtents) -> str:
+def _section_from(element: Designator, rank: int, declared: DeclaredExtents, length: str | None) -> str:
     """An element that stood for the start of a sequence becomes the section that starts there."""
     opened = [axis for axis in axes(element) if axis.step == len(element.steps) - 1][:rank]
-    return respelt(element, lambda axis: builder.triplet(axis.bounds.lower) if axis in opened else None, declared.text)
+    subscripts = {axis: builder.triplet(axis.bounds.lower) for axis in opened}
+    if length:
+        last = opened[-1]
+        subscripts[last] = builder.triplet(last.bounds.lower, formula(last.bounds.lower) + formula(length) - 1)
+    return respelt(element, subscripts.get, declared.text)
+
+
+def _lengths_to_cut_to(
+    site: Site, arguments: dict[Symbol, Designator], code: DeviceCode, additions: Additions
+) -> Iterator[tuple[Symbol, str]]:
+    """A kernel can take no section of a dummy that may be absent, so its caller must give it no more than it holds."""
+    project = code.project
+    for dummy, actual in arguments.items():
+        if WholeArgument(dummy.name) not in code.noted(WholeArgument, site.callee) or dummy.shape[-1].key.endswith("*"):
+            continue
+        own = portable(str(declared_bounds(dummy, dummy.rank - 1).extent), dummy.entities[0].declaration, project)
+        length, taken = in_caller(own, site, project), ranges(actual)
+        is_variable = actual.reference is site.target.arguments[dummy.name]
+        if length and is_variable and not _may_be_absent(actual):
+            with additions.only_for([site.statement]):
+                length = additions.spelt(routine_of(site.caller), length)
+            if not taken or formula(length.lower()) != formula(str(taken[-1].extent).lower()):
+                yield dummy, length
+
+
+def _may_be_absent(actual: Designator) -> bool:
+    """An array that is unallocated, or a pointer that is null, counts as absent too."""
+    if actual.steps[-1].subscripts:
+        return False
+    is_optional = actual.reference.is_name and "optional" in actual.root.attributes
+    return is_optional or actual.symbol is None or actual.symbol.is_indirect
 
 
 def _passed_on_whole(site: Site, loose: list[Symbol], code: DeviceCode) -> Iterator[Expression]:
@@ -185,7 +220,11 @@ def _passed_on_whole(site: Site, loose: list[Symbol], code: DeviceCode) -> Itera
             and given.root in loose
             and "optional" in given.root.attributes & dummy.attributes
         ):
-            if is_assumed_shape(dummy) or not dummy.rank:
+            if (
+                is_assumed_shape(dummy)
+                or not dummy.rank
+                or WholeArgument(name) in code.noted(WholeArgument, site.callee)
+            ):
                 code.note(routine_of(site.caller), WholeArgument(given.root.name))
             yield actual
 

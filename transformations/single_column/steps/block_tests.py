@@ -18,7 +18,7 @@ from ..model.blocks import ByBlock, WidthTest
 from ..model.columns import Columns
 from ..model.device_code import DeviceCode, Site, launch, routine_of, start_of
 from ..model.device_writes import is_written_on_device
-from ..model.path_conditions import is_always_reached
+from ..model.path_conditions import earlier_tests, is_always_reached
 from ..model.shapes import axes, declared_bounds, ranges
 from ..model.translation import portable
 from .extent_tests import ExtentTests
@@ -51,7 +51,8 @@ def partition_tests(
 
 def stop_before(place: Element, condition: str, message: str, code: DeviceCode) -> Edit:
     expect_messages(code.context)
-    return insert_before(start_of(place), [builder.guarded(condition, builder.error_stop(message))])
+    stop = builder.guarded(condition, builder.error_stop(message))
+    return insert_before(start_of(place), builder.only_if(earlier_tests(place, code), [stop]))
 
 
 def _is_known_on_host(lookup: Assignment, loop: Loop, code: DeviceCode) -> bool:

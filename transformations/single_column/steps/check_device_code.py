@@ -15,7 +15,6 @@ from loki_offload.fortran import (
     Edit,
     Entry,
     Forall,
-    Include,
     InputOutput,
     Loop,
     PointerAssignment,
@@ -29,15 +28,16 @@ from loki_offload.fortran.words import names_in, without_inquiries
 from ..messages.marks import expect_messages, key_of
 from ..messages.output import output_of
 from ..messages.statuses import way_out_of_jump
+from ..model.builds import PREPROCESS
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.saved_scratch import kept_values
 from ..model.skimming import words
 from ..model.translation import home_module
 from .base import Step
 from .check_classes import dynamic_types
+from .check_preprocessing import hidden_by_preprocessor
 from .named_calls import specific_name
 
-_PREPROCESS = "pass --cpp with your -D and -I flags"
 _STANDARD_MODULES = ("iso_", "ieee_")
 
 
@@ -76,31 +76,17 @@ def _faults_of_text(body: Body) -> list[Diagnostic]:
 
 
 def _structure(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
-    project, routine = code.project, routine_of(body)
     if isinstance(body, Loop):
         for jump in jumps_out(body.body, body):
             message = "this jump ends the block loop, so one block decides what happens to the others"
             yield jump.error("block-dependence", message, way_out_of_jump(code))
     else:
-        yield from project.summary(body).problems
+        yield from code.project.summary(body).problems
         yield from _unsteady_bounds(body, code)
         if "module" in body.signature.prefixes or body.header.mask.startswith("module"):
             message = f"`{body.name}` is a separate module procedure, whose interface cannot follow its changes"
             yield body.header.error("device-cannot-run", message, "define it in the module itself")
-    for line in (each for each in routine.irregular if body.holds(each)):
-        yield line.error(
-            "conditional-structure", "the branches of this conditional open or close constructs", _PREPROCESS
-        )
-    macros = {name for name, text in project.scopes.macros(routine.header).items() if names_in(text)}
-    for statement in body.find(Statement):
-        if statement.line.spliced:
-            yield statement.error("hidden-code", "a preprocessor conditional stands within this statement", _PREPROCESS)
-        elif statement.executable and macros and not macros.isdisjoint(re.findall(r"\w+", statement.code)):
-            yield statement.error("hidden-code", "a macro here hides what the device would run", _PREPROCESS)
-        elif isinstance(statement, Include) and (file := project.scopes.included(statement, project.scope(routine))):
-            functions = project.scope(routine).statement_functions.values()
-            if any(each.executable and each not in functions for each in file.statements):
-                yield statement.error("hidden-code", "this included file has executable statements", _PREPROCESS)
+    yield from hidden_by_preprocessor(body, code)
 
 
 def _imports_of_blocks(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
@@ -151,7 +137,7 @@ def _statement(statement: Statement, code: DeviceCode) -> Iterator[Diagnostic]:
     elif isinstance(statement, Entry):
         what, way_out = "a routine with an ENTRY", "make each entry a routine of its own"
     elif isinstance(statement, Unknown):
-        yield statement.error("syntax-error", "cannot read this as Fortran", f"correct it, or {_PREPROCESS}")
+        yield statement.error("syntax-error", "cannot read this as Fortran", f"correct it, or {PREPROCESS}")
     elif isinstance(statement, Allocation):
         what, way_out = (
             "allocation",
@@ -240,7 +226,7 @@ def _variables(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
         place, is_own = access.designator.reference, isinstance(body, Routine) and symbol.is_local_to(routine)
         if isinstance(body, Routine) and "undeclared" in symbol.attributes and not _is_harmless(symbol, routine, code):
             message = f"no source declares `{symbol.name}`, so its value cannot be taken to the device"
-            way_out = _PREPROCESS if symbol.name.startswith("_") else "add the folder of its module with --source"
+            way_out = PREPROCESS if symbol.name.startswith("_") else "add the folder of its module with --source"
             problem = place.error("unseen-variable", message, way_out)
         elif isinstance(body, Routine) and symbol.common is not None:
             problem = place.error(

@@ -11,6 +11,7 @@ from functools import partial
 from loki_offload.analysis import Designator, Project, Symbol, intrinsic_call
 from loki_offload.fortran import Expression, Keyword, Range, Reference, builder
 from loki_offload.fortran.words import ALIAS_PREFIX
+from loki_offload.symbolic import formula
 from loki_offload.transformations.syntax import plain
 
 from ..editing.references import respelt, rewritten
@@ -47,6 +48,16 @@ class DeclaredExtents:
         if not array or not array.reference.is_name or array.root not in self._loose:
             return None
         return self._inquiry(function, array, given.get("dim"), given.get("kind"))
+
+    def cut(self, array: Designator, length: str) -> str:
+        """An array or section with at most so many elements in its last dimension. A placeholder may have fewer."""
+        *others, last = ranges(array)
+        call = partial(intrinsic_call, array.reference.statement, self._project.scopes)
+        limit = formula(length) - last.extent
+        count = formula(length if limit.value is not None and limit.value <= 0 else call("min", length, last.extent))
+        closed = {axis: self._closed(axis) for axis in others if not axis.step and array.root in self._loose}
+        closed[last] = builder.triplet(last.bounds.lower, last.element(count - 1), last.stride)
+        return respelt(array, closed.get, self.text)
 
     def _inquiry(self, function: str, array: Designator, dim: Expression | None, kind: Expression | None) -> str:
         dummy, place = array.root, array.reference.statement

@@ -6,7 +6,7 @@ end tested by the driver, on the host.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -14,7 +14,19 @@ from operator import itemgetter, sub
 from typing import NoReturn
 
 from loki_offload.analysis import FUNCTIONS, INQUIRIES, Designator, Symbol, is_hidden
-from loki_offload.fortran import Edit, Element, Expression, Loop, Reference, Routine, builder, insert_before, parse_text
+from loki_offload.fortran import (
+    Edit,
+    Element,
+    Expression,
+    Loop,
+    Reference,
+    Routine,
+    Statement,
+    builder,
+    insert_before,
+    parse_text,
+    under,
+)
 from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import ALWAYS, Expr, entails, formula, where
 from loki_offload.transformations.notes import plain_data
@@ -22,9 +34,10 @@ from loki_offload.transformations.notes import plain_data
 from ..editing.additions import Additions
 from ..messages.marks import expect_messages
 from ..model.actuals import in_caller
-from ..model.device_code import DeviceCode, Site, is_vector_loop, launch, start_of
+from ..model.builds import build_test
+from ..model.device_code import DeviceCode, Site, is_vector_loop, launch, routine_of, start_of
 from ..model.device_writes import is_written_on_device
-from ..model.path_conditions import fixed_on_entry, is_always_reached, path_conditions
+from ..model.path_conditions import earlier_tests, fixed_on_entry, is_always_reached, path_conditions
 from ..model.preconditions import Preconditions
 from ..model.shapes import axes, declared_bounds, evaluated, ranges
 from ..model.translation import expanded, on_entry, portable
@@ -73,13 +86,15 @@ class ExtentTests:
 
     def __init__(self, code: DeviceCode, additions: Additions, purpose: str = _PURPOSE) -> None:
         self._code, self._additions, self._purpose = code, additions, purpose
-        self._on_host: dict[Loop, dict[_Demand, None]] = {}
+        self._on_host: dict[Loop, dict[_Demand, list[Statement]]] = {}  # with the calls that make each
 
-    def of_call(self, site: Site, arguments: dict[Symbol, Designator]) -> Iterator[Edit]:
-        """`arguments` are those for the dummies that get an assumed shape."""
+    def of_call(self, site: Site, arguments: dict[Symbol, Designator], cut: Collection[Symbol]) -> Iterator[Edit]:
+        """`arguments` are those for the dummies that get an assumed shape. Some are `cut` to their dummy's length."""
         project = self._code.project
         restate = partial(in_caller, site=site, project=project)
-        demands = [demand for dummy, actual in arguments.items() for demand in self._demands(dummy, actual, site)]
+        demands = [
+            demand for dummy, actual in arguments.items() for demand in self._demands(dummy, actual, site, dummy in cut)
+        ]
         absent = set(site.callee.dummies).difference(site.target.arguments)
         for inherited in self._code.noted(_Demand, site.callee):
             if absent.isdisjoint(names_in(inherited.text)):
@@ -102,20 +117,29 @@ class ExtentTests:
             yield self._on_device(demand, site)
 
     def edits(self) -> Iterator[Edit]:
-        for loop, demands in self._on_host.items():
-            tests = self._tests(list(demands), loop)
-            if any(loop.variable in names_in(" ".join((demand.text, *demand.when))) for demand in demands):
-                lines = builder.do_loop(loop.control[0], loop.control[1:], tests)
-            else:
-                turns = builder.expression("({} - {} + {step})/{step}", loop.upper, loop.lower, step=loop.step or 1)
-                lines = builder.only_if([_positive(formula(turns))], tests)
-            yield insert_before(launch(loop)[0], [self._purpose, *lines])
+        for loop, calls in self._on_host.items():
+            by_build: dict[str, list[_Demand]] = {}
+            for demand in calls:
+                by_build.setdefault(build_test(calls[demand], loop), []).append(demand)
+            lines = [self._purpose]
+            for build, demands in by_build.items():
+                with self._additions.only_for([call for made in demands for call in calls[made]] if build else [loop]):
+                    lines += under(build, self._before_launch(demands, loop))
+            yield insert_before(launch(loop)[0], lines)
 
-    def _demands(self, dummy: Symbol, actual: Designator, site: Site) -> Iterator[_Demand]:
+    def _before_launch(self, demands: list[_Demand], loop: Loop) -> list[str]:
+        tests = self._tests(demands, loop)
+        if any(loop.variable in names_in(" ".join((demand.text, *demand.when))) for demand in demands):
+            return builder.do_loop(loop.control[0], loop.control[1:], tests)
+        turns = builder.expression("({} - {} + {step})/{step}", loop.upper, loop.lower, step=loop.step or 1)
+        return builder.only_if([_positive(formula(turns))], tests)
+
+    def _demands(self, dummy: Symbol, actual: Designator, site: Site, is_cut: bool) -> Iterator[_Demand]:
         project, name = self._code.project, f"`{dummy.spelling}` of `{site.callee.name}`"
         extents = [str(declared_bounds(dummy, number).extent) for number in range(dummy.rank)]
         is_open = dummy.shape[-1].key.endswith("*")
-        taken, is_whole = ranges(actual), WholeArgument(dummy.name) in self._code.noted(WholeArgument, site.callee)
+        is_whole = not is_cut and WholeArgument(dummy.name) in self._code.noted(WholeArgument, site.callee)
+        taken = ranges(actual)
         if taken and dummy.rank == 1 and not is_whole:
             return
         place = dummy.entities[0].declaration
@@ -135,7 +159,7 @@ class ExtentTests:
         for axis, extent in zip(own_axes[: dummy.rank - 1], wanted, strict=False):
             yield demand(axis.bounds.lower, axis.declared.lower)
             yield demand(str(axis.declared.extent), extent)
-        if len(own_axes) > dummy.rank or is_whole:
+        if len(own_axes) > dummy.rank or is_whole or is_cut:
             last = own_axes[dummy.rank - 1]
             left = formula(last.declared.upper) - formula(last.bounds.lower) + 1
             yield demand(str(left), self._refuse(name, site) if is_open else wanted[-1], may_be_more=not is_whole)
@@ -149,14 +173,18 @@ class ExtentTests:
             if excess < 0 or (excess > 0 and not demand.may_be_more):
                 self._refuse(demand.dummy, site)
             return
-        if isinstance(caller, Routine) and (fixed := demand.restated(lambda text: on_entry(text, caller, code))):
-            code.note(caller, fixed)
+        # Callers cannot repeat the preprocessor's tests of another file.
+        is_in_all_builds = isinstance(caller, Routine) and site.statement.conditions == caller.conditions
+        if is_in_all_builds and (fixed := demand.restated(lambda text: on_entry(text, caller, code))):
+            code.note(routine_of(caller), fixed)
             return
         if not demand.may_be_more and _are_multiples(given, wanted):
             self._refuse(demand.dummy, site)
         if isinstance(caller, Loop) and self._is_known_on_host(values, caller):
             when = (test for test in values.when if self._has_same_value_on_host(parse_text(test), caller))
-            self._on_host.setdefault(caller, {})[replace(values, when=tuple(when))] = None
+            self._on_host.setdefault(caller, {}).setdefault(replace(values, when=tuple(when)), []).append(
+                site.statement
+            )
         else:
             yield self._on_device(demand, site)
 
@@ -184,7 +212,11 @@ class ExtentTests:
 
     def _on_device(self, demand: _Demand, site: Site) -> Edit:
         expect_messages(self._code.context)
-        return insert_before(start_of(site.statement), self._tests([demand], site.statement))
+        with self._additions.only_for([site.statement]):
+            tests = self._tests([demand], site.statement)
+        return insert_before(
+            start_of(site.statement), builder.only_if(earlier_tests(site.statement, self._code), tests)
+        )
 
     def _tests(self, demands: list[_Demand], place: Element) -> list[str]:
         routine = place.enclosing(Routine)

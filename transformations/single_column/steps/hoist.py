@@ -21,6 +21,7 @@ from ..editing.signatures import add_arguments, add_dummies, check_called_with_s
 from ..editing.sizes import Sizes, is_size_of_grid, long_integer, product
 from ..levels.keepers import keeper
 from ..model.actuals import in_caller
+from ..model.builds import check_modules_exist
 from ..model.device_code import Body, DeviceCode, Site, is_vector_loop, routine_of
 from ..model.device_writes import note_writes
 from ..model.guarded_bounds import GuardedBounds, guarded_bounds, guarded_variables
@@ -60,6 +61,7 @@ class _Slots:
 
     def __init__(self) -> None:
         self.needs: dict[Hashable, _Need] = {}
+        self.calls: dict[str, list[Statement]] = {}  # by storage
         self._taken = Counter[Hashable]()
 
     def start_call(self) -> None:
@@ -92,7 +94,7 @@ class HoistTemporaries(Step):
                 yield from add_arguments(site, _actuals(site, slots, lenders, rooms, code, additions))
             yield from rooms.tests.edits()
             if isinstance(body, Loop):
-                yield from _allocated(list(passed.values()), rooms, body, code, additions)
+                yield from _allocated(slots, rooms, body, code, additions)
                 continue
             own = []
             for array, buffer in buffers.items():
@@ -119,12 +121,12 @@ class HoistTemporaries(Step):
         yield from additions.edits()
 
 
-def _allocated(needs: list[_Need], rooms: Rooms, loop: Loop, code: DeviceCode, additions: Additions) -> Iterator[Edit]:
+def _allocated(slots: _Slots, rooms: Rooms, loop: Loop, code: DeviceCode, additions: Additions) -> Iterator[Edit]:
     sizes, buffers = Sizes(loop, code, additions), []
-    for buffer, name, bounds, shares, conditions in needs:
+    for buffer, name, bounds, shares, conditions in slots.needs.values():
         array, own_type = buffer.array.spelling, additions.spelt(routine_of(loop), buffer.type)
         counts, ends = dict(zip(shares, buffer.shares, strict=True)), dict(zip(bounds, buffer.bounds, strict=True))
-        size = sizes.of(buffer.extents, conditions, counts, ends, array)
+        size = sizes.of(buffer.extents, conditions, counts, ends, array, slots.calls[name])
         entry = for_each_block(loop, code, name, array, own_type, [size])
         buffers.append(dataclasses.replace(entry, declared=buffer.array.address))
     return allocate_around(loop, buffers, code, additions, [*rooms.lines, *sizes.lines])
@@ -177,6 +179,10 @@ def _actuals(
             shares = tuple(additions.name(routine, f"loki_share_{array.spelling}") for _ in buffer.shares)
             own = _Need(buffer, storage, bounds, shares, conditions)
         passed[slot], names, start = own, own.names, ""
+        slots.calls.setdefault(own.storage, []).append(site.statement)
+        # A driver declares a buffer in all builds, but works out its size only in those that have the call.
+        for_all_builds = (buffer.type, *(() if block else (*buffer.extents, *buffer.bounds, *further)))
+        check_modules_exist(" ".join(for_all_builds), site.statement, routine, code.project)
         if threads_before:
             is_passed = len(buffer.shares) > len(needed.shares)
             share = names[-1] if is_passed else product(buffer.extents[:-1], routine, additions)

@@ -79,7 +79,9 @@ def _optional_scalars(loop: Loop, entry: Launch, code: DeviceCode) -> list[str]:
     roots = (access.variable.root for statement in code.statements(loop) for access in code.accesses(statement))
     optional = (root for root in roots if "optional" in root.attributes and "value" not in root.attributes)
     settled = code.written(loop) | entry.own_variables | variables_in(entry.mappings)
-    return [root.spelling for root in optional if not (root.rank or root.is_derived or root.name in settled)]
+    scalars = [root for root in optional if not (root.rank or root.is_derived or root.name in settled)]
+    check_declared(scalars, loop, "named in the launch")
+    return [scalar.spelling for scalar in scalars]
 
 
 def _declared_on_device(loop: Loop, code: DeviceCode) -> dict[str, Symbol]:
@@ -103,7 +105,7 @@ def _mapped(loop: Loop, counters: Counters, code: DeviceCode) -> Iterator[Edit]:
     assert isinstance(closing, Directive)
     plan, entry = plan_of(loop, code), planned_launch(loop, code).entry
     known = {*map(str.lower, entry.private + entry.firstprivate), *variables_in(entry.mappings)}
-    known |= mapped_already(plan, loop)
+    known |= mapped_already(plan, loop, in_all_builds=True)
     accesses = (each for statement in code.statements(loop) for each in code.accesses(statement))
     if all(
         each.variable.root.name in known or not (each.variable.root.rank or each.variable.root.is_derived)

@@ -25,6 +25,7 @@ from ..editing.imports import without_imports
 from ..editing.references import subscripted
 from ..editing.signatures import add_arguments, add_dummies, check_called_with_scalars, demote_prefix
 from ..model.borrowing import is_borrowed
+from ..model.builds import PREPROCESS, check_modules_exist
 from ..model.characters import character_length, character_type
 from ..model.device_code import DeviceCode, Site, routine_of
 from ..model.device_writes import Written, note_writes
@@ -133,6 +134,7 @@ class PassOuterVariables(Step):
                 )
                 spelt = _type(symbol, routine, code, additions)
                 additions.declare(routine, builder.declaration(spelt, subscripted(name, shape)))
+            _check_imports(routine, own, code)
             copies = None if isinstance(body, Routine) else LaunchCopies(body, code, additions)
             own = groups.take_out(routine, own)
             yield from without_imports(routine, own, code, additions)
@@ -145,11 +147,15 @@ class PassOuterVariables(Step):
                 for dummy, symbol in dummies.items():
                     if isinstance(body, Routine) and symbol.owner is not body:
                         if symbol not in own.values():
+                            check_modules_exist(_portable_name(symbol), site.statement, body, code.project)
                             own[additions.name(body, symbol.name)] = symbol
                         actuals[dummy.name] = next(name for name, taken in own.items() if taken is symbol)
                     else:
                         copy = copies and copies.name_for(symbol, site.statement)
-                        actuals[dummy.name] = copy or additions.spelt(routine, _portable_name(symbol))
+                        # The launch itself names what is written, or has a device copy, in all its builds.
+                        is_listed = dummy.intent != "in" or directives_naming(symbol)
+                        with additions.only_for([body if is_listed else site.statement]):
+                            actuals[dummy.name] = copy or additions.spelt(routine, _portable_name(symbol))
                 _check_in_sight(list(actuals.values()), site, code)
                 yield from add_arguments(site, actuals | groups.actuals(site))
             if isinstance(body, Routine):
@@ -160,6 +166,13 @@ class PassOuterVariables(Step):
                 yield from groups.filled_before(body)
                 yield from copies.edits() if copies else ()
         yield from additions.edits()
+
+
+def _check_imports(kernel: Routine, own: dict[str, Symbol], code: DeviceCode) -> None:
+    """What a kernel imports in some builds, it takes as an argument in all."""
+    for use in (use for use in code.project.scope(kernel).uses if own and use.conditions != kernel.conditions):
+        taken = (symbol for name, symbol in own.items() if name in use.names or home_module(symbol) == use.module)
+        check_modules_exist(" ".join(map(_portable_name, taken)), use, kernel, code.project)
 
 
 def _check_in_sight(names: list[str], site: Site, code: DeviceCode) -> None:
@@ -243,7 +256,7 @@ def _declaration(
     place = symbol.entities[0].declaration if symbol.entities else symbol.owner.header
     if symbol.varies or len(place.conditions) > len(symbol.owner.conditions):
         message = f"a kernel uses `{symbol.name}`, whose declaration depends on the preprocessor"
-        raise symbol.entities[0].node.refusal("hidden-code", message, "pass --cpp with your -D and -I flags")
+        raise symbol.entities[0].node.refusal("hidden-code", message, PREPROCESS)
     length = character_length(symbol)
     if not _is_constant(length, symbol, kernel, code) or (
         length == ":" and {"allocatable", "pointer"}.isdisjoint(attributes)

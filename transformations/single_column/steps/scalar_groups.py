@@ -10,12 +10,13 @@ from collections.abc import Iterator
 from functools import cache
 
 from loki_offload.analysis import NUMBER_TYPES, Symbol
-from loki_offload.fortran import Edit, Loop, Module, Routine, builder, insert_before
+from loki_offload.fortran import Edit, Loop, Module, Routine, Statement, builder, insert_before, under
 from loki_offload.transformations.notes import plain_data
 
 from ..editing.additions import Additions
 from ..editing.imports import without_imports
 from ..editing.launches import take_along
+from ..model.builds import build_test, check_modules_exist
 from ..model.device_code import DeviceCode, Site, launch, routine_of
 from ..model.device_writes import is_written_on_device
 from ..model.first_action import first_action
@@ -74,6 +75,8 @@ class ScalarGroups:
 
     def actuals(self, site: Site) -> dict[str, str]:
         caller, groups = routine_of(site.caller), self._code.noted(_Group, site.callee)
+        for group in groups if caller is site.caller else ():
+            check_modules_exist(f"{group.module}${group.members[0]}", site.statement, caller, self._code.project)
         return {group.dummy: self._object(caller, group.module, is_dummy=caller is site.caller) for group in groups}
 
     def dummies(self, kernel: Routine) -> list[str]:
@@ -87,12 +90,17 @@ class ScalarGroups:
 
     def filled_before(self, loop: Loop) -> Iterator[Edit]:
         code, driver = self._code, routine_of(loop)
-        modules = (group.module for site in code.sites[loop] for group in code.noted(_Group, site.callee))
-        objects = {module: self._objects[driver][module] for module in modules}
+        calls: dict[str, list[Statement]] = {}
+        for site in code.sites[loop]:
+            for group in code.noted(_Group, site.callee):
+                calls.setdefault(group.module, []).append(site.statement)
+        objects = {module: self._objects[driver][module] for module in calls}
         lines = ["! Each launch takes the current values of module variables along"]
         for module, name in objects.items():
-            values = (self._additions.spelt(driver, f"{module}${member}") for member in self._members(module))
-            lines.append(builder.assignment(name, builder.reference(_type_name(module), values)))
+            test = build_test(calls[module], loop)
+            with self._additions.only_for(calls[module] if test else [loop]):
+                values = [self._additions.spelt(driver, f"{module}${member}") for member in self._members(module)]
+            lines += under(test, [builder.assignment(name, builder.reference(_type_name(module), values))])
         if objects:
             yield insert_before(launch(loop)[0], lines)
             yield from take_along(loop, code, objects.values())

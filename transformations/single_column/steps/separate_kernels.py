@@ -69,7 +69,8 @@ class SeparateKernels(Step):
             edits += renamed(kernel, name)
         for site in code.all_sites:
             for twin in code.noted(Twin, site.callee):
-                edits += _redirected(site, additions.spelt(routine_of(site.caller), twin.portable))
+                with additions.only_for([site.statement]):
+                    edits += _redirected(site, additions.spelt(routine_of(site.caller), twin.portable))
         edits += additions.edits()
         places: dict[Unit, int] = {}
         for order, (kernel, name) in enumerate(twins.items()):

@@ -133,8 +133,8 @@ def _spread(answer: _Answer, columns: Columns, additions: Additions) -> Iterator
         else:
             scalars.append(symbol)
     remember_private(scalars, loop, code)
-    listed = (symbol for symbol in (*verdict.firstprivate, *verdict.reductions) if not loop.holds(symbol.owner))
-    check_declared((symbol for symbol in listed if not (symbol.rank or symbol.is_derived)), loop)
+    listed = (symbol for symbol in (*verdict.private, *verdict.reductions) if not loop.holds(symbol.owner))
+    check_declared((symbol for symbol in listed if symbol not in scratch and symbol not in scalars), loop)
     yield from privatise(loop, code, clauses["private"], clauses["firstprivate"], by_operator(verdict.reductions, loop))
     own = (symbol for symbol in scratch if symbol not in verdict.firstprivate and not is_small(symbol, code))
     yield from Slices(scratch, own, loop, columns, additions).edits() if scratch else ()

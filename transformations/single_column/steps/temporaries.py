@@ -107,7 +107,8 @@ class Temporaries:
             self._shapes[symbol], name = shape, symbol.spelling
         elif (name := self._stand_ins.get((symbol, span), "")) == "":
             name = self._stand_ins[symbol, span] = self._additions.name(kernel, f"loki_{symbol.name}_own")
-            own_type = whole_type(symbol) if symbol.type else portable_type(symbol, self._code.project)  # which refuses
+            implicit = "" if symbol.type else portable_type(symbol, self._code.project)
+            own_type = self._additions.spelt(kernel, implicit) or whole_type(symbol)
             self._additions.declare(kernel, builder.declaration(own_type, subscripted(name, shape)))
         self._code.context.facts.add(kernel, OverColumns(name.lower()))
         return name

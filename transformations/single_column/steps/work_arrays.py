@@ -10,11 +10,12 @@ from loki_offload.analysis.dependence import COLUMN
 from loki_offload.fortran import Block, Routine, Statement, builder
 from loki_offload.fortran.words import INQUIRY, bracketed
 
+from ..model.builds import PREPROCESS
 from ..model.characters import character_length, has_default_kind, has_run_time_length
 from ..model.device_code import DeviceCode, is_gang_level
 from ..model.frames import SetOnEntry, is_automatic, is_small, is_work_array
 from ..model.guarded_bounds import guarded_bounds, guarded_variables
-from ..model.shapes import Bounds, declared_bounds
+from ..model.shapes import Bounds, bound_by_inquiry, declared_bounds
 from ..model.skimming import words
 from ..model.translation import on_entry, portable, portable_type
 from .temporaries import ColumnSubscripts, OverColumns
@@ -68,7 +69,7 @@ def own_buffers(kernel: Routine, code: DeviceCode) -> dict[Symbol, Buffer]:
             continue
         if symbol.varies or entity.declaration.conditions != kernel.conditions:
             message = f"`{symbol.spelling}` must move to the driver, but its declaration depends on the preprocessor"
-            code.context.report(entity.node.error("cannot-hoist", message, "pass --cpp with your -D and -I flags"))
+            code.context.report(entity.node.error("cannot-hoist", message, PREPROCESS))
             continue
         bounds = (declared_bounds(symbol, number) for number in range(symbol.rank))
         texts = (_without_local_inquiries(str(each.extent), kernel, code) for each in bounds)
@@ -98,7 +99,11 @@ def _without_local_inquiries(text: str, kernel: Routine, code: DeviceCode) -> st
         sizes = (intrinsic_call(kernel, code.project.scopes, "max", 0, bounds.extent) for bounds in every)
         if function != "size" and not inquiry[3]:
             return inquiry[0]
-        value = {"size": builder.joined("*", sizes), "lbound": every[0].lower, "ubound": every[0].upper}[function]
+        value = (
+            builder.joined("*", sizes)
+            if function == "size"
+            else bound_by_inquiry(function, every[0], kernel.last, code.project)
+        )
         return bracketed(_without_local_inquiries(value, kernel, code))
 
     return INQUIRY.sub(answer, text) if "(" in text else text

@@ -1,0 +1,58 @@
+"""External kernels in fixed form, with implicit types."""
+
+from loki_offload.pipelines.scc import Scc
+from support import assert_same
+
+MAIN = """\
+      DOUBLE PRECISION T(6,5,3), S(6,3)
+      T = RESHAPE((/(MOD(I*7,23), I=1,90)/), (/6,5,3/))
+      S = 2
+      CALL DRIVER(6, 5, 15, 3, T, S)
+      PRINT *, S
+      END
+"""
+TABLES = """\
+      MODULE TABLES
+      IMPLICIT REAL*8 (G)
+      INTEGER, PARAMETER :: RK = 8
+      DIMENSION G(5)
+      DATA G /5*1.1D0/
+      END
+"""
+MODEL = """\
+      SUBROUTINE DRIVER(NPROMA, NLEV, NGPTOT, NBLK, T, S)
+      IMPLICIT DOUBLE PRECISION (A-H,O-Z)
+      DIMENSION T(NPROMA,NLEV,NBLK), S(NPROMA,NBLK)
+C$LOKI DATA
+      DO 100 IBL = 1, NBLK
+        N = MIN(NPROMA, NGPTOT - (IBL-1)*NPROMA)
+        CALL PHYS(N, NPROMA, NLEV, T(1,1,IBL), S(1,IBL))
+  100 CONTINUE
+C$LOKI END DATA
+      END
+      SUBROUTINE PHYS(N, KLON, KLEV, T, S)
+      USE TABLES
+      IMPLICIT INTEGER*2 (M), REAL(KIND=RK) (S - T, Z)
+      DIMENSION T(KLON,KLEV), S(KLON)
+      DIMENSION Z(KLON,KLEV), M(KLON,KLEV), W(KLON,KLEV)
+      DO 10 K = 1, KLEV
+      DO 10 I = 1, N
+        Z(I,K) = T(I,K) * G(K)
+        M(I,K) = Z(I,K)
+        W(I,K) = Z(I,K)
+   10 CONTINUE
+      DO 20 K = KLEV, 1, -1
+      DO 20 I = 1, N
+   20 S(I) = S(I) / 3 + Z(I,K) + M(I,K) + W(I,K)
+      END
+"""
+
+
+def test_work_arrays_have_their_implicit_types():
+    assert_same(Scc(), {"main.f": MAIN, "tables.f": TABLES, "model.f": MODEL}, emulate=True)
+
+
+def test_a_twin_that_moves_keeps_sequence_numbers_out_of_its_code():
+    lines = enumerate(MODEL.replace("      DIMENSION Z", "      REAL Z").splitlines())
+    cards = "".join(f"{line}\n" if line[0] == "C" else f"{line:72}PHY{number:05}\n" for number, line in lines)
+    assert_same(Scc(), {"main.f": MAIN, "tables.f": TABLES, "model.f": cards})

@@ -1,0 +1,50 @@
+"""Which builds compile a piece of code, and with which macros, where the sources are not preprocessed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from loki_offload.analysis import Project
+from loki_offload.fortran import Element, File, Module, Preprocessor, Routine, compiled_when
+from loki_offload.fortran.words import names_in
+
+PREPROCESS = "pass --cpp with your -D and -I flags"
+
+
+def tests_around(element: Element) -> frozenset[str]:
+    return frozenset(condition.test for condition in element.conditions)
+
+
+def build_test(places: Iterable[Element], around: Element) -> str:
+    """The test under which a routine, or a construct in it, has any of some places. It is "" if all builds may."""
+    test = compiled_when((place.conditions for place in places), around.conditions)
+    routine = around if isinstance(around, Routine) else around.enclosing(Routine)
+    if not (test and routine):
+        return ""
+    # New lines stand earlier than the places, where such a macro may have another value.
+    settings = (line.code for line in routine.find(Preprocessor) if line.keyword in ("define", "undef"))
+    changed = {word for line in settings for word in re.findall(r"\w+", line)[1:2]}
+    return test if changed.isdisjoint(re.findall(r"\w+", test)) else ""
+
+
+def macros_at(place: Element, project: Project) -> dict[str, str]:
+    """With those of the files that are included before the first unit."""
+    file = place.enclosing(File)
+    is_including = file and "include" in place.source.text
+    return {**(project.scope(file).macros if file and is_including else {}), **project.scopes.macros(place)}
+
+
+def check_modules_exist(portable: str, place: Element, routine: Routine, project: Project) -> None:
+    """Refuse to have all builds of a routine import from a module that, like the place, only some of them have."""
+    names = names_in(portable) if place.conditions != routine.conditions else ()
+    for name in sorted(name for name in names if "$" in name):
+        module = project.scopes.module(name.partition("$")[0], place)
+        if module and is_optional(module, routine, project):
+            message = f"every build would need `{name.partition('$')[2]}`, but only some have module `{module.name}`"
+            raise place.first.refusal("hidden-code", message, PREPROCESS, f"it is defined at {module.location}")
+
+
+def is_optional(module: Module, routine: Routine, project: Project) -> bool:
+    """Whether the preprocessor may leave a module out of a build that has a routine."""
+    return not tests_around(module) <= tests_around(routine) and len(project.scopes.modules_named(module.name)) == 1
