@@ -56,3 +56,21 @@ def test_a_twin_that_moves_keeps_sequence_numbers_out_of_its_code():
     lines = enumerate(MODEL.replace("      DIMENSION Z", "      REAL Z").splitlines())
     cards = "".join(f"{line}\n" if line[0] == "C" else f"{line:72}PHY{number:05}\n" for number, line in lines)
     assert_same(Scc(), {"main.f": MAIN, "tables.f": TABLES, "model.f": cards})
+
+
+def test_the_value_from_before_a_loop_keeps_its_implicit_type():
+    kernel = """\
+      SUBROUTINE PHYS(N, KLON, KLEV, T, S)
+      IMPLICIT DOUBLE PRECISION (A-H,O-Z)
+      DIMENSION T(KLON,KLEV), S(KLON), W(2)
+      W(1) = 1D0 / 3
+      DO 10 I = 1, N
+        W(2) = T(I,1)
+        S(I) = W(1) + W(2)
+   10 CONTINUE
+      END
+"""
+    model = MODEL[: MODEL.index("      SUBROUTINE PHYS")] + kernel.replace(
+        "      DO 10", "      PRINT *, N\n      DO 10"
+    )
+    assert_same(Scc(), {"main.f": MAIN, "model.f": model})

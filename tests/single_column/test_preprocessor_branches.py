@@ -16,10 +16,12 @@ CHOICES = f"""
 module coarse
 integer, parameter :: rk = 4, bins = 2
 real :: gain = 3
+real, parameter :: weights(2) = [1, 2]
 end module
 module fine
 integer, parameter :: rk = 8, bins = 70
 real :: gain = 5
+real, parameter :: weights(2) = [3, 4]
 end module
 module chosen
 {EITHER("use coarse", "use fine")}
@@ -44,6 +46,25 @@ def test_constants_are_taken_from_the_module_that_chooses_them():
     }
     options = {"module": "real(wp) :: a = 1, b = 2, c = 3, d = 4, e = 5", "extra": {"choices.F90": CHOICES}}
     assert_same_in_both_builds(*around_kernels(bodies, **options))
+
+
+def test_loops_and_tables_beside_branches():
+    shifted = f"""
+    subroutine shifted(first, last, m, p)
+    integer :: first, last, m, jl
+    {EITHER("real(wp) :: p(m)", "real(wp) :: p(0:m-1)")}
+    do jl = first, min(last, m - 1)
+      p(jl) = 2 * p(jl)
+    end do
+    end subroutine
+    """.replace("    ", "")
+    bodies = {
+        "after_a_branch": (ONLY_A("if (klev > 9) error stop 3") + SUMMED, PLANE),
+        "before_a_branch": (SUMMED + ONLY_A("if (klev > 9) error stop 3"), PLANE),
+        "other_bounds": ("call shifted(kidia, kfdia, klon, ps)\n" + COLUMNS("pq(jl,1) = ps(jl)"),),
+        "tabled": (ONLY_A(COLUMNS("ps(jl) = t(1 + mod(jl, 2))")) + "ps = ps + 1",),
+    }
+    assert_same_in_both_builds(*around_kernels(bodies, [shifted], module=ONLY_A("real, parameter :: t(2) = [1, 2]")))
 
 
 def test_a_driver_has_what_a_call_needs_only_where_it_has_the_call():
@@ -121,6 +142,8 @@ def in_driver(body, declarations):
 
 
 HEADERS = EITHER("pure subroutine add(p)", "subroutine add(p)") + "real(wp), intent(inout) :: p\np = p + own\nend\n"
+BOUNDS = EITHER("real(wp) :: a(m, 2)", "real(wp) :: a(m, 0:1)")
+PICK = f"subroutine pick(m, a, p)\n{BOUNDS}real(wp) :: p(m)\np = a(:,1)\nend\n"
 INNER = "#define TWICE\n" + kernel("inner", "#ifdef TWICE\nps = 2 * ps\n#endif", uses="use kinds")
 REFUSED = {
     "either_module": (in_kernel("ps = gain", uses=EITHER("use coarse", "use fine")), "what `gain` stands for"),
@@ -138,6 +161,8 @@ REFUSED = {
         ),
         "what `f` reads",
     ),
+    "either_table": (in_kernel(COLUMNS("ps(jl) = weights(1 + mod(jl, 2))"), uses="use chosen"), "a copy of `weights`"),
+    "strided_bounds": (in_kernel("call pick(klon, pt(:,::2), ps)", helpers=[PICK]), "its bounds depend"),
     "two_headers": (in_kernel("call add(ps(1))", helpers=[HEADERS]), "a header in each branch"),
     "included_macro": (in_kernel("Q(1) = 3", top='#include "q.h"\n', q_h="#define Q(k) pq(:,k)\n"), "a macro here"),
     "attribute": (in_kernel("t = 1\nps = t", "real(wp) KEPT :: t", top="#define KEPT ,save\n"), "hides an attribute"),

@@ -13,7 +13,16 @@ from .actuals import in_caller
 from .column_extents import horizontal_sizes
 from .device_code import DeviceCode, Site
 from .horizontal import Horizontal
-from .shapes import Axis, axes, declared_bounds, evaluated, is_assumed_shape, ranges, single_subscripts
+from .shapes import (
+    Axis,
+    axes,
+    declared_bounds,
+    differs_by_build,
+    evaluated,
+    is_assumed_shape,
+    ranges,
+    single_subscripts,
+)
 from .translation import expanded, portable
 
 _LAYOUT, _UNTESTED = "layout$", "overrun$"
@@ -30,7 +39,7 @@ class ArgumentAssociation:
         self._dummy, self._site, self._code, self._axes = dummy, site, code, axes(actual)
         self._given = single_subscripts(actual, code.project)
         self._places = [place for place, axis in enumerate(self._axes) if axis.is_range]
-        self._lowers = [self._in_caller(declared_bounds(dummy, axis).lower) for axis in range(dummy.rank)]
+        self._lowers = [self._declared(axis, declared_bounds(dummy, axis).lower) for axis in range(dummy.rank)]
         self._matched, self._layout = min(dummy.rank, len(self._places)), number(0)
         self.is_exact = True  # whether the extents show which elements the dummy lies over
         self.needs_first_extent = False  # its first subscripts match only if the first extents turn out to be equal
@@ -53,7 +62,7 @@ class ArgumentAssociation:
         dummy, is_element = self._dummy, not self._places
         if is_element:
             self._places = [place for place, axis in enumerate(self._axes) if axis.step == len(actual.steps) - 1]
-        extents = [self._in_caller(str(declared_bounds(dummy, axis).extent)) for axis in range(dummy.rank)]
+        extents = [self._declared(axis, str(declared_bounds(dummy, axis).extent)) for axis in range(dummy.rank)]
         room = [self._room(self._axes[place]) for place in self._places]
         horizontal, site = Horizontal.of(self._code), self._site
         is_for_one_column = site.caller in horizontal.helpers or horizontal.loop_around(site.statement)
@@ -120,6 +129,9 @@ class ArgumentAssociation:
         code, statement = self._code, self._site.statement
         text = str(evaluated(expanded(str(form), self._site.caller, code), statement, code.project))
         return formula(portable(text, statement, code.project))
+
+    def _declared(self, axis: int, text: str) -> Expr | None:
+        return None if differs_by_build(self._dummy, axis) else self._in_caller(text)
 
     def _in_caller(self, text: str) -> Expr | None:
         """Most dummies of a call have the same few bounds."""

@@ -16,6 +16,16 @@ def tests_around(element: Element) -> frozenset[str]:
     return frozenset(condition.test for condition in element.conditions)
 
 
+def is_balanced(elements: Iterable[Element]) -> bool:
+    """Whether each conditional that starts, goes on or ends among some neighbours lies wholly within them."""
+    depth = 0
+    for keyword in (element.keyword for element in elements if isinstance(element, Preprocessor)):
+        if depth == 0 and keyword.startswith(("el", "endif")):
+            return False
+        depth += keyword.startswith("if") - (keyword == "endif")
+    return depth == 0
+
+
 def build_test(places: Iterable[Element], around: Element) -> str:
     """The test under which a routine, or a construct in it, has any of some places. It is "" if all builds may."""
     test = compiled_when((place.conditions for place in places), around.conditions)

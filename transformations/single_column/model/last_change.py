@@ -69,7 +69,7 @@ class LastChanges:
         symbol = self._code.project.lookup(name, place)
         if not isinstance(symbol, Symbol) or symbol.rank != rank or symbol.attributes & {"pointer", "volatile"}:
             return False
-        is_typed = symbol.type.keyword == "integer" if symbol.type else name[0] in "ijklmn"
+        is_typed = (symbol.type.keyword if symbol.type else symbol.implicit_keyword) == "integer"
         return is_typed and not symbol.scope.storage and symbol.owner.is_unit
 
     def _is_entered(self, element: Element) -> bool:

@@ -29,6 +29,7 @@ from loki_offload.transformations.syntax import squeezed
 
 from ..messages.outcomes import ColumnVerdict, Outcomes
 from .actuals import in_caller, with_actuals
+from .builds import is_balanced
 from .call_forms import CallForm
 from .columns import Columns
 from .device_code import Body, DeviceCode, routine_of
@@ -290,7 +291,7 @@ class Sections:
         graph = self._code.project.control_flow(routine_of(body))
         entered = not graph.has_one_entry(graph.span(elements))
         closes_loop = isinstance(elements[-1].parent, Loop) and elements[-1].parent.last is elements[-1].last
-        balanced = elements[0].conditions == elements[-1].last.conditions
+        balanced = elements[0].conditions == elements[-1].last.conditions and is_balanced(elements)
         return balanced and not entered and not closes_loop and not self._is_left(elements)
 
     def _are_movable(self, work: dict[Element, Bounds], elements: list[Element]) -> bool:

@@ -144,6 +144,14 @@ def declared_bounds(symbol: Symbol, number: int, array: str = "", place: Element
     return Bounds(lower.code if lower else "1", upper.code)
 
 
+def differs_by_build(symbol: Symbol, number: int) -> bool:
+    """Whether preprocessor branches declare a dimension in different ways."""
+    if not symbol.varies:
+        return False
+    shapes = (entity.shape for entity in symbol.entities if entity.shape_span)
+    return len({tuple(bound.key for bound in shape[number : number + 1]) for shape in shapes}) > 1
+
+
 def inquired_bounds(symbol: Symbol, number: int, place: Element) -> Bounds:
     """The bounds of a dimension, which hold even if the variables in its declaration have changed."""
     return _inquired(symbol.spelling, number, "", place, symbol)

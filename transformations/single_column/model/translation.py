@@ -28,7 +28,7 @@ from loki_offload.fortran import (
 from loki_offload.fortran.words import names_in, substituted, without_inquiries
 
 from .builds import macros_at
-from .characters import character_type
+from .characters import character_type, whole_type
 from .device_code import Body, DeviceCode
 from .implicit_types import implicit_type
 from .meanings import common_source, meanings
@@ -121,6 +121,11 @@ def _type_at(text: str, place: Element, project: Project) -> str | None:
         return None
     macros = {name.lower(): f"{MACRO}${name.lower()}" for name in macros_at(place, project)} if own else {}
     return keyword.lower() + substituted(rest, lambda name: macros.get(name) or _standard_kind(name))
+
+
+def type_within(symbol: Symbol, project: Project) -> str:
+    """The type of a variable for another in its own routine."""
+    return whole_type(symbol) if symbol.type else portable_type(symbol, project)
 
 
 def index_type(name: str, place: Element, project: Project) -> str:

@@ -30,6 +30,7 @@ from ..editing.signatures import reshape
 from ..model.actuals import in_caller, passed_as_pointer
 from ..model.array_operations import is_elemental
 from ..model.association import has_tested_extents
+from ..model.builds import PREPROCESS
 from ..model.characters import whole_type
 from ..model.contiguity import (
     Given,
@@ -91,6 +92,9 @@ def _note_arguments(code: DeviceCode) -> None:
 
 
 def _check_declarations(dummy: Symbol, kernel: Routine) -> None:
+    if dummy.varies:
+        message = f"`{dummy.spelling}` may be given a strided array, and its bounds depend on the preprocessor"
+        raise dummy.entities[0].node.refusal("hidden-code", message, PREPROCESS)
     if dummy.name in shapes_in_declarations(kernel, but_for_bounds=True):
         message = f"`{dummy.spelling}` may be given a strided array, and a length or constant rests on its shape"
         raise kernel.header.refusal("array-copy", message, "use its declared bounds there")

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loki_offload.analysis import Symbol
-from loki_offload.fortran import Edit, Module, Routine, builder, cased, replace
+from loki_offload.fortran import Edit, Module, Routine, Statement, builder, cased, replace, under
 from loki_offload.transformations.relinking.text import mentions
 
 from ..editing.additions import Additions
+from ..model.builds import PREPROCESS, build_test
 from ..model.characters import character_length, character_type
 from ..model.device_code import DeviceCode
+from ..model.meanings import meanings
 from ..model.outer_names import outer_symbols
 from ..model.skimming import words
 from ..model.translation import portable, portable_type
@@ -18,14 +20,18 @@ from ..model.translation import portable, portable_type
 
 def local_tables(kernel: Routine, code: DeviceCode, additions: Additions) -> Iterator[Edit]:
     """Such a constant has storage in its module, which device code cannot reach."""
-    copies: dict[Symbol, str] = {}
-    tables = tables_of(kernel, code)
+    tables, project = tables_of(kernel, code), code.project
+    uses: dict[Symbol, list[tuple[str, Statement]]] = {}
     for statement in (statement for statement in kernel.statements if statement.executable) if tables else ():
         for name in sorted(words(statement.mask).intersection(tables)):
-            if code.project.lookup(name, statement) is (symbol := tables[name]):
-                if symbol not in copies:
-                    copies[symbol] = _declare_copy(symbol, kernel, code, additions)
-                yield from (replace(place, cased(statement, copies[symbol])) for place in mentions(statement, [name]))
+            if project.lookup(name, statement) is tables[name]:
+                if len(meanings(name, statement, project)) > 1:
+                    message = f"the device needs a copy of `{name}`, and which that is depends on the preprocessor"
+                    raise statement.refusal("hidden-code", message, PREPROCESS)
+                uses.setdefault(tables[name], []).append((name, statement))
+    for table, found in uses.items():
+        copy = _declare_copy(table, [statement for _, statement in found], kernel, code, additions)
+        yield from (replace(at, cased(line, copy)) for name, line in found for at in mentions(line, [name]))
 
 
 def tables_of(kernel: Routine, code: DeviceCode) -> dict[str, Symbol]:
@@ -37,7 +43,9 @@ def _is_table(symbol: Symbol) -> bool:
     return is_constant and bool(symbol.rank or symbol.is_derived)
 
 
-def _declare_copy(table: Symbol, kernel: Routine, code: DeviceCode, additions: Additions) -> str:
+def _declare_copy(
+    table: Symbol, users: list[Statement], kernel: Routine, code: DeviceCode, additions: Additions
+) -> str:
     place, original = table.entities[0].declaration, f"{table.owner.name}${table.name}"
     if character_length(table):
         own_type = portable(character_type(table, "*"), place, code.project)
@@ -51,5 +59,8 @@ def _declare_copy(table: Symbol, kernel: Routine, code: DeviceCode, additions: A
     ]
     name = additions.name(kernel, f"loki_{table.name}")
     entity = builder.assignment(builder.subscripted(name, shape), original)
-    additions.declare(kernel, additions.spelt(kernel, builder.declaration([own_type, "parameter"], entity)))
+    with additions.only_for(users):
+        declaration = additions.spelt(kernel, builder.declaration([own_type, "parameter"], entity))
+    for line in under(build_test(users, kernel), [declaration]):
+        additions.declare(kernel, line)
     return name

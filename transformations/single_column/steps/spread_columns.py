@@ -32,12 +32,12 @@ from ..editing.launches import privatise
 from ..editing.signatures import add_arguments, add_dummies, demote_prefix
 from ..messages.statuses import note_status_texts
 from ..messages.threads import ThreadOutcomes, next_loop
-from ..model.characters import whole_type
 from ..model.columns import Columns
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.sections import Section, Sections
 from ..model.shapes import Bounds, declared_bounds, evaluated
 from ..model.touches import note_touches
+from ..model.translation import type_within
 from ..model.types import has_defined_assignment
 from .base import ColumnStep
 from .temporaries import Temporaries
@@ -154,7 +154,7 @@ def _check_copies(section: Section, code: DeviceCode) -> None:
 def _copy_of(symbol: Symbol, routine: Routine, additions: Additions, code: DeviceCode) -> str:
     extents = (declared_bounds(symbol, axis).extent for axis in range(symbol.rank))
     shape = [str(evaluated(str(extent), symbol.entities[0].declaration, code.project)) for extent in extents]
-    own_type = whole_type(symbol) if symbol.type else "integer" if symbol.name[0] in "ijklmn" else "real"
+    own_type = type_within(symbol, code.project)
     return additions.variable(routine, f"loki_{symbol.name}_before", own_type, shape=shape)
 
 

@@ -17,14 +17,13 @@ from ..editing.additions import Additions
 from ..editing.references import rewrite_all, rewritten, subscripted, with_first_part
 from ..editing.signatures import reshape
 from ..levels.lifetimes import IdleAtCall
-from ..model.characters import whole_type
 from ..model.columns import Columns
 from ..model.declared_uses import shapes_in_declarations
 from ..model.device_code import Body, routine_of
 from ..model.frames import is_automatic, is_small
 from ..model.sections import Section, Sections
 from ..model.shapes import axes
-from ..model.translation import on_entry, portable_type
+from ..model.translation import on_entry, type_within
 
 
 @plain_data
@@ -107,8 +106,7 @@ class Temporaries:
             self._shapes[symbol], name = shape, symbol.spelling
         elif (name := self._stand_ins.get((symbol, span), "")) == "":
             name = self._stand_ins[symbol, span] = self._additions.name(kernel, f"loki_{symbol.name}_own")
-            implicit = "" if symbol.type else portable_type(symbol, self._code.project)
-            own_type = self._additions.spelt(kernel, implicit) or whole_type(symbol)
+            own_type = self._additions.spelt(kernel, type_within(symbol, self._code.project))
             self._additions.declare(kernel, builder.declaration(own_type, subscripted(name, shape)))
         self._code.context.facts.add(kernel, OverColumns(name.lower()))
         return name
