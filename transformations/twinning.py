@@ -46,6 +46,7 @@ def check_one_header(routine: Routine) -> None:
 
 def renamed(kernel: Routine, name: str) -> Iterator[Edit]:
     check_one_header(kernel)
+    _check_own_macros(kernel)
     header, signature = kernel.header, kernel.signature
     yield replace(signature.name_node, cased(kernel, name))
     if binding := BINDING.search(header.mask):
@@ -103,6 +104,19 @@ def _place_before(user: Unit, kernel: Routine, places: dict[Unit, int]) -> int:
         return user.start
     own = (branch.conditional for branch in user.conditions if branch not in kernel.conditions)
     return user.source.line_start(min([places.get(user, user.start), *own]))
+
+
+def _check_own_macros(kernel: Routine) -> None:
+    """The second of two copies would find a macro as the first has left it."""
+    text = kernel.text
+    settings = [(found[1], found.start(), "undef" in found[0]) for found in _MACRO_SETTING.finditer(text)]
+    undone = {macro: is_undone for macro, _, is_undone in settings}
+    first = {macro: (place, is_undone) for macro, place, is_undone in reversed(settings)}
+    for macro, (place, starts_undone) in first.items():
+        is_restored = undone[macro] and not starts_undone
+        if not is_restored and re.search(rf"\b{macro}\b", text[:place]):
+            message = f"`{kernel.name}` needs a second version, but changes the macro `{macro}` after it has used it"
+            raise kernel.header.refusal("hidden-code", message, f"set `{macro}` outside the routine, or pass --cpp")
 
 
 def _check_macros(kernel: Routine, place: int) -> None:

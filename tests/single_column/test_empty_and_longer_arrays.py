@@ -53,6 +53,17 @@ def test_an_empty_local_goes_from_one_to_zero():
     assert_same(Scc(), *around_kernels(bodies, [VARYING]))
 
 
+def test_so_does_an_empty_dummy():
+    helper = f"""
+    subroutine given(klon, klev, y, ps)
+      integer :: klon, klev
+      real(wp) :: ps(klon), y(klon, klev + 3:klev), z(klon, lbound(y, 2):klev)
+      {FILLED}
+    end subroutine
+    """
+    assert_same(Scc(), *around_kernels({"passing": ("call given(klon, klev, pq, ps)",)}, [helper]))
+
+
 def test_an_optional_dummy_that_is_passed_on_ends_where_it_is_declared_to():
     calls = """
     call first(nproma, 2, ps(1,ibl), pq(:,::2,ibl))

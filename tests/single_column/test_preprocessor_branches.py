@@ -48,6 +48,15 @@ def test_constants_are_taken_from_the_module_that_chooses_them():
     assert_same_in_both_builds(*around_kernels(bodies, **options))
 
 
+def test_the_emulator_pairs_regions_of_which_the_inner_is_conditional():
+    files, drivers = around_kernels({"physics": (SUMMED, PLANE)})
+    files["drivers.F90"] = (
+        files["drivers.F90"].replace("do jkglo", "#ifdef A\ndo jkglo").replace("end do", "end do\n#endif")
+    )
+    for flags in (["-DA"], []):
+        assert_same(Scc(), files, drivers, emulate=True, flags=flags)
+
+
 def test_loops_and_tables_beside_branches():
     shifted = f"""
     subroutine shifted(first, last, m, p)
@@ -180,6 +189,13 @@ REFUSED = {
             f"call outer({ARGUMENTS})", o_F90=kernel("outer", f"call inner({ARGUMENTS})", uses="use kinds") + INNER
         ),
         "`TWICE` is not set yet",
+    ),
+    "macro_that_the_twin_would_set": (
+        in_kernel(
+            "#ifndef B\n#define B\nps = ps + 1\n#endif",
+            o_F90=kernel("host", f"call physics({ARGUMENTS})", uses="use kernels"),
+        ),
+        "changes the macro `B`",
     ),
     "openmp_only": (in_kernel("ps = 1\n!$ pq = pq + 1"), "only for builds with OpenMP"),
     "private_array": (

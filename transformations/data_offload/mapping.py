@@ -7,9 +7,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from loki_offload.analysis import Flow, NameMaker, Placement, Project, Proof, Region, Symbol, intrinsic_name
+from loki_offload.analysis import (
+    Flow,
+    Mode,
+    NameMaker,
+    Placement,
+    Project,
+    Proof,
+    Region,
+    Symbol,
+    holds_pointers,
+    intrinsic_name,
+)
 from loki_offload.fortran import Range, compiled_when
 from loki_offload.transformations.data_offload.items import Item
+from loki_offload.transformations.module_directives import is_declared_on_device
 from loki_offload.transformations.offload import Guard, Mapping
 from loki_offload.transformations.offload.entries import Clause
 from loki_offload.transformations.syntax import STATUS_TESTS
@@ -86,8 +98,20 @@ class Mapper:
             compiled=compiled,
             shares_memory=has_address or any(root.name in group.mask for group in root.scope.storage),
             section=self._section(item),
+            is_declared=self._is_declared(item, clause),
         )
         return MappedItem(item, clause, reached, intrinsic)
+
+    def _is_declared(self, item: Item, clause: Clause) -> bool:
+        root = item.variable.root
+        if item.links[1:] or not is_declared_on_device(root):
+            return False
+        has_addresses = root.is_derived and holds_pointers(root, ("pointer", "allocatable"))
+        stores = (access for access in item.accesses if access.mode & Mode.WRITE and access.variable.members)
+        if has_addresses and clause == "inout" and any(stores):
+            message = f"`{item.text}` is declared on the device, and copying it back would overwrite its addresses"
+            raise item.place.refusal("cannot-map", message, "take it out of its module's `declare` directive")
+        return not has_addresses
 
     def _section(self, item: Item) -> str:
         """An assumed-size array needs its last extent spelt out: the range of the block loop that subscripts it."""

@@ -24,6 +24,7 @@ from loki_offload.transformations.syntax import indented
 
 _ON_ENTRY: dict[Clause, Clause] = {"in": "in", "inout": "in", "out": "create", "create": "create"}
 _ON_EXIT: dict[Clause, Clause] = {"in": "delete", "inout": "out", "out": "out", "create": "delete"}
+_MOVES: tuple[dict[Clause, Clause], ...] = ({"in": "device", "inout": "device"}, {"inout": "host", "out": "host"})
 _CRITICAL = "critical (loki_field_api)"
 
 
@@ -116,7 +117,14 @@ def _layer(group: list[Mapping], region: Region) -> tuple[list[str], list[str]]:
         last = within(guards, [_directive("exit unstructured-data", _as(_ON_EXIT, group), region)])
     else:
         first, last = _structured(group, region)
-    return [*within(guards, _contiguity_tests(group)), *_without_uploads(group, first)], last
+    declared = [mapping for mapping in group if mapping.is_declared]
+    up, down = (_moved_by_updates(_as(way, declared), region) for way in _MOVES)
+    return [*within(guards, _contiguity_tests(group)), *_without_uploads(group, first), *up], [*down, *last]
+
+
+def _moved_by_updates(group: list[Mapping], region: Region) -> list[str]:
+    mappings = tuple(replace(mapping, compiled="") for mapping in group)  # their layer has that test
+    return update_lines(Update(mappings, "update", region.queue, True, region.condition)) if group else []
 
 
 def _contiguity_tests(group: list[Mapping]) -> list[str]:

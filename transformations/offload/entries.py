@@ -37,6 +37,7 @@ class Mapping:
     section: str = ""  # the subscripts after the text, in brackets
     strided_name: str = ""  # the user's name for it, if the program must stop should it be strided
     status_tests: tuple[str, ...] = ()  # then, the intrinsics that say whether it exists
+    is_declared: bool = False  # its module keeps it on the device, so only updates move it
 
     @property
     def allocates(self) -> bool:

@@ -25,7 +25,7 @@ from loki_offload.fortran import (
 from loki_offload.fortran.words import ALIAS_PREFIX, name_places, substituted
 from loki_offload.passes import Context
 
-from ..model.builds import PREPROCESS, build_test, macros_at
+from ..model.builds import PREPROCESS, build_test
 from ..model.device_code import DeviceCode
 from ..model.meanings import common_source, is_always_there, meanings
 from ..model.translation import MACRO, home_module
@@ -193,7 +193,7 @@ class Additions:
         return _is_from(meaning, module, name, home)
 
     def _macro(self, routine: Routine, name: str) -> str:
-        for macro in (macro for macro in macros_at(routine.last, self._project) if macro.lower() == name):
+        for macro in (macro for macro in self._project.scopes.macros(routine.last) if macro.lower() == name):
             return macro
         message = f"a declaration must be repeated here, but this file does not define its macro `{name.upper()}`"
         raise routine.header.refusal("hidden-code", message, PREPROCESS)
@@ -205,7 +205,7 @@ class Additions:
         naming = (line for line in routine.executed if name in line.mask)
         spellings = (line.code[at : at + len(name)] for line in naming for at in name_places(line.mask, name))
         spelling = next(spellings, None)
-        text = macros_at(routine.last, self._project).get(spelling or "", "")
+        text = self._project.scopes.macros(routine.last).get(spelling or "", "")
         return f"({spelling})" if re.fullmatch(r"\s+[\w\s()]*[-+*/].*", text) else spelling
 
     def _as_it_stands(self, routine: Routine, name: str, home: Module | None) -> str:

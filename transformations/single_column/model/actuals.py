@@ -34,7 +34,7 @@ from loki_offload.transformations.syntax import with_operands
 
 from .characters import character_length
 from .device_code import Site
-from .shapes import Axis, axes, declared_bounds, evaluated, is_assumed_shape, ranges
+from .shapes import Axis, axes, bound_by_inquiry, declared_bounds, evaluated, is_assumed_shape, ranges
 from .translation import portable
 
 _INTRINSIC = ELEMENTAL_FUNCTIONS | INQUIRIES | {"selected_real_kind", "selected_int_kind"}
@@ -224,5 +224,7 @@ def _inquired(
     bounds, place = declared_bounds(dummy, number), dummy.entities[0].declaration
     if function == "size" and is_assumed_shape(dummy):
         return actual.extents[number] if actual.extents else None
+    is_explicit = function != "size" and not is_assumed_shape(dummy) and not dummy.shape[number].key.endswith("*")
     answer = {"size": str(bounds.extent), "lbound": bounds.lower, "ubound": bounds.upper}[function]
+    answer = bound_by_inquiry(function, bounds, place, project) if is_explicit else answer
     return with_actuals(portable(answer, place, project), callee, actuals, project, spell)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from loki_offload.analysis import Project
-from loki_offload.fortran import Element, File, Module, Preprocessor, Routine, compiled_when
+from loki_offload.fortran import Element, Module, Preprocessor, Routine, compiled_when
 from loki_offload.fortran.words import names_in
 
 PREPROCESS = "pass --cpp with your -D and -I flags"
@@ -36,13 +36,6 @@ def build_test(places: Iterable[Element], around: Element) -> str:
     settings = (line.code for line in routine.find(Preprocessor) if line.keyword in ("define", "undef"))
     changed = {word for line in settings for word in re.findall(r"\w+", line)[1:2]}
     return test if changed.isdisjoint(re.findall(r"\w+", test)) else ""
-
-
-def macros_at(place: Element, project: Project) -> dict[str, str]:
-    """With those of the files that are included before the first unit."""
-    file = place.enclosing(File)
-    is_including = file and "include" in place.source.text
-    return {**(project.scope(file).macros if file and is_including else {}), **project.scopes.macros(place)}
 
 
 def check_modules_exist(portable: str, place: Element, routine: Routine, project: Project) -> None:

@@ -27,7 +27,6 @@ from loki_offload.fortran import (
 )
 from loki_offload.fortran.words import names_in, substituted, without_inquiries
 
-from .builds import macros_at
 from .characters import character_type, whole_type
 from .device_code import Body, DeviceCode
 from .implicit_types import implicit_type
@@ -119,7 +118,7 @@ def _type_at(text: str, place: Element, project: Project) -> str | None:
     own = [name for name in names_in(rest) if "$" not in name]
     if any(project.lookup(name, place) for name in own):
         return None
-    macros = {name.lower(): f"{MACRO}${name.lower()}" for name in macros_at(place, project)} if own else {}
+    macros = {name.lower(): f"{MACRO}${name.lower()}" for name in project.scopes.macros(place)} if own else {}
     return keyword.lower() + substituted(rest, lambda name: macros.get(name) or _standard_kind(name))
 
 

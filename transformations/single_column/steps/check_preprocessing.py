@@ -10,7 +10,7 @@ from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Assignment, Declaration, Include, Reference, Routine, Statement, Where
 from loki_offload.fortran.words import names_in
 
-from ..model.builds import PREPROCESS, macros_at
+from ..model.builds import PREPROCESS
 from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.meanings import are_constants, meanings
 from ..model.skimming import words
@@ -24,7 +24,7 @@ def hidden_by_preprocessor(body: Body, code: DeviceCode) -> Iterator[Diagnostic]
         yield line.error(
             "conditional-structure", "the branches of this conditional open or close constructs", PREPROCESS
         )
-    macros = {name: named for name, text in macros_at(routine.header, project).items() if (named := names_in(text))}
+    macros = {name: named for name, text in project.scopes.macros(routine.header).items() if (named := names_in(text))}
     for statement in body.find(Statement):
         used = [macros[word] for word in re.findall(r"\w+", statement.code) if word in macros] if macros else []
         if statement.line.spliced:

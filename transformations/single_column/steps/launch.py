@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from loki_offload.analysis import Mode, NameMaker, Placement, Region, Symbol, holds_pointers
@@ -12,14 +13,14 @@ from loki_offload.transformations import offload
 from loki_offload.transformations.data_offload.items import Items
 from loki_offload.transformations.data_offload.mapping import Counters, Mapper, mark_strided
 from loki_offload.transformations.data_offload.reporting import transfer
-from loki_offload.transformations.offload import Launch, Update
+from loki_offload.transformations.module_directives import directives_naming, is_declared_on_device
+from loki_offload.transformations.offload import Launch, Plan, Update
 
 from ..editing.clauses import check_declared
 from ..editing.launches import mapped_already, plan_of, planned_launch, privatise, take_along, variables_in, whole
 from ..messages.marks import HasMessages
 from ..model.device_code import DeviceCode, launch, routine_of
 from ..model.device_writes import is_written_on_device, note_writes
-from ..model.module_directives import directives_naming
 from ..model.private_scalars import verdict_on_scalars
 from ..model.relevance import only_for_drivers
 from ..model.reports import between_blocks
@@ -39,21 +40,27 @@ class CompleteLaunches(Step):
     @only_for_drivers
     def edit(self, code: DeviceCode) -> Iterator[Edit]:
         counters: dict[Routine, Counters] = {}
+        updated: dict[Plan, set[str]] = {}
         for loop in code.block_loops:
             driver, opening = routine_of(loop), launch(loop)[0]
             declared = _declared_on_device(loop, code)
             values = [name for name, each in declared.items() if not (each.rank or each.is_derived or each.is_indirect)]
-            tables = [name for name in declared if name not in values]
             yield from _private_scalars(loop, values, code)
             plan, placed = plan_of(loop, code), planned_launch(loop, code)
+            tables = [name for name in declared if name not in values]
+            updated.setdefault(plan, set()).update(map(str.lower, tables))
             yield from take_along(loop, code, _optional_scalars(loop, placed.entry, code))
             yield from plan.revise(placed, shaped(placed.entry, loop, code))
             if driver not in counters:
                 counters[driver] = Counters(partial(NameMaker, driver, code.project))
-            yield from _mapped(loop, counters[driver], code)
+            yield from _mapped(loop, counters[driver], updated[plan], code)
             # A scalar is updated too, so that it is right whichever of its two copies the loop reads.
-            updates = (Update(whole(names, "device")) for names in (values, tables))
+            folded = [name for _, name in placed.entry.reductions if _is_declared(name, loop, code)]
+            updates = (Update(whole(names, "device")) for names in ([*values, *folded], tables))
             yield insert_before(opening, [line for update in updates for line in plan.add_update(update)])
+            yield insert_after(launch(loop)[1], plan.add_update(Update(whole(folded, "host"))))
+        for plan, names in updated.items():
+            yield from _without_second_updates(plan, names) if names else ()
         for driver, made in counters.items():
             if made.names:
                 yield declare(driver, [builder.declaration("integer", *made.names)])
@@ -84,6 +91,23 @@ def _optional_scalars(loop: Loop, entry: Launch, code: DeviceCode) -> list[str]:
     return [scalar.spelling for scalar in scalars]
 
 
+def _without_second_updates(plan: Plan, tables: set[str]) -> Iterator[Edit]:
+    """The regions of a driver need not update what each of its launches does."""
+    for placed in plan.placed:
+        if isinstance(region := placed.entry, offload.Region):
+            mappings = tuple(_unless_updated(mapping, tables) for mapping in region.mappings)
+            yield from plan.revise(placed, replace(region, mappings=mappings)) if mappings != region.mappings else ()
+
+
+def _unless_updated(mapping: offload.Mapping, tables: set[str]) -> offload.Mapping:
+    return replace(mapping, is_declared=False) if mapping.is_declared and mapping.path[0] in tables else mapping
+
+
+def _is_declared(name: str, loop: Loop, code: DeviceCode) -> bool:
+    symbol = code.project.lookup(name.lower(), loop.header)
+    return isinstance(symbol, Symbol) and is_declared_on_device(symbol)
+
+
 def _declared_on_device(loop: Loop, code: DeviceCode) -> dict[str, Symbol]:
     """What the loop only reads and its module keeps a device copy of, which may be out of date."""
     found = {}
@@ -100,7 +124,7 @@ def _declared_on_device(loop: Loop, code: DeviceCode) -> dict[str, Symbol]:
     return found
 
 
-def _mapped(loop: Loop, counters: Counters, code: DeviceCode) -> Iterator[Edit]:
+def _mapped(loop: Loop, counters: Counters, tables: set[str], code: DeviceCode) -> Iterator[Edit]:
     opening, closing = launch(loop)
     assert isinstance(closing, Directive)
     plan, entry = plan_of(loop, code), planned_launch(loop, code).entry
@@ -124,8 +148,7 @@ def _mapped(loop: Loop, counters: Counters, code: DeviceCode) -> Iterator[Edit]:
         mark_strided(moved)
     for mapping in moved:
         plan.add_transfer(transfer(mapping, region))
-    before, after = plan.add_region(
-        offload.Region(tuple(mapping.planned for mapping in moved), "No data region around this loop maps these")
-    )
+    mappings = tuple(_unless_updated(mapping.planned, tables) for mapping in moved)
+    before, after = plan.add_region(offload.Region(mappings, "No data region around this loop maps these"))
     yield insert_before(opening, before)
     yield insert_after(closing, after)

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from loki_offload.analysis import Mode, Symbol, holds_pointers
 from loki_offload.analysis.dependence import reduction_operator
 from loki_offload.fortran import Edit, Loop, Module, Node, Reference, builder, insert_after, insert_before
+from loki_offload.transformations.module_directives import threadprivate_directive
 
 from ..editing.additions import Additions
 from ..editing.references import rewrite_all, rewritten, with_first_part
 from ..model.device_code import DeviceCode, launch, routine_of
 from ..model.device_writes import is_written_on_device
-from ..model.module_directives import threadprivate_directive
 from ..model.skimming import words
 from ..model.translation import portable, portable_type
 

@@ -17,6 +17,7 @@ from loki_offload.fortran import (
     builder,
 )
 from loki_offload.fortran.words import names_in
+from loki_offload.transformations.module_directives import directives_naming
 from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.syntax import plain
 
@@ -29,7 +30,6 @@ from ..model.builds import PREPROCESS, check_modules_exist
 from ..model.characters import character_length, character_type
 from ..model.device_code import DeviceCode, Site, routine_of
 from ..model.device_writes import Written, note_writes
-from ..model.module_directives import directives_naming
 from ..model.outer_names import is_outer, outer_variables, sequences_of_host
 from ..model.translation import home_module, portable, portable_type
 from .base import Step

@@ -8,14 +8,14 @@ from dataclasses import replace
 
 from loki_offload.analysis.effects.access import Access, Mode
 from loki_offload.analysis.effects.copies import copied_pointers
-from loki_offload.analysis.names.derived_types import holds_pointers
+from loki_offload.analysis.names.derived_types import bindings, holds_pointers, symbols_on_path, type_of
 from loki_offload.analysis.names.designators import resolve
 from loki_offload.analysis.names.scopes import Scopes
 from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran.constructs import Block
 from loki_offload.fortran.expressions import Reference
-from loki_offload.fortran.statements import Allocation, Assignment, PointerAssignment
+from loki_offload.fortran.statements import Allocation, Assignment, Directive, PointerAssignment
 from loki_offload.fortran.units import Routine
 
 LONGEST_PATH = 8  # ends the chase through linked lists
@@ -73,6 +73,15 @@ def _local_copies(routine: Routine, scopes: Scopes) -> Iterator[tuple[Variable, 
     symbols = (symbol for owner in (routine, *routine.find(Block)) for symbol in scopes.of(owner).made.values())
     if not any(symbol.is_derived and symbol.is_local_to(routine) and holds_pointers(symbol) for symbol in symbols):
         return
+    # A driver copies a group so that UPDATE_VIEW can aim its views elsewhere, which FieldOffload follows.
+    is_driver = any(line.starts_with("loki", "data") for line in routine.find(Directive))
     for statement in (*routine.find(Assignment), *routine.find(Allocation)):
         with suppress(Refusal):  # its effects count all that it names as read and written
-            yield from [(each.copy, each.original) for each in copied_pointers(statement, scopes) if each.is_local]
+            for copy, original, is_local in copied_pointers(statement, scopes):
+                if is_local and not (is_driver and _is_in_group(copy, scopes)):
+                    yield copy, original
+
+
+def _is_in_group(variable: Variable, scopes: Scopes) -> bool:
+    definitions = (type_of(holder) for holder in symbols_on_path(variable) if holder)
+    return any(any(bindings(definition, "update_view", scopes)) for definition in definitions if definition)

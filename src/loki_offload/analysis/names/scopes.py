@@ -454,7 +454,7 @@ class Scopes:
         for scope in self.around(place).chain():
             found.update(scope.macros)
         file = place.enclosing(File)
-        return {**found, **(file.macros if file else {})}
+        return {**self.of(file).macros, **found, **file.macros} if file else found
 
 
 def per_scopes(function: Callable[[Subject, Scopes], Result]) -> Callable[[Subject, Scopes], Result]:

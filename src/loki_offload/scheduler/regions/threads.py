@@ -9,7 +9,7 @@ from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Assignment, Call, Directive, Statement
 from loki_offload.fortran.words import names_in
 from loki_offload.scheduler.regions.stretches import Stretch
-from loki_offload.transformations.single_column.model.module_directives import threadprivate_directive
+from loki_offload.transformations.module_directives import threadprivate_directive
 
 _WAY_OUT = "if one thread can do it all, put `!$loki data` and `!$loki end data` around the parallel region"
 

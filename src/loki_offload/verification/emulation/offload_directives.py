@@ -116,7 +116,7 @@ class Offload:
             other = Offload.of(element)
             if other and (other.kind, other.directive.sentinel) == (self.kind, self.directive.sentinel):
                 # Preprocessor branches may hold alternative openings of one construct.
-                opens = not other.is_end and (not self.directive.conditions or not element.conditions)
+                opens = not other.is_end and not _are_alternatives(self.directive, element)
                 depth += 0 if other.is_loop else -1 if other.is_end else opens
                 if not depth:
                     return other.directive
@@ -153,3 +153,8 @@ def _split(clause: Clause) -> tuple[list[str], list[Expression]]:
             modifiers = re.findall(r"\w+", statement.mask[entries[0].begin : colon])
             return modifiers, [statement.fragment(colon + 1, entry.stop), *entries[index + 1 :]]
     return [], entries
+
+
+def _are_alternatives(one: Element, other: Element) -> bool:
+    """Whether they stand in different branches of one conditional."""
+    return any(a.conditional == b.conditional and a != b for a in one.conditions for b in other.conditions)

@@ -1,0 +1,53 @@
+"""Data that its module declares on the device is always present there, so a clause alone would move nothing."""
+
+import re
+
+import pytest
+
+from loki_offload import Offload, Scc, SccOpenmp, SingleColumn
+from support import assert_same, refusal_of
+from support.columns import CALL, driver, kernel, program
+
+MODULE = "real(wp) :: kept(6, 5), table(5), most\n!$acc declare create(kept, table, most)\n"
+MODULE += "!$omp declare target(kept, table, most)"
+SETUP = "kept = run\ntable = [(i * run, i = 1, 5)]\nmost = run"
+KERNEL = kernel("physics", "do jl = kidia, kfdia\nps(jl) = ps(jl) + 1\nend do")
+STORE = f"call physics{CALL}\nkept(1:icend,ibl) = kept(1:icend,ibl) + table(ibl) * ps(1:icend,ibl)"
+
+
+def model(body, module=MODULE, shown="total = sum(kept) + most"):
+    text = driver("driver", body, epilogue=shown)
+    return program([KERNEL], {"driver": text}, module=module, uses="use kernels", setup=SETUP)
+
+
+PIPELINES = {
+    "data": Offload(),
+    "scc": Scc(),
+    "openmp": SccOpenmp(),
+    "launch_alone": SingleColumn(),
+    "queue": Scc(queue="thread"),
+    "chunks": Scc(max_device_bytes=100_000),
+}
+
+
+@pytest.mark.parametrize("pipeline", PIPELINES.values(), ids=PIPELINES)
+def test_arrays_move_both_ways(pipeline):
+    files = model(STORE)
+    if isinstance(pipeline, Offload):
+        launch = "!$loki loop gang private(ibl, icend)\ndo jkglo"
+        files["drivers.F90"] = files["drivers.F90"].replace("do jkglo", launch)
+    assert_same(pipeline, files, emulate=True)
+
+
+def test_a_table_goes_up_once():
+    text = assert_same(Scc(), model(STORE), emulate=True).files["drivers.F90"]
+    assert sorted(re.findall(r"update device\((.*)\)", text)) == ["kept", "table"]
+
+
+def test_a_reduction_comes_back():
+    assert_same(Scc(), model(f"call physics{CALL}\nmost = max(most, ps(1,ibl))"), emulate=True)
+
+
+def test_an_object_with_addresses_cannot_come_back():
+    module = "type box\nreal :: v(5)\nreal, pointer :: p(:)\nend type\ntype(box) :: b\n!$acc declare create(b)"
+    assert refusal_of(Scc(), model(f"call physics{CALL}\nb%v(ibl) = 1", f"{MODULE}\n{module}")).code == "cannot-map"
