@@ -1,5 +1,7 @@
 """External kernels in fixed form, with implicit types."""
 
+import pytest
+
 from loki_offload.pipelines.scc import Scc
 from support import assert_same
 
@@ -52,10 +54,11 @@ def test_work_arrays_have_their_implicit_types():
     assert_same(Scc(), {"main.f": MAIN, "tables.f": TABLES, "model.f": MODEL}, emulate=True)
 
 
-def test_a_twin_that_moves_keeps_sequence_numbers_out_of_its_code():
+@pytest.mark.parametrize("card", ["PHY{:05}", "PHYS.{}"])
+def test_a_twin_that_moves_keeps_sequence_numbers_out_of_its_code(card):
     lines = enumerate(MODEL.replace("      DIMENSION Z", "      REAL Z").splitlines())
-    cards = "".join(f"{line}\n" if line[0] == "C" else f"{line:72}PHY{number:05}\n" for number, line in lines)
-    assert_same(Scc(), {"main.f": MAIN, "tables.f": TABLES, "model.f": cards})
+    cards = "".join(f"{line}\n" if line[0] == "C" else f"{line:72}{card.format(number)}\n" for number, line in lines)
+    assert not assert_same(Scc(), {"main.f": MAIN, "tables.f": TABLES, "model.f": cards}).warnings
 
 
 def test_the_value_from_before_a_loop_keeps_its_implicit_type():
@@ -74,3 +77,23 @@ def test_the_value_from_before_a_loop_keeps_its_implicit_type():
         "      DO 10", "      PRINT *, N\n      DO 10"
     )
     assert_same(Scc(), {"main.f": MAIN, "model.f": model})
+
+
+BODIES = {
+    "printed": "      DO 10 I = 1, N\n      IF (T(I,1).GT.19) PRINT *, 'SHORT\n     &REST', I\n   10 S(I) = 1",
+    "format": "      DO 10 I = 1, N\n      IF (T(I,1).GT.19) WRITE(6,900) I\n   10 S(I) = 1\n"
+    "  900 FORMAT('SHORT\n     &REST', I3)",
+    "measured": "      DIMENSION Z(KLON)\n      DO 10 I = 1, N\n      Z(I) = T(I,1)\n"
+    "      S(I) = Z(I) + LEN('X\n     &Y')\n   10 CONTINUE",
+    "marked_for_both_forms": f"{'      CALL MORE(N, S':72}&\n     &)\n      END\n"
+    "      SUBROUTINE MORE(N, S)\n      DOUBLE PRECISION S(N)\n      DO 10 I = 1, N\n   10 S(I) = S(I) + 1",
+    "far_to_the_right": f"{'':60}WHERE (\n     &T(1:N,:) > 9)\n      T(1:N,:) = 1\n      ELSEWHERE (T(1:N,:) > 3)\n"
+    "      T(1:N,:) = 2\n      END WHERE\n      S(1:N) = T(1:N,2)",
+}
+
+
+@pytest.mark.parametrize("kind", BODIES)
+def test_what_rests_on_column_72(kind):
+    head = MODEL[: MODEL.index("      USE TABLES")]
+    declarations = "      DOUBLE PRECISION T(KLON,KLEV), S(KLON)\n"
+    assert_same(Scc(), {"main.f": MAIN, "model.f": f"{head}{declarations}{BODIES[kind]}\n      END\n"})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from loki_offload.fortran.source import Origins, Source
 from loki_offload.fortran.wrapping import line_breaks
 
 Span = tuple[int, int]
+_BEFORE_OPEN_STRING = re.compile(r"""([ \d]{5}.(?:[^'"!]|'[^']*'|"[^"]*")*?)(?:'(?:[^']|'')*+|"(?:[^"]|"")*+)""")
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,8 +77,18 @@ def _without_sequence_numbers(source: Source, edits: list[Edit]) -> Iterator[Edi
     for start in {source.line_start(place) for place in inside if place > source.line_start(place)}:
         line = source.text[start : source.line_end(start)]
         begin, end = start + len(line[:72].rstrip()), start + len(line)
-        if SEQUENCE_NUMBER.fullmatch(line, 72) and not any(edit.start < end and begin < edit.end for edit in edits):
+        is_beyond_code = SEQUENCE_NUMBER.fullmatch(line, 72) or line[72:].strip() == "&"
+        if is_beyond_code and not any(edit.start < end and begin < edit.end for edit in edits):
             yield Edit(source, begin, end, "")
+        yield from _with_open_string_in_place(source, start, line, edits)
+
+
+def _with_open_string_in_place(source: Source, start: int, line: str, edits: list[Edit]) -> Iterator[Edit]:
+    """A string that goes on in the next line has blanks up to column 72, so it must keep its column."""
+    found = _BEFORE_OPEN_STRING.fullmatch(line[:72])
+    place = start + found.end(1) if found else start
+    if found and not any(edit.start < start + len(line) and place < edit.end for edit in edits):
+        yield Edit(source, place, place, source.newline(start) + "     &".ljust(found.end(1)), order=400)
 
 
 def _splice(source: Source, edits: list[Edit]) -> tuple[Source, list[Span], list[tuple[int, int]]]:

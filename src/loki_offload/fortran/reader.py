@@ -32,7 +32,7 @@ _PREPROCESSOR = re.compile(r"\s*#\s*(\w*)(.*)", re.S)
 _FREE_SENTINEL = re.compile(r"\s*!\$(omp|acc|loki|(?=[\s&]))(?![a-z])", re.I)
 _FIXED_SENTINEL = re.compile(r"(?:[c*!]\$|\s+!\$(?=loki))(omp|acc|loki|(?=[\s\d]{3}|\t))", re.I)
 _FIXED_TAB = re.compile(r"[ \d]{0,5}\t([1-9]?)")
-SEQUENCE_NUMBER = re.compile(r"[\w ]{7}\d\s*")
+SEQUENCE_NUMBER = re.compile(r"(?:[\w ]{7}\d|(?!and\.|not\.|n?eqv\.)[a-z]{3}\w*\.\d+)\s*", re.I)  # or as `PHYS.12`
 # Read as blanks, so that the structure is found and they are the only fault. The last is Latin-1's no-break space.
 INVISIBLE = re.compile(r"[\xa0\xad\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff\udca0]")
 _CALL = re.compile(r"call\b.*\)", re.S)
@@ -232,6 +232,8 @@ class _Reader:
             start = len(line) - len(line[start:].lstrip())  # a name that ran into column 72 goes on here
         end, self.quote = code_end(line, start, self.quote if continues else "")
         code = line[start:end].rstrip()
+        if self.quote and not tab:
+            code = line[start:].ljust(72 - start)  # the blanks up to column 72 belong to an open string
         if not self.quote and code.endswith("&"):
             code = code[:-1]  # written to be valid in both forms
         self.filled = start + len(code.rstrip()) == 72

@@ -15,6 +15,7 @@ _KEYWORD = re.compile(r"[a-zA-Z]+")
 _SPECIAL = re.compile(r"""['"!]""")
 _LABEL_OR_SENTINEL = re.compile(r"[\s\d]*\d\s*|\s*[!c*]\$[\s\d]*", re.I)
 _MARGIN = re.compile(r"[ \t]*")
+_WIDEST_FIXED_MARGIN = 40  # so that there is room for code before column 72
 
 
 def cased(near: Element, text: str) -> str:
@@ -75,7 +76,8 @@ def laid_out(near: Element, lines: Iterable[str], margin: str) -> str:
         flush_left = code.startswith("#") or (source.fixed_form and code.startswith("!$"))
         if source.fixed_form and code.startswith("!$ "):
             code = "!$    " + code[3:]
-        result.append(("" if flush_left or not code else margin + step * levels) + cased(near, code))
+        lead = "" if flush_left or not code else margin + step * levels
+        result.append((lead[:_WIDEST_FIXED_MARGIN] if source.fixed_form else lead) + cased(near, code))
     return "".join(line + source.newline(near.start) for line in result)
 
 
