@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from loki_offload.analysis import Project
@@ -25,7 +24,6 @@ class _Expanded:
     text: str
 
 
-@dataclass(frozen=True)
 class ExpandIncludes(Transformation):
     """In the files of the call tree. Messages still name the lines of the included files."""
 
@@ -42,7 +40,6 @@ class ExpandIncludes(Transformation):
                 yield edit
 
 
-@dataclass(frozen=True)
 class RestoreIncludes(Transformation):
     """Included text that is still as it was becomes its line again."""
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from loki_offload.analysis import Designator, Flow, Symbol
 from loki_offload.directives import clauses_of, neutral_name
@@ -46,7 +45,6 @@ class BlockPointer:
     dummy: str
 
 
-@dataclass(frozen=True)
 class AimBlockPointers(FileByFile):
     def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
         return with_aliases(self._edits(driver, context), driver, context.project)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
@@ -51,7 +50,6 @@ class RuntimeName:
     path: str
 
 
-@dataclass(frozen=True)
 class AddFieldRuntime(Transformation):
     """It runs last, so that no other pass meets the module, and it can follow what they have decided."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
@@ -30,7 +29,6 @@ class _Chosen:
     offsets: tuple[int, ...]
 
 
-@dataclass(frozen=True)
 class PassMembers(Transformation):
     """Turn `call kernel(st)` into `call kernel(st%t, st%inner%rate)`, and the dummy into `st_t, st_inner_rate`.
 

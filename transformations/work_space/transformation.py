@@ -22,7 +22,6 @@ class Kept:
     name: str
 
 
-@dataclass(frozen=True)
 class ExpectWorkSpace(Transformation):
     """Until directives are lowered, all passes see buffers as allocatables, which overlap nothing."""
 

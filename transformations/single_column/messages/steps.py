@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from loki_offload.fortran import Edit
 from loki_offload.passes import Context, Transformation
@@ -29,7 +28,6 @@ class RecordMessages(Step):
         return record_messages(code)
 
 
-@dataclass(frozen=True)
 class KeepReplayOnHost(Transformation):
     """Later passes must not take the calls around a launch for kernel calls."""
 

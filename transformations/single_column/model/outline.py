@@ -31,7 +31,6 @@ class Part:
     depth: int = 0
 
 
-@dataclass(frozen=True)
 class FindParts(Transformation):
     """Leave the parts as facts, callers first. The steps add no calls, so they hold for all of them."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -30,7 +29,6 @@ def note_handwritten(kernel: Routine, original: str, context: Context) -> None:
         context.facts.add("", _Handwritten(kernel.source.path))
 
 
-@dataclass(frozen=True)
 class MarkHandwrittenCallees(Transformation):
     """A routine that a compute construct of the same file calls gets the ROUTINE directive that OpenACC implies."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +14,6 @@ from loki_offload.transformations.intrinsic_aliases import imports_for, unresolv
 from ..model.outline import Part
 
 
-@dataclass(frozen=True)
 class ImportIntrinsics(Transformation):
     """It comes last, so that one module serves all the steps."""
 

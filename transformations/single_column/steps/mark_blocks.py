@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from loki_offload.analysis import NameMaker, Placement, Region, data_regions, openmp_directives, pure_surroundings
 from loki_offload.directives import neutral
@@ -30,7 +29,6 @@ from ..model.device_code import gang_directive, launch
 from .mixed_mappings import split_mixed_mappings
 
 
-@dataclass(frozen=True)
 class MarkBlockLoops(FileByFile):
     """Plan a launch for each block loop, and drop the host's OpenMP directives from its region.
 

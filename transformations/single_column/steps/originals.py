@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from loki_offload.analysis import name_of
 from loki_offload.fortran import Edit, Routine, Source, read_lines
@@ -48,7 +47,6 @@ def keep_original(kernel: Routine, context: Context) -> str:
     return _unabridged(kernel, remembered.text, context)
 
 
-@dataclass(frozen=True)
 class RestoreHostCallees(Transformation):
     """What only removed calls lead to, such as an abort routine, gets its own calls back."""
 

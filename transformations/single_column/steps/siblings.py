@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -55,7 +54,6 @@ def note_sibling_calls(code: DeviceCode) -> None:
             code.context.facts.add("", _SiblingCall(site.callee.source.path))
 
 
-@dataclass(frozen=True)
 class LiftSiblings(Transformation):
     """Such a routine becomes `<host>_<name>`, beside its host in their module, or else in a new module before it."""
 
