@@ -22,6 +22,9 @@ from loki_offload.fortran import (
 )
 
 BINDING = re.compile(r"\s*\bbind\s*\([^)]*\)")  # its callers may be in C
+_COMMENT = re.compile(r"""!(?!\$)[^'"]*$|^\s*!(?!\$).*""")
+# A conditional that only sets the macro that it tests, and so leaves it the same whether it has run before or not.
+_SELF_GUARDED = re.compile(r"#\s*ifn?def\s+(\w+)\s*\n\s*(#\s*(?:define|undef)\s+\1\b.*)\s*#\s*endif")
 _MACRO_SETTING = re.compile(r"^[ \t]*#[ \t]*(?:define|undef)[ \t]+(\w+)", re.M)
 
 
@@ -106,9 +109,15 @@ def _place_before(user: Unit, kernel: Routine, places: dict[Unit, int]) -> int:
     return user.source.line_start(min([places.get(user, user.start), *own]))
 
 
+def _without_comments(kernel: Routine) -> str:
+    remarks = ("!", "c", "C", "*") if kernel.source.fixed_form else ()
+    lines = (line for line in kernel.text.splitlines() if not line.startswith(remarks) or line[1:2] == "$")
+    return "\n".join(line if line.lstrip().startswith("#") else _COMMENT.sub("", line) for line in lines)
+
+
 def _check_own_macros(kernel: Routine) -> None:
     """The second of two copies would find a macro as the first has left it."""
-    text = kernel.text
+    text = _SELF_GUARDED.sub(r"\2", _without_comments(kernel))
     settings = [(found[1], found.start(), "undef" in found[0]) for found in _MACRO_SETTING.finditer(text)]
     undone = {macro: is_undone for macro, _, is_undone in settings}
     first = {macro: (place, is_undone) for macro, place, is_undone in reversed(settings)}
@@ -121,7 +130,7 @@ def _check_own_macros(kernel: Routine) -> None:
 
 def _check_macros(kernel: Routine, place: int) -> None:
     passed = _MACRO_SETTING.findall(kernel.source.text, place, kernel.start)
-    text = " ".join([kernel.text, *(branch.test for branch in kernel.conditions)])
+    text = " ".join([_without_comments(kernel), *(branch.test for branch in kernel.conditions)])
     for macro in (macro for macro in passed if re.search(rf"\b{macro}\b", text)):
         message = (
             f"the device's version of `{kernel.name}` must come before its callers, where `{macro}` is not set yet"

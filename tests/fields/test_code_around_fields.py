@@ -152,6 +152,18 @@ IN_THE_DRIVER = {
     },
     "host_code_on_other_memory": TIME_LOOP
     | {"module": SHOWN, "setup": "shown => host(:,:,:,3)", "end": "shown(1,1,1) = shown(2,1,1) + k\nend do"},
+    "host_code_that_is_switched_off": {
+        "module": f"{SHOWN}\nlogical :: debug = .false.",
+        "setup": "shown => host(:,:,:,2)",
+        "end": "if (debug) print *, sum(shown)",
+    },
+    "array_of_the_type_of_a_flag": {
+        "members": "logical :: has_q = .true.",
+        "module": "logical, pointer :: mask(:,:)",
+        "setup": "allocate(mask(np,nb))",
+        "aiming": "self%t => self%f_t%get_view(ib)\nif (self%has_q) self%q => self%f_q%get_view(ib)",
+        "work": WORK + "mask(:,ibl) = st%q(:,1) > 3",
+    },
     "host_code_before_the_kernels": {"module": SHOWN, "setup": "shown => host(:,:,:,2)", "start": "print *, shown"},
     "field_by_another_name_after_the_kernels": {
         "setup": "other%f_t => st%f_q",

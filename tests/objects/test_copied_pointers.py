@@ -82,3 +82,13 @@ def test_what_is_only_read_through_the_copy_only_goes_up():
 @pytest.mark.parametrize("kernel", [f"{OWN}own = o\nown%v(1,1) = own%v(1,1) + ib", "value :: o\no%v(1,1) = ib"])
 def test_blocks_that_store_to_one_element_through_their_copies_are_refused(kernel):
     assert refusal_of(Scc(), program(kernel)).code == "block-dependence"
+
+
+def test_a_driver_may_hand_on_a_copy_that_it_has_made():
+    files = program("o%v(:,ib) = o%v(:,ib) + o%w(:,ib)")
+    text = (
+        files["m.F90"]
+        .replace("!$loki data", f"{OWN}own = o\n!$loki data")
+        .replace("kernel(o, ibl)", "kernel(own, ibl)")
+    )
+    assert_same(Scc(), files | {"m.F90": text}, emulate=True)

@@ -51,3 +51,38 @@ def test_a_reduction_comes_back():
 def test_an_object_with_addresses_cannot_come_back():
     module = "type box\nreal :: v(5)\nreal, pointer :: p(:)\nend type\ntype(box) :: b\n!$acc declare create(b)"
     assert refusal_of(Scc(), model(f"call physics{CALL}\nb%v(ibl) = 1", f"{MODULE}\n{module}")).code == "cannot-map"
+
+
+@pytest.mark.parametrize("kind", [Offload, Scc])
+def test_values_that_are_kept_over_a_time_step_are_not_overwritten(kind):
+    loop = "integer :: ibl\n!$loki data\ndo ibl = 1, 3\ncall add({}(:,ibl), b(:,ibl))\nend do\n!$loki end data".format
+    text = f"""\
+module m
+real(8) :: kept(4,3) = 2
+!$acc declare create(kept)
+contains
+subroutine add(x, y)
+real(8) :: x(4), y(4)
+y = y + x
+end subroutine
+subroutine by_name(b)
+real(8) :: b(4,3)
+{loop("kept")}
+end subroutine
+subroutine by_dummy(a, b)
+real(8) :: a(4,3), b(4,3)
+{loop("a")}
+end subroutine
+subroutine run(a)
+real(8) :: a(4,3)
+kept = 3
+do n = 1, 3
+call by_name(a)
+call by_dummy(a, kept)
+end do
+end subroutine
+end module
+"""
+    main = "use m\nreal(8) :: a(4,3) = 1\ncall run(a)\nprint *, a, kept\nend\n"
+    files = {"m.F90": text, "main.F90": f"program main\n{main}"}
+    assert_same(kind(resident_in=("run",)), files, ["by_name", "by_dummy"], emulate=True)

@@ -85,6 +85,9 @@ BODIES = {
     "  900 FORMAT('SHORT\n     &REST', I3)",
     "measured": "      DIMENSION Z(KLON)\n      DO 10 I = 1, N\n      Z(I) = T(I,1)\n"
     "      S(I) = Z(I) + LEN('X\n     &Y')\n   10 CONTINUE",
+    "closed_on_its_own_line": "      IF (N.GT.1) PRINT *, S(1:1),\n     & 'ABC\n     &DEF'\n      S(1:N) = 1",
+    "open_at_a_mark": f"      DO 10 I = 1, N\n{'      IF (T(I,1).GT.19) PRINT *, I, ' + chr(39):72}&\n"
+    "     &C'\n   10 S(I) = 1",
     "marked_for_both_forms": f"{'      CALL MORE(N, S':72}&\n     &)\n      END\n"
     "      SUBROUTINE MORE(N, S)\n      DOUBLE PRECISION S(N)\n      DO 10 I = 1, N\n   10 S(I) = S(I) + 1",
     "far_to_the_right": f"{'':60}WHERE (\n     &T(1:N,:) > 9)\n      T(1:N,:) = 1\n      ELSEWHERE (T(1:N,:) > 3)\n"

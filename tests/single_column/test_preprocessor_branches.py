@@ -214,3 +214,9 @@ def test_what_no_one_text_can_do_for_all_builds(case):
 def test_a_name_that_hides_another_only_where_it_is_used():
     files = in_kernel(EITHER("own = 3\nps = own", "ps = 1"), ONLY_A("real :: own"))
     assert transformed(Scc(), files, ["drive_physics"]).files != files
+
+
+def test_a_twinned_kernel_may_give_a_macro_its_default():
+    default = "! TURNS counts them\n#ifndef TURNS\n#define TURNS 3\n#endif\ninteger, parameter :: n = TURNS"
+    host = kernel("host", f"call physics({ARGUMENTS})", uses="use kernels")
+    assert_same(Scc(), in_kernel("ps = ps + n", default, o_F90=host), ["drive_physics"])

@@ -125,11 +125,14 @@ def _may_change(change: Access, setting: Variable, views: RegionViews) -> bool:
     both = change.variable, setting
     attributes = [attributes_on(variable, views.project) & {"pointer", "target"} for variable in both]
     one, other = (symbols_on(variable, views.project)[-1] for variable in both)
-    is_alike = bool(
-        one and other and "pointer" in one.attributes | other.attributes and keyword_of(one) == keyword_of(other)
-    )
+    is_alike = bool(one and other and (_may_show(one, other) or _may_show(other, one)))
     is_view = change.variable in views.views
     return bool(change.mode & Mode.WRITE) and all(attributes) and is_alike and not is_view
+
+
+def _may_show(pointer: Symbol, target: Symbol) -> bool:
+    has_room = bool(target.rank) or not pointer.rank
+    return "pointer" in pointer.attributes and has_room and keyword_of(pointer) == keyword_of(target)
 
 
 def _check_host_pointers(views: RegionViews, by_directives: bool) -> Iterator[Diagnostic]:

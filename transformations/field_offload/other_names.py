@@ -11,6 +11,7 @@ from loki_offload.fortran import Edit, Element, Loop, Module, Statement, builder
 from loki_offload.passes import Context, Tasks
 from loki_offload.transformations.field_api import is_field
 from loki_offload.transformations.field_offload.driver import DriverVariables
+from loki_offload.transformations.field_offload.pointers import shared_conditions
 from loki_offload.transformations.field_offload.region import RegionOffload
 from loki_offload.transformations.field_offload.runtime import has_library_members
 from loki_offload.transformations.field_offload.wrapped import is_wrapped
@@ -168,7 +169,9 @@ def _named(
         offload.context.notes.add("", PrivateName(project.scopes.address(root.owner), root.name))
     statements = [access.statement for access in accesses]
     names = [root.name if is_visible else variables.from_module(root, statements), *variable.members]
-    text, around, counters = "", list[str | Sweep](), 0
+    is_switched = on_host and start is offload.region.opening and all(map(offload.region.holds, statements))
+    text, counters = "", 0
+    around: list[str | Sweep] = [*shared_conditions(statements, offload.views)] if is_switched else []
     for name, symbol in zip(names, path, strict=True):
         text += f"%{name}" if text else name
         around += (f"{test}({text})" for attribute, test in STATUS_TESTS.items() if attribute in symbol.attributes)

@@ -142,20 +142,25 @@ def merged(pointers: Sequence[FieldPointer], start: Element) -> list[FieldPointe
 
 
 def guards_of(pointer: FieldPointer, views: RegionViews) -> list[str]:
-    first, *others = (_fixed_conditions(use, views) for use in pointer.uses)
+    shared, use = shared_conditions([use.reference.statement for use in pointer.uses], views), pointer.uses[0]
+    needed = field_api.existence_tests(use.designator, use.shared_steps)
+    return [*shared, *(test for test in needed if squeezed(test) not in map(squeezed, shared))]
+
+
+def shared_conditions(statements: list[Statement], views: RegionViews) -> list[str]:
+    """The tests, outermost first, that can be made as the region starts and without which none of them runs."""
+    first, *others = (_fixed_conditions(statement, views) for statement in statements)
     shared = []
     for depth, condition in enumerate(first):
         if any(list(map(squeezed, each[depth : depth + 1])) != [squeezed(condition)] for each in others):
             break
         shared.append(condition)
-    use = pointer.uses[0]
-    needed = field_api.existence_tests(use.designator, use.shared_steps)
-    return [*shared, *(test for test in needed if squeezed(test) not in map(squeezed, shared))]
+    return shared
 
 
-def _fixed_conditions(use: ViewUse, views: RegionViews) -> list[str]:
-    """The outer IF conditions around a use that already have their value when the region starts."""
-    region, statement = views.region, use.reference.statement
+def _fixed_conditions(statement: Statement, views: RegionViews) -> list[str]:
+    """The outer IF conditions around a statement that already have their value when the region starts."""
+    region = views.region
     found: list[str] = []
     for branch in branches_around(statement):
         if not region.holds(branch.construct) or not isinstance(branch.construct, If):

@@ -22,6 +22,7 @@ from loki_offload.fortran import (
 from loki_offload.passes import Context
 from loki_offload.transformations.facts import HostHelper, KeepsFields
 from loki_offload.transformations.field_offload.runtime import RuntimeName, has_library_members
+from loki_offload.transformations.module_directives import is_declared_on_device
 from loki_offload.transformations.offload import Mapping, Placed, Region
 from loki_offload.transformations.offload.emitter import call_statement, within
 from loki_offload.transformations.offload.marks import key_of
@@ -103,7 +104,9 @@ class KeptRegions:
             return []
         leaf = symbols_on(variable, self._project)[-1]
         tests = (test for attribute, test in STATUS_TESTS.items() if leaf and attribute in leaf.attributes)
-        lines = builder.only_if([f"{table.intrinsic(test)}({mapping.text})" for test in tests], [call])
+        # Declared data is updated from the host's copy, whatever the table holds.
+        fresh = [table.call("host_reads", table.bytes(memory))] * (is_held and is_declared_on_device(variable.root))
+        lines = builder.only_if([f"{table.intrinsic(test)}({mapping.text})" for test in tests], [*fresh, call])
         return [(is_held, line) for line in under(mapping.compiled, within(mapping.guards, lines))]
 
     def _may_lie_in_kept_data(self, variable: Variable) -> bool:

@@ -11,12 +11,12 @@ from operator import attrgetter
 
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran.margins import margin_changes
-from loki_offload.fortran.reader import SEQUENCE_NUMBER
+from loki_offload.fortran.reader import SEQUENCE_NUMBER, read_lines
 from loki_offload.fortran.source import Origins, Source
 from loki_offload.fortran.wrapping import line_breaks
 
 Span = tuple[int, int]
-_BEFORE_OPEN_STRING = re.compile(r"""([ \d]{5}.(?:[^'"!]|'[^']*'|"[^"]*")*?)(?:'(?:[^']|'')*+|"(?:[^"]|"")*+)""")
+_MASKED_STRING = re.compile(r"' *'")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +45,8 @@ def apply_edits(source: Source, edits: Iterable[Edit]) -> Source:
     given = [edit for edit in edits if edit.text or edit.end > edit.start or edit.needs or edit.shift]
     needed = dict.fromkeys(need for edit in given for need in edit.needs)
     given += needed
-    edited, touched, shifts = _splice(source, [*given, *_without_sequence_numbers(source, given)])
+    columns = *_without_sequence_numbers(source, given), *_with_open_strings_in_place(source, given)
+    edited, touched, shifts = _splice(source, [*given, *columns])
     if margins := list(margin_changes(edited, shifts)):
         edited, touched = _with_margins(edited, margins, touched)
     breaks = [Edit(edited, *each) for each in line_breaks(edited, touched)]
@@ -80,15 +81,18 @@ def _without_sequence_numbers(source: Source, edits: list[Edit]) -> Iterator[Edi
         is_beyond_code = SEQUENCE_NUMBER.fullmatch(line, 72) or line[72:].strip() == "&"
         if is_beyond_code and not any(edit.start < end and begin < edit.end for edit in edits):
             yield Edit(source, begin, end, "")
-        yield from _with_open_string_in_place(source, start, line, edits)
 
 
-def _with_open_string_in_place(source: Source, start: int, line: str, edits: list[Edit]) -> Iterator[Edit]:
-    """A string that goes on in the next line has blanks up to column 72, so it must keep its column."""
-    found = _BEFORE_OPEN_STRING.fullmatch(line[:72])
-    place = start + found.end(1) if found else start
-    if found and not any(edit.start < start + len(line) and place < edit.end for edit in edits):
-        yield Edit(source, place, place, source.newline(start) + "     &".ljust(found.end(1)), order=400)
+def _with_open_strings_in_place(source: Source, edits: list[Edit]) -> Iterator[Edit]:
+    """A fixed-form string that goes on in the next line has blanks up to column 72, so it must keep its column."""
+    rests = (source.text[edit.end : source.line_end(edit.end)] for edit in edits if source.fixed_form)
+    for line in read_lines(source) if any("'" in rest or '"' in rest for rest in rests) else ():
+        for string in _MASKED_STRING.finditer(line.mask) if line.pieces[1:] and not line.kind else ():
+            place = line.offset(string.start())
+            start, end = source.line_start(place), source.line_end(place)
+            near = [edit for edit in edits if start < edit.end and edit.start < end]
+            if near and line.offset(string.end() - 1) > end and all(edit.end <= place for edit in near):
+                yield Edit(source, place, place, source.newline(start) + "     &".ljust(place - start), order=400)
 
 
 def _splice(source: Source, edits: list[Edit]) -> tuple[Source, list[Span], list[tuple[int, int]]]:

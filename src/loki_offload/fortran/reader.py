@@ -225,7 +225,7 @@ class _Reader:
             start, continues = tab.end(), bool(tab.group(1))
         else:
             start, continues = 6, line[5:6] not in ("", " ", "0")
-            if SEQUENCE_NUMBER.fullmatch(line, 72):
+            if SEQUENCE_NUMBER.fullmatch(line, 72) or line[72:].strip() == "&":
                 line = line[:72]
         continues = continues and self.open is not None and not self.open.kind
         if continues and self.filled and not self.quote:

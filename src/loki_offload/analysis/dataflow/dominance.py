@@ -193,9 +193,9 @@ def _has_address(variable: Variable) -> bool:
 
 
 def _may_show(pointer: Variable, target: Variable) -> bool:
-    """Whether it is a pointer to a scalar of the target's type, which any code may have aimed."""
+    """Whether both are scalars of one type, and any code may have aimed the first at the second."""
     own, other = symbols_on_path(pointer)[-1], symbols_on_path(target)[-1]
-    is_scalar = own and "pointer" in own.attributes and not (own.rank or own.is_derived)
+    is_scalar = own and other and "pointer" in own.attributes and not (own.rank or other.rank or own.is_derived)
     return bool(is_scalar) and type_keyword(own) == type_keyword(other) and _has_address(target)
 
 

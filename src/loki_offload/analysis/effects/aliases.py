@@ -13,7 +13,7 @@ from loki_offload.analysis.names.designators import resolve
 from loki_offload.analysis.names.scopes import Scopes
 from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.diagnostics import Refusal
-from loki_offload.fortran.constructs import Block
+from loki_offload.fortran.constructs import Block, Loop
 from loki_offload.fortran.expressions import Reference
 from loki_offload.fortran.statements import Allocation, Assignment, Directive, PointerAssignment
 from loki_offload.fortran.units import Routine
@@ -24,7 +24,7 @@ LONGEST_PATH = 8  # ends the chase through linked lists
 class Aliases:
     """Follows pointer assignments, local copies of objects with pointers, EQUIVALENCE and NAMELIST."""
 
-    def __init__(self, routine: Routine, scopes: Scopes) -> None:
+    def __init__(self, routine: Routine, scopes: Scopes, for_callers: bool = False) -> None:
         self.links: list[tuple[Variable, Variable]] = []
         for assignment in routine.find(PointerAssignment):
             try:
@@ -34,7 +34,7 @@ class Aliases:
             ends = [resolve(each, scopes) if isinstance(each, Reference) else None for each in (pointer, target)]
             if ends[0] and ends[1]:
                 self.links.append((ends[0].variable, ends[1].variable))
-        self._copied = dict.fromkeys(_local_copies(routine, scopes))
+        self._copied = dict.fromkeys(_local_copies(routine, scopes, for_callers))
         self.links += self._copied
         for scope in scopes.of(routine).chain():
             for storage in scope.storage:
@@ -69,16 +69,17 @@ class Aliases:
         return [replace(access, variable=each, mode=mode, designator=None) for each in targets]
 
 
-def _local_copies(routine: Routine, scopes: Scopes) -> Iterator[tuple[Variable, Variable]]:
+def _local_copies(routine: Routine, scopes: Scopes, for_callers: bool) -> Iterator[tuple[Variable, Variable]]:
     symbols = (symbol for owner in (routine, *routine.find(Block)) for symbol in scopes.of(owner).made.values())
     if not any(symbol.is_derived and symbol.is_local_to(routine) and holds_pointers(symbol) for symbol in symbols):
         return
-    # A driver copies a group so that UPDATE_VIEW can aim its views elsewhere, which FieldOffload follows.
-    is_driver = any(line.starts_with("loki", "data") for line in routine.find(Directive))
+    # The data passes follow what a driver copies before its loops, and the groups that UPDATE_VIEW aims anew.
+    marks = (line for line in routine.find(Directive) if not for_callers)
+    is_driver = any(line.starts_with("loki", word) for line in marks for word in ("data", "planned"))
     for statement in (*routine.find(Assignment), *routine.find(Allocation)):
         with suppress(Refusal):  # its effects count all that it names as read and written
             for copy, original, is_local in copied_pointers(statement, scopes):
-                if is_local and not (is_driver and _is_in_group(copy, scopes)):
+                if is_local and not (is_driver and (not statement.enclosing(Loop) or _is_in_group(copy, scopes))):
                     yield copy, original
 
 

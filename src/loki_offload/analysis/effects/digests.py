@@ -100,7 +100,7 @@ class _Digester:
         if is_unclear(routine, statements):
             self.declared()
             self._note(faults_of(routine, statements))
-        aliases, macros = Aliases(routine, scopes), scopes.macros(routine.header)
+        aliases, macros = Aliases(routine, scopes, for_callers=True), scopes.macros(routine.header)
         if aliases.links:
             digest["aliases"] = [[self._address(end) for end in link] for link in aliases.links]
         symbols = scopes.of(routine).symbols
