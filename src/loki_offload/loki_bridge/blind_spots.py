@@ -58,7 +58,8 @@ def check_strings(handed: Handed, edits: Sequence[Edit]) -> None:
     for statement in {row.statement: None for row in handed.rows if row.statement and source.fixed_form}:
         line = statement.line
         strings = [found.span() for found in STRING.finditer(line.code)] if not line.kind else []
-        breaks = [line.offset(index - 1) for index, _ in line.pieces[1:] if any(a < index < b for a, b in strings)]
+        cut = (start for (_, start), (index, _) in pairwise(line.pieces) if any(a < index < b for a, b in strings))
+        breaks = [source.line_end(start) - 1 for start in cut]
         for offset in (each for each in breaks if source.line_end(each) - source.line_start(each) < 72):
             if any(edit.start <= offset < edit.end for edit in edits):
                 message = "a Loki pass rewrites this statement, whose string would lose the blanks that end a line"

@@ -40,7 +40,7 @@ class Piece:
             ends = [*(index for index, _ in line.pieces[1:]), len(line.code)]
             for (index, offset), end in zip(line.pieces, ends, strict=True):
                 found += _COMMENT.findall(self.source.text, position, offset)
-                position = offset + end - index
+                position = min(offset + end - index, self.source.line_end(offset))  # an open string is padded
         return [comment.rstrip() for comment in (*found, *_COMMENT.findall(self.source.text, position, self.end))]
 
 
