@@ -103,7 +103,10 @@ def _candidates(offload: RegionOffload, elements: set[str]) -> Iterator[Access]:
         if not (root.rank or access.variable.members) or views.region.holds(root.owner):
             continue
         *holders, array = symbols_on(access.variable, views.project)
-        if array is None or not _can_be_named(holders, array, is_wrapped(access.variable, offload.context)):
+        if array is None:
+            continue
+        is_data = is_wrapped(access.variable, offload.context)
+        if not _can_be_named(holders, array, is_data):
             continue
         if is_field(array) and _fetches_to_host(access, offload):
             yield access
@@ -111,7 +114,7 @@ def _candidates(offload: RegionOffload, elements: set[str]) -> Iterator[Access]:
             continue
         is_alias = not access.designator and "pointer" in root.attributes and root.is_local_to(views.region.routine)
         if (
-            (_may_be_shared(root, [*filter(None, holders), array]) or is_wrapped(access.variable, offload.context))
+            (_may_be_shared(root, [*filter(None, holders), array]) or is_data)
             and not any(variable.holds(access.variable) for variable in repointed)
             and not (is_alias or any(views.overlapping(access.variable)))
         ):

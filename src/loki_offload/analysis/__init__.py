@@ -48,7 +48,6 @@ __all__ = [
     "callee_names", "components", "condition_of", "constant_value", "data_regions", "declared_type", "formula_at",
     "has_deferred_type", "holds_allocatables", "holds_pointers", "home_of", "intrinsic_call", "intrinsic_name",
     "invocations_in", "is_hidden", "jump_target", "jumps_out", "kind_named", "lineage", "listed", "mentioning_anywhere",
-    "name_of", "openmp_directives", "parallel_around", "pure_surroundings",
-    "routines_behind", "short_name", "spelt", "statements_anywhere",
-    "type_of", "types_within", "with_included",
+    "name_of", "openmp_directives", "parallel_around", "pure_surroundings", "routines_behind", "short_name", "spelt",
+    "statements_anywhere", "type_of", "types_within", "with_included",
 ]  # fmt: skip

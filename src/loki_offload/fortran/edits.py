@@ -11,7 +11,7 @@ from operator import attrgetter
 
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran.margins import margin_changes
-from loki_offload.fortran.reader import SEQUENCE_NUMBER, read_lines
+from loki_offload.fortran.reader import ends_at_column_72, read_lines
 from loki_offload.fortran.source import Origins, Source
 from loki_offload.fortran.wrapping import line_breaks
 
@@ -78,8 +78,7 @@ def _without_sequence_numbers(source: Source, edits: list[Edit]) -> Iterator[Edi
     for start in {source.line_start(place) for place in inside if place > source.line_start(place)}:
         line = source.text[start : source.line_end(start)]
         begin, end = start + len(line[:72].rstrip()), start + len(line)
-        is_beyond_code = SEQUENCE_NUMBER.fullmatch(line, 72) or line[72:].strip() == "&"
-        if is_beyond_code and not any(edit.start < end and begin < edit.end for edit in edits):
+        if ends_at_column_72(line) and not any(edit.start < end and begin < edit.end for edit in edits):
             yield Edit(source, begin, end, "")
 
 

@@ -60,6 +60,11 @@ class Line:
         return offset + index - start
 
 
+def ends_at_column_72(line: str) -> bool:
+    """Whether the rest of a fixed-form line is a sequence number, or the `&` that free form needs."""
+    return bool(SEQUENCE_NUMBER.fullmatch(line, 72)) or line[72:].strip() == "&"
+
+
 def code_end(text: str, start: int = 0, quote: str = "") -> tuple[int, str]:
     """Where the comment of a physical line starts, and the quote of a string that is still open there."""
     position = start
@@ -225,7 +230,7 @@ class _Reader:
             start, continues = tab.end(), bool(tab.group(1))
         else:
             start, continues = 6, line[5:6] not in ("", " ", "0")
-            if SEQUENCE_NUMBER.fullmatch(line, 72) or line[72:].strip() == "&":
+            if ends_at_column_72(line):
                 line = line[:72]
         continues = continues and self.open is not None and not self.open.kind
         if continues and self.filled and not self.quote:

@@ -39,35 +39,24 @@ class Sizes:
         """
         is_plain = is_size_of_grid(extents, self._loop, self._code) and not any("$" in text for text in extents)
         build = "" if is_plain and not bounds else build_test(calls, self._loop)
-        with self._additions.only_for(calls if build else [self._loop]):
-            return self._of(extents, conditions, shares, bounds, array, build)
-
-    def _of(
-        self,
-        extents: Sequence[str],
-        conditions: Sequence[str],
-        shares: Mapping[str, int],
-        bounds: Mapping[str, str],
-        array: str,
-        build: str,
-    ) -> str:
         driver, additions = self._driver, self._additions
-        size, tests = product(extents, driver, additions), self._tests([*extents, *bounds.values()], conditions)
-        if not (tests or shares or bounds or build):
-            return size
-        key = size, build, *tests, *shares, *bounds
-        if key not in self._variables:
-            name = self._variables[key] = additions.name(driver, f"loki_size_{array}")
-            additions.declare(driver, builder.declaration(long_integer(driver, additions), name, *shares))
-            values = {share: product(extents[:count], driver, additions) for share, count in shares.items()}
-            values |= {bound: additions.spelt(driver, text) for bound, text in bounds.items()}
-            if bounds:
-                additions.declare(driver, builder.declaration("integer", *bounds))
-            if tests or build:
-                self.lines += [builder.assignment(name, 1), *(builder.assignment(other, 0) for other in values)]
-            settings = (builder.assignment(*pair) for pair in {name: size, **values}.items())
-            self.lines += under(build, builder.only_if(tests, settings))
-        return self._variables[key]
+        with additions.only_for(calls if build else [self._loop]):
+            size, tests = product(extents, driver, additions), self._tests([*extents, *bounds.values()], conditions)
+            if not (tests or shares or bounds or build):
+                return size
+            key = size, build, *tests, *shares, *bounds
+            if key not in self._variables:
+                name = self._variables[key] = additions.name(driver, f"loki_size_{array}")
+                additions.declare(driver, builder.declaration(long_integer(driver, additions), name, *shares))
+                values = {share: product(extents[:count], driver, additions) for share, count in shares.items()}
+                values |= {bound: additions.spelt(driver, text) for bound, text in bounds.items()}
+                if bounds:
+                    additions.declare(driver, builder.declaration("integer", *bounds))
+                if tests or build:
+                    self.lines += [builder.assignment(name, 1), *(builder.assignment(other, 0) for other in values)]
+                settings = (builder.assignment(*pair) for pair in {name: size, **values}.items())
+                self.lines += under(build, builder.only_if(tests, settings))
+            return self._variables[key]
 
     def _tests(self, extents: Sequence[str], conditions: Sequence[str]) -> list[str]:
         if is_size_of_grid(extents, self._loop, self._code):

@@ -81,9 +81,9 @@ class Flow:
             return False
         is_global = any(variable.root.is_global and "parameter" not in variable.root.attributes for variable in needs)
         shared = [need for need, change in needs.items() if change & Mode.WRITE and _has_address(need)]
-        aliases = self._project.summaries.aliases(self._routine) if shared else None
-        for target in (target for need in shared for target in aliases.targets(need)) if aliases else ():
-            needs[target] = needs.get(target, Mode.NONE) | Mode.WRITE
+        for need in shared:
+            for target in self._project.summaries.aliases(self._routine).targets(need):
+                needs[target] = needs.get(target, Mode.NONE) | Mode.WRITE
         for statement in statements if needs else ():
             if statement in self._harmless:
                 continue
