@@ -3,7 +3,7 @@
 import pytest
 
 from loki_offload.pipelines.scc import Scc
-from support import assert_same
+from support import assert_same, refusal_of
 
 MAIN = """\
       DOUBLE PRECISION T(6,5,3), S(6,3)
@@ -100,3 +100,35 @@ def test_what_rests_on_column_72(kind):
     head = MODEL[: MODEL.index("      USE TABLES")]
     declarations = "      DOUBLE PRECISION T(KLON,KLEV), S(KLON)\n"
     assert_same(Scc(), {"main.f": MAIN, "model.f": f"{head}{declarations}{BODIES[kind]}\n      END\n"})
+
+
+def with_kernel(body, others=""):
+    head = MODEL[: MODEL.index("      DIMENSION Z")].replace("REAL(KIND=RK) (S - T, Z)", "REAL(RK) (F, S-T, X-Z)")
+    lines = [*body.splitlines(), "END", *others.splitlines()]
+    return {"main.f": MAIN, "tables.f": TABLES, "model.f": head + "".join(f"      {line}\n" for line in lines)}
+
+
+def test_statement_functions_may_have_implicit_types():
+    body = "F(X) = X / 3 + Z\nNEXT(J) = J + 1\nDO I = 1, N\nZ = T(I,1)\nS(I) = F(T(I,NEXT(2))) + G(2)\nEND DO"
+    assert not assert_same(Scc(), with_kernel(body), emulate=True).warnings
+
+
+def test_a_first_assignment_to_an_array_of_a_module_defines_no_function():
+    files = with_kernel("G(N) = 3\nS(1:N) = G(1)")
+    assert "`g`" in refusal_of(Scc(), files).message.lower()
+
+
+CALLEE = "SUBROUTINE FILL(A, B)\nDOUBLE PRECISION A(1), B\nA(1) = 3\nB = 4\nEND"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [("Z, S(I)", "this is a scalar"), ("S(I), T", "this is an array"), ("S(I), K", "this is integer")],
+)
+def test_arguments_that_only_a_call_without_an_interface_takes(arguments, cause):
+    files = with_kernel(f"DO I = 1, N\nCALL FILL({arguments})\nS(I) = Z\nEND DO", CALLEE)
+    assert cause in refusal_of(Scc(), files).message
+
+
+def test_an_element_may_start_an_array():
+    assert_same(Scc(), with_kernel("DO I = 1, N\nCALL FILL(S(I), Z)\nS(I) = S(I) + Z\nEND DO", CALLEE))

@@ -220,3 +220,31 @@ def test_a_twinned_kernel_may_give_a_macro_its_default():
     default = "! TURNS counts them\n#ifndef TURNS\n#define TURNS 3\n#endif\ninteger, parameter :: n = TURNS"
     host = kernel("host", f"call physics({ARGUMENTS})", uses="use kernels")
     assert_same(Scc(), in_kernel("ps = ps + n", default, o_F90=host), ["drive_physics"])
+
+
+GENERIC = (
+    "module halves\ninterface half\nmodule procedure half4, half8\nend interface\ncontains\n"
+    + "".join(f"real({n}) function half{n}(x)\nreal({n}), intent(in) :: x\nhalf{n} = x / 2\nend\n" for n in (4, 8))
+    + "end module\n"
+)
+HALVED = COLUMNS("z = pt(jl,1)\nps(jl) = half(z)")
+
+
+@pytest.mark.parametrize("uses", ["use chosen", EITHER("use coarse", "use fine")])
+def test_a_generic_is_not_resolved_by_the_kind_of_one_build(uses):
+    files = in_kernel(HALVED, "real(rk) :: z", f"use halves\n{uses}", halves_F90=GENERIC)
+    refusal = refusal_of(Scc(), files, ["drive_physics"])
+    assert "which routine `half`" in refusal.message
+    assert "--cpp" in refusal.help
+
+
+def test_a_kind_that_is_the_same_in_all_builds_resolves_a_generic():
+    uses = "use halves\n" + EITHER("use fine", "use kinds, only: rk => wp")
+    files = in_kernel(HALVED, "real(rk) :: z", uses, halves_F90=GENERIC)
+    files["kinds.F90"] = files["kinds.F90"].replace("kind(1d0)", "8")
+    assert_same_in_both_builds(files, ["drive_physics"])
+
+
+def test_a_sum_has_the_kind_of_each_build():
+    body = "z = pt / 3\n" + COLUMNS("ps(jl) = 1e9_wp * (sum(z(jl,:)) - sum(z(kidia:kfdia,1) * 0))")
+    assert_same_in_both_builds(in_kernel(body, "real(rk) :: z(klon, klev)", "use chosen"), ["drive_physics"])

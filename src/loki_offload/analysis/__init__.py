@@ -22,6 +22,7 @@ from loki_offload.analysis.names.derived_types import (
     holds_allocatables,
     holds_pointers,
     lineage,
+    symbols_on_path,
     type_of,
     types_within,
 )
@@ -30,6 +31,7 @@ from loki_offload.analysis.names.hiding import formula_at, intrinsic_call, intri
 from loki_offload.analysis.names.included_code import mentioning_anywhere, statements_anywhere
 from loki_offload.analysis.names.intrinsic_types import KIND_POSITIONS
 from loki_offload.analysis.names.intrinsics import ELEMENTAL_FUNCTIONS, FUNCTIONS, INQUIRIES
+from loki_offload.analysis.names.meanings import common_source, is_always_there, meanings
 from loki_offload.analysis.names.naming import MAX_NAME_LENGTH, NameMaker
 from loki_offload.analysis.names.scopes import Scope, Scopes
 from loki_offload.analysis.names.symbols import Association, Procedure, Symbol, Variable
@@ -41,13 +43,13 @@ from loki_offload.fortran.jumps import jump_target, jumps_out
 
 __all__ = [
     "ASSIGNMENT", "DEFAULT", "DOUBLE", "ELEMENTAL_FUNCTIONS", "FINALISATION", "FUNCTIONS", "INQUIRIES",
-    "KIND_POSITIONS", "MAX_NAME_LENGTH", "NUMBER_TYPES",
-    "Access", "Association", "Designator", "FieldGroups", "Flow", "Invocation",
-    "Item", "Kind", "Mode", "NameMaker", "Overwrites", "Placement", "Procedure", "Project", "Promises", "Proof",
-    "Region", "Scope", "Scopes", "Stretch", "Symbol", "Target", "Test", "Variable", "ViewSource", "branches_around",
-    "callee_names", "components", "condition_of", "constant_value", "data_regions", "declared_type", "formula_at",
-    "has_deferred_type", "holds_allocatables", "holds_pointers", "home_of", "intrinsic_call", "intrinsic_name",
-    "invocations_in", "is_hidden", "jump_target", "jumps_out", "kind_named", "lineage", "listed", "mentioning_anywhere",
-    "name_of", "openmp_directives", "parallel_around", "pure_surroundings", "routines_behind", "short_name", "spelt",
-    "statements_anywhere", "type_of", "types_within", "with_included",
+    "KIND_POSITIONS", "MAX_NAME_LENGTH", "NUMBER_TYPES", "Access", "Association", "Designator", "FieldGroups", "Flow",
+    "Invocation", "Item", "Kind", "Mode", "NameMaker", "Overwrites", "Placement", "Procedure", "Project", "Promises",
+    "Proof", "Region", "Scope", "Scopes", "Stretch", "Symbol", "Target", "Test", "Variable", "ViewSource",
+    "branches_around", "callee_names", "common_source", "components", "condition_of", "constant_value", "data_regions",
+    "declared_type", "formula_at", "has_deferred_type", "holds_allocatables", "holds_pointers", "home_of",
+    "intrinsic_call", "intrinsic_name", "invocations_in", "is_always_there", "is_hidden", "jump_target", "jumps_out",
+    "kind_named", "lineage", "listed", "meanings", "mentioning_anywhere", "name_of", "openmp_directives",
+    "parallel_around", "pure_surroundings", "routines_behind", "short_name", "spelt", "statements_anywhere",
+    "symbols_on_path", "type_of", "types_within", "with_included",
 ]  # fmt: skip

@@ -70,6 +70,11 @@ class Element(Node):
         """The preprocessor branches that it stands in, outermost first."""
         return self.first.line.conditions
 
+    @property
+    def build_tests(self) -> frozenset[str]:
+        """The tests of its `conditions`. Another conditional with the same test goes the same way."""
+        return frozenset([condition.test for condition in self.conditions])
+
     def ancestors(self) -> Iterator[Construct]:
         """The constructs and units around it, innermost first."""
         branch = self.branch

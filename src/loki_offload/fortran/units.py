@@ -10,7 +10,7 @@ from loki_offload.fortran.brackets import closing, items, outside
 from loki_offload.fortran.declarations import Declaration, Entity, Specification, Storage, TypeSpec, read_type
 from loki_offload.fortran.lazy import cached_property
 from loki_offload.fortran.nodes import Construct, Element, Expression, Statement
-from loki_offload.fortran.statements import Assignment, Include
+from loki_offload.fortran.statements import Assignment, Include, Preprocessor
 
 _PREFIX = re.compile(r"(pure|impure|elemental|recursive|non_recursive|module|simple|attributes\s*\([^)]*\))\s*")
 _ROUTINE = re.compile(r"(subroutine|function)(\s*)([a-z][\w$]*)\s*")
@@ -148,6 +148,12 @@ class Routine(Unit):
     @cached_property
     def dummies(self) -> list[str]:
         return [argument.key for argument in self.signature.arguments]
+
+    @cached_property
+    def changed_macros(self) -> frozenset[str]:
+        """Those that it defines or undefines, so that a test of one may come out otherwise at another place."""
+        settings = (line.code for line in self.find(Preprocessor) if line.keyword in ("define", "undef"))
+        return frozenset(name for line in settings for name in re.findall(r"\w+", line)[1:2])
 
     @property
     def is_function(self) -> bool:

@@ -7,7 +7,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from loki_offload.analysis import FUNCTIONS, NameMaker, Symbol, intrinsic_call, is_hidden
+from loki_offload.analysis import (
+    FUNCTIONS,
+    NameMaker,
+    Symbol,
+    common_source,
+    intrinsic_call,
+    is_always_there,
+    is_hidden,
+    meanings,
+)
 from loki_offload.fortran import (
     Declaration,
     Edit,
@@ -27,7 +36,6 @@ from loki_offload.passes import Context
 
 from ..model.builds import PREPROCESS, build_test
 from ..model.device_code import DeviceCode
-from ..model.meanings import common_source, is_always_there, meanings
 from ..model.translation import MACRO, home_module
 from .clashes import shadowing_in, withholding
 from .publishing import Contested, Wanted
@@ -165,7 +173,7 @@ class Additions:
     def _local_name(self, routine: Routine, module: str, name: str, home: Module | None) -> str:
         project = self._project
         meaning = project.lookup(name, routine.last)
-        if meaning and len(meanings(name, routine.last, project)) == 1 and _is_from(meaning, module, name, home):
+        if meaning and len(meanings(name, routine.last, project.scopes)) == 1 and _is_from(meaning, module, name, home):
             return name  # some builds have it already
         scope = project.scope(routine)
         # A new name would take the old one from a USE without ONLY.
@@ -174,7 +182,7 @@ class Additions:
         if (
             is_brought
             and isinstance(meaning, Symbol | TypeDefinition)
-            and len(meanings(name, routine.last, project)) > 1
+            and len(meanings(name, routine.last, project.scopes)) > 1
         ):
             self._imports.setdefault(routine, {})[_Import(module, name, name)] = uses
         return self.name(routine, name, home)
@@ -186,10 +194,10 @@ class Additions:
         if not isinstance(meaning, Symbol | TypeDefinition):
             return False
         is_at_home = home is not None and home.holds(routine)
-        if not (is_at_home or all(is_always_there(name, place, project) for place in places)):
+        if not (is_at_home or all(is_always_there(name, place, project.scopes) for place in places)):
             return False
-        if any(len(meanings(name, place, project)) > 1 for place in places):
-            return all(common_source(name, place, project) == (module, name) for place in places)
+        if any(len(meanings(name, place, project.scopes)) > 1 for place in places):
+            return all(common_source(name, place, project.scopes) == (module, name) for place in places)
         return _is_from(meaning, module, name, home)
 
     def _macro(self, routine: Routine, name: str) -> str:

@@ -12,7 +12,6 @@ from loki_offload.transformations import offload
 from loki_offload.transformations.offload import Launch, Placed, Plan, Update
 from loki_offload.transformations.offload.entries import Clause
 
-from ..model.builds import tests_around
 from ..model.device_code import DeviceCode, launch, routine_of
 
 
@@ -62,7 +61,7 @@ def mapped_already(plan: Plan, loop: Loop, in_all_builds: bool = False) -> set[s
     """The variables of the regions around a loop, and those that the driver has put on the device for good."""
     earlier = [placed for placed in plan.placed if placed.opening.start < loop.start]
     if in_all_builds:
-        earlier = [placed for placed in earlier if tests_around(placed.opening) <= tests_around(loop)]
+        earlier = [placed for placed in earlier if placed.opening.build_tests <= loop.build_tests]
     ended = [placed for placed in earlier if placed.closing and not placed.holds(loop)]
     lasting = (
         placed.entry

@@ -12,10 +12,6 @@ from loki_offload.fortran.words import names_in
 PREPROCESS = "pass --cpp with your -D and -I flags"
 
 
-def tests_around(element: Element) -> frozenset[str]:
-    return frozenset(condition.test for condition in element.conditions)
-
-
 def is_balanced(elements: Iterable[Element]) -> bool:
     """Whether each conditional that starts, goes on or ends among some neighbours lies wholly within them."""
     depth = 0
@@ -33,9 +29,7 @@ def build_test(places: Iterable[Element], around: Element) -> str:
     if not (test and routine):
         return ""
     # New lines stand earlier than the places, where such a macro may have another value.
-    settings = (line.code for line in routine.find(Preprocessor) if line.keyword in ("define", "undef"))
-    changed = {word for line in settings for word in re.findall(r"\w+", line)[1:2]}
-    return test if changed.isdisjoint(re.findall(r"\w+", test)) else ""
+    return test if routine.changed_macros.isdisjoint(re.findall(r"\w+", test)) else ""
 
 
 def check_modules_exist(portable: str, place: Element, routine: Routine, project: Project) -> None:
@@ -50,4 +44,4 @@ def check_modules_exist(portable: str, place: Element, routine: Routine, project
 
 def is_optional(module: Module, routine: Routine, project: Project) -> bool:
     """Whether the preprocessor may leave a module out of a build that has a routine."""
-    return not tests_around(module) <= tests_around(routine) and len(project.scopes.modules_named(module.name)) == 1
+    return not module.build_tests <= routine.build_tests and len(project.scopes.modules_named(module.name)) == 1

@@ -13,12 +13,11 @@ from loki_offload.analysis import (
     formula_at,
     intrinsic_call,
     intrinsic_name,
+    meanings,
 )
 from loki_offload.fortran import Element, Expression, Range, Reference, Routine, builder
 from loki_offload.fortran.words import names_in, substituted
 from loki_offload.symbolic import Expr, formula
-
-from .meanings import meanings
 
 
 class Bounds(NamedTuple):
@@ -183,7 +182,7 @@ def evaluated(text: str, place: Element, project: Project) -> Expr:
     def value_of(name: str) -> str | None:
         symbol = project.lookup(name, place)
         value = constant_value(symbol) if isinstance(symbol, Symbol) else None
-        return None if value is None or len(meanings(name, place, project)) > 1 else str(value)
+        return None if value is None or len(meanings(name, place, project.scopes)) > 1 else str(value)
 
     return formula_at(substituted(text, value_of), place, project.scopes)
 

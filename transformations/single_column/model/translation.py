@@ -11,9 +11,11 @@ from functools import partial
 from loki_offload.analysis import (
     Project,
     Symbol,
+    common_source,
     constant_value,
     formula_at,
     intrinsic_call,
+    meanings,
     type_of,
 )
 from loki_offload.fortran import (
@@ -29,8 +31,6 @@ from loki_offload.fortran.words import names_in, substituted, without_inquiries
 
 from .characters import character_type, whole_type
 from .device_code import Body, DeviceCode
-from .implicit_types import implicit_type
-from .meanings import common_source, meanings
 
 MACRO = "loki_macro"  # in the place of a module, for a name that its own file defines as a macro
 _STANDARD_KINDS = {
@@ -48,8 +48,8 @@ def portable(text: str, place: Element, project: Project) -> str:
 
     def value_of(place: Element, depth: int, name: str) -> str | None:
         meaning = project.lookup(name, place)
-        if isinstance(meaning, Symbol | TypeDefinition) and len(meanings(name, place, project)) > 1:
-            source = common_source(name, place, project)
+        if isinstance(meaning, Symbol | TypeDefinition) and len(meanings(name, place, project.scopes)) > 1:
+            source = common_source(name, place, project.scopes)
             return source and "$".join(source)
         if isinstance(meaning, TypeDefinition) and isinstance(meaning.parent, Module):
             return f"{meaning.parent.name}${meaning.name}"
@@ -100,16 +100,18 @@ def _declared_type(symbol: Symbol, project: Project) -> str | None:
     if len(types) > 1 or symbol.type.keyword == "macro" or _LONGER_WORD.match(typed.mask):
         return None
     definition = type_of(symbol)  # its name may be that of a generic constructor too
-    is_plain = symbol.type.code.count("(") == 1 and definition and len(meanings(symbol.type.name, typed, project)) < 2
-    if is_plain and definition and isinstance(definition.parent, Module):
+    is_certain = definition and len(meanings(symbol.type.name, typed, project.scopes)) < 2
+    if is_certain and symbol.type.code.count("(") == 1 and definition and isinstance(definition.parent, Module):
         return f"{symbol.type.keyword}({definition.parent.name}${definition.name})"
     is_string = symbol.type.keyword == "character"
     return _type_at(character_type(symbol) if is_string else symbol.type.code, typed, project)
 
 
 def _implicit_type(symbol: Symbol, project: Project) -> str | None:
-    rule = implicit_type(symbol, project)
-    return _type_at(*rule, project) if rule else None
+    if symbol.implicit_keyword in ("", "character"):
+        return None
+    rule = project.scope(symbol.owner).implicit_type(symbol.name[0])
+    return _type_at(rule.code, rule.statement or symbol.owner.last, project)
 
 
 def _type_at(text: str, place: Element, project: Project) -> str | None:

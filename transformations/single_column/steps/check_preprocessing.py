@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from loki_offload.analysis import Symbol
+from loki_offload.analysis import Symbol, meanings
 from loki_offload.diagnostics import Diagnostic
-from loki_offload.fortran import Assignment, Declaration, Include, Reference, Routine, Statement, Where
+from loki_offload.fortran import Assignment, Declaration, Include, Reference, Routine, Statement, TypeDefinition, Where
 from loki_offload.fortran.words import names_in
 
 from ..model.builds import PREPROCESS
 from ..model.device_code import Body, DeviceCode, routine_of
-from ..model.meanings import are_constants, meanings
 from ..model.skimming import words
 
 _OF_STORAGE = frozenset(("allocatable", "dimension", "optional", "pointer", "save", "value"))
@@ -60,11 +59,18 @@ def _other_meanings(kernel: Routine, code: DeviceCode) -> Iterator[Diagnostic]:
         names, known = words(statement.mask), seen.setdefault(statement.conditions, set())
         for name in () if names <= known else sorted(names - known):
             known.add(name)
-            found = meanings(name, statement, project) if project.lookup(name, statement) else []
-            if len(found) > 1 and not are_constants(found):
+            found = meanings(name, statement, project.scopes) if project.lookup(name, statement) else []
+            if len(found) > 1 and not all(map(_is_constant, found)):
                 yield statement.error(
                     "hidden-code", f"what `{name}` stands for depends on the preprocessor", PREPROCESS
                 )
+
+
+def _is_constant(meaning: object) -> bool:
+    """Whether a kernel can go on naming it as it does."""
+    if isinstance(meaning, Symbol):
+        return not meaning.attributes.isdisjoint(("parameter", "enumerator", "imported"))
+    return isinstance(meaning, TypeDefinition)
 
 
 def _other_definitions(routine: Routine, code: DeviceCode) -> Iterator[Diagnostic]:

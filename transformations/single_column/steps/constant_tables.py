@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from loki_offload.analysis import Symbol
+from loki_offload.analysis import Symbol, meanings
 from loki_offload.fortran import Edit, Module, Routine, Statement, builder, cased, replace, under
 from loki_offload.transformations.relinking.text import mentions
 
@@ -12,7 +12,6 @@ from ..editing.additions import Additions
 from ..model.builds import PREPROCESS, build_test
 from ..model.characters import character_length, character_type
 from ..model.device_code import DeviceCode
-from ..model.meanings import meanings
 from ..model.outer_names import outer_symbols
 from ..model.skimming import words
 from ..model.translation import portable, portable_type
@@ -25,7 +24,7 @@ def local_tables(kernel: Routine, code: DeviceCode, additions: Additions) -> Ite
     for statement in (statement for statement in kernel.statements if statement.executable) if tables else ():
         for name in sorted(words(statement.mask).intersection(tables)):
             if project.lookup(name, statement) is tables[name]:
-                if len(meanings(name, statement, project)) > 1:
+                if len(meanings(name, statement, project.scopes)) > 1:
                     message = f"the device needs a copy of `{name}`, and which that is depends on the preprocessor"
                     raise statement.refusal("hidden-code", message, PREPROCESS)
                 uses.setdefault(tables[name], []).append((name, statement))

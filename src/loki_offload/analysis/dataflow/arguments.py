@@ -48,6 +48,8 @@ class Binding:
             return Footprint(substituted(footprint.written, self._value), exposed)
         if not bounds:  # a scalar, which an ELEMENTAL routine sets for each element
             return self._as_a_whole(footprint, ALWAYS, actual.elements, ALWAYS)
+        if not actual.axes:  # a scalar for an array, which older code passes to routines without an interface
+            return unknown_use(self._call)
         declared = box(bounds)
         given = [Bounds(self._poly(low), high and self._poly(high)) for low, high in bounds]
         if dummy.members or dummy.root.owner is not self._target.routine or _takes_shape(symbol):

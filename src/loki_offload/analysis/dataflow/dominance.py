@@ -19,7 +19,6 @@ from loki_offload.analysis.project import Project
 from loki_offload.fortran.constructs import If, Loop
 from loki_offload.fortran.expressions import Reference
 from loki_offload.fortran.nodes import Branch, Element, Expression, Statement
-from loki_offload.fortran.statements import Preprocessor
 from loki_offload.fortran.units import Routine
 
 _WORD = re.compile(r"\w+")
@@ -152,12 +151,8 @@ class Flow:
     @cached_property
     def _changes_macros(self) -> bool:
         """Whether a preprocessor test may come out otherwise when it is made again."""
-        lines = self._routine.find(Preprocessor)
-        changed = {
-            name for line in lines if line.keyword in ("define", "undef") for name in _WORD.findall(line.code)[1:2]
-        }
         tests = {condition.test for statement in self._routine.statements for condition in statement.conditions}
-        return any(not changed.isdisjoint(_WORD.findall(test)) for test in tests)
+        return any(not self._routine.changed_macros.isdisjoint(_WORD.findall(test)) for test in tests)
 
     def _changes(self, statement: Statement) -> dict[Symbol, list[Access]]:
         if statement not in self._changes_of:

@@ -3,20 +3,37 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
+
+from loki_offload.fortran.brackets import items
+from loki_offload.fortran.nodes import Statement
 
 _RULE = re.compile(
-    r"(integer|real|doubleprecision|complex|logical|character)(?:\*\d+|\((?:[^()]|\([^()]*\))*\))?"
-    r"\(([a-z](?:[-,][a-z])*)\)(?:,|$)"
+    r"\s*((integer|real|double\s*precision|complex|logical|character)(?:\s*\*\s*\d+|\s*\(.*\))?)"
+    r"\s*\((\s*[a-z](?:\s*[-,]\s*[a-z])*\s*)\)\s*"
 )
 
 
-def implicit_rule(mask: str, letter: str) -> str | None:
-    """The type that a statement gives a letter: None if it gives none, "" for NONE and for what is not understood."""
-    rest = mask.replace(" ", "").removeprefix("implicit")
-    while rest:
-        if not (rule := _RULE.match(rest)):
-            return ""
-        if any(span[0] <= letter <= span[-1] for span in rule[2].split(",")):
-            return rule[1].replace("doubleprecision", "real")
-        rest = rest[rule.end() :]
+class ImplicitType(NamedTuple):
+    """The type that a first letter gives. Its `keyword` is "" under NONE, and if the type is not certain."""
+
+    keyword: str = ""
+    code: str = ""  # with its kind
+    statement: Statement | None = None  # None for Fortran's default
+
+
+def implicit_rule(statement: Statement, letter: str) -> ImplicitType | None:
+    """None if the statement says nothing of that letter."""
+    mask = statement.mask
+    for span in items(mask, len("implicit"), len(mask)):
+        if not (rule := _RULE.fullmatch(mask, *span)):
+            return ImplicitType()
+        if any(letters[0] <= letter <= letters[-1] for letters in "".join(rule[3].split()).split(",")):
+            keyword = "real" if rule[2].startswith("double") else rule[2]
+            return ImplicitType(keyword, statement.code[slice(*rule.span(1))], statement)
     return None
+
+
+def default_rule(letter: str) -> ImplicitType:
+    keyword = "integer" if letter in "ijklmn" else "real"
+    return ImplicitType(keyword, keyword)

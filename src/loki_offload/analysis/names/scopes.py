@@ -8,7 +8,7 @@ from functools import wraps
 from itertools import chain
 from typing import Any, TypeVar
 
-from loki_offload.analysis.names.implicit_rules import implicit_rule
+from loki_offload.analysis.names.implicit_rules import ImplicitType, default_rule, implicit_rule
 from loki_offload.analysis.names.symbols import Association, Procedure, Symbol
 from loki_offload.analysis.sources import Sources
 from loki_offload.fortran import Entry
@@ -105,14 +105,17 @@ class Scope:
 
     def implicit_keyword(self, letter: str) -> str:
         """The intrinsic type of the undeclared names that start with a letter, or "" if that is not certain."""
+        return self.implicit_type(letter).keyword
+
+    def implicit_type(self, letter: str) -> ImplicitType:
         if self._has_unseen_declarations:
-            return ""
+            return ImplicitType()
         for statement in self._specifications:
-            if statement.mask.startswith("implicit") and (keyword := implicit_rule(statement.mask, letter)) is not None:
-                return keyword if statement.conditions == self.owner.conditions else ""
+            if statement.mask.startswith("implicit") and (rule := implicit_rule(statement, letter)):
+                return rule if statement.conditions == self.owner.conditions else ImplicitType()
         if self.host and not isinstance(self.host.owner, File):
-            return self.host.implicit_keyword(letter)
-        return "integer" if letter in "ijklmn" else "real"
+            return self.host.implicit_type(letter)
+        return default_rule(letter)
 
     @cached_property
     def _has_unseen_declarations(self) -> bool:
@@ -234,7 +237,7 @@ class Scope:
         if isinstance(element, Declaration):
             self._declare(element)
         elif not self._executing and isinstance(element, Assignment) and self._defines_function(element):
-            self.statement_functions[element.mask.partition("(")[0].strip()] = element
+            self.statement_functions[self._symbol(element.mask.partition("(")[0].strip()).name] = element
         elif isinstance(element, Entry):
             for name in element.names[1:]:
                 self._symbol(name).attributes.add("dummy")
@@ -261,9 +264,15 @@ class Scope:
                 generic.specifics += [(self, name) for name in specifics]
 
     def _defines_function(self, assignment: Assignment) -> bool:
-        found = _STATEMENT_FUNCTION.match(assignment.mask)
-        symbol = self.symbols.get(found.group(1)) if found else None
-        return symbol is not None and not symbol.rank
+        if not (found := _STATEMENT_FUNCTION.match(assignment.mask)):
+            return False
+        name = found[1]
+        if symbol := self.symbols.get(name):
+            return not symbol.rank
+        if not (isinstance(self.owner, Routine) and self.implicit_keyword(name[0])):
+            return False
+        is_macro = any(name == macro.lower() for macro in self.macros)
+        return not (is_macro or self._own_or_used(name) or (self.host and self.host.lookup(name)))
 
     def _declare(self, declaration: Declaration) -> None:
         if declaration.layout.type is None and declaration.sets_access:

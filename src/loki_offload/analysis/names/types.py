@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 
 from loki_offload.analysis.names.derived_types import lineage, type_of
+from loki_offload.analysis.names.meanings import common_source, meanings
 from loki_offload.analysis.names.scopes import Scopes, per_scopes
 from loki_offload.analysis.names.symbols import Symbol, SymbolTable
 from loki_offload.fortran.units import TypeDefinition
@@ -125,6 +126,22 @@ def _kind_named(question: tuple[str, SymbolTable, int], scopes: Scopes) -> Kind:
     symbol = scope.lookup(key) if key.isidentifier() else None
     if not isinstance(symbol, Symbol):
         return _STANDARD_KINDS.get(key, f"named {key}" if key.isidentifier() else None)
+    place = scope.owner.footer
+    choices = meanings(key, place, scopes) if place else []
+    if not place or len(choices) < 2:
+        return _kind_of_constant(symbol, depth)
+    kinds = {_kind_of_constant(choice, depth) if isinstance(choice, Symbol) else None for choice in choices}
+    if len(kinds) == 1:
+        return kinds.pop()
+    # The build decides, so it is a constant of unknown value, at home where the choice is made.
+    source = common_source(key, place, scopes)
+    home = scopes.module(source[0], place) if source else None
+    chosen = Symbol(source[1], scopes.of(home), {"parameter"}) if source and home else Symbol(key, scope, {"parameter"})
+    shared: Symbol = scopes.memo.setdefault((_kind_named, source, *choices), chosen)
+    return shared
+
+
+def _kind_of_constant(symbol: Symbol, depth: int) -> Kind:
     if "imported" in symbol.attributes:
         return _STANDARD_KINDS.get(symbol.name, symbol)
     values = [entity.declaration.fragment(*entity.initial_span) for entity in symbol.entities if entity.initial_span]
