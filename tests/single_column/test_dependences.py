@@ -292,3 +292,9 @@ def test_objects_with_default_values_are_not_shared_between_the_columns_of_a_thr
 def test_a_variable_of_the_host_that_gives_a_bound_is_still_passed():
     inner = "subroutine inner()\nreal(wp) :: w(n)\n" + COLUMNS("w = jl\nps(jl) = sum(w)") + "\nend subroutine"
     assert not checked({"physics": (f"n = klev\ncall inner()\ncontains\n{inner}", "integer :: n")}, "driver").warnings
+
+
+def test_loops_whose_counter_one_statement_reads_share_a_warning():
+    loop = "do jk = {0}, klev\ndo jl = kidia, kfdia\npq(jl, jk) = pq(jl, jk) + {0}\nend do\nend do\n".format
+    (warning,) = assert_same(Scc(), *around_kernels({"physics": (loop(1) + loop(2) + "ps(1) = jl",)})).warnings
+    assert sum("the loop over columns is at" in note for note in warning.notes) == 2

@@ -221,3 +221,9 @@ def test_fixed_form():
         f"      {line}\nC a remark\n" for line in ["module kernels", "use kinds", "contains", *lines]
     )
     assert buffers(assert_same(Scc(), files, drivers).files, "k") == 0
+
+
+def test_a_new_declaration_stays_out_of_the_loop_that_follows_it():
+    body = FILL + "zt = 2\n" + sweep("pq(jl, jk) = z(jl, jk) * zt", "2, klev") + (FILL + MIRRORED).replace("z(", "y(")
+    files, drivers = around_kernels({"physics": (body, "real(wp) :: zt\nreal(wp), dimension(klon, klev) :: y, z")})
+    assert "real(wp) :: z\n" in assert_same(Scc(), files, drivers).files["kernels.F90"]

@@ -3,7 +3,7 @@
 import pytest
 
 from loki_offload.pipelines.scc import Scc
-from support import NVPTX_OPENACC, OPENMP, PLAIN, assert_same, refusal_of
+from support import NVPTX_OPENACC, OPENMP, PLAIN, assert_same, refusal_of, run_fortran, transformed
 from support.columns import around_kernels
 
 COLUMNS = "do jl = kidia, kfdia\n{}\nend do".format
@@ -49,6 +49,10 @@ SERIAL = {
         "ps(1) = sum(z) + 100 * size(w) + ubound(z, 1)",
         LOCALS,
     ),
+    "levels_from_zero": (
+        "n = count(pt(:, 1) > 9)\nallocate(z(n, 0:klev))\nz = 1\nz(:, 0) = 4\nps(1) = sum(z(:, 0)) + sum(z(:, :2))",
+        LOCALS,
+    ),
     "count_in_place": ("allocate(w(count(pt(:, 1) > 9)), source=2.0_wp)\nps(1) = sum(w)", LOCALS),
     "each_level": (
         "do jk = 1, klev\nallocate(w(jk))\nw = pt(1, :jk)\npq(1, jk) = sum(w)\ndeallocate(w)\nend do",
@@ -77,6 +81,7 @@ REFUSED = {
     "no_bound": ("n = 1\ndo while (n < ps(1))\nn = 2 * n\nend do\nallocate(w(n))\nw = 1\nps(1) = sum(w)", LOCALS),
     "grows": ("n = count(pt(1, :) > 9) / 2\nallocate(w(n))\nn = n + 1\nw = pt(1, 1:n)\nps(1) = sum(w)", LOCALS),
     "by_assignment": (f"{IF_LARGE('allocate(w(klev))')}\nw = pt(1, :)\n{TELL('allocated(w)')}", LOCALS),
+    "shown_bounds": ("allocate(z(count(ps > 1), 0:klev))\nps(1) = lbound(z, 2)", LOCALS),
     "like_a_varying_one": ("allocate(w(count(ps > 1)))\nallocate(v(size(w)))\nv = 1\nps(1) = sum(v)", LOCALS),
 }
 
@@ -89,6 +94,36 @@ def test_what_needs_a_real_allocation_is_refused(name):
 def test_a_saved_array_that_carries_values_is_refused():
     body = f"{ONCE}\n" + COLUMNS("ps(jl) = z(jl, 1)\nz(jl, 1) = 1")
     assert refusal_of(Scc(), *around_kernels({"physics": (body, SAVED)})).code == "block-dependence"
+
+
+KEEPING = """
+subroutine keep(n, m, p, q)
+integer, intent(in) :: n, m
+real(wp), intent(in) :: p(:, :)
+real(wp), intent(inout) :: q(:, :)
+real(wp), allocatable :: z(:, :)
+if (m > 2) then
+allocate(z(n, m))
+z = q
+end if
+q = q * p
+if (allocated(z)) q = q - z
+end subroutine
+"""
+
+
+def keeping(levels):
+    return around_kernels({"physics": (f"call keep(kfdia, {levels}, pt(:kfdia, :), pq(:kfdia, :))",)}, [KEEPING])
+
+
+def test_a_copy_of_an_argument_with_an_assumed_shape():
+    assert not assert_same(Scc(), *keeping("klev"), emulate=True).warnings
+
+
+def test_a_copy_that_would_take_another_shape_stops_the_program():
+    run = run_fortran(transformed(Scc(), *keeping("klev - 1")).files, PLAIN, check=False)
+    assert run.status != 0
+    assert "z must be allocated with the shape that it is assigned" in run.stderr
 
 
 TYPES = """

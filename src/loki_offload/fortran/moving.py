@@ -50,10 +50,14 @@ class Rearrangement:
         self._margin, self._step = indentation(near), indent_step(near)
         given = list(edits)
         given += dict.fromkeys(need for edit in given for need in edit.needs)
-        outside = (edit for edit in given if not start <= edit.start < end)
+
+        def is_inside(edit: Edit) -> bool:
+            """What is inserted after the statement before these lines stays with that."""
+            return start <= edit.start < end and not (edit.end == start and edit.order < 0)
+
+        outside = (edit for edit in given if not is_inside(edit))
         self._outside = [replace(edit, needs=()) if edit.needs else edit for edit in outside]
-        inside = (edit for edit in given if start <= edit.start < end)
-        self._inside = sorted(inside, key=lambda edit: (edit.start, edit.end, edit.order))
+        self._inside = sorted(filter(is_inside, given), key=lambda edit: (edit.start, edit.end, edit.order))
         self._pieces: list[Edit] = []
 
     def write(self, line: str, levels: int, origin: Element) -> None:

@@ -26,6 +26,7 @@ from ..model.characters import whole_type
 from ..model.declared_uses import named_in_declarations, shapes_in_declarations
 from ..model.device_code import DeviceCode
 from ..model.first_action import first_action
+from ..model.reallocation import shape_checks
 from ..model.saved_scratch import WasSaved
 from ..sizing.allocation_status import status_test
 from ..sizing.local_allocatables import LocalArray, local_arrays, options_of
@@ -54,6 +55,9 @@ class Allocations:
             if not start or start.first.label or any(self._arrays[name].symbol.is_saved for name in self._flags):
                 return  # the allocation is then refused
             yield insert_before(start, [builder.assignment(flag, _LOGICALS[False]) for flag in self._flags.values()])
+        for name, array in self._arrays.items():
+            for statement, test in array.shape_tests.items():
+                yield insert_before(statement, shape_checks([test], name, self._code))
         yield from (*edits, *self._declarations())
 
     def _in_statements(self) -> list[Edit]:

@@ -12,6 +12,7 @@ from loki_offload.analysis import (
     Flow,
     Mode,
     Project,
+    Symbol,
     has_deferred_type,
     holds_allocatables,
     intrinsic_call,
@@ -30,6 +31,7 @@ from loki_offload.fortran import (
 from loki_offload.fortran.words import names_in
 from loki_offload.symbolic import Expr
 
+from ..messages.marks import expect_messages
 from .device_code import DeviceCode
 from .shapes import Bounds, evaluated, ranges
 from .translation import expanded
@@ -73,13 +75,11 @@ def allocates_if(assignment: Assignment, target: Designator, code: DeviceCode) -
         return []
     if not moves and "dummy" not in root.attributes:
         return []
-    call, array = partial(intrinsic_call, assignment, code.project.scopes), assignment.target
-    tests = [builder.expression(".not. {}", call("allocated", array))]
+    is_allocated = intrinsic_call(assignment, code.project.scopes, "allocated", assignment.target)
+    tests = [builder.expression(".not. {}", is_allocated)]
     if not symbol.rank:
         return tests
-    shaping = (operand for operand in conforming(assignment.value, code.project) if len(ranges(operand)) == symbol.rank)
-    operand = next((operand for operand in shaping if "optional" not in operand.root.attributes), None)
-    if operand is None:
+    if (operand := _shaping(assignment, symbol.rank, code)) is None:
         return []
     wanted = _extents(operand, code)
     loops = (loop for loop in code.block_loops if loop.holds(assignment) and len(target.steps) == 1)
@@ -87,9 +87,43 @@ def allocates_if(assignment: Assignment, target: Designator, code: DeviceCode) -
         return []
     if any(_are_unlike(*pair, code) for move in moves for pair in zip(_given_by(move, code), wanted, strict=False)):
         return []
+    return [*tests, _shapes_differ(assignment, operand, code)]
+
+
+def reshapes_if(assignment: Assignment, allocations: list[Reference], code: DeviceCode) -> str | None:
+    """The test of whether an allocated local would take another shape, if only the caller's arguments can tell."""
+    symbol = code.project.lookup(assignment.target.name, assignment)
+    if not isinstance(symbol, Symbol) or symbol.is_derived or not symbol.rank:
+        return None
+    if (operand := _shaping(assignment, symbol.rank, code)) is None or "dummy" not in operand.root.attributes:
+        return None
+    for allocated in allocations:
+        if not allocated.operands:
+            return None
+        for given, wanted in zip(_allocated_extents(allocated, code), _extents(operand, code), strict=True):
+            if given != wanted and (operand.root.name not in wanted.names or _are_unlike(given, wanted, code)):
+                return None
+    return _shapes_differ(assignment, operand, code)
+
+
+def shape_checks(tests: list[str], variable: object, code: DeviceCode) -> list[str]:
+    """The lines that stop the program where an assignment would have allocated."""
+    expect_messages(code.context)
+    stop = builder.error_stop(f"loki-offload: {variable} must be allocated with the shape that it is assigned")
+    return [builder.guarded(test, stop) for test in tests]
+
+
+def _shaping(assignment: Assignment, rank: int, code: DeviceCode) -> Designator | None:
+    """An array in the value that has its shape, and is always there."""
+    shaping = (operand for operand in conforming(assignment.value, code.project) if len(ranges(operand)) == rank)
+    return next((operand for operand in shaping if "optional" not in operand.root.attributes), None)
+
+
+def _shapes_differ(assignment: Assignment, operand: Designator, code: DeviceCode) -> str:
+    call = partial(intrinsic_call, assignment, code.project.scopes)
     extents = enumerate((call("max", 0, axis.extent) for axis in ranges(operand)), 1)
-    unequal = (builder.joined(" /= ", [call("size", array, number), extent]) for number, extent in extents)
-    return [*tests, builder.joined(" .or. ", unequal)]
+    unequal = (builder.joined(" /= ", [call("size", assignment.target, number), extent]) for number, extent in extents)
+    return builder.joined(" .or. ", unequal)
 
 
 def allocation_before(assignment: Assignment, target: Designator, code: DeviceCode) -> Reference | None:

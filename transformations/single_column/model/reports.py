@@ -53,11 +53,12 @@ _OWN_STRING = "use a local string, or pass it from the driver as an argument, be
 
 
 def on_one_thread(obstacles: dict[Loop, list[Dependence]], body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
-    """One message for each of some column loops. Those that write through the same list share theirs."""
+    """One message for each of some column loops. Those with the same list or the same late read share theirs."""
     from .gathers import gather_of
     from .listed_columns import list_in
 
     through: dict[str, list[tuple[Loop, Touch]]] = {}
+    counters: dict[Node, list[Loop]] = {}
     for loop, dependences in obstacles.items():
         write = dependences[0].write
         if store := write and gather_of(write.variable, loop, code):
@@ -66,8 +67,12 @@ def on_one_thread(obstacles: dict[Loop, list[Dependence]], body: Body, code: Dev
             yield _serial(loop.header, message, way_out, [f"it is written at {store.location}"], code)
         elif write and write.column_axis is None and (name := next(filter(None, map(list_in, write.subscripts)), "")):
             through.setdefault(name, []).append((loop, write))
+        elif dependences[0].cause == "counter":
+            counters.setdefault(dependences[0].other, []).append(loop)
         else:
-            yield _between_columns(dependences, loop, body, code)
+            yield _between_columns(dependences, [loop], body, code)
+    for loops in counters.values():
+        yield _between_columns(obstacles[loops[0]], loops, body, code)
     for name, ((_, write), *_) in through.items():
         message = f"`{write.variable}` is written here through `{name}`, whose entries may not be distinct"
         way_out = f"if they are, fill `{name}` in a kernel, by one loop that counts them and stores its index"
@@ -75,11 +80,11 @@ def on_one_thread(obstacles: dict[Loop, list[Dependence]], body: Body, code: Dev
         yield _serial(write.place, message, way_out, notes, code)
 
 
-def _between_columns(dependences: list[Dependence], work: Element, body: Body, code: DeviceCode) -> Diagnostic:
-    """The one message for a column loop that runs on one thread, which is about the first of its dependences."""
+def _between_columns(dependences: list[Dependence], loops: list[Loop], body: Body, code: DeviceCode) -> Diagnostic:
+    """The one message for column loops that run on one thread, which is about the first of their dependences."""
     dependence = dependences[0]
     write, place = dependence.write, dependence.other
-    name = write.variable if write else work.variable if isinstance(work, Loop) else ""
+    name = write.variable if write else loops[0].variable
     message, way_out = _BETWEEN_COLUMNS[dependence.cause]
     message = message.format(name=name, verb="written" if write and place is write.place else "used")
     way_out = way_out or way_out_of_jump(code)
@@ -91,7 +96,8 @@ def _between_columns(dependences: list[Dependence], work: Element, body: Body, c
         stale = (other.write.variable.root.name for other in dependences if other.write and other.cause in _STALE)
         promise = f"options: {{SingleColumn: {{column_private: [{', '.join(stale)}]}}}}"
         way_out += f"; if no column ever uses another's value, promise that for `{routine_of(body).name}`: `{promise}`"
-    return _serial(place, message, way_out, [*notes, f"the loop over columns is at {work.location}"], code)
+    notes += (f"the loop over columns is at {loop.location}" for loop in loops)
+    return _serial(place, message, way_out, notes, code)
 
 
 def between_blocks(dependence: Dependence, loop: Loop) -> Diagnostic:

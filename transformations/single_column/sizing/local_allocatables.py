@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from loki_offload.analysis import Access, Flow, Mode, Symbol, intrinsic_call
@@ -26,7 +26,7 @@ from ..model.device_code import DeviceCode
 from ..model.guarded_bounds import GuardedBounds
 from ..model.path_conditions import fixed_on_entry, is_always_reached, path_conditions
 from ..model.preconditions import Preconditions
-from ..model.reallocation import conforming, keeps_allocation
+from ..model.reallocation import conforming, keeps_allocation, reshapes_if
 from ..model.shapes import Bounds, ranges
 from ..model.skimming import words
 from ..model.translation import calls_in_kernel, expanded, on_entry, reads_arrays_in_kernel
@@ -41,6 +41,7 @@ class LocalArray:
     declared: list[Bounds]  # in portable words
     varying: list[int]  # the dimensions that are declared longer than they may be allocated
     statuses: dict[Statement, set[bool]]
+    shape_tests: dict[Statement, str] = field(default_factory=dict)  # whether an assignment would give another shape
 
 
 def local_arrays(kernel: Routine, code: DeviceCode) -> dict[str, LocalArray]:
@@ -205,7 +206,10 @@ class _Candidate:
         if False in array.statuses.get(statement, ()) and any(self._asking()):
             return True
         if not all(keeps_allocation(statement, target, allocated, code) for allocated in self._allocations):
-            return True
+            is_testable = not (array.varying or self._symbol.is_saved or False in array.statuses.get(statement, ()))
+            if not (test := is_testable and reshapes_if(statement, self._allocations, code)):
+                return True
+            array.shape_tests[statement] = test
         flow = Flow(self._kernel, code.project)
         bounds = (bound for allocated in self._allocations for bound in allocated.operands if array.varying)
         return not all(flow.is_steady(bound, flow.between(bound.statement, statement)) for bound in bounds)
@@ -217,8 +221,12 @@ class _Candidate:
 
     def _can_be_longer(self, array: LocalArray) -> bool:
         """Sections then stand for it. They count from 1, and do not keep its elements in sequence."""
-        if self._in_internal_routines or any(bounds.lower != "1" for bounds in array.declared):
+        if self._in_internal_routines:
             return False
+        if any(bounds.lower != "1" for bounds in array.declared):
+            starts_at_one = all(array.declared[number].lower == "1" for number in array.varying)
+            if not starts_at_one or any(map(_may_show_bounds, self._uses)):
+                return False
         passed = (use.designator for use in self._uses if use.dummy and use.dummy.rank and use.designator)
         return array.varying == [self._symbol.rank - 1] or all(map(ranges, passed))
 
@@ -234,6 +242,13 @@ class _Candidate:
             if (use.dummy and use.dummy.rank) or (is_open and not (is_fill and use.mode & Mode.WRITE)):
                 return False
         return True
+
+
+def _may_show_bounds(access: Access) -> bool:
+    """Whether it names the whole array, other than to assign to it."""
+    reference = access.designator.reference if access.designator else None
+    is_target = isinstance(access.statement, Assignment) and access.statement.target is reference
+    return reference is None or (reference.parts[0].arguments is None and not is_target)
 
 
 def _may_be_absent(access: Access, array: LocalArray) -> bool:

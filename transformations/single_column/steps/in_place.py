@@ -6,11 +6,10 @@ from collections.abc import Iterator
 
 from loki_offload.analysis import Access, Mode, Symbol
 from loki_offload.fortran import Assignment, Block, Edit, Routine, Statement, insert_before, replace
-from loki_offload.fortran.builder import error_stop, guarded, subscripted
+from loki_offload.fortran.builder import subscripted
 
-from ..messages.marks import expect_messages
 from ..model.device_code import DeviceCode
-from ..model.reallocation import allocates_if, allocation_before, keeps_allocation
+from ..model.reallocation import allocates_if, allocation_before, keeps_allocation, shape_checks
 from ..model.skimming import assigned_name
 from .base import Step
 
@@ -50,8 +49,6 @@ def _in_place(access: Access, code: DeviceCode) -> Iterator[Edit]:
             way_out = "ALLOCATE it beforehand, and assign to a section such as `z(:)` or member by member"
             code.context.report(statement.error("device-cannot-run", message, way_out))
             return
-        expect_messages(code.context)
-        stop = error_stop(f"loki-offload: {access.variable} must be allocated with the shape that it is assigned")
-        yield insert_before(statement, [guarded(test, stop) for test in tests])
+        yield insert_before(statement, shape_checks(tests, access.variable, code))
     if target.symbol and target.symbol.rank:
         yield replace(statement.target, subscripted(statement.target.code, [":"] * target.symbol.rank))
