@@ -132,3 +132,10 @@ def test_arguments_that_only_a_call_without_an_interface_takes(arguments, cause)
 
 def test_an_element_may_start_an_array():
     assert_same(Scc(), with_kernel("DO I = 1, N\nCALL FILL(S(I), Z)\nS(I) = S(I) + Z\nEND DO", CALLEE))
+
+
+def test_a_routine_that_two_files_define():
+    files = with_kernel("CALL FILL(S, Z)", CALLEE) | {"other.f90": CALLEE.replace("3", "5")}
+    refusal = refusal_of(Scc(), files)
+    assert "only one of its files" in refusal.help
+    assert ["other.f90" in note for note in refusal.notes].count(True) == 1

@@ -224,6 +224,20 @@ def test_fixed_form():
 
 
 def test_a_new_declaration_stays_out_of_the_loop_that_follows_it():
-    body = FILL + "zt = 2\n" + sweep("pq(jl, jk) = z(jl, jk) * zt", "2, klev") + (FILL + MIRRORED).replace("z(", "y(")
-    files, drivers = around_kernels({"physics": (body, "real(wp) :: zt\nreal(wp), dimension(klon, klev) :: y, z")})
+    helper = """subroutine one_column(m, q)
+    integer, intent(in) :: m
+    real(wp), intent(inout) :: q(:)
+    integer :: jk
+    real(wp), dimension(m) :: y, z
+    do jk = 1, m
+      z(jk) = q(jk) + 1
+      y(jk) = q(jk)
+    end do
+    do jk = 2, m
+      q(jk) = z(jk)
+    end do
+    q = q + y(m:1:-1)
+    end subroutine
+    """
+    files, drivers = around_kernels({"physics": (columns("call one_column(klev, pq(jl, :))"),)}, [helper])
     assert "real(wp) :: z\n" in assert_same(Scc(), files, drivers).files["kernels.F90"]

@@ -198,8 +198,8 @@ def _call(invocation: Invocation, body: Body, code: DeviceCode) -> Iterator[Diag
         yield place.error("unseen-callee", message, _way_to_follow(invocation, body, code))
     elif len(targets) > 1 or invocation.indirect:
         message = f"it is not certain which routine `{name}` stands for"
-        way_out = "call the routine by its own name" + f", or {PREPROCESS}" * (not invocation.indirect)
-        yield place.error("unseen-callee", message, way_out)
+        notes = [f"it may be the one at {target.routine.location}" for target in targets]
+        yield place.error("unseen-callee", message, _way_to_one_routine(invocation), *notes)
     elif code.project.sources.entry(name):
         message = f"`{name}` is called on the device, but is only an ENTRY"
         yield place.error("unseen-callee", message, "make it a routine of its own")
@@ -227,6 +227,15 @@ def _way_to_follow(invocation: Invocation, body: Body, code: DeviceCode) -> str:
 
 def _way_to_remove(invocation: Invocation) -> str:
     return "list it under `remove_calls`" if invocation.is_call else "put `!$loki remove` around the code"
+
+
+def _way_to_one_routine(call: Invocation) -> str:
+    if call.indirect:
+        return "call the routine by its own name"
+    if all(target.routine.name == call.name for target in call.targets):
+        in_branches = any(target.routine.conditions for target in call.targets)
+        return PREPROCESS if in_branches else "give only one of its files with --source"
+    return f"call the routine by its own name; if a macro decides, {PREPROCESS}"
 
 
 def _on_members(invocation: Invocation) -> Diagnostic:
