@@ -201,3 +201,10 @@ def test_python_callers_are_warned_of_a_routine_that_two_files_define():
     kernel = "subroutine warm()\nend subroutine\n"
     files = {"driver.F90": "subroutine driver()\ncall warm()\nend subroutine\n", "a.F90": kernel, "b.F90": kernel}
     assert [each.code for each in transform_text(Idem(), files, "driver").warnings] == ["defined-twice"]
+
+
+def test_a_routine_that_two_hosts_include_is_not_defined_twice():
+    host = "subroutine {0}()\ncall warm()\ncontains\ninclude 'warm.h'\nend subroutine\n".format
+    driver = "subroutine driver()\ncall a()\ncall b()\nend subroutine\n"
+    files = {"driver.F90": driver, "a.F90": host("a"), "b.F90": host("b"), "warm.h": "subroutine warm()\nend\n"}
+    assert "defined-twice" not in [each.code for each in transform_text(Idem(), files, "driver").warnings]

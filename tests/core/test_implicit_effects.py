@@ -269,3 +269,14 @@ def test_what_keeps_its_value(value, change, is_steady):
     project, driver = analysed(f"x = {value}\n{change}")
     asking, changing = driver.find(Assignment)
     assert Flow(driver, project).is_steady(asking.value, [changing]) == is_steady
+
+
+@pytest.mark.parametrize("statement", ["flush(unit=n)", "close(unit=n)", "inquire(unit=n)", "write(6, pos=n) 1"])
+def test_specifiers_that_are_only_read(statement):
+    assert modes(statement)["n"] == Mode.READ
+
+
+@pytest.mark.parametrize("specifier", ["form", "access", "action"])
+def test_inquire_sets_what_open_reads(specifier):
+    assert modes(f"open(6, {specifier}=name)")["name"] == Mode.READ
+    assert modes(f"inquire(6, {specifier}=name)")["name"] & Mode.WRITE

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from loki_offload.analysis.calls.call_tree import Item
+from loki_offload.analysis.names.addresses import is_included_in_unit
 from loki_offload.analysis.project import Project
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Routine
@@ -29,6 +30,8 @@ def _twins(project: Project) -> Iterator[Diagnostic]:
     """Routines of the call tree that two files define. A program can link only one."""
     first: dict[str, Item] = {}
     for item in project.call_tree.items.values():
+        if is_included_in_unit(item.address):
+            continue
         other = first.setdefault(item.name, item)
         if item.role and other.path != item.path and not item.routine.enclosing(Routine):
             message = f"`{item.routine.name}` is also defined in {other.path}, and both are transformed"

@@ -139,13 +139,13 @@ def _statement(statement: Statement, code: DeviceCode) -> Iterator[Diagnostic]:
         what, way_out = "a routine with an ENTRY", "make each entry a routine of its own"
     elif isinstance(statement, Unknown):
         yield statement.error("syntax-error", "cannot read this as Fortran", f"correct it, or {PREPROCESS}")
+    elif isinstance(statement, PointerAssignment | Allocation) and not re.match(r"(de)?allocate\s*\(", statement.mask):
+        what, way_out = "pointer assignment", "use ASSOCIATE, or pass the target as an argument"
     elif isinstance(statement, Allocation):
         what, way_out = (
             "allocation",
             "allocate only local arrays, with bounds that the arguments limit, as in `min(n, nmax)`",
         )
-    elif isinstance(statement, PointerAssignment):
-        what, way_out = "pointer assignment", "use ASSOCIATE, or pass the target as an argument"
     elif is_header and isinstance(parent, SelectType):
         what, way_out = "selection by type or rank", "select in the driver, outside the block loop"
     elif is_header and (

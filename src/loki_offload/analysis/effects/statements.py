@@ -38,7 +38,11 @@ from loki_offload.fortran.units import Routine, TypeDefinition
 _WRITING = Mode.WRITE.meeting()
 _READ, _WRITE = Mode.READ, Mode.WRITE  # members of an enumeration are slow to look up
 _LOOP_CONTROL = re.compile(r"\w+=(?!=)")
-_READ_SPECIFIERS = frozenset({"fmt", "file", "rec", "advance", "status", "form", "access", "action", "source", "mold"})
+_READ_BY_INQUIRE = frozenset({"unit", "file"})  # which sets all its other specifiers
+_READ_SPECIFIERS = _READ_BY_INQUIRE | {
+    "access", "action", "advance", "blank", "decimal", "delim", "fmt", "form", "mold", "pad", "pos", "position", "rec",
+    "recl", "round", "sign", "source", "status",
+}  # fmt: skip
 
 
 class Effects:
@@ -128,7 +132,8 @@ class Effects:
             if isinstance(statement, InputOutput) and value is statement.unit:
                 mode = self._mode_of_unit(statement, value)
             elif isinstance(expression, Keyword) and isinstance(statement, InputOutput | Allocation):
-                mode = Mode.READ if expression.name in _READ_SPECIFIERS else Mode.UPDATE
+                inputs = _READ_BY_INQUIRE if statement.mask.startswith("inquire") else _READ_SPECIFIERS
+                mode = Mode.READ if expression.name in inputs else Mode.UPDATE
             self._use(expression, mode)
 
     def _lose_sight_of_targets(self) -> None:

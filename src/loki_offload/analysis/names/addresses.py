@@ -21,6 +21,12 @@ def home_of(address: str) -> str:
     return address.partition("\0")[0].rpartition("|")[0]
 
 
+def is_included_in_unit(address: str) -> bool:
+    """Whether an INCLUDE puts it into a module or a routine, which its own file and its name do not show."""
+    includer, is_included, _ = address.partition("\0")
+    return bool(is_included) and not includer.endswith("|")
+
+
 def name_of(address: str) -> str:
     return address.rpartition("|")[2].partition("~")[0]
 
