@@ -5,7 +5,7 @@ from collections import defaultdict
 import pytest
 
 from loki_offload import DataOffload, Dimension, FieldOffload, Offload, SccField
-from support import assert_same, refusal_of, run_fortran, transformed
+from support import assert_same, refusal_of
 
 GROUPS = ("group_type",)
 BY_FIELD_API = FieldOffload(GROUPS) | DataOffload()
@@ -248,18 +248,54 @@ def test_a_block_loop_stays_one_if_its_calls_launch_nothing(index, call):
     assert_same(BY_DIRECTIVES, files, emulate=True)
 
 
+AT_T, AT_Q = ({"module": SHOWN, "setup": f"shown => host(:,:,:,{place})"} for place in (1, 2))
 ON_THE_HOST = {
-    "read": (BY_FIELD_API, "shown => host(:,:,:,2)", "print *, shown", "shown"),
-    "store": (BY_DIRECTIVES, "shown => host(:,:,:,1)", "shown = k", "shown"),
-    "fetch": (BY_DIRECTIVES, "other%f_t => st%f_q", "call other%f_t%get_host_data_rdonly(shown)", "other%f_t"),
+    "read": AT_Q | {"end": "print *, shown\nend do"},
+    "store": AT_T | {"end": "shown = k\nend do"},
+    "other_slice": {"end": "host(:,:,:,3) = host(:,:,:,4) + k\nend do"},
+    "fetch": {
+        "module": SHOWN,
+        "setup": "other%f_t => st%f_q",
+        "end": "call other%f_t%get_host_data_rdwr(shown)\nshown = shown + 1\nprint *, shown\nend do",
+    },
+    "strided_field": {
+        "setup": "call field_new(st%f_q, data=host(:,:,2,2:4), persistent=.true.)",
+        "end": "host(:,:,2,3) = host(:,:,2,2) + k\nend do",
+    },
+    "overwritten_field": AT_Q | {"start": "do k = 1, 2\nprint *, shown", "work": "st%q = st%t + k", "end": "end do"},
+    "store_and_jump": AT_Q | {"end": "if (k == 1) then\nshown = shown + 1\ncycle\nend if\nend do"},
+    "test_of_a_loop": AT_Q | {"start": "shown = 0\ndo while (sum(shown) < 650)", "end": "end do"},
+    "threads": AT_Q
+    | {
+        "end": "!$omp parallel workshare default(none) shared(shown)\nshown = 2 * shown\n"
+        "!$omp end parallel workshare\nend do"
+    },
+}
+BY_ADDRESS = FieldOffload(GROUPS) | DataOffload(present_on_device=True, assume_deviceptr=True)
+MOVERS = {
+    "field_api": BY_FIELD_API,
+    "directives": BY_DIRECTIVES,
+    "resident": RESIDENT,
+    "resident_directives": Offload(field_group_types=GROUPS, resident_in=("run",), transfers="directives"),
 }
 
 
-@pytest.mark.parametrize(("pipeline", "setup", "use", "name"), ON_THE_HOST.values(), ids=ON_THE_HOST)
-def test_host_code_in_a_region_that_reaches_a_field_stops_the_program(pipeline, setup, use, name):
-    files = program(module=SHOWN, setup=setup, end=f"{use}\nend do", **TIME_LOOP)
-    run = run_fortran(transformed(pipeline, files).files, check=False)
-    assert run.status and run.stderr.startswith(f"loki-offload: {name} is used on the host while st%f_")
+def with_host_code(case):
+    files = program(**TIME_LOOP | ON_THE_HOST[case])
+    declaration = "  real(jprb), target :: host(np, nl, nb, 4)\n"
+    groups = files["groups.F90"].replace("  type group_type", f"{declaration}  type group_type")
+    return files | {"groups.F90": groups, "main.F90": files["main.F90"].replace(declaration, "")}
+
+
+@pytest.mark.parametrize("mover", MOVERS)
+@pytest.mark.parametrize("case", ON_THE_HOST)
+def test_host_code_in_a_region_may_reach_a_field_by_another_name(case, mover):
+    assert_same(MOVERS[mover], with_host_code(case), emulate=True)
+
+
+@pytest.mark.parametrize("case", ["read", "store", "fetch", "overwritten_field"])
+def test_host_code_may_reach_a_field_whose_device_address_kernels_take(case):
+    assert_same(BY_ADDRESS, with_host_code(case))
 
 
 REFUSED = {

@@ -12,7 +12,7 @@ from loki_offload.transformations.field_api import existence_tests, guarded, syn
 from loki_offload.transformations.field_offload.driver import DriverVariables
 from loki_offload.transformations.field_offload.fetching import Fetcher, HostSync, given_back, nullified
 from loki_offload.transformations.field_offload.holding import Hold, Holds
-from loki_offload.transformations.field_offload.other_names import other_names
+from loki_offload.transformations.field_offload.other_names import host_uses, other_names
 from loki_offload.transformations.field_offload.pointers import FieldPointer, merged
 from loki_offload.transformations.field_offload.region import RegionOffload
 from loki_offload.transformations.field_offload.reporting import transfers
@@ -45,6 +45,7 @@ class Exchange:
         self._restores: dict[Element, list[str]] = defaultdict(list)
         self._postponed: dict[Hold, dict[str, list[Update]]] = defaultdict(dict)
         self._marks: dict[Element, list[str]] = defaultdict(list)  # last, so that they join the data region
+        self._host_turns: list[Edit] = []
         self._plan = Plan(variables.driver, offloads[0].context)
 
     def edits(self, residency: bool) -> Iterator[Edit]:
@@ -62,6 +63,7 @@ class Exchange:
                 f"{name} = {NO_BLOCK}" for name in offload.indices.recorders.values()
             ]
             self._before[offload.region.opening] += _answers(offload)
+        yield from self._host_turns
         for element, lines in self._before.items():
             yield insert_before(element, [*lines, *self._marks[element]])
         for element in dict.fromkeys([*self._syncs, *self._restores]):
@@ -108,7 +110,13 @@ class Exchange:
 
     def _fetcher(self, pointers: list[FieldPointer], offloads: list[RegionOffload], start: Element) -> Fetcher:
         others = other_names(offloads, start, self._variables)
-        return Fetcher(pointers, others, self._variables, self._plan, offloads[0].views.project)
+        fetcher = Fetcher(pointers, others, self._variables, self._plan, offloads[0].views.project)
+        if any(other.on_host for other in others):
+            from .host_turns import host_turns  # few drivers need it
+
+            for offload in offloads:
+                self._host_turns += host_turns(offload, host_uses(offload, offloads), fetcher.fields, start)
+        return fetcher
 
     def _place_calls(self) -> None:
         held = {pointer: hold for hold in self._holds for pointer in self._held(hold)}

@@ -117,7 +117,7 @@ class Fetcher:
             ready = self._call(
                 "loki_apart",
                 pointer,
-                self._fields,
+                self.fields,
                 *self._named(pointer),
                 pointer.name,
                 access or self._access(pointer.clause),
@@ -127,7 +127,7 @@ class Fetcher:
         return self._plan.add_call(FieldCall(pointer.field, _METHODS[pointer.clause], pointer.name, (ready,)))
 
     def _fetch_from_host(self, pointer: FieldPointer, access: str) -> list[str]:
-        arguments = self._fields, *self._named(pointer), pointer.name, access or self._access(pointer.clause)
+        arguments = self.fields, *self._named(pointer), pointer.name, access or self._access(pointer.clause)
         return [f"call {self._call('loki_fetch', pointer, *arguments)}"]
 
     def _ready(self, pointer: FieldPointer, access: str) -> str:
@@ -159,7 +159,7 @@ class Fetcher:
         lines = ["! Arrays that may show the memory of a field"] if self._others else []
         for other in self._others:
             text, access = other.text, self._access("inout" if other.written else "in")
-            arguments = self._fields, text, self._quoted(other.label), f"storage_size({text})", access
+            arguments = self.fields, text, self._quoted(other.label), f"storage_size({text})", access
             noting = [f"call {self._name('loki_on_host' if other.on_host else 'loki_beside')}({', '.join(arguments)})"]
             for step in reversed(other.around):
                 noting = guarded([step], noting) if isinstance(step, str) else _swept(step, noting)
@@ -168,11 +168,11 @@ class Fetcher:
 
     def _upload(self) -> list[str]:
         comment = "! Upload what the data region alone would miss, such as a field that goes by two names"
-        return [comment, f"call {self._name('loki_upload')}({self._fields})"]
+        return [comment, f"call {self._name('loki_upload')}({self.fields})"]
 
     def _release(self) -> list[str]:
         comment = "! Bring back what was uploaded outside the data region, and unpack strided fields"
-        return [comment, f"call {self._name('loki_release')}({self._fields})"]
+        return [comment, f"call {self._name('loki_release')}({self.fields})"]
 
     def _bound(self, inquiry: str, variable: Variable, dimension: int) -> str:
         owner = self._owners.get(variable)
@@ -208,7 +208,7 @@ class Fetcher:
         return self._pointers[0].start
 
     @cached_property
-    def _fields(self) -> str:
+    def fields(self) -> str:
         return self._variables.object_of("loki_fields_type", "loki_fields", self._start)
 
 

@@ -44,7 +44,7 @@ class OtherName:
     written: bool
     around: tuple[str | Sweep, ...]  # the tests and loops on the way to it, outermost first
     compiled: str
-    on_host: bool = False  # then nothing can keep the two alike, and the runtime stops
+    on_host: bool = False  # then the runtime moves such a field to the host and back around that code
 
 
 @plain_data
@@ -93,6 +93,15 @@ def _as_it_clashes(access: Access, offload: RegionOffload, start: Element) -> Ac
     if access.mode & Mode.WRITE and not (is_fetch and "_rdonly" in statement.mask):
         return access if is_followed else replace(access, mode=Mode.READ)
     return replace(access, mode=Mode.READ) if is_stale else None
+
+
+def host_uses(offload: RegionOffload, offloads: Sequence[RegionOffload]) -> list[Access]:
+    """All by which host code may reach a field, also through the pointers that it aims or fetches in the regions."""
+    elements = {pointer.alias_class[1] for each in offloads for pointer in each.pointers.values()}
+    aimed = {access.variable for each in offloads for access in each.views.other_accesses if _may_repoint(access)}
+    through = (each for each in offload.views.other_accesses if each.variable in aimed and each.mode & Mode.UPDATE)
+    uses = (*_candidates(offload, elements), *through)
+    return [access for access in uses if not offload.placement.on_device(access.statement)]
 
 
 def _candidates(offload: RegionOffload, elements: set[str]) -> Iterator[Access]:

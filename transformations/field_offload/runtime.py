@@ -7,8 +7,20 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 
-from loki_offload.analysis import Project
-from loki_offload.fortran import Edit, Element, Routine, add_use, builder, insert_before, under
+from loki_offload.analysis import Project, parallel_around
+from loki_offload.fortran import (
+    Directive,
+    Edit,
+    Element,
+    Routine,
+    add_use,
+    append,
+    builder,
+    cased,
+    insert_before,
+    replace_lines,
+    under,
+)
 from loki_offload.passes import Context, Preserved, Tasks, Transformation
 from loki_offload.transformations.facts import KeepsFields, disable_host_helpers
 from loki_offload.transformations.field_offload.field_types import FieldType, Spelling
@@ -30,11 +42,12 @@ _SECTIONS = {
     "loki_on_host": ("beside", "on_host", "mapping"),
     "loki_upload": ("mapping", "access"),
 }
-_FOR_EACH_TYPE = ("ready", "stays", "apart", "fetch", "shape", "bound")
-_FOR_ALL_TYPES = ("access", "stacks", "beside", "on_host", "shared", "mapping", "joining", "moving")
+_FOR_EACH_TYPE = ("ready", "stays", "apart", "lent", "fetch", "shape", "bound")
+_FOR_ALL_TYPES = ("access", "stacks", "beside", "on_host", "lends", "shared", "mapping", "joining", "moving")
 # What FIELD API 0.3.4 to 0.3.9 have, and a stand-in among the sources may lack.
 LIBRARY_MEMBERS = ("field_basic_module", "get_status", "set_status", "set_device_dirty", "ptr")
 _TYPE_GUARD = re.compile(r"class is (?:class|type) *\(")
+_POSTPONED = "field-runtime"
 _FLAG = re.compile(r" !\? (not )?(\w+)$")
 
 
@@ -73,12 +86,28 @@ class AddFieldRuntime(Transformation):
                 module = _Module(name, [used for driver in drivers for used in names[driver]], flags, context.project)
                 yield insert_before(start_of(unit), [*module.lines(unit), ""])
                 yield from (add_use(driver, module.uses(names[driver])) for driver in drivers)
+                yield from (edit for driver in drivers for edit in _postponed_calls(driver))
 
     def preserves(self) -> Preserved:
         return Preserved(reach=True)
 
     def _knows_the_plan(self) -> bool:
         return True
+
+
+def postponed_call(routine: str, *arguments: str) -> str:
+    """A mark for a call within a region, where other passes would take it to reach any global data."""
+    return f"!$loki {_POSTPONED} {routine}({', '.join(arguments)})"
+
+
+def _postponed_calls(driver: Routine) -> Iterator[Edit]:
+    shared: dict[Directive, str] = {}
+    for mark in (each for each in driver.find(Directive) if each.starts_with("loki", _POSTPONED)):
+        call = mark.mask.partition(_POSTPONED)[2].strip()
+        yield replace_lines(mark, [f"call {call}"])
+        if (team := parallel_around(mark)) and re.search(r"default\s*\(", team.mask):
+            shared[team] = re.split(r"[(,)]", call)[1]
+    yield from (append(team, cased(team, f" shared({fields})")) for team, fields in shared.items())
 
 
 def has_library_members(project: Project) -> bool:
@@ -103,6 +132,7 @@ class _Module:
             alike = sum(other.tag == field.tag for other in self._tags)
             self._tags[field] = f"{field.tag}_{alike + 1}" if alike else field.tag
         self._flags = {*flags, *(section for used in names for section in _SECTIONS.get(used.name, ()))}
+        self._flags |= {"lends"} if {"deviceptr", "on_host", "apart"} <= self._flags else set()
 
     def uses(self, names: Sequence[RuntimeName]) -> list[str]:
         by_build: dict[str, list[tuple[str, str]]] = {}
@@ -116,6 +146,7 @@ class _Module:
         for field in self._tags:
             own = [used for used in self._names if used.field == field]
             sections = {section for used in own for section in _SECTIONS[used.name]}
+            sections |= {"lent"} if "lends" in flags and "apart" in sections else set()
             features = self._features(field) if sections & {"ready", "fetch"} else set()
             flags |= features & {"stacks"}
             features |= {"blocked"} if field.blocked else set()

@@ -96,7 +96,7 @@ class Anchors:
                 need, element = self._forced(need, outer), outer
             elif element.parent is outer and outer not in self._working and self._is_better(need, outer):
                 need, element = weakened(need), outer
-        first, last = _with_directives(element)
+        first, last = with_directives(element)
         if shared := _workshare_around(element):
             first, last = shared
             need = weakened(need) if need.action not in WRAPPING and need.place is None else _for_all(need)
@@ -249,7 +249,7 @@ def _is_sealed(construct: Construct) -> bool:
     return bool(is_concurrent) or any(_SEALS_LOOP.search(directive.mask) for directive in clinging)
 
 
-def _with_directives(element: Element) -> tuple[Element, Element]:
+def with_directives(element: Element) -> tuple[Element, Element]:
     """The OpenMP directives that must stay next to a loop or an assignment go with it."""
     siblings = element.branch.body if element.branch and element in element.branch.body else [element]
     first = last = siblings.index(element)
