@@ -2,8 +2,8 @@
 
 import pytest
 
-from support import OPENACC, OPENMP, assert_same, run_fortran, transformed
-from support.blocks import CALL, offload, on_host, program
+from support import INTEL_DEVICE, NVPTX_OPENACC, OPENACC, OPENMP, assert_same, run_fortran, transformed
+from support.blocks import CALL, gang, offload, on_host, program
 
 BUDGET = {"max_device_bytes": 10**6, "queues": 2}
 AIM = """\
@@ -118,3 +118,51 @@ def test_a_cut_array_that_goes_by_two_names_stops_the_program(attribute, read):
 
 def test_pointers_may_lie_among_each_others_elements():
     assert_same(offload(**BUDGET), two_names("pointer", "w(::2,1:)", "q(:,ibl)"))
+
+
+def with_two_dummies(region, given, **parts):
+    files = program(region, main=f"call driver(nproma, nlev, nblk, table, {given}, pq)", **parts)
+    declared = files["driver.F90"].replace(
+        "nproma, nlev, nblk)\n    real(8), intent(inout) ::", ":,:,:)\nreal(8), target ::"
+    )
+    declared = declared.replace("table(nlev), pt", "table(nlev)\nreal(8), target :: pt")
+    main = files["main.F90"].replace("real(8) :: table", "real(8), target :: table")
+    return files | {"driver.F90": declared.replace("pq(nproma, nlev, nblk)", "pq(:,:,:)"), "main.F90": main}
+
+
+OVER_LEVELS = "do j = 2, nlev\npq(:,j,ibl) = pt(:,j-1,ibl) + 1\nend do"
+IN_PLACE = {
+    "kernel": (gang(), "pq"),
+    "read-after-the-write": (gang(body=f"{CALL}\n{OVER_LEVELS}"), "pq"),
+    "both-written": (gang(body="pt(:,1,ibl) = 3\npq(:,2,ibl) = pq(:,1,ibl)"), "pq"),
+    "other-levels": (on_host(body="pq(:,1,ibl) = pt(:,1,ibl) + pt(:,2,ibl)"), "pq(:,3:4,:)"),
+    "resident": (gang(body="pq(:,1,ibl) = pt(:,2,1) + pt(:,2,nblk)"), "pq"),
+}
+
+
+@pytest.mark.parametrize("case", IN_PLACE)
+def test_one_array_may_be_given_for_input_and_output(case):
+    assert_same(
+        offload(max_device_bytes=10**5, queues=2), with_two_dummies(*IN_PLACE[case]), emulate=case != "other-levels"
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "toolchain"), [("openacc", NVPTX_OPENACC), ("openmp", OPENMP), ("openmp", INTEL_DEVICE)]
+)
+def test_arrays_that_are_one_share_a_buffer_on_each_queue(model, toolchain):
+    files = with_two_dummies(*IN_PLACE["both-written"])
+    assert_same(offload(model, max_device_bytes=10**5, queues=2), files, toolchains=(toolchain,))
+
+
+@pytest.mark.parametrize(
+    ("body", "given"),
+    [
+        ("do j = 1, 2\npq(:,j+1,ibl) = pt(:,j,ibl) + 1\nend do", "pq(:,:3,:)"),
+        ("pq(:,1,ibl) = pt(:,1,ibl) + 1", "pq(:,:,nblk:1:-1)"),
+    ],
+    ids=["next-level", "other-block"],
+)
+def test_a_part_of_an_array_that_may_be_read_after_it_is_written_stops_the_program(body, given):
+    files = transformed(offload(**BUDGET), with_two_dummies(on_host(body=body), given)).files
+    assert "writes an array that it reaches by two names" in run_fortran(files, check=False).stderr

@@ -15,15 +15,27 @@ from loki_offload.transformations.syntax import STATUS_TESTS
 
 
 class Buffer:
-    """It has the other dimensions of the array with their bounds, and then one slot for each block."""
+    """It has the other dimensions of the array with their bounds, and then one slot for each block.
 
-    def __init__(self, cut: Cut, stem: str, loop: BlockLoop, additions: Additions) -> None:
+    One of the `twins` may turn out to be the same array as another. Its `name` then points at the other's `memory`.
+    """
+
+    def __init__(self, cut: Cut, stem: str, twins: list[Cut], loop: BlockLoop, additions: Additions) -> None:
         self.cut, self._loop, self._additions = cut, loop, additions
+        self.number = twins.index(cut) + 1 if cut in twins else 0
         self._kind = additions.imported(STREAM, "loki_i8")
         places = [each.statement.conditions for each in (*cut.references, *cut.inquiries)]
         self.compiled = compiled_when(places, loop.loop.conditions)
         declared = compiled_when(places, loop.driver.conditions)
-        self.name = additions.variable(f"loki_chunk_{stem}", self._spec(), cut.symbol.rank, declared, key=cut)
+        rank, spec = cut.symbol.rank, self._type()
+        own = f"{spec}, allocatable{', target' if self.number or self._is_aimed_at() else ''}"
+        self.memory = additions.variable(f"loki_{'room' if self.number else 'chunk'}_{stem}", own, rank, declared, cut)
+        self.name, self.places = self.memory, ""
+        if self.number:
+            shown = f"{spec}, pointer, contiguous"
+            self.name = additions.variable(f"loki_chunk_{stem}", shown, rank, declared, key=(cut, "shown"))
+            addresses = f"type({additions.imported('iso_c_binding', 'c_ptr', 'loki_c_ptr')}), dimension({len(twins)})"
+            self.places = additions.variable("loki_rooms", addresses, key=(loop, "rooms"))
         self.exists = additions.variable(f"loki_has_{stem}", "logical", key=(cut, "exists")) if cut.tests else ""
         # An optional pointer or allocatable can be present and yet not exist.
         asks = len(cut.tests) > 1 and any(
@@ -37,9 +49,8 @@ class Buffer:
 
     def mapping(self, clause: Clause, slots: str = "") -> Mapping:
         section = f"({':,' * len(self._dimensions)}{slots})" if slots else ""
-        return Mapping(
-            self.name, clause, (self.name.lower(),), compiled=self.compiled, shares_memory=False, section=section
-        )
+        name = self.memory if clause in ("create", "delete") else self.name
+        return Mapping(name, clause, (name.lower(),), compiled=self.compiled, shares_memory=False, section=section)
 
     def count(self, stream: str) -> list[str]:
         text, kind = self.cut.text, self._kind
@@ -51,15 +62,26 @@ class Buffer:
         lines += [f"{self._is_present} = present({text})"] if self._is_present else []
         return under(self.compiled, lines)
 
-    def allocate(self, slots: str) -> list[str]:
+    def allocate(self, slots: str, stream: str) -> list[str]:
         text, kind = self.cut.text, self._kind
         bounds = "".join(f"lbound({text},{each},{kind}):ubound({text},{each},{kind}), " for each in self._dimensions)
-        lines = [f"allocate({self.name}({bounds}{slots}))"]
+        lines = [f"allocate({self.memory}({bounds}{slots}))"]
         if self.exists:
             # The loop may still name it, in code that does not run.
-            stand_in = f"allocate({self.name}({'1, ' * len(self._dimensions)}{slots}))"
+            stand_in = f"allocate({self.memory}({'1, ' * len(self._dimensions)}{slots}))"
             lines = [f"if ({self.exists}) then", f"  {lines[0]}", "else", f"  {stand_in}", "end if"]
-        return under(self.compiled, lines)
+        return under(self.compiled, [*lines, *(self._aimed(stream) if self.number else ())])
+
+    def _aimed(self, stream: str) -> list[str]:
+        imported, name, kind = self._additions.imported, self.name, self._kind
+        dimensions = range(1, self.cut.symbol.rank + 1)
+        shown = f"{self.places}({imported(STREAM, 'loki_twin')}({stream}, {self.number}))"
+        extents = ", ".join(f"size({self.memory},{each},{kind})" for each in dimensions)
+        return [
+            f"{self.places}({self.number}) = {imported('iso_c_binding', 'c_loc', 'loki_address')}({self.memory})",
+            f"call {imported('iso_c_binding', 'c_f_pointer', 'loki_point')}({shown}, {name}, [{extents}])",
+            f"{name}({', '.join(f'lbound({self.memory},{each},{kind}):' for each in dimensions)}) => {name}",
+        ]
 
     def copy(self, slot: str, to_device: bool) -> list[str]:
         cut, text, index = self.cut, self.cut.text, self.cut.index.code
@@ -94,20 +116,21 @@ class Buffer:
             else:
                 yield replace(reference, cased(reference.statement, self.name))
 
-    def _spec(self) -> str:
+    def _type(self) -> str:
         symbol = self.cut.symbol
         assert symbol.type
         own = has_one_type(symbol, self._loop.driver)
-        spec = (
+        return (
             symbol.type.code
             if own
             else f"{symbol.type.keyword.replace('doubleprecision', 'real')}(kind=kind({self.cut.text}))"
         )
-        # TARGET makes compilers copy through a temporary, so it is given only where something points to the buffer.
-        aimed_at = any(
+
+    def _is_aimed_at(self) -> bool:
+        """TARGET makes compilers copy through a temporary, so it is given only where something points to the buffer."""
+        return any(
             isinstance(each.statement, PointerAssignment)
             or "c_loc" in each.statement.mask
             or (each.dummy and "pointer" in each.dummy.attributes)
             for each in self.cut.accesses
         )
-        return f"{spec}, allocatable{', target' if aimed_at else ''}"

@@ -90,6 +90,7 @@ class Chunks:
         lane, lanes = self._additions.variable("loki_lane", "integer"), f"{self.stream}%lanes"
         own = [self._chunk, self._first, self._last, self._origin, self.low, self.high, self.queue, self._variable]
         own += [*(step.target.code for step in _steps(self._buffers)), *(each.name for each in self._buffers)]
+        own += dict.fromkeys(name for each in self._buffers if each.number for name in (each.memory, each.places))
         turns = [f"do {self._chunk} = {lane}, {self.stream}%chunks, {lanes}", *indented(self._load())]
         # ifx mixes up the structured data regions of several threads.
         work = self.allocated(f"{self.low}:{self.high}").holding(self.created(structured=False))
@@ -104,9 +105,9 @@ class Chunks:
     def allocated(self, slots: str) -> Around:
         by_build: dict[str, list[str]] = {}
         for buffer in self._buffers:
-            by_build.setdefault(buffer.compiled, []).append(buffer.name)
+            by_build.setdefault(buffer.compiled, []).append(buffer.memory)
         frees = [line for test, names in by_build.items() for line in under(test, [builder.deallocate(*names)])]
-        return Around([line for each in self._buffers for line in each.allocate(slots)], frees)
+        return Around([line for each in self._buffers for line in each.allocate(slots, self.stream)], frees)
 
     def created(self, structured: bool = True) -> Around:
         mappings = tuple(buffer.mapping("create") for buffer in self._buffers)

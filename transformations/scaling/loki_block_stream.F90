@@ -8,7 +8,7 @@ module loki_block_stream
   use loki_device_pool, only: loki_pool_current, loki_pool_select, loki_pool_size, loki_thread_number
   implicit none
   private
-  public :: loki_i8, loki_open_stream, loki_count_block, loki_count_resident, loki_check_target
+  public :: loki_i8, loki_open_stream, loki_count_block, loki_count_resident, loki_check_target, loki_twin
   public :: loki_check_block, loki_plan_stream, loki_use_device, loki_use_lane, loki_use_chunk, loki_close_stream
 
   ! Compilers put array descriptors and scalar arguments on the device too.
@@ -18,6 +18,8 @@ module loki_block_stream
   type :: target_type
     integer(kind=c_intptr_t) :: ends(2)
     logical :: dense, cut, written
+    integer(kind=loki_i8) :: bytes, blocks(4) = 0  ! which index picks them, the first, how many, and how far apart
+    integer :: order(2) = [huge(0), 0], number = 0, twin = 0
   end type target_type
 
   type, public :: loki_stream_type
@@ -61,28 +63,56 @@ contains
   end subroutine loki_count_resident
 
   ! What is written to the buffer of a cut array would not be seen under another name for its memory, nor the reverse.
-  subroutine loki_check_target(stream, first, last, bits, elements, cut, written)
+  ! So arrays that are one and the same share a buffer, if they have a `number`. Others need none in common if an iteration
+  ! is done with reading one when it writes the other: `order` has the places of its last read and first write.
+  subroutine loki_check_target(stream, first, last, bits, elements, cut, written, order, blocks, second, number, apart)
     type(loki_stream_type), intent(inout) :: stream
     type(c_ptr), intent(in) :: first, last
     integer(kind=loki_i8), intent(in) :: bits, elements
     logical, intent(in) :: cut, written
+    integer, intent(in), optional :: order(2), number
+    integer(kind=loki_i8), intent(in), optional :: blocks(3)
+    type(c_ptr), intent(in), optional :: second  ! where the second block starts
+    logical, intent(in), optional :: apart  ! for resident data: no iteration reads what another one writes
     type(target_type) :: new
+    logical :: in_step
     integer :: i
 
     new%ends = [transfer(first, 0_c_intptr_t), transfer(last, 0_c_intptr_t)]
     new%dense = new%ends(2) - new%ends(1) == (elements - 1) * (bits / 8)
+    new%bytes = elements * (bits / 8)
     new%cut = cut
     new%written = written
+    if (present(order)) new%order = order
+    if (present(blocks)) new%blocks = [blocks, int(transfer(second, 0_c_intptr_t) - new%ends(1), loki_i8)]
+    if (present(number)) new%number = number
+    new%twin = new%number
     do i = 1, size(stream%targets)
       associate (old => stream%targets(i))
-        if (.not. ((cut .or. old%cut) .and. (written .or. old%written))) cycle
-        if (holds_an_end(old, new) .or. holds_an_end(new, old)) then
-          call fail(stream, 'the loop writes an array that it reaches by two names')
+        in_step = present(blocks) .and. all(old%blocks == new%blocks) .and. (lies_in(old, new) .or. lies_in(new, old))
+        if (in_step .and. all(old%ends == new%ends) .and. old%bytes == new%bytes .and. min(old%number, new%number) > 0) then
+          new%twin = old%twin
+        else if ((cut .or. old%cut) .and. (written .or. old%written)) then
+          if ((in_step .or. is_set(apart)) .and. (is_read_first(old, new) .or. is_read_first(new, old))) cycle
+          if (holds_an_end(old, new) .or. holds_an_end(new, old)) then
+            call fail(stream, 'the loop writes an array that it reaches by two names')
+          end if
         end if
       end associate
     end do
     stream%targets = [stream%targets, new]
   end subroutine loki_check_target
+
+  ! The number of the array whose buffer serves the one with this number.
+  integer function loki_twin(stream, number)
+    type(loki_stream_type), intent(in) :: stream
+    integer, intent(in) :: number
+    integer :: i
+    loki_twin = number
+    do i = 1, size(stream%targets)
+      if (stream%targets(i)%number == number) loki_twin = stream%targets(i)%twin
+    end do
+  end function loki_twin
 
   ! Takes the block of each iteration in turn. Two iterations that write one block would each get a copy of it.
   subroutine loki_check_block(stream, number)
@@ -201,6 +231,16 @@ contains
     holds_an_end = any(inner%ends == outer%ends(1) .or. inner%ends == outer%ends(2))
     if (outer%dense) holds_an_end = any(inner%ends >= outer%ends(1) .and. inner%ends <= outer%ends(2))
   end function holds_an_end
+
+  pure logical function lies_in(inner, outer)
+    type(target_type), intent(in) :: inner, outer
+    lies_in = all(inner%ends >= outer%ends(1) .and. inner%ends <= outer%ends(2))
+  end function lies_in
+
+  pure logical function is_read_first(input, output)
+    type(target_type), intent(in) :: input, output
+    is_read_first = .not. input%written .and. input%order(1) <= output%order(2)
+  end function is_read_first
 
   pure integer(kind=loki_i8) function rounded_up(dividend, divisor)
     integer(kind=loki_i8), intent(in) :: dividend, divisor

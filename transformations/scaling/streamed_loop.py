@@ -14,7 +14,7 @@ from loki_offload.transformations.scaling.buffers import Buffer
 from loki_offload.transformations.scaling.chunks import Around, Chunks
 from loki_offload.transformations.scaling.cuts import Cut, Cuts
 from loki_offload.transformations.scaling.mappings import Mappings
-from loki_offload.transformations.scaling.overlaps import overlap_tests
+from loki_offload.transformations.scaling.overlaps import Overlaps
 from loki_offload.transformations.scaling.request import Request
 from loki_offload.transformations.scaling.residents import Residents
 from loki_offload.transformations.scaling.runtime import Additions
@@ -24,9 +24,11 @@ class StreamedLoop:
     def __init__(self, loop: BlockLoop, mappings: Mappings, cuts: Cuts, request: Request, additions: Additions) -> None:
         self._loop, self._mappings, self._cuts, self._request = loop, mappings, cuts, request
         self._additions, self._split = additions, request.devices == "all"
-        self._buffers = [Buffer(cut, _users_name(cut, mappings.plan), loop, additions) for cut in cuts.of[loop]]
-        self._chunks = Chunks(loop, self._buffers, mappings.plan, additions)
         self._residents = Residents(loop, mappings, cuts, self._split)
+        self._overlaps = Overlaps(loop, mappings, self._residents, cuts)
+        twins = self._overlaps.twins()
+        self._buffers = [Buffer(cut, _users_name(cut, mappings.plan), twins, loop, additions) for cut in cuts.of[loop]]
+        self._chunks = Chunks(loop, self._buffers, mappings.plan, additions)
         # Chunks may run at once only if the loop is known to be parallel and nothing but their own blocks is written.
         self._parallel = loop.launch is not None and not loop.reduces and not self._residents.written
 
@@ -65,7 +67,7 @@ class StreamedLoop:
         place = self._loop.loop.location
         lines = chunks.opening(f"{place.path.name}:{place.line}".replace("'", "''"))
         lines += [line for each in self._buffers for line in each.count(chunks.stream)]
-        lines += overlap_tests(self._buffers, self._residents, self._cuts, chunks, self._additions, self._loop.project)
+        lines += self._overlaps.tests(self._buffers, chunks, self._additions)
         options = [f"queues={request.queues}"]
         if request.max_device_bytes is not None:
             lines += self._residents.counted(chunks)
