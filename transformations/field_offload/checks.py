@@ -179,6 +179,10 @@ def _check_use(use: ViewUse, views: RegionViews, placement: Placement) -> Iterat
         message = f"`{use.designator.variable}` is not simply one block of one field, or a slice of that"
         way_out = "use a view that UPDATE_VIEW takes from GET_VIEW, with its bounds as they are"
         yield reference.error("unclear-view", message, way_out, f"see {obstacle.location}")
+    if (place := use.source.passed_over) and use.shows_status and not _goes_with(place, use, views):
+        message = f"`{use.designator.variable}` counts as associated if its field is, but UPDATE_VIEW may pass it over"
+        way_out = "leave the field null in that case" + (", or pass --cpp" if place.conditions else "")
+        yield reference.warning("unclear-view", message, way_out, f"see {place.location}")
     if private := _private_member(use, views):
         message = f"`{private.name}` is private, so the driver cannot fetch the field behind this view"
         yield reference.error(
@@ -204,6 +208,14 @@ def _check_use(use: ViewUse, views: RegionViews, placement: Placement) -> Iterat
         if contiguous and access.dummy and access.dummy.rank and views.project.rank(reference) == 0:
             message = "an element of a device pointer cannot stand for an array, as that pointer is not CONTIGUOUS"
             yield reference.error("element-as-array", message, "pass an array section")
+
+
+def _goes_with(place: Statement, use: ViewUse, views: RegionViews) -> bool:
+    """Whether the builds that lack a statement also lack a use or its field."""
+    members = filter(None, symbols_on(use.field_variable, views.project))
+    others = (use.reference.statement, *(entity.declaration for member in members for entity in member.entities))
+    tests = {condition.test for other in others for condition in other.conditions}
+    return place.executable and all(condition.test in tests for condition in place.conditions)
 
 
 def _is_section_from_outside(use: ViewUse, views: RegionViews) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from loki_offload.analysis import Symbol
 from loki_offload.fortran import Edit, Statement, cased, insert_before, replace
-from loki_offload.fortran.words import substituted
+from loki_offload.fortran.words import bracketed, substituted
 from loki_offload.passes import Context
 from loki_offload.symbolic import formula
 from loki_offload.transformations.facts import PassedAsPointer
@@ -88,6 +88,8 @@ class Redirector:
             home, _, own = name.rpartition("$")
             if home == "self":
                 return use.designator.spelt(use.depth + int(own))
+            if home.startswith("self$"):
+                return bracketed((use.designator.steps[use.depth - 1 + int(home[5:])].subscripts or ())[int(own)].code)
             module = project.scopes.module(home, variables.driver) if home else None
             symbol = project.scope(module).lookup(own) if module else None
             if not isinstance(symbol, Symbol):

@@ -97,6 +97,17 @@ class ViewUse:
         return not (self.source.section or self.source.flags)
 
     @property
+    def shows_status(self) -> bool:
+        """Whether code can tell from it if the view is associated."""
+        statement, calls = self.reference.statement, (access.invocation for access in self.accesses)
+        attributes = {attribute for access in self.accesses if access.dummy for attribute in access.dummy.attributes}
+        return self.reference.parts[-1].arguments is None and (
+            not attributes.isdisjoint(("pointer", "optional"))
+            or any(call and call.name == "associated" for call in calls)
+            or (isinstance(statement, PointerAssignment) and statement.target is self.reference)
+        )
+
+    @property
     def named_at(self) -> Reference:
         """Where the view itself is named: the reference, or the selector behind an ASSOCIATE name."""
         return self.designator.steps[-1].reference
@@ -139,6 +150,9 @@ class RegionViews:
         for statement in region.statements:
             if statement not in calls_removed:
                 self._take(statement)
+        asked = {use.designator.variable for use in self.uses if use.source.in_loop and use.shows_status}
+        for use in (use for use in self.uses if use.designator.variable in asked):
+            use.source = use.source.as_asked()
         self.views = {view for update in self.removed for view in update.views}
         self.views |= {use.designator.variable for use in self.uses}
         self._views_by_root: dict[Symbol, list[Variable]] = {}

@@ -7,7 +7,7 @@ from typing import Literal
 
 from loki_offload.analysis import Invocation, Project
 from loki_offload.fortran import PointerAssignment
-from loki_offload.transformations.field_api import is_namesake
+from loki_offload.transformations.field_api import is_field, is_namesake
 
 FieldApiCall = Literal["views", "harmless", "moves"]
 _FIELD_API: dict[FieldApiCall, re.Pattern[str]] = {
@@ -22,15 +22,14 @@ _FIELD_API: dict[FieldApiCall, re.Pattern[str]] = {
 _MPI_OUT_OF_SIGHT = re.compile(r"mpi_(wait|test|file_|request_|barrier|finalize|i(?!nit)|r?put|r?get$)")
 # Their buffers were named by another call, which may have come before the time loop.
 _MPI_ANY_BUFFER = re.compile(r"mpi_(start|win_)")
-_FIELD_TYPE = re.compile(r"field_\d[a-z]{2}")
 
 
 def field_api_call(call: Invocation, project: Project) -> FieldApiCall | None:
     """A group may have methods of the same names as a field's, which are the user's code."""
     name = f"%{call.name}" if len(call.reference.parts) > 1 else call.name
     kind = next((kind for kind, pattern in _FIELD_API.items() if pattern.fullmatch(name)), None)
-    declared = call.object.symbol.type if call.object and call.object.symbol else None
-    if kind and call.name != "update_view" and declared and not is_field_type(declared.name):
+    holder = call.object.symbol if call.object else None
+    if kind and call.name != "update_view" and holder and holder.type and not is_field(holder):
         return None if call.routines else "moves"
     return None if kind and call.object is None and is_namesake(call, project) else kind
 
@@ -45,10 +44,6 @@ def gives_pointer(call: Invocation, project: Project) -> bool:
     routines = (target.routine for target in call.targets)
     results = (project.scope(routine).symbols.get(routine.signature.result) for routine in routines)
     return call.name == "get_view" or any(result and "pointer" in result.attributes for result in results)
-
-
-def is_field_type(name: str) -> bool:
-    return _FIELD_TYPE.match(name) is not None
 
 
 def uses_any_buffer(call: Invocation) -> bool:

@@ -8,8 +8,8 @@ from dataclasses import replace
 from loki_offload.analysis import Designator, FieldGroups, Invocation, Project, Symbol, components, type_of
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import Statement
+from loki_offload.transformations.field_api import is_field
 from loki_offload.transformations.field_offload.runtime import has_library_members
-from loki_offload.transformations.time_step.libraries import is_field_type
 from loki_offload.transformations.time_step.places import Link, Place, place_of
 from loki_offload.transformations.variables import symbols_on
 
@@ -21,7 +21,7 @@ def fields_behind(call: Invocation, groups: FieldGroups) -> list[tuple[str, ...]
     group = call.object
     if group is None or group.symbol is None or group.symbol.type is None:
         return None
-    if is_field_type(group.symbol.type.name):
+    if is_field(group.symbol):
         return [()]
     try:
         return list(dict.fromkeys(source.field for source in groups.layout_of(group).values())) or None
@@ -47,7 +47,7 @@ def field_memories(
     for path in paths:
         field = symbols_on(group.variable / path, project)[-1]
         place = place_of(group.variable / path, group, statement, project)
-        if not (field and field.type and is_field_type(field.type.name) and place and place.links[-1].symbol is field):
+        if not (field and is_field(field) and place and place.links[-1].symbol is field):
             return None
         definition = type_of(field)
         if field.rank or (definition and "ptr" not in components(definition, project.scopes)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 from loki_offload.analysis.drivers.update_bodies import BodyReader
 from loki_offload.analysis.drivers.update_calls import block_argument, target_of
@@ -36,8 +37,14 @@ class FieldGroups:
             layout.update({path: each for path, each in by_name.items() if not (routines and each.blocked)})
             for extension in extensions(definition, self._project.scopes) if polymorphic and routines else ():
                 routines += [each for each in self._updates(extension) if each not in routines]
-            for routine, owner in routines:
-                BodyReader(routine, owner, arguments, layout, self.layout_of, self._project).read()
+            readers = {
+                each: BodyReader(each, owner, arguments, layout, self.layout_of, self._project)
+                for each, owner in routines
+            }
+            views = {routine: reader.read() for routine, reader in readers.items()}
+            for routine, own in views.items():
+                for path in set().union(*views.values()) - own:
+                    layout[path] = replace(layout[path], passed_over=routine.header)
         return self._layouts[key]
 
     def layout_of(self, group: Designator, arguments: Arguments | None = None) -> Layout:

@@ -24,6 +24,7 @@ from loki_offload.analysis.names.designators import Designator
 from loki_offload.analysis.names.symbols import Symbol
 from loki_offload.analysis.project import Project
 from loki_offload.diagnostics import Refusal
+from loki_offload.fortran import compiled_when
 from loki_offload.fortran.expressions import Range, Reference
 from loki_offload.fortran.nodes import Expression, Statement
 from loki_offload.fortran.statements import Allocation, Call, Jump, PointerAssignment
@@ -60,10 +61,12 @@ class BodyReader:
         self._values = UpdateValues(routine, owner, given, project)
         self._pointers: dict[Symbol, list[tuple[Statement, ViewSource]]] = {}  # the local ones
         self._pointed_at: dict[Path, Statement] = {}
+        self._settings: dict[Path, list[Statement]] = {}
         self._nullified: set[Path] = set()
         self._flagged: list[tuple[Path, Statement]] = []
 
-    def read(self) -> None:
+    def read(self) -> set[Path]:
+        """Gives the views that it sets."""
         skipped: list[PointerAssignment] = []
         for statement in self._project.summaries.statements(self._routine):
             if not statement.executable:
@@ -90,6 +93,11 @@ class BodyReader:
         for path, statement in self._pointed_at.items():  # a field is fetched before the calls would have changed it
             behind = (view for view, source in self._layout.items() if source.field[: len(path)] == path)
             self._layout.update({view: replace(self._layout[view], obstacle=statement) for view in behind})
+        for path, settings in self._settings.items():
+            tests = {compiled_when([each.conditions], self._routine.conditions) for each in settings}
+            if "" not in tests and tests.isdisjoint(f"!({test})" for test in tests):
+                self._layout[path] = replace(self._layout[path], passed_over=settings[0])
+        return set(self._settings)
 
     def _is_block(self, index: Expression) -> bool:
         given = self._project.resolve(index)
@@ -114,7 +122,9 @@ class BodyReader:
         if statement.target.key == "null()":
             self._nullify(statement.pointer)
         elif view:
-            self._note(view.variable.members, self._source(statement, view), statement, view.symbol)
+            self._note(
+                view.variable.members, self._in_loops(self._source(statement, view), view), statement, view.symbol
+            )
         elif local:
             source = self._under_flags(self._source(statement, None), statement)
             self._pointers.setdefault(local.root, []).append((statement, source))
@@ -183,7 +193,11 @@ class BodyReader:
             inner = source.within(group.variable.members)
             is_block = self._is_block(index) if index else not self._index
             inner = inner if is_block else replace(inner, obstacle=call)
-            self._note(group.variable.members + path, inner, call, _last_symbol(group, path))
+            self._note(group.variable.members + path, self._in_loops(inner, group), call, _last_symbol(group, path))
+
+    def _in_loops(self, source: ViewSource, member: Designator) -> ViewSource:
+        tests = list(dict.fromkeys([*self._values.in_loops(member), *filter(None, [source.in_loop])]))
+        return replace(source, in_loop=_joined(" .and. ", tests))
 
     def _note(self, path: Path, source: ViewSource, statement: Statement, view: Symbol | None) -> None:
         flagged = self._under_flags(source, statement)
@@ -192,6 +206,9 @@ class BodyReader:
             self._flagged.append((path, statement))
         known, earlier = self._layout.get(path, flagged), self._pointed_at.get(path)
         obstacle = known.obstacle or flagged.obstacle
+        either = [each.in_loop for each in (known, flagged) if each.in_loop]
+        flagged = replace(flagged, in_loop=_joined(" .or. ", list(dict.fromkeys(either))) if either[1:] else None)
+        self._settings.setdefault(path, []).append(statement)
         if not known.shows_the_same(flagged):
             joined = earlier and earlier.conditions == statement.conditions and either_slice(flagged, known)
             flagged, obstacle = joined or flagged, obstacle or (None if joined else statement)
@@ -269,6 +286,11 @@ def _refusal(statement: Statement) -> Exception:
     message = "this would no longer happen once the calls of UPDATE_VIEW are gone"
     way_out = "move it out of UPDATE_VIEW, or take the type out of `field_group_types`"
     return statement.refusal("update-has-effects", message, way_out)
+
+
+def _joined(operator: str, tests: list[Value]) -> Value | None:
+    text = operator.join(f"({test.text})" if tests[1:] else test.text for test in tests)
+    return Value(text, tuple(need for test in tests for need in test.needs)) if tests else None
 
 
 def _picks(member: Designator | None) -> list[tuple[int, str, list[str]]]:

@@ -82,6 +82,22 @@ class UpdateValues:
         value = self._conditions.get(test[0])
         return value if value is None or test[1] else Value(negated(value.text), value.needs)
 
+    def in_loops(self, member: Designator) -> list[Value]:
+        """The tests that the loops around a member come to the elements that a user of the group has picked."""
+        tests, statement = [], member.reference.statement
+        loops = {loop.variable: loop for loop in statement.ancestors() if isinstance(loop, Loop) and loop.control}
+        for depth, step in enumerate(member.steps):
+            whole = member.spelt(depth + 1, last_subscripts=False).lower().replace(" ", "")
+            for place, subscript in enumerate(step.subscripts or ()):
+                loop = loops.get(subscript.key)
+                if loop is None or loop.step or not (step.symbol and step.symbol.is_derived):
+                    continue
+                if loop.lower.key != "1" or loop.upper.key != f"size({whole})":
+                    picked, lower, upper = f"self${depth}${place}", self.of(loop.lower), self.of(loop.upper)
+                    tests += [Value(f"{lower.text} <= {picked}", lower.needs)] if lower else []
+                    tests += [Value(f"{picked} <= {upper.text}", upper.needs)] if upper else []
+        return tests
+
     def _assigned(self, statement: Assignment) -> _Local | None:
         target, tests = self._project.lookup(statement.target.key, statement), self.tests_around(statement)
         kinds = {self._project.type(side).category for side in statement.expressions}
