@@ -239,3 +239,27 @@ def test_the_plan_lists_what_is_converted(tmp_path):
 def test_no_loop_at_all_gives_one_warning():
     result = transformed(AUTO, program(), ["report"])
     assert [each.code for each in result.warnings] == ["no-block-loop"]
+
+
+def with_directives(before, after, helper=""):
+    files = program()
+    model = files["model.F90"].replace("      call heat(p, t)\n", f"{before}\ncall heat(p, t)\n{after}\n")
+    return files | {"model.F90": model.replace("end module", f"{helper}\nend module")}
+
+
+UPLOAD = "subroutine upload(x)\nreal(8) :: x(nproma, nlev, nblk)\n!$acc enter data copyin(x)\nend subroutine"
+PARTLY_PORTED = {
+    "data": (with_directives("!$acc data copy(p)\np = p + 1", "!$acc update device(p)\n!$acc end data"), 1),
+    "enter data": (with_directives("call upload(p)\np = p + 1", "!$acc exit data delete(p)", UPLOAD), 1),
+    "target data": (with_directives("!$omp target data map(to: p(:,:,1:nblk))", "!$omp end target data"), 1),
+    "elsewhere": (with_directives("", "!$acc data copy(p, t)\n!$acc end data"), 2),
+}
+
+
+@pytest.mark.parametrize("case", PARTLY_PORTED)
+def test_a_loop_stays_if_the_program_itself_has_its_data_on_the_device(tmp_path, case):
+    files, ported = PARTLY_PORTED[case]
+    result = transformed(AUTO, files)
+    assert launches(result) == ported
+    assert ["`p` may be on the device already" in str(each) for each in result.warnings] == [True] * (2 - ported)
+    assert case == "target data" or command(tmp_path, files, "verify", "--mode", "scc") == 0

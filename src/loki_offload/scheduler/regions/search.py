@@ -10,6 +10,7 @@ from typing import Any
 from loki_offload.analysis import Invocation, Item, Project, listed, parallel_around, pure_surroundings
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran import Directive, Element
+from loki_offload.scheduler.regions.mapped_by_hand import MappedByHand
 from loki_offload.scheduler.regions.option import is_auto_for
 from loki_offload.scheduler.regions.stretches import LoopTest, Stretch, lead_of, marked_stretches, sharing_of, stretches
 from loki_offload.scheduler.regions.threads import work_of_single_threads
@@ -33,9 +34,12 @@ class Search:
     """`hosts` are the routines on the way, each with the item keys that it would have as a driver.
 
     Only files with a directive or one of the `words` are parsed for loops; without words, all are.
+    With `promised`, the user keeps the data of the loops on the device.
     """
 
-    def __init__(self, project: Project, auto: bool, test: LoopTest, words: Iterable[str] = ()) -> None:
+    def __init__(
+        self, project: Project, auto: bool, test: LoopTest, words: Iterable[str] = (), promised: bool = False
+    ) -> None:
         self.project, self._test, self._words = project, test, tuple(words)
         drivers = [item for item in project.call_tree.items.values() if item.role == "driver"]
         self.hosts: dict[Item, Mapping[str, Any]] = {
@@ -48,6 +52,7 @@ class Search:
         found = list(self._walk())
         for driver in self.others:
             self._threaded |= {each: driver.routine.header for each in below(driver.callees) if each.role != "driver"}
+        self._mapped = MappedByHand(self.hosts, project) if found and not promised else None
         self.finds = [Find(item, each, reached, self._obstacle(item, each)) for item, each, reached in found]
 
     def calls(self, item: Item) -> list[Invocation]:
@@ -118,6 +123,8 @@ class Search:
             if (sharing := sharing_of(loop)) and not parallel_around(loop) and "parallel" not in sharing[0].mask:
                 message = "it is shared out among the threads of a parallel region in another routine"
                 return sharing[0].error(form, message, "move the loop to that routine, or the region to this one")
+        if self._mapped and (obstacle := next(self._mapped.obstacles(stretch), None)):
+            return obstacle
         return next(work_of_single_threads(stretch, self.project), None)
 
 

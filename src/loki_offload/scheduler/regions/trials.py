@@ -54,7 +54,8 @@ def run_on_found_loops(
     blocks, horizontal = _dimensions(pipeline, Context(project, dimensions=dimensions))
     words = (*blocks.indices, *blocks.sizes, *blocks.uppers, *blocks.steps, *horizontal.sizes)
     with project.sources.stopwatch.phase("finding block loops"):
-        search = Search(project, is_auto(pipeline), over_blocks(blocks, horizontal), words)
+        promised = any(getattr(step, "present_on_device", False) for step, _ in flattened(pipeline))
+        search = Search(project, is_auto(pipeline), over_blocks(blocks, horizontal), words, promised)
         marking = Marking(search)
     trials = _Trials(run, marking)
     outcome, chosen = trials.settle()
