@@ -7,6 +7,7 @@ import pytest
 from loki_offload.cli import main
 from loki_offload.passes import Dimension
 from loki_offload.pipelines.scc import Scc, SccOpenmp
+from support import OPENMP
 from support.transforming import assert_same, transformed
 
 KERNELS = """\
@@ -263,3 +264,20 @@ def test_a_loop_stays_if_the_program_itself_has_its_data_on_the_device(tmp_path,
     assert launches(result) == ported
     assert ["`p` may be on the device already" in str(each) for each in result.warnings] == [True] * (2 - ported)
     assert case == "target data" or command(tmp_path, files, "verify", "--mode", "scc") == 0
+
+
+@pytest.mark.parametrize(("count", "ported"), [("omp_get_max_threads", 1), ("omp_get_num_threads", 2)])
+def test_blocks_that_a_callee_shares_out_by_hand(count, ported):
+    share = f"""subroutine share(first, step)
+!$ use omp_lib
+integer :: first, step
+first = 1
+step = 1
+!$ first = omp_get_thread_num() + 1
+!$ step = {count}()
+end subroutine
+end module"""
+    loop = f"do ibl = jb, nblk, jk\n{BLEND.replace('jb', 'ibl')}\nend do"
+    files = program(f"!$omp parallel private(ibl, jb, jk)\ncall share(jb, jk)\n{loop}\n!$omp end parallel")
+    files["kernels.F90"] = KERNELS.replace("end module", share)
+    assert launches(assert_same(AUTO, files, toolchains=(OPENMP,))) == ported

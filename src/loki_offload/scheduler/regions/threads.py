@@ -24,7 +24,7 @@ def work_of_single_threads(stretch: Stretch, project: Project) -> Iterator[Diagn
         if access.mode & (Mode.WRITE | Mode.REPOINT) and threadprivate_directive(access.variable.root):
             message = f"each thread sets its own `{access.variable.root.name}` here"
             yield access.statement.error("block-loop-form", message, _WAY_OUT)
-    numbers: set[str] = set()
+    numbers = {name for statement in outside for name in _set_by_number(statement, project)}
     users = []
     for statement in statements:
         if "thread" in _functions(statement, project) or not numbers.isdisjoint(names_in(statement.mask)):
@@ -37,6 +37,27 @@ def work_of_single_threads(stretch: Stretch, project: Project) -> Iterator[Diagn
         written = {each.variable.root for each in project.accesses(statement) if each.mode & Mode.WRITE}
         if not all(_is_timer(each, statement, shared) or each.name in numbers for each in written):
             yield statement.error("block-loop-form", "this depends on the number of the thread", _WAY_OUT)
+
+
+def _set_by_number(statement: Statement, project: Project) -> Iterator[str]:
+    """The integers that it sets by a callee which asks for the thread's number, but not for the size of its team."""
+    routines = list(dict.fromkeys(each for call in project.effects(statement).invocations for each in call.routines))
+    names: set[str] = set()
+    for routine in routines:
+        calls = project.summaries.invocations(routine)
+        names.update(name for each in routine.statements if each.executable for name in names_in(each.mask))
+        routines += dict.fromkeys(each for call in calls for each in call.routines if each not in routines)
+    if "omp_get_thread_num" in names and "omp_get_num_threads" not in names:
+        for access in project.accesses(statement):
+            root = access.variable.root
+            if (
+                access.mode & Mode.WRITE
+                and access.designator
+                and not root.rank
+                and root.type
+                and root.type.keyword == "integer"
+            ):
+                yield root.name
 
 
 def _functions(statement: Statement, project: Project) -> str:
