@@ -33,6 +33,7 @@ DISTINCT = {
     "by_a_variable": GATHER + "if (n == 0) return\n" + OVER("jl = list(j)\nz(jl) = j\ncall add(z(jl), ps(jl))"),
     "counted_afterwards": "n = 1\n" + LOOP("list(n) = jl\nn = n + 1") + SCATTER.replace("1, n", "1, n - 1"),
     "copied_count": GATHER + "m = n\n" + SCATTER.replace("1, n", "1, m"),
+    "counter_used_again": GATHER + "m = n\ndo n = 1, m\nps(list(n)) = n\nend do",
     "under_a_switch": "n = 0\nif (klev > 2) then\n" + LOOP("n = n + 1\nlist(n) = jl") + "end if\n" + SCATTER,
     "at_each_level": f"do jk = 1, klev\n{GATHER.replace('jl,1', 'jl,jk')}if (n == 0) cycle\n{SCATTER}end do",
     "skipping": "n = 0\ndo 10 jl = kidia, kfdia\nif (pt(jl,1) < 6) goto 10\nn = n + 1\nlist(n) = jl\n10 continue\n"
@@ -48,6 +49,8 @@ DISTINCT = {
     "handed_down": GATHER + "call relay(n, list, ps)",
 }
 REPEATING = {
+    "copied_too_late": "list = 1\n" + GATHER + "n = 5\nm = n\ndo n = 1, m\nps(list(n)) = n\nend do",
+    "copy_changed": "list = 1\n" + GATHER + "m = n\nif (klev > 1) m = 5\ndo n = 1, m\nps(list(n)) = n\nend do",
     "changed": GATHER + "if (n > 1) list(n) = list(1)\n" + SCATTER,
     "changed_by_a_callee": GATHER + "if (n > 1) call spoil(list)\n" + SCATTER,
     "changed_for_the_next_level": f"{GATHER}do jk = 1, klev\n{SCATTER}if (n > 1) list(2) = list(1)\nend do",

@@ -53,6 +53,10 @@ SERIAL = {
         "n = count(pt(:, 1) > 9)\nallocate(z(n, 0:klev))\nz = 1\nz(:, 0) = 4\nps(1) = sum(z(:, 0)) + sum(z(:, :2))",
         LOCALS,
     ),
+    "varying_from_zero": (
+        "n = count(pt(:, 1) > 9)\nallocate(w(0:n))\nw = 1\nw(0) = 4\nw(::2) = 7\nps(1) = sum(w(:)) + sum(w(1:))",
+        LOCALS,
+    ),
     "count_in_place": ("allocate(w(count(pt(:, 1) > 9)), source=2.0_wp)\nps(1) = sum(w)", LOCALS),
     "each_level": (
         "do jk = 1, klev\nallocate(w(jk))\nw = pt(1, :jk)\npq(1, jk) = sum(w)\ndeallocate(w)\nend do",

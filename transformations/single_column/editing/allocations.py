@@ -160,8 +160,9 @@ class Allocations:
         if number not in array.varying or (given and not (isinstance(given, Range) and given.upper is None)):
             return rewritten(given, self._rewritten) if given else ":"
         ends = (given.lower, given.step) if isinstance(given, Range) else (None, None)
-        lower, step = (rewritten(end, self._rewritten) if end else "1" for end in ends)
-        return builder.triplet(lower, self._upper(array, number), step)
+        lower, step = (rewritten(end, self._rewritten) if end else "" for end in ends)
+        lower = lower or self._additions.spelt(self._kernel, array.declared[number].lower)
+        return builder.triplet(lower, self._upper(array, number), step or "1")
 
     def _rewritten(self, reference: Reference) -> str | None:
         if reference.name == "allocated" and (asked := status_test(reference, self._code.project)):

@@ -5,6 +5,7 @@ A list goes by its name, or by the text of its section, such as `lists(:,ibl)`.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -63,7 +64,7 @@ class Gathers:
         if found is None:
             return None
         firsts, lasts = (frozenset(e for e in ends if changes.are_kept(e.names, source, place)) for ends in found[:2])
-        return Entries(firsts, lasts, found.lists)
+        return Entries(firsts, lasts.union(self._copies_of(found.lasts - lasts, source, place)), found.lists)
 
     def covers(self, entries: Entries, lower: Expr, upper: Expr, place: Element) -> bool:
         return self._is_within(lower, entries.firsts, 1, place) and self._is_within(upper, entries.lasts, -1, place)
@@ -84,6 +85,16 @@ class Gathers:
                 )
                 lists[dummy] = firsts, lasts
         self._code.note(site.callee, _Given(lists))
+
+    def _copies_of(self, ends: frozenset[Expr], source: Element, place: Element) -> Iterator[Expr]:
+        """The variables that were given one of some ends in time, as in `icount = ic` before `ic` is used again."""
+        changes, following = self._changes, source.branch.body if ends and source.branch else []
+        for copy in (line for line in following if isinstance(line, Assignment) and line.target.is_name):
+            name = copy.target.key
+            if source.start < copy.start and copy.value.key.isidentifier() and formula(copy.value.key) in ends:
+                is_kept = changes.before(place, {name}) is copy and changes.is_on_every_way(copy, place)
+                if is_kept and changes.is_integer(name, place) and changes.are_kept({copy.value.key}, source, copy):
+                    yield formula(name)
 
     def _is_same_section(self, listed: str, source: Element, place: Element) -> bool:
         names = names_in(listed.partition("(")[2])

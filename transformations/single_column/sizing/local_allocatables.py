@@ -223,10 +223,8 @@ class _Candidate:
         """Sections then stand for it. They count from 1, and do not keep its elements in sequence."""
         if self._in_internal_routines:
             return False
-        if any(bounds.lower != "1" for bounds in array.declared):
-            starts_at_one = all(array.declared[number].lower == "1" for number in array.varying)
-            if not starts_at_one or any(map(_may_show_bounds, self._uses)):
-                return False
+        if any(bounds.lower != "1" for bounds in array.declared) and any(map(_may_show_bounds, self._uses)):
+            return False
         passed = (use.designator for use in self._uses if use.dummy and use.dummy.rank and use.designator)
         return array.varying == [self._symbol.rank - 1] or all(map(ranges, passed))
 

@@ -18,6 +18,7 @@ from loki_offload.fortran import (
     Forall,
     InputOutput,
     Loop,
+    Module,
     PointerAssignment,
     Routine,
     SelectType,
@@ -249,6 +250,22 @@ def _on_members(invocation: Invocation) -> Diagnostic:
     return statement.error("device-cannot-run", message, way_out)
 
 
+def _shares_storage(symbol: Symbol, body: Body, code: DeviceCode) -> bool:
+    """An EQUIVALENCE does no harm to a module's table that the device only reads, and by one of its names.
+
+    With OpenMP, gfortran 12 would reach it on the device by the host's symbol, and fail to link.
+    """
+    groups = (group for line in symbol.scope.storage if line.keyword == "equivalence" for _, group in line.groups)
+    sets, names = [{entity.name for entity in group} for group in groups], {symbol.name}
+    while more := [group for group in sets if group & names and not group <= names]:
+        names = names.union(*more)
+    if len(names) == 1 or not isinstance(symbol.owner, Module) or code.context.directive != "openacc":
+        return len(names) > 1
+    accesses = (access for statement in code.statements(body) for access in code.accesses(statement))
+    own = (each for each in accesses if each.variable.root.owner is symbol.owner and each.variable.root.name in names)
+    return any(each.mode & Mode.WRITE or (each.designator and each.variable.root is not symbol) for each in own)
+
+
 def _variables(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
     seen: set[Symbol] = set()
     routine = routine_of(body)
@@ -268,9 +285,7 @@ def _variables(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
         elif is_own and access.mode & Mode.WRITE and symbol.is_saved:
             message = f"`{symbol.name}` is saved between calls, so all blocks would share it"
             problem = place.error("block-dependence", message, "drop its SAVE or initial value, and assign it instead")
-        elif any(
-            "equivalence" in each.mask[:11] and symbol.name in names_in(each.mask) for each in symbol.scope.storage
-        ):
+        elif symbol.scope.storage and _shares_storage(symbol, body, code):
             problem = place.error(
                 "device-cannot-run", f"`{symbol.name}` is in an EQUIVALENCE", "give it storage of its own"
             )

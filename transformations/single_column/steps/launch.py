@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -53,6 +53,8 @@ class CompleteLaunches(Step):
             yield from plan.revise(placed, shaped(placed.entry, loop, code))
             if driver not in counters:
                 counters[driver] = Counters(partial(NameMaker, driver, code.project))
+            regions = (around.entry for around in plan.placed if around.holds(loop) and around is not placed)
+            yield from _name_sections(loop, (mapping for region in regions for mapping in region.mappings), code)
             yield from _mapped(loop, counters[driver], updated[plan], code)
             # A scalar is updated too, so that it is right whichever of its two copies the loop reads.
             folded = [name for _, name in placed.entry.reductions if _is_declared(name, loop, code)]
@@ -89,6 +91,21 @@ def _optional_scalars(loop: Loop, entry: Launch, code: DeviceCode) -> list[str]:
     scalars = [root for root in optional if not (root.rank or root.is_derived or root.name in settled)]
     check_declared(scalars, loop, "named in the launch")
     return [scalar.spelling for scalar in scalars]
+
+
+def _name_sections(loop: Loop, mappings: Iterable[offload.Mapping], code: DeviceCode) -> list[Edit]:
+    """A compiler cannot map an assumed-size array unasked, even if it is there, so the launch repeats its section."""
+    sections = {mapping.text: mapping.section for mapping in mappings if mapping.section and len(mapping.path) == 1}
+    repeated: list[offload.Mapping] = []
+    for name, section in sections.items():
+        symbol = code.project.lookup(name.lower(), loop.header)
+        is_open = isinstance(symbol, Symbol) and symbol.shape and symbol.shape[-1].key.endswith("*")
+        if is_open and code.uses(loop, name.lower()):
+            repeated += (replace(mapping, section=section) for mapping in whole([name], "in"))
+    if not repeated:
+        return []
+    placed = planned_launch(loop, code)
+    return plan_of(loop, code).revise(placed, replace(placed.entry, mappings=(*placed.entry.mappings, *repeated)))
 
 
 def _without_second_updates(plan: Plan, tables: set[str]) -> Iterator[Edit]:
@@ -149,6 +166,7 @@ def _mapped(loop: Loop, counters: Counters, tables: set[str], code: DeviceCode) 
     for mapping in moved:
         plan.add_transfer(transfer(mapping, region))
     mappings = tuple(_unless_updated(mapping.planned, tables) for mapping in moved)
+    yield from _name_sections(loop, mappings, code)
     before, after = plan.add_region(offload.Region(mappings, "No data region around this loop maps these"))
     yield insert_before(opening, before)
     yield insert_after(closing, after)
