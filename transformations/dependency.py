@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from loki_offload.transformations.relinking.decisions import Decided, Decisions,
 from loki_offload.transformations.relinking.interfaces import interface_of
 from loki_offload.transformations.relinking.moves import GlobalNames, Move, carry_settings, check_suffix
 from loki_offload.transformations.relinking.options import DependencyOptions
-from loki_offload.transformations.relinking.outside import Outside, with_needs
+from loki_offload.transformations.relinking.outside import Outside, needs_original, with_needs
 from loki_offload.transformations.relinking.survey import Survey, file_at, file_of, module_of
 from loki_offload.transformations.relinking.variants import Prospect, prospect_of
 
@@ -33,8 +33,10 @@ class Dependency(DependencyOptions, Transformation):
 
     def transform(self, context: Context) -> Iterator[Edit]:
         survey = Survey(context)
-        outside = Outside(survey)
-        copies = self._copies(survey, outside)
+        replicated = set(filter(survey.is_replicated, survey.files))
+        prospects = {file: self._prospect(file, file in replicated, survey) for file in self._files(survey)}
+        outside = Outside(survey, {file for file, prospect in prospects.items() if not prospect.obstacle})
+        copies = self._copies(prospects, replicated, survey, outside)
         copied = [routine for routine in survey.active if file_of(routine) in copies]
         elsewhere = survey.named_as_ignored() if self.replace_ignore_items else []
         names = GlobalNames(survey)
@@ -46,7 +48,7 @@ class Dependency(DependencyOptions, Transformation):
             decisions.rename_module(module, moves[routine].module, copies[file_of(routine)].beside_original)
         for unit in (unit for file in survey.files for unit in survey.outline(file).parts if unit.kind == "module"):
             if unit.name not in modules and any(use.module in modules for use in unit.imports):
-                decisions.pin(unit.address, outside.pinned(unit))
+                decisions.turn(unit.address, (use for use in unit.imports if use not in outside.pinned(unit)))
         _note_interfaces(moves, survey)
         renamings = []
         for file in survey.files:
@@ -83,14 +85,14 @@ class Dependency(DependencyOptions, Transformation):
                         found.setdefault(routine.address, {})[key] = Move(self._module_name(use.module, names), renamed)
         return found
 
-    def _copies(self, survey: Survey, outside: Outside) -> dict[str, Copy]:
+    def _copies(
+        self, prospects: Mapping[str, Prospect], replicated: set[str], survey: Survey, outside: Outside
+    ) -> dict[str, Copy]:
         """The files that are renamed. One whose original stays in the program shares its data with it."""
-        replicated = {file for file, items in survey.files.items() if any(each.keys.get("replicate") for each in items)}
-        prospects = {file: self._prospect(file, file in replicated, survey) for file in self._files(survey)}
         staying = with_needs(
             [file for file in prospects if file in replicated or outside.uses(file)], prospects, survey
         )
-        wanted, copies = _names_wanted(survey), {}
+        wanted, copies = _names_wanted(prospects, staying, self.remove_inactive_items, survey), {}
         for file, prospect in prospects.items():
             if file in staying and file not in replicated:
                 prospect = self._prospect(file, True, survey)
@@ -102,9 +104,10 @@ class Dependency(DependencyOptions, Transformation):
             if file not in staying:
                 optional = {unit.name for unit in survey.outline(file).top_units() if unit.kind != "module"}
             copies[file] = Copy(file in staying, self.remove_inactive_items, sorted(optional & wanted))
-            for module, left in prospect.left.items() if file not in replicated else ():
-                if shared := wanted.intersection(left).union(prospect.shared[module]):
-                    survey.context.report(_needs_original(survey.header(module), min(shared)))
+            if shared := next(filter(outside.reaches, prospect.state), None):
+                survey.context.report(_state_copied(shared, prospect.state[shared], survey))
+            if file in staying and file not in replicated:
+                survey.context.report(_needs_original(file, prospect, wanted, survey))
         return copies
 
     def _prospect(self, file: str, beside_original: bool, survey: Survey) -> Prospect:
@@ -123,11 +126,26 @@ class RenameFiles(Dependency):
         return (file for file in super()._files(survey) if file in chosen)
 
 
-def _names_wanted(survey: Survey) -> set[str]:
-    """Every name that the call tree has in its statements, or that its modules import."""
-    homes = {survey.holder(routine).address for routine in survey.active}
-    imported = {word for home in homes for word in survey.outline(home).imported_words.split()}
-    return imported | {word for routine in survey.active for word in survey.outline(routine).words()}
+def _names_wanted(files: Collection[str], staying: set[str], prune: bool, survey: Survey) -> set[str]:
+    """Every name in the call tree, in the other routines that some renamed files keep, or that their modules import."""
+    wanted = {word for routine in survey.active for word in survey.outline(routine).words()}
+    specified: set[str] = set()
+    for home in map(survey.outline, {survey.holder(routine).address for routine in survey.active}):
+        own, declared = set(home.specified_words.split()), home.declared_names.split()
+        wanted |= own.difference(declared, [home.name]).union(home.imported_words.split())
+        specified |= own
+    spare = [
+        unit
+        for file in files
+        for unit in survey.outline(file).top_units()
+        if unit.kind != "module" and unit.address not in survey.active
+        if file not in staying or not survey.holder(unit.address).exports(unit.name)
+    ]
+    while kept := [unit for unit in spare if not prune or unit.name in wanted or unit.name in specified]:
+        wanted.update(*(unit.words() - {unit.name} for unit in kept))
+        gone = {unit.address for unit in kept}
+        spare = [unit for unit in spare if unit.address not in gone]
+    return wanted
 
 
 def _note_interfaces(moves: Mapping[str, Move], survey: Survey) -> None:
@@ -164,7 +182,16 @@ def _cannot_rename(place: Location, cause: str, is_replicated: bool) -> Diagnost
     return Diagnostic("cannot-rename", message, place, way_out)
 
 
-def _needs_original(place: Location, name: str) -> Diagnostic:
-    message = f"the renamed module takes `{name}` from this one, which other code uses too"
-    way_out = "compile this file beside the output; `replicate: true` on its kernels tells the plan so"
-    return Diagnostic("needs-original", message, place, way_out, (), "warning")
+def _state_copied(routine: str, variable: str, survey: Survey) -> Diagnostic:
+    message = f"other code reaches `{short_name(routine)}` too, and will not share `{variable}` with its renamed copy"
+    way_out = "make that a public variable of a module, or list the routine under `block`"
+    return Diagnostic("state-copied", message, survey.header(routine), way_out, (), "warning")
+
+
+def _needs_original(file: str, prospect: Prospect, wanted: set[str], survey: Survey) -> Diagnostic:
+    for module, left in prospect.left.items():
+        if shared := wanted.intersection(left).union(prospect.shared[module]):
+            message = f"the renamed module takes `{min(shared)}` from this one, which other code uses too"
+            return needs_original(message, survey.header(module))
+    place = survey.header(survey.active_in(file)[0])
+    return needs_original("other code uses this file by the names that it has now", place)

@@ -14,10 +14,12 @@ from loki_offload.passes import Context, Tasks, Transformation
 from loki_offload.transformations.relinking.callers import relink
 from loki_offload.transformations.relinking.circles import callees_by_host, calling_back
 from loki_offload.transformations.relinking.decisions import Decisions
+from loki_offload.transformations.relinking.misfits import misfits, note_arguments, note_dummies
 from loki_offload.transformations.relinking.moves import GlobalNames, Move, carry_settings, check_suffix
 from loki_offload.transformations.relinking.options import ModuleWrapOptions
+from loki_offload.transformations.relinking.outside import Outside, needs_original
 from loki_offload.transformations.relinking.references import Relinking
-from loki_offload.transformations.relinking.survey import Survey, is_external
+from loki_offload.transformations.relinking.survey import Survey, file_of, is_external
 
 
 @dataclass(frozen=True)
@@ -33,25 +35,37 @@ class ModuleWrap(ModuleWrapOptions, Transformation):
     def transform(self, context: Context) -> Iterator[Edit]:
         survey = Survey(context)
         kernels = _ExternalKernels(survey)
-        wrapped: dict[str, list[str]] = {}
-        for file in kernels.by_file:
-            for routine, obstacle in kernels.obstacles(file):
-                if obstacle:
-                    message = f"`{short_name(routine)}` stays outside a module: {obstacle}"
-                    place, way_out = survey.header(routine), "put it in a module by hand"
-                    context.report(Diagnostic("not-wrapped", message, place, way_out, severity="warning"))
-                else:
-                    wrapped.setdefault(file, []).append(routine)
+        obstacles = {routine: obstacle for file in kernels.by_file for routine, obstacle in kernels.obstacles(file)}
+        moves, edits = self._draft(obstacles, survey)
+        # Few programs have any, so they are looked for on the way.
+        if causes := {routine: cause for routine in obstacles for cause in misfits(routine, context)}:
+            context.notes.clear()
+            obstacles |= causes
+            moves, edits = self._draft(obstacles, survey)
+        yield from edits
+        outside = Outside(survey, kernels.by_file)
+        for routine, obstacle in obstacles.items():
+            name = short_name(routine)
+            if obstacle:
+                message, way_out = f"`{name}` stays outside a module: {obstacle}", "put it in a module by hand"
+                context.report(Diagnostic("not-wrapped", message, survey.header(routine), way_out, severity="warning"))
+            elif not survey.is_replicated(file_of(routine)) and outside.calls(routine):
+                context.report(needs_original(f"other code calls `{name}` without a module", survey.header(routine)))
+        carry_settings(survey, moves)
+
+    def _draft(self, obstacles: Mapping[str, str], survey: Survey) -> tuple[dict[str, Move], list[Edit]]:
+        wrapped = dict.fromkeys(routine for routine, obstacle in obstacles.items() if not obstacle)
         ignored = filter(is_external, survey.named_as_ignored()) if self.replace_ignore_items else ()
         names, moves = GlobalNames(survey), {}
-        for routine in (*(each for routines in wrapped.values() for each in routines), *ignored):
+        for routine in (*wrapped, *ignored):
             name = short_name(routine)
             moves[routine] = Move(names(name, name, self.module_suffix), name)
-        decisions, tasks = Decisions(survey, moves), Tasks(context, "ModuleWrap", None)
+        decisions, tasks, edits = Decisions(survey, moves), Tasks(survey.context, "ModuleWrap", None), []
         for file in survey.files:
-            given = survey.active_in(file), wrapped.get(file, []), decisions.named_in(file)
-            yield from tasks.run(given, [survey.home(file)], partial(_wrap_file, *given))
-        carry_settings(survey, moves)
+            active = survey.active_in(file)
+            given = active, [each for each in active if each in wrapped], decisions.named_in(file)
+            edits += tasks.run(given, [survey.home(file)], partial(_wrap_file, *given))
+        return moves, edits
 
 
 def _wrap_file(active: list[str], wrapped: list[str], named: list[str], context: Context) -> Iterator[Edit]:
@@ -60,10 +74,13 @@ def _wrap_file(active: list[str], wrapped: list[str], named: list[str], context:
     for routine in routines:
         try:
             yield from relink(routine, relinking)
+            if named:
+                note_arguments(routine, context)
         except Refusal as refusal:
             context.report(refusal.diagnostics[0])
     for routine in map(context.project.scopes.routine, wrapped):
         module = relinking.moved(routine).module
+        note_dummies(routine, context)
         yield insert_before(routine, [f"module {module}", "contains"])
         if routine.last.mask == "end":  # before Fortran 2008, a module procedure may not end so
             yield append(routine.last, cased(routine, f" {routine.signature.kind}"))

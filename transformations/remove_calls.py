@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from loki_offload.analysis import Invocation, Mode, Project, invocations_in
+from loki_offload.analysis import Invocation, Mode, Project, invocations_in, statements_anywhere
 from loki_offload.diagnostics import Refusal
-from loki_offload.fortran import Call, Edit, Element, If, InputOutput, Jump, Reference, Routine, Statement, Use, remove
+from loki_offload.fortran import (
+    Call,
+    Edit,
+    Element,
+    If,
+    Include,
+    InputOutput,
+    Jump,
+    Reference,
+    Routine,
+    Statement,
+    Use,
+    remove,
+)
 from loki_offload.passes import Context, FileByFile
 from loki_offload.transformations.facts import Unabridged
 from loki_offload.transformations.relinking.text import statements_in, without, words_of
@@ -52,9 +66,11 @@ class RemoveCalls(FileByFile):
         calls = [each for each in kernel.find(Call) if each in removed]
         _warn_of_results(calls, [each for each in remaining if each.executable], kernel, context)
         unused = {call.name for call in calls} - words_of(remaining) if self.remove_imports else set()
+        unused -= _hidden_words(kernel, remaining, context.project) if unused else set()
         for use in (each for each in kernel.find(Use) if each.only):
             stale = [index for index, item in enumerate(use.items) if item.key.partition("=>")[0] in unused]
-            yield from without(use, use.items, stale)
+            with suppress(Refusal):  # the import does no harm
+                yield from without(use, use.items, stale)
 
     def _matches(self, statement: Statement, context: Context) -> bool:
         if isinstance(statement, InputOutput | Jump):
@@ -66,6 +82,14 @@ class RemoveCalls(FileByFile):
         uses = (use for scope in context.project.scopes.around(statement).chain() for use in scope.uses)
         names = {statement.name, path, *(use.names[path] for use in uses if path in use.names)}
         return any(fnmatchcase(name, pattern.lower()) for name in names for pattern in self.call_names)
+
+
+def _hidden_words(routine: Routine, remaining: list[Statement], project: Project) -> set[str]:
+    """Those that included files and macros put among the statements of a routine."""
+    scopes, macros = project.scopes, project.scopes.macros(routine.last)
+    files = (scopes.included(each, scopes.around(each)) for each in remaining if isinstance(each, Include))
+    included = (each for file in filter(None, files) for each in statements_anywhere(file, scopes) if each.executable)
+    return words_of(included).union(*(re.findall(r"\w+", text.lower()) for text in macros.values()))
 
 
 def callees_of(statements: Iterable[Statement], project: Project) -> list[str]:
@@ -80,7 +104,13 @@ def callees_of(statements: Iterable[Statement], project: Project) -> list[str]:
 
 def note_unabridged(routine: Routine, removed: set[Statement], context: Context) -> None:
     """SingleColumn gives host callers the routine as it was."""
-    callees = tuple(callees_of(removed, context.project))
+    project, host = context.project, routine.enclosing(Routine) or routine
+    # Internal routines come back with their host, and the device's version may lose them.
+    inner = {project.scopes.address(each): each for each in host.routines}
+    reached = callees_of(removed, project)
+    for address in (each for each in reached if each in inner):
+        reached += (each for each in callees_of(inner[address].statements, project) if each not in reached)
+    callees = tuple(each for each in reached if each not in inner)
     source = routine.source
     for unit in (unit for unit in (routine, *routine.ancestors()) if isinstance(unit, Routine)):
         text = source.text[source.line_start(unit.start) : source.line_end(unit.end)]

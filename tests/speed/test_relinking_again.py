@@ -155,7 +155,7 @@ def test_a_call_that_goes_concerns_the_file_of_its_callee(pipeline):
 
 def test_a_routine_that_joins_the_call_tree_joins_the_order_of_its_file():
     files = edited("two.F90", "a = 8", "call second(a)")
-    files["two.F90"] = routine("zeroth", "call second(a)") + files["two.F90"]
+    files["two.F90"] = routine("zeroth", "real :: a(4)", "call second(a)") + files["two.F90"]
     _, new = rebuilt(WRAP, edited("pair.F90", "call second", "call zeroth", files), "pair two", files)
     assert new.files["two.F90"].startswith("module second_mod")
 

@@ -24,9 +24,10 @@ from loki_offload.fortran import (
     replace_lines,
     under,
 )
+from loki_offload.fortran.brackets import is_in_brackets
 from loki_offload.transformations.relinking import interfaces
 from loki_offload.transformations.relinking.references import Relinking, blocked_for, outermost
-from loki_offload.transformations.relinking.text import spelt_like, units_in, without
+from loki_offload.transformations.relinking.text import mentions, spelt_like, units_in, without
 
 
 def relink(unit: Unit, relinking: Relinking) -> Iterator[Edit]:
@@ -70,6 +71,9 @@ class _Caller:
                     routine = self.all.meant(place.key, statement, called | own)
                     if routine and self._moves(routine):
                         self.places.setdefault((statement, place.begin), (place, routine))
+            elif own and statement.line.kind in ("acc", "omp"):  # a result in a clause, or DECLARE SIMD
+                for place in (each for each in mentions(statement, own) if is_in_brackets(statement.mask, each.begin)):
+                    self.places[statement, place.begin] = place, self.routine
         for place, routine in self.places.values():
             if not self._is_reached(place, routine):
                 self.unreached.setdefault(routine, []).append(place)
@@ -151,6 +155,8 @@ class _Caller:
             local = fresh(move.name) if clashes else move.name
             yield from (replace(each, spelt_like(each.code, local)) for each in places if each.key != local)
             test = compiled_when([each.statement.conditions for each in places], self.routine.conditions)
+            if isinstance(routine.parent, Module) and routine.parent.holds(self.routine):
+                continue
             if move.module:
                 self.all.note_import(routine)
                 uses += under(test, [f"use {move.module}, only: {f'{local} => ' * clashes}{move.name}"])

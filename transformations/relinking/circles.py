@@ -8,10 +8,10 @@ from loki_offload.transformations.relinking.survey import Survey, file_of
 
 
 def callees_by_host(survey: Survey) -> dict[str, set[str]]:
-    """The others that each routine of the call tree calls. An internal routine counts as part of its host."""
+    """The others that each routine of the call tree calls, also implicitly. An internal one is part of its host."""
     found: dict[str, set[str]] = {}
-    for address, item in survey.items.items():
-        host = survey.outermost(address)
+    for item in survey.project.call_tree.items.values():
+        host = survey.outermost(item.address)
         found.setdefault(host, set()).update({survey.outermost(callee.address) for callee in item.callees} - {host})
     return found
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import field
 
+from loki_offload.analysis import Scope
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import (
     Declaration,
@@ -29,8 +30,8 @@ from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.relinking.callers import relink
 from loki_offload.transformations.relinking.moves import Move
 from loki_offload.transformations.relinking.references import Relinking
-from loki_offload.transformations.relinking.text import mentions, spelt_like, without
-from loki_offload.transformations.relinking.variants import Variant, is_access_list, plan_variant
+from loki_offload.transformations.relinking.text import is_access_list, mentions, spelt_like, statements_in, without
+from loki_offload.transformations.relinking.variants import Variant, plan_variant
 
 
 @plain_data
@@ -102,6 +103,9 @@ def _relinked(
         for part in unit.body:
             if part in dropped:
                 yield remove(part)
+            elif isinstance(part, Interface) and not part.name:  # each caller is told of a moved external routine
+                uses = (each for each in statements_in(part) if renamed and isinstance(each, Use))
+                yield from (edit for use in uses for edit in relinking.follow(use))
             elif isinstance(part, Interface | TypeDefinition):
                 yield from relink(part, relinking) if renamed else ()
         for routine in unit.routines:
@@ -127,22 +131,26 @@ def _module_copy(
         yield from without(
             statement, [e.node for e in entities], [i for i, e in enumerate(entities) if e.name in leaving]
         )
-        for entity in (each for each in entities if each.name not in leaving):
-            for place in filter(entity.node.holds, relinking.mentions(statement)):
-                if routine := relinking.meant(place.key, statement):
-                    yield from relinking.rename(place, routine)
-    lines = []
-    for name in shared:
-        places = [entity.declaration for entity in scope.symbols[name].entities] if name in scope.symbols else []
-        units = [each for each in (*module.body, *module.routines) if getattr(each, "name", "") == name]
-        lines += under(
-            compiled_when(each.conditions for each in (*places, *units)), [f"use {module.name}, only: {name}"]
-        )
-    if lines:
+        lost = [each.node for each in entities if each.name in leaving]
+        for place in relinking.mentions(statement) if len(lost) < len(entities) else ():
+            if not any(each.holds(place) for each in lost):
+                yield from relinking.rename_in_reach(place)
+    builds = {name: _builds_with(name, module, scope) for name in (*shared, *exposed)}
+    if lines := [line for name in shared for line in under(builds[name], [f"use {module.name}, only: {name}"])]:
         yield add_use(module, lines)
     # What was public by an attribute of its declaration is so no longer.
     listed = {e.name for each in module.find(Declaration) if is_access_list(each) for e in each.entities}
-    public = [name for name in shared if name not in listed and name.isidentifier() and not scope.exports("")]
-    public += [relinking.moved(routine).name for routine in exposed.values()]
-    if public:
-        yield declare(module, [f"public :: {', '.join(public)}"])
+    public: dict[str, list[str]] = {}
+    for name in (name for name in shared if name not in listed and name.isidentifier() and not scope.exports("")):
+        public.setdefault(builds[name], []).append(name)
+    for name, routine in exposed.items():
+        public.setdefault(builds[name], []).append(relinking.moved(routine).name)
+    if lines := [line for test, names in public.items() for line in under(test, [f"public :: {', '.join(names)}"])]:
+        yield declare(module, lines)
+
+
+def _builds_with(name: str, module: Module, scope: Scope) -> str:
+    """The preprocessor test under which a module has a name."""
+    places = [entity.declaration for entity in scope.symbols[name].entities] if name in scope.symbols else []
+    units = [each for each in (*module.body, *module.routines) if getattr(each, "name", "") == name]
+    return compiled_when((each.conditions for each in (*places, *units)), module.conditions)

@@ -66,8 +66,8 @@ class Decisions:
         if beside_original:
             self._notes.add(old, _KeepsOriginal())
 
-    def pin(self, module: str, imports: Iterable[Import]) -> None:
-        """Have some USE statements of the module at an address go on naming the originals."""
+    def turn(self, module: str, imports: Iterable[Import]) -> None:
+        """Have some USE statements of the module at an address name the new modules, although it keeps its own name."""
         for each in imports:
             self._notes.add(module, each)
 
@@ -117,7 +117,7 @@ class Decided:
         is_public = definition.parent is home and self.project.scope(home).exports(definition.name)
         return not (is_public and self._notes.has(_KeepsOriginal, home.name))
 
-    def is_pinned(self, use: Use, module: Module) -> bool:
+    def is_turned(self, use: Use, module: Module) -> bool:
         return Import.of(use) in self._notes.find(Import, self.project.scopes.address(module))
 
     def note_import(self, routine: Routine) -> None:

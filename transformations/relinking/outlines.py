@@ -9,7 +9,7 @@ from typing import NamedTuple
 from loki_offload.analysis import Project, with_included
 from loki_offload.fortran import File, Module, Routine, Unit, Use
 from loki_offload.transformations.notes import plain_data
-from loki_offload.transformations.relinking.text import statements_in, words_of
+from loki_offload.transformations.relinking.text import is_access_list, statements_in, words_of
 
 
 class Import(NamedTuple):
@@ -43,6 +43,7 @@ class Outline:
     other_words: str
     # The rest is for modules alone.
     imported_words: str = ""
+    specified_words: str = ""  # of its declarations, types and interface blocks
     declared_names: str = ""
     is_public: bool = True
     access_exceptions: list[str] = field(default_factory=list)
@@ -94,11 +95,13 @@ def _outline(unit: Unit, address: str, project: Project) -> Outline:
     scope = project.scope(unit)
     declared, is_public = {*scope.symbols, *scope.procedures, *scope.types}, scope.exports("")
     named = declared | words_of(with_included(unit.statements, scope))
+    specifying = (each for each in statements if not (isinstance(each, Use) or each.line.kind or is_access_list(each)))
     return replace(
         outline,
         kind="module",
         needed_modules=[*filter(None, [unit.extends]), *outline.needed_modules],
         imported_words=_joined(words_of(uses)),
+        specified_words=_joined(words_of(specifying)),
         declared_names=_joined(declared),
         is_public=is_public,
         access_exceptions=sorted(name for name in named if scope.exports(name) != is_public),

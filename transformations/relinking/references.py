@@ -51,9 +51,13 @@ class Relinking(Decided):
                 yield from self.follow(statement)
                 continue
             for place in self.mentions(statement):
-                routine = self.meant(place.key, statement)
-                if routine and self.moved(routine).name != place.key and self._in_reach(routine, statement):
-                    yield from self.rename(place, routine)
+                yield from self.rename_in_reach(place)
+
+    def rename_in_reach(self, place: Expression) -> Iterator[Edit]:
+        """Give a mention of a moved routine the new name, if that is known there."""
+        routine = self.meant(place.key, place.statement)
+        if routine and self.moved(routine).name != place.key and self._in_reach(routine, place.statement):
+            yield from self.rename(place, routine)
 
     def rename(self, place: Expression, routine: Routine) -> Iterator[Edit]:
         """Give a mention of a routine its new name. In a first statement, the name for C changes with it."""
@@ -81,7 +85,7 @@ class Relinking(Decided):
         """The new name of a USE statement's module, unless it also serves code that must go on seeing the original."""
         renamed, home = self.module(use.module), use.parent
         if renamed and isinstance(home, Module):
-            return renamed if self.module(home.name) or not self.is_pinned(use, home) else None
+            return renamed if self.module(home.name) or self.is_turned(use, home) else None
         module = self.project.scopes.module(use.module, use) if renamed else None
         return None if module and blocked_for(use, self.project) & {each.name for each in module.routines} else renamed
 
@@ -93,9 +97,20 @@ class Relinking(Decided):
         yield replace(place, spelt_like(place.code, renamed))
         for item in use.items:
             remote = item.key.rpartition(">")[2]
-            if move := self.move_from(use.module, remote):
+            if move := self._move_behind(use, remote):
                 place = use.fragment(item.stop - len(remote), item.stop)
                 yield replace(place, spelt_like(place.code, move.name))
+
+    def _move_behind(self, use: Use, name: str) -> Move | None:
+        """For a name that the module of a USE has, itself or from another one, and that changes there."""
+        if (move := self.move_from(use.module, name)) or not self.is_moved_name(name):
+            return move
+        module = self.project.scopes.module(use.module, use)
+        if module is None or not (scope := self.project.scope(module)).exports(name):
+            return None
+        plainly = (each for each in scope.uses if not scope.renames(each.module, name) and self.follows(each))
+        giving = (each for each in plainly if each.names.get(name, "" if each.only else name) == name)
+        return next(filter(None, (self._move_behind(each, name) for each in giving)), None)
 
     def reaches(self, name: str, module: str, place: Statement) -> bool:
         """Whether a name at a place comes from the new `module` once USE statements have followed."""
@@ -103,11 +118,16 @@ class Relinking(Decided):
             if isinstance(scope.owner, Module) and self.module(scope.owner.name) == module:
                 return True
             uses = [use for use in scope.uses if name in use.names or not use.only]
-            if any(self.module(use.module) == module and self.follows(use) for use in uses):
+            if any(self.follows(use) and module in self._homes(use, name) for use in uses):
                 return True
             if any(name in use.names for use in uses):
                 break
         return False
+
+    def _homes(self, use: Use, name: str) -> Iterator[str | None]:
+        yield self.module(use.module)
+        if move := self._move_behind(use, use.names.get(name, name)):
+            yield move.module
 
     def _in_reach(self, routine: Routine, statement: Statement) -> bool:
         if not self.moved(routine).module:
@@ -115,17 +135,23 @@ class Relinking(Decided):
         return self.reaches(routine.name, self.moved(routine).module, statement)
 
     def bindings(self, definition: TypeDefinition) -> Iterator[Edit]:
-        for statement in (each for branch in definition.branches[1:] for each in branch.body):
-            if not isinstance(statement, Statement) or not (head := re.match(r"procedure(.*::|\s)", statement.mask)):
+        """The changes to a type's bindings, finalisers and procedure pointers."""
+        for statement in definition.statements:
+            if not (head := re.match(r"(?:final|procedure(?:\s*\(\s*([\w$]+))?)(?:.*::|\s)", statement.mask)):
                 continue
+            if head[1] and (name := self._bound_name(place := statement.fragment(*head.span(1)), definition)):
+                yield replace(place, name)
             for found in re.compile(r"(?:[\w$]+\s*(=>)\s*)?([\w$]+)").finditer(statement.mask, head.end()):
-                place, meaning = statement.fragment(*found.span(2)), self.project.scopes.around(definition)
-                target = meaning.lookup(place.key)
-                routine = next(filter(self.move, target.routines), None) if isinstance(target, Procedure) else None
-                if routine and self.moved(routine).name != place.key:
-                    name = spelt_like(place.code, self.moved(routine).name)
-                    colons = "" if "::" in head.group() or found.start() > head.end() else ":: "
-                    yield replace(place, name if found.group(1) else f"{colons}{place.code} => {name}")
+                place, is_target = statement.fragment(*found.span(2)), found[1] or head[0].startswith("final")
+                if (is_target or not head[1]) and (name := self._bound_name(place, definition)):
+                    colons = "" if "::" in head[0] or found.start() > head.end() else ":: "
+                    yield replace(place, name if is_target else f"{colons}{place.code} => {name}")
+
+    def _bound_name(self, place: Expression, definition: TypeDefinition) -> str:
+        target = self.project.scopes.around(definition).lookup(place.key)
+        routine = next(filter(self.move, target.routines), None) if isinstance(target, Procedure) else None
+        name = self.moved(routine).name if routine else place.key
+        return "" if name == place.key else spelt_like(place.code, name)
 
 
 def outermost(routine: Routine) -> Routine:

@@ -91,14 +91,23 @@ class Survey:
     @cached_property
     def active(self) -> dict[str, None]:
         """The drivers and kernels. An internal routine counts as part of its host."""
-        return dict.fromkeys(self.outermost(address) for address, item in self.items.items() if item.role)
+        called = (self.outermost(address) for address, item in self.items.items() if item.role)
+        return dict.fromkeys([*called, *(each for file in self.files for each in self.active_in(file))])
 
     def active_in(self, file: str) -> list[str]:
-        return list(dict.fromkeys(self.outermost(item.address) for item in self.files[file]))
+        """With their namesakes in other preprocessor branches, of which the call tree may have just one."""
+        called = [self.outermost(item.address) for item in self.files[file]]
+        names = set(map(name_of, called))
+        namesakes = (unit.address for unit in self.outline(file).top_units() if name_of(unit.address) in names)
+        return list(dict.fromkeys([*called, *namesakes]))
 
     def kernel_files(self) -> Iterator[str]:
         """The files with kernels alone. One with a driver has to stand in for its original, so its names stay."""
-        return (file for file in self.files if all(map(self._is_kernel, self.active_in(file))))
+        hosts = {file: (self.outermost(item.address) for item in items) for file, items in self.files.items()}
+        return (file for file in self.files if all(map(self._is_kernel, hosts[file])))
+
+    def is_replicated(self, file: str) -> bool:
+        return any(item.keys.get("replicate") for item in self.files[file])
 
     def named_as_ignored(self) -> list[str]:
         """The routines that a driver or kernel calls and names under `ignore`: another run transforms them."""

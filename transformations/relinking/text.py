@@ -5,7 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from loki_offload.fortran import Assignment, Edit, Expression, PointerAssignment, Routine, Statement, Unit, remove
+from loki_offload.fortran import (
+    Assignment,
+    Declaration,
+    Edit,
+    Element,
+    Expression,
+    PointerAssignment,
+    Routine,
+    Statement,
+    Unit,
+    remove,
+)
 from loki_offload.fortran.brackets import is_in_brackets
 
 # Members and keyword arguments are matched too, so that they can be told from free names.
@@ -13,6 +24,7 @@ _NAME = re.compile(r"(%\s*)?(?<![\w$])([a-z_][\w$]*)")
 _BETWEEN_WORDS = {code: " " for code in range(128) if not re.match(r"[\w$]", chr(code))}
 _KEYWORD = re.compile(r"(call|use|external|module\s*procedure|(end\s*)?(subroutine|function|module))(?=[a-z])")
 _KEYWORD_VALUE = re.compile(r"\s*=(?![=>])")
+_CONDITIONAL = re.compile(r"^[ \t]*#[ \t]*(if|el|endif)", re.M)
 
 
 def units_in(unit: Unit) -> Iterator[Unit]:
@@ -40,6 +52,10 @@ def _parted(statement: Statement) -> str:
     return " " * found.end() + mask[found.end() :] if found else mask
 
 
+def is_access_list(statement: Element) -> bool:
+    return isinstance(statement, Declaration) and statement.sets_access
+
+
 def words_of(statements: Iterable[Statement]) -> set[str]:
     """Every name in some statements, outside strings and comments."""
     masks = [_parted(statement) if statement.source.fixed_form else statement.mask for statement in statements]
@@ -63,9 +79,32 @@ def without(statement: Statement, items: Sequence[Expression], dropped: Collecti
     if dropped and not kept:
         yield remove(statement)
     elif dropped:
-        yield from (Edit(statement.source, items[i].start, items[i + 1].start, "") for i in dropped if i < kept[-1])
-        if kept[-1] < len(items) - 1:
-            yield Edit(statement.source, items[kept[-1]].end, items[-1].end, "")
+        spans = [(items[i].start, items[i + 1].start) for i in dropped if i < kept[-1]]
+        spans += [(items[kept[-1]].end, items[-1].end)] if kept[-1] < len(items) - 1 else []
+        crossed = [each for span in sorted(spans) for each in _CONDITIONAL.findall(statement.source.text, *span)]
+        if crossed and (own := _with_own_commas([items[i] for i in dropped])):
+            spans = own
+        elif crossed and (crossed[0] != "if" or crossed.count("if") != crossed.count("endif")):
+            message = "this list must get shorter, but its commas stand in other preprocessor branches"
+            raise statement.refusal("conditional-structure", message, "give each branch a statement, or pass --cpp")
+        yield from (Edit(statement.source, *span, "") for span in spans)
+
+
+def _with_own_commas(items: list[Expression]) -> list[tuple[int, int]]:
+    """The spans of entries that all have a comma after them on their lines, or all before them."""
+    source = items[0].source
+    for before, after in (("", r"[ \t]*,[ \t]*"), (r",[ \t]*", "")):
+        spans = []
+        for item in items:
+            start, end = source.line_start(item.start), source.line_end(item.end)
+            head, tail = source.text[start : item.start], source.text[item.end : end]
+            if (left := re.search(f"{before}$", head)) and (right := re.match(after, tail)):
+                is_alone = not (head[: left.start()].strip(" \t&") or tail[right.end() :].strip() != "&")
+                own = start + left.start(), item.end + right.end()
+                spans.append((start, source.next_line(end)) if is_alone else own)
+        if len(spans) == len(items):
+            return spans
+    return []
 
 
 def respelt_list(

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from loki_offload.analysis import Project
+from loki_offload.analysis import Mode, Project, Symbol
 from loki_offload.diagnostics import Location
 from loki_offload.fortran import (
     Declaration,
@@ -23,7 +23,7 @@ from loki_offload.fortran import (
     Use,
 )
 from loki_offload.transformations.notes import plain_data
-from loki_offload.transformations.relinking.text import statements_in, words_of
+from loki_offload.transformations.relinking.text import is_access_list, statements_in, words_of
 
 
 @dataclass
@@ -45,18 +45,42 @@ class Prospect:
     obstacle: tuple[Location, str] | None
     shared: dict[str, list[str]]
     left: dict[str, list[str]]
+    state: dict[str, str]  # by routine, a changing variable of which the copy and the original each have their own
 
 
 def prospect_of(address: str, beside_original: bool, prune: bool, active: list[str], project: Project) -> Prospect:
     scopes = project.scopes
     file = scopes.unit(address)
     assert isinstance(file, File)
-    variant = plan_variant(file, beside_original, prune, set(map(scopes.routine, active)), set(), project)
+    routines = list(map(scopes.routine, active))
+    variant = plan_variant(file, beside_original, prune, set(routines), set(), project)
     return Prospect(
         (variant.obstacle[0].location, variant.obstacle[1]) if variant.obstacle else None,
         {scopes.address(module): names for module, names in variant.shared.items()},
         {scopes.address(module): sorted(names) for module, names in variant.left.items()},
+        _copied_state(routines, project) if beside_original else {},
     )
+
+
+def _copied_state(routines: list[Routine], project: Project) -> dict[str, str]:
+    naming: dict[Symbol, list[Routine]] = {}
+    changed: set[Symbol] = set()
+    for routine in routines:
+        scopes = [*project.scope(routine).chain(), *map(project.scope, routine.routines)]
+        lasting = {symbol for scope in scopes for symbol in scope.symbols.values() if _is_copied_state(symbol)}
+        names = {symbol.name for symbol in lasting}
+        statements = (each for each in statements_in(routine) if names and each.executable and words_of([each]) & names)
+        for access in (each for each in project.accesses(*statements) if each.variable.root in lasting):
+            naming.setdefault(access.variable.root, []).append(routine)
+            changed.update([access.variable.root] if access.mode & (Mode.WRITE | Mode.REPOINT) else ())
+    return {
+        project.scopes.address(each): symbol.name for symbol in naming if symbol in changed for each in naming[symbol]
+    }
+
+
+def _is_copied_state(symbol: Symbol) -> bool:
+    is_hidden = not symbol.scope.exports(symbol.name) if isinstance(symbol.owner, Module) else symbol.is_saved
+    return is_hidden and symbol.common is None and "parameter" not in symbol.attributes
 
 
 def plan_variant(
@@ -113,6 +137,7 @@ def _plan_module(
     left: set[str] = set()
     if shares:
         left = {name for name in (*scope.symbols, *scope.types) if scope.exports(name)}
+        left -= _repeated(module, left, project)
         left |= {each.name for each in module.routines if each not in own and scope.exports(each.name)}
         generics = (each for each in parts if isinstance(each, Interface) and each.name)
         left |= {each.name for each in generics if scope.exports(each.name) and not names & _words([each])}
@@ -123,6 +148,7 @@ def _plan_module(
         kept += back
         needed |= _words(back)
     variant.dropped |= {unit for unit in (*parts, *module.routines) if unit not in kept}
+    variant.dropped |= {end for ends, constants in _enumerations(module) if constants <= left for end in ends}
     variant.left[module] = left
     variant.unshared[module] = left | {each.name for each in spare if each not in kept}
     plain = [each for each in module.statements[1:] if not isinstance(each, Use) and not is_access_list(each)]
@@ -134,7 +160,25 @@ def _plan_module(
             variant.obstacle = statement, f"this statement about `{min(clash)}` cannot be repeated in a copy"
     variant.shared[module] = sorted(name for name in left if name in needed | wanted or not name.isidentifier())
     if shares:
-        variant.obstacle = _private_state(module, own, kept, left, project) or variant.obstacle
+        obstacle = _private_state(module, own, kept, left, project) or variant.obstacle
+        variant.obstacle = obstacle or _unshareable(module, own, variant.shared[module], project)
+
+
+def _enumerations(module: Module) -> Iterator[tuple[tuple[Statement, Statement], set[str]]]:
+    """The first and last statement of each, with its names."""
+    ends = [each for each in module.statements if re.match(r"enum\s*,|end\s*enum", each.mask)]
+    for first, last in zip(ends[::2], ends[1::2], strict=False):
+        inside = (each for each in module.find(Declaration) if first.start < each.start < last.start)
+        yield (first, last), {entity.name for each in inside for entity in each.entities}
+
+
+def _repeated(module: Module, public: set[str], project: Project) -> set[str]:
+    """The names that a copy declares again, with the same meaning. An enumerator has its value from its neighbours."""
+    found = {name for _, constants in _enumerations(module) if not constants <= public for name in constants}
+    for name, symbol in project.scope(module).symbols.items():
+        if symbol.common is not None or "parameter" in symbol.attributes:
+            found.update(name for entity in symbol.entities if entity.declaration.source is not module.source)
+    return found
 
 
 def _private_state(
@@ -155,5 +199,21 @@ def _private_state(
     return None
 
 
-def is_access_list(statement: Element) -> bool:
-    return isinstance(statement, Declaration) and re.match(r"(public|private)\b", statement.mask) is not None
+def _unshareable(module: Module, own: list[Routine], shared: list[str], project: Project) -> tuple[Node, str] | None:
+    """Public data and types that the copy cannot take by USE."""
+    scope = project.scope(module)
+    symbols = [scope.symbols[name] for name in shared if name in scope.symbols]
+    places: dict[Node, str] = {entity.node: symbol.name for symbol in symbols for entity in symbol.entities}
+    places |= {scope.types[name].header: name for name in shared if name in scope.types}
+    for place, name in places.items():
+        if place.source is not module.source:
+            return place, f"an included file declares `{name}`, which a copy would have to share"
+    protected = {symbol.name: symbol for symbol in symbols if "protected" in symbol.attributes}
+    statements = (each for routine in own if protected for each in statements_in(routine) if each.executable)
+    for access in project.accesses(*(each for each in statements if words_of([each]) & protected.keys())):
+        given, root = access.designator, access.variable.root
+        if given and protected.get(root.name) is root and not (access.dummy and not access.dummy.intent):
+            is_behind_pointer = any(step.symbol and "pointer" in step.symbol.attributes for step in given.steps)
+            if access.mode & (Mode.REPOINT if is_behind_pointer else Mode.WRITE | Mode.REPOINT):
+                return given.reference, f"a copy could not change the PROTECTED variable `{root.name}`"
+    return None
