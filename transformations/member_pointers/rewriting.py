@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from loki_offload.analysis import Project
-from loki_offload.fortran import Edit, Expression, Reference, compiled_when, insert_before
+from loki_offload.fortran import Edit, Expression, Reference, Statement, insert_before
 from loki_offload.passes import Context
 from loki_offload.transformations.intrinsic_aliases import with_imports
+from loki_offload.transformations.members.references import first_subscript
 from loki_offload.transformations.single_column.editing.additions import Additions
 from loki_offload.transformations.single_column.editing.references import rewrite_all, rewritten
 from loki_offload.transformations.syntax import with_operands
@@ -24,14 +25,10 @@ def with_stand_ins(objects: MappedObjects, context: Context) -> Iterator[Edit]:
     stand_ins = StandIns(objects, project)
     for root, place in stand_ins.kept_whole.items():
         context.report(mapped_whole(root, place))
-    uses: dict[StandIn, list[Use]] = {}
+    places: dict[StandIn, list[Statement]] = {}
     for use in stand_ins.uses:
-        uses.setdefault(use.stand_in, []).append(use)
-    builds = {
-        stand_in: compiled_when((use.statement.conditions for use in own), driver.conditions)
-        for stand_in, own in uses.items()
-    }
-    variables = Variables(builds, driver, additions, project)
+        places.setdefault(use.stand_in, []).append(use.statement)
+    variables = Variables(places, driver, additions, project)
     edits = list(Remapping(objects, stand_ins, variables).edits())
     for region in dict.fromkeys(use.region for use in stand_ins.uses):
         own = dict.fromkeys(use.stand_in for use in stand_ins.uses if use.region is region)
@@ -46,6 +43,7 @@ class _Texts:
     def __init__(self, stand_ins: StandIns, variables: Variables, project: Project) -> None:
         self._variables, self._project = variables, project
         self._uses: dict[Expression, Use] = {use.text: use for use in stand_ins.uses if use.text}
+        self._starts = stand_ins.sequence_starts
         self._asked = {inquiry: asked for asked, inquiry in stand_ins.asked_if_allocated.items() if asked in self._uses}
 
     def of(self, reference: Reference) -> str | None:
@@ -58,11 +56,13 @@ class _Texts:
             return self._variables.names[stand_in]
         designator = self._project.resolve(reference)
         steps = designator.steps[: len(stand_in.links)] if designator else ()
-        if not steps or steps[-1].reference is not reference:
+        if not designator or steps[-1].reference is not reference:
             return None  # an ASSOCIATE name for the member, which has its address as well
         picks = steps[stand_in.links.index(stand_in.array)].subscripts if stand_in.array else None
         stop = steps[-1].part.name_stop
         rest = Expression(
             reference.statement, stop, reference.stop, tuple(o for o in reference.operands if o.begin >= stop)
         )
-        return self._variables.text(stand_in, [*map(inner, picks or ())]) + with_operands(rest, inner)
+        start = first_subscript(reference) if reference in self._starts and steps == designator.steps else None
+        subscripts = with_operands(rest, lambda each: inner(each) + ":" * (each is start))
+        return self._variables.text(stand_in, [*map(inner, picks or ())]) + subscripts

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from loki_offload.analysis import Access, Designator, Flow, Mode, Project, Symbol, type_of
 from loki_offload.fortran import AssociateHeader, Expression, Range, Reference, Statement, builder
 from loki_offload.transformations import offload
-from loki_offload.transformations.members.references import for_allocatable_dummies
+from loki_offload.transformations.members.references import for_allocatable_dummies, sequence_starts
 from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.offload import Placed
 from loki_offload.transformations.syntax import STATUS_TESTS, plain
@@ -18,11 +18,15 @@ from .objects import MappedObjects, is_object
 
 @dataclass(frozen=True)
 class Link:
-    """One name on the way to a member. Of an array of objects, one `element` is meant, or else all."""
+    """One name on the way to a member. Of an array of objects, subscripts pick one element, or else all are meant."""
 
     spelling: str = field(compare=False)
     symbol: Symbol
-    element: str = ""
+    picks: tuple[str, ...] = ()
+
+    @property
+    def element(self) -> str:
+        return builder.subscripted("", self.picks)
 
     @property
     def is_whole_array(self) -> bool:
@@ -66,6 +70,7 @@ class StandIns:
         self.uses: list[Use] = []
         self.kept_whole: dict[Symbol, Expression | Statement] = {}
         self.asked_if_allocated: dict[Expression, Reference] = {}
+        self.sequence_starts: set[Reference] = set()
         self._for_pointer_dummies: set[Expression] = set()
         self._for_allocatable_dummies: set[Expression] = set()
         self._for_tables: dict[Expression, str] = {}  # with the type of the dummy
@@ -84,6 +89,7 @@ class StandIns:
                 self._unnamed(access)
         for call in effects.invocations:
             self._for_allocatable_dummies.update(for_allocatable_dummies(call, self._project))
+            self.sequence_starts.update(sequence_starts(call, self._project))
             for target in call.targets:
                 dummies = self._project.scope(target.routine).symbols
                 given = target.arguments.items()
@@ -143,10 +149,11 @@ class StandIns:
         call = self._project.invocation(reference)
         if not call or not call.intrinsic or not call.arguments or not isinstance(plain(call.arguments[0]), Reference):
             return False
-        asked, *others = call.arguments
+        asked, *others = map(plain, call.arguments)
         if call.name == "allocated":
-            self.asked_if_allocated[plain(asked)] = reference
-        is_scalar = len(others) == 1 and others[0].key.isdecimal() and call.name in ("size", "lbound", "ubound")
+            self.asked_if_allocated[asked] = reference
+        has_dimension = len(others) == 1 and call.arguments[1].key.removeprefix("dim=").isdecimal()
+        is_scalar = has_dimension and call.name in ("size", "lbound", "ubound")
         is_scalar = is_scalar or (not others and call.name in ("size", *STATUS_TESTS.values()))
         designator = self._objects.designator(asked) if is_scalar and isinstance(asked, Reference) else None
         if designator is None or not is_object(designator.symbol) or designator.steps[-1].subscripts:
@@ -174,8 +181,7 @@ class StandIns:
             if len(subscripts) != links[place].symbol.rank or any(map(self._picks_several, subscripts)):
                 return None
             if all(self._is_fixed(subscript, region) for subscript in subscripts):
-                element = builder.subscripted("", (subscript.key for subscript in subscripts))
-                links[place] = Link(step.spelling, links[place].symbol, element)
+                links[place] = Link(step.spelling, links[place].symbol, tuple(each.key for each in subscripts))
         return tuple(links), region
 
     def _region_of(self, links: tuple[Link, ...], statement: Statement) -> Placed[offload.Region]:

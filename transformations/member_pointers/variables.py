@@ -8,7 +8,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from loki_offload.analysis import Project, Symbol
-from loki_offload.fortran import Edit, Routine, builder, insert_before, under
+from loki_offload.fortran import Edit, Module, Routine, Statement, builder, compiled_when, insert_before, under
+from loki_offload.transformations.members.links import without_private_names
 from loki_offload.transformations.offload import Guard
 from loki_offload.transformations.offload.emitter import within
 from loki_offload.transformations.single_column.editing.additions import Additions
@@ -27,10 +28,17 @@ class _Action(NamedTuple):
 
 
 class Variables:
-    """`builds` has the preprocessor test under which each stand-in is used."""
+    """`places` has the statements that use each stand-in, and `builds` the preprocessor test for those."""
 
-    def __init__(self, builds: dict[StandIn, str], driver: Routine, additions: Additions, project: Project) -> None:
-        self.builds, self._driver, self._additions, self._project = builds, driver, additions, project
+    def __init__(
+        self, places: dict[StandIn, list[Statement]], driver: Routine, additions: Additions, project: Project
+    ) -> None:
+        self._driver, self._additions, self._project = driver, additions, project
+        self._places: dict[StandIn | Symbol, list[Statement]] = {}
+        for stand_in, own in places.items():
+            self._places[stand_in] = own
+            self._places.setdefault(stand_in.links[0].symbol, []).extend(own)
+        self.builds = builds = {stand_in: self._build(stand_in) for stand_in in places}
         self.intrinsic = partial(additions.intrinsic, driver)
         self._addresses: dict[Symbol, tuple[str, str]] = {}  # a pointer to the object, and the function that gives it
         self._plain_pointers: dict[StandIn, str] = {}
@@ -39,7 +47,7 @@ class Variables:
         for build, stand_ins in self._by_build(builds):
             self._declare(stand_ins, build)
         for root in dict.fromkeys(stand_in.links[0].symbol for stand_in in builds if not stand_in.inquiry):
-            self._make_target(root)
+            self._make_target(root, self._build(root))
 
     def text(self, stand_in: StandIn, subscripts: Sequence[str] = ()) -> str:
         """`subscripts` are those of the array of objects, if there is one."""
@@ -54,10 +62,10 @@ class Variables:
 
     def one_element(self, stand_in: StandIn) -> tuple[str, tuple[Guard, ...]]:
         """The same through a plain pointer, as gfortran 12 crashes on an update of an array in an element."""
-        (text, loops), member = self.each_element(stand_in), stand_in.links[-1].symbol
+        (text, loops), rank = self.each_element(stand_in), stand_in.links[-1].symbol.rank
         if stand_in not in self._plain_pointers:
             name = self._plain_pointers[stand_in] = self._additions.name(self._driver, f"{self.names[stand_in]}_one")
-            pointer = builder.declaration(self._pointer_to(member), builder.subscripted(name, [":"] * member.rank))
+            pointer = builder.declaration(self._pointer_to(stand_in), builder.subscripted(name, [":"] * rank))
             for line in under(self.builds[stand_in], [pointer]):
                 self._additions.declare(self._driver, line)
         name = self._plain_pointers[stand_in]
@@ -75,15 +83,19 @@ class Variables:
     def helpers(self) -> Iterator[Edit]:
         lines = [] if self._driver.branches[1:] or not self._addresses else ["contains"]
         for root, (_, function) in self._addresses.items():
-            own_type = self._type(root)
+            own_type = self._type(root, self._places[root])
             body = [
                 f"! Lets pointers be aimed at the members of {root.spelling}, which has no TARGET attribute",
                 builder.declaration([own_type, "target", "intent(in)"], "object"),
                 builder.declaration([own_type, "pointer"], function),
                 builder.pointer_assignment(function, "object"),
             ]
-            lines += [f"function {function}(object)", *builder.indented(body), builder.end("function", function)]
+            helper = [f"function {function}(object)", *builder.indented(body), builder.end("function", function)]
+            lines += under(self._build(root), helper)
         yield insert_before(self._driver.last, lines)
+
+    def _build(self, used: StandIn | Symbol) -> str:
+        return compiled_when((place.conditions for place in self._places[used]), self._driver.conditions)
 
     def _by_build(self, stand_ins: Iterable[StandIn]) -> Iterator[tuple[str, Iterator[StandIn]]]:
         return groupby(sorted(stand_ins, key=self.builds.__getitem__), self.builds.__getitem__)
@@ -96,7 +108,7 @@ class Variables:
             if stand_in.inquiry:
                 specifiers, rank = "logical" if _is_status(stand_in) else "integer", 0
             else:
-                specifiers, rank = self._pointer_to(member.symbol), member.symbol.rank
+                specifiers, rank = self._pointer_to(stand_in), member.symbol.rank
             if stand_in.array:
                 holder = stand_in.entry_type or self._additions.name(self._driver, f"{name}_type")
                 pointer = builder.declaration(specifiers, builder.subscripted(member.spelling, [":"] * rank))
@@ -113,24 +125,32 @@ class Variables:
         for line in (*shared, *under(build, lines)):
             self._additions.declare(self._driver, line)
 
-    def _pointer_to(self, member: Symbol) -> str:
+    def _pointer_to(self, stand_in: StandIn) -> str:
+        member = stand_in.links[-1].symbol
+        places = () if stand_in.entry_type else self._places[stand_in]  # that type is defined for all builds
         is_contiguous = member.rank and ("pointer" not in member.attributes or "contiguous" in member.attributes)
-        return ", ".join([self._type(member), "pointer", *["contiguous"] * bool(is_contiguous)])
+        return ", ".join([self._type(member, places), "pointer", *["contiguous"] * bool(is_contiguous)])
 
-    def _type(self, symbol: Symbol) -> str:
-        return self._additions.spelt(self._driver, portable_type(symbol, self._project))
+    def _type(self, symbol: Symbol, places: Sequence[Statement]) -> str:
+        text = portable_type(symbol, self._project)
+        if symbol.owner.enclosing(Module) is not self._driver.enclosing(Module):
+            text = without_private_names(text, self._driver, self._project) or text
+        with self._additions.only_for(places):
+            return self._additions.spelt(self._driver, text)
 
-    def _make_target(self, root: Symbol) -> None:
+    def _make_target(self, root: Symbol, build: str) -> None:
         if is_target(root):
             return
         if can_be_made_target(root, self._driver):
             # gfortran overlooks the attribute if it follows the declaration of a polymorphic object.
             is_polymorphic = root.type is not None and root.type.keyword == "class"
-            self._additions.declare(self._driver, builder.declaration("target", root.spelling), first=is_polymorphic)
+            for line in under(build, [builder.declaration("target", root.spelling)]):
+                self._additions.declare(self._driver, line, first=is_polymorphic)
             return
         pointer, function = (self._additions.name(self._driver, f"loki_{word}{root.name}") for word in ("", "aim_at_"))
         self._addresses[root] = pointer, function
-        self._additions.declare(self._driver, builder.declaration([self._type(root), "pointer"], pointer))
+        for line in under(build, [builder.declaration([self._type(root, self._places[root]), "pointer"], pointer)]):
+            self._additions.declare(self._driver, line)
 
     def _resetting(self, stand_ins: Sequence[StandIn]) -> Iterator[str]:
         """For what a test may keep from being set."""
@@ -151,7 +171,7 @@ class Variables:
         *outer, member = stand_in.links
         for link in outer:
             text = path + link.spelling
-            around += self._tests(link, text)
+            around += [*self._tests(link, text), *self._within_bounds(link, text)]
             if link.is_whole_array:
                 loops = self._loops(text, link.symbol.rank)
                 bounds = (builder.triplet(*self._bounds(text, dim)) for dim in range(1, link.symbol.rank + 1))
@@ -176,6 +196,14 @@ class Variables:
     def _tests(self, link: Link, text: str) -> list[Guard]:
         tests = (test for attribute, test in STATUS_TESTS.items() if attribute in link.symbol.attributes)
         return [Guard(self.intrinsic(test, text)) for test in tests]
+
+    def _within_bounds(self, link: Link, array: str) -> Iterator[Guard]:
+        """Device code may name an element only under a test of its own, as for a tracer that is switched off."""
+        is_safe = not link.symbol.is_indirect and all(pick.isdecimal() for pick in link.picks)
+        for dim, pick in enumerate(() if is_safe else link.picks, 1):
+            lower, upper = self._bounds(array, dim)
+            is_open = link.symbol.shape[dim - 1].key.endswith("*")
+            yield Guard(f"{lower} <= {pick}" + f" .and. {pick} <= {upper}" * (not is_open))
 
     def _loops(self, array: str, rank: int) -> tuple[Guard, ...]:
         counter: Callable[[str], str] = partial(self._additions.variable, self._driver, portable_type="integer")

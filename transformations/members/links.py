@@ -73,31 +73,13 @@ class Links:
         except Refusal:
             return None
         texts += (portable(bound.code, place, self._project) for bound in member.shape)
-        public = [text for given in texts if (text := self._without_private_names(given, place))]
+        public = [text for given in texts if (text := without_private_names(given, place, self._project))]
         if len(public) < len(texts):
             return None
         attributes = _kept(member, "allocatable", "pointer", "contiguous")
         test = "".join(status_tests(member))
         declared = "" if member.is_derived and "$" not in public[0] else public[0]  # no USE would bring that type
         return Link(member.name, test, declared, attributes, tuple(public[1:]), is_object=self._is_object(member))
-
-    def _without_private_names(self, text: str, place: Element) -> str | None:
-        """Private constants give way to their definitions, so that no further module has to change."""
-        for _ in range(_LONGEST_CHAIN):
-            values: dict[str, str] = {}
-            for name in names_in(text):
-                home, _, own = name.rpartition("$")
-                module = self._project.scopes.module(home, place) if home else None
-                if isinstance(module, Module) and not self._project.scope(module).exports(own):
-                    constant = self._project.scope(module).symbols.get(own)
-                    given = [entity.initial for entity in constant.entities if entity.initial] if constant else []
-                    if len(given) != 1:
-                        return None
-                    values[name] = portable(given[0].code, given[0].statement, self._project)
-            if not values:
-                return text
-            text = substituted(text, values.get)
-        return None
 
     def _is_object(self, symbol: Symbol) -> bool:
         """Whether it has data elsewhere. A type that refers to itself has members without end, and stays whole."""
@@ -115,6 +97,25 @@ class Links:
             seen |= inner
             pending += inner
         return own in seen
+
+
+def without_private_names(text: str, place: Element, project: Project) -> str | None:
+    """Private constants give way to their definitions, so that no further module has to change."""
+    for _ in range(_LONGEST_CHAIN):
+        values: dict[str, str] = {}
+        for name in names_in(text):
+            home, _, own = name.rpartition("$")
+            module = project.scopes.module(home, place) if home else None
+            if isinstance(module, Module) and not project.scope(module).exports(own):
+                constant = project.scope(module).symbols.get(own)
+                given = [entity.initial for entity in constant.entities if entity.initial] if constant else []
+                if len(given) != 1:
+                    return None
+                values[name] = portable(given[0].code, given[0].statement, project)
+        if not values:
+            return text
+        text = substituted(text, values.get)
+    return None
 
 
 def status_tests(symbol: Symbol) -> list[str]:

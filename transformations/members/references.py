@@ -88,6 +88,7 @@ class References:
         self.selectors: dict[Expression, Part] = {}  # of the ASSOCIATE names that go with their objects
         self.omitted: dict[Call, Symbol] = {}  # each with the dummy that it is bound to
         self.asked_if_allocated: dict[Expression, Reference] = {}  # the inquiry for each argument of one
+        self.sequence_starts: list[Reference] = []
         self._must_be_allocatable: set[Expression] = set()
         self._names: set[str] = set()
         self._own_routines: set[str] = set()
@@ -164,6 +165,7 @@ class References:
                 self.asked_if_allocated[plain(operands[0])] = call.reference
         elif call and not call.intrinsic:
             self._must_be_allocatable.update(for_allocatable_dummies(call, self._project))
+            self.sequence_starts += sequence_starts(call, self._project)
             operands = self._call(call)
         elif call is None and isinstance(expression, Reference) and not self._is_dropped_selector(expression):
             self._use(expression)
@@ -290,6 +292,26 @@ def for_allocatable_dummies(call: Invocation, project: Project) -> Iterator[Expr
     for target in call.targets:
         dummies = project.scope(target.routine).symbols
         yield from (actual for name, actual in target.arguments.items() if "allocatable" in dummies[name].attributes)
+
+
+def sequence_starts(call: Invocation, project: Project) -> Iterator[Reference]:
+    """The elements that stand for arrays. That of a pointer cannot, so a section will have to start there.
+
+    ifx takes the element, but would copy a section with a function in a subscript, so those are left out.
+    """
+    for target in call.targets:
+        dummies = project.scope(target.routine).symbols
+        for name, actual in target.arguments.items():
+            takes_array = dummies[name].rank and dummies[name].shape[0].key != ".."
+            if takes_array and isinstance(actual, Reference) and actual.parts[-1].arguments and not actual.substring:
+                array = designator.symbol if (designator := project.resolve(actual)) else None
+                if array and array.rank and "pointer" not in array.attributes and project.type(actual).rank == 0:
+                    inner = (each for index in actual.parts[-1].arguments for each in index.find(Reference))
+                    yield from [] if any(map(project.invocation, inner)) else [actual]
+
+
+def first_subscript(element: Reference) -> Expression:
+    return (element.parts[-1].arguments or ())[0]
 
 
 def _expressions_in(statement: Statement) -> list[Expression]:

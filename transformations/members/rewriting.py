@@ -36,7 +36,7 @@ from loki_offload.transformations.twinning import lines_of, renamed, with_origin
 from .decisions import Decisions
 from .links import Links
 from .paths import Member, holder_among
-from .references import CallSite, References, Rules, Use
+from .references import CallSite, References, Rules, Use, first_subscript
 from .signatures import Signatures, declarations
 from .survey import Dummy, calls_in_driver, name_offset, outermost_routine, tests_of
 
@@ -74,13 +74,13 @@ def rewritten_files(decisions: Decisions, tasks: Tasks, rules: Rules, context: C
 
 
 def _twin_names(decisions: Decisions, context: Context) -> dict[str, str]:
-    """No source has these words, so they can be made public and imported anywhere."""
+    """No source or earlier step has these words, so they can be made public and imported anywhere."""
     names: dict[str, str] = {}
-    has_word = context.project.sources.has_word
+    sources = context.project.sources
     for routine in sorted(decisions.twins):
         name = stem = f"{short_name(routine)[:40]}_members"
         count = 1
-        while name in names.values() or has_word(name) or has_word(f"{name}_mod"):
+        while name in names.values() or sources.candidates(name) or any(map(sources.has_word, (name, f"{name}_mod"))):
             count += 1
             name = f"{stem}_{count}"
         names[routine] = name
@@ -149,6 +149,7 @@ class _BodyEditor:
             elif use.dummy in self._signatures:
                 self._put(use.text, self._spelt(use.dummy, use.member, use.text.statement))
         self._ask_pointers_if_associated()
+        self._start_sections()
         for site in reversed(self._references.sites):
             self._call(site, name_offset(site) in passing_members)
         yield from self._without_associations()
@@ -189,6 +190,14 @@ class _BodyEditor:
             is_dummy = dummy in self._signatures and member in self._signatures.names(dummy)
             if inquiry and is_dummy and self._signatures.is_made_pointer(member):
                 self._put(inquiry, self._asked("associated", self._text_of(text), text.statement))
+
+    def _start_sections(self) -> None:
+        starts = {(each.statement, each.parts[-1].name_stop): each for each in self._references.sequence_starts}
+        for dummy, member, text in self._references.uses if starts else ():
+            element = starts.get((text.statement, text.stop))
+            is_dummy = dummy in self._signatures and member in self._signatures.names(dummy)
+            if element and is_dummy and (member.is_table or self._signatures.is_made_pointer(member)):
+                self._put(first_subscript(element), f"{self._text_of(first_subscript(element))}:")
 
     def _put(self, node: Expression, text: str) -> None:
         texts = self._texts.setdefault(node.statement, [])

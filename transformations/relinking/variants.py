@@ -13,6 +13,7 @@ from loki_offload.fortran import (
     Element,
     Entry,
     File,
+    Include,
     Interface,
     Module,
     Node,
@@ -151,7 +152,7 @@ def _plan_module(
     variant.dropped |= {end for ends, constants in _enumerations(module) if constants <= left for end in ends}
     variant.left[module] = left
     variant.unshared[module] = left | {each.name for each in spare if each not in kept}
-    plain = [each for each in module.statements[1:] if not isinstance(each, Use) and not is_access_list(each)]
+    plain = [each for each in module.statements[1:] if not isinstance(each, Use | Include) and not is_access_list(each)]
     for statement in plain:
         if isinstance(statement, Declaration) and statement.entities:
             if any(entity.name not in left for entity in statement.entities):
