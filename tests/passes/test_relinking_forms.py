@@ -118,6 +118,14 @@ FORMS = {
         home=module("home", f"interface\n{routine('far')}end interface", routine("run", "call far")),
         far=routine("far", OLD),
     ),
+    "generic of external routines": model(
+        "use home\ncall run\ncall any_far",
+        home=module(
+            "home", f"implicit none\nprivate :: far\ninterface any_far\n{routine('far')}end interface", routine("run")
+        ),
+        far=routine("far", OLD),
+    ),
+    "rename to the same name": model("use leaves, only: leaf => leaf\ncall leaf", leaves=LEAF),
     "routine in two branches": model("call run", run=in_two_builds(routine("run"), routine("run", OLD))),
     "module in two branches": model(
         "use home\ncall run",
@@ -168,8 +176,9 @@ def test_the_variants_run(form, replicate):
     assert check(FORMS[form], replicate=replicate) <= (set() if replicate else {"needs-original"})
 
 
-def test_an_interface_in_a_renamed_module_needs_no_wrapping():
-    assert not check(FORMS["interface in a renamed module"], Dependency())
+@pytest.mark.parametrize("form", ["interface in a renamed module", "generic of external routines"])
+def test_external_routines_need_no_wrapping(form):
+    assert not check(FORMS[form], Dependency())
 
 
 def test_a_result_is_renamed_in_directives():

@@ -71,7 +71,8 @@ class _Caller:
                     routine = self.all.meant(place.key, statement, called | own)
                     if routine and self._moves(routine):
                         self.places.setdefault((statement, place.begin), (place, routine))
-            elif own and statement.line.kind in ("acc", "omp"):  # a result in a clause, or DECLARE SIMD
+            elif statement.line.kind != "#" and (self.routine.is_function or statement.mask.startswith("declare")):
+                # A result in a clause, or DECLARE SIMD.
                 for place in (each for each in mentions(statement, own) if is_in_brackets(statement.mask, each.begin)):
                     self.places[statement, place.begin] = place, self.routine
         for place, routine in self.places.values():

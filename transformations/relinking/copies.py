@@ -30,7 +30,7 @@ from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.relinking.callers import relink
 from loki_offload.transformations.relinking.moves import Move
 from loki_offload.transformations.relinking.references import Relinking
-from loki_offload.transformations.relinking.text import is_access_list, mentions, spelt_like, statements_in, without
+from loki_offload.transformations.relinking.text import is_access_list, mentions, spelt_like, without
 from loki_offload.transformations.relinking.variants import Variant, plan_variant
 
 
@@ -103,9 +103,6 @@ def _relinked(
         for part in unit.body:
             if part in dropped:
                 yield remove(part)
-            elif isinstance(part, Interface) and not part.name:  # each caller is told of a moved external routine
-                uses = (each for each in statements_in(part) if renamed and isinstance(each, Use))
-                yield from (edit for use in uses for edit in relinking.follow(use))
             elif isinstance(part, Interface | TypeDefinition):
                 yield from relink(part, relinking) if renamed else ()
         for routine in unit.routines:

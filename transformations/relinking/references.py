@@ -98,8 +98,8 @@ class Relinking(Decided):
         for item in use.items:
             remote = item.key.rpartition(">")[2]
             if move := self._move_behind(use, remote):
-                place = use.fragment(item.stop - len(remote), item.stop)
-                yield replace(place, spelt_like(place.code, move.name))
+                for place in filter(item.holds, mentions(use, {remote})):  # both sides of `kernel => kernel`
+                    yield replace(place, spelt_like(place.code, move.name))
 
     def _move_behind(self, use: Use, name: str) -> Move | None:
         """For a name that the module of a USE has, itself or from another one, and that changes there."""
@@ -130,9 +130,14 @@ class Relinking(Decided):
             yield move.module
 
     def _in_reach(self, routine: Routine, statement: Statement) -> bool:
-        if not self.moved(routine).module:
-            return statement.enclosing(Routine) is not None and routine.name not in blocked_for(statement, self.project)
-        return self.reaches(routine.name, self.moved(routine).module, statement)
+        if self.moved(routine).module:
+            return self.reaches(routine.name, self.moved(routine).module, statement)
+        if any(isinstance(each, Routine) and not each.is_interface for each in statement.ancestors()):
+            return routine.name not in blocked_for(statement, self.project)
+        # In a module, only a generic needs the new name of an external routine: callers get their own interfaces.
+        home = statement.enclosing(Module)
+        generics = self.project.scope(home).procedures.values() if home and self.module(home.name) else ()
+        return any(name == routine.name for generic in generics for _, name in generic.specifics)
 
     def bindings(self, definition: TypeDefinition) -> Iterator[Edit]:
         """The changes to a type's bindings, finalisers and procedure pointers."""

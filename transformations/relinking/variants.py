@@ -26,6 +26,8 @@ from loki_offload.fortran import (
 from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.relinking.text import is_access_list, statements_in, words_of
 
+_SAVING = re.compile(r"^data|\bsave\b|::.*=")
+
 
 @dataclass
 class Variant:
@@ -67,7 +69,8 @@ def _copied_state(routines: list[Routine], project: Project) -> dict[str, str]:
     naming: dict[Symbol, list[Routine]] = {}
     changed: set[Symbol] = set()
     for routine in routines:
-        scopes = [*project.scope(routine).chain(), *map(project.scope, routine.routines)]
+        units: list[Unit] = [each for each in (routine, *routine.routines) if _may_save(each)]
+        scopes = map(project.scope, [*units, *filter(None, [routine.enclosing(Module)])])
         lasting = {symbol for scope in scopes for symbol in scope.symbols.values() if _is_copied_state(symbol)}
         names = {symbol.name for symbol in lasting}
         statements = (each for each in statements_in(routine) if names and each.executable and words_of([each]) & names)
@@ -77,6 +80,12 @@ def _copied_state(routines: list[Routine], project: Project) -> dict[str, str]:
     return {
         project.scopes.address(each): symbol.name for symbol in naming if symbol in changed for each in naming[symbol]
     }
+
+
+def _may_save(routine: Routine) -> bool:
+    """Spares most routines their name tables."""
+    masks = (each.mask for each in routine.statements if not (each.executable or isinstance(each, Use)))
+    return any(_SAVING.search(mask) for mask in masks if "parameter" not in mask)
 
 
 def _is_copied_state(symbol: Symbol) -> bool:
@@ -143,6 +152,8 @@ def _plan_module(
         generics = (each for each in parts if isinstance(each, Interface) and each.name)
         left |= {each.name for each in generics if scope.exports(each.name) and not names & _words([each])}
     kept: list[Unit] = [*own, *(part for part in parts if part.name not in left)]
+    bodies = {body.name for part in parts if part not in kept for body in part.routines} - names
+    left |= set(filter(scope.exports, bodies))
     spare = [routine for routine in module.routines if routine not in own and routine.name not in left]
     needed = _words(kept) | (set() if shares else wanted)
     while back := [each for each in spare if each not in kept and (each.name in needed or not prune)]:
@@ -151,7 +162,7 @@ def _plan_module(
     variant.dropped |= {unit for unit in (*parts, *module.routines) if unit not in kept}
     variant.dropped |= {end for ends, constants in _enumerations(module) if constants <= left for end in ends}
     variant.left[module] = left
-    variant.unshared[module] = left | {each.name for each in spare if each not in kept}
+    variant.unshared[module] = left | bodies | {each.name for each in spare if each not in kept}
     plain = [each for each in module.statements[1:] if not isinstance(each, Use | Include) and not is_access_list(each)]
     for statement in plain:
         if isinstance(statement, Declaration) and statement.entities:
