@@ -101,6 +101,9 @@ class Data:
 class Calls:
     OPEN = "call loki_device_open()"
     CLOSE = "call loki_device_close()"
+    EXTERNAL = declaration(
+        "external", *(f"loki_device_{each}" for each in ("open", "close", "data", "launch", "pause"))
+    )
 
     def __init__(self) -> None:
         self.sites: list[Site] = []

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from loki_offload.analysis import Placement, Project, Region, data_regions
-from loki_offload.fortran import Directive, Element, Jump, Loop, Routine, Statement
+from loki_offload.fortran import Element, Jump, Routine, Statement
 from loki_offload.fortran.jumps import jump_target
 from loki_offload.fortran.statements import jump_labels
 from loki_offload.verification.emulation.offload_directives import Offload
@@ -50,17 +49,6 @@ def device_code(
     return [each for each in dict.fromkeys(found) if not any(outer in found for outer in each.ancestors())]
 
 
-def with_own_directives(element: Element) -> tuple[Element, Element]:
-    """The first and last of a loop and the OpenMP loop directives that cling to it."""
-    assert element.branch
-    siblings = element.branch.body
-    index = siblings.index(element)
-    before, after = siblings[index - 1] if index else None, next(iter(siblings[index + 1 :]), None)
-    if not (isinstance(element, Loop) and before and _is_openmp(before, r"(?!end)[a-z ]*\b(do|loop|simd)\b")):
-        return element, element
-    return before, after if after and _is_openmp(after, r"end[a-z ]*(do|loop|simd)\b") else element
-
-
 def jumps_out_of(element: Element) -> Iterator[Jump]:
     inside = {statement.label for statement in element.find(Statement)}
     for jump in element.find(Jump):
@@ -91,10 +79,6 @@ def _is_users(statement: Statement) -> bool:
             return False
         source, offset = origin.source, origin.offset + offset - origin.start
     return True
-
-
-def _is_openmp(element: Element, pattern: str) -> bool:
-    return isinstance(element, Directive) and element.sentinel == "omp" and bool(re.match(pattern, element.mask))
 
 
 def _remains(driver: Routine, before: Project) -> Iterator[Region]:

@@ -14,8 +14,9 @@ from loki_offload.fortran.expressions import parse
 
 _KINDS = {
     "acc": {
-        "compute": r"parallel|kernels|serial", "region": r"data", "enter": r"enter\s*data", "exit": r"exit\s*data",
-        "update": r"update", "loop": r"loop", "atomic": r"atomic", "declare": r"declare", "other": r"",
+        "compute": r"parallel|kernels|serial", "region": r"(host_)?data", "enter": r"enter\s*data",
+        "exit": r"exit\s*data", "update": r"update", "loop": r"loop", "atomic": r"atomic", "declare": r"declare",
+        "other": r"",
     },
     "omp": {
         "region": r"target\s*data", "enter": r"target\s*enter", "exit": r"target\s*exit", "update": r"target\s*update",
@@ -67,6 +68,11 @@ class Offload:
         """The first name of each entry of some clauses."""
         return {re.split(r"\W", each.key)[0] for clause in self.named(*names) for each in _split(clause)[1]}
 
+    def reductions(self) -> Iterator[tuple[str, str]]:
+        """Each operator with a variable."""
+        for clause in self.named("reduction"):
+            yield from ((clause.argument.partition(":")[0], each.key) for each in _split(clause)[1])
+
     @property
     def condition(self) -> str:
         entries = (_split(clause) for clause in self.named("if"))
@@ -96,7 +102,7 @@ class Offload:
 
     @cached_property
     def loop(self) -> Loop:
-        found = next((each for each in self._following() if not isinstance(each, Directive | Preprocessor)), None)
+        found = next((each for each in self.following() if not isinstance(each, Directive | Preprocessor)), None)
         if not isinstance(found, Loop):
             raise self.directive.refusal("cannot-emulate", "no DO loop follows this directive", "put one after it")
         return found
@@ -106,15 +112,15 @@ class Offload:
         """What a compute construct or a data region holds."""
         if self.is_loop:
             return [self.loop]
-        following = self._following()
+        following = self.following()
         return following[: following.index(self.closing)]
 
     @cached_property
     def closing(self) -> Directive:
         depth = 1
-        for element in self._following():
+        for element in self.following():
             other = Offload.of(element)
-            if other and (other.kind, other.directive.sentinel) == (self.kind, self.directive.sentinel):
+            if other and other._construct == self._construct:
                 # Preprocessor branches may hold alternative openings of one construct.
                 opens = not other.is_end and not _are_alternatives(self.directive, element)
                 depth += 0 if other.is_loop else -1 if other.is_end else opens
@@ -126,7 +132,12 @@ class Offload:
     def holds(self, element: Element) -> bool:
         return any(each.holds(element) for each in self.body)
 
-    def _following(self) -> list[Element]:
+    @property
+    def _construct(self) -> tuple[str, str, list[str]]:
+        names = re.findall("parallel|kernels|serial|target", self.directive.mask)[:1] if self.kind == "compute" else []
+        return self.directive.sentinel, self.kind, names
+
+    def following(self) -> list[Element]:
         assert self.directive.branch
         siblings = self.directive.branch.body
         return siblings[siblings.index(self.directive) + 1 :]

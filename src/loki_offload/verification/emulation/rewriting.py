@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loki_offload.analysis import Project, Symbol
-from loki_offload.fortran import Edit, File, Module, Routine, Source, remove
+from loki_offload.fortran import Edit, File, Module, Routine, Source, declare, remove
 from loki_offload.fortran.edits import apply_edits
 from loki_offload.verification.emulation.calls import Calls, Site
 from loki_offload.verification.emulation.offload_directives import Offload
@@ -16,6 +16,7 @@ from loki_offload.verification.emulation.routines import RoutineRewriter, Settin
 from loki_offload.verification.emulation.threads import pauses
 
 _DIRECTIVE = {"acc": re.compile(r"[!c*]\$acc", re.I), "omp": re.compile(r"[!c*]\$omp\s+(declare\s*)?target", re.I)}
+_NO_IMPLICIT_EXTERNALS = re.compile(r"implicit\s*none\s*\([^)]*external", re.I)
 _FETCH = re.compile(r"(call|=>)[^\n!]*get_device_data_", re.I)
 
 
@@ -57,12 +58,15 @@ def emulate(project: Project, before: Project | None = None, promised: bool = Fa
 
 
 def _edits(file: File, roles: dict[Routine, str], setting: Setting) -> Iterator[Edit]:
+    needs_externals = bool(_NO_IMPLICIT_EXTERNALS.search(file.source.text))
     for module in file.find(Module):
         yield from (remove(each) for each in module.statements if Offload.of(each))
     for routine in file.all_routines():
-        if routine in roles:
-            yield from pauses(routine, setting.calls, setting.project)
-        yield from RoutineRewriter(routine, roles.get(routine) == "driver", setting).edits()
+        edits = list(pauses(routine, setting.calls, setting.project)) if routine in roles else []
+        edits += RoutineRewriter(routine, roles.get(routine) == "driver", setting).edits()
+        if edits and needs_externals:
+            yield declare(routine, [Calls.EXTERNAL])
+        yield from edits
 
 
 def _declared(file: File, model: str, project: Project) -> Iterator[Symbol]:

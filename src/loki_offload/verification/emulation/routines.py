@@ -15,6 +15,7 @@ from loki_offload.fortran import (
     Element,
     Expression,
     Keyword,
+    Loop,
     Module,
     PointerAssignment,
     Routine,
@@ -27,9 +28,14 @@ from loki_offload.fortran import (
     under,
 )
 from loki_offload.verification.emulation.calls import Calls, Data, when
-from loki_offload.verification.emulation.device_code import device_code, jumps_out_of, with_own_directives
+from loki_offload.verification.emulation.device_code import device_code, jumps_out_of
 from loki_offload.verification.emulation.offload_directives import Offload
-from loki_offload.verification.emulation.threads import own_scalars, parallel_do
+from loki_offload.verification.emulation.threads import (
+    host_directives,
+    host_directives_moved_in,
+    own_scalars,
+    parallel_do,
+)
 
 _FETCH = re.compile(r"s?get_device_data_")
 
@@ -74,6 +80,7 @@ class RoutineRewriter:
                 yield insert_after(statement, lines)
             elif lines := self._freed(statement):
                 yield insert_before(statement, lines)
+        yield from host_directives_moved_in(self._offloads)
         if self._is_driver:
             for element in device_code(self._routine, self._offloads, self._project, self._setting.before):
                 yield from self._run_on_device(element)
@@ -83,7 +90,11 @@ class RoutineRewriter:
         if offload.kind in ("enter", "exit", "update"):
             return when(offload.condition, self._transfers(offload, offload.kind)), []
         if offload.kind == "region":
-            return [Calls.OPEN, *when(offload.condition, self._transfers(offload, "region"))], [Calls.CLOSE]
+            start = self._transfers(offload, "region")
+            # A library that is given device addresses works on the device's copy.
+            if offload.has("use_device", "use_device_ptr", "use_device_addr"):
+                start.append(self._calls.launch(offload.directive, is_due=False))
+            return [Calls.OPEN, *when(offload.condition, start)], [Calls.CLOSE]
         loop = parallel_do(offload, self._offloads, self._project) if offload.is_loop else []
         if offload.kind != "compute":
             return loop, []
@@ -97,9 +108,10 @@ class RoutineRewriter:
         return [Calls.OPEN, *when(offload.condition, start), *before, *loop], [*after, Calls.CLOSE]
 
     def _run_on_device(self, element: Element) -> Iterator[Edit]:
-        first, last = with_own_directives(element)
-        yield insert_before(first, [Calls.OPEN, *self._launch(element.first, [element], set(), strict=True)])
-        yield insert_after(last, [Calls.CLOSE])
+        own = host_directives(element) if isinstance(element, Loop) else []
+        start = [Calls.OPEN, *self._launch(element.first, [element], set(), strict=True)]
+        yield insert_before(own[0] if own else element, start)
+        yield insert_after(own[1] if own[1:] else element, [Calls.CLOSE])
         yield from (insert_before(jump, [Calls.CLOSE]) for jump in jumps_out_of(element))
 
     def _transfers(self, offload: Offload, verb: str) -> list[str]:

@@ -338,7 +338,7 @@ end subroutine loki_device_close
 
 ! Lets the other threads catch up, the first few times that a statement runs, so that a race has an effect.
 subroutine loki_device_pause(site)
-  use loki_device_state, only: c_usleep, pauses
+  use loki_device_state, only: c_int, c_usleep, pauses
   !$ use omp_lib, only: omp_in_parallel
   implicit none
   integer, intent(in) :: site
@@ -348,5 +348,5 @@ subroutine loki_device_pause(site)
   !$ in_parallel = omp_in_parallel()
   if (.not. in_parallel) return
   pauses(iand(site, 65535)) = pauses(iand(site, 65535)) + 1
-  call c_usleep(300)
+  call c_usleep(300_c_int)
 end subroutine loki_device_pause

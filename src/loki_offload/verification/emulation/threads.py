@@ -19,43 +19,83 @@ from loki_offload.fortran import (
     Statement,
     Where,
     insert_after,
+    insert_before,
+    remove,
 )
+from loki_offload.fortran.words import names_in
 from loki_offload.verification.emulation.calls import Calls
 from loki_offload.verification.emulation.offload_directives import Offload
 
 _PRIVATE = ("private", "firstprivate", "lastprivate", "reduction")
+_OPENS_LOOP = re.compile(r"(?!end)[a-z ]*\b(do|loop|simd)\b")
+_ENDS_LOOP = re.compile(r"end[a-z ]*(do|loop|simd)\b")
 
 
 def parallel_do(offload: Offload, offloads: Sequence[Offload], project: Project) -> list[str]:
     """The OpenMP directive for a loop whose iterations a device would run at once. No line for any other."""
     launch = next((each for each in offloads if each.kind == "compute" and each.holds(offload.loop)), None)
-    if not _is_parallel(offload) or (launch and launch.has("serial")):
+    if not _is_parallel(offload, launch) or host_directives(offload.loop):
         return []
     clauses = [clause.node.code for clause in offload.named(*_PRIVATE, "collapse")]
-    # The threads of a bound LOOP share what is private around it.
-    is_bound = offload.kind == "loop" and offload.has("bind")
-    copied = launch.variables("private", "firstprivate") if launch and not is_bound else set()
-    # OpenACC gives each gang and lane its own scalars. OpenMP shares all that is not listed.
+    listed, copied, is_gang = offload.variables(*_PRIVATE), set(), _is_gang_loop(offload, offloads)
+    # What a launch gives each gang, the lanes of that gang share.
+    if launch and is_gang:
+        copied = launch.variables("private", "firstprivate")
+        reductions = [(operator, name) for operator, name in launch.reductions() if name not in listed]
+        clauses += [f"reduction({operator}:{name})" for operator, name in reductions]
+        listed |= {name for _, name in reductions}
+    # OpenACC gives each gang and lane its own scalars, unless they are mapped. OpenMP shares all that is not listed.
     if offload.directive.sentinel == "acc":
-        copied |= _written_scalars([offload.loop], project)
-    copied -= offload.variables(*_PRIVATE) | {loop.variable for loop in offload.loop.find(Loop)}
+        outer = (each for each in offloads if each.is_loop and each.holds(offload.loop))
+        shared = _mapped(launch, offloads) if launch else set()
+        shared -= {name for each in outer for name in each.variables(*_PRIVATE)}
+        shared.update(() if is_gang else _updated_atomically(offload.loop, offloads))
+        copied |= _written_scalars([offload.loop], project) - shared
+    copied -= listed | {loop.variable for loop in offload.loop.find(Loop)}
     return [" ".join(["!$omp parallel do schedule(static, 1)", *clauses, *_clause("firstprivate", copied)])]
 
 
 def own_scalars(launch: Offload, offloads: Sequence[Offload], project: Project) -> tuple[list[str], list[str]]:
     """The lines before and after a compute construct that keep the host from seeing the scalars that it writes."""
-    is_acc = launch.directive.sentinel == "acc"
-    if launch.has("kernels", "defaultmap"):
+    loops = (loop for each in launch.body for loop in each.find(Loop))
+    # No task may stand between a loop and the threads that share it out.
+    if launch.has("kernels", "defaultmap") or any(
+        line.starts_with("omp", "do") for loop in loops for line in host_directives(loop)
+    ):
         return [], []
-    around = [each for each in offloads if is_acc and each.kind == "region" and each.holds(launch.directive)]
-    shared = {entry.key for each in (launch, *around) for _, entry in each.moves()}
+    shared = _mapped(launch, offloads)
     for each in offloads:
-        if each is launch or (launch.holds(each.directive) and each.has("gang", "distribute")):
+        if each is launch or (launch.holds(each.directive) and _is_gang_loop(each, offloads)):
             shared |= each.variables("reduction", "lastprivate")
     names = _written_scalars(launch.body, project) | launch.variables("private", "firstprivate")
     if not (clause := _clause("firstprivate", names - shared)):
         return [], []
     return [" ".join(["!$omp task if(.false.) default(shared)", *clause])], ["!$omp end task"]
+
+
+def host_directives(loop: Loop) -> list[Directive]:
+    """The OpenMP directive for host threads that a loop has, and its end. Offload directives may stand in between."""
+    assert loop.branch
+    siblings = loop.branch.body
+    index = siblings.index(loop)
+    found = []
+    for side, pattern in ((reversed(siblings[:index]), _OPENS_LOOP), (siblings[index + 1 :], _ENDS_LOOP)):
+        nearest = next((each for each in side if not Offload.of(each)), None)
+        if not (isinstance(nearest, Directive) and nearest.sentinel == "omp" and pattern.match(nearest.mask)):
+            break
+        found.append(nearest)
+    return found
+
+
+def host_directives_moved_in(offloads: Sequence[Offload]) -> Iterator[Edit]:
+    """A loop may have the directives of both models. No call may come between it and those for the host."""
+    starts = (each.following() for each in offloads if each.kind in ("compute", "loop"))
+    for loop in dict.fromkeys(
+        next((each for each in rest if not isinstance(each, Directive)), None) for rest in starts
+    ):
+        if isinstance(loop, Loop) and (own := host_directives(loop)):
+            yield from map(remove, own)
+            yield insert_before(loop, [f"!$omp {own[0].code}"])
 
 
 def pauses(routine: Routine, calls: Calls, project: Project) -> Iterator[Edit]:
@@ -69,9 +109,34 @@ def pauses(routine: Routine, calls: Calls, project: Project) -> Iterator[Edit]:
             yield insert_after(statement, [calls.pause()])
 
 
-def _is_parallel(offload: Offload) -> bool:
-    if not offload.is_loop or offload.has("seq", "auto") or not offload.loop.control:
+def _mapped(launch: Offload, offloads: Sequence[Offload]) -> set[str]:
+    """The scalars among these are not copied for a launch. In OpenMP, a region around it does not count."""
+    is_acc = launch.directive.sentinel == "acc"
+    around = [each for each in offloads if is_acc and each.kind == "region" and each.holds(launch.directive)]
+    return {entry.key for each in (launch, *around) for _, entry in each.moves()}
+
+
+def _updated_atomically(loop: Loop, offloads: Sequence[Offload]) -> set[str]:
+    atomics = (each for each in offloads if each.kind == "atomic" and loop.holds(each.directive))
+    lines = (line for each in atomics for line in each.following()[: 1 + each.has("capture")])
+    stores = (line for line in lines if isinstance(line, Assignment))
+    return {line.target.key for line in stores if line.target.key in names_in(line.value.key)}
+
+
+def _is_gang_loop(offload: Offload, offloads: Sequence[Offload]) -> bool:
+    """An outermost loop that names no level is one too."""
+    if offload.has("gang", "distribute") or any(each.argument.lower() == "teams" for each in offload.named("bind")):
+        return True
+    if not offload.is_loop or offload.has("worker", "vector", "seq", "bind", "do", "simd"):
         return False
+    return not any(each.is_loop and each.holds(offload.directive) for each in offloads)
+
+
+def _is_parallel(offload: Offload, launch: Offload | None) -> bool:
+    if offload.has("seq", "auto") or not offload.loop.control or (launch and launch.has("serial")):
+        return False
+    if launch and launch.has("kernels"):  # where the compiler looks for dependences itself
+        return offload.has("independent")
     if offload.directive.sentinel == "omp":
         return offload.has("distribute", "do", "loop")
     return offload.has("gang", "worker", "vector", "independent", "parallel")
