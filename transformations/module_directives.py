@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+import re
+
 from loki_offload.analysis import Symbol
 from loki_offload.fortran import Directive, Module, Routine
 from loki_offload.fortran.words import names_in
 
 _DECLARING = (("acc", "declare"), ("omp", "declare target"), ("loki", "create device"))
+_MAY_DECLARE = re.compile(r"\$(?i:acc\s+declare(?!\s+present)|omp\s+declare\s*target[ \t]*[(&a-z]|loki\s+create)")
+
+
+def may_declare(text: str) -> bool:
+    """A quick look at a source that has not been parsed."""
+    return bool(_MAY_DECLARE.search(text))
 
 
 def directives_naming(symbol: Symbol) -> list[Directive]:

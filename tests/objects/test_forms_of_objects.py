@@ -3,11 +3,11 @@
 import pytest
 
 from loki_offload import Offload, Scc
-from support import INTEL_DEVICE, NVPTX_OPENACC, NVPTX_OPENMP, OPENMP, PLAIN, assert_same, transformed
+from support import INTEL_DEVICE, NVPTX_OPENACC, NVPTX_OPENMP, OPENMP, PLAIN, assert_same, refusal_of, transformed
 from support.object_forms import FORMS, sources
 
-MAPPED_WHOLE = ["section_of_species", "string", "private_members"]
-TAKEN_APART = [name for name in FORMS if name not in (*MAPPED_WHOLE, "subscript_changes")]
+MAPPED_WHOLE = ["section_of_species", "string"]
+TAKEN_APART = [name for name in FORMS if name not in (*MAPPED_WHOLE, "subscript_changes", "private_members")]
 
 
 @pytest.mark.parametrize(
@@ -25,6 +25,11 @@ def test_results_are_the_same(directive, toolchains):
 def test_what_cannot_be_taken_apart_is_warned_of(name):
     result = transformed(Offload(directive="openmp"), sources([name]), [name])
     assert [warning.code for warning in result.warnings] == ["object-mapped-whole"]
+
+
+def test_private_members_are_refused_as_no_clause_can_name_them():
+    names = ["private_members"]
+    assert refusal_of(Offload(directive="openmp"), sources(names), names).code == "cannot-map"
 
 
 @pytest.mark.parametrize(

@@ -86,3 +86,54 @@ end module
     main = "use m\nreal(8) :: a(4,3) = 1\ncall run(a)\nprint *, a, kept\nend\n"
     files = {"m.F90": text, "main.F90": f"program main\n{main}"}
     assert_same(kind(resident_in=("run",)), files, ["by_name", "by_dummy"], emulate=True)
+
+
+GIVEN = """\
+module state
+real(8) :: kept(4,3) = 1, table(4,3) = 2
+!$acc declare create(kept, table)
+!$omp declare target(kept, table)
+end module
+module m
+contains
+subroutine add(x, y)
+real(8) :: x(4), y(4)
+y = y + x
+end subroutine
+subroutine driver(a, b)
+real(8) :: a(4,3), b(4,3)
+integer :: ibl
+!$loki data
+do ibl = 1, 3
+call add(a(:,ibl), b(:,ibl))
+end do
+!$loki end data
+end subroutine
+subroutine step(x, y)
+real(8) :: x(4,3), y(4,3)
+call driver(b=y, a=x)
+end subroutine
+end module
+"""
+
+
+def given(calls):
+    main = f"program main\nuse state\nuse m\nreal(8) :: own(4,3) = 5\n{calls}\nprint *, kept, own\nend\n"
+    return {"m.F90": GIVEN, "main.F90": main}
+
+
+@pytest.mark.parametrize("kind", [Offload, Scc, SccOpenmp])
+def test_an_argument_moves_both_ways(kind):
+    checked = assert_same(kind(), given("table = 3\ncall step(table, kept)\ncall step(kept, own)"), emulate=True)
+    assert not checked.warnings
+
+
+def test_only_dummies_that_get_declared_data_are_updated():
+    text = assert_same(Scc(), given("call step(table, own)"), emulate=True).files["m.F90"]
+    assert re.findall(r"acc update (.*)", text) == ["device(a)"]
+
+
+def test_an_argument_that_is_moved_by_hand_keeps_its_values_on_the_device():
+    calls = "!$acc serial\nkept = 7\n!$acc end serial\ncall step(own, kept)\n!$acc update self(kept)"
+    (warning,) = assert_same(Scc(), given(calls), emulate=True).warnings
+    assert (warning.code, warning.location.text) == ("declared-argument", "call step(own, kept)")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from loki_offload.analysis import (
@@ -25,6 +25,8 @@ from loki_offload.fortran import (
     insert_after,
     insert_before,
 )
+from loki_offload.transformations.data_offload.by_hand import sent_by
+from loki_offload.transformations.data_offload.items import private_member
 from loki_offload.transformations.data_offload.mapping import MappedItem
 from loki_offload.transformations.data_offload.other_names import OtherNames
 from loki_offload.transformations.offload import Mapping, Plan, Update
@@ -36,12 +38,25 @@ _INDIRECT = ("pointer", "allocatable")
 class HostCode:
     """Updates go around the largest piece of pure host code, so that a host loop does not copy in every turn."""
 
-    def __init__(self, region: Region, project: Project, placement: Placement, other_names: OtherNames) -> None:
+    def __init__(
+        self,
+        region: Region,
+        project: Project,
+        placement: Placement,
+        launched: Collection[Statement],
+        other_names: OtherNames,
+    ) -> None:
         self._region, self._project, self._other_names = region, project, other_names
         executed = [statement for statement in region.statements if statement.executable]
-        self._device_code = [statement for statement in executed if placement.on_device(statement)]
-        on_host = (statement for statement in executed if not placement.on_device(statement))
+        self._device_code = {
+            statement for statement in executed if statement in launched or placement.on_device(statement)
+        }
+        on_host = (statement for statement in executed if statement not in self._device_code)
         self._uses_by_statement = {statement: self._uses_in(statement) for statement in on_host}
+        # An update by hand would put the host's old values over those of the device.
+        for line in (line for line in region.statements if isinstance(line, Directive)):
+            if sent := [Access(variable, Mode.READ, line) for variable in sent_by(line, project)]:
+                self._uses_by_statement[line] = sent
         self._uses = [access for uses in self._uses_by_statement.values() for access in uses]
 
     def has_other_name_for(self, mapping: MappedItem) -> bool:
@@ -93,26 +108,15 @@ class HostCode:
         effects, item = self._project.effects(statement), mapping.item
         found: list[Access] = []
         for access in uses:
-            found += [access] if self._reaches(access, mapping) else self._by_other_names(access, mapping)
+            found += [access] if item.is_touched_by(access, self._project) else self._by_other_names(access, mapping)
         if effects.unseen and item.variable.root.is_global and item.symbol and not item.symbol.is_derived:
             found.append(Access(item.variable, Mode.UPDATE, statement))
         return found
 
-    def _reaches(self, access: Access, mapping: MappedItem) -> bool:
-        """Whether an access touches an item's own bytes, rather than those of a member that hangs from it."""
-        variable, root = mapping.item.variable, access.variable.root
-        if root.common is not None and root.scope is not variable.root.scope:
-            return root.common == variable.root.common
-        if not variable.holds(access.variable):
-            return access.variable.holds(variable)
-        names = access.variable.members[len(variable.members) :]
-        members = symbols_along(mapping.item.symbol, names, self._project)[1:]
-        return not any(member and member.is_indirect for member in members)
-
     def _by_other_names(self, access: Access, mapping: MappedItem) -> Iterator[Access]:
         is_copied = mapping.clause in ("in", "inout", "out")
         uses = self._other_names.as_uses_of(mapping.item.variable, access) if is_copied else ()
-        return (use for use in uses if self._reaches(use, mapping))
+        return (use for use in uses if mapping.item.is_touched_by(use, self._project))
 
     def _updated_parts(self, mapping: MappedItem, accesses: list[Access]) -> list[Mapping]:
         """What to name in an update. An object that holds addresses is updated member by member, or not at all."""
@@ -127,6 +131,7 @@ class HostCode:
                 member is None
                 or holds_pointers(member, _INDIRECT)
                 or any(each is None or each.rank for each in holders)
+                or private_member(access.variable, self._region.routine, self._project)
             ):
                 return []
             parts.append(replace(whole, text="%".join([whole.text, *names]), path=(*whole.path, *names)))

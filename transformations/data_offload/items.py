@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -18,9 +19,9 @@ from loki_offload.analysis import (
     holds_pointers,
     type_of,
 )
-from loki_offload.fortran import Associate, Expression, PointerAssignment, Range, Statement
+from loki_offload.fortran import Associate, Expression, PointerAssignment, Range, Routine, Statement
 from loki_offload.transformations.notes import plain_data
-from loki_offload.transformations.variables import place_of
+from loki_offload.transformations.variables import place_of, symbols_along, symbols_on
 
 _INDIRECT = ("pointer", "allocatable")
 _MOST_ITEMS = 20_000
@@ -57,9 +58,23 @@ class Item:
     def place(self) -> Expression | Statement:
         return place_of(self.accesses[0])
 
+    def is_touched_by(self, access: Access, project: Project) -> bool:
+        """Whether an access is to its own bytes, rather than to those of a member that hangs from it."""
+        variable, root = self.variable, access.variable.root
+        if root.common is not None and root.scope is not variable.root.scope:
+            return root.common == variable.root.common
+        if not variable.holds(access.variable):
+            return access.variable.holds(variable)
+        members = symbols_along(self.symbol, access.variable.members[len(variable.members) :], project)[1:]
+        return not any(member and member.is_indirect for member in members)
+
 
 class Items:
-    def __init__(self, region: Region, project: Project, placement: Placement) -> None:
+    """What is `launched` by hand works on the device's copy of the items, and sees to its other data itself."""
+
+    def __init__(
+        self, region: Region, project: Project, placement: Placement, launched: Collection[Statement] = ()
+    ) -> None:
         self._region, self._project, self._placement = region, project, placement
         self._flow = Flow(region.routine, project)
         self._items: dict[str, Item] = {}
@@ -72,7 +87,11 @@ class Items:
             if access.statement in on_device and self._is_device_data(access):
                 self._add(access)
         unseen = [each for each in on_device if self._calls_unseen_kernel(each)]
+        by_hand = [each for each in accesses if each.statement in launched and each.statement not in on_device]
         for item in self._items.values():
+            for access in (access for access in by_hand if item.is_touched_by(access, project)):
+                item.mode |= access.mode
+                item.accesses.append(access)
             item.mode |= Mode.UPDATE if unseen and item.variable.root.is_global else Mode.NONE
             item.mode |= Mode.UPDATE & _mode_of_common(item.variable.root, accesses)
         self.all = _targets_first(self._with_elements_merged())
@@ -232,6 +251,15 @@ class Items:
         for item in self._items.values():
             item.mode = modes[item.variable] if len(item.links) > 1 else item.mode
         return list(self._items.values())
+
+
+def private_member(variable: Variable, driver: Routine, project: Project) -> Symbol | None:
+    """The first component on the way to a variable that a driver may not name."""
+    hosts = {scope.owner for scope in project.scope(driver).chain()}
+    members = filter(None, symbols_on(variable, project)[1:])
+    return next(
+        (each for each in members if not each.scope.exports(each.name) and each.owner.parent not in hosts), None
+    )
 
 
 def _targets_first(items: list[Item]) -> list[Item]:

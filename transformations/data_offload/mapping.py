@@ -19,15 +19,27 @@ from loki_offload.analysis import (
     holds_pointers,
     intrinsic_name,
 )
+from loki_offload.diagnostics import Location
 from loki_offload.fortran import Range, compiled_when
-from loki_offload.transformations.data_offload.items import Item
+from loki_offload.transformations.data_offload.items import Item, private_member
 from loki_offload.transformations.module_directives import is_declared_on_device
+from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.offload import Guard, Mapping
 from loki_offload.transformations.offload.entries import Clause
 from loki_offload.transformations.syntax import STATUS_TESTS
 from loki_offload.transformations.variables import attributes_on
 
 _FUNCTION = re.compile(r"\w+(?=\()")
+
+
+@plain_data
+class DeclaredArgument:
+    """A call at some place gives a driver's dummy a variable that its module declares on the device."""
+
+    dummy: str
+    name: str
+    place: Location
+    is_moved_by_hand: bool
 
 
 @dataclass(eq=False)
@@ -67,6 +79,10 @@ class Mapper:
         self._region, self._project, self._placement, self._counters = region, project, placement, counters
 
     def mapping(self, item: Item, clause: Clause) -> MappedItem:
+        if hidden := private_member(item.variable, self._region.routine, self._project):
+            message = f"device code needs `{item.text}`, and no clause here can name the private `{hidden.spelling}`"
+            way_out = "make the component public, or put the driver in the module of its type"
+            raise item.place.refusal("cannot-map", message, way_out, self._region.note)
         parts: list[str] = []
         guards: list[Guard] = []
         intrinsic = partial(intrinsic_name, place=self._region.routine, scopes=self._project.scopes)

@@ -10,7 +10,7 @@ from loki_offload.diagnostics import Diagnostic
 from loki_offload.directives import clauses_of
 from loki_offload.fortran import Range
 from loki_offload.symbolic.computations import computation, extent
-from loki_offload.transformations.data_offload.mapping import MappedItem
+from loki_offload.transformations.data_offload.mapping import DeclaredArgument, MappedItem
 from loki_offload.transformations.offload import Transfer
 from loki_offload.transformations.residency import Residency
 
@@ -33,6 +33,12 @@ def warnings(region: Region, placement: Placement, mappings: list[MappedItem]) -
     if unusual:
         message = f"`deviceptr` is standard only on plain dummies; on {', '.join(unusual)} it is an extension of NVHPC"
         yield region.opening.warning("compiler-extension", message, "turn off `assume_deviceptr`")
+
+
+def not_moved(argument: DeclaredArgument) -> Diagnostic:
+    message = f"`{argument.name}` is declared on the device and has directives by hand, so the driver does not move it"
+    way_out = "update it before and after this call; `present_on_device` says that you do"
+    return Diagnostic("declared-argument", message, argument.place, way_out, (), "warning")
 
 
 def transfer(mapping: MappedItem, region: Region) -> Transfer:

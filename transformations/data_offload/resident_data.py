@@ -9,6 +9,7 @@ from functools import cached_property
 from loki_offload.analysis import Mode, Placement, Project, Region, Symbol
 from loki_offload.directives import neutral_name
 from loki_offload.fortran import Directive, Header, Statement
+from loki_offload.transformations.data_offload.by_hand import sent_by
 from loki_offload.transformations.data_offload.clauses import ClauseSelector, Storage
 from loki_offload.transformations.data_offload.mapping import MappedItem
 from loki_offload.transformations.residency import Residency, may_be_resident, residencies
@@ -80,7 +81,9 @@ class ResidentData:
         is_outside = not any(region.holds(statement) for region in self._mappings)
         if isinstance(statement, Directive):
             is_offload = statement.sentinel == "acc" or "target" in statement.mask
-            return is_outside and root.name in statement.mask and (is_offload or bool(neutral_name(statement)))
+            if not is_outside:
+                return is_written and any(each.root is root for each in sent_by(statement, project))
+            return root.name in statement.mask and (is_offload or bool(neutral_name(statement)))
         is_header = is_outside and isinstance(statement, Header)
         if is_header and project.lookup(root.name, statement.parent or statement) is not root:
             return True

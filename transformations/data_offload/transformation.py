@@ -30,14 +30,22 @@ from loki_offload.fortran import (
 )
 from loki_offload.passes import Context
 from loki_offload.transformations import offload
+from loki_offload.transformations.data_offload.by_hand import launched_in
 from loki_offload.transformations.data_offload.clauses import ClauseSelector
 from loki_offload.transformations.data_offload.host_code import HostCode
-from loki_offload.transformations.data_offload.items import Item, Items
-from loki_offload.transformations.data_offload.mapping import Counters, MappedItem, Mapper, mark_strided
+from loki_offload.transformations.data_offload.items import Item, Items, private_member
+from loki_offload.transformations.data_offload.mapping import (
+    Counters,
+    DeclaredArgument,
+    MappedItem,
+    Mapper,
+    mark_strided,
+)
 from loki_offload.transformations.data_offload.other_names import OtherNames
-from loki_offload.transformations.data_offload.reporting import resident_transfer, transfer, warnings
+from loki_offload.transformations.data_offload.reporting import not_moved, resident_transfer, transfer, warnings
 from loki_offload.transformations.data_offload.resident_data import ResidentData
 from loki_offload.transformations.facts import HostHelper, OnDevice, ShapeOnly
+from loki_offload.transformations.module_directives import may_declare
 from loki_offload.transformations.offload import Plan
 from loki_offload.transformations.offload.entries import Clause
 from loki_offload.transformations.promises import Padding, check_choice, overwrites_for
@@ -71,12 +79,26 @@ class DataOffload(Scalable):
             raise ValueError("`assume_deviceptr` needs `present_on_device` as well")
 
     def transform(self, context: Context) -> Iterator[Edit]:
+        self._note_declared_arguments(context)
         yield from super().transform(context)
         if context.directive == "openmp":
             from loki_offload.transformations.member_pointers import defer_member_pointers
 
             defer_member_pointers(context)
         defer_residency(self, context)
+
+    def _note_declared_arguments(self, context: Context) -> None:
+        """The table of a time step moves declared data by its address."""
+        context.facts.forget(DeclaredArgument)
+        if any(may_declare(source.text) for source in context.project.sources.originals.values()):
+            from loki_offload.transformations.data_offload.declared_arguments import DeclaredArguments
+
+            defer_residency(self, context)
+            if not any(hasattr(step, "resident_in") for step in context.deferred):
+                search = DeclaredArguments(self, context)
+                for item in context.project.call_tree.items.values():
+                    if item.role == "driver":
+                        search.note(item.name)
 
     def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
         regions, plan = data_regions(driver, context.project), Plan(driver, context)
@@ -99,11 +121,22 @@ class DataOffload(Scalable):
         # A pointer that is on the device may have been aimed at a host pointer, which device code never names.
         aliases, symbols = project.summaries.aliases(driver), project.scope(driver).symbols
         behind = {each for name in on_device if name in symbols for each in aliases.targets(Variable(symbols[name]))}
+        launched = {region: launched_in(region) if context.directive == "openacc" else set() for region in regions}
         mappings = {}
         for region, placement in placements.items():
-            mapper, items = Mapper(region, project, placement, counters), Items(region, project, placement).all
-            items = [item for item in items if item.variable not in behind]
-            mappings[region] = [mapper.mapping(item, self._clause(item, region, on_device)) for item in items]
+            mapper, items = (
+                Mapper(region, project, placement, counters),
+                Items(region, project, placement, launched[region]).all,
+            )
+            clauses = {item: self._clause(item, region, on_device) for item in items if item.variable not in behind}
+            # A promise holds without a clause.
+            hidden = {
+                item
+                for item in clauses
+                if clauses[item] == "present" and private_member(item.variable, driver, project)
+            }
+            mappings[region] = [mapper.mapping(item, clause) for item, clause in clauses.items() if item not in hidden]
+            _mark_declared(mappings[region], driver, context)
             if context.directive == "openmp":
                 mark_strided([each for each in mappings[region] if each.item.variable.root.name not in made])
         request = request_for(driver, context)
@@ -120,7 +153,7 @@ class DataOffload(Scalable):
             }
             items = [each.item for each in mappings[region]]
             moved = [each for each in mappings[region] if each.text.lower() not in resident]
-            host_code = HostCode(region, project, placements[region], other_names)
+            host_code = HostCode(region, project, placements[region], launched[region], other_names)
             moved = selector.narrowed(moved, items, region.body, host_code.has_other_name_for)
             yield from host_code.assignments_in_place(moved)
             yield from host_code.updates([each for each in moved if each.clause != "create"], plan)
@@ -170,6 +203,15 @@ class DataOffload(Scalable):
         elif directives and context.directive == "openacc":
             message = "gfortran rejects OpenMP inside an OpenACC data region if both are enabled"
             context.report(directives[0].warning("openmp-in-region", message, "set `remove_openmp`"))
+
+
+def _mark_declared(mappings: list[MappedItem], driver: Routine, context: Context) -> None:
+    for argument in context.facts.find(DeclaredArgument, driver):
+        for mapping in (each for each in mappings if each.reached.path == (argument.dummy,) and each.reached.allocates):
+            if argument.is_moved_by_hand:
+                context.report(not_moved(argument))
+            else:
+                mapping.reached = replace(mapping.reached, is_declared=True)
 
 
 def _around_residencies(residencies: list[tuple[Residency, list[MappedItem]]], plan: Plan) -> Iterator[Edit]:

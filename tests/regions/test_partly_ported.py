@@ -1,0 +1,93 @@
+"""Regions that hold directives by hand, or objects of which the driver may not name every member."""
+
+import pytest
+
+from loki_offload import Offload, Scc, SccOpenmp
+from support import NVPTX_OPENACC, OPENACC, PLAIN, assert_same, refusal_of
+
+PROGRAM = """\
+module boxes
+type box
+  {private}
+  real, allocatable :: v(:,:)
+  integer :: calls = 0
+end type
+contains
+subroutine fill(s)
+type(box) :: s
+allocate(s%v(4,3), source=2.)
+!$acc enter data copyin(s)
+!$acc enter data copyin(s%v)
+end subroutine
+subroutine apply(s, ibl, y)
+type(box) :: s
+real :: y(4)
+y = y + s%v(:,ibl)
+end subroutine
+subroutine add(x, y)
+real :: x(4), y(4)
+y = 2 * y + x
+end subroutine
+end module
+module m
+use boxes
+contains
+subroutine driver(a, b, s)
+real :: a(4,3), b(4,3)
+type(box) :: s
+integer :: ibl, n
+do n = 1, 2
+!$loki data
+do ibl = 1, 3
+{work}
+end do
+{more}
+!$loki end data
+end do
+end subroutine
+end module
+program main
+use m
+real :: a(4,3) = 1, b(4,3) = 2
+type(box) :: s
+call fill(s)
+{around}
+call driver(a, b, s)
+{after}
+print *, a, b
+end
+"""
+APPLY = "call apply(s, ibl, b(:,ibl))"
+
+
+def program(more="", work="call add(a(:,ibl), b(:,ibl))", private="", around="", after=""):
+    return {"main.F90": PROGRAM.format(more=more, work=work, private=private, around=around, after=after)}
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        "!$acc kernels\na = a + b\n!$acc end kernels",
+        "!$acc parallel loop\ndo i = 1, 4\nb(i,1) = b(i,2) + 1\nend do\nprint *, b",
+        "!$acc update device(b(:,1))\n!$acc serial\na = b\n!$acc end serial\n!$acc update self(a)",
+    ],
+)
+def test_constructs_by_hand_work_on_the_copy_of_the_region(more):
+    assert_same(Scc(), program(more), toolchains=(PLAIN, NVPTX_OPENACC), emulate=True)
+
+
+def test_a_target_construct_is_host_code_once_its_directives_are_dropped():
+    files = program("!$omp target\na = a + b\n!$omp end target")
+    files["main.F90"] = files["main.F90"].replace("!$acc", "!")
+    assert_same(SccOpenmp(remove_openmp=False), files, emulate=True)
+
+
+@pytest.mark.parametrize("kind", [Offload, Scc, SccOpenmp])
+def test_a_private_member_cannot_be_mapped(kind):
+    problem = refusal_of(kind(), program(work=APPLY, private="private"))
+    assert (problem.code, problem.location.text) == ("cannot-map", APPLY)
+
+
+def test_a_private_member_can_be_promised():
+    files = program(work=APPLY, private="private", around="!$acc data copy(b)", after="!$acc end data")
+    assert_same(Offload(present_on_device=True), files, toolchains=(PLAIN, OPENACC), emulate=True)
