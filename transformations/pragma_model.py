@@ -16,6 +16,7 @@ from loki_offload.passes import Context, Model, Preserved, Tasks, Transformation
 from loki_offload.transformations.facts import HostOriginal, LoopBinding
 
 _SENTINEL = re.compile(r"\$[lL][oO][kK][iI]")  # files without it are not parsed
+_BY_HAND = re.compile(r"\$loki\s+(loop|serial)", re.I)
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,8 @@ class PragmaModel(Transformation):
                     yield remove(directive)
                 continue
             lines = lower(directive, context.directive, self.loop_bind)
+            if lines and context.directive == "openmp" and name.startswith(("loop", "serial")):
+                lines = [" ".join([*lines, *_implied(directive, context)])]
             # A region with nothing to move is dropped, and its end with it.
             if not name.startswith("end "):
                 association = _association(directive, context) if lines and name == "structured-data" else []
@@ -85,6 +88,15 @@ class PragmaModel(Transformation):
                 is_kept, is_associated = starts.pop()
                 lines = [*lines, *["end associate"] * is_associated] if is_kept else []
             yield replace_lines(directive, lines)
+
+
+def _implied(directive: Directive, context: Context) -> list[str]:
+    """A pass lists all that its own directives need."""
+    if not _BY_HAND.search(directive.location.text):
+        return []
+    from loki_offload.transformations.implied_clauses import implied_clauses
+
+    return implied_clauses(directive, context.project)
 
 
 def _association(opening: Directive, context: Context) -> list[str]:

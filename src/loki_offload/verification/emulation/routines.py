@@ -105,7 +105,7 @@ class RoutineRewriter:
         own = {name for each in inner for name in each.variables("private", "firstprivate", "reduction")}
         start = [*self._transfers(offload, "region"), *self._launch(offload.directive, offload.body, own, strict)]
         before, after = own_scalars(offload, self._offloads, self._project)
-        return [Calls.OPEN, *when(offload.condition, start), *before, *loop], [*after, Calls.CLOSE]
+        return [*before, Calls.OPEN, *when(offload.condition, start), *loop], [Calls.CLOSE, *after]
 
     def _run_on_device(self, element: Element) -> Iterator[Edit]:
         own = host_directives(element) if isinstance(element, Loop) else []

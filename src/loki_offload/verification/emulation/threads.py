@@ -50,7 +50,7 @@ def parallel_do(offload: Offload, offloads: Sequence[Offload], project: Project)
         shared = _mapped(launch, offloads) if launch else set()
         shared -= {name for each in outer for name in each.variables(*_PRIVATE)}
         shared.update(() if is_gang else _updated_atomically(offload.loop, offloads))
-        copied |= _written_scalars([offload.loop], project) - shared
+        copied |= _scalars([offload.loop], project) - shared
     copied -= listed | {loop.variable for loop in offload.loop.find(Loop)}
     return [" ".join(["!$omp parallel do schedule(static, 1)", *clauses, *_clause("firstprivate", copied)])]
 
@@ -67,7 +67,11 @@ def own_scalars(launch: Offload, offloads: Sequence[Offload], project: Project) 
     for each in offloads:
         if each is launch or (launch.holds(each.directive) and _is_gang_loop(each, offloads)):
             shared |= each.variables("reduction", "lastprivate")
-    names = _written_scalars(launch.body, project) | launch.variables("private", "firstprivate")
+    names = _scalars(launch.body, project) | launch.variables("private", "firstprivate")
+    # OpenMP passes the host's value of a scalar, even if a region has mapped it.
+    regions = (each for each in offloads if each.kind == "region" and each.holds(launch.directive))
+    if in_regions := {entry.key for each in regions for _, entry in each.moves()} - shared:
+        names |= in_regions & _scalars(launch.body, project, Mode.READ)
     if not (clause := _clause("firstprivate", names - shared)):
         return [], []
     return [" ".join(["!$omp task if(.false.) default(shared)", *clause])], ["!$omp end task"]
@@ -142,8 +146,8 @@ def _is_parallel(offload: Offload, launch: Offload | None) -> bool:
     return offload.has("gang", "worker", "vector", "independent", "parallel")
 
 
-def _written_scalars(body: Sequence[Element], project: Project) -> set[str]:
-    roots = {each.variable.root for each in project.accesses(*body) if each.mode & Mode.WRITE and each.designator}
+def _scalars(body: Sequence[Element], project: Project, mode: Mode = Mode.WRITE) -> set[str]:
+    roots = {each.variable.root for each in project.accesses(*body) if each.mode & mode and each.designator}
     return {
         root.name
         for root in roots
