@@ -90,3 +90,10 @@ def test_a_pointer_may_be_strided_within_an_array_of_the_region():
 
 def test_openacc_has_no_such_test():
     assert_same(Scc(), files("a", "other(:,2,:)"))
+
+
+@pytest.mark.parametrize("given", ["other(:,2,:)", "plain"])
+def test_what_lies_between_overwritten_elements_survives(given):
+    sources = files("a", given)
+    sources["m.F90"] = sources["m.F90"].replace("2*a(jl) + jl", "jl").replace("s%p => plain", "s%p => whole(:,:,1)")
+    assert "is_contiguous(a)" in assert_same(Scc(), sources, emulate=True).files["m.F90"]

@@ -7,6 +7,8 @@ from support import run_emulated, run_fortran
 PROGRAM = """\
 module work_mod
   implicit none{strict}
+  real :: factor
+  !$acc declare create(factor)
 contains
   subroutine library(from, to)
     real :: from(4,3), to(4,3)
@@ -47,6 +49,10 @@ end do""",
     ),
     "reduction_on_a_plain_loop": f"!$acc parallel\n!$acc loop reduction(+:s)\n{ADD}\n!$acc end parallel",
     "reduction_that_kernels_finds": f"!$acc kernels\n!$acc loop gang\n{ADD}\n!$acc end kernels",
+    "copy_of_a_declared_scalar": (
+        "factor = 3\n!$acc update device(factor)\n!$acc parallel loop firstprivate(factor)\n"
+        "do j = 1, 3\nb(1,j) = factor\nend do"
+    ),
     "mapped_counter": "!$acc parallel loop copy(n)\ndo j = 1, 3\n!$acc atomic\nn = n + 1\nend do",
     "counter_of_a_gang": """\
 !$acc parallel loop gang private(k, w)
@@ -77,7 +83,8 @@ end do""",
 
 
 def passes(body, strict="", flags=()):
-    files = {"main.F90": PROGRAM.format(body=body, strict=strict)}
+    text = PROGRAM.format(body=body, strict=strict)
+    files = {"main.F90": text if "!$acc" in body else text.replace("!$acc", "!")}
     expected = run_fortran(files, flags=flags).stdout
     return {how: (run.stdout, run.status) == (expected, 0) for how, run in run_emulated(files, flags=flags).items()}
 

@@ -94,9 +94,11 @@ class ClauseSelector:
         first, *later = (access.statement.conditions for access in item.accesses)
         compiled = [condition for condition in first if all(condition in each for each in later)]
         proof = self._overwrites.prove(item.variable, Stretch(body, compiled=compiled))
-        if not proof.holds or (mapping.reached.guards and proof.test()):
+        overwritten = replace(mapping, clause="out", proof=proof)
+        may_be_absent = "optional" in symbol.attributes and overwritten.needs_contiguity
+        if not proof.holds or ((mapping.reached.guards or may_be_absent) and overwritten.test):
             return replace(mapping, proof=Proof() if proof.holds else proof)
-        return replace(mapping, clause="out", proof=proof)
+        return overwritten
 
 
 def _is_array(item: Item) -> bool:

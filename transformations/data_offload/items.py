@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from loki_offload.analysis import (
     Access,
@@ -20,20 +21,22 @@ from loki_offload.analysis import (
     type_of,
 )
 from loki_offload.fortran import Associate, Expression, PointerAssignment, Range, Routine, Statement
-from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.variables import place_of, symbols_along, symbols_on
 
 _INDIRECT = ("pointer", "allocatable")
 _MOST_ITEMS = 20_000
 
 
-@plain_data
-class Link:
-    """One name on the way to an item. `element` is the fixed subscript of an array of objects, if it has one."""
+class Link(NamedTuple):
+    """One name on the way to an item. `subscripts` pick one element of an array of objects, throughout the region."""
 
     spelling: str
     symbol: Symbol | None
-    element: str = ""
+    subscripts: tuple[Expression, ...] = ()
+
+    @property
+    def element(self) -> str:
+        return f"({','.join(each.code for each in self.subscripts)})" if self.subscripts else ""
 
 
 @dataclass(eq=False)
@@ -188,9 +191,7 @@ class Items:
             fixed = (
                 subscripts and access.designator and access.designator.exact and all(map(self._is_fixed, subscripts))
             )
-            links.append(
-                Link(step.spelling, step.symbol, f"({','.join(each.code for each in subscripts)})" if fixed else "")
-            )
+            links.append(Link(step.spelling, step.symbol, tuple(subscripts) if fixed else ()))
         links = links or [Link(root.spelling, root)]
         for name in access.variable.members[len(links) - 1 :]:
             member = self._members(links[-1].symbol).get(name)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -20,7 +20,7 @@ from loki_offload.analysis import (
     intrinsic_name,
 )
 from loki_offload.diagnostics import Location
-from loki_offload.fortran import Range, compiled_when
+from loki_offload.fortran import Associate, Block, Expression, Jump, Loop, Range, Reference, Statement, compiled_when
 from loki_offload.transformations.data_offload.items import Item, private_member
 from loki_offload.transformations.module_directives import is_declared_on_device
 from loki_offload.transformations.notes import plain_data
@@ -59,7 +59,17 @@ class MappedItem:
     @property
     def test(self) -> str:
         """The run-time test that `out` depends on."""
-        return self.proof.test() if self.proof and self.clause == "out" else ""
+        if not (self.proof and self.clause == "out"):
+            return ""
+        test = self.proof.test()
+        if not self.needs_contiguity:
+            return test
+        return " .and. ".join(filter(None, [f"({test})" if ".or." in test else test, f"is_contiguous({self.text})"]))
+
+    @property
+    def needs_contiguity(self) -> bool:
+        """What lies between the elements of a strided array may move with it, and would come back as garbage."""
+        return bool(not self.reached.strided_name and self.item.symbol and _may_be_strided(self.item.symbol))
 
     @property
     def planned(self) -> Mapping:
@@ -92,6 +102,8 @@ class Mapper:
             tests = (test for attribute, test in STATUS_TESTS.items() if attribute in attributes)
             guards += [Guard(f"{intrinsic(test)}({path})") for test in tests]
             element = link.element
+            if element and not any(self._is_sure(access.statement) for access in item.accesses):
+                guards += self._within_bounds(path, link.subscripts, intrinsic)
             if link.symbol and link.symbol.rank and not element:
                 loops = sum(bool(guard.counter) for guard in guards)
                 names = [self._counters.name(loops + dim) for dim in range(link.symbol.rank)]
@@ -117,6 +129,26 @@ class Mapper:
             is_declared=self._is_declared(item, clause),
         )
         return MappedItem(item, clause, reached, intrinsic)
+
+    def _is_sure(self, statement: Statement) -> bool:
+        """Whether no test or jump of the region may keep it from running."""
+        around = self._region.around(statement)
+        jumps = (each for each in self._region.statements if isinstance(each, Jump) and each.start < statement.start)
+        return all(type(each) in (Loop, Associate, Block) for each in around) and not any(jumps)
+
+    def _within_bounds(
+        self, array: str, subscripts: Sequence[Expression], intrinsic: Callable[[str], str]
+    ) -> Iterator[Guard]:
+        """The index of a tracer that is switched off is 0, as a rule, or absent."""
+        for dim, subscript in enumerate(subscripts, 1):
+            used = filter(None, map(self._project.resolve, subscript.find(Reference)))
+            yield from (
+                Guard(f"{intrinsic('present')}({each.root.spelling})")
+                for each in used
+                if "optional" in each.root.attributes
+            )
+            lower, upper = (f"{intrinsic(bound)}({array},{dim})" for bound in ("lbound", "ubound"))
+            yield Guard(f"{lower} <= {subscript.code} .and. {subscript.code} <= {upper}")
 
     def _is_declared(self, item: Item, clause: Clause) -> bool:
         root = item.variable.root
