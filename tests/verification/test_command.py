@@ -248,3 +248,15 @@ def test_a_cached_conversion_still_names_the_users_line(verify):
     files = {"src/a_main.f90": MAIN.replace("call driver", "if (t(1, 1) < 0) call driver")}
     for _ in "cold", "cached":
         assert "src/driver.F90:10:5: warning[not-run]" in verify("--build", "out", files=files)[1]
+
+
+def test_directives_that_gfortran_lacks_do_not_keep_the_original_from_building(verify):
+    start = "use driver_mod\n#ifdef _OPENACC\nuse openacc\n#endif"
+    text = MAIN.replace("use driver_mod", start).replace("call driver", "!$acc init\ncall driver")
+    files = {"src/a_main.f90": "", "src/main.F90": text}
+    assert verify("--threads", "1", files=files) == (0, "the results agree exactly, with separate device memory\n")
+
+
+def test_a_statement_may_end_within_a_preprocessor_branch(verify):
+    text = DRIVER.replace("t = 2 * t", "t = t * &\n#ifdef TRIPLE\n3\n#else\n2\n#endif")
+    assert verify(files={"src/driver.F90": text})[0] == 0

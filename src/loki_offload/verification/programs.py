@@ -102,7 +102,8 @@ class Program:
             del texts[path]
         flags = [*compiler.flags, *(compiler.offloading if self.variant != "original" else ())]
         if compiler.takes_both_models and (openacc or any(map(_OPENACC.search, texts.values()))):
-            flags.append("-fopenacc")
+            # A use of its library needs only the macro, and the compiler may not know all the directives.
+            flags.append("-fopenacc" if openacc else "-D_OPENACC=201711")
         # Beside the copies are no headers. The folder of the new module files has to come before any with old ones.
         folders = dict.fromkeys([self.folder, *(path.absolute().parent for path in (*texts, *headers))])
         flags += [*(f"-I{folder}" for folder in folders), *self._recipe.flags]

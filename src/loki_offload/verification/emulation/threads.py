@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from loki_offload.analysis import Mode, Project
+from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import (
     Assignment,
     Block,
@@ -110,7 +112,8 @@ def pauses(routine: Routine, calls: Calls, project: Project) -> Iterator[Edit]:
     functions = project.scope(routine).statement_functions.values()
     for statement in routine.statements:
         if isinstance(statement, Assignment | Call) and statement not in functions and _may_pause(statement):
-            yield insert_after(statement, [calls.pause()])
+            with suppress(Refusal):  # it ends within a preprocessor branch
+                yield insert_after(statement, [calls.pause()])
 
 
 def _mapped(launch: Offload, offloads: Sequence[Offload]) -> set[str]:
