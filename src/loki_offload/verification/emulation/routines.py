@@ -33,6 +33,7 @@ from loki_offload.verification.emulation.offload_directives import Offload
 from loki_offload.verification.emulation.threads import (
     host_directives,
     host_directives_moved_in,
+    host_values,
     own_scalars,
     parallel_do,
 )
@@ -105,13 +106,12 @@ class RoutineRewriter:
         own = {name for each in inner for name in each.variables("private", "firstprivate", "reduction")}
         start = [*self._transfers(offload, "region"), *self._launch(offload.directive, offload.body, own, strict)]
         before, after = own_scalars(offload, self._offloads, self._project)
-        declared = self._declared_in(offload.body, offload.directive)  # not the construct's own copies of them
-        return [*declared, *before, Calls.OPEN, *when(offload.condition, start), *loop], [Calls.CLOSE, *after]
+        first, last = host_values(offload, self._offloads, self._project)
+        return [*first, Calls.OPEN, *when(offload.condition, start), *before, *loop], [*after, Calls.CLOSE, *last]
 
     def _run_on_device(self, element: Element) -> Iterator[Edit]:
         own = host_directives(element) if isinstance(element, Loop) else []
-        start = self._declared_in([element], element.first)
-        start += [Calls.OPEN, *self._launch(element.first, [element], set(), strict=True)]
+        start = [Calls.OPEN, *self._launch(element.first, [element], set(), strict=True)]
         yield insert_before(own[0] if own else element, start)
         yield insert_after(own[1] if own[1:] else element, [Calls.CLOSE])
         yield from (insert_before(jump, [Calls.CLOSE]) for jump in jumps_out_of(element))
@@ -138,8 +138,11 @@ class RoutineRewriter:
 
     def _launch(self, place: Statement, body: Sequence[Element], own: set[str], strict: bool) -> list[str]:
         """Start device code, with poison for the arrays that it names and that are not on the device."""
+        accesses = self._project.accesses(*body)
         lines = []
-        for data, uses in self._needed(self._project.accesses(*body), place).items():
+        for root in dict.fromkeys(each.variable.root for each in accesses):
+            lines += self._declare(root, place)
+        for data, uses in self._needed(accesses, place).items():
             if data.root.name not in own and (strict or data.parent):
                 test = compiled_when((each.statement.conditions for each in uses), place.conditions)
                 lines += under(test, self._calls.data("lend", data, uses[0].statement))
@@ -165,10 +168,6 @@ class RoutineRewriter:
             if data and data.symbol and (data.rank or data.symbol.is_derived) and _may_poison(data):
                 found.setdefault(data, []).append(access)
         return found
-
-    def _declared_in(self, body: Sequence[Element], place: Statement) -> list[str]:
-        roots = dict.fromkeys(each.variable.root for each in self._project.accesses(*body))
-        return [line for root in roots for line in self._declare(root, place)]
 
     def _declare(self, symbol: Symbol, place: Expression | Statement) -> list[str]:
         """Give a declared variable its device copy, if this is the first time that it matters."""

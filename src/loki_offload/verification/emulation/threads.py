@@ -70,13 +70,21 @@ def own_scalars(launch: Offload, offloads: Sequence[Offload], project: Project) 
         if each is launch or (launch.holds(each.directive) and _is_gang_loop(each, offloads)):
             shared |= each.variables("reduction", "lastprivate")
     names = _scalars(launch.body, project) | launch.variables("private", "firstprivate")
-    # OpenMP passes the host's value of a scalar, even if a region has mapped it.
-    regions = (each for each in offloads if each.kind == "region" and each.holds(launch.directive))
-    if in_regions := {entry.key for each in regions for _, entry in each.moves()} - shared:
-        names |= in_regions & _scalars(launch.body, project, Mode.READ)
     if not (clause := _clause("firstprivate", names - shared)):
         return [], []
     return [" ".join(["!$omp task if(.false.) default(shared)", *clause])], ["!$omp end task"]
+
+
+def host_values(launch: Offload, offloads: Sequence[Offload], project: Project) -> tuple[list[str], list[str]]:
+    """The lines around a launch in OpenMP, which passes the host's value of a scalar even if a region has mapped it."""
+    regions = (each for each in offloads if each.kind == "region" and each.holds(launch.directive))
+    names = {entry.key for each in regions for _, entry in each.moves()} - _mapped(launch, offloads)
+    if not names or launch.has("defaultmap"):
+        return [], []
+    names &= _scalars(launch.body, project, Mode.READ) - _scalars(launch.body, project)
+    lines = (launch.directive, *(line for each in launch.body for line in each.find(Directive)))
+    names -= {name for line in lines for name in names_in(line.mask)}  # no clause takes an ASSOCIATE name
+    return [f"associate ({name} => ({name}))" for name in sorted(names)], ["end associate"] * len(names)
 
 
 def host_directives(loop: Loop) -> list[Directive]:
