@@ -137,3 +137,8 @@ def test_an_argument_that_is_moved_by_hand_keeps_its_values_on_the_device():
     calls = "!$acc serial\nkept = 7\n!$acc end serial\ncall step(own, kept)\n!$acc update self(kept)"
     (warning,) = assert_same(Scc(), given(calls), emulate=True).warnings
     assert (warning.code, warning.location.text) == ("declared-argument", "call step(own, kept)")
+
+
+def test_an_argument_moves_within_a_time_step():
+    files = given("table = 3\ncall step(table, kept)\nprint *, kept\ncall step(kept, own)")
+    assert_same(Scc(resident_in=("main",)), files, emulate=True)

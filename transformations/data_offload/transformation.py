@@ -88,17 +88,14 @@ class DataOffload(Scalable):
         defer_residency(self, context)
 
     def _note_declared_arguments(self, context: Context) -> None:
-        """The table of a time step moves declared data by its address."""
         context.facts.forget(DeclaredArgument)
         if any(may_declare(source.text) for source in context.project.sources.originals.values()):
             from loki_offload.transformations.data_offload.declared_arguments import DeclaredArguments
 
-            defer_residency(self, context)
-            if not any(hasattr(step, "resident_in") for step in context.deferred):
-                search = DeclaredArguments(self, context)
-                for item in context.project.call_tree.items.values():
-                    if item.role == "driver":
-                        search.note(item.name)
+            search = DeclaredArguments(self, context)
+            for item in context.project.call_tree.items.values():
+                if item.role == "driver":
+                    search.note(item.name)
 
     def transform_driver(self, driver: Routine, context: Context) -> Iterator[Edit]:
         regions, plan = data_regions(driver, context.project), Plan(driver, context)

@@ -105,7 +105,8 @@ class KeptRegions:
         leaf = symbols_on(variable, self._project)[-1]
         tests = (test for attribute, test in STATUS_TESTS.items() if leaf and attribute in leaf.attributes)
         # Declared data is updated from the host's copy, whatever the table holds.
-        fresh = [table.call("host_reads", table.bytes(memory))] * (is_held and is_declared_on_device(variable.root))
+        is_declared = mapping.is_declared or is_declared_on_device(variable.root)
+        fresh = [table.call("host_reads", table.bytes(memory))] * (is_held and is_declared)
         lines = builder.only_if([f"{table.intrinsic(test)}({mapping.text})" for test in tests], [*fresh, call])
         return [(is_held, line) for line in under(mapping.compiled, within(mapping.guards, lines))]
 
