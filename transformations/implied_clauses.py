@@ -10,12 +10,13 @@ from loki_offload.diagnostics import Refusal
 from loki_offload.directives import clauses_of, neutral_name
 from loki_offload.fortran import Directive, Element, Loop, Routine
 from loki_offload.fortran.words import names_in
+from loki_offload.transformations.syntax import launched_by
 
 _LAUNCHES = ("loop gang", "loop gang vector", "serial")
 
 
 def implied_clauses(directive: Directive, project: Project) -> list[str]:
-    routine, body = directive.enclosing(Routine), _body(directive)
+    routine, body = directive.enclosing(Routine), list(launched_by(directive))
     with suppress(Refusal):  # the directive is spelt as it stands
         uses = _scalars(directive, body, project)
         is_loop = uses and neutral_name(directive) != "serial"
@@ -25,19 +26,6 @@ def implied_clauses(directive: Directive, project: Project) -> list[str]:
         return [
             f"{start}{', '.join(each.spelling for each in symbols)})" for start, symbols in lists.items() if symbols
         ]
-    return []
-
-
-def _body(directive: Directive) -> list[Element]:
-    """Its loop, or all up to its end."""
-    siblings, name = directive.branch.body if directive.branch else [], neutral_name(directive)
-    rest, depth = siblings[siblings.index(directive) + 1 :], 1
-    if name.startswith("loop"):
-        return [each for each in rest if each.first.executable and not isinstance(each, Directive)][:1]
-    for count, element in enumerate(rest):
-        depth += {name: 1, f"end {name}": -1}.get(neutral_name(element), 0) if isinstance(element, Directive) else 0
-        if not depth:
-            return rest[:count]
     return []
 
 
@@ -76,14 +64,23 @@ def _is_current_on_device(symbol: Symbol, launch: Directive, project: Project) -
     """Whether a region around a launch maps a scalar, and it is device code that has set it last."""
     routine = launch.enclosing(Routine)
     lines = list(routine.find(Directive)) if routine and neutral_name(launch) in _LAUNCHES else []
-    regions = (line for line in lines if neutral_name(line) == "structured-data")
-    mapping = (
-        line
-        for line in regions
-        if any(item.key == symbol.name for each in clauses_of(line) if each.name != "if" for item in each.items or ())
-    )
-    body = next((body for body in map(_body, mapping) if any(each.holds(launch) for each in body)), [])
+    bodies = (_region_body(line) for line in lines if neutral_name(line) == "structured-data" and _names(line, symbol))
+    body = next((body for body in bodies if any(each.holds(launch) for each in body)), [])
     writes = (each for each in project.accesses(*body) if each.variable.root is symbol and each.mode & Mode.WRITE)
-    earlier = [each.statement for each in writes if each.statement.start < _body(launch)[-1].end]
-    launched = (each for line in lines if neutral_name(line) in _LAUNCHES for each in _body(line))
+    earlier = [each.statement for each in writes if each.statement.start < [*launched_by(launch)][-1].end]
+    launched = (each for line in lines if neutral_name(line) in _LAUNCHES for each in launched_by(line))
     return bool(earlier) and any(each.holds(earlier[-1]) for each in launched)
+
+
+def _names(region: Directive, symbol: Symbol) -> bool:
+    return any(item.key == symbol.name for each in clauses_of(region) if each.name != "if" for item in each.items or ())
+
+
+def _region_body(opening: Directive) -> list[Element]:
+    siblings, steps = opening.branch.body if opening.branch else [], {"structured-data": 1, "end structured-data": -1}
+    rest, depth = siblings[siblings.index(opening) + 1 :], 1
+    for count, element in enumerate(rest):
+        depth += steps.get(neutral_name(element), 0) if isinstance(element, Directive) else 0
+        if not depth:
+            return rest[:count]
+    return []

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from loki_offload.fortran import Directive, Element, Expression, Keyword
+from loki_offload.directives import neutral_name
+from loki_offload.fortran import Directive, Element, Expression, Keyword, Loop, Preprocessor
 
 # For each attribute that lets a variable be missing, the intrinsic that tells whether it is there.
 STATUS_TESTS = {"optional": "present", "pointer": "associated", "allocatable": "allocated"}
 _NAMES_IN_A_STATEMENT = 60
+_WITH_LOOP = re.compile(r"\b(loop|distribute|do|simd)\b")
 
 
 def squeezed(text: str) -> str:
@@ -31,6 +34,21 @@ def directives_before(element: Element) -> Iterator[Directive]:
         if not isinstance(before, Directive):
             return
         yield before
+
+
+def launched_by(directive: Directive) -> Iterator[Element]:
+    """The loop of a compute construct, or all up to its end, without the directives and preprocessor lines."""
+    assert directive.branch
+    siblings = directive.branch.body
+    first_word = (neutral_name(directive) or re.split(r"\W", directive.mask)[0]).split()[0]
+    has_loop = _WITH_LOOP.search(directive.mask.partition("(")[0])
+    for element in siblings[siblings.index(directive) + 1 :]:
+        if isinstance(element, Directive) and element.starts_with(directive.sentinel, f"end {first_word}"):
+            return
+        if not isinstance(element, Directive | Preprocessor):
+            yield element
+            if has_loop and isinstance(element, Loop):
+                return
 
 
 def listed(names: Sequence[str]) -> list[str]:

@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
-from loki_offload.analysis import Access, Mode, Project, Symbol, Variable, components, holds_pointers, type_of
-from loki_offload.fortran import Reference, Statement
+from loki_offload.analysis import (
+    Access,
+    Mode,
+    Symbol,
+    Variable,
+    holds_pointers,
+    symbols_on_path,
+)
+from loki_offload.fortran import Reference, Statement, compiled_when
 from loki_offload.transformations.syntax import squeezed
 
+_SETS_MACROS = re.compile(r"^[ \t]*#[ \t]*(define|undef|include(?!.*\.intfb\.h))", re.M)
 _SPELLINGS = {"doubleprecision": "real", "doublecomplex": "complex"}
 
 
@@ -22,32 +31,38 @@ def keyword_of(symbol: Symbol) -> str:
     return _SPELLINGS.get(word, word)
 
 
-def symbols_along(start: Symbol | None, members: Sequence[str], project: Project) -> list[Symbol | None]:
-    """A symbol and each of the components that lead on from it; None from where the type is not available."""
-    path = [start]
-    for name in members:
-        definition = type_of(path[-1]) if path[-1] else None
-        path.append(components(definition, project.scopes).get(name) if definition else None)
-    return path
+def symbols_along(start: Symbol | None, members: Sequence[str]) -> list[Symbol | None]:
+    """As `symbols_on_path`, from a symbol that may not be known."""
+    return symbols_on_path(Variable(start, tuple(members))) if start else [None] * (len(members) + 1)
 
 
-def symbols_on(variable: Variable, project: Project) -> list[Symbol | None]:
-    return symbols_along(variable.root, variable.members, project)
+def with_members(test: str, members: Iterable[Symbol | None]) -> str:
+    """A preprocessor test, narrowed to the builds whose types have some members.
+
+    A test from another file is taken over only if that file cannot have set its macros itself.
+    """
+    tests = [test]
+    for member in (member for member in members if member and any(e.declaration.conditions for e in member.entities)):
+        places = (entity.declaration.conditions for entity in member.entities)
+        if not _SETS_MACROS.search(member.owner.source.text):
+            tests.append(compiled_when(places, member.owner.conditions))
+    parts = dict.fromkeys(filter(None, tests))
+    return " && ".join(f"({part})" if len(parts) > 1 else part for part in parts)
 
 
-def attributes_on(variable: Variable, project: Project) -> set[str]:
+def attributes_on(variable: Variable) -> set[str]:
     """What is not known may be a pointer."""
-    path = symbols_on(variable, project)
+    path = symbols_on_path(variable)
     unknown = any(each is None or "imported" in each.attributes for each in path)
     return {attribute for each in path if each for attribute in each.attributes} | ({"pointer"} if unknown else set())
 
 
-def may_be_shared(access: Access, project: Project) -> bool:
+def may_be_shared(access: Access) -> bool:
     """Whether an access may be to an array that goes by other names too."""
     if not access.mode & (Mode.UPDATE | Mode.REPOINT):
         return False
-    symbol = symbols_on(access.variable, project)[-1]
+    symbol = symbols_on_path(access.variable)[-1]
     if symbol is None or "pointer" in symbol.attributes or (symbol.is_derived and holds_pointers(symbol)):
         return True
     bulk = symbol.rank or symbol.is_derived or "imported" in symbol.attributes
-    return bool(bulk) and not attributes_on(access.variable, project).isdisjoint(("pointer", "target"))
+    return bool(bulk) and not attributes_on(access.variable).isdisjoint(("pointer", "target"))

@@ -121,13 +121,10 @@ def test_a_first_assignment_to_an_array_of_a_module_defines_no_function():
 CALLEE = "SUBROUTINE FILL(A, B)\nDOUBLE PRECISION A(1), B\nA(1) = 3\nB = 4\nEND"
 
 
-@pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [("Z, S(I)", "this is a scalar"), ("S(I), T", "this is an array"), ("S(I), K", "this is integer")],
-)
-def test_arguments_that_only_a_call_without_an_interface_takes(arguments, cause):
+@pytest.mark.parametrize(("arguments", "dummy"), [("Z, S(I)", "a"), ("S(I), T", "b"), ("S(I), K", "b")])
+def test_arguments_that_only_a_call_without_an_interface_takes(arguments, dummy):
     files = with_kernel(f"DO I = 1, N\nCALL FILL({arguments})\nS(I) = Z\nEND DO", CALLEE)
-    assert cause in refusal_of(Scc(), files).message
+    assert f"another type or rank than `{dummy}`" in refusal_of(Scc(), files).message
 
 
 def test_an_element_may_start_an_array():

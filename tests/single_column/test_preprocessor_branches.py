@@ -3,7 +3,7 @@
 import pytest
 
 from loki_offload.pipelines.scc import Scc
-from support import OPENACC, assert_same, refusal_of, transformed
+from support import OPENACC, PLAIN, assert_same, refusal_of, transformed
 from support.columns import ARGUMENTS, CALL, around_kernels, driver, kernel, program
 
 ONLY_A = "#ifdef A\n{}\n#endif\n".format
@@ -248,3 +248,19 @@ def test_a_kind_that_is_the_same_in_all_builds_resolves_a_generic():
 def test_a_sum_has_the_kind_of_each_build():
     body = "z = pt / 3\n" + COLUMNS("ps(jl) = 1e9_wp * (sum(z(jl,:)) - sum(z(kidia:kfdia,1) * 0))")
     assert_same_in_both_builds(in_kernel(body, "real(rk) :: z(klon, klev)", "use chosen"), ["drive_physics"])
+
+
+def with_optional_member(top=""):
+    types = f"type settings\nreal(wp) :: a = 2\n{ONLY_A('real(wp), allocatable :: b(:)')}end type\ntype(settings) :: o"
+    body = COLUMNS("ps(jl) = o%a\n" + ONLY_A("ps(jl) = o%b(1)"))
+    files, drivers = around_kernels({"physics": (body,)}, module=types, uses="use kernels", setup=ONLY_A("o%b = [5]"))
+    return files | {name: top + files[name] for name in ("kernels.F90", "main.F90")}, drivers
+
+
+@pytest.mark.parametrize("flags", [["-DA"], []])
+def test_a_member_that_only_some_builds_declare(flags):
+    assert_same(Scc(), *with_optional_member(), toolchains=[OPENACC, PLAIN], emulate=True, flags=flags)
+
+
+def test_a_member_under_a_macro_of_its_own_file_is_mapped_by_a_driver_that_lacks_the_macro():
+    assert_same(Scc(), *with_optional_member("#define A\n"), emulate=True)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 
 from loki_offload.analysis import Project, Region, Variable
 from loki_offload.directives import clauses_of
-from loki_offload.fortran import Directive, Element, Loop, Statement, parse_expression
+from loki_offload.fortran import Directive, Statement, parse_expression
+from loki_offload.transformations.syntax import launched_by
 
 _LAUNCH = re.compile(r"parallel|kernels|serial")
 _VARIABLE = re.compile(r"[a-z][\w%]*(\(|$)")  # not a COMMON block or a modifier
@@ -17,7 +17,7 @@ def launched_in(region: Region) -> set[Statement]:
     """The statements of its compute constructs. An IF clause may leave one on the host."""
     lines = (line for line in region.statements if isinstance(line, Directive) and line.sentinel in ("acc", "loki"))
     launches = (line for line in lines if _LAUNCH.match(line.mask))
-    bodies = (_body(line) for line in launches if all(clause.name != "if" for clause in clauses_of(line)))
+    bodies = (launched_by(line) for line in launches if all(clause.name != "if" for clause in clauses_of(line)))
     return {statement for body in bodies for element in body for statement in element.find(Statement)}
 
 
@@ -27,14 +27,3 @@ def sent_by(directive: Directive, project: Project) -> list[Variable]:
     items = (item for clause in clauses if clause.name == "device" for item in clause.items or ())
     references = (parse_expression(directive, item.begin, item.stop) for item in items if _VARIABLE.match(item.key))
     return [designator.variable for designator in map(project.resolve, references) if designator]
-
-
-def _body(launch: Directive) -> Iterator[Element]:
-    assert launch.branch
-    siblings, words = launch.branch.body, [clause.name for clause in clauses_of(launch)]
-    for element in siblings[siblings.index(launch) + 1 :]:
-        if isinstance(element, Directive) and element.starts_with(launch.sentinel, f"end {words[0]}"):
-            return
-        yield element
-        if "loop" in words and isinstance(element, Loop):
-            return

@@ -66,7 +66,7 @@ class ClauseSelector:
     def storage(self, variable: Variable) -> Storage:
         root = variable.root
         if variable not in self._storage and root.name not in self._private:
-            attributes = attributes_on(variable, self.project)
+            attributes = attributes_on(variable)
             self._storage[variable] = Storage(
                 "pointer" in attributes,
                 "target" in attributes,

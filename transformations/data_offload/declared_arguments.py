@@ -8,14 +8,13 @@ from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 
-from loki_offload.analysis import Project, Symbol, holds_pointers, invocations_in
+from loki_offload.analysis import Project, Symbol, holds_pointers, invocations_in, symbols_on_path
 from loki_offload.diagnostics import Location, Refusal
 from loki_offload.fortran import Expression, Routine
 from loki_offload.passes import Context, Tasks
 from loki_offload.transformations.data_offload.mapping import DeclaredArgument
 from loki_offload.transformations.module_directives import is_declared_on_device
 from loki_offload.transformations.notes import plain_data
-from loki_offload.transformations.variables import symbols_on
 
 _COMPUTES_OR_FETCHES = re.compile(
     r"\$(acc\s+(parallel|kernels|serial)|omp\s+target(?!\s*(data|enter|exit|update))|\w+.*update.*\b(self|host|from)\b)"
@@ -84,7 +83,7 @@ def _lasting_roots(argument: Expression, routine: Routine, project: Project) -> 
     designator = project.resolve(argument)
     targets = project.summaries.aliases(routine).targets(designator.variable) if designator else ()
     for variable in (designator.variable, *targets) if designator else ():
-        root, *members = path = symbols_on(variable, project)
+        root, *members = path = symbols_on_path(variable)
         is_inside = all(member and not member.is_indirect for member in members)
         is_plain = (last := path[-1]) and not (last.is_derived and holds_pointers(last, ("pointer", "allocatable")))
         if root and is_inside and is_plain and ("dummy" in root.attributes or is_declared_on_device(root)):

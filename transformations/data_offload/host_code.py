@@ -126,7 +126,7 @@ class HostCode:
         parts = []
         for access in accesses:
             names = access.variable.members[len(mapping.item.variable.members) :]
-            *holders, member = symbols_along(symbol, names, self._project)
+            *holders, member = symbols_along(symbol, names)
             if (
                 member is None
                 or holds_pointers(member, _INDIRECT)

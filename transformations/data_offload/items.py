@@ -18,10 +18,11 @@ from loki_offload.analysis import (
     Variable,
     components,
     holds_pointers,
+    symbols_on_path,
     type_of,
 )
 from loki_offload.fortran import Associate, Expression, PointerAssignment, Range, Routine, Statement
-from loki_offload.transformations.variables import place_of, symbols_along, symbols_on
+from loki_offload.transformations.variables import place_of, symbols_along
 
 _INDIRECT = ("pointer", "allocatable")
 _MOST_ITEMS = 20_000
@@ -68,7 +69,7 @@ class Item:
             return root.common == variable.root.common
         if not variable.holds(access.variable):
             return access.variable.holds(variable)
-        members = symbols_along(self.symbol, access.variable.members[len(variable.members) :], project)[1:]
+        members = symbols_along(self.symbol, access.variable.members[len(variable.members) :])[1:]
         return not any(member and member.is_indirect for member in members)
 
 
@@ -257,7 +258,7 @@ class Items:
 def private_member(variable: Variable, driver: Routine, project: Project) -> Symbol | None:
     """The first component on the way to a variable that a driver may not name."""
     hosts = {scope.owner for scope in project.scope(driver).chain()}
-    members = filter(None, symbols_on(variable, project)[1:])
+    members = filter(None, symbols_on_path(variable)[1:])
     return next(
         (each for each in members if not each.scope.exports(each.name) and each.owner.parent not in hosts), None
     )

@@ -27,7 +27,7 @@ from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.offload import Guard, Mapping
 from loki_offload.transformations.offload.entries import Clause
 from loki_offload.transformations.syntax import STATUS_TESTS
-from loki_offload.transformations.variables import attributes_on
+from loki_offload.transformations.variables import attributes_on, with_members
 
 _FUNCTION = re.compile(r"\w+(?=\()")
 
@@ -115,9 +115,10 @@ class Mapper:
             parts.append(link.spelling + element)
         text = "%".join([*parts, item.links[-1].spelling])
         places = (access.statement.conditions for access in item.accesses)
-        compiled = compiled_when(places, self._region.opening.conditions)
+        used = compiled_when(places, self._region.opening.conditions)
+        compiled = with_members(used, [link.symbol for link in item.links[1:]])
         root = item.variable.root
-        has_address = not attributes_on(item.variable, self._project).isdisjoint(("pointer", "target"))
+        has_address = not attributes_on(item.variable).isdisjoint(("pointer", "target"))
         reached = Mapping(
             text,
             clause,

@@ -7,11 +7,21 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
-from loki_offload.analysis import Access, Association, Mode, Symbol, Variable, components, lineage, type_of
+from loki_offload.analysis import (
+    Access,
+    Association,
+    Mode,
+    Symbol,
+    Variable,
+    components,
+    lineage,
+    symbols_on_path,
+    type_of,
+)
 from loki_offload.fortran import Allocation, Associate, PointerAssignment, Reference, Routine, Statement
 from loki_offload.fortran.words import names_in
 from loki_offload.transformations.data_offload.clauses import ClauseSelector
-from loki_offload.transformations.variables import keyword_of, symbols_on
+from loki_offload.transformations.variables import keyword_of
 
 _MOST_PARTS = 1000
 
@@ -56,7 +66,7 @@ class OtherNames:
             yield from () if member.is_indirect else self._parts(variable / (name,))
 
     def _last(self, variable: Variable) -> Symbol | None:
-        return symbols_on(variable, self._project)[-1]
+        return symbols_on_path(variable)[-1]
 
     def _may_be_one(self, first: Variable, second: Variable) -> bool:
         if first == second or not self._selector.storage(first).may_overlap(self._selector.storage(second)):
@@ -69,7 +79,7 @@ class OtherNames:
         return self._may_show(first, second) or self._may_show(second, first)
 
     def _may_show(self, name: Variable, target: Variable) -> bool:
-        symbol, path = self._last(name), symbols_on(target, self._project)
+        symbol, path = self._last(name), symbols_on_path(target)
         if not (symbol and path[-1] and self._has_type_for(symbol, path[-1])):
             return False
         if symbol.rank and not any(step and step.rank for step in path):

@@ -64,7 +64,7 @@ class ResidentData:
         """The statements during which one object, of which `own` are all the mappings, cannot stay on the device."""
         root = own[0].item.variable.root
         storages = {self._selector.storage(mapping.item.variable) for mapping in own}
-        attributes = {name for mapping in own for name in attributes_on(mapping.item.variable, self._project)}
+        attributes = {name for mapping in own for name in attributes_on(mapping.item.variable)}
         is_shared = not attributes.isdisjoint(("pointer", "target"))
         is_written = any(mapping.clause == "inout" for mapping in own)
         found = [
@@ -94,7 +94,7 @@ class ResidentData:
             return True
         harmful = Mode.WRITE | Mode.REPOINT | (Mode.READ if is_written else Mode.NONE)
         return any(
-            access.variable.root is root or (is_shared and may_be_shared(access, project))
+            access.variable.root is root or (is_shared and may_be_shared(access))
             for access in effects.accesses
             if access.mode & harmful
         )

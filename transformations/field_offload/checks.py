@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from loki_offload.analysis import Access, Mode, Placement, Symbol, Variable, parallel_around
+from loki_offload.analysis import Access, Mode, Placement, Symbol, Variable, parallel_around, symbols_on_path
 from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Call, Directive, Expression, PointerAssignment, Range, Reference, Statement
 from loki_offload.transformations.field_offload.views import RegionViews, ViewUse
 from loki_offload.transformations.syntax import plain, squeezed
-from loki_offload.transformations.variables import attributes_on, keyword_of, place_of, symbols_on
+from loki_offload.transformations.variables import attributes_on, keyword_of, place_of
 
 _TIE = re.compile(r"get_host_data_|get_view|field_new")
 
@@ -123,8 +123,8 @@ def _may_change(change: Access, setting: Variable, views: RegionViews) -> bool:
     if change.variable.overlaps(setting):
         return True
     both = change.variable, setting
-    attributes = [attributes_on(variable, views.project) & {"pointer", "target"} for variable in both]
-    one, other = (symbols_on(variable, views.project)[-1] for variable in both)
+    attributes = [attributes_on(variable) & {"pointer", "target"} for variable in both]
+    one, other = (symbols_on_path(variable)[-1] for variable in both)
     is_alike = bool(one and other and (_may_show(one, other) or _may_show(other, one)))
     is_view = change.variable in views.views
     return bool(change.mode & Mode.WRITE) and all(attributes) and is_alike and not is_view
@@ -212,7 +212,7 @@ def _check_use(use: ViewUse, views: RegionViews, placement: Placement) -> Iterat
 
 def _goes_with(place: Statement, use: ViewUse, views: RegionViews) -> bool:
     """Whether the builds that lack a statement also lack a use or its field."""
-    members = filter(None, symbols_on(use.field_variable, views.project))
+    members = filter(None, symbols_on_path(use.field_variable))
     others = (use.reference.statement, *(entity.declaration for member in members for entity in member.entities))
     tests = {condition.test for other in others for condition in other.conditions}
     return place.executable and all(condition.test in tests for condition in place.conditions)
@@ -225,7 +225,7 @@ def _is_section_from_outside(use: ViewUse, views: RegionViews) -> bool:
 
 def _private_member(use: ViewUse, views: RegionViews) -> Symbol | None:
     modules = {scope.owner for scope in views.project.scope(views.region.routine).chain()}
-    members = filter(None, symbols_on(use.field_variable, views.project)[1:])
+    members = filter(None, symbols_on_path(use.field_variable)[1:])
     return next(
         (each for each in members if not each.scope.exports(each.name) and each.owner.parent not in modules), None
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Literal
 
-from loki_offload.analysis import Project, Variable
+from loki_offload.analysis import Project, Variable, symbols_on_path
 from loki_offload.fortran import Element, builder, cased, under
 from loki_offload.transformations.field_api import guarded
 from loki_offload.transformations.field_offload.driver import DriverVariables
@@ -15,7 +15,6 @@ from loki_offload.transformations.field_offload.other_names import OtherName, Sw
 from loki_offload.transformations.field_offload.pointers import FieldPointer
 from loki_offload.transformations.offload import FieldCall, Mapping, Plan, Region
 from loki_offload.transformations.syntax import listed, squeezed
-from loki_offload.transformations.variables import symbols_on
 
 HostSync = Literal["rdwr", "rdonly", "none"]
 # WRONLY marks the device copy as current, so it comes last, in case one field goes by two names.
@@ -193,7 +192,7 @@ class Fetcher:
 
     def _call(self, routine: str, pointer: FieldPointer, *arguments: str) -> str:
         use = pointer.uses[0]
-        field = symbols_on(use.field_variable, self._project)[-1]
+        field = symbols_on_path(use.field_variable)[-1]
         if field is None or field.type is None:
             message = f"the declaration of `{pointer.field}` is not among the sources"
             raise use.reference.refusal("missing-type", message, "add its file with --source or --header")

@@ -117,7 +117,7 @@ class HelperWords:
             return ".false."
         root, *members = (part.partition("(")[0].strip().lower() for part in words.split("%"))
         given = self._project.lookup(root, self._call)
-        last = symbols_along(given, members, self._project)[-1] if isinstance(given, Symbol) else None
+        last = symbols_along(given, members)[-1] if isinstance(given, Symbol) else None
         tests = [test for attribute, test in STATUS_TESTS.items() if last and attribute in last.attributes]
         if tests[1:]:
             raise NoCounterpart

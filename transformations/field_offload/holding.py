@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from loki_offload.analysis import Access, Designator, FieldGroups, Mode, Variable, type_of
+from loki_offload.analysis import Access, Designator, FieldGroups, Mode, Variable, symbols_on_path, type_of
 from loki_offload.fortran import Block, Directive, Element, Statement
 from loki_offload.transformations import field_api
 from loki_offload.transformations.field_offload.region import RegionOffload
 from loki_offload.transformations.field_offload.views import Update
 from loki_offload.transformations.field_offload.wrapped import is_wrapped
 from loki_offload.transformations.residency import Residency, may_be_resident, residencies
-from loki_offload.transformations.variables import may_be_shared, symbols_on
+from loki_offload.transformations.variables import may_be_shared
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,7 @@ class Holds:
         """The lines that bring all the fields of a group to the host, or None if the driver cannot name them."""
         lines = []
         for path in dict.fromkeys(source.field for source in self._groups.layout_of(group).values()):
-            symbols = symbols_on(group.variable / path, self._project)[len(group.steps) :]
+            symbols = symbols_on_path(group.variable / path)[len(group.steps) :]
             for symbol in symbols or [None]:
                 if symbol is None or symbol.rank or not symbol.scope.exports(symbol.name):
                     return None
@@ -135,10 +135,10 @@ class Holds:
         return foreign and bool(touches or unseen)
 
     def _may_reach_a_field(self, access: Access) -> bool:
-        symbol = symbols_on(access.variable, self._project)[-1]
+        symbol = symbols_on_path(access.variable)[-1]
         is_view = bool(access.variable.members and symbol and symbol.rank and "pointer" in symbol.attributes)
         is_unmarked = bool(access.mode & Mode.UPDATE) and is_wrapped(access.variable, self._offloads[0].context)
-        return is_view or is_unmarked or may_be_shared(access, self._project)
+        return is_view or is_unmarked or may_be_shared(access)
 
     def _is_to_another_field(self, held: Variable | None, access: Access) -> bool:
         """Whether host code names a field itself, and no region uses that one as part of the held group."""

@@ -21,6 +21,7 @@ from loki_offload.analysis import (
     Variable,
     components,
     holds_pointers,
+    symbols_on_path,
     type_of,
 )
 from loki_offload.diagnostics import Location, Refusal
@@ -30,7 +31,7 @@ from loki_offload.transformations.field_api import is_field, is_namesake
 from loki_offload.transformations.field_offload.wrapped import is_wrapped
 from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.syntax import plain
-from loki_offload.transformations.variables import attributes_on, symbols_on
+from loki_offload.transformations.variables import attributes_on
 
 _FIELD_API = re.compile(
     r"get_view|get_dims|s?get_(host|device)_data_\w+|sync_(host|device)_(rdonly|rdwr|wronly)|(create|delete)_device_data"
@@ -95,7 +96,7 @@ class LaterUses:
             yield from self.within(callee)
 
     def _use(self, access: Access) -> LaterUse:
-        *holders, symbol = symbols_on(access.variable, self._project)
+        *holders, symbol = symbols_on_path(access.variable)
         is_copied = symbol and symbol.is_derived and access.mode & Mode.READ and not access.dummy
         may_be_view = symbol is None or is_copied or (holders and symbol.rank and "pointer" in symbol.attributes)
         return LaterUse(access.statement.location, True, not may_be_view)
@@ -110,7 +111,7 @@ class LaterUses:
                 and (_is_field_api(call, self._project) or not (access.designator or access.dummy))
             ):
                 continue
-            *holders, symbol = symbols_on(variable, self._project)
+            *holders, symbol = symbols_on_path(variable)
             is_written = bool(access.mode & Mode.WRITE)
             if access.dummy and access.dummy.is_derived:
                 # The callee cannot tell that it was given a TARGET.
@@ -146,7 +147,7 @@ class LaterUses:
                 for member in owned
                 if len(variable.members) < _DEEPEST
             )
-        has_address = not attributes_on(variable, self._project).isdisjoint(("pointer", "target"))
+        has_address = not attributes_on(variable).isdisjoint(("pointer", "target"))
         is_array = symbol.rank or "pointer" in symbol.attributes
         return bool(is_array) and (has_address or is_wrapped(variable, self._context))
 

@@ -5,9 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, ClassVar, Protocol
 
-from loki_offload.analysis import Access, Designator, FieldGroups, Mode, Project, Variable, ViewSource, lineage, type_of
+from loki_offload.analysis import (
+    Access,
+    Designator,
+    FieldGroups,
+    Mode,
+    Project,
+    Variable,
+    ViewSource,
+    lineage,
+    symbols_on_path,
+    type_of,
+)
 from loki_offload.fortran import Call, Statement, TypeDefinition
-from loki_offload.transformations.variables import symbols_on
 
 
 class GroupOptions(Protocol):
@@ -57,7 +67,7 @@ class ListedGroups(FieldGroups):
 
     def source_of(self, variable: Variable) -> ViewSource | None:
         """What a variable shows, if it is a view of a listed group."""
-        for depth, symbol in enumerate(symbols_on(variable, self._project)[:-1]):
+        for depth, symbol in enumerate(symbols_on_path(variable)[:-1]):
             definition = type_of(symbol) if symbol else None
             layout = self.layout(definition) if definition and self._is_listed_type(definition) else {}
             if source := layout.get(variable.members[depth:]):
@@ -66,7 +76,7 @@ class ListedGroups(FieldGroups):
 
     def may_move_views(self, access: Access) -> bool:
         """Whether a callee may point views elsewhere. One that cannot be seen may do so to all of an object."""
-        symbol = symbols_on(access.variable, self._project)[-1]
+        symbol = symbols_on_path(access.variable)[-1]
         definition = type_of(symbol) if symbol else None
         if definition:
             return bool(access.mode & Mode.WRITE) and self._holds_listed(definition)

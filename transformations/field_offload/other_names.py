@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from loki_offload.analysis import Access, Mode, Project, Symbol, Variable, statements_anywhere
+from loki_offload.analysis import Access, Mode, Project, Symbol, Variable, statements_anywhere, symbols_on_path
 from loki_offload.fortran import Edit, Element, Loop, Module, Statement, builder, compiled_when
 from loki_offload.passes import Context, Tasks
 from loki_offload.transformations.field_api import is_field
@@ -19,7 +19,7 @@ from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.scaling.request import request_for
 from loki_offload.transformations.syntax import STATUS_TESTS
 from loki_offload.transformations.time_step.passing import has_assumed_size
-from loki_offload.transformations.variables import place_of, symbols_on
+from loki_offload.transformations.variables import place_of
 
 _TO_ANYTHING = r"\b{0}\b[^=]*=>(?!\s*null\s*\()|=>.*\b{0}\b|\bcall\b.*[(,=]\s*{0}\b"
 _TO_HOST = re.compile("get_host_data_|sync_host_")
@@ -87,7 +87,7 @@ def _as_it_clashes(access: Access, offload: RegionOffload, start: Element) -> Ac
     is_followed = bool(repeated) or any(use.reference.start > statement.start for use in uses)
     earlier = (use for use in uses if use.reference.start < statement.start or use in repeated)
     is_stale = start is not region.opening or any(use.mode & Mode.WRITE for use in earlier)
-    is_fetch = any(map(is_field, symbols_on(access.variable, offload.views.project)))
+    is_fetch = any(map(is_field, symbols_on_path(access.variable)))
     if is_fetch and not (is_followed or offload.by_directives):
         return None  # FIELD API brings it back
     if access.mode & Mode.WRITE and not (is_fetch and "_rdonly" in statement.mask):
@@ -111,7 +111,7 @@ def _candidates(offload: RegionOffload, elements: set[str]) -> Iterator[Access]:
         root = access.variable.root
         if not (root.rank or access.variable.members) or views.region.holds(root.owner):
             continue
-        *holders, array = symbols_on(access.variable, views.project)
+        *holders, array = symbols_on_path(access.variable)
         if array is None:
             continue
         is_data = is_wrapped(access.variable, offload.context)
@@ -169,7 +169,7 @@ def _named(
     accesses: list[Access], start: Element, variables: DriverVariables, offload: RegionOffload, on_host: bool
 ) -> OtherName | None:
     variable, project = accesses[0].variable, offload.views.project
-    root, path = variable.root, list(filter(None, symbols_on(variable, project)))
+    root, path = variable.root, list(filter(None, symbols_on_path(variable)))
     is_visible = project.lookup(root.name, start) is root
     can_import = isinstance(root.owner, Module) and not (root.owner.holds(start) or root.owner.extends)
     if not (is_visible or can_import) or not all(member.scope.exports(member.name) for member in path[1:]):

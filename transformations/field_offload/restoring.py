@@ -94,7 +94,7 @@ def _tests_for_unseen_code(update: Update, views: RegionViews) -> tuple[str, ...
     clauses = clauses_of(parallel) if parallel else ()
     sharing = [clause.name for clause in clauses if any(item.key == group.root.name for item in clause.items or ())]
     uses = [use for use in views.uses if update.sets(use)]
-    is_own = sharing == ["firstprivate"] and "pointer" not in attributes_on(group.variable, views.project)
+    is_own = sharing == ["firstprivate"] and "pointer" not in attributes_on(group.variable)
     is_flat = all(len(use.designator.steps) == len(group.steps) + 1 for use in uses)
     if not (is_own and is_flat and uses) or any(
         use.named_at.statement.conditions != update.call.conditions for use in uses

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 
-from loki_offload.analysis import Variable, components, types_within
+from loki_offload.analysis import Variable, components, symbols_on_path, types_within
 from loki_offload.passes import Context
 from loki_offload.transformations.notes import plain_data
-from loki_offload.transformations.variables import symbols_on
 
 _DATA = re.compile(r"\bdata\s*=(?![=>])(?=([^=]{1,200}))")
 _SKIPPED = re.compile(r"!.*|[\s&]")
@@ -32,7 +31,7 @@ def note_wrapped(context: Context) -> None:
 
 def is_wrapped(variable: Variable, context: Context) -> bool:
     """Also if it is an object with such a member. Members and module variables go by their names alone."""
-    root, leaf = variable.root, symbols_on(variable, context.project)[-1]
+    root, leaf = variable.root, symbols_on_path(variable)[-1]
     if leaf and leaf.is_derived:
         names = (name for kind in types_within(leaf) for name in components(kind, context.project.scopes))
         return any(context.facts.has(Wrapped, name) for name in names)

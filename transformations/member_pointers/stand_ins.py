@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from loki_offload.analysis import Access, Designator, Flow, Mode, Project, Symbol, type_of
+from loki_offload.analysis import Access, Designator, Flow, Mode, Project, Symbol, symbols_on_path, type_of
 from loki_offload.fortran import AssociateHeader, Expression, Range, Reference, Statement, builder
 from loki_offload.transformations import offload
 from loki_offload.transformations.members.references import for_allocatable_dummies, sequence_starts
 from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.offload import Placed
 from loki_offload.transformations.syntax import STATUS_TESTS, plain
-from loki_offload.transformations.variables import symbols_on
 
 from .objects import MappedObjects, is_object
 
@@ -108,7 +107,7 @@ class StandIns:
 
     def _unnamed(self, access: Access) -> None:
         """Its data goes to the device, where the directives of a kernel that names the object will find it."""
-        root, symbols = access.variable.root, symbols_on(access.variable, self._project)
+        root, symbols = access.variable.root, symbols_on_path(access.variable)
         count = next((n for n, symbol in enumerate(symbols, 1) if not is_object(symbol)), 0)
         links = tuple(Link(symbol.spelling, symbol) for symbol in symbols[:count] if symbol)
         if not self._objects.regions_around(access.statement, root) or not (count or access.mode & Mode.UPDATE):

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 
 from loki_offload.analysis import Designator, Project
 from loki_offload.fortran import Edit, Expression, Routine
 from loki_offload.passes import Context, FileByFile, Tasks
-from loki_offload.transformations.facts import OriginalStays
 from loki_offload.transformations.members import Allocatables, PassMembers
 from loki_offload.transformations.offload import Plan
+from loki_offload.transformations.originals import with_originals
 from loki_offload.transformations.single_column.editing.publishing import Wanted, publish
 
 from .objects import MappedObjects, is_object, mapped_whole
@@ -28,7 +27,7 @@ class PassMappedMembers(PassMembers):
     originals_are_host_code = False
 
     def transform(self, context: Context) -> Iterator[Edit]:
-        return super().transform(_with_originals(context))
+        return super().transform(with_originals(context))
 
     def objects(self, driver: Routine, context: Context) -> Iterator[Expression]:
         project, objects = context.project, MappedObjects(Plan(driver, context), context.project)
@@ -65,7 +64,7 @@ class PassTables(PassMappedMembers):
 @dataclass(frozen=True)
 class PointToMembers(FileByFile):
     def transform(self, context: Context) -> Iterator[Edit]:
-        whole = _with_originals(context)
+        whole = with_originals(context)
         yield from super().transform(whole)
         if any(context.notes.find(Wanted)):
             yield from publish(whole, Tasks(whole, "PointToMembers", None))
@@ -78,14 +77,6 @@ class PointToMembers(FileByFile):
             from .rewriting import with_stand_ins  # few drivers need it
 
             yield from with_stand_ins(objects, context)
-
-
-def _with_originals(context: Context) -> Context:
-    """A module that `suffix` has renamed may take the types of the objects from its original."""
-    project, staying = context.project, [Path(fact.path) for fact in context.facts.find(OriginalStays)]
-    if not staying:
-        return context
-    return replace(context, project=Project(project.sources.with_originals(staying), project.selection))
 
 
 def _varying_picks(designator: Designator) -> int:

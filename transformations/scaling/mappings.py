@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from loki_offload.analysis import Placement, Project, Symbol, Variable
+from loki_offload.analysis import Placement, Project, Symbol, Variable, symbols_on_path
 from loki_offload.fortran import Construct, Directive, Element, If, Loop, Statement, compiled_when, under
 from loki_offload.transformations.offload import Launch, Mapping, Placed, Plan, Update
 from loki_offload.transformations.offload.emitter import within
 from loki_offload.transformations.offload.nesting import layers
 from loki_offload.transformations.offload.plan import Entry
 from loki_offload.transformations.syntax import indented, squeezed
-from loki_offload.transformations.variables import symbols_on
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +97,7 @@ def _items_of(placed: Placed[Entry], project: Project) -> Iterator[Mapped]:
             name = mapping.path[0]
             root = project.lookup(name, placed.opening) or project.scopes.around(placed.opening).undeclared(name)
         variable = Variable(root, mapping.path[1:]) if isinstance(root, Symbol) else None
-        yield Mapped(mapping, placed, variable, symbols_on(variable, project)[-1] if variable else None)
+        yield Mapped(mapping, placed, variable, symbols_on_path(variable)[-1] if variable else None)
 
 
 def _only_directives(construct: Construct) -> bool:

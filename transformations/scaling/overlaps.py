@@ -131,11 +131,11 @@ def _has_address(array: _Array, project: Project) -> bool:
     """Whether C_LOC takes its first and last element."""
     symbol, is_assumed_size = array.symbol, any(bound.key.endswith("*") for bound in array.symbol.shape)
     is_plain = bool(symbol.rank and symbol.type and symbol.type.keyword in NUMBER_TYPES) and not is_assumed_size
-    return is_plain and not attributes_on(array.variable, project).isdisjoint(("pointer", "target"))
+    return is_plain and not attributes_on(array.variable).isdisjoint(("pointer", "target"))
 
 
 def _may_clash(first: _Array, second: _Array, project: Project) -> bool:
     """Targets that are neither pointed to nor dummies have memory of their own."""
     matters = bool(first.cuts or second.cuts) and (first.is_written or second.is_written)
-    attributes = attributes_on(first.variable, project) | attributes_on(second.variable, project)
+    attributes = attributes_on(first.variable) | attributes_on(second.variable)
     return first is not second and matters and not attributes.isdisjoint(("pointer", "dummy"))

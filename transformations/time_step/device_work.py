@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 
 from loki_offload.analysis import Placement
-from loki_offload.directives import neutral_name
-from loki_offload.fortran import Call, Directive, Element, Loop, Preprocessor, Routine, Statement
+from loki_offload.fortran import Call, Directive, Element, Routine, Statement
 from loki_offload.passes import Context
 from loki_offload.transformations.facts import OnDevice, ShapeOnly
 from loki_offload.transformations.offload import FieldCall, Launch, Placed, Plan, Region
 from loki_offload.transformations.offload.handwritten import is_asynchronous
+from loki_offload.transformations.syntax import launched_by
 
 _COMPUTES = {"acc": re.compile(r"parallel|kernels|serial"), "omp": re.compile(r"target(?!\s*(data|enter|exit|update))")}
 _MOVES = {"acc": re.compile(r"data|enter|exit|update|host_data"), "omp": re.compile(r"target")}
-_WITH_LOOP = re.compile(r"\b(loop|distribute|do|simd)\b")
 _DEVICE_ROUTINE = re.compile(r"routine\b(?!\s*\()|declare\s*target\s*$")
 
 
@@ -42,7 +40,7 @@ class DeviceWork:
             *(placed.opening for placed in self.plan.find(Launch)),
             *(d for d in native if _is_one_of(_COMPUTES, d)),
         ]
-        self.bodies = {directive: list(_launched_by(directive)) for directive in launching}
+        self.bodies = {directive: list(launched_by(directive)) for directive in launching}
         bodies = (element for body in self.bodies.values() for element in body)
         self.device_code = {statement for element in bodies for statement in element.find(Statement)}
         for extent in self.plan.extents if not launching else ():
@@ -70,17 +68,3 @@ def _is_plain(region: Placed[Region], is_driver: bool) -> bool:
 
 def _is_one_of(patterns: dict[str, re.Pattern[str]], directive: Directive) -> bool:
     return directive.sentinel in patterns and patterns[directive.sentinel].match(directive.mask) is not None
-
-
-def _launched_by(directive: Directive) -> Iterator[Element]:
-    assert directive.branch
-    siblings = directive.branch.body
-    first_word = (neutral_name(directive) or re.split(r"\W", directive.mask)[0]).split()[0]
-    has_loop = _WITH_LOOP.search(directive.mask.partition("(")[0])
-    for element in siblings[siblings.index(directive) + 1 :]:
-        if isinstance(element, Directive) and element.starts_with(directive.sentinel, f"end {first_word}"):
-            return
-        if not isinstance(element, Directive | Preprocessor):
-            yield element
-            if has_loop and isinstance(element, Loop):
-                return

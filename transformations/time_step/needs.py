@@ -18,6 +18,7 @@ from loki_offload.analysis import (
     Target,
     Variable,
     components,
+    symbols_on_path,
     type_of,
 )
 from loki_offload.directives import clauses_of
@@ -53,7 +54,7 @@ from loki_offload.transformations.time_step.views import (
     fields_behind,
     fills_with_zeroes,
 )
-from loki_offload.transformations.variables import attributes_on, symbols_on
+from loki_offload.transformations.variables import attributes_on
 
 # `pause` takes the shared data and `pause_all` all of it, and nothing new is kept until the statement is done.
 # `passes` does that with an argument, if it turns out to be strided. `gets_view` lends a field to FIELD API.
@@ -165,7 +166,7 @@ class Needs:
             yield Need(statement, (action if is_exact else weaker) if place else "takes", place, data)
 
     def _parts(self, variable: Variable, deep: bool, around: tuple[object, ...]) -> Iterator[Variable]:
-        data, leaf = self._sharing.of(variable), symbols_on(variable, self._project)[-1]
+        data, leaf = self._sharing.of(variable), symbols_on_path(variable)[-1]
         if not data or not variable.root.attributes.isdisjoint(("parameter", "standard")):
             return
         if leaf is None or not leaf.is_derived:
@@ -191,7 +192,7 @@ class Needs:
         aliases = self._project.summaries.aliases(routine)
         # The table finds the target of a pointer by its address.
         named = (access.variable for access in accesses if access.designator)
-        pointers = (variable for variable in named if "pointer" in attributes_on(variable, self._project))
+        pointers = (variable for variable in named if "pointer" in attributes_on(variable))
         shown = {target for pointer in pointers for target in aliases.targets(pointer)}
         aimed = statement.expressions if isinstance(statement, PointerAssignment) else ()
         for access in accesses:
@@ -205,11 +206,7 @@ class Needs:
             if (designator.reference in aimed) if designator else (access.variable in shown):
                 continue
             action = self._action(access)
-            if (
-                action == "frees"
-                and self._has_field_api_transfers
-                and is_field(symbols_on(access.variable, self._project)[-1])
-            ):
+            if action == "frees" and self._has_field_api_transfers and is_field(symbols_on_path(access.variable)[-1]):
                 yield Need(statement, "takes", None, self._fields)  # the table still owes it a sync
             elif action:
                 yield from self.on(access.variable, designator, statement, action)

@@ -101,7 +101,7 @@ def place_of(variable: Variable, designator: Designator | None, statement: State
         return None
     named = designator.symbol if designator else variable.root
     further = variable.members[len(designator.variable.members) :] if designator else variable.members
-    members = symbols_along(named, further, project)[1:]
+    members = symbols_along(named, further)[1:]
     links += [Link(name, member, member.rank if member else 0) for name, member in zip(further, members, strict=True)]
     hidden = [n for n, member in enumerate(members, len(links) - len(members)) if not _is_visible(member, statement)]
     if None in members:

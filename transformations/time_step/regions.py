@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from loki_offload.analysis import Mode, Variable
+from loki_offload.analysis import Mode, Variable, symbols_on_path
 from loki_offload.fortran import (
     Directive,
     Edit,
@@ -31,7 +31,6 @@ from loki_offload.transformations.time_step.device_work import DeviceWork
 from loki_offload.transformations.time_step.needs import Need, Needs
 from loki_offload.transformations.time_step.runtime import Table
 from loki_offload.transformations.time_step.sharing import Sharing
-from loki_offload.transformations.variables import symbols_on
 
 
 class KeptRegions:
@@ -102,7 +101,7 @@ class KeptRegions:
             call = table.call("host_takes", table.bytes(memory))
         else:
             return []
-        leaf = symbols_on(variable, self._project)[-1]
+        leaf = symbols_on_path(variable)[-1]
         tests = (test for attribute, test in STATUS_TESTS.items() if leaf and attribute in leaf.attributes)
         # Declared data is updated from the host's copy, whatever the table holds.
         is_declared = mapping.is_declared or is_declared_on_device(variable.root)

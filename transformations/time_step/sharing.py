@@ -14,6 +14,7 @@ from loki_offload.analysis import (
     Variable,
     components,
     holds_pointers,
+    symbols_on_path,
     type_of,
     types_within,
 )
@@ -28,7 +29,7 @@ from loki_offload.transformations.time_step.host_tree import HostRoutine, HostTr
 from loki_offload.transformations.time_step.libraries import uses_any_buffer
 from loki_offload.transformations.time_step.passing import is_always_copied, is_bulk
 from loki_offload.transformations.time_step.runtime import HIGHEST_RANK
-from loki_offload.transformations.variables import attributes_on, keyword_of, symbols_on
+from loki_offload.transformations.variables import attributes_on, keyword_of
 
 _LOC = re.compile(r"\bloc\s*\(")
 _LONGEST_PATH = 8
@@ -128,13 +129,13 @@ class Sharing:
         for path, data in self._reach.get(variable.root, {}).items():
             if path[: len(members)] == members[: len(path)]:
                 found |= data
-        leaf = symbols_on(variable, self._project)[-1]
+        leaf = symbols_on_path(variable)[-1]
         if self._addressed and (self._has_address(variable) or (leaf and holds_pointers(leaf))):
             found |= self._addressed
         return {datum for datum in found if datum.may_lie_in(leaf)}
 
     def _has_address(self, variable: Variable) -> bool:
-        is_marked = not attributes_on(variable, self._project).isdisjoint(_ADDRESSED)
+        is_marked = not attributes_on(variable).isdisjoint(_ADDRESSED)
         return is_marked or is_wrapped(variable, self._context)
 
     def _is_target(self, symbol: Symbol) -> bool:
@@ -153,7 +154,7 @@ class Sharing:
             variable, name = self.variable_of(mapping, routine), squeezed(mapping.text)
             if variable is None or not mapping.allocates or (routine, name) in self.data:
                 continue
-            leaf = symbols_on(variable, self._project)[-1]
+            leaf = symbols_on_path(variable)[-1]
             if leaf and _can_be_kept(leaf) and (name in of_users or not variable.root.is_local_to(routine)):
                 types = frozenset(types_within(leaf))
                 members = (member for kind in types for member in components(kind, self._project.scopes).values())
@@ -215,7 +216,7 @@ class Sharing:
         return self._own(new.variable, self._of(old.variable))
 
     def _path(self, root: Symbol, members: tuple[str, ...]) -> list[Symbol | None]:
-        return symbols_on(Variable(root, members), self._project)
+        return symbols_on_path(Variable(root, members))
 
     def _own(self, variable: Variable, data: set[Datum]) -> bool:
         return self._add(self._owners, variable, data) | self._add(self._reach, variable, data)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from loki_offload.analysis import FieldGroups, Project
 from loki_offload.diagnostics import Diagnostic, Refusal, nearest
@@ -25,8 +24,9 @@ from loki_offload.fortran import (
 )
 from loki_offload.fortran import replace as replace_text
 from loki_offload.passes import Context, Transformation
-from loki_offload.transformations.facts import OriginalStays, disable_host_helpers
+from loki_offload.transformations.facts import disable_host_helpers
 from loki_offload.transformations.intrinsic_aliases import with_imports
+from loki_offload.transformations.originals import with_originals
 from loki_offload.transformations.scaling.binding import on_entry
 from loki_offload.transformations.time_step import reporting
 from loki_offload.transformations.time_step.anchors import WRAPPING, Anchored, Anchors
@@ -48,10 +48,7 @@ class KeepResident(Transformation):
 
     def transform(self, context: Context) -> Iterator[Edit]:
         project = context.project
-        # Host code still uses what `suffix` has left behind in the original files.
-        staying = [Path(fact.path) for fact in context.facts.find(OriginalStays)]
-        whole = Project(project.sources.with_originals(staying), project.selection) if staying else project
-        yield from self._edits(replace(context, project=whole) if staying else context)
+        yield from self._edits(with_originals(context))
         if f"{MODULE}.F90" in map(str, context.new_files):
             disable_host_helpers(context)
             default = project.selection.default

@@ -5,13 +5,21 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from loki_offload.analysis import Designator, FieldGroups, Invocation, Project, Symbol, components, type_of
+from loki_offload.analysis import (
+    Designator,
+    FieldGroups,
+    Invocation,
+    Project,
+    Symbol,
+    components,
+    symbols_on_path,
+    type_of,
+)
 from loki_offload.diagnostics import Refusal
 from loki_offload.fortran import Statement
 from loki_offload.transformations.field_api import is_field
 from loki_offload.transformations.field_offload.runtime import has_library_members
 from loki_offload.transformations.time_step.places import Link, Place, place_of
-from loki_offload.transformations.variables import symbols_on
 
 _ZEROING = re.compile(r"get_view\s*\([^()]*,|zero\s*=")
 
@@ -45,7 +53,7 @@ def field_memories(
     if group is None or not has_library_members(project):
         return None
     for path in paths:
-        field = symbols_on(group.variable / path, project)[-1]
+        field = symbols_on_path(group.variable / path)[-1]
         place = place_of(group.variable / path, group, statement, project)
         if not (field and is_field(field) and place and place.links[-1].symbol is field):
             return None

@@ -174,7 +174,7 @@ def _declared(name: str, scope: SymbolTable, project: Project) -> Symbol | None:
     if not isinstance(root, Symbol):
         return None
     home = project.scopes.module(root.owner.name, root.owner) if module_of(root) else None
-    return symbols_along(project.scope(home).symbols.get(root.name) if home else root, members, project)[-1]
+    return symbols_along(project.scope(home).symbols.get(root.name) if home else root, members)[-1]
 
 
 class _Row:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from loki_offload.analysis import Mode, Procedure, Symbol, Variable, intrinsic_call, jumps_out
+from loki_offload.analysis import Mode, Procedure, Symbol, Variable, intrinsic_call, jumps_out, symbols_on_path
 from loki_offload.fortran import (
     Assignment,
     Edit,
@@ -23,7 +23,6 @@ from loki_offload.fortran.words import names_in, without_inquiries
 from loki_offload.symbolic import formula
 from loki_offload.transformations.offload import Buffer, Launch, Region
 from loki_offload.transformations.syntax import directives_before
-from loki_offload.transformations.variables import symbols_on
 
 from ..model.device_code import DeviceCode, launch, routine_of, statements_in
 from .additions import Additions
@@ -168,7 +167,7 @@ def _may_change_unnamed(elements: list[Element], sizes: str, place: Element, cod
 
 def _reach(variable: Variable, code: DeviceCode) -> set[str]:
     """Which of POINTER and TARGET lie on the way to what may hold an integer."""
-    *way, last = symbols_on(variable, code.project)
+    *way, last = symbols_on_path(variable)
     if last and last.type and last.type.keyword in ("real", "doubleprecision", "logical", "complex", "character"):
         return set()
     return {"pointer", "target"}.intersection(a for symbol in (*way, last) if symbol for a in symbol.attributes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import chain
 
-from loki_offload.analysis import DEFAULT, DOUBLE, Invocation, Mode, Project, Symbol, Variable, listed
+from loki_offload.analysis import DEFAULT, DOUBLE, Invocation, Mode, Project, Symbol, Variable, listed, symbols_on_path
 from loki_offload.diagnostics import Location
 from loki_offload.fortran import (
     Call,
@@ -23,7 +23,7 @@ from loki_offload.fortran import (
 from loki_offload.passes import Context, fingerprint
 from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.syntax import plain
-from loki_offload.transformations.variables import attributes_on, keyword_of, symbols_on
+from loki_offload.transformations.variables import attributes_on, keyword_of
 
 from ..editing.additions import Additions
 from ..model.device_code import Body, DeviceCode, routine_of
@@ -123,7 +123,7 @@ def _may_see(read: _ReadOnHost, written: Variable, project: Project) -> bool:
 
 def _address_of(variable: Variable, project: Project) -> tuple[str, str]:
     """Whether it is a `pointer`, a `member` of what one shows, a `target` or none of these, and its type."""
-    attributes, symbol = attributes_on(variable, project), symbols_on(variable, project)[-1]
+    attributes, symbol = attributes_on(variable), symbols_on_path(variable)[-1]
     if not symbol or "imported" in symbol.attributes or attributes.isdisjoint(("pointer", "target")):
         return "", ""
     attribute = "pointer" if "pointer" in symbol.attributes else "member" if "pointer" in attributes else "target"

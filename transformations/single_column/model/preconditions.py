@@ -87,7 +87,7 @@ class Preconditions:
         return intrinsic_call(self._place, self._project.scopes, intrinsic, *arguments)
 
     def _along(self, reference: Reference, root: Symbol) -> list[Symbol | None]:
-        return symbols_along(root, [part.name for part in reference.parts[1:]], self._project)
+        return symbols_along(root, [part.name for part in reference.parts[1:]])
 
     def _is_scalar(self, expression: Expression) -> bool:
         if isinstance(expression, Reference) and (root := self.symbol(expression.name)):

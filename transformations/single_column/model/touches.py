@@ -307,7 +307,7 @@ def _behind(code: DeviceCode, kernel: Routine, dummy: str, count: int) -> Touch:
 
 def _changes_own_copy(touch: Touch, code: DeviceCode) -> bool:
     is_copy = touch.writes and "value" in touch.variable.root.attributes
-    return is_copy and "pointer" not in attributes_on(touch.variable, code.project)
+    return is_copy and "pointer" not in attributes_on(touch.variable)
 
 
 def _explicit_bounds(symbol: Symbol) -> str | None:

@@ -77,7 +77,7 @@ class BlockMaxima:
         if not isinstance(root, Symbol):
             is_intrinsic = not is_hidden(reference.name, self._loop, project.scopes)
             return is_intrinsic and reference.name.removeprefix(ALIAS_PREFIX) in _ON_THE_HOST
-        path = symbols_along(root, [part.name for part in reference.parts[1:]], project)
+        path = symbols_along(root, [part.name for part in reference.parts[1:]])
         last = path[-1]
         if last is None or not last.rank:
             return last is not None and reference.parts[-1].arguments is None

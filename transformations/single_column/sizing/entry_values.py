@@ -12,7 +12,7 @@ from functools import partial
 from itertools import count, takewhile
 from typing import NamedTuple
 
-from loki_offload.analysis import Mode, Symbol, Variable, intrinsic_call, intrinsic_name
+from loki_offload.analysis import Mode, Symbol, Variable, intrinsic_call, intrinsic_name, symbols_on_path
 from loki_offload.fortran import (
     Assignment,
     Block,
@@ -31,7 +31,6 @@ from loki_offload.fortran import (
 )
 from loki_offload.fortran.words import ALIAS_PREFIX, INQUIRY, arguments_of, bracketed, names_in
 from loki_offload.symbolic import Expr, formula
-from loki_offload.transformations.variables import symbols_on
 
 from ..editing.references import rewritten
 from ..model.device_code import Body, DeviceCode, routine_of, statements_in
@@ -271,7 +270,7 @@ class EntryValues:
 
     def _surely_apart(self, variable: Variable) -> Variable:
         """The whole object, if a member may have another name too: through a pointer, or a parent component."""
-        members = symbols_on(variable, self._code.project)[1:]
+        members = symbols_on_path(variable)[1:]
         is_plain = all(member and "pointer" not in member.attributes for member in members)
         return variable if is_plain else variable.root.variable
 

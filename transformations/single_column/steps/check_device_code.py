@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from loki_offload.analysis import FINALISATION, Invocation, Mode, Symbol, callee_names, declared_type, jumps_out, listed
+from loki_offload.analysis import FINALISATION, Invocation, Mode, Symbol, callee_names, jumps_out, listed
 from loki_offload.diagnostics import Diagnostic, Refusal
 from loki_offload.fortran import (
     Allocation,
@@ -14,7 +14,6 @@ from loki_offload.fortran import (
     Block,
     Edit,
     Entry,
-    File,
     Forall,
     InputOutput,
     Loop,
@@ -26,12 +25,13 @@ from loki_offload.fortran import (
     Unknown,
 )
 from loki_offload.fortran.words import names_in, without_inquiries
+from loki_offload.transformations.relinking.misfits import misfits_in
 
 from ..messages.marks import expect_messages, key_of
 from ..messages.output import output_of
 from ..messages.statuses import way_out_of_jump
 from ..model.builds import PREPROCESS
-from ..model.device_code import Body, DeviceCode, Site, routine_of
+from ..model.device_code import Body, DeviceCode, routine_of
 from ..model.saved_scratch import kept_values
 from ..model.skimming import words
 from ..model.translation import home_module
@@ -157,26 +157,6 @@ def _statement(statement: Statement, code: DeviceCode) -> Iterator[Diagnostic]:
         yield statement.error("device-cannot-run", f"{what} cannot be put on the device", way_out)
 
 
-def _mismatches(site: Site, code: DeviceCode) -> Iterator[Diagnostic]:
-    """Older code relies on an external routine having no interface. Its twin is in a module, and so has one."""
-    project = code.project
-    for name, actual in site.target.arguments.items():
-        dummy, given, variable = project.lookup(name, site.callee.last), project.type(actual), project.resolve(actual)
-        wanted = declared_type(dummy) if isinstance(dummy, Symbol) else None
-        if not (wanted and wanted.category and given.category) or None in (wanted.rank, given.rank):
-            continue
-        starts_sequence = given.category == "character" or (variable and variable.steps[-1].subscripts)
-        if wanted.category != given.category:
-            message = f"this is {given.category}, but `{name}` of `{site.callee.name}` is {wanted.category}"
-        elif wanted.rank and not (given.rank or starts_sequence):
-            message = f"this is a scalar, but `{name}` of `{site.callee.name}` is an array"
-        elif given.rank and not wanted.rank and "elemental" not in site.callee.signature.prefixes:
-            message = f"this is an array, but `{name}` of `{site.callee.name}` is a scalar"
-        else:
-            continue
-        yield actual.error("device-cannot-run", message, "make them agree, as the device's call has an interface")
-
-
 def _call(invocation: Invocation, body: Body, code: DeviceCode) -> Iterator[Diagnostic]:
     place = invocation.reference.statement.fragment(*invocation.reference.parts[-1][1:3])
     name, targets = invocation.name, invocation.targets
@@ -190,8 +170,9 @@ def _call(invocation: Invocation, body: Body, code: DeviceCode) -> Iterator[Diag
         if isinstance(body, Routine) and targets[0].routine in code.kernels[code.kernels.index(body) :]:
             message = f"`{name}` is called recursively, so the stack that a thread needs is not known"
             yield place.error("device-cannot-run", message, "write the recursion as a loop")
-        if isinstance(site.callee.parent, File):
-            yield from _mismatches(site, code)
+        for dummy, actual in misfits_in(invocation, code.project):
+            message = f"this has another type or rank than `{dummy}` of `{name}`"
+            yield actual.error("device-cannot-run", message, "make them agree, as the device's call has an interface")
     elif invocation.intrinsic:
         yield place.error("device-cannot-run", f"`{name}` runs on the host alone", "move it out of the block loop")
     elif code.project.excludes(invocation) or (len(targets) == 1 and invocation.routines):

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from loki_offload.analysis import Access, Designator, Project, Symbol
 from loki_offload.analysis.names.derived_types import component, holds_pointers, type_of
 from loki_offload.diagnostics import Location
-from loki_offload.fortran import Node
+from loki_offload.fortran import Node, under
 from loki_offload.fortran.builder import declaration, indented
 from loki_offload.fortran.words import names_in
+from loki_offload.transformations.variables import with_members
 
 _INQUIRIES = ("lbound", "loc", "sizeof", "ubound")
 
@@ -128,7 +129,8 @@ class Calls:
             lines = when(guard, lines)
         # The user's code may have given these names another meaning.
         tests = sorted({guard.partition("(")[0] for guard in guards} - names_in(str(data)))
-        return ["block", *indented([declaration("intrinsic", *tests), *lines]), "end block"] if tests else lines
+        lines = ["block", *indented([declaration("intrinsic", *tests), *lines]), "end block"] if tests else lines
+        return under(with_members("", [symbol for _, _, symbol in data.steps[1:]]), lines)
 
     def launch(self, place: Node, is_due: bool) -> str:
         return f"call loki_device_launch({self._site(place, '', is_due)})"
