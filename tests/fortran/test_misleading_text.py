@@ -159,3 +159,13 @@ def test_the_dummies_of_an_entry_are_copied_back():
     )
     changes = ("t(n, nb)", "t(n, nb), q(n, nb)"), ("end subroutine driver", f"{second}end subroutine")
     assert_same(DataOffload(), edited(*changes, main=MAIN.replace("driver", "other")), emulate=True)
+
+
+def test_a_call_of_a_body_without_its_dummies_says_so():
+    files = {
+        "a.F90": "module parts\ninterface\nmodule subroutine warm(t)\nreal :: t\nend subroutine\nend interface\nend\n",
+        "b.F90": "submodule (parts) body\ncontains\nmodule procedure warm\nt = 1\nend procedure\nend submodule\n",
+        "c.F90": "subroutine driver(t)\nuse parts\ncall warm(t)\nend subroutine\n",
+    }
+    message = "`warm` is a MODULE PROCEDURE body, at b.F90:3:1, and those are not followed"
+    assert errors(files, DataOffload()) == [(3, message)]

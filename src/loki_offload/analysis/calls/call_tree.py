@@ -171,6 +171,10 @@ class CallTree:
             message = f"no source defines `{name}` with these arguments"
             if entry := sources.entry(name):
                 message, way_out = _about_entry(entry)
+            namesakes = (each for path in defining for each in sources.file(path).all_routines() if each.name == name)
+            if body := next((each for each in namesakes if each.signature.kind == "procedure"), None):
+                message = f"`{name}` is a MODULE PROCEDURE body, at {body.header.location}, and those are not followed"
+                way_out = "repeat its header and dummies there, as in `module subroutine`, or set `strict: false`"
             if not defining and (lookalike := sources.lookalike(name)):
                 message, way_out = _about_lookalike(name, *lookalike)
             self.diagnostics.append(Diagnostic("missing-callee", message, place, way_out))
