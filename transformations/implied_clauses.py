@@ -61,15 +61,16 @@ def _temporaries(loop: Element, uses: dict[Symbol, list[Access]], routine: Routi
 
 
 def _is_current_on_device(symbol: Symbol, launch: Directive, project: Project) -> bool:
-    """Whether a region around a launch maps a scalar, and it is device code that has set it last."""
+    """Whether a region around a launch maps a scalar, which device code has set, and host code there does not."""
     routine = launch.enclosing(Routine)
     lines = list(routine.find(Directive)) if routine and neutral_name(launch) in _LAUNCHES else []
     bodies = (_region_body(line) for line in lines if neutral_name(line) == "structured-data" and _names(line, symbol))
     body = next((body for body in bodies if any(each.holds(launch) for each in body)), [])
-    writes = (each for each in project.accesses(*body) if each.variable.root is symbol and each.mode & Mode.WRITE)
-    earlier = [each.statement for each in writes if each.statement.start < [*launched_by(launch)][-1].end]
-    launched = (each for line in lines if neutral_name(line) in _LAUNCHES for each in launched_by(line))
-    return bool(earlier) and any(each.holds(earlier[-1]) for each in launched)
+    writes = [each for each in project.accesses(*body) if each.variable.root is symbol and each.mode & Mode.WRITE]
+    launched = [each for line in lines if neutral_name(line) in _LAUNCHES for each in launched_by(line)]
+    if not all(any(each.holds(write.statement) for each in launched) for write in writes):
+        return False
+    return any(write.statement.start < each.end for write in writes for each in launched_by(launch))
 
 
 def _names(region: Directive, symbol: Symbol) -> bool:

@@ -13,9 +13,11 @@ from loki_offload.analysis import (
     holds_pointers,
     symbols_on_path,
 )
-from loki_offload.fortran import Reference, Statement, compiled_when
+from loki_offload.fortran import Node, Reference, Statement, compiled_when
 from loki_offload.transformations.syntax import squeezed
 
+_MACRO = re.compile(r"\b[A-Za-z_]\w*")
+_TEST = re.compile(r"^[ \t]*#[ \t]*(?:el)?if(?:n?def)?\b(.*)", re.M)
 _SETS_MACROS = re.compile(r"^[ \t]*#[ \t]*(define|undef|include(?!.*\.intfb\.h))", re.M)
 _SPELLINGS = {"doubleprecision": "real", "doublecomplex": "complex"}
 
@@ -36,16 +38,17 @@ def symbols_along(start: Symbol | None, members: Sequence[str]) -> list[Symbol |
     return symbols_on_path(Variable(start, tuple(members))) if start else [None] * (len(members) + 1)
 
 
-def with_members(test: str, members: Iterable[Symbol | None]) -> str:
-    """A preprocessor test, narrowed to the builds whose types have some members.
+def with_members(test: str, members: Iterable[Symbol | None], place: Node) -> str:
+    """A preprocessor test for a place, narrowed to the builds whose types have some members.
 
-    A test from another file is taken over only if that file cannot have set its macros itself.
+    Files may be compiled with different macros, so a member's test counts only if the place's file tests them too.
     """
     tests = [test]
     for member in (member for member in members if member and any(e.declaration.conditions for e in member.entities)):
-        places = (entity.declaration.conditions for entity in member.entities)
-        if not _SETS_MACROS.search(member.owner.source.text):
-            tests.append(compiled_when(places, member.owner.conditions))
+        own = compiled_when((entity.declaration.conditions for entity in member.entities), member.owner.conditions)
+        asked = {"defined", *_MACRO.findall(" ".join(_TEST.findall(place.source.text)))}
+        if asked.issuperset(_MACRO.findall(own)) and not _SETS_MACROS.search(member.owner.source.text):
+            tests.append(own)
     parts = dict.fromkeys(filter(None, tests))
     return " && ".join(f"({part})" if len(parts) > 1 else part for part in parts)
 

@@ -251,6 +251,7 @@ def test_a_block_loop_stays_one_if_its_calls_launch_nothing(index, call):
 AT_T, AT_Q = ({"module": SHOWN, "setup": f"shown => host(:,:,:,{place})"} for place in (1, 2))
 ON_THE_HOST = {
     "read": AT_Q | {"end": "print *, shown\nend do"},
+    "read_of_an_input": AT_T | {"end": "print *, shown\nend do"},
     "store": AT_T | {"end": "shown = k\nend do"},
     "other_slice": {"end": "host(:,:,:,3) = host(:,:,:,4) + k\nend do"},
     "fetch": {
@@ -291,6 +292,14 @@ def with_host_code(case):
 @pytest.mark.parametrize("case", ON_THE_HOST)
 def test_host_code_in_a_region_may_reach_a_field_by_another_name(case, mover):
     assert_same(MOVERS[mover], with_host_code(case), emulate=True)
+
+
+@pytest.mark.parametrize("transfers", ["field_api", "directives"])
+@pytest.mark.parametrize("aim", [AT_T, AT_Q], ids=["input", "output"])
+def test_a_handwritten_launch_may_reach_a_field_by_another_name(aim, transfers):
+    launch = "!$acc kernels\nshown = shown + k\n!$acc end kernels\nend do"
+    pipeline = SccField(field_group_types=GROUPS, transfers=transfers)
+    assert_same(pipeline, program(**TIME_LOOP | aim | {"end": launch}), emulate=True)
 
 
 @pytest.mark.parametrize("case", ["read", "store", "fetch", "overwritten_field"])

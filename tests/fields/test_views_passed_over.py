@@ -85,8 +85,9 @@ def program(aiming, work="call kernel(st%extra%p)", types="", routines=""):
         f"do i = 1, self%active\n{AIM}\nend do",
         "do i = 2, 3\ncall self%tracers(i)%update_view(ib)\nend do",
         f"do i = 1, 1\n{AIM}\nend do\ndo i = self%active + 1, 3\n{AIM}\nend do",
+        f"do i = 1, size(self%tracers, dim=1)\n{AIM}\nend do",
     ],
-    ids=["member", "nested", "two-loops"],
+    ids=["member", "nested", "two-loops", "all"],
 )
 def test_a_view_beyond_the_bounds_of_the_loop_is_null(aiming, work):
     assert not assert_same(PIPELINE, program(aiming, work)).warnings

@@ -108,11 +108,6 @@ FORMS = {
             routine("run(phase)", "integer :: phase", f"{OLD}, phase, water, land, sea"),
         ),
     ),
-    "included constants": model(
-        "use home\ncall run",
-        home=module("home", '#include "sizes.h"', routine("run", f"{OLD}, levels")),
-        sizes_h="integer, parameter :: levels = 3\n",
-    ),
     "interface in a renamed module": model(
         "use home, only: run, far\ncall run\ncall far",
         home=module("home", f"interface\n{routine('far')}end interface", routine("run", "call far")),
@@ -220,6 +215,10 @@ UNSHAREABLE = {
     "included": {
         "home": module("home", '#include "n.h"', routine("run", "n = n + 1", OLD)),
         "n_h": "integer :: n = 1\n",
+    },
+    "included file declares": {
+        "home": module("home", '#include "n.h"', routine("run", f"{OLD}, n")),
+        "n_h": "integer, parameter :: n = 1\n",
     },
 }
 

@@ -20,8 +20,9 @@ PLAIN_USE = "use hooks, only: one, tick"
         ("use hooks, only: two, &\n#ifndef QUIET\n  tick, &\n#endif\n  one", ""),
         ("use hooks, only: two &\n#ifndef QUIET\n  , tick &\n#endif\n  , one", ""),
         ("use hooks, only: one, &\n#ifndef QUIET\n  two, &\n#endif\n  tick", ""),
+        ("use hooks, only: one &\n#ifndef QUIET\n  , two &\n#endif\n  , tick", ""),
     ],
-    ids=["include", "macro", "comma after", "comma before", "no comma"],
+    ids=["include", "macro", "comma after", "comma before", "no comma", "last line"],
 )
 def test_an_only_list_stays_whole_enough(use, more, flags):
     driver = f"subroutine driver\n{use}\nimplicit none\n#ifndef QUIET\ncall tick\n#endif\n{more}\nprint *, one\nend\n"

@@ -142,3 +142,11 @@ def test_an_argument_that_is_moved_by_hand_keeps_its_values_on_the_device():
 def test_an_argument_moves_within_a_time_step():
     files = given("table = 3\ncall step(table, kept)\nprint *, kept\ncall step(kept, own)")
     assert_same(Scc(resident_in=("main",)), files, emulate=True)
+
+
+def test_directives_by_hand_may_know_the_data_only_as_a_dummy():
+    library = "subroutine start(x)\nreal(8) :: x(4,3)\n!$acc kernels\nx = 7\n!$acc end kernels\nend\n"
+    library += "subroutine fetch(x)\nreal(8) :: x(4,3)\n!$acc update self(x)\nend\n"
+    calls = "!$acc update device(kept)\ncall start(kept)\ncall step(own, kept)\ncall fetch(kept)"
+    files = given(calls) | {"library.F90": library}
+    assert [each.code for each in assert_same(Scc(), files, emulate=True).warnings] == ["declared-argument"]

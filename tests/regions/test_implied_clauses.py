@@ -3,7 +3,7 @@
 import pytest
 
 from loki_offload.transformations.pragma_model import PragmaModel
-from support import NVPTX_OPENMP, PLAIN, assert_same
+from support import INTEL_DEVICE, NVPTX_OPENMP, PLAIN, assert_same
 
 PROGRAM = """\
 subroutine driver(a, b)
@@ -73,3 +73,11 @@ end do
 def test_openmp_gives_the_results_of_the_original(body):
     files = {"main.F90": PROGRAM.format(body=body)}
     assert_same(PragmaModel("openmp"), files, toolchains=(PLAIN, NVPTX_OPENMP), emulate=True)
+
+
+def test_a_launch_changes_the_value_that_the_host_has_set():
+    launch = "!$loki serial\nt = t * 2\nb(1,1) = t\n!$loki end serial"
+    body = f"!$loki structured-data inout(b) create(t)\nt = 5\n{launch}\n!$loki end structured-data"
+    files = {"main.F90": PROGRAM.format(body=body)}
+    checked = assert_same(PragmaModel("openmp"), files, toolchains=(PLAIN, INTEL_DEVICE))
+    assert "!$omp target\n" in checked.files["main.F90"]

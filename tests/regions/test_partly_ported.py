@@ -91,3 +91,14 @@ def test_a_private_member_cannot_be_mapped(kind):
 def test_a_private_member_can_be_promised():
     files = program(work=APPLY, private="private", around="!$acc data copy(b)", after="!$acc end data")
     assert_same(Offload(present_on_device=True), files, toolchains=(PLAIN, OPENACC), emulate=True)
+
+
+def test_private_bindings_leave_the_members_public():
+    files = program(work=APPLY, around="!$acc exit data delete(s%v)\n!$acc exit data delete(s)")
+    files["main.F90"] = files["main.F90"].replace("end type", "contains\nprivate\nprocedure, nopass :: add\nend type")
+    assert_same(Scc(), files, emulate=True)
+
+
+def test_a_construct_that_the_build_leaves_out_is_host_code():
+    more = "#ifdef PORTED\n!$acc kernels\n#endif\nb = b + 1\n#ifdef PORTED\n!$acc end kernels\n#endif"
+    assert_same(Scc(), program(more), emulate=True)

@@ -140,6 +140,12 @@ IN_PLACE = {
 }
 
 
+def test_targets_may_be_passed_by_their_first_elements():
+    files = program(gang(body="call kernel(nproma, nlev, table, pt(1,1,ibl), pq(1,1,ibl))"))
+    files["driver.F90"] = files["driver.F90"].replace("real(8), intent(in", "real(8), target, intent(in")
+    assert_same(offload(**BUDGET), files)
+
+
 @pytest.mark.parametrize("case", IN_PLACE)
 def test_one_array_may_be_given_for_input_and_output(case):
     assert_same(

@@ -33,6 +33,13 @@ def test_a_table_that_is_written_or_has_two_names_on_the_device(body):
     assert "is in an EQUIVALENCE" in refusal_of(Scc(), *with_tables(body)).message
 
 
+def test_a_table_that_the_driver_changes_by_another_name():
+    files, drivers = with_tables("ps(jl) = flat(jl)")
+    files["drivers.F90"] = files["drivers.F90"].replace("use kernels", "use kernels\nuse tables")
+    files["drivers.F90"] = files["drivers.F90"].replace("!$loki data", "!$loki data\ncube = 9")
+    assert "is in an EQUIVALENCE" in refusal_of(Scc(), files, drivers).message
+
+
 @pytest.mark.parametrize(("pipeline", "toolchains"), MODELS)
 def test_a_driver_with_assumed_size_arrays(pipeline, toolchains):
     text = driver("driver", f"call physics{CALL}").replace("nlev, nblk)", "nlev, *)")

@@ -250,10 +250,11 @@ def test_a_sum_has_the_kind_of_each_build():
     assert_same_in_both_builds(in_kernel(body, "real(rk) :: z(klon, klev)", "use chosen"), ["drive_physics"])
 
 
-def with_optional_member(top=""):
+def with_optional_member(top="", is_tested=True):
     types = f"type settings\nreal(wp) :: a = 2\n{ONLY_A('real(wp), allocatable :: b(:)')}end type\ntype(settings) :: o"
     body = COLUMNS("ps(jl) = o%a\n" + ONLY_A("ps(jl) = o%b(1)"))
     files, drivers = around_kernels({"physics": (body,)}, module=types, uses="use kernels", setup=ONLY_A("o%b = [5]"))
+    files["drivers.F90"] = ONLY_A("! With the further member") * is_tested + files["drivers.F90"]
     return files | {name: top + files[name] for name in ("kernels.F90", "main.F90")}, drivers
 
 
@@ -264,3 +265,7 @@ def test_a_member_that_only_some_builds_declare(flags):
 
 def test_a_member_under_a_macro_of_its_own_file_is_mapped_by_a_driver_that_lacks_the_macro():
     assert_same(Scc(), *with_optional_member("#define A\n"), emulate=True)
+
+
+def test_a_driver_that_knows_nothing_of_a_macro_maps_the_member_under_it():
+    assert "#if" not in transformed(Scc(), *with_optional_member(is_tested=False)).files["drivers.F90"]

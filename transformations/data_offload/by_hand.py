@@ -10,15 +10,17 @@ from loki_offload.fortran import Directive, Statement, parse_expression
 from loki_offload.transformations.syntax import launched_by
 
 _LAUNCH = re.compile(r"parallel|kernels|serial")
+_OPENACC = {"defined(_OPENACC)", "_OPENACC"}  # a build without it has no device
 _VARIABLE = re.compile(r"[a-z][\w%]*(\(|$)")  # not a COMMON block or a modifier
 
 
 def launched_in(region: Region) -> set[Statement]:
-    """The statements of its compute constructs. An IF clause may leave one on the host."""
+    """The statements of its compute constructs. An IF clause or the preprocessor may leave one on the host."""
     lines = (line for line in region.statements if isinstance(line, Directive) and line.sentinel in ("acc", "loki"))
     launches = (line for line in lines if _LAUNCH.match(line.mask))
-    bodies = (launched_by(line) for line in launches if all(clause.name != "if" for clause in clauses_of(line)))
-    return {statement for body in bodies for element in body for statement in element.find(Statement)}
+    sure = (line for line in launches if all(clause.name != "if" for clause in clauses_of(line)))
+    bodies = (each for line in sure for each in launched_by(line) if line.build_tests <= each.build_tests | _OPENACC)
+    return {statement for element in bodies for statement in element.find(Statement)}
 
 
 def sent_by(directive: Directive, project: Project) -> list[Variable]:

@@ -44,8 +44,7 @@ class DeclaredArguments:
                 above = self._given_to(link.caller) if link.caller else ()
                 chain += (each for each in above if each.dummy == link.name and each not in chain)
             for link in (link for link in chain if not link.caller):
-                by_hand = any(_COMPUTES_OR_FETCHES.search(self._texts[path]) for path in self._naming(link.name))
-                self._context.facts.add(driver, DeclaredArgument(first.dummy, link.name, link.place, by_hand))
+                self._context.facts.add(driver, DeclaredArgument(first.dummy, link.name, link.place, self._by_hand))
 
     def _given_to(self, routine: str) -> list[_Given]:
         name = routine.rpartition("#")[2]
@@ -59,6 +58,11 @@ class DeclaredArguments:
     def _naming(self, name: str) -> list[Path]:
         word = re.compile(rf"\b{re.escape(name)}\b")
         return [path for path, text in self._texts.items() if name in text and word.search(text)]
+
+    @cached_property
+    def _by_hand(self) -> bool:
+        """Any file may be given the data as an argument."""
+        return any(map(_COMPUTES_OR_FETCHES.search, self._texts.values()))
 
     @cached_property
     def _texts(self) -> dict[Path, str]:

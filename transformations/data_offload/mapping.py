@@ -116,7 +116,7 @@ class Mapper:
         text = "%".join([*parts, item.links[-1].spelling])
         places = (access.statement.conditions for access in item.accesses)
         used = compiled_when(places, self._region.opening.conditions)
-        compiled = with_members(used, [link.symbol for link in item.links[1:]])
+        compiled = with_members(used, [link.symbol for link in item.links[1:]], self._region.opening)
         root = item.variable.root
         has_address = not attributes_on(item.variable).isdisjoint(("pointer", "target"))
         reached = Mapping(

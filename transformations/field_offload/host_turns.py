@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from loki_offload.analysis import Access, Mode, jump_target, jumps_out, parallel_around
 from loki_offload.fortran import Directive, Edit, Element, Jump, Loop, Statement, insert_after, insert_before
+from loki_offload.transformations.data_offload.by_hand import launched_in
 from loki_offload.transformations.field_offload.region import RegionOffload
 from loki_offload.transformations.field_offload.runtime import postponed_call
 from loki_offload.transformations.time_step.anchors import with_directives
@@ -15,6 +16,7 @@ def host_turns(offload: RegionOffload, accesses: Sequence[Access], fields: str, 
     """The calls go around the largest piece of pure host code, so that a host loop does not copy in every turn."""
     region = offload.region
     device_code = [each for each in region.statements if each.executable and offload.placement.on_device(each)]
+    device_code += launched_in(region)
     pieces: dict[Element, bool] = {}
     for access in (access for access in accesses if region.holds(access.statement)):
         around = (outer for outer in region.around(access.statement) if not any(map(outer.holds, device_code)))

@@ -9,6 +9,7 @@ from dataclasses import replace
 from loki_offload.analysis import Access, Mode, Project, Symbol, Variable, statements_anywhere, symbols_on_path
 from loki_offload.fortran import Edit, Element, Loop, Module, Statement, builder, compiled_when
 from loki_offload.passes import Context, Tasks
+from loki_offload.transformations.data_offload.by_hand import launched_in
 from loki_offload.transformations.field_api import is_field
 from loki_offload.transformations.field_offload.driver import DriverVariables
 from loki_offload.transformations.field_offload.pointers import shared_conditions
@@ -62,10 +63,11 @@ def other_names(offloads: Sequence[RegionOffload], start: Element, variables: Dr
     found: dict[Variable, list[Access]] = {}
     on_host: dict[Variable, list[Access]] = {}
     for offload in offloads if pointers else ():
+        launched = launched_in(offload.region)
         for access in _candidates(offload, elements):
             if offload.placement.on_device(access.statement):
                 found.setdefault(access.variable, []).append(access)
-            elif clash := _as_it_clashes(access, offload, start):
+            elif clash := access if access.statement in launched else _as_it_clashes(access, offload, start):
                 on_host.setdefault(access.variable, []).append(clash)
     names = []
     for by_variable in (found, on_host):
@@ -101,7 +103,8 @@ def host_uses(offload: RegionOffload, offloads: Sequence[RegionOffload]) -> list
     aimed = {access.variable for each in offloads for access in each.views.other_accesses if _may_repoint(access)}
     through = (each for each in offload.views.other_accesses if each.variable in aimed and each.mode & Mode.UPDATE)
     uses = (*_candidates(offload, elements), *through)
-    return [access for access in uses if not offload.placement.on_device(access.statement)]
+    launched = launched_in(offload.region)
+    return [use for use in uses if not (offload.placement.on_device(use.statement) or use.statement in launched)]
 
 
 def _candidates(offload: RegionOffload, elements: set[str]) -> Iterator[Access]:

@@ -82,9 +82,12 @@ def without(statement: Statement, items: Sequence[Expression], dropped: Collecti
         spans = [(items[i].start, items[i + 1].start) for i in dropped if i < kept[-1]]
         spans += [(items[kept[-1]].end, items[-1].end)] if kept[-1] < len(items) - 1 else []
         crossed = [each for span in sorted(spans) for each in _CONDITIONAL.findall(statement.source.text, *span)]
-        if crossed and (own := _with_own_commas([items[i] for i in dropped])):
+        is_balanced = not crossed or (crossed[0] == "if" and crossed.count("if") == crossed.count("endif"))
+        # The line before a conditional ends with an ampersand, so the last line cannot just go.
+        loses_last_line = _CONDITIONAL.search(statement.source.text, items[kept[-1]].end, items[-1].end)
+        if crossed and not loses_last_line and (own := _with_own_commas([items[i] for i in dropped])):
             spans = own
-        elif crossed and (crossed[0] != "if" or crossed.count("if") != crossed.count("endif")):
+        elif not is_balanced:
             message = "this list must get shorter, but its commas stand in other preprocessor branches"
             raise statement.refusal("conditional-structure", message, "give each branch a statement, or pass --cpp")
         yield from (Edit(statement.source, *span, "") for span in spans)

@@ -188,7 +188,7 @@ def _repeated(module: Module, public: set[str], project: Project) -> set[str]:
     """The names that a copy declares again, with the same meaning. An enumerator has its value from its neighbours."""
     found = {name for _, constants in _enumerations(module) if not constants <= public for name in constants}
     for name, symbol in project.scope(module).symbols.items():
-        if symbol.common is not None or "parameter" in symbol.attributes:
+        if symbol.common is not None:
             found.update(name for entity in symbol.entities if entity.declaration.source is not module.source)
     return found
 

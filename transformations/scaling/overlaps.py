@@ -44,6 +44,7 @@ class Overlaps:
         """Those that may be one array, as in an in-place call. The runtime of the fields tests them itself."""
         fields = {transfer.pointer.lower() for transfer in self._mappings.plan.transfers}
         arrays = [each for each in self._arrays if each.picked_by and each.text.lower() not in fields]
+        arrays = [each for each in arrays if not any(map(self._starts_sequence, each.accesses))]
         return [
             array.cuts[0]
             for array in arrays
@@ -76,6 +77,11 @@ class Overlaps:
                 yield from _with_buffer(buffer, lines)
             elif array.item:
                 yield from self._residents.with_item(array.item, lines)
+
+    def _starts_sequence(self, access: Access) -> bool:
+        """An element of a pointer, which a shared buffer is, cannot stand for an array."""
+        is_for_array = access.designator and access.dummy and access.dummy.rank
+        return bool(is_for_array and access.designator and not self._loop.project.rank(access.designator.reference))
 
     def _all(self, cuts: Cuts) -> Iterator[_Array]:
         by_text: dict[str, list[Cut]] = {}

@@ -232,7 +232,7 @@ def _on_members(invocation: Invocation) -> Diagnostic:
 
 
 def _shares_storage(symbol: Symbol, body: Body, code: DeviceCode) -> bool:
-    """An EQUIVALENCE does no harm to a module's table that the device only reads, and by one of its names.
+    """An EQUIVALENCE does no harm to a module's table that the device only reads, and its driver has one name for.
 
     With OpenMP, gfortran 12 would reach it on the device by the host's symbol, and fail to link.
     """
@@ -242,9 +242,12 @@ def _shares_storage(symbol: Symbol, body: Body, code: DeviceCode) -> bool:
         names = names.union(*more)
     if len(names) == 1 or not isinstance(symbol.owner, Module) or code.context.directive != "openacc":
         return len(names) > 1
-    accesses = (access for statement in code.statements(body) for access in code.accesses(statement))
+    # The table may stay on the device while the driver's host code runs, which is only watched for this name.
+    accesses = code.project.accesses(*routine_of(body).executed)
     own = (each for each in accesses if each.variable.root.owner is symbol.owner and each.variable.root.name in names)
-    return any(each.mode & Mode.WRITE or (each.designator and each.variable.root is not symbol) for each in own)
+    return any(
+        each.variable.root is not symbol or (each.mode & Mode.WRITE and body.holds(each.statement)) for each in own
+    )
 
 
 def _variables(body: Body, code: DeviceCode) -> Iterator[Diagnostic]:

@@ -21,6 +21,7 @@ from loki_offload.fortran.units import Module, Routine
 from loki_offload.fortran.words import bracketed
 
 _PRESENCE = re.compile(r"(\.not\.)?present\((\w+)\)")
+_EXTENT = re.compile(r"(size|[lu]bound)\s*\(", re.I)  # a loop that goes by one is taken to reach all elements
 _LONGEST = 1000  # characters of a value
 _FUNCTIONS = frozenset({"abs", "allocated", "associated", "int", "max", "min", "mod", "size"})
 
@@ -93,7 +94,8 @@ class UpdateValues:
                 if loop is None or loop.step or not (step.symbol and step.symbol.is_derived):
                     continue
                 if loop.lower.key != "1" or loop.upper.key != f"size({whole})":
-                    picked, lower, upper = f"self${depth}${place}", self.of(loop.lower), self.of(loop.upper)
+                    picked, bounds = f"self${depth}${place}", map(self.of, (loop.lower, loop.upper))
+                    lower, upper = (None if bound and _EXTENT.search(bound.text) else bound for bound in bounds)
                     tests += [Value(f"{lower.text} <= {picked}", lower.needs)] if lower else []
                     tests += [Value(f"{picked} <= {upper.text}", upper.needs)] if upper else []
         return tests

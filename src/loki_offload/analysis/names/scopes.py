@@ -276,6 +276,8 @@ class Scope:
 
     def _declare(self, declaration: Declaration) -> None:
         if declaration.layout.type is None and declaration.sets_access:
+            if isinstance(self.owner, TypeDefinition) and _follows_contains(declaration, self.owner):
+                return  # it is about the bindings
             for name in [generic_name(entity.node.key) for entity in declaration.entities] or [""]:
                 self._visibility[name] = "public" in declaration.attributes
             return
@@ -312,6 +314,10 @@ class _PlainModuleScope(Scope):
             for entity in self._entities[name]:
                 symbol.declare(entity)
         return symbol
+
+
+def _follows_contains(statement: Statement, definition: TypeDefinition) -> bool:
+    return any(line.mask == "contains" and line.start < statement.start for line in definition.statements)
 
 
 def _merged(first: Meaning | None, second: Meaning | None) -> Meaning | None:

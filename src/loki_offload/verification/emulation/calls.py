@@ -130,7 +130,7 @@ class Calls:
         # The user's code may have given these names another meaning.
         tests = sorted({guard.partition("(")[0] for guard in guards} - names_in(str(data)))
         lines = ["block", *indented([declaration("intrinsic", *tests), *lines]), "end block"] if tests else lines
-        return under(with_members("", [symbol for _, _, symbol in data.steps[1:]]), lines)
+        return under(with_members("", [symbol for _, _, symbol in data.steps[1:]], place), lines)
 
     def launch(self, place: Node, is_due: bool) -> str:
         return f"call loki_device_launch({self._site(place, '', is_due)})"
