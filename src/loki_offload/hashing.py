@@ -10,6 +10,7 @@ from collections.abc import Iterable
 # The starts of the names of those that can change what Loki does, or which Loki an interpreter finds.
 LOKI_VARIABLES = ("LOKI_", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "PYTHONNOUSERSITE", "PYENV_VERSION")
 _MAX_BYTES = 64 << 20  # a larger file is too large to be a source, and reading it would hold up every build
+_COMPILED = (".so", ".pyd")  # the parser's library alone has megabytes, and only an installer changes it
 
 
 def fingerprint(*parts: str | bytes) -> str:
@@ -30,13 +31,13 @@ def fingerprint_of_joined(pieces: Iterable[bytes]) -> str:
 
 
 def file_fingerprint(path: str | os.PathLike[str]) -> str:
-    """That of a file's bytes, or "" if there is no such plain file or it cannot be read."""
+    """That of a file's bytes (of its size and time, if it is huge or compiled), or "" if it cannot be read."""
     try:
         if not os.path.isfile(path):  # noqa: PTH113 - a Path for each of thousands of files costs as much as the read
             return ""
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123
             status = os.fstat(file.fileno())
-            if status.st_size > _MAX_BYTES:
+            if status.st_size > _MAX_BYTES or os.fspath(path).endswith(_COMPILED):
                 return fingerprint(str(status.st_size), str(status.st_mtime_ns))
             return fingerprint(file.readall())
     except OSError:

@@ -149,8 +149,7 @@ def surely_for_all(elements: Predicate, atoms: Sequence[Atom]) -> list[Piece]:
 
 def _outside(piece: Piece, hole: Piece) -> Iterator[Piece]:
     cuts = [constraint for constraint in hole if constraint not in piece]
-    shared = _normal(piece + hole)
-    if cuts and (shared is None or is_empty(shared)):
+    if cuts and ((shared := _normal(piece + hole)) is None or is_empty(shared)):
         yield piece
         return
     # Products come last, so that their parts know the signs of the factors.
