@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import takewhile
 
 from loki_offload.directives import neutral_name
 from loki_offload.fortran import Directive, Element, Expression, Keyword, Loop, Preprocessor
@@ -38,17 +39,34 @@ def directives_before(element: Element) -> Iterator[Directive]:
 
 def launched_by(directive: Directive) -> Iterator[Element]:
     """The loop of a compute construct, or all up to its end, without the directives and preprocessor lines."""
-    assert directive.branch
-    siblings = directive.branch.body
-    first_word = (neutral_name(directive) or re.split(r"\W", directive.mask)[0]).split()[0]
     has_loop = _WITH_LOOP.search(directive.mask.partition("(")[0])
-    for element in siblings[siblings.index(directive) + 1 :]:
-        if isinstance(element, Directive) and element.starts_with(directive.sentinel, f"end {first_word}"):
+    for element in _after(directive):
+        if _ends(directive, element):
             return
         if not isinstance(element, Directive | Preprocessor):
             yield element
             if has_loop and isinstance(element, Loop):
                 return
+
+
+def end_of_launch(directive: Directive) -> Element | None:
+    """The directive that ends a compute construct, if it has one."""
+    *_, last = directive, *launched_by(directive)
+    lines = takewhile(lambda element: isinstance(element, Directive | Preprocessor), _after(last))
+    return next((line for line in lines if _ends(directive, line)), None)
+
+
+def _after(element: Element) -> list[Element]:
+    assert element.branch
+    siblings = element.branch.body
+    return siblings[siblings.index(element) + 1 :]
+
+
+def _ends(launch: Directive, element: Element) -> bool:
+    if not isinstance(element, Directive):
+        return False
+    first_word = (neutral_name(launch) or re.split(r"\W", launch.mask)[0]).split()[0]
+    return element.starts_with(launch.sentinel, f"end {first_word}")
 
 
 def listed(names: Sequence[str]) -> list[str]:

@@ -99,6 +99,33 @@ def test_private_bindings_leave_the_members_public():
     assert_same(Scc(), files, emulate=True)
 
 
-def test_a_construct_that_the_build_leaves_out_is_host_code():
-    more = "#ifdef PORTED\n!$acc kernels\n#endif\nb = b + 1\n#ifdef PORTED\n!$acc end kernels\n#endif"
-    assert_same(Scc(), program(more), emulate=True)
+IN_SOME_BUILDS = {
+    "kernels": "#ifdef PORTED\n!$acc kernels\n#endif\nb = b + 1\na = b\n#ifdef PORTED\n!$acc end kernels\n#endif",
+    "loop": "#ifdef PORTED\n!$acc parallel loop\n#endif\ndo i = 1, 4\nb(i,1) = b(i,2) + 1\nend do",
+    "with_a_switch": "#ifdef PORTED\n!$acc parallel loop if(n == 1)\n#endif\ndo i = 1, 4\na(i,1) = b(i,2)\nend do",
+}
+SWITCHED = {
+    "kernels": "!$acc kernels if(n == 1)\nb = b + 1\na = b\n!$acc end kernels",
+    "loop": "!$acc parallel loop if(n == 2)\ndo i = 1, 4\nb(i,1) = b(i,2) + 1\nend do",
+    "ended": "!$acc parallel loop if(n > 1 .or. n < 0)\ndo i = 1, 4\na(i,1) = b(i,2)\nend do\n!$acc end parallel loop",
+}
+AROUND = ["{}", "do k = 1, 2\nprint *, b\n{}\nend do"]
+
+
+@pytest.mark.parametrize("flags", [(), ("-DPORTED",)])
+@pytest.mark.parametrize("around", AROUND, ids=["alone", "in_host_loop"])
+@pytest.mark.parametrize("name", IN_SOME_BUILDS)
+def test_a_construct_that_the_build_leaves_out_is_host_code(name, around, flags):
+    files = program(around.format(IN_SOME_BUILDS[name]))
+    assert_same(Scc(), files, toolchains=(PLAIN, OPENACC), emulate=True, flags=flags)
+
+
+@pytest.mark.parametrize("around", AROUND, ids=["alone", "in_host_loop"])
+@pytest.mark.parametrize("name", SWITCHED)
+def test_an_if_clause_says_where_a_construct_runs(name, around):
+    assert_same(Scc(), program(around.format(SWITCHED[name])), toolchains=(PLAIN, OPENACC), emulate=True)
+
+
+def test_an_if_clause_must_keep_its_value():
+    files = program("!$acc kernels if(b(1,1) > 0)\nb = -b\n!$acc end kernels")
+    assert refusal_of(Scc(), files).code == "host-uses-data"

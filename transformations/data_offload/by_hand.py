@@ -3,24 +3,51 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from loki_offload.analysis import Project, Region, Variable
 from loki_offload.directives import clauses_of
-from loki_offload.fortran import Directive, Statement, parse_expression
-from loki_offload.transformations.syntax import launched_by
+from loki_offload.fortran import Directive, Element, Expression, Statement, compiled_when, parse_expression
+from loki_offload.transformations.syntax import end_of_launch, launched_by
 
 _LAUNCH = re.compile(r"parallel|kernels|serial")
 _OPENACC = {"defined(_OPENACC)", "_OPENACC"}  # a build without it has no device
 _VARIABLE = re.compile(r"[a-z][\w%]*(\(|$)")  # not a COMMON block or a modifier
 
 
-def launched_in(region: Region) -> set[Statement]:
-    """The statements of its compute constructs. An IF clause or the preprocessor may leave one on the host."""
+class Launched(NamedTuple):
+    """A statement or construct directly within a compute construct."""
+
+    element: Element
+    directive: Directive
+    compiled: str  # the preprocessor test without which it has no directive
+    switch: Expression | None  # the test of an IF clause
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether it runs on the device wherever it runs."""
+        return not (self.compiled or self.switch)
+
+    @property
+    def last(self) -> Element:
+        """The end of the compute construct, which after a loop needs no directive."""
+        return end_of_launch(self.directive) or self.element
+
+
+def launches_in(region: Region) -> Iterator[Launched]:
     lines = (line for line in region.statements if isinstance(line, Directive) and line.sentinel in ("acc", "loki"))
-    launches = (line for line in lines if _LAUNCH.match(line.mask))
-    sure = (line for line in launches if all(clause.name != "if" for clause in clauses_of(line)))
-    bodies = (each for line in sure for each in launched_by(line) if line.build_tests <= each.build_tests | _OPENACC)
-    return {statement for element in bodies for statement in element.find(Statement)}
+    for line in (line for line in lines if _LAUNCH.match(line.mask)):
+        tests = (clause.items[0] for clause in clauses_of(line) if clause.name == "if" and clause.items)
+        switch = next((parse_expression(line, test.begin, test.stop) for test in tests), None)
+        for element in launched_by(line):
+            own = [each for each in line.conditions if each.test not in element.build_tests | _OPENACC]
+            yield Launched(element, line, compiled_when([own]), switch)
+
+
+def launched_in(region: Region) -> set[Statement]:
+    """The statements that its compute constructs surely run on the device."""
+    return {statement for each in launches_in(region) if each.is_sure for statement in each.element.find(Statement)}
 
 
 def sent_by(directive: Directive, project: Project) -> list[Variable]:

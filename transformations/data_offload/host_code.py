@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from loki_offload.analysis import (
     Access,
+    Flow,
     Mode,
     Placement,
     Project,
@@ -21,18 +22,20 @@ from loki_offload.fortran import (
     Element,
     Loop,
     Statement,
+    builder,
     compiled_when,
     insert_after,
     insert_before,
 )
-from loki_offload.transformations.data_offload.by_hand import sent_by
+from loki_offload.transformations.data_offload.by_hand import Launched, sent_by
 from loki_offload.transformations.data_offload.items import private_member
 from loki_offload.transformations.data_offload.mapping import MappedItem
 from loki_offload.transformations.data_offload.other_names import OtherNames
 from loki_offload.transformations.offload import Mapping, Plan, Update
-from loki_offload.transformations.variables import place_of, symbols_along
+from loki_offload.transformations.variables import attributes_on, place_of, symbols_along
 
 _INDIRECT = ("pointer", "allocatable")
+_COPIED = ("in", "inout", "out")
 
 
 class HostCode:
@@ -43,14 +46,14 @@ class HostCode:
         region: Region,
         project: Project,
         placement: Placement,
-        launched: Collection[Statement],
+        launched: Sequence[Launched],
         other_names: OtherNames,
     ) -> None:
         self._region, self._project, self._other_names = region, project, other_names
         executed = [statement for statement in region.statements if statement.executable]
-        self._device_code = {
-            statement for statement in executed if statement in launched or placement.on_device(statement)
-        }
+        sure = {statement for each in launched if each.is_sure for statement in each.element.find(Statement)}
+        self._device_code = {statement for statement in executed if statement in sure or placement.on_device(statement)}
+        self._unsure = [each for each in launched if not each.is_sure]
         on_host = (statement for statement in executed if statement not in self._device_code)
         self._uses_by_statement = {statement: self._uses_in(statement) for statement in on_host}
         # An update by hand would put the host's old values over those of the device.
@@ -61,6 +64,8 @@ class HostCode:
 
     def has_other_name_for(self, mapping: MappedItem) -> bool:
         """If so, no proof that goes by its own name has seen all the reads of its old values."""
+        if any(self._by_saved_pointer(statement, mapping) for statement in self._uses_by_statement):
+            return True
         return any(any(self._by_other_names(access, mapping)) for access in self._uses)
 
     def assignments_in_place(self, mappings: list[MappedItem]) -> Iterator[Edit]:
@@ -73,6 +78,7 @@ class HostCode:
                 yield from in_place(access, self._region.routine, self._project)
 
     def updates(self, mappings: list[MappedItem], plan: Plan) -> Iterator[Edit]:
+        switched: dict[Directive, tuple[Launched, list[Mapping], list[Mapping]]] = {}
         for piece, touched in self._touches(mappings).items():
             before: list[Mapping] = []
             after: list[Mapping] = []
@@ -82,18 +88,45 @@ class HostCode:
                 self._check(piece, mapping, accesses[0], writes, bool(parts))
                 compiled = compiled_when((access.statement.conditions for access in accesses), piece.conditions)
                 marked = compiled_when([self._region.opening.conditions], piece.conditions)
-                compiled = " && ".join(f"({each})" for each in (marked, compiled, mapping.reached.compiled) if each)
+                compiled = _all_of(marked, compiled, mapping.reached.compiled)
                 # A write may be partial, so it too starts from the device's values.
                 if mapping.clause != "in":
                     before += (replace(part, clause="host", compiled=compiled) for part in parts)
                 if writes:
                     after += (replace(part, clause="device", compiled=compiled) for part in parts)
-            whole = piece.parent if piece.parent and piece.parent.header is piece else piece
-            yield insert_before(_with_directives(whole, -1), plan.add_update(Update(tuple(before))))
-            yield insert_after(_with_directives(whole, 1), plan.add_update(Update(tuple(after))))
+            launches = [each for each in self._unsure if each.element is piece]
+            for launch in (each for each in launches if each.switch):
+                _, earlier, later = switched.setdefault(launch.directive, (launch, [], []))
+                earlier += before
+                later += after if isinstance(launch.last, Directive) else _only_if(launch.compiled, after)
+            if all(each.compiled for each in launches):
+                test = _all_of(*(f"!({each.compiled})" for each in launches))
+                whole = piece.parent if piece.parent and piece.parent.header is piece else piece
+                first, last = (piece, piece) if launches else (_with_directives(whole, -1), _with_directives(whole, 1))
+                yield insert_before(first, plan.add_update(Update(_only_if(test, before))))
+                yield insert_after(last, plan.add_update(Update(_only_if(test, after))))
+        for launch, before, after in switched.values():
+            yield from self._if_switched_off(launch, before, after, plan)
+
+    def _if_switched_off(
+        self, launch: Launched, before: list[Mapping], after: list[Mapping], plan: Plan
+    ) -> Iterator[Edit]:
+        assert launch.switch
+        run = Flow(self._region.routine, self._project)
+        own = (each.element for each in self._unsure if each.directive is launch.directive)
+        if after and not run.is_steady(launch.switch, [line for element in own for line in element.find(Statement)]):
+            message = (
+                f"`{after[0].text}` needs an update if this test fails, and it may come out otherwise the next time"
+            )
+            way_out = "copy the value to a scalar in a statement of its own"
+            raise launch.switch.refusal("host-uses-data", message, way_out, self._region.note)
+        test = builder.expression(".not. {}", launch.switch)
+        yield insert_before(launch.directive, plan.add_update(Update(tuple(dict.fromkeys(before)), condition=test)))
+        yield insert_after(launch.last, plan.add_update(Update(tuple(dict.fromkeys(after)), condition=test)))
 
     def _uses_in(self, statement: Statement) -> list[Access]:
-        accesses = (*self._project.effects(statement).accesses, *self._other_names.through_results(statement))
+        unnamed = (*self._other_names.through_results(statement), *self._other_names.through_callbacks(statement))
+        accesses = (*self._project.effects(statement).accesses, *unnamed)
         return [access for access in accesses if access.mode & Mode.UPDATE]
 
     def _touches(self, mappings: list[MappedItem]) -> dict[Element, dict[MappedItem, list[Access]]]:
@@ -109,13 +142,20 @@ class HostCode:
         found: list[Access] = []
         for access in uses:
             found += [access] if item.is_touched_by(access, self._project) else self._by_other_names(access, mapping)
-        if effects.unseen and item.variable.root.is_global and item.symbol and not item.symbol.is_derived:
+        is_shared = effects.unseen and item.variable.root.is_global and item.symbol and not item.symbol.is_derived
+        if is_shared or self._by_saved_pointer(statement, mapping):
             found.append(Access(item.variable, Mode.UPDATE, statement))
         return found
 
+    def _by_saved_pointer(self, statement: Statement, mapping: MappedItem) -> bool:
+        if not self._project.effects(statement).keeps_targets or mapping.clause not in _COPIED:
+            return False
+        symbol, attributes = mapping.item.symbol, attributes_on(mapping.item.variable)
+        is_plain = symbol and not (symbol.is_derived and holds_pointers(symbol, _INDIRECT))
+        return bool(is_plain) and not attributes.isdisjoint(("pointer", "target"))
+
     def _by_other_names(self, access: Access, mapping: MappedItem) -> Iterator[Access]:
-        is_copied = mapping.clause in ("in", "inout", "out")
-        uses = self._other_names.as_uses_of(mapping.item.variable, access) if is_copied else ()
+        uses = self._other_names.as_uses_of(mapping.item.variable, access) if mapping.clause in _COPIED else ()
         return (use for use in uses if mapping.item.is_touched_by(use, self._project))
 
     def _updated_parts(self, mapping: MappedItem, accesses: list[Access]) -> list[Mapping]:
@@ -138,9 +178,11 @@ class HostCode:
         return parts
 
     def _piece(self, statement: Statement) -> Element:
+        if launched := next((each.element for each in self._unsure if each.element.holds(statement)), None):
+            return launched
         piece: Element = statement
         for construct in self._region.around(statement):
-            if any(construct.holds(each) for each in self._device_code):
+            if any(map(construct.holds, (*self._device_code, *(each.element for each in self._unsure)))):
                 break
             piece = construct
         return piece
@@ -163,6 +205,15 @@ class HostCode:
             message = f"host code uses `{mapping.item.text}` while it is on the device, and {why}"
             way_out = "move this out of the region, or copy the value to a scalar in a statement of its own"
             raise place.refusal("host-uses-data", message, way_out, self._region.note)
+
+
+def _all_of(*tests: str) -> str:
+    return " && ".join(f"({test})" for test in tests if test)
+
+
+def _only_if(test: str, mappings: list[Mapping]) -> tuple[Mapping, ...]:
+    """The mappings for those builds in which a preprocessor test holds."""
+    return tuple(replace(each, compiled=_all_of(each.compiled, test)) if test else each for each in mappings)
 
 
 def _with_directives(element: Element, direction: int) -> Element:

@@ -22,6 +22,7 @@ from loki_offload.fortran import (
     Edit,
     Element,
     Routine,
+    Statement,
     declare,
     insert_after,
     insert_before,
@@ -30,7 +31,7 @@ from loki_offload.fortran import (
 )
 from loki_offload.passes import Context
 from loki_offload.transformations import offload
-from loki_offload.transformations.data_offload.by_hand import launched_in
+from loki_offload.transformations.data_offload.by_hand import launches_in
 from loki_offload.transformations.data_offload.clauses import ClauseSelector
 from loki_offload.transformations.data_offload.host_code import HostCode
 from loki_offload.transformations.data_offload.items import Item, Items, private_member
@@ -118,13 +119,12 @@ class DataOffload(Scalable):
         # A pointer that is on the device may have been aimed at a host pointer, which device code never names.
         aliases, symbols = project.summaries.aliases(driver), project.scope(driver).symbols
         behind = {each for name in on_device if name in symbols for each in aliases.targets(Variable(symbols[name]))}
-        launched = {region: launched_in(region) if context.directive == "openacc" else set() for region in regions}
+        launched = {each: list(launches_in(each)) if context.directive == "openacc" else [] for each in regions}
         mappings = {}
         for region, placement in placements.items():
-            mapper, items = (
-                Mapper(region, project, placement, counters),
-                Items(region, project, placement, launched[region]).all,
-            )
+            by_hand = {statement for each in launched[region] for statement in each.element.find(Statement)}
+            mapper = Mapper(region, project, placement, counters)
+            items = Items(region, project, placement, by_hand).all
             clauses = {item: self._clause(item, region, on_device) for item in items if item.variable not in behind}
             # A promise holds without a clause.
             hidden = {
@@ -139,8 +139,9 @@ class DataOffload(Scalable):
         request = request_for(driver, context)
         keeps_data = self.residency and not request.release and not request.streams
         helpers = {helper.name for helper in context.facts.find(HostHelper, driver)}
-        residencies = ResidentData(mappings, placements, selector, helpers).residencies() if keeps_data else []
         other_names = OtherNames(driver, selector)
+        staying = ResidentData(mappings, placements, selector, helpers, other_names)
+        residencies = staying.residencies() if keeps_data else []
         for region in regions:
             resident = {
                 m.text.lower(): (m, residency)

@@ -61,6 +61,7 @@ class Summary:
     host_only: Statement | None = None  # a statement that no device can run, such as I/O
     unseen: Statement | None = None  # a statement with effects that are not known, on any global data too
     problems: list[Diagnostic] = field(default_factory=list)
+    keeps_targets: bool = False  # a saved pointer may show it what an earlier call was given
 
     def mode(self, variable: Variable) -> Mode:
         """All that may happen to a variable, to a part of it, or to something that holds it."""

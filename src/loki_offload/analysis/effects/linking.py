@@ -23,6 +23,7 @@ class Linked:
     outside: dict[str, int]
     host_only: tuple[str, int] | None
     unseen: tuple[str, int] | None
+    keeps_targets: bool
 
 
 class Linker:
@@ -48,6 +49,7 @@ class Linker:
         modes = dict(digest["modes"])
         host_only = (address, digest["host_only"]) if "host_only" in digest else None
         unseen = (address, digest["unseen"]) if "unseen" in digest else None
+        keeps_targets = "keeps_targets" in digest
         aliases, own, home = digest.get("aliases"), f"{address}|", home_of(address)
         for callee_address, arguments in digest["calls"]:
             # Only a recursive call finds its callee unfinished.
@@ -55,6 +57,7 @@ class Linker:
                 callee_address, self._digests.from_intents(callee_address)
             )
             host_only, unseen = host_only or callee.host_only, unseen or callee.unseen
+            keeps_targets = keeps_targets or callee.keeps_targets
             reached = [
                 (variable + members, mode)
                 for dummy, variable in arguments.items()
@@ -69,7 +72,7 @@ class Linker:
                 reached += list(_through_aliases(reached, aliases))
             for variable, mode in reached:
                 modes[variable] = modes.get(variable, 0) | mode
-        return Linked(*_sorted_out(modes, digest), host_only, unseen)
+        return Linked(*_sorted_out(modes, digest), host_only, unseen, keeps_targets)
 
 
 def _as_own(variable: str, prefix: str) -> str:

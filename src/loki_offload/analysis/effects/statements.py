@@ -51,6 +51,8 @@ class Effects:
     The first statement of a routine or BLOCK has what happens on entry, and the last what happens on leaving.
     """
 
+    keeps_targets = False  # as in a summary
+
     def __init__(self, statement: Statement, scopes: Scopes, summarise: Callable[[Routine], Summary]) -> None:
         self.statement, self._scopes, self._summarise = statement, scopes, summarise
         self.distinct: list[Access] = []  # the accesses, less the reads of an index that a subscript has read already
@@ -321,6 +323,7 @@ class Effects:
         summary = self._summarise(routine)
         self.host_only = self.host_only or summary.host_only
         self.unseen = self.unseen or summary.unseen
+        self.keeps_targets = self.keeps_targets or summary.keeps_targets
         for variable, mode in summary.modes.items():
             if variable.root.scope.owner is not routine or variable.root.is_global:
                 self.distinct.append(Access(variable, mode, self.statement, None, invocation))

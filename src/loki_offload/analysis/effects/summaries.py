@@ -113,7 +113,7 @@ class Summaries:
         own = {name + members: mode for name, paths in linked.dummies.items() for members, mode in paths}
         modes = {scopes.variable(each, routine): Mode(mode) for each, mode in (own | linked.outside).items()}
         host_only, unseen = self._statement(linked.host_only), self._statement(linked.unseen)
-        return Summary(modes, host_only, unseen, problems_in(self._digests.digest(address)))
+        return Summary(modes, host_only, unseen, problems_in(self._digests.digest(address)), linked.keeps_targets)
 
     def _statement(self, place: tuple[str, int] | None) -> Statement | None:
         statements = statements_of(self._scopes.routine(place[0]), self._scopes) if place else iter(())
