@@ -142,6 +142,11 @@ FORMS = {
         home=module("home", "use leaves", routine("run", "call leaf"), routine("spare", "call spare_leaf")),
         leaves=LEAF,
     ),
+    "generic that another module hands on": model(
+        "use home\nuse other\ncall show",
+        home=module("home", "interface show\nmodule procedure run\nend interface", routine("run", OLD)),
+        other=module("other", "use home", routine("spare", "call show")),
+    ),
     "list with preprocessor lines": model(
         "use home\ncall run",
         home=module(
@@ -174,6 +179,35 @@ def test_the_variants_run(form, replicate):
 @pytest.mark.parametrize("form", ["interface in a renamed module", "generic of external routines"])
 def test_external_routines_need_no_wrapping(form):
     assert not check(FORMS[form], Dependency())
+
+
+GENERIC = unit("interface show", routine("show_i(i)", "integer :: i"), routine("show_r(x)", "real :: x"))
+LISTED = GENERIC.replace("interface show", "interface") + unit("interface show", "procedure show_i, show_r")
+SHOW = "call show(1)\ncall show(2.)"
+SPECIFICS = {"whole": routine("show_i(i)", "integer :: i", OLD), "broken": routine("show_r(x)", "real :: x", OLD)}
+GENERICS = {
+    "beside a kernel": model("use home", SHOW, "call run", home=module("home", GENERIC, routine("run", SHOW))),
+    "private": model("use home", "call run", home=module("home", f"private show\n{GENERIC}", routine("run", SHOW))),
+    "by PROCEDURE": model("use home", SHOW, "call run", home=module("home", LISTED, routine("run", SHOW))),
+    "in a kernel": model("call run", run=routine("run", GENERIC, SHOW)),
+    "included": model('#include "show.h"', SHOW, show_h=GENERIC),
+    "in a host": model(GENERIC, "call inner\ncontains", routine("inner", SHOW)),
+    "in a host that calls it": model(GENERIC, SHOW, "call inner\ncontains", routine("inner", SHOW)),
+}
+
+
+@pytest.mark.parametrize("replicate", [False, True], ids=["instead", "beside"])
+@pytest.mark.parametrize("step", [Dependency(), BOTH], ids=["rename", "both"])
+@pytest.mark.parametrize("place", GENERICS)
+def test_a_generic_of_external_routines_reaches_their_variants(place, step, replicate):
+    assert not check(GENERICS[place] | {f"{name}.F90": text for name, text in SPECIFICS.items()}, step, replicate)
+
+
+@pytest.mark.parametrize("macro", ["RUN", "START"])
+def test_a_call_by_a_macro_is_warned_of(macro):
+    files = model(f"#define GO call run\n#define {macro} GO", "call run", macro, run=routine("run", OLD))
+    new, codes = converted(files, Dependency(), replicate=True)
+    assert (codes, run_fortran(new).stdout.split()) == ({"cannot-rename"}, ["new", "old"])
 
 
 def test_a_result_is_renamed_in_directives():
@@ -211,6 +245,13 @@ def test_an_original_that_other_code_calls_is_asked_for(step):
 
 
 UNSHAREABLE = {
+    "private type": {
+        "home": module(
+            "home",
+            "type, private :: box\ninteger :: i = 1\nend type\ntype(box) :: n",
+            routine("run", "type(box) :: own", "own = n", "n%i = own%i + 1", OLD),
+        )
+    },
     "PROTECTED": {"home": module("home", "integer, protected :: n = 1", routine("run", "n = n + 1", OLD))},
     "included": {
         "home": module("home", '#include "n.h"', routine("run", "n = n + 1", OLD)),

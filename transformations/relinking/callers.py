@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 
-from loki_offload.analysis import Invocation, NameMaker, Procedure, Symbol
+from loki_offload.analysis import Invocation, NameMaker, Procedure, Scope, Symbol, macro_text, routines_behind
 from loki_offload.fortran import (
     Edit,
     Expression,
@@ -48,6 +49,7 @@ class _Caller:
         self.routine, self.all, self.project = routine, relinking, relinking.project
         self.scope = self.project.scope(routine)
         self.invocations = [call for call in self.project.summaries.invocations(routine) if not call.implicit]
+        self.macros = self.project.scopes.macros(routine.last)
         self.blocked = blocked_for(routine, self.project)
         self.places: dict[tuple[Statement, int], tuple[Expression, Routine]] = {}
         self.unreached: dict[Routine, list[Expression]] = {}
@@ -69,7 +71,7 @@ class _Caller:
             elif not statement.line.kind or interfaces.names_routine(statement):
                 for place in self.all.mentions(statement, aliases):
                     routine = self.all.meant(place.key, statement, called | own)
-                    if routine and self._moves(routine):
+                    if routine and self._moves(routine) and place.code not in self.macros:
                         self.places.setdefault((statement, place.begin), (place, routine))
             elif statement.line.kind != "#" and (self.routine.is_function or statement.mask.startswith("declare")):
                 # A result in a clause, or DECLARE SIMD.
@@ -81,6 +83,18 @@ class _Caller:
             elif place.key == routine.name != self.all.moved(routine).name:
                 yield from self.all.rename(place, routine)
         yield from self._introduce()
+        for statement in (each for each in self.routine.statements if self.macros and each.executable):
+            self._check_macros(statement)
+
+    def _check_macros(self, statement: Statement) -> None:
+        own = {word.lower() for word in re.findall(r"\w+", statement.code) if word not in self.macros}
+        hidden = set(re.findall(r"\w+", macro_text(statement, self.macros).lower())) - own
+        for name in filter(self.all.is_moved_name, sorted(hidden)):
+            routine = self.all.meant(name, statement, {name})
+            is_reached = routine and self.all.moved(routine).name == name and routine in self.unreached
+            if routine and self._moves(routine) and not is_reached:
+                message = f"a macro names `{name}` here, and goes on meaning the original"
+                self.all.report(statement.warning("cannot-rename", message, "pass --cpp"))
 
     def _moves(self, routine: Routine) -> bool:
         together = isinstance(routine.parent, Module) and routine.parent.holds(self.routine)
@@ -96,12 +110,11 @@ class _Caller:
             if self.all.is_copied(definition):
                 return
         elif isinstance(meaning, Procedure) and generic:
-            owners = [scope.owner for scope, _ in meaning.specifics]
-            if all(isinstance(owner, Routine) for owner in owners):
+            if all(self._can_turn(scope, name) for scope, name in meaning.specifics):
                 self._note_local_specifics(meaning)
                 return
-            if homes := [renamed for owner in owners if (renamed := self.all.module(owner.name))]:
-                if not self.all.reaches(last.name, homes[0], statement):
+            if homes := self.all.copies_of(last.name, meaning):
+                if not self.all.reaches(last.name, homes[0], statement) or self._sees_original(invocation, targets):
                     self.generics.setdefault((homes[0], last.name), []).append(place)
                 return
         if len({each.qualified_name for each in invocation.routines}) > 1:
@@ -112,6 +125,25 @@ class _Caller:
             yield from _object_as_argument(invocation)
         else:
             self.places[statement, place.begin] = place, targets[0]
+
+    def _sees_original(self, call: Invocation, targets: list[Routine]) -> bool:
+        """Whether a module that keeps its USE statements hands on the same generic, with the old routines."""
+        scopes, name = self.project.scopes, call.name
+        uses = (use for scope in scopes.around(call.reference.statement).chain() for use in scope.uses)
+        for use in (use for use in uses if (name in use.names or not use.only) and not self.all.follows(use)):
+            module = scopes.module(use.module, use)
+            meaning = scopes.of(module).lookup(use.names.get(name, name)) if module else None
+            if isinstance(meaning, Procedure) and targets[0] in routines_behind(meaning, scopes):
+                return True
+        return False
+
+    def _can_turn(self, scope: Scope, specific: str) -> bool:
+        """Whether a routine's generic will reach the moved specific. No edit is made in an included file."""
+        bodies = scope.procedures.get(specific, Procedure()).routines
+        routine = self.all.external(specific)
+        is_wrapped = routine and self.all.moved(routine).module
+        is_editable = all(body.source is self.routine.source for body in bodies if body.is_interface)
+        return isinstance(scope.owner, Routine) and is_editable and (scope is self.scope or not is_wrapped)
 
     def _note_local_specifics(self, generic: Procedure) -> None:
         """A generic interface of the routine's own needs each specific that now comes from a module."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
-from loki_offload.analysis import name_of, short_name
+from loki_offload.analysis import Procedure, name_of, short_name
 from loki_offload.fortran import Module, Routine, TypeDefinition, Use
 from loki_offload.passes import Context
 from loki_offload.transformations.notes import plain_data
@@ -116,6 +116,17 @@ class Decided:
             return False
         is_public = definition.parent is home and self.project.scope(home).exports(definition.name)
         return not (is_public and self._notes.has(_KeepsOriginal, home.name))
+
+    def copies_of(self, name: str, generic: Procedure) -> list[str]:
+        """The renamed modules that declare a generic. A public one without their kernels stays behind."""
+        return [
+            renamed
+            for scope, specific in generic.specifics
+            if (renamed := self.module(home := scope.owner.name))
+            if not self._notes.has(_KeepsOriginal, home)
+            or self.move_from(home, specific)
+            or (name in scope.procedures and not scope.exports(name))
+        ]
 
     def is_turned(self, use: Use, module: Module) -> bool:
         return Import.of(use) in self._notes.find(Import, self.project.scopes.address(module))

@@ -103,7 +103,7 @@ def forget(caller: Routine, names: Collection[str]) -> Iterator[Edit]:
             yield from without(element, [entity.node for entity in element.entities], dropped)
         elif isinstance(element, Interface) and (bodies := [body for body in element.routines if body.name in names]):
             if element.name:
-                yield from (replace_lines(body, [f"module procedure {body.name}"]) for body in bodies)
+                yield from (replace_lines(body, [f"procedure {body.name}"]) for body in bodies)
             else:
                 yield from map(remove, [element] if len(bodies) == len(element.body) else bodies)
         elif isinstance(element, Statement) and names_routine(element) and any(mentions(element, names)):

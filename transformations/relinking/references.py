@@ -30,7 +30,7 @@ class Relinking(Decided):
 
     def __init__(self, context: Context, source: Source, named: Collection[str]) -> None:
         super().__init__(context)
-        self._source, self._named = source, set(named)
+        self._source, self._named, self.report = source, set(named), context.report
 
     def moved(self, routine: Routine) -> Move:
         """The move of a routine that is known to have one."""
@@ -136,7 +136,8 @@ class Relinking(Decided):
             return routine.name not in blocked_for(statement, self.project)
         # In a module, only a generic needs the new name of an external routine: callers get their own interfaces.
         home = statement.enclosing(Module)
-        generics = self.project.scope(home).procedures.values() if home and self.module(home.name) else ()
+        named = self.project.scope(home).procedures.items() if home and self.module(home.name) else ()
+        generics = (generic for name, generic in named if self.copies_of(name, generic))
         return any(name == routine.name for generic in generics for _, name in generic.specifics)
 
     def bindings(self, definition: TypeDefinition) -> Iterator[Edit]:

@@ -172,7 +172,8 @@ def _plan_module(
             variant.obstacle = statement, f"this statement about `{min(clash)}` cannot be repeated in a copy"
     variant.shared[module] = sorted(name for name in left if name in needed | wanted or not name.isidentifier())
     if shares:
-        obstacle = _private_state(module, own, kept, left, project) or variant.obstacle
+        obstacle = _private_type(module, own, variant.shared[module], project) or variant.obstacle
+        obstacle = _private_state(module, own, kept, left, project) or obstacle
         variant.obstacle = obstacle or _unshareable(module, own, variant.shared[module], project)
 
 
@@ -208,6 +209,19 @@ def _private_state(
             private = "private" in member.attributes or (hidden and "public" not in member.attributes)
             if private and name in copied:
                 return member.entities[0].node, f"a copy could not reach the private component `{name}`"
+    return None
+
+
+def _private_type(module: Module, own: list[Routine], shared: list[str], project: Project) -> tuple[Node, str] | None:
+    """The copy of a private type is another type than that of the data and routines which the original gives it."""
+    scope, named = project.scope(module), _words(own)
+    hidden = (symbol for name, symbol in scope.symbols.items() if name in named and not scope.exports(name))
+    named |= words_of(entity.declaration for symbol in hidden for entity in symbol.entities)
+    taken = words_of(e.declaration for name in shared if name in scope.symbols for e in scope.symbols[name].entities)
+    taken |= _words([unit for unit in (*scope.types.values(), *module.routines) if unit.name in shared])
+    for name, definition in scope.types.items():
+        if name in named & taken and not scope.exports(name):
+            return definition.header, f"a copy could not share the private type `{name}`"
     return None
 
 

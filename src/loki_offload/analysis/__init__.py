@@ -13,7 +13,7 @@ from loki_offload.analysis.drivers.placement import Placement
 from loki_offload.analysis.drivers.regions import Region, data_regions, pure_surroundings
 from loki_offload.analysis.drivers.view_sources import ViewSource
 from loki_offload.analysis.effects.access import Access, Mode
-from loki_offload.analysis.effects.bodies import with_included
+from loki_offload.analysis.effects.bodies import macro_text, with_included
 from loki_offload.analysis.effects.implicit import has_deferred_type
 from loki_offload.analysis.names.addresses import home_of, name_of, short_name
 from loki_offload.analysis.names.constants import constant_value
@@ -49,7 +49,7 @@ __all__ = [
     "branches_around", "callee_names", "common_source", "components", "condition_of", "constant_value", "data_regions",
     "declared_type", "formula_at", "has_deferred_type", "holds_allocatables", "holds_pointers", "home_of",
     "intrinsic_call", "intrinsic_name", "invocations_in", "is_always_there", "is_hidden", "jump_target", "jumps_out",
-    "kind_named", "lineage", "listed", "meanings", "mentioning_anywhere", "name_of", "openmp_directives",
-    "parallel_around", "pure_surroundings", "routines_behind", "short_name", "spelt", "statements_anywhere",
-    "symbols_on_path", "type_of", "types_within", "with_included",
+    "kind_named", "lineage", "listed", "macro_text", "meanings", "mentioning_anywhere", "name_of",
+    "openmp_directives", "parallel_around", "pure_surroundings", "routines_behind", "short_name", "spelt",
+    "statements_anywhere", "symbols_on_path", "type_of", "types_within", "with_included",
 ]  # fmt: skip
