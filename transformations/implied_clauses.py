@@ -45,7 +45,7 @@ def _scalars(directive: Directive, body: list[Element], project: Project) -> dic
         if not (symbol.rank or symbol.is_derived or symbol.is_indirect or symbol.name in settled)
         and (project.lookup(symbol.name, directive) is symbol or symbol.attributes == {"undeclared"})
         and all(each.designator and each.designator.reference.name == symbol.name for each in accesses)
-        and all(set(each.declaration.conditions) <= set(directive.conditions) for each in symbol.entities)
+        and all(set(each.conditions) <= set(directive.conditions) for each in symbol.entities)
     }
 
 

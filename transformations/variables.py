@@ -44,8 +44,8 @@ def with_members(test: str, members: Iterable[Symbol | None], place: Node) -> st
     Files may be compiled with different macros, so a member's test counts only if the place's file tests them too.
     """
     tests = [test]
-    for member in (member for member in members if member and any(e.declaration.conditions for e in member.entities)):
-        own = compiled_when((entity.declaration.conditions for entity in member.entities), member.owner.conditions)
+    for member in (member for member in members if member and any(e.conditions for e in member.entities)):
+        own = compiled_when((entity.conditions for entity in member.entities), member.owner.conditions)
         asked = {"defined", *_MACRO.findall(" ".join(_TEST.findall(place.source.text)))}
         if asked.issuperset(_MACRO.findall(own)) and not _SETS_MACROS.search(member.owner.source.text):
             tests.append(own)

@@ -176,6 +176,10 @@ REFUSED = {
     "included_macro": (in_kernel("Q(1) = 3", top='#include "q.h"\n', q_h="#define Q(k) pq(:,k)\n"), "a macro here"),
     "attribute": (in_kernel("t = 1\nps = t", "real(wp) KEPT :: t", top="#define KEPT ,save\n"), "hides an attribute"),
     "kind_macro": (in_kernel(SUMMED, "real(RK) :: z(klon, klev)", top="#define RK 8\n"), "its macro `RK`"),
+    "between_the_lines_of_a_declaration": (
+        in_kernel(ONLY_A("ps = g"), uses="use m", m_F90=f"module m\nreal :: &\n{ONLY_A('g, &')}h\nend module\n"),
+        "uses `g`, whose declaration",
+    ),
     "type_macro": (
         in_kernel("ps = g", uses="use m", m_F90="#define REAL_B real(8)\nmodule m\nREAL_B :: g\nend module\n"),
         "type of `g`",
@@ -250,8 +254,12 @@ def test_a_sum_has_the_kind_of_each_build():
     assert_same_in_both_builds(in_kernel(body, "real(rk) :: z(klon, klev)", "use chosen"), ["drive_physics"])
 
 
-def with_optional_member(top="", is_tested=True):
-    types = f"type settings\nreal(wp) :: a = 2\n{ONLY_A('real(wp), allocatable :: b(:)')}end type\ntype(settings) :: o"
+OWN_STATEMENT = ONLY_A("real(wp), allocatable :: b(:)")
+CONTINUED = f"real(wp), allocatable :: &\n{ONLY_A('b(:), &')}c(:)\n"
+
+
+def with_optional_member(top="", is_tested=True, member=OWN_STATEMENT):
+    types = f"type settings\nreal(wp) :: a = 2\n{member}end type\ntype(settings) :: o"
     body = COLUMNS("ps(jl) = o%a\n" + ONLY_A("ps(jl) = o%b(1)"))
     files, drivers = around_kernels({"physics": (body,)}, module=types, uses="use kernels", setup=ONLY_A("o%b = [5]"))
     files["drivers.F90"] = ONLY_A("! With the further member") * is_tested + files["drivers.F90"]
@@ -259,8 +267,9 @@ def with_optional_member(top="", is_tested=True):
 
 
 @pytest.mark.parametrize("flags", [["-DA"], []])
-def test_a_member_that_only_some_builds_declare(flags):
-    assert_same(Scc(), *with_optional_member(), toolchains=[OPENACC, PLAIN], emulate=True, flags=flags)
+@pytest.mark.parametrize("member", [OWN_STATEMENT, CONTINUED], ids=["own_statement", "continued"])
+def test_a_member_that_only_some_builds_declare(flags, member):
+    assert_same(Scc(), *with_optional_member(member=member), toolchains=[OPENACC, PLAIN], emulate=True, flags=flags)
 
 
 def test_a_member_under_a_macro_of_its_own_file_is_mapped_by_a_driver_that_lacks_the_macro():

@@ -110,7 +110,7 @@ class _Caller:
             if self.all.is_copied(definition):
                 return
         elif isinstance(meaning, Procedure) and generic:
-            if all(self._can_turn(scope, name) for scope, name in meaning.specifics):
+            if all(self._can_turn(self.project.scope(scope.owner), name) for scope, name in meaning.specifics):
                 self._note_local_specifics(meaning)
                 return
             if homes := self.all.copies_of(last.name, meaning):

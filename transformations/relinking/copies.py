@@ -148,6 +148,8 @@ def _module_copy(
 
 def _builds_with(name: str, module: Module, scope: Scope) -> str:
     """The preprocessor test under which a module has a name."""
-    places = [entity.declaration for entity in scope.symbols[name].entities] if name in scope.symbols else []
+    entities = scope.symbols[name].entities if name in scope.symbols else []
     units = [each for each in (*module.body, *module.routines) if getattr(each, "name", "") == name]
-    return compiled_when((each.conditions for each in (*places, *units)), module.conditions)
+    return compiled_when(
+        [*(each.conditions for each in entities), *(each.conditions for each in units)], module.conditions
+    )

@@ -125,7 +125,7 @@ class Decided:
             if (renamed := self.module(home := scope.owner.name))
             if not self._notes.has(_KeepsOriginal, home)
             or self.move_from(home, specific)
-            or (name in scope.procedures and not scope.exports(name))
+            or (name in self.project.scope(scope.owner).procedures and not scope.exports(name))
         ]
 
     def is_turned(self, use: Use, module: Module) -> bool:

@@ -167,7 +167,7 @@ def _is_whole(link: Link) -> bool:
 
 
 def _is_visible(member: Symbol | None, statement: Statement) -> bool:
-    if member is None or any(entity.declaration.conditions != member.owner.conditions for entity in member.entities):
+    if member is None or any(entity.conditions != member.owner.conditions for entity in member.entities):
         return False
     return member.scope.exports(member.name) or member.owner.enclosing(Module) is statement.enclosing(Module)
 

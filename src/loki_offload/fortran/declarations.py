@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from loki_offload.fortran.brackets import Span, closing, items, outside, trimmed
+from loki_offload.fortran.conditions import Condition
 from loki_offload.fortran.expressions import parse, parse_list
 from loki_offload.fortran.lazy import cached_property
 from loki_offload.fortran.nodes import Expression, Statement
@@ -59,6 +60,15 @@ class Entity:
     @property
     def node(self) -> Expression:
         return self.declaration.fragment(*self.span)
+
+    @property
+    def conditions(self) -> tuple[Condition, ...]:
+        """Those of its name, which may stand in a branch between the lines of its statement."""
+        return self.declaration.line.conditions_at(self.span[0])
+
+    @property
+    def build_tests(self) -> frozenset[str]:
+        return frozenset([condition.test for condition in self.conditions])
 
     @property
     def spelling(self) -> str:

@@ -52,6 +52,11 @@ class Line:
     openmp_only: bool = False  # behind the `!$` sentinel
     spliced: bool = False  # a conditional stands between its lines, so `code` joins text of several builds
     opens_at: int | None = None  # where a directive starts, if its first line holds only the sentinel
+    branches: tuple[tuple[int, tuple[Condition, ...]], ...] = ()  # (index in code, conditions from there on)
+
+    def conditions_at(self, index: int) -> tuple[Condition, ...]:
+        """Those of a character of `code`."""
+        return next((inner for start, inner in reversed(self.branches) if start <= index), self.conditions)
 
     def offset(self, index: int) -> int:
         """The source offset of a character of `code`."""
@@ -265,6 +270,7 @@ class _Reader:
             raise self._too_large(line, f"this statement has more than {MAX_CONTINUATIONS:,} continuation lines")
         if self.held or openmp_only != line.openmp_only:
             line.spliced = True
+            line.branches += ((len(line.code), self.stack.current),)
             self.held.clear()
         if self.reopened:
             separated = code.lstrip().startswith((",", ")")) or line.code[:-1].rstrip().endswith("(")
@@ -321,4 +327,5 @@ def cut(line: Line, start: int, end: int) -> Line:
     ]
     label = None if start else line.label
     code, mask = line.code[start:end], line.mask[start:end]
-    return Line(code, mask, pieces, line.kind, line.conditions, label, line.openmp_only, line.spliced)
+    branches = tuple((index - start, inner) for index, inner in line.branches) if line.branches else ()
+    return Line(code, mask, pieces, line.kind, line.conditions, label, line.openmp_only, line.spliced, None, branches)

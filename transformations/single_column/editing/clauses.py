@@ -28,7 +28,7 @@ def clause_text(clauses: Mapping[str, Iterable[str]], reductions: Mapping[str, I
 def check_declared(symbols: Iterable[Symbol], place: Element, role: str = "private") -> None:
     """Refuse to list a variable that some builds do not declare."""
     for symbol in symbols:
-        builds = {entity.declaration.build_tests for entity in symbol.entities}
+        builds = {entity.build_tests for entity in symbol.entities}
         if len(builds) == 1 and not builds.pop() <= place.build_tests:
             message = f"`{symbol.spelling}` must be {role}, but its declaration depends on the preprocessor"
             raise symbol.entities[0].node.refusal("hidden-code", message, PREPROCESS)

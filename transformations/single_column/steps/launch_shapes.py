@@ -63,7 +63,7 @@ def _fixed_integer(name: str, loop: Loop, code: DeviceCode) -> Symbol | None:
     if not isinstance(symbol, Symbol) or symbol.name != name or symbol.rank or symbol.is_indirect:
         return None
     is_sure = symbol.type and symbol.type.keyword == "integer" and "optional" not in symbol.attributes
-    is_declared = all(set(each.declaration.conditions) <= set(loop.header.conditions) for each in symbol.entities)
+    is_declared = all(set(each.conditions) <= set(loop.header.conditions) for each in symbol.entities)
     return symbol if is_sure and is_declared and name != loop.variable and name not in code.written(loop) else None
 
 

@@ -254,7 +254,7 @@ def _declaration(
     name: str, symbol: Symbol, attributes: list[str], kernel: Routine, code: DeviceCode, additions: Additions
 ) -> str:
     place = symbol.entities[0].declaration if symbol.entities else symbol.owner.header
-    if symbol.varies or len(place.conditions) > len(symbol.owner.conditions):
+    if symbol.varies or any(len(first.conditions) > len(symbol.owner.conditions) for first in symbol.entities[:1]):
         message = f"a kernel uses `{symbol.name}`, whose declaration depends on the preprocessor"
         raise symbol.entities[0].node.refusal("hidden-code", message, PREPROCESS)
     length = character_length(symbol)

@@ -154,7 +154,7 @@ def _is_plain(symbol: Symbol) -> bool:
     """Whether it is a number in a module, which every build declares and nothing changes unseen."""
     if not isinstance(symbol.owner, Module) or len(symbol.owner.name) > _LONGEST_MODULE_NAME or symbol.rank:
         return False
-    is_always_declared = all(entity.declaration.conditions == symbol.owner.conditions for entity in symbol.entities)
+    is_always_declared = all(entity.conditions == symbol.owner.conditions for entity in symbol.entities)
     return bool(
         symbol.type and symbol.type.keyword in NUMBER_TYPES and symbol.attributes <= _PLAIN and is_always_declared
     )

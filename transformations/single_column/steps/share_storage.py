@@ -93,7 +93,7 @@ def _chains(lives: dict[Symbol, Lifetime], kernel: Kernel) -> list[list[Symbol]]
         kind = (
             comparable(whole_type(array)),
             *(bound.key for bound in array.shape),
-            array.entities[0].declaration.conditions,
+            array.entities[0].conditions,
         )
         alike = found.setdefault(kind, [])
         free = (chain for chain in alike if lives[chain[-1]].last < lives[array].first)

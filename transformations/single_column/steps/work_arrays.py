@@ -67,7 +67,7 @@ def own_buffers(kernel: Routine, code: DeviceCode) -> dict[Symbol, Buffer]:
             message = f"`{symbol.spelling}` cannot be moved to the driver"
             code.context.report(entity.node.error("cannot-hoist", message, way_out))
             continue
-        if symbol.varies or entity.declaration.conditions != kernel.conditions:
+        if symbol.varies or entity.conditions != kernel.conditions:
             message = f"`{symbol.spelling}` must move to the driver, but its declaration depends on the preprocessor"
             code.context.report(entity.node.error("cannot-hoist", message, PREPROCESS))
             continue

@@ -82,7 +82,7 @@ def _declared(scope: Scope, name: str) -> Iterator[_Way]:
     if name in scope.procedures:
         yield _Way(Procedure)
     elif symbol := scope.symbol(name):
-        places = {entity.declaration.build_tests - own for entity in symbol.entities}
+        places = {entity.build_tests - own for entity in symbol.entities}
         yield _Way(symbol, places.pop() if len(places) == 1 and "dummy" not in symbol.attributes else frozenset())
     elif name in scope.types:
         yield _Way(scope.types[name])

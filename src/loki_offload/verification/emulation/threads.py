@@ -164,7 +164,7 @@ def _scalars(body: Sequence[Element], project: Project, mode: Mode = Mode.WRITE)
         for root in roots
         if not (root.rank or root.is_derived or root.is_indirect or root.is_global or root.intent == "in")
         and not (isinstance(root.owner, Block) and any(element.holds(root.owner) for element in body))
-        and all(len(each.declaration.conditions) <= len(body[0].conditions) for each in root.entities)
+        and all(len(each.conditions) <= len(body[0].conditions) for each in root.entities)
     }
 
 
