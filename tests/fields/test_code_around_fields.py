@@ -334,3 +334,18 @@ REFUSED = {
 @pytest.mark.parametrize(("code", "parts"), REFUSED.values(), ids=REFUSED)
 def test_a_view_that_may_show_something_else_is_refused(code, parts):
     assert refusal_of(BY_FIELD_API, program(**parts)).code == code
+
+
+def calling_back(printed):
+    inner = f"contains\nsubroutine inner\nprint *, sum({printed})\nend subroutine"
+    before = "procedure(), pointer :: action\naction => inner"
+    return program(module=SHOWN, setup="shown => host(:,:,:,2)", before=before, end="call action()", after=inner)
+
+
+@pytest.mark.parametrize("transfers", ["field_api", "directives"])
+def test_a_callback_sees_what_the_device_wrote(transfers):
+    assert_same(SccField(field_group_types=GROUPS, transfers=transfers), calling_back("shown"), emulate=True)
+
+
+def test_a_view_in_a_callback_is_refused():
+    assert "the view `st%q`" in refusal_of(BY_FIELD_API, calling_back("st%q")).message

@@ -102,6 +102,8 @@ def test_private_bindings_leave_the_members_public():
 IN_SOME_BUILDS = {
     "kernels": "#ifdef PORTED\n!$acc kernels\n#endif\nb = b + 1\na = b\n#ifdef PORTED\n!$acc end kernels\n#endif",
     "loop": "#ifdef PORTED\n!$acc parallel loop\n#endif\ndo i = 1, 4\nb(i,1) = b(i,2) + 1\nend do",
+    "either_directive": "#ifdef PORTED\n!$acc parallel loop gang\n#else\n!$acc parallel loop vector\n#endif\n"
+    "do i = 1, 4\nb(i,1) = b(i,2) + 1\nend do",
     "with_a_switch": "#ifdef PORTED\n!$acc parallel loop if(n == 1)\n#endif\ndo i = 1, 4\na(i,1) = b(i,2)\nend do",
 }
 SWITCHED = {

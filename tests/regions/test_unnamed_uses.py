@@ -3,7 +3,8 @@
 import pytest
 
 from loki_offload import Scc, SccOpenmp
-from support import assert_same, transformed
+from support import assert_same, run_fortran, transformed
+from support.emulating import run_emulated
 
 PROGRAM = """\
 module helpers
@@ -14,6 +15,7 @@ end subroutine
 end interface
 type holder
   real, pointer :: p(:,:)
+  procedure(plain), pointer, nopass :: act
 end type
 contains
 subroutine add(x, y)
@@ -115,7 +117,38 @@ def test_one_that_is_aimed_in_every_call_costs_no_update():
 @pytest.mark.parametrize("pipeline", [Scc(), SccOpenmp()], ids=["openacc", "openmp"])
 @pytest.mark.parametrize(
     ("before", "host"),
-    [("action => bump", "call action()"), ("hook => bump", "call hook()"), ("hook => bump", "call run_hook()")],
+    [
+        ("action => bump", "call action()"),
+        ("hook => bump", "call hook()"),
+        ("hook => bump", "call run_hook()"),
+        ("type(holder) :: h\nh%act => bump", "call h%act()"),
+        ("type(holder) :: h\nh = holder(null(), bump)", "call h%act()"),
+    ],
 )
 def test_an_internal_routine_is_called_through_a_pointer(pipeline, before, host):
     assert_same(pipeline, program(before, host), emulate=True)
+
+
+LIBRARY = """\
+subroutine library(action, is_due)
+procedure(), pointer, save :: kept
+external action
+logical :: is_due
+if (is_due) call kept()
+kept => action
+end subroutine
+subroutine nothing()
+end subroutine
+"""
+
+
+def test_a_library_calls_back_what_it_was_given():
+    files = program("external nothing\ncall library(bump, .false.)", "call library(nothing, .true.)")
+    result = transformed(Scc(), files, disable=["library"])
+    runs = run_emulated(result.files | {"library.F90": LIBRARY}, disable=["library"])
+    assert runs["memory"].stdout == run_fortran(files | {"library.F90": LIBRARY}).stdout
+
+
+def test_a_timer_calls_back_nothing():
+    files = program("action => bump\ncall action()", "call timer()")
+    assert "update" not in transformed(Scc(), files, disable=["timer"]).files["main.F90"]

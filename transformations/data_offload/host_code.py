@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from loki_offload.analysis import (
     Access,
-    Flow,
     Mode,
     Placement,
     Project,
@@ -16,22 +15,19 @@ from loki_offload.analysis import (
     jumps_out,
 )
 from loki_offload.fortran import (
-    Construct,
     Directive,
     Edit,
     Element,
     Loop,
     Statement,
-    builder,
     compiled_when,
-    insert_after,
-    insert_before,
 )
 from loki_offload.transformations.data_offload.by_hand import Launched, sent_by
 from loki_offload.transformations.data_offload.items import private_member
 from loki_offload.transformations.data_offload.mapping import MappedItem
 from loki_offload.transformations.data_offload.other_names import OtherNames
-from loki_offload.transformations.offload import Mapping, Plan, Update
+from loki_offload.transformations.data_offload.update_places import Needs, placed_updates
+from loki_offload.transformations.offload import Mapping, Plan
 from loki_offload.transformations.variables import attributes_on, place_of, symbols_along
 
 _INDIRECT = ("pointer", "allocatable")
@@ -78,7 +74,7 @@ class HostCode:
                 yield from in_place(access, self._region.routine, self._project)
 
     def updates(self, mappings: list[MappedItem], plan: Plan) -> Iterator[Edit]:
-        switched: dict[Directive, tuple[Launched, list[Mapping], list[Mapping]]] = {}
+        needs: dict[Element, Needs] = {}
         for piece, touched in self._touches(mappings).items():
             before: list[Mapping] = []
             after: list[Mapping] = []
@@ -88,45 +84,17 @@ class HostCode:
                 self._check(piece, mapping, accesses[0], writes, bool(parts))
                 compiled = compiled_when((access.statement.conditions for access in accesses), piece.conditions)
                 marked = compiled_when([self._region.opening.conditions], piece.conditions)
-                compiled = _all_of(marked, compiled, mapping.reached.compiled)
+                compiled = " && ".join(f"({each})" for each in (marked, compiled, mapping.reached.compiled) if each)
                 # A write may be partial, so it too starts from the device's values.
                 if mapping.clause != "in":
                     before += (replace(part, clause="host", compiled=compiled) for part in parts)
                 if writes:
                     after += (replace(part, clause="device", compiled=compiled) for part in parts)
-            launches = [each for each in self._unsure if each.element is piece]
-            for launch in (each for each in launches if each.switch):
-                _, earlier, later = switched.setdefault(launch.directive, (launch, [], []))
-                earlier += before
-                later += after if isinstance(launch.last, Directive) else _only_if(launch.compiled, after)
-            if all(each.compiled for each in launches):
-                test = _all_of(*(f"!({each.compiled})" for each in launches))
-                whole = piece.parent if piece.parent and piece.parent.header is piece else piece
-                first, last = (piece, piece) if launches else (_with_directives(whole, -1), _with_directives(whole, 1))
-                yield insert_before(first, plan.add_update(Update(_only_if(test, before))))
-                yield insert_after(last, plan.add_update(Update(_only_if(test, after))))
-        for launch, before, after in switched.values():
-            yield from self._if_switched_off(launch, before, after, plan)
-
-    def _if_switched_off(
-        self, launch: Launched, before: list[Mapping], after: list[Mapping], plan: Plan
-    ) -> Iterator[Edit]:
-        assert launch.switch
-        run = Flow(self._region.routine, self._project)
-        own = (each.element for each in self._unsure if each.directive is launch.directive)
-        if after and not run.is_steady(launch.switch, [line for element in own for line in element.find(Statement)]):
-            message = (
-                f"`{after[0].text}` needs an update if this test fails, and it may come out otherwise the next time"
-            )
-            way_out = "copy the value to a scalar in a statement of its own"
-            raise launch.switch.refusal("host-uses-data", message, way_out, self._region.note)
-        test = builder.expression(".not. {}", launch.switch)
-        yield insert_before(launch.directive, plan.add_update(Update(tuple(dict.fromkeys(before)), condition=test)))
-        yield insert_after(launch.last, plan.add_update(Update(tuple(dict.fromkeys(after)), condition=test)))
+            needs[piece] = Needs(before, after)
+        return placed_updates(needs, self._unsure, self._region, self._project, plan)
 
     def _uses_in(self, statement: Statement) -> list[Access]:
-        unnamed = (*self._other_names.through_results(statement), *self._other_names.through_callbacks(statement))
-        accesses = (*self._project.effects(statement).accesses, *unnamed)
+        accesses = (*self._project.effects(statement).accesses, *self._other_names.through_results(statement))
         return [access for access in accesses if access.mode & Mode.UPDATE]
 
     def _touches(self, mappings: list[MappedItem]) -> dict[Element, dict[MappedItem, list[Access]]]:
@@ -205,28 +173,3 @@ class HostCode:
             message = f"host code uses `{mapping.item.text}` while it is on the device, and {why}"
             way_out = "move this out of the region, or copy the value to a scalar in a statement of its own"
             raise place.refusal("host-uses-data", message, way_out, self._region.note)
-
-
-def _all_of(*tests: str) -> str:
-    return " && ".join(f"({test})" for test in tests if test)
-
-
-def _only_if(test: str, mappings: list[Mapping]) -> tuple[Mapping, ...]:
-    """The mappings for those builds in which a preprocessor test holds."""
-    return tuple(replace(each, compiled=_all_of(each.compiled, test)) if test else each for each in mappings)
-
-
-def _with_directives(element: Element, direction: int) -> Element:
-    """The outermost of the loop directives that cling to a construct, before or after it."""
-    siblings = element.branch.body if element.branch and isinstance(element, Construct) else []
-    index = siblings.index(element) + direction if siblings else -1
-    while 0 <= index < len(siblings):
-        other = siblings[index]
-        if (
-            not isinstance(other, Directive)
-            or other.sentinel == "loki"
-            or other.mask.startswith("end") != (direction > 0)
-        ):
-            break
-        element, index = other, index + direction
-    return element

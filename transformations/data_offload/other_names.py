@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -25,7 +24,6 @@ from loki_offload.transformations.data_offload.clauses import ClauseSelector
 from loki_offload.transformations.variables import keyword_of
 
 _MOST_PARTS = 1000
-_WHOLE_ARGUMENT = re.compile(r"(?:=>|[(,=])\s*([\w$]+)\s*(?=[,)]|$)")  # or the target of a pointer
 
 
 class OtherNames:
@@ -58,19 +56,6 @@ class OtherNames:
                 result = self._project.scope(function).symbols.get(function.signature.result)
                 if result and "pointer" in result.attributes:
                     yield Access(Variable(result), Mode.UPDATE, statement)
-
-    def through_callbacks(self, statement: Statement) -> Iterator[Access]:
-        """A call whose effects are not known may run any internal routine that has been handed out."""
-        for routine in self._callbacks if self._project.effects(statement).unseen else ():
-            modes = self._project.summary(routine).modes.items()
-            yield from (Access(used, mode, statement) for used, mode in modes if used.root.owner is not routine)
-
-    @cached_property
-    def _callbacks(self) -> list[Routine]:
-        host = self._driver.enclosing(Routine) or self._driver
-        lines = [line for unit in (host, *host.routines) for line in self._project.summaries.statements(unit)]
-        handed_out = {name for line in lines if line.executable for name in _WHOLE_ARGUMENT.findall(line.mask)}
-        return [routine for routine in host.routines if routine.name in handed_out]
 
     def _parts(self, variable: Variable) -> Iterator[Variable]:
         """A variable, and the members that lie in its own memory."""

@@ -12,7 +12,6 @@ from loki_offload.fortran import Directive, Header, Statement
 from loki_offload.transformations.data_offload.by_hand import sent_by
 from loki_offload.transformations.data_offload.clauses import ClauseSelector, Storage
 from loki_offload.transformations.data_offload.mapping import MappedItem
-from loki_offload.transformations.data_offload.other_names import OtherNames
 from loki_offload.transformations.residency import Residency, may_be_resident, residencies
 from loki_offload.transformations.variables import attributes_on, may_be_shared
 
@@ -28,9 +27,8 @@ class ResidentData:
         placements: dict[Region, Placement],
         selector: ClauseSelector,
         helpers: Collection[str],
-        other_names: OtherNames,
     ) -> None:
-        self._helpers, self._other_names = helpers, other_names
+        self._helpers = helpers
         self._mappings, self._placements, self._selector = mappings, placements, selector
         self._project: Project = selector.project
         self._found: dict[Hashable, list[Residency]] = {}
@@ -99,7 +97,7 @@ class ResidentData:
         harmful = Mode.WRITE | Mode.REPOINT | (Mode.READ if is_written else Mode.NONE)
         return any(
             access.variable.root is root or (is_shared and may_be_shared(access))
-            for access in (*effects.accesses, *self._other_names.through_callbacks(statement))
+            for access in effects.accesses
             if access.mode & harmful
         )
 

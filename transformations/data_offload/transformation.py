@@ -139,9 +139,8 @@ class DataOffload(Scalable):
         request = request_for(driver, context)
         keeps_data = self.residency and not request.release and not request.streams
         helpers = {helper.name for helper in context.facts.find(HostHelper, driver)}
+        residencies = ResidentData(mappings, placements, selector, helpers).residencies() if keeps_data else []
         other_names = OtherNames(driver, selector)
-        staying = ResidentData(mappings, placements, selector, helpers, other_names)
-        residencies = staying.residencies() if keeps_data else []
         for region in regions:
             resident = {
                 m.text.lower(): (m, residency)

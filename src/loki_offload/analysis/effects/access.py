@@ -62,6 +62,7 @@ class Summary:
     unseen: Statement | None = None  # a statement with effects that are not known, on any global data too
     problems: list[Diagnostic] = field(default_factory=list)
     keeps_targets: bool = False  # a saved pointer may show it what an earlier call was given
+    calls_indirectly: bool = False  # through a procedure pointer or a dummy procedure
 
     def mode(self, variable: Variable) -> Mode:
         """All that may happen to a variable, to a part of it, or to something that holds it."""

@@ -44,6 +44,7 @@ class Digest(TypedDict):
     host_only: NotRequired[int]
     unseen: NotRequired[int]
     keeps_targets: NotRequired[bool]
+    calls_indirectly: NotRequired[bool]
     problems: NotRequired[list[Any]]
 
 
@@ -130,6 +131,8 @@ class _Digester:
             digest.setdefault("host_only", index)
         if effects.unseen:
             digest.setdefault("unseen", index)
+        if effects.calls_indirectly:
+            digest["calls_indirectly"] = True
         self._note(effects.problems)
         if any(problem.code != "syntax-error" for problem in effects.problems):
             list(invocations_in(effects.statement, self._scopes))  # refuses if a call may be lost with it

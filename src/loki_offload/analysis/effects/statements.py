@@ -51,7 +51,7 @@ class Effects:
     The first statement of a routine or BLOCK has what happens on entry, and the last what happens on leaving.
     """
 
-    keeps_targets = False  # as in a summary
+    keeps_targets = calls_indirectly = False  # as in a summary
 
     def __init__(self, statement: Statement, scopes: Scopes, summarise: Callable[[Routine], Summary]) -> None:
         self.statement, self._scopes, self._summarise = statement, scopes, summarise
@@ -107,6 +107,10 @@ class Effects:
             elif isinstance(meaning, Procedure):
                 for routine in meaning.routines:
                     self._reach(routine, None)
+
+    def assume_call_of(self, routine: Routine) -> None:
+        """Count what a routine does beyond its dummies, although the statement does not name it."""
+        self._reach(routine, None)
 
     def _take(self, statement: Statement) -> None:
         if isinstance(statement, Assignment):
@@ -260,6 +264,7 @@ class Effects:
         if invocation.intrinsic:
             self._invoke_intrinsic(invocation)
             return
+        self.calls_indirectly = self.calls_indirectly or invocation.indirect
         if invocation.object and not any(len(t.arguments) > len(invocation.arguments) for t in invocation.targets):
             self._use(invocation.object.reference, Mode.INQUIRE if invocation.targets else Mode.UPDATE, invocation)
         # Arguments that a preprocessor conditional adds or drops shift the others, so their dummies are not known.
@@ -324,6 +329,7 @@ class Effects:
         self.host_only = self.host_only or summary.host_only
         self.unseen = self.unseen or summary.unseen
         self.keeps_targets = self.keeps_targets or summary.keeps_targets
+        self.calls_indirectly = self.calls_indirectly or summary.calls_indirectly
         for variable, mode in summary.modes.items():
             if variable.root.scope.owner is not routine or variable.root.is_global:
                 self.distinct.append(Access(variable, mode, self.statement, None, invocation))

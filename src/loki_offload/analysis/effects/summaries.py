@@ -15,6 +15,7 @@ from loki_offload.analysis.effects.bodies import (
     summary_from_intents,
     widen,
 )
+from loki_offload.analysis.effects.callbacks import callbacks_around
 from loki_offload.analysis.effects.digests import problems_in
 from loki_offload.analysis.effects.linking import Linker
 from loki_offload.analysis.effects.statements import Effects
@@ -69,8 +70,10 @@ class Summaries:
             scope, aliases = self._places.get(statement.branch) or self._place(statement)
             if (key := (scope, statement.source, len(scope.macros))) not in self._macros:
                 self._macros[key] = self._scopes.macros(statement)
-            effects = widen(Effects(statement, self._scopes, self.of), self._macros[key], aliases)
-            self._effects[statement] = effects
+            effects = Effects(statement, self._scopes, self.of)
+            if effects.unseen:
+                self._add_callbacks(effects)
+            self._effects[statement] = widen(effects, self._macros[key], aliases)
         return effects
 
     def of(self, routine: Routine) -> Summary:
@@ -98,6 +101,13 @@ class Summaries:
                 if counted := seen_by_caller(access, routine):
                     yield counted
 
+    def _add_callbacks(self, effects: Effects) -> None:
+        """Code without source can call one only if such code was given it."""
+        for routine, giving in callbacks_around(effects.statement, self._scopes):
+            is_other = giving is not effects.statement
+            if is_other and (effects.calls_indirectly or Effects(giving, self._scopes, self.of).unseen):
+                effects.assume_call_of(routine)
+
     def _place(self, statement: Statement) -> tuple[Scope, Aliases | None]:
         routine = statement.enclosing(Routine)
         place = self._scopes.around(statement), self.aliases(routine) if routine else None
@@ -113,7 +123,8 @@ class Summaries:
         own = {name + members: mode for name, paths in linked.dummies.items() for members, mode in paths}
         modes = {scopes.variable(each, routine): Mode(mode) for each, mode in (own | linked.outside).items()}
         host_only, unseen = self._statement(linked.host_only), self._statement(linked.unseen)
-        return Summary(modes, host_only, unseen, problems_in(self._digests.digest(address)), linked.keeps_targets)
+        problems = problems_in(self._digests.digest(address))
+        return Summary(modes, host_only, unseen, problems, linked.keeps_targets, linked.calls_indirectly)
 
     def _statement(self, place: tuple[str, int] | None) -> Statement | None:
         statements = statements_of(self._scopes.routine(place[0]), self._scopes) if place else iter(())
