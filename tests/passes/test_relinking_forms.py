@@ -147,6 +147,17 @@ FORMS = {
         home=module("home", "interface show\nmodule procedure run\nend interface", routine("run", OLD)),
         other=module("other", "use home", routine("spare", "call show")),
     ),
+    "macro of other builds with a kernel's name": model(
+        "call run", run="#ifdef SINGLE\n#define run run_sp\n#endif\n" + routine("run", OLD)
+    ),
+    "private type that no object takes across": model(
+        "use home\ncall run",
+        home=module(
+            "home",
+            "type, private :: box\ninteger :: i = 1\nend type\ntype(box) :: n",
+            routine("run", "type(box) :: own", "own%i = n%i", OLD),
+        ),
+    ),
     "list with preprocessor lines": model(
         "use home\ncall run",
         home=module(
@@ -181,7 +192,8 @@ def test_external_routines_need_no_wrapping(form):
     assert not check(FORMS[form], Dependency())
 
 
-GENERIC = unit("interface show", routine("show_i(i)", "integer :: i"), routine("show_r(x)", "real :: x"))
+BODIES = routine("show_i(i)", "integer :: i") + routine("show_r(x)", "real :: x")
+GENERIC = unit("interface show", BODIES)
 LISTED = GENERIC.replace("interface show", "interface") + unit("interface show", "procedure show_i, show_r")
 SHOW = "call show(1)\ncall show(2.)"
 SPECIFICS = {"whole": routine("show_i(i)", "integer :: i", OLD), "broken": routine("show_r(x)", "real :: x", OLD)}
@@ -201,6 +213,12 @@ GENERICS = {
 @pytest.mark.parametrize("place", GENERICS)
 def test_a_generic_of_external_routines_reaches_their_variants(place, step, replicate):
     assert not check(GENERICS[place] | {f"{name}.F90": text for name, text in SPECIFICS.items()}, step, replicate)
+
+
+def test_bodies_that_a_generic_includes_cannot_be_renamed():
+    files = model(unit("interface show", '#include "show.h"'), SHOW, show_h=BODIES, **SPECIFICS)
+    with pytest.raises(Refusal, match="an included file would have to change"):
+        converted(files)
 
 
 @pytest.mark.parametrize("macro", ["RUN", "START"])

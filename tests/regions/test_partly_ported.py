@@ -3,7 +3,7 @@
 import pytest
 
 from loki_offload import Offload, Scc, SccOpenmp
-from support import NVPTX_OPENACC, OPENACC, PLAIN, assert_same, refusal_of
+from support import NVPTX_OPENACC, OPENACC, PLAIN, assert_same, refusal_of, run_fortran, transformed
 
 PROGRAM = """\
 module boxes
@@ -104,6 +104,8 @@ IN_SOME_BUILDS = {
     "loop": "#ifdef PORTED\n!$acc parallel loop\n#endif\ndo i = 1, 4\nb(i,1) = b(i,2) + 1\nend do",
     "either_directive": "#ifdef PORTED\n!$acc parallel loop gang\n#else\n!$acc parallel loop vector\n#endif\n"
     "do i = 1, 4\nb(i,1) = b(i,2) + 1\nend do",
+    "one_end_for_two": "#ifdef PORTED\n!$acc kernels if(n > 5)\n#else\n!$acc kernels\n#endif\nb = b + 1\n"
+    "!$acc end kernels",
     "with_a_switch": "#ifdef PORTED\n!$acc parallel loop if(n == 1)\n#endif\ndo i = 1, 4\na(i,1) = b(i,2)\nend do",
 }
 SWITCHED = {
@@ -128,6 +130,23 @@ def test_an_if_clause_says_where_a_construct_runs(name, around):
     assert_same(Scc(), program(around.format(SWITCHED[name])), toolchains=(PLAIN, OPENACC), emulate=True)
 
 
-def test_an_if_clause_must_keep_its_value():
-    files = program("!$acc kernels if(b(1,1) > 0)\nb = -b\n!$acc end kernels")
-    assert refusal_of(Scc(), files).code == "host-uses-data"
+def switched(test, work):
+    files = program(f"!$acc kernels if({test})\n{work}\n!$acc end kernels\nprint *, t")
+    functions = "logical function is_odd(n)\nis_odd = mod(n, 2) == 1\nend function\n"
+    functions += "logical function counted()\ninteger, save :: calls = 0\ncalls = calls + 1\nprint *, calls\n"
+    functions += "counted = .false.\nend function\n"
+    return {"main.F90": files["main.F90"].replace("subroutine add(", f"{functions}subroutine add(")}
+
+
+def test_an_if_clause_may_call_a_function():
+    assert_same(Scc(), switched("is_odd(n)", "b = -b\nt = 1"), toolchains=(PLAIN, OPENACC), emulate=True)
+
+
+def test_a_side_effect_of_an_if_clause_happens_once():
+    files = switched("counted()", "t = sum(b)")
+    assert run_fortran(transformed(Scc(), files).files, OPENACC).stdout == run_fortran(files, OPENACC).stdout
+
+
+@pytest.mark.parametrize("test", ["b(1,1) > 0", "counted()", "is_odd(int(b(1,1)))"])
+def test_an_update_cannot_depend_on_a_test_that_changes(test):
+    assert "cannot be made twice" in refusal_of(Scc(), switched(test, "b = -b")).message

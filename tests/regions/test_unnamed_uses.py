@@ -152,3 +152,15 @@ def test_a_library_calls_back_what_it_was_given():
 def test_a_timer_calls_back_nothing():
     files = program("action => bump\ncall action()", "call timer()")
     assert "update" not in transformed(Scc(), files, disable=["timer"]).files["main.F90"]
+
+
+def test_a_handler_that_frees_mapped_data_is_no_obstacle():
+    files = program("real, allocatable :: w(:,:)\nw = a\ncall on_error(bump)", "call timer()")
+    text = files["main.F90"].replace("call add(a(:,ibl),", "call add(w(:,ibl),").replace("b = b + 100", "deallocate(w)")
+    new = transformed(Scc(), {"main.F90": text}, disable=["timer", "on_error"]).files["main.F90"]
+    assert "update device(w)" in new
+
+
+def test_a_saved_pointer_of_another_type_costs_no_update():
+    files = watching("integer, pointer, save :: p(:)\nif (is_first) allocate(p(2), source=1)\nprint *, p")
+    assert "update" not in transformed(Scc(), files).files["main.F90"]

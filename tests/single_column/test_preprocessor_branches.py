@@ -278,3 +278,9 @@ def test_a_member_under_a_macro_of_its_own_file_is_mapped_by_a_driver_that_lacks
 
 def test_a_driver_that_knows_nothing_of_a_macro_maps_the_member_under_it():
     assert "#if" not in transformed(Scc(), *with_optional_member(is_tested=False)).files["drivers.F90"]
+
+
+@pytest.mark.parametrize("branches", [EITHER("g = 3, &", "g = 4, &"), ONLY_A("g = 3, &")], ids=["both", "one"])
+def test_a_variable_between_the_lines_of_a_declaration_that_every_build_needs(branches):
+    files = in_kernel("ps = g", uses="use m", m_F90=f"module m\nreal :: &\n{branches}h\nend module\n")
+    assert_same(Scc(), files, ["drive_physics"], flags=["-DA"])

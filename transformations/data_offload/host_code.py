@@ -13,6 +13,7 @@ from loki_offload.analysis import (
     Region,
     holds_pointers,
     jumps_out,
+    types_in,
 )
 from loki_offload.fortran import (
     Directive,
@@ -91,7 +92,7 @@ class HostCode:
                 if writes:
                     after += (replace(part, clause="device", compiled=compiled) for part in parts)
             needs[piece] = Needs(before, after)
-        return placed_updates(needs, self._unsure, self._region, self._project, plan)
+        return placed_updates(needs, self._unsure, self._project, plan)
 
     def _uses_in(self, statement: Statement) -> list[Access]:
         accesses = (*self._project.effects(statement).accesses, *self._other_names.through_results(statement))
@@ -116,11 +117,11 @@ class HostCode:
         return found
 
     def _by_saved_pointer(self, statement: Statement, mapping: MappedItem) -> bool:
-        if not self._project.effects(statement).keeps_targets or mapping.clause not in _COPIED:
+        kept, symbol = self._project.effects(statement).kept_types, mapping.item.symbol
+        if not (kept and symbol and mapping.clause in _COPIED) or kept.isdisjoint(types_in(symbol)):
             return False
-        symbol, attributes = mapping.item.symbol, attributes_on(mapping.item.variable)
-        is_plain = symbol and not (symbol.is_derived and holds_pointers(symbol, _INDIRECT))
-        return bool(is_plain) and not attributes.isdisjoint(("pointer", "target"))
+        is_plain = not (symbol.is_derived and holds_pointers(symbol, _INDIRECT))
+        return is_plain and not attributes_on(mapping.item.variable).isdisjoint(("pointer", "target"))
 
     def _by_other_names(self, access: Access, mapping: MappedItem) -> Iterator[Access]:
         uses = self._other_names.as_uses_of(mapping.item.variable, access) if mapping.clause in _COPIED else ()

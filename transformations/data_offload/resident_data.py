@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from loki_offload.analysis import Mode, Placement, Project, Region, Symbol
+from loki_offload.analysis import Mode, Placement, Project, Region, Symbol, types_in
 from loki_offload.directives import neutral_name
 from loki_offload.fortran import Directive, Header, Statement
 from loki_offload.transformations.data_offload.by_hand import sent_by
@@ -92,7 +92,7 @@ class ResidentData:
         about_fields = callees and all(name in self._helpers or name.startswith(_FIELD_API_CALLS) for name in callees)
         if effects.unseen and (is_shared or (root.is_global and not about_fields)):
             return True
-        if effects.keeps_targets and is_shared:
+        if is_shared and effects.kept_types and not effects.kept_types.isdisjoint(types_in(root)):
             return True
         harmful = Mode.WRITE | Mode.REPOINT | (Mode.READ if is_written else Mode.NONE)
         return any(

@@ -6,8 +6,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from loki_offload.analysis import Flow, Project, Region
-from loki_offload.fortran import Construct, Directive, Edit, Element, Statement, builder, insert_after, insert_before
+from loki_offload.analysis import Flow, Mode, Project, Variable
+from loki_offload.fortran import (
+    Construct,
+    Directive,
+    Edit,
+    Element,
+    Expression,
+    Reference,
+    Routine,
+    Statement,
+    builder,
+    insert_after,
+    insert_before,
+)
 from loki_offload.transformations.data_offload.by_hand import Launched
 from loki_offload.transformations.offload import Mapping, Plan, Update
 
@@ -20,7 +32,7 @@ class Needs(NamedTuple):
 
 
 def placed_updates(
-    needs: dict[Element, Needs], unsure: Sequence[Launched], region: Region, project: Project, plan: Plan
+    needs: dict[Element, Needs], unsure: Sequence[Launched], project: Project, plan: Plan
 ) -> Iterator[Edit]:
     for piece, (before, after) in needs.items():
         tests = [each.compiled for each in unsure if each.element is piece]
@@ -34,19 +46,47 @@ def placed_updates(
         own = [needs[each.element] for each in parts if each.element in needs]
         before = list(dict.fromkeys(mapping for each in own for mapping in each.before))
         after = list(dict.fromkeys(mapping for each in own for mapping in each.after))
-        yield from _if_switched_off(parts, Needs(before, after), Flow(region.routine, project), plan)
+        yield from _if_switched_off(parts, Needs(before, after), project, plan)
 
 
-def _if_switched_off(parts: Sequence[Launched], needs: Needs, flow: Flow, plan: Plan) -> Iterator[Edit]:
-    _, directive, compiled, switch = parts[-1]
+def _if_switched_off(parts: Sequence[Launched], needs: Needs, project: Project, plan: Plan) -> Iterator[Edit]:
+    (_, directive, compiled, switch), last = parts[-1], parts[-1].last
     assert switch
-    if needs.after and not flow.is_steady(switch, [line for each in parts for line in each.element.find(Statement)]):
-        message = f"`{needs.after[0].text}` needs an update if this test fails, and the construct may change the test"
+    statements = [line for each in parts for line in each.element.find(Statement)]
+    test = builder.expression(".not. {}", switch) if _can_repeat(switch, statements, project, plan) else ""
+    if needs.after and not test:
+        message = f"`{needs.after[0].text}` needs an update if this test fails, but the test cannot be made twice"
         raise switch.refusal("host-uses-data", message, "copy the value to a scalar in a statement of its own")
-    test, last = builder.expression(".not. {}", switch), parts[-1].last
-    after = _only_if("" if isinstance(last, Directive) else compiled, needs.after)
+    after = _only_if("" if directive.build_tests <= last.build_tests else compiled, needs.after)
     yield insert_before(directive, plan.add_update(Update(tuple(needs.before), condition=test)))
     yield insert_after(last, plan.add_update(Update(after, condition=test)))
+
+
+def _can_repeat(test: Expression, statements: Sequence[Statement], project: Project, plan: Plan) -> bool:
+    """Whether it has no side effects, and the statements leave its value alone."""
+    flow = Flow(plan.driver, project)
+    if flow.is_steady(test, statements):
+        return True
+    changed = [access.variable for access in project.accesses(*statements) if access.mode & Mode.WRITE]
+
+    def is_harmless(reference: Reference) -> bool:
+        call = None if project.resolve(reference) else project.invocation(reference)
+        if call is None:
+            return flow.is_steady(reference, statements)
+        only_reads = call.routines and all(_only_reads(routine, changed, project) for routine in call.routines)
+        return bool(call.intrinsic or call.name.startswith("acc_get_") or only_reads)
+
+    return all(map(is_harmless, test.find(Reference)))
+
+
+def _only_reads(function: Routine, changed: Sequence[Variable], project: Project) -> bool:
+    """Whether it changes nothing but its result, and uses none of some variables."""
+    summary, symbols = project.summary(function), project.scope(function).symbols.values()
+    writes = (used for used, mode in summary.modes.items() if mode & (Mode.WRITE | Mode.REPOINT))
+    has_effects = summary.unseen or summary.host_only or any("result" not in used.root.attributes for used in writes)
+    callees = (call for call in project.summaries.invocations(function) if not call.intrinsic)
+    may_count = any(symbol.is_saved and "parameter" not in symbol.attributes for symbol in symbols) or any(callees)
+    return not (has_effects or may_count or any(map(summary.mode, changed)))
 
 
 def _only_if(test: str, mappings: Iterable[Mapping]) -> tuple[Mapping, ...]:

@@ -16,6 +16,7 @@ from loki_offload.fortran import (
     Statement,
     TypeDefinition,
     Unit,
+    Unknown,
     Use,
     add_use,
     compiled_when,
@@ -71,7 +72,8 @@ class _Caller:
             elif not statement.line.kind or interfaces.names_routine(statement):
                 for place in self.all.mentions(statement, aliases):
                     routine = self.all.meant(place.key, statement, called | own)
-                    if routine and self._moves(routine) and place.code not in self.macros:
+                    is_macro = isinstance(statement, Unknown) and not place.begin and place.code in self.macros
+                    if routine and self._moves(routine) and not is_macro:
                         self.places.setdefault((statement, place.begin), (place, routine))
             elif statement.line.kind != "#" and (self.routine.is_function or statement.mask.startswith("declare")):
                 # A result in a clause, or DECLARE SIMD.

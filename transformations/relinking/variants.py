@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from loki_offload.analysis import Mode, Project, Symbol
+from loki_offload.analysis import Mode, Project, Symbol, type_of
 from loki_offload.diagnostics import Location
 from loki_offload.fortran import (
     Declaration,
@@ -213,16 +213,23 @@ def _private_state(
 
 
 def _private_type(module: Module, own: list[Routine], shared: list[str], project: Project) -> tuple[Node, str] | None:
-    """The copy of a private type is another type than that of the data and routines which the original gives it."""
-    scope, named = project.scope(module), _words(own)
+    """The copy of a private type is another type than that of the objects and dummies which the original gives it."""
+    scope = project.scope(module)
+    private = [definition for name, definition in scope.types.items() if not scope.exports(name)]
+    if not private:
+        return None
+    named = _words(own)
     hidden = (symbol for name, symbol in scope.symbols.items() if name in named and not scope.exports(name))
     named |= words_of(entity.declaration for symbol in hidden for entity in symbol.entities)
-    taken = words_of(e.declaration for name in shared if name in scope.symbols for e in scope.symbols[name].entities)
-    taken |= _words([unit for unit in (*scope.types.values(), *module.routines) if unit.name in shared])
-    for name, definition in scope.types.items():
-        if name in named & taken and not scope.exports(name):
-            return definition.header, f"a copy could not share the private type `{name}`"
-    return None
+    callees = (
+        project.scope(routine) for routine in module.routines if routine.name in shared and routine.name in named
+    )
+    taken = [each for callee in callees for each in callee.symbols.values() if each.attributes & {"dummy", "result"}]
+    for access in project.accesses(*(each for routine in own for each in statements_in(routine) if each.executable)):
+        if symbol := access.designator and access.designator.symbol:
+            taken += [symbol] if (symbol.name if symbol.owner is module else symbol.owner.name) in shared else []
+    mixed = next((each for each in map(type_of, taken) if each and each in private and each.name in named), None)
+    return (mixed.header, f"a copy could not share the private type `{mixed.name}`") if mixed else None
 
 
 def _unshareable(module: Module, own: list[Routine], shared: list[str], project: Project) -> tuple[Node, str] | None:

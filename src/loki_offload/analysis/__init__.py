@@ -15,6 +15,7 @@ from loki_offload.analysis.drivers.view_sources import ViewSource
 from loki_offload.analysis.effects.access import Access, Mode
 from loki_offload.analysis.effects.bodies import macro_text, with_included
 from loki_offload.analysis.effects.implicit import has_deferred_type
+from loki_offload.analysis.effects.saved_pointers import types_in
 from loki_offload.analysis.names.addresses import home_of, name_of, short_name
 from loki_offload.analysis.names.constants import constant_value
 from loki_offload.analysis.names.derived_types import (
@@ -51,5 +52,5 @@ __all__ = [
     "intrinsic_call", "intrinsic_name", "invocations_in", "is_always_there", "is_hidden", "jump_target", "jumps_out",
     "kind_named", "lineage", "listed", "macro_text", "meanings", "mentioning_anywhere", "name_of",
     "openmp_directives", "parallel_around", "pure_surroundings", "routines_behind", "short_name", "spelt",
-    "statements_anywhere", "symbols_on_path", "type_of", "types_within", "with_included",
+    "statements_anywhere", "symbols_on_path", "type_of", "types_in", "types_within", "with_included",
 ]  # fmt: skip

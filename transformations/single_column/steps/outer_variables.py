@@ -250,11 +250,23 @@ def _type(symbol: Symbol, kernel: Routine, code: DeviceCode, additions: Addition
     return additions.spelt(kernel, portable_type(symbol, code.project))
 
 
+def _is_optional(name: str, symbol: Symbol, kernel: Routine, code: DeviceCode) -> bool:
+    """Whether one branch within a continued declaration has it, and the kernel can be built without."""
+    if len(symbol.entities) != 1 or symbol.entities[0].conditions == symbol.entities[0].declaration.conditions:
+        return False
+    uses = code.uses(kernel, name)
+    return bool(uses) and all(use.statement.conditions != kernel.conditions for use in uses)
+
+
 def _declaration(
     name: str, symbol: Symbol, attributes: list[str], kernel: Routine, code: DeviceCode, additions: Additions
 ) -> str:
     place = symbol.entities[0].declaration if symbol.entities else symbol.owner.header
-    if symbol.varies or any(len(first.conditions) > len(symbol.owner.conditions) for first in symbol.entities[:1]):
+    if (
+        symbol.varies
+        or len(place.conditions) > len(symbol.owner.conditions)
+        or _is_optional(name, symbol, kernel, code)
+    ):
         message = f"a kernel uses `{symbol.name}`, whose declaration depends on the preprocessor"
         raise symbol.entities[0].node.refusal("hidden-code", message, PREPROCESS)
     length = character_length(symbol)

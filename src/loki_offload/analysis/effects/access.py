@@ -61,7 +61,7 @@ class Summary:
     host_only: Statement | None = None  # a statement that no device can run, such as I/O
     unseen: Statement | None = None  # a statement with effects that are not known, on any global data too
     problems: list[Diagnostic] = field(default_factory=list)
-    keeps_targets: bool = False  # a saved pointer may show it what an earlier call was given
+    kept_types: frozenset[str] = frozenset()  # of the arguments of earlier calls that saved pointers may still show
     calls_indirectly: bool = False  # through a procedure pointer or a dummy procedure
 
     def mode(self, variable: Variable) -> Mode:

@@ -22,7 +22,7 @@ from loki_offload.analysis.effects.bodies import (
     widen,
 )
 from loki_offload.analysis.effects.quick_scan import QuickScan
-from loki_offload.analysis.effects.saved_pointers import keeps_targets
+from loki_offload.analysis.effects.saved_pointers import kept_types
 from loki_offload.analysis.effects.statements import Effects
 from loki_offload.analysis.names.addresses import AddressedScopes
 from loki_offload.analysis.names.symbols import Variable
@@ -43,7 +43,7 @@ class Digest(TypedDict):
     aliases: NotRequired[list[list[str]]]  # [pointer, target]
     host_only: NotRequired[int]
     unseen: NotRequired[int]
-    keeps_targets: NotRequired[bool]
+    kept_types: NotRequired[list[str]]
     calls_indirectly: NotRequired[bool]
     problems: NotRequired[list[Any]]
 
@@ -109,8 +109,8 @@ class _Digester:
         symbols = scopes.of(routine).symbols
         if by_value := [name for name in routine.dummies if is_own_copy(symbols[name])]:
             digest["by_value"] = by_value
-        if keeps_targets(routine, statements, scopes):
-            digest["keeps_targets"] = True
+        if kept := kept_types(routine, statements, scopes):
+            digest["kept_types"] = sorted(kept)
         quick = QuickScan(scopes, macros)
         for index, statement in enumerate(statements):
             if not statement.executable and statement is not routine.header:

@@ -23,7 +23,7 @@ class Linked:
     outside: dict[str, int]
     host_only: tuple[str, int] | None
     unseen: tuple[str, int] | None
-    keeps_targets: bool
+    kept_types: list[str]
     calls_indirectly: bool
 
 
@@ -50,7 +50,7 @@ class Linker:
         modes = dict(digest["modes"])
         host_only = (address, digest["host_only"]) if "host_only" in digest else None
         unseen = (address, digest["unseen"]) if "unseen" in digest else None
-        keeps_targets, calls_indirectly = "keeps_targets" in digest, "calls_indirectly" in digest
+        kept_types, calls_indirectly = set(digest.get("kept_types", ())), "calls_indirectly" in digest
         aliases, own, home = digest.get("aliases"), f"{address}|", home_of(address)
         for callee_address, arguments in digest["calls"]:
             # Only a recursive call finds its callee unfinished.
@@ -58,7 +58,7 @@ class Linker:
                 callee_address, self._digests.from_intents(callee_address)
             )
             host_only, unseen = host_only or callee.host_only, unseen or callee.unseen
-            keeps_targets = keeps_targets or callee.keeps_targets
+            kept_types.update(callee.kept_types)
             calls_indirectly = calls_indirectly or callee.calls_indirectly
             reached = [
                 (variable + members, mode)
@@ -74,7 +74,7 @@ class Linker:
                 reached += list(_through_aliases(reached, aliases))
             for variable, mode in reached:
                 modes[variable] = modes.get(variable, 0) | mode
-        return Linked(*_sorted_out(modes, digest), host_only, unseen, keeps_targets, calls_indirectly)
+        return Linked(*_sorted_out(modes, digest), host_only, unseen, sorted(kept_types), calls_indirectly)
 
 
 def _as_own(variable: str, prefix: str) -> str:

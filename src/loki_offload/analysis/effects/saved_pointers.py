@@ -12,16 +12,26 @@ from loki_offload.fortran.nodes import Statement
 from loki_offload.fortran.statements import NAME, Entry, PointerAssignment
 from loki_offload.fortran.units import Routine
 
+_FAMILIES = {"real": "real", "doub": "real", "comp": "real", "inte": "integer", "logi": "logical", "char": "character"}
 
-def keeps_targets(routine: Routine, statements: Sequence[Statement], scopes: Scopes) -> bool:
+
+def kept_types(routine: Routine, statements: Sequence[Statement], scopes: Scopes) -> set[str]:
     """Only a dummy can be such a target: the summary names all else that the routine may aim at."""
     own = (symbol for owner in (routine, *routine.find(Block)) for symbol in scopes.of(owner).made.values())
     possible = (symbol for symbol in own if symbol.is_derived or "pointer" in symbol.attributes)
     saved = (symbol for symbol in possible if symbol.is_local_to(routine) and symbol.is_saved and _points(symbol))
-    if all(_is_aimed_first(symbol.name, routine, statements) for symbol in saved):
-        return False
+    kept = [symbol for symbol in saved if not _is_aimed_first(symbol.name, routine, statements)]
+    if not kept:
+        return set()
     seen = (symbol for scope in scopes.of(routine).chain() for symbol in scope.made.values())
-    return any("dummy" in each.attributes and ("target" in each.attributes or _points(each)) for each in seen)
+    given = (each for each in seen if "dummy" in each.attributes and ("target" in each.attributes or _points(each)))
+    return set().union(*map(types_in, kept)) & set().union(*map(types_in, given))
+
+
+def types_in(symbol: Symbol) -> set[str]:
+    """The intrinsic types that a variable may hold. Complex counts as real, and an object as all of them."""
+    family = _FAMILIES.get((symbol.type.keyword if symbol.type else symbol.implicit_keyword)[:4])
+    return {family} if family else set(_FAMILIES.values())
 
 
 def _points(symbol: Symbol) -> bool:

@@ -51,7 +51,9 @@ class Effects:
     The first statement of a routine or BLOCK has what happens on entry, and the last what happens on leaving.
     """
 
-    keeps_targets = calls_indirectly = False  # as in a summary
+    # As in a summary.
+    kept_types: frozenset[str] = frozenset()
+    calls_indirectly = False
 
     def __init__(self, statement: Statement, scopes: Scopes, summarise: Callable[[Routine], Summary]) -> None:
         self.statement, self._scopes, self._summarise = statement, scopes, summarise
@@ -109,8 +111,14 @@ class Effects:
                     self._reach(routine, None)
 
     def assume_call_of(self, routine: Routine) -> None:
-        """Count what a routine does beyond its dummies, although the statement does not name it."""
+        """Count what a routine does beyond its dummies, although the statement does not name it.
+
+        What it allocates or frees counts as written only, or a handler of errors would keep data from being mapped.
+        """
+        first = len(self.distinct)
         self._reach(routine, None)
+        for access in self.distinct[first:]:
+            access.mode &= ~(Mode.REPOINT | Mode.REALLOCATE)
 
     def _take(self, statement: Statement) -> None:
         if isinstance(statement, Assignment):
@@ -328,7 +336,7 @@ class Effects:
         summary = self._summarise(routine)
         self.host_only = self.host_only or summary.host_only
         self.unseen = self.unseen or summary.unseen
-        self.keeps_targets = self.keeps_targets or summary.keeps_targets
+        self.kept_types |= summary.kept_types
         self.calls_indirectly = self.calls_indirectly or summary.calls_indirectly
         for variable, mode in summary.modes.items():
             if variable.root.scope.owner is not routine or variable.root.is_global:

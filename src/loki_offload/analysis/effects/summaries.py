@@ -124,7 +124,7 @@ class Summaries:
         modes = {scopes.variable(each, routine): Mode(mode) for each, mode in (own | linked.outside).items()}
         host_only, unseen = self._statement(linked.host_only), self._statement(linked.unseen)
         problems = problems_in(self._digests.digest(address))
-        return Summary(modes, host_only, unseen, problems, linked.keeps_targets, linked.calls_indirectly)
+        return Summary(modes, host_only, unseen, problems, frozenset(linked.kept_types), linked.calls_indirectly)
 
     def _statement(self, place: tuple[str, int] | None) -> Statement | None:
         statements = statements_of(self._scopes.routine(place[0]), self._scopes) if place else iter(())

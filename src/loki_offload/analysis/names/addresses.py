@@ -10,7 +10,7 @@ from loki_offload.analysis.names.scopes import Scope, Scopes
 from loki_offload.analysis.names.symbols import Symbol, Variable
 from loki_offload.analysis.sources import Sources
 from loki_offload.fortran.nodes import Construct
-from loki_offload.fortran.units import File, Module, Routine, Unit
+from loki_offload.fortran.units import File, Interface, Module, Routine, Unit
 
 SHARED = "*"  # before the name of a variable that a routine declares but does not own, as in COMMON
 _IMPORTED = "?"  # before one from a module that is not among the sources; its "unit" is the module's name
@@ -86,7 +86,9 @@ class AddressedScopes(Scopes):
         if not outer:
             return self.units(self.sources.file(self.sources.path(path)))[label]
         host = self.unit(outer)
-        elements = self.expanded(host, self.of(host))
+        elements = list(self.expanded(host, self.of(host)))
+        for element in elements:
+            elements += self.expanded(element, self.of(host)) if isinstance(element, Interface) else ()
         file = next(each for each in elements if str(each.source.path) == path).enclosing(File)
         assert file
         return self.units(file)[label]
