@@ -8,12 +8,13 @@ from collections.abc import Iterable, Sequence
 from loki_offload.analysis import (
     Access,
     Mode,
+    Project,
     Symbol,
     Variable,
     holds_pointers,
     symbols_on_path,
 )
-from loki_offload.fortran import Node, Reference, Statement, compiled_when
+from loki_offload.fortran import Node, Reference, Routine, Statement, compiled_when
 from loki_offload.transformations.syntax import squeezed
 
 _MACRO = re.compile(r"\b[A-Za-z_]\w*")
@@ -58,6 +59,15 @@ def attributes_on(variable: Variable) -> set[str]:
     path = symbols_on_path(variable)
     unknown = any(each is None or "imported" in each.attributes for each in path)
     return {attribute for each in path if each for attribute in each.attributes} | ({"pointer"} if unknown else set())
+
+
+def private_member(variable: Variable, driver: Routine, project: Project) -> Symbol | None:
+    """The first component on the way to a variable that a driver may not name."""
+    hosts = {scope.owner for scope in project.scope(driver).chain()}
+    members = filter(None, symbols_on_path(variable)[1:])
+    return next(
+        (each for each in members if not each.scope.exports(each.name) and each.owner.parent not in hosts), None
+    )
 
 
 def may_be_shared(access: Access) -> bool:

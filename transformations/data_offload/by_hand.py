@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from loki_offload.analysis import Project, Region, Variable
@@ -47,7 +47,11 @@ def launches_in(region: Region) -> Iterator[Launched]:
 
 def launched_in(region: Region) -> set[Statement]:
     """The statements that its compute constructs surely run on the device."""
-    return {statement for each in launches_in(region) if each.is_sure for statement in each.element.find(Statement)}
+    return statements_of(each for each in launches_in(region) if each.is_sure)
+
+
+def statements_of(launched: Iterable[Launched]) -> set[Statement]:
+    return {statement for each in launched for statement in each.element.find(Statement)}
 
 
 def sent_by(directive: Directive, project: Project) -> list[Variable]:

@@ -23,13 +23,12 @@ from loki_offload.fortran import (
     Statement,
     compiled_when,
 )
-from loki_offload.transformations.data_offload.by_hand import Launched, sent_by
-from loki_offload.transformations.data_offload.items import private_member
+from loki_offload.transformations.data_offload.by_hand import Launched, sent_by, statements_of
 from loki_offload.transformations.data_offload.mapping import MappedItem
 from loki_offload.transformations.data_offload.other_names import OtherNames
 from loki_offload.transformations.data_offload.update_places import Needs, placed_updates
 from loki_offload.transformations.offload import Mapping, Plan
-from loki_offload.transformations.variables import attributes_on, place_of, symbols_along
+from loki_offload.transformations.variables import attributes_on, place_of, private_member, symbols_along
 
 _INDIRECT = ("pointer", "allocatable")
 _COPIED = ("in", "inout", "out")
@@ -48,10 +47,11 @@ class HostCode:
     ) -> None:
         self._region, self._project, self._other_names = region, project, other_names
         executed = [statement for statement in region.statements if statement.executable]
-        sure = {statement for each in launched if each.is_sure for statement in each.element.find(Statement)}
-        self._device_code = {statement for statement in executed if statement in sure or placement.on_device(statement)}
+        sure = statements_of(each for each in launched if each.is_sure)
+        device_code = {statement for statement in executed if statement in sure or placement.on_device(statement)}
         self._unsure = [each for each in launched if not each.is_sure]
-        on_host = (statement for statement in executed if statement not in self._device_code)
+        self._maybe_on_device = [*device_code, *(each.element for each in self._unsure)]
+        on_host = (statement for statement in executed if statement not in device_code)
         self._uses_by_statement = {statement: self._uses_in(statement) for statement in on_host}
         # An update by hand would put the host's old values over those of the device.
         for line in (line for line in region.statements if isinstance(line, Directive)):
@@ -110,7 +110,7 @@ class HostCode:
         effects, item = self._project.effects(statement), mapping.item
         found: list[Access] = []
         for access in uses:
-            found += [access] if item.is_touched_by(access, self._project) else self._by_other_names(access, mapping)
+            found += [access] if item.is_touched_by(access) else self._by_other_names(access, mapping)
         is_shared = effects.unseen and item.variable.root.is_global and item.symbol and not item.symbol.is_derived
         if is_shared or self._by_saved_pointer(statement, mapping):
             found.append(Access(item.variable, Mode.UPDATE, statement))
@@ -125,7 +125,7 @@ class HostCode:
 
     def _by_other_names(self, access: Access, mapping: MappedItem) -> Iterator[Access]:
         uses = self._other_names.as_uses_of(mapping.item.variable, access) if mapping.clause in _COPIED else ()
-        return (use for use in uses if mapping.item.is_touched_by(use, self._project))
+        return (use for use in uses if mapping.item.is_touched_by(use))
 
     def _updated_parts(self, mapping: MappedItem, accesses: list[Access]) -> list[Mapping]:
         """What to name in an update. An object that holds addresses is updated member by member, or not at all."""
@@ -151,7 +151,7 @@ class HostCode:
             return launched
         piece: Element = statement
         for construct in self._region.around(statement):
-            if any(map(construct.holds, (*self._device_code, *(each.element for each in self._unsure)))):
+            if any(map(construct.holds, self._maybe_on_device)):
                 break
             piece = construct
         return piece

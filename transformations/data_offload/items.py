@@ -18,10 +18,9 @@ from loki_offload.analysis import (
     Variable,
     components,
     holds_pointers,
-    symbols_on_path,
     type_of,
 )
-from loki_offload.fortran import Associate, Expression, PointerAssignment, Range, Routine, Statement
+from loki_offload.fortran import Associate, Expression, PointerAssignment, Range, Statement
 from loki_offload.transformations.variables import place_of, symbols_along
 
 _INDIRECT = ("pointer", "allocatable")
@@ -62,7 +61,7 @@ class Item:
     def place(self) -> Expression | Statement:
         return place_of(self.accesses[0])
 
-    def is_touched_by(self, access: Access, project: Project) -> bool:
+    def is_touched_by(self, access: Access) -> bool:
         """Whether an access is to its own bytes, rather than to those of a member that hangs from it."""
         variable, root = self.variable, access.variable.root
         if root.common is not None and root.scope is not variable.root.scope:
@@ -93,7 +92,7 @@ class Items:
         unseen = [each for each in on_device if self._calls_unseen_kernel(each)]
         by_hand = [each for each in accesses if each.statement in launched and each.statement not in on_device]
         for item in self._items.values():
-            for access in (access for access in by_hand if item.is_touched_by(access, project)):
+            for access in (access for access in by_hand if item.is_touched_by(access)):
                 item.mode |= access.mode
                 item.accesses.append(access)
             item.mode |= Mode.UPDATE if unseen and item.variable.root.is_global else Mode.NONE
@@ -253,15 +252,6 @@ class Items:
         for item in self._items.values():
             item.mode = modes[item.variable] if len(item.links) > 1 else item.mode
         return list(self._items.values())
-
-
-def private_member(variable: Variable, driver: Routine, project: Project) -> Symbol | None:
-    """The first component on the way to a variable that a driver may not name."""
-    hosts = {scope.owner for scope in project.scope(driver).chain()}
-    members = filter(None, symbols_on_path(variable)[1:])
-    return next(
-        (each for each in members if not each.scope.exports(each.name) and each.owner.parent not in hosts), None
-    )
 
 
 def _targets_first(items: list[Item]) -> list[Item]:

@@ -21,13 +21,13 @@ from loki_offload.analysis import (
 )
 from loki_offload.diagnostics import Location
 from loki_offload.fortran import Associate, Block, Expression, Jump, Loop, Range, Reference, Statement, compiled_when
-from loki_offload.transformations.data_offload.items import Item, private_member
+from loki_offload.transformations.data_offload.items import Item
 from loki_offload.transformations.module_directives import is_declared_on_device
 from loki_offload.transformations.notes import plain_data
 from loki_offload.transformations.offload import Guard, Mapping
 from loki_offload.transformations.offload.entries import Clause
 from loki_offload.transformations.syntax import STATUS_TESTS
-from loki_offload.transformations.variables import attributes_on, with_members
+from loki_offload.transformations.variables import attributes_on, private_member, with_members
 
 _FUNCTION = re.compile(r"\w+(?=\()")
 

@@ -22,7 +22,6 @@ from loki_offload.fortran import (
     Edit,
     Element,
     Routine,
-    Statement,
     declare,
     insert_after,
     insert_before,
@@ -31,10 +30,10 @@ from loki_offload.fortran import (
 )
 from loki_offload.passes import Context
 from loki_offload.transformations import offload
-from loki_offload.transformations.data_offload.by_hand import launches_in
+from loki_offload.transformations.data_offload.by_hand import launches_in, statements_of
 from loki_offload.transformations.data_offload.clauses import ClauseSelector
 from loki_offload.transformations.data_offload.host_code import HostCode
-from loki_offload.transformations.data_offload.items import Item, Items, private_member
+from loki_offload.transformations.data_offload.items import Item, Items
 from loki_offload.transformations.data_offload.mapping import (
     Counters,
     DeclaredArgument,
@@ -54,6 +53,7 @@ from loki_offload.transformations.residency import Residency
 from loki_offload.transformations.scaling import Scalable
 from loki_offload.transformations.scaling.request import request_for
 from loki_offload.transformations.time_step.option import defer_residency
+from loki_offload.transformations.variables import private_member
 
 
 @dataclass(frozen=True)
@@ -122,9 +122,8 @@ class DataOffload(Scalable):
         launched = {each: list(launches_in(each)) if context.directive == "openacc" else [] for each in regions}
         mappings = {}
         for region, placement in placements.items():
-            by_hand = {statement for each in launched[region] for statement in each.element.find(Statement)}
             mapper = Mapper(region, project, placement, counters)
-            items = Items(region, project, placement, by_hand).all
+            items = Items(region, project, placement, statements_of(launched[region])).all
             clauses = {item: self._clause(item, region, on_device) for item in items if item.variable not in behind}
             # A promise holds without a clause.
             hidden = {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from loki_offload.fortran import (
     insert_after,
     insert_before,
 )
-from loki_offload.transformations.data_offload.by_hand import Launched
+from loki_offload.transformations.data_offload.by_hand import Launched, statements_of
 from loki_offload.transformations.offload import Mapping, Plan, Update
 
 
@@ -52,7 +52,7 @@ def placed_updates(
 def _if_switched_off(parts: Sequence[Launched], needs: Needs, project: Project, plan: Plan) -> Iterator[Edit]:
     (_, directive, compiled, switch), last = parts[-1], parts[-1].last
     assert switch
-    statements = [line for each in parts for line in each.element.find(Statement)]
+    statements = statements_of(parts)
     test = builder.expression(".not. {}", switch) if _can_repeat(switch, statements, project, plan) else ""
     if needs.after and not test:
         message = f"`{needs.after[0].text}` needs an update if this test fails, but the test cannot be made twice"
@@ -62,7 +62,7 @@ def _if_switched_off(parts: Sequence[Launched], needs: Needs, project: Project, 
     yield insert_after(last, plan.add_update(Update(after, condition=test)))
 
 
-def _can_repeat(test: Expression, statements: Sequence[Statement], project: Project, plan: Plan) -> bool:
+def _can_repeat(test: Expression, statements: Collection[Statement], project: Project, plan: Plan) -> bool:
     """Whether it has no side effects, and the statements leave its value alone."""
     flow = Flow(plan.driver, project)
     if flow.is_steady(test, statements):

@@ -10,7 +10,7 @@ from loki_offload.diagnostics import Diagnostic
 from loki_offload.fortran import Call, Directive, Expression, PointerAssignment, Range, Reference, Statement
 from loki_offload.transformations.field_offload.views import RegionViews, ViewUse
 from loki_offload.transformations.syntax import plain, squeezed
-from loki_offload.transformations.variables import attributes_on, keyword_of, place_of
+from loki_offload.transformations.variables import attributes_on, keyword_of, place_of, private_member
 
 _TIE = re.compile(r"get_host_data_|get_view|field_new")
 
@@ -183,7 +183,7 @@ def _check_use(use: ViewUse, views: RegionViews, placement: Placement) -> Iterat
         message = f"`{use.designator.variable}` counts as associated if its field is, but UPDATE_VIEW may pass it over"
         way_out = "leave the field null in that case" + (", or pass --cpp" if place.conditions else "")
         yield reference.warning("unclear-view", message, way_out, f"see {place.location}")
-    if private := _private_member(use, views):
+    if private := private_member(use.field_variable, views.region.routine, views.project):
         message = f"`{private.name}` is private, so the driver cannot fetch the field behind this view"
         yield reference.error(
             "hidden-view", message, "make that component public", f"see {private.entities[0].declaration.location}"
@@ -221,14 +221,6 @@ def _goes_with(place: Statement, use: ViewUse, views: RegionViews) -> bool:
 def _is_section_from_outside(use: ViewUse, views: RegionViews) -> bool:
     """Whether an ASSOCIATE around the region has taken a section of it."""
     return use.section is not None and not views.region.holds(use.section.statement)
-
-
-def _private_member(use: ViewUse, views: RegionViews) -> Symbol | None:
-    modules = {scope.owner for scope in views.project.scope(views.region.routine).chain()}
-    members = filter(None, symbols_on_path(use.field_variable)[1:])
-    return next(
-        (each for each in members if not each.scope.exports(each.name) and each.owner.parent not in modules), None
-    )
 
 
 def _check_other(

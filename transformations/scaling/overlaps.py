@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from loki_offload.analysis import NUMBER_TYPES, Access, Mode, Project, Symbol, Variable
+from loki_offload.analysis import NUMBER_TYPES, Access, Mode, Symbol, Variable
 from loki_offload.fortran import Loop, jump_labels, under
 from loki_offload.transformations.field_api import guarded
 from loki_offload.transformations.scaling.block_loop import BlockLoop
@@ -36,9 +36,9 @@ class _Array(NamedTuple):
 
 class Overlaps:
     def __init__(self, loop: BlockLoop, mappings: Mappings, residents: Residents, cuts: Cuts) -> None:
-        self._loop, self._mappings, self._residents, project = loop, mappings, residents, loop.project
-        arrays = [each for each in self._all(cuts) if _has_address(each, project)]
-        self._arrays = [each for each in arrays if any(_may_clash(each, other, project) for other in arrays)]
+        self._loop, self._mappings, self._residents = loop, mappings, residents
+        arrays = [each for each in self._all(cuts) if _has_address(each)]
+        self._arrays = [each for each in arrays if any(_may_clash(each, other) for other in arrays)]
 
     def twins(self) -> list[Cut]:
         """Those that may be one array, as in an in-place call. The runtime of the fields tests them itself."""
@@ -48,9 +48,7 @@ class Overlaps:
         return [
             array.cuts[0]
             for array in arrays
-            if any(
-                array.picked_by == other.picked_by and _may_clash(array, other, self._loop.project) for other in arrays
-            )
+            if any(array.picked_by == other.picked_by and _may_clash(array, other) for other in arrays)
         ]
 
     def tests(self, buffers: list[Buffer], chunks: Chunks, additions: Additions) -> Iterator[str]:
@@ -133,14 +131,14 @@ def _with_buffer(buffer: Buffer, lines: list[str]) -> list[str]:
     return under(buffer.compiled, guarded([buffer.exists] if buffer.exists else [], lines))
 
 
-def _has_address(array: _Array, project: Project) -> bool:
+def _has_address(array: _Array) -> bool:
     """Whether C_LOC takes its first and last element."""
     symbol, is_assumed_size = array.symbol, any(bound.key.endswith("*") for bound in array.symbol.shape)
     is_plain = bool(symbol.rank and symbol.type and symbol.type.keyword in NUMBER_TYPES) and not is_assumed_size
     return is_plain and not attributes_on(array.variable).isdisjoint(("pointer", "target"))
 
 
-def _may_clash(first: _Array, second: _Array, project: Project) -> bool:
+def _may_clash(first: _Array, second: _Array) -> bool:
     """Targets that are neither pointed to nor dummies have memory of their own."""
     matters = bool(first.cuts or second.cuts) and (first.is_written or second.is_written)
     attributes = attributes_on(first.variable) | attributes_on(second.variable)

@@ -157,15 +157,15 @@ def _may_change_unnamed(elements: list[Element], sizes: str, place: Element, cod
         return True
     paths = (path.split("%") for path in _PATH.findall(values))
     parts = ((code.project.lookup(name, place), tuple(members)) for name, *members in paths)
-    read = [_reach(Variable(root, members), code) for root, members in parts if isinstance(root, Symbol)]
+    read = [_reach(Variable(root, members)) for root, members in parts if isinstance(root, Symbol)]
     if not any(read):
         return False
     changed = {access.variable for access in code.project.accesses(*elements) if access.mode & Mode.WRITE}
-    written = [_reach(variable, code) for variable in changed]
+    written = [_reach(variable) for variable in changed]
     return any(own and other and "pointer" in own | other for own in read for other in written)
 
 
-def _reach(variable: Variable, code: DeviceCode) -> set[str]:
+def _reach(variable: Variable) -> set[str]:
     """Which of POINTER and TARGET lie on the way to what may hold an integer."""
     *way, last = symbols_on_path(variable)
     if last and last.type and last.type.keyword in ("real", "doubleprecision", "logical", "complex", "character"):

@@ -105,15 +105,15 @@ class CheckAborts(Step):
         reads = list(code.context.facts.find(_ReadOnHost, ""))
         writes = (access for access in code.project.accesses(*code.block_loops) if access.mode & Mode.WRITE)
         for access in writes:
-            if read := next((read for read in reads if _may_see(read, access.variable, code.project)), None):
+            if read := next((read for read in reads if _may_see(read, access.variable)), None):
                 message = f"the device changes `{access.variable}`, which `{read.callee}` may read on the host"
                 way_out = f"pass the values that `{read.callee}` needs as scalar arguments"
                 raise access.statement.refusal("block-dependence", message, way_out, f"it is called at {read.call}")
         return ()
 
 
-def _may_see(read: _ReadOnHost, written: Variable, project: Project) -> bool:
-    root, (attribute, keyword) = written.root, _address_of(written, project)
+def _may_see(read: _ReadOnHost, written: Variable) -> bool:
+    root, (attribute, keyword) = written.root, _address_of(written)
     if root.is_global and _storage_of(root) == read.storage:
         return root.common is not None or written.overlaps(Variable(root, read.members))
     attributes = {attribute, read.address[0]}
@@ -121,7 +121,7 @@ def _may_see(read: _ReadOnHost, written: Variable, project: Project) -> bool:
     return keyword == read.address[1] and "" not in attributes and ("pointer" in attributes or is_same_member)
 
 
-def _address_of(variable: Variable, project: Project) -> tuple[str, str]:
+def _address_of(variable: Variable) -> tuple[str, str]:
     """Whether it is a `pointer`, a `member` of what one shows, a `target` or none of these, and its type."""
     attributes, symbol = attributes_on(variable), symbols_on_path(variable)[-1]
     if not symbol or "imported" in symbol.attributes or attributes.isdisjoint(("pointer", "target")):
@@ -171,7 +171,7 @@ def abort_of(statement: Statement, code: DeviceCode) -> tuple[str, list[Expressi
         call_on_host(code.address(routine), code.context)
         for variable, mode in code.project.summary(routine).modes.items():
             if mode & Mode.READ and variable.root.is_global and "parameter" not in variable.root.attributes:
-                what = _storage_of(variable.root), variable.members, _address_of(variable, code.project)
+                what = _storage_of(variable.root), variable.members, _address_of(variable)
                 code.context.facts.add("", _ReadOnHost(*what, routine.name, statement.location))
     return key, list(map(plain, recorded))
 

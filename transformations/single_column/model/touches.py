@@ -271,7 +271,7 @@ class Touches:
             touches = [*chain.from_iterable(map(self.of, self._code.statements(kernel))), *self.on_entry(kernel)]
             for touch in touches if kernel in self._horizontal.helpers else _unlike(touches):
                 root = touch.variable.root
-                if root.owner is kernel and "dummy" in root.attributes and not _changes_own_copy(touch, self._code):
+                if root.owner is kernel and "dummy" in root.attributes and not _changes_own_copy(touch):
                     loop = _loop_over_first_dimension(touch) if kernel in self._horizontal.helpers else None
                     touch = self._in_column(touch, loop) if loop else touch
                     for form in {*touch.subscripts, *(touch.columns or ())} - settled.keys():
@@ -305,7 +305,7 @@ def _behind(code: DeviceCode, kernel: Routine, dummy: str, count: int) -> Touch:
     return Touches.of_part(code if code.is_own(kernel) else code.from_inside(kernel))._distinct(kernel)[dummy][count]
 
 
-def _changes_own_copy(touch: Touch, code: DeviceCode) -> bool:
+def _changes_own_copy(touch: Touch) -> bool:
     is_copy = touch.writes and "value" in touch.variable.root.attributes
     return is_copy and "pointer" not in attributes_on(touch.variable)
 
